@@ -1,0 +1,1 @@
+"""Describe, locate and caption particular things in photos."""

@@ -1,0 +1,1 @@
+"""What `deixis` itself exports, one module for each verb."""

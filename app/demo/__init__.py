@@ -1,0 +1,1 @@
+"""The demo: a drawn data set, taken through the real stages."""

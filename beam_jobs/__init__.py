@@ -1,0 +1,1 @@
+"""Apache Beam jobs: features, vocabulary, TFRecords and bulk inference."""

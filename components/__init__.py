@@ -1,0 +1,1 @@
+"""One stage a module: declared inputs, output and settings. Stages know no runner."""

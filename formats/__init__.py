@@ -1,0 +1,1 @@
+"""Outside file formats, boxes, images, the record schema and errors."""

@@ -1,0 +1,88 @@
+"""What every reader produces: photos with their regions and sentences nested."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+Id = int | str
+"""Ids are opaque and keep the type that their file gave them."""
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+
+
+class Box(NamedTuple):
+    """Pixels, from the top left corner of the photo as a viewer shows it."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+@dataclass(frozen=True)
+class Sentence:
+    id: Id
+    text: str
+    source: str
+    """The data set that it came from, such as `refcoco+`. Scores are reported for each."""
+    subset: str = ""
+    """The source's own name for a part of the split, such as `testA`."""
+
+
+@dataclass(frozen=True)
+class Region:
+    """A true box. One with no sentences is an object that nobody described."""
+
+    id: Id
+    box: Box
+    category: str = ""
+    sentences: tuple[Sentence, ...] = ()
+
+
+@dataclass(frozen=True)
+class Detection:
+    """A proposed box."""
+
+    box: Box
+    category: str = ""
+    confidence: float = 1.0
+
+
+@dataclass(frozen=True)
+class Photo:
+    """A photo or clip, with what one split says about it."""
+
+    id: Id
+    path: str
+    digest: str
+    """SHA-256 of the file."""
+    width: int
+    height: int
+    split: Split
+    regions: tuple[Region, ...] = ()
+    detections: tuple[Detection, ...] = ()
+    captions: tuple[Sentence, ...] = ()
+    word: str = ""
+    """For a photo from a folder of examples: the one thing known to be in it."""
+    is_clip: bool = False
+    box_orientation: int = 1
+    """The EXIF turn that took the data set's boxes to the viewer's frame; 1 if they were in it already."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that was set aside or mended, for the report."""
+
+    kind: str
+    """A short plural noun phrase that problems are counted under, such as `missing photos`."""
+    where: str
+    detail: str = ""
+    loses_photo: bool = False
+
+
+@dataclass
+class Dataset:
+    photos: list[Photo] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    paths_read: list[str] = field(default_factory=list)
+    """Every file and folder that the result depends on, including photos that were missing."""

@@ -1,0 +1,64 @@
+"""Writing files whole or not at all, and naming them by content."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from deixis.formats.errors import DeixisError
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Yields a hidden sibling to write a file or folder at, and renames it to `path` if all goes well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".draft-{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomically(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+
+def write_stored(path: Path, content: dict[str, Any], version: int = 1) -> None:
+    """Writes one of our own JSON files, with its format version."""
+    write_json(path, {"format_version": version, **content})
+
+
+def read_stored(path: Path, version: int = 1) -> dict[str, Any]:
+    """Reads what `write_stored` wrote, refusing a format newer than `version`."""
+    try:
+        content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+        found = content.pop("format_version")
+    except (OSError, ValueError, KeyError) as error:
+        raise DeixisError(f"{path} is missing or damaged ({error}). Restore it, or make it again.") from error
+    if found > version:
+        raise DeixisError(f"{path} has format {found}, and this deixis reads up to {version}. Upgrade deixis.")
+    return content
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_of(*values: Any) -> str:
+    """SHA-256 of JSON-like values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=os.fspath).encode()).hexdigest()

@@ -1,0 +1,9 @@
+"""The largest input that is accepted, by the readers and by the exported graph alike."""
+
+MAX_PHOTO_BYTES = 128 * 2**20
+MAX_PHOTO_PIXELS = 120_000_000
+MAX_PHRASE_BYTES = 1_000
+MAX_PHRASES = 256
+MAX_BOXES = 256
+MAX_FRAMES = 64
+MAX_CLIP_SECONDS = 3_600

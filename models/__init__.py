@@ -1,0 +1,1 @@
+"""Keras models: backbones, the detector, the speaker, the captioner and beam search."""

@@ -1,0 +1,1 @@
+"""Recipes, stage graphs, the artifact store and runners."""

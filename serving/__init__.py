@@ -1,0 +1,1 @@
+"""Signatures, export, version folders, the client and the built-in server."""
