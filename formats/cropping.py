@@ -1,0 +1,81 @@
+"""Cutting regions out of a photo for a backbone, in ops that TF Serving links."""
+
+import tensorflow as tf
+
+_THINNEST = 1e-3  # Pixels. Keeps the scale finite for a box with nothing in it.
+
+
+def clip_boxes(boxes: tf.Tensor, width: tf.Tensor | float, height: tf.Tensor | float) -> tf.Tensor:
+    """Clips x, y, width, height boxes, float32 [N, 4], to the photo.
+
+    A box that is outside it, or not finite, comes back with no area.
+    """
+    boxes = tf.convert_to_tensor(boxes, tf.float32)
+    boxes = tf.where(tf.reduce_all(tf.math.is_finite(boxes), axis=-1, keepdims=True), boxes, 0.0)
+    limit = tf.stack([tf.cast(width, tf.float32), tf.cast(height, tf.float32)])
+    corner = tf.clip_by_value(boxes[..., :2], 0.0, limit)
+    extent = tf.clip_by_value(boxes[..., 2:] + tf.minimum(boxes[..., :2], 0.0), 0.0, limit - corner)
+    return tf.concat([corner, extent], axis=-1)
+
+
+def letterbox(photo: tf.Tensor, boxes: tf.Tensor, size: int, fill: tuple[float, float, float]) -> tf.Tensor:
+    """Scales each region to fit a square, centred and padded with `fill` (Mao et al., section 5.1).
+
+    Args:
+        photo: uint8 [H, W, 3].
+        boxes: float32 [N, 4], x, y, width and height in pixels. They are clipped to the photo, and one
+            with nothing left gives plain `fill`.
+
+    Returns:
+        float32 [N, size, size, 3], from 0 to 255.
+    """
+    photo = tf.convert_to_tensor(photo, tf.uint8)
+    boxes = clip_boxes(boxes, tf.shape(photo)[1], tf.shape(photo)[0])
+    count = tf.shape(boxes)[0]
+    _, squares = tf.while_loop(
+        lambda index, _: index < count,
+        lambda index, done: (index + 1, done.write(index, _square(photo, boxes[index], size, fill))),
+        (0, tf.TensorArray(tf.float32, size=count, element_shape=[size, size, 3])),
+        parallel_iterations=2,  # Each holds a copy of its region.
+    )
+    return squares.stack()
+
+
+def _square(photo: tf.Tensor, box: tf.Tensor, size: int, fill: tuple[float, float, float]) -> tf.Tensor:
+    """One region, [size, size, 3]. Pairs are (row, column) from here on."""
+    corner, extent = box[1::-1], tf.maximum(box[:1:-1], _THINNEST)
+    shape = tf.shape(photo)[:2]
+    start = tf.minimum(tf.cast(corner, tf.int32), shape - 1)
+    stop = tf.clip_by_value(tf.cast(tf.math.ceil(corner + extent), tf.int32), start + 1, shape)
+    window = _as_floats(photo[None, start[0] : stop[0], start[1] : stop[1]], size)
+    kept = tf.cast(tf.shape(window)[1:3], tf.float32) / tf.cast(stop - start, tf.float32)
+
+    fitted = tf.maximum(tf.round(extent * size / tf.reduce_max(extent)), 1.0)
+    zoom = fitted / extent
+    fitted = tf.cast(fitted, tf.int32)
+    region = tf.raw_ops.ScaleAndTranslate(
+        images=window,
+        size=fitted,
+        scale=zoom / kept,
+        translation=(tf.cast(start, tf.float32) - corner) * zoom,
+        kernel_type="triangle",
+        antialias=True,
+    )[0]
+
+    before = (size - fitted) // 2
+    margins = tf.pad(tf.stack([before, size - fitted - before], axis=1), [[0, 1], [0, 0]])
+    has_area = tf.cast(tf.reduce_all(box[2:] > 0), tf.float32)
+    colour = tf.constant(fill, tf.float32)
+    square = tf.pad((region - colour) * has_area, margins) + colour
+    return tf.ensure_shape(tf.clip_by_value(square, 0.0, 255.0), [size, size, 3])
+
+
+def _as_floats(window: tf.Tensor, size: int) -> tf.Tensor:
+    """Averages a large uint8 window down to a few times `size`, so that it is never whole as floats."""
+    shape = tf.shape(window)[1:3]
+    step = tf.reduce_max(shape) // (3 * size)
+    return tf.cond(
+        step > 1,
+        lambda: tf.raw_ops.ResizeArea(images=window, size=(shape + step - 1) // step),
+        lambda: tf.cast(window, tf.float32),
+    )

@@ -1,0 +1,36 @@
+"""The one way from raw text to words, for training and for the exported graph."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+import tensorflow_text
+
+# Curly quotes, the modifier letter, the prime and the two accents that people type as an apostrophe.
+_APOSTROPHES = r"[\x{2018}\x{2019}\x{02BC}\x{2032}\x{00B4}`]"
+
+
+def tokenize(texts: tf.Tensor) -> tf.RaggedTensor:
+    """Splits texts, string [N], into lower-case words without punctuation, string [N, (words)].
+
+    An apostrophe inside a word stays, so that words joined by spaces read naturally: "the man's hat".
+    """
+    return tf.strings.split(_normalize(texts))
+
+
+def tokenize_all(texts: Sequence[str]) -> list[list[str]]:
+    """`tokenize` for Python strings."""
+    encoded = tf.constant([text.encode(errors="replace") for text in texts], tf.string)
+    # Only spaces are left between words, and Python splits those faster than a ragged tensor converts.
+    return [text.decode().split() for text in _normalize(encoded).numpy()]
+
+
+def _normalize(texts: tf.Tensor) -> tf.Tensor:
+    texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
+    texts = tf.strings.regex_replace(texts, _APOSTROPHES, "'")
+    texts = tensorflow_text.normalize_utf8(tensorflow_text.case_fold_utf8(texts), "NFD")  # Folds with NFKC.
+    # In other scripts a mark is part of the spelling, not an accent that people often leave off.
+    texts = tf.strings.regex_replace(texts, r"([\p{Latin}\p{Greek}])\p{Mn}+", r"\1")
+    texts = tf.strings.regex_replace(texts, r"[^\pL\pM\pN']+", " ")
+    texts = tf.strings.regex_replace(texts, r"(^| )['\pM]+", " ")
+    texts = tf.strings.regex_replace(texts, r"'+( |$)", " ")
+    return tensorflow_text.normalize_utf8(texts, "NFC")
