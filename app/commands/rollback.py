@@ -1,0 +1,19 @@
+"""Withdraw a model's newest version, so that the one before it is served."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", type=Path, metavar="DIR", help="a run's folder, a folder of models or one model's folder"
+    )
+    parser.add_argument("--name", help="the model, where DIR holds several")
+
+
+def main(arguments: argparse.Namespace) -> None:
+    from deixis.serving.folders import find_model
+    from deixis.serving.versions import roll_back
+
+    base = find_model(arguments.folder, arguments.name)
+    print(f"{base} is back at version {roll_back(base)}.")
