@@ -18,7 +18,7 @@ _QUIET = [
 
 @contextmanager
 def chromium_page(width=1100, height=800):
-    """Yields a Playwright page in a fresh profile, and fails if a script on it raised. Skips without Chromium."""
+    """Yields a Playwright page in a fresh profile; fails if a script on it raised. Skips without Chromium."""
     executable = shutil.which("chromium") or shutil.which("chromium-browser")
     if executable is None:
         pytest.skip("chromium is not on PATH")

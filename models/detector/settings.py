@@ -1,0 +1,18 @@
+"""What a recipe can say about the detector."""
+
+from pydantic import BaseModel, Field
+
+
+class DetectorSettings(BaseModel, frozen=True, extra="forbid"):
+    """Only `weights` and `short_side` change the proposals; the rest choose among them."""
+
+    weights: str = "facebook/detr-resnet-50"
+    """A Hugging Face repository, or a folder that holds its `model.safetensors`."""
+    short_side: int = Field(320, ge=64, le=1600)
+    """Pixels that a photo's shorter side is scaled to. DETR's authors used 800. Time grows with the area."""
+    min_confidence: float = Field(0.6, ge=0, le=1)
+    """A proposal is kept if its chance of being an object, of whatever class, is above this."""
+    fallback_confidence: float = Field(0.15, ge=0, le=1)
+    """Takes the place of `min_confidence` in a photo where no proposal is above that."""
+    max_boxes: int = Field(16, ge=1, le=100)
+    """The most boxes for one photo."""
