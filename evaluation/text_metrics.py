@@ -1,0 +1,66 @@
+"""BLEU, ROUGE-L, CIDEr and METEOR, by the reference implementations of COCO's caption evaluation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
+
+from deixis.evaluation.meteor import MeteorUnavailableError, meteor_score
+from deixis.evaluation.ptb_tokenizer import tokenize
+
+K = TypeVar("K")
+
+
+@dataclass(frozen=True)
+class TextScores:
+    values: dict[str, float]
+    """`bleu_1` to `bleu_4`, `rouge_l` and `meteor` from 0 to 1, and `cider` from 0 to 10."""
+    notes: list[str]
+    """Sentences for the report, on what was missing or left out."""
+
+
+def score_texts(
+    candidates: Mapping[K, str], references: Mapping[K, Sequence[str]], *, meteor: bool = True
+) -> TextScores:
+    """Scores raw sentences. A key of `references` with no candidate counts as an empty sentence."""
+    truths, guesses = _tokenized(candidates, references)
+    notes = []
+    if missing := len(truths.keys() - candidates.keys()):
+        notes.append(f"Sentences that were missing, and count as empty: {missing} of {len(truths)}.")
+    if unscored := len(candidates.keys() - truths.keys()):
+        notes.append(f"Sentences that have no reference, and were not scored: {unscored}.")
+    if not truths:
+        return TextScores({}, [*notes, "There are no reference sentences to score against."])
+    if len(truths) == 1:
+        notes.append("CIDEr is 0 for a single sentence, as it weighs words by their rarity among the others.")
+
+    bleus, _ = Bleu(4).compute_score(truths, guesses, verbose=0)
+    values = {f"bleu_{order}": float(bleu) for order, bleu in enumerate(bleus, start=1)}
+    values["rouge_l"] = float(Rouge().compute_score(truths, guesses)[0])
+    values["cider"] = float(Cider().compute_score(truths, guesses)[0])
+    if meteor:
+        try:
+            values["meteor"] = meteor_score(truths, guesses)
+        except MeteorUnavailableError as reason:
+            notes.append(str(reason))
+    return TextScores(values, notes)
+
+
+def cider_by_key(candidates: Mapping[K, str], references: Mapping[K, Sequence[str]]) -> dict[K, float]:
+    """Each sentence's CIDEr. Their mean is the `cider` of `score_texts`."""
+    truths, guesses = _tokenized(candidates, references)
+    if not truths:
+        return {}
+    return dict(zip(truths, Cider().compute_score(truths, guesses)[1].tolist(), strict=True))
+
+
+def _tokenized(
+    candidates: Mapping[K, str], references: Mapping[K, Sequence[str]]
+) -> tuple[dict[K, list[str]], dict[K, list[str]]]:
+    """References and candidates as pycocoevalcap takes them, for keys with a reference that has words."""
+    tokenized = {key: list(filter(None, map(tokenize, sentences))) for key, sentences in references.items()}
+    truths = {key: sentences for key, sentences in tokenized.items() if sentences}
+    return truths, {key: [tokenize(candidates.get(key, ""))] for key in truths}
