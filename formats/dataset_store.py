@@ -1,0 +1,65 @@
+"""A data set as a folder of our own: `dataset.json`, and one line of `photos.jsonl` for each photo."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from deixis.formats.dataset import Box, Dataset, Detection, Photo, Problem, Region, Sentence, Split
+from deixis.formats.errors import DeixisError
+from deixis.formats.files import atomically, read_stored, write_stored
+
+_SUMMARY = "dataset.json"
+_PHOTOS = "photos.jsonl"
+
+
+def write_dataset(folder: Path, dataset: Dataset) -> None:
+    """The same data set always gives the same bytes. `paths_read` is not stored."""
+    with atomically(folder / _PHOTOS) as draft, draft.open("w", encoding="ascii", newline="\n") as file:
+        file.writelines(photo_to_json(photo) + "\n" for photo in dataset.photos)
+    # A file's name may hold bytes that are not UTF-8, and a problem is only ever shown.
+    problems = json.dumps(dataset.problems, default=vars, ensure_ascii=False).encode(errors="replace")
+    write_stored(folder / _SUMMARY, {"problems": json.loads(problems)})
+
+
+def read_dataset(folder: Path) -> Dataset:
+    problems = [Problem(**fields) for fields in read_stored(folder / _SUMMARY)["problems"]]
+    return Dataset(list(read_photos(folder)), problems)
+
+
+def read_photos(folder: Path, split: Split | None = None) -> Iterator[Photo]:
+    """Streams the photos of one split, or of all."""
+    read_stored(folder / _SUMMARY)  # Refuses a newer format.
+    path = folder / _PHOTOS
+    try:
+        with path.open(encoding="ascii") as file:
+            for fields in map(json.loads, file):
+                if split in (None, fields["split"]):
+                    yield _photo(fields)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise DeixisError(f"{path} is missing or damaged ({error}). Restore it, or make it again.") from error
+
+
+def photo_to_json(photo: Photo) -> str:
+    """One line of ASCII."""
+    return json.dumps(photo, default=vars, sort_keys=True, separators=(",", ":"))
+
+
+def photo_from_json(line: str) -> Photo:
+    return _photo(json.loads(line))
+
+
+def _photo(fields: dict[str, Any]) -> Photo:
+    fields["regions"] = tuple(
+        Region(each["id"], Box(*each["box"]), each["category"], _sentences(each["sentences"]))
+        for each in fields["regions"]
+    )
+    fields["detections"] = tuple(
+        Detection(Box(*each["box"]), each["category"], each["confidence"]) for each in fields["detections"]
+    )
+    fields["captions"] = _sentences(fields["captions"])
+    return Photo(**fields)
+
+
+def _sentences(records: list[dict[str, Any]]) -> tuple[Sentence, ...]:
+    return tuple(Sentence(**fields) for fields in records)

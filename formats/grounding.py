@@ -1,0 +1,56 @@
+"""Data sets of phrases that refer to boxes, in any of the layouts that docs/data.md describes."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from deixis.formats.dataset import Dataset
+from deixis.formats.drafts import Annotations
+from deixis.formats.errors import DeixisError
+from deixis.formats.gref import find_gref, read_gref
+from deixis.formats.instances import Instances
+from deixis.formats.photos import is_visible
+from deixis.formats.refer import find_refs, read_refer
+from deixis.formats.sources import read_sources
+from deixis.formats.splits import Splitting
+from deixis.formats.text_files import read_json
+from deixis.formats.user_tables import read_box_table, read_folder_of_tables
+
+_Reader = Callable[[Path], Annotations]
+
+
+def read_grounding(paths: Sequence[Path], splitting: Splitting) -> Dataset:
+    """Reads and pools folders or annotation files: `refer` sets, G-Ref and the user's own tables."""
+    read_file = functools.partial(_read_file, open_instances=functools.cache(Instances))
+    return read_sources(
+        paths, lambda path: _read_folder(path, read_file) if path.is_dir() else [read_file(path)], splitting
+    )
+
+
+def _read_file(path: Path, open_instances: Callable[[Path], Instances]) -> Annotations:
+    if path.suffix.lower() in (".p", ".pkl", ".pickle"):
+        return read_refer(path)
+    if path.suffix.lower() == ".json" and isinstance(content := read_json(path), dict):
+        if "refexps" not in content:
+            raise DeixisError(
+                f"{path} has no phrases that refer to boxes. Give a refs(*).p file, a G-Ref file, "
+                "or a table with the columns image, x, y, width, height and text."
+            )
+        return read_gref(path, content, open_instances)
+    return read_box_table(path)
+
+
+def _read_folder(folder: Path, read_file: _Reader) -> list[Annotations]:
+    """The folder's own annotations, or else the public sets one level down."""
+    if own := [refs] if (refs := find_refs(folder)) else find_gref(folder):
+        return [read_file(path) for path in own]
+    children = sorted(child for child in folder.iterdir() if is_visible(child.name) and child.is_dir())
+    # G-Ref splits the same photos another way, so it joins RefCOCO only when the user names it.
+    below = [refs for child in children if (refs := find_refs(child))]
+    below = below or [path for child in children for path in find_gref(child)]
+    if found := [read_file(path) for path in below] or read_folder_of_tables(folder, read_box_table):
+        return found
+    raise DeixisError(
+        f"{folder} holds no refs(*).p, google_refexp_*.json, CSV, TSV or JSON Lines file. "
+        "Give the folder that has the annotations, or the file itself."
+    )

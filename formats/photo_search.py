@@ -1,0 +1,97 @@
+"""Finding the photos that an annotation file names, in the places where people keep them."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+
+from deixis.formats.drafts import Annotations
+from deixis.formats.errors import DeixisError
+from deixis.formats.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES
+from deixis.formats.splits import split_in_name
+
+_USUAL_FOLDER = re.compile(
+    r"images?|imgs?|photos|pictures|clips|videos|data|(ms)?coco|external|saiapr_tc-12|(train|val|valid|test)\d*",
+    re.IGNORECASE,
+)
+_MAX_DEPTH = 4  # As in images/mscoco/images/train2014.
+
+
+def absolute(path: Path) -> Path:
+    """Keeps links as they are, so that paths stay those that the user knows."""
+    return Path(os.path.abspath(path.expanduser()))  # noqa: PTH100
+
+
+def find_photos(
+    names: Iterable[str], beside: Path, annotations: Annotations, photo_folder: Path | None = None
+) -> dict[str, Path]:
+    """Where each named photo is, or where it would be expected.
+
+    The search covers the folder of the file `beside` and usual folders in it. Only if no photo is there
+    does it move one level up. `photo_folder` takes the place of both. The places where a missing photo
+    may yet turn up go into `paths_read`.
+    """
+    names = list(dict.fromkeys(names))
+    tried: list[Path] = []
+    bases = [photo_folder] if photo_folder else [beside.parent, beside.parent.parent]
+    for base in bases:
+        folders = list(_usual_folders(base))
+        found = {name: _find(name, folders, beside) for name in names}
+        tried += folders
+        if any(found.values()):
+            break
+    expected_in = next((path.parent for path in found.values() if path), bases[0])
+    paths = {}
+    for name, path in found.items():
+        written = _as_path(name)
+        paths[name] = absolute(path or (expected_in if len(written.parts) == 1 else bases[0]) / written)
+        if path is None:
+            annotations.paths_read += [absolute(folder / written) for folder in tried]
+    return paths
+
+
+def _usual_folders(folder: Path, depth: int = 0) -> Iterator[Path]:
+    yield folder
+    if depth < _MAX_DEPTH and os.access(folder, os.R_OK):
+        with os.scandir(folder) as entries:
+            names = sorted(
+                entry.name for entry in entries if _USUAL_FOLDER.fullmatch(entry.name) and entry.is_dir()
+            )
+        for name in names:
+            yield from _usual_folders(folder / name, depth + 1)
+
+
+def _find(name: str, folders: list[Path], beside: Path) -> Path | None:
+    for spelling in _spellings(_as_path(name), folders):
+        matches = [folder / spelling for folder in folders if os.path.isfile(folder / spelling)]  # noqa: PTH113
+        if matches:
+            return matches[0] if matches[0] == folders[0] / spelling else _choose(matches, name, beside)
+    return None
+
+
+def _as_path(name: str) -> PurePosixPath:
+    return PurePosixPath(name.replace("\\", "/").replace("\0", ""))
+
+
+def _spellings(name: PurePosixPath, folders: list[Path]) -> Iterator[str]:
+    """The name, then with other Unicode or a suffix, then without the folders of another machine."""
+    yield str(name)
+    if not str(name).isascii():
+        yield from (unicodedata.normalize(form, str(name)) for form in ("NFC", "NFD"))
+    if name.suffix.lower() not in PHOTO_SUFFIXES + CLIP_SUFFIXES:
+        yield from (f"{name}{suffix}" for suffix in PHOTO_SUFFIXES + CLIP_SUFFIXES)
+    # Where its folder exists the photo is simply missing, and a namesake elsewhere is another photo.
+    if len(name.parts) > 1 and not any(os.path.isdir(folder / name.parent) for folder in folders):  # noqa: PTH112
+        yield from _spellings(PurePosixPath(*name.parts[1:]), folders)
+
+
+def _choose(matches: list[Path], name: str, beside: Path) -> Path:
+    split = split_in_name(beside.stem)
+    fitting = [path for path in matches if split and split_in_name(path.parent.name) == split] or matches
+    for other in fitting[1:]:
+        if other.stat().st_size != fitting[0].stat().st_size:
+            raise DeixisError(
+                f"{beside}: {name} could be {fitting[0]} or {other}. Put its folder in the name."
+            )
+    return fitting[0]

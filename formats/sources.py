@@ -1,0 +1,24 @@
+"""What the readers of `--data` have in common: paths in, one data set out."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from deixis.formats.assembly import assemble
+from deixis.formats.dataset import Dataset
+from deixis.formats.drafts import Annotations
+from deixis.formats.errors import DeixisError
+from deixis.formats.photo_search import absolute
+from deixis.formats.splits import Splitting
+
+
+def read_sources(
+    paths: Sequence[Path], read: Callable[[Path], list[Annotations]], splitting: Splitting
+) -> Dataset:
+    """Pools what `read` finds at each path. Their order doesn't matter, and a file named twice counts once."""
+    files: dict[Path, Annotations] = {}
+    for path in sorted(set(map(absolute, paths))):
+        if not path.exists():
+            raise DeixisError(f"{path} does not exist. Give a folder of data or an annotation file.")
+        for annotations in read(path):
+            files.setdefault(annotations.path, annotations).paths_read.append(path)
+    return assemble([files[path] for path in sorted(files)], splitting)

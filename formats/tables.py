@@ -1,0 +1,174 @@
+"""A user's table: CSV, TSV or JSON Lines, as programs and spreadsheets save them."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from deixis.formats.errors import DeixisError
+from deixis.formats.text_files import parse_json, read_text
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
+_SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+_HEADER_WITHIN_ROWS = 50
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234 are each read two ways.
+
+Columns = Mapping[str, Sequence[str]]
+"""Each column's name, with the other names that it may go by, best first."""
+
+
+class MissingColumnsError(DeixisError):
+    """The file may be a table, but not the kind that was asked for."""
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str
+    cells: dict[str, str]
+    """By column name, trimmed. Optional columns that the table lacks are empty."""
+
+
+def read_rows(path: Path, required: Columns, optional: Columns, numeric: Sequence[str] = ()) -> list[Row]:
+    """The rows under the header, without empty ones. `numeric` cells come back with a decimal point."""
+    if path.suffix.lower() in _SPREADSHEET_SUFFIXES:
+        raise DeixisError(f"{path} is a spreadsheet's own format. Save it as CSV.")
+    text = read_text(path)
+    is_json = re.match(r"\s*(\[\s*)?\{", text)
+    delimiter = "" if is_json else _delimiter(text, required)
+    lines = _json_lines(text, path) if is_json else _delimited_lines(text, delimiter, path)
+    header = _find_header(lines, required, path)
+    places = _places(header, {**required, **optional})
+    for place in places.values():
+        if [_plain(name) for name in header].count(_plain(header[place])) > 1:
+            raise DeixisError(f"{path} has two columns named {header[place]!r}. Rename one.")
+    rows = []
+    for where, cells in lines:
+        if any(cells[len(header) :]):
+            raise DeixisError(
+                f"{where} has more cells than the header. Put quotes around any with {delimiter!r}."
+            )
+        named = {name: cells[place] for name, place in places.items() if place < len(cells)}
+        if any(named.values()) and cells != header:
+            rows.append(Row(where, dict.fromkeys([*required, *optional], "") | named))
+    _standardize_numbers(rows, numeric, delimiter)
+    return rows
+
+
+def _plain(name: str) -> str:
+    """`Width (px)` and `File_Name` become `width` and `filename`."""
+    return re.sub(r"\(.*\)|[\W_]", "", name.casefold())
+
+
+def _places(header: Sequence[str], columns: Columns) -> dict[str, int]:
+    names = [_plain(cell) for cell in header]
+    found = {
+        column: [names.index(name) for name in (column, *others) if name in names]
+        for column, others in columns.items()
+    }
+    return {column: places[0] for column, places in found.items() if places}
+
+
+def _delimiter(text: str, required: Columns) -> str:
+    """The one that splits some early line into the most column names."""
+    head = text[:100_000].splitlines()[:_HEADER_WITHIN_ROWS]
+    return max(
+        ",\t;|", key=lambda mark: max((len(_places(line.split(mark), required)) for line in head), default=0)
+    )
+
+
+def _find_header(lines: Iterator[tuple[str, list[str]]], required: Columns, path: Path) -> list[str]:
+    seen = []
+    for _, cells in itertools.islice(lines, _HEADER_WITHIN_ROWS):
+        if len(_places(cells, required)) == len(required):
+            return cells
+        seen.append(cells)
+    closest = max(seen, key=lambda cells: len(_places(cells, required)), default=[])
+    missing = [name for name in required if name not in _places(closest, required)]
+    has_corners = "width" in required and {"x2", "xmax", "right"} & set(map(_plain, closest))
+    raise MissingColumnsError(
+        f"{path} has no column named {', '.join(missing)}. Give it a header row with {', '.join(required)}."
+        + (" Its boxes look like corners: the width is the right edge minus the left." if has_corners else "")
+    )
+
+
+def _delimited_lines(text: str, delimiter: str, path: Path) -> Iterator[tuple[str, list[str]]]:
+    has_bare_quotes = delimiter == "\t" and not _quotes_pair_up(text)
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=delimiter,
+        skipinitialspace=True,
+        quoting=csv.QUOTE_NONE if has_bare_quotes else csv.QUOTE_MINIMAL,
+    )
+    line = 1
+    try:
+        for cells in reader:
+            if any(
+                "\n" in cell and cell.count(delimiter) > 1 and _runs_on(cell, delimiter, cells)
+                for cell in cells
+            ):
+                raise csv.Error("a quote is not closed")
+            yield f"{path}, line {line}", [" ".join(cell.split("\n")).strip() for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise DeixisError(f"{path}, line {line} cannot be read: {error}. Check its quotes.") from error
+
+
+def _runs_on(cell: str, delimiter: str, row: Sequence[str]) -> bool:
+    """Whether a cell of several lines has swallowed what look like further rows."""
+    return any(line.count(delimiter) >= max(len(row) - 1, 1) for line in cell.split("\n")[1:])
+
+
+def _quotes_pair_up(text: str) -> bool:
+    """Spreadsheets quote cells of a TSV file as in CSV; programs mostly leave quotes as plain text."""
+    return all(
+        opened.group(1)
+        for opened in re.finditer(r'(?:^|\t) *"((?:[^"\t]|"")*" *(?=[\t\r\n]|\Z))?', text, re.M)
+    )
+
+
+def _json_lines(text: str, path: Path) -> Iterator[tuple[str, list[str]]]:
+    """Objects, one a line or in one list, as a header and rows."""
+    records: list[tuple[str, Any]]
+    if text.lstrip().startswith("["):
+        records = [(f"{path}, entry {n}", record) for n, record in enumerate(parse_json(text, path), 1)]
+    else:
+        lines = enumerate(io.StringIO(text, newline=None), 1)
+        records = [
+            (f"{path}, line {n}", parse_json(line.strip(), path, n)) for n, line in lines if line.strip()
+        ]
+    for where, record in records:
+        if not isinstance(record, dict):
+            raise DeixisError(f"{where} is not a JSON object. Give one object for each row.")
+    header = list(dict.fromkeys(key for _, record in records for key in record))
+    yield str(path), header
+    for where, record in records:
+        yield where, ["" if record.get(key) is None else str(record[key]).strip() for key in header]
+
+
+def _standardize_numbers(rows: Sequence[Row], columns: Sequence[str], delimiter: str) -> None:
+    marks = _decimal_marks(row.cells[column] for row in rows for column in columns)
+    for row, column in itertools.product(rows, columns):
+        cell = given = row.cells[column]
+        cell = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)|\s*px$", "", cell).replace("\u2212", "-")
+        if _GROUPED.fullmatch(cell):
+            if len(marks) != 1 and ("," in cell or delimiter == ";"):
+                raise DeixisError(
+                    f"{row.where}: {column} is {given}, which is ambiguous. Write it as {cell[:-4]}{cell[-3:]} or {cell[:-4]}.{cell[-3:]}0."
+                )
+            decimal = next(iter(marks)) if len(marks) == 1 else "."
+        else:
+            decimal = "," if cell.rfind(",") > cell.rfind(".") else "."
+        cell = cell.replace("." if decimal == "," else ",", "").replace(",", ".")
+        if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", cell):
+            raise DeixisError(f"{row.where}: {column} is {given!r}. Give a number.")
+        row.cells[column] = cell
+
+
+def _decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The marks that some number uses as nothing but a decimal mark can be used."""
+    found = (re.search(r"[.,](?=\d+$)", cell) for cell in cells if not _GROUPED.fullmatch(cell))
+    return {mark.group() for mark in found if mark}

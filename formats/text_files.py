@@ -1,0 +1,71 @@
+"""Users' text and JSON files, in whatever encoding they were saved."""
+
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+import charset_normalizer
+from pydantic import TypeAdapter, ValidationError
+
+from deixis.formats.errors import DeixisError
+
+T = TypeVar("T")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise DeixisError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+
+
+def guess_encoding(data: bytes, path: Path) -> str:
+    """The encoding of `data`, which is all of a file or its first lines."""
+    if b"\0" not in data and _is_utf8(data):
+        return "utf-8"
+    guesses = charset_normalizer.from_bytes(data)
+    if (best := guesses.best()) is None:
+        raise DeixisError(f"{path} is not a text file. Save it as plain text in UTF-8.")
+    # A few accents fit many code pages equally well, and Western Windows is by far the likeliest.
+    fits_western = any(
+        "cp1252" in guess.could_be_from_charset for guess in guesses if guess.chaos <= best.chaos
+    )
+    return "cp1252" if fits_western and not best.encoding.startswith("utf") else best.encoding
+
+
+def read_text(path: Path) -> str:
+    data = read_bytes(path)
+    return data.decode(guess_encoding(data, path)).lstrip("\ufeff")
+
+
+def read_json(path: Path) -> Any:
+    """The file's value, or an empty list for an empty file."""
+    return parse_json(read_text(path).strip() or "[]", path)
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        place = f"line {first_line + error.lineno - 1}, column {error.colno}"
+        raise DeixisError(f"{path}, {place} is not valid JSON: {error.msg}. Mend it there.") from error
+
+
+def validate(value: Any, shape: type[T], path: Path, layout: str) -> T:
+    """Holds what was read from `path` to a type, and names the first place where it departs from it."""
+    try:
+        return TypeAdapter(shape).validate_python(value)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
+        raise DeixisError(
+            f"{path} is not {layout}. At {place.lstrip('.') or 'the top'}: {first['msg'].lower()}."
+        ) from error
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,0 +1,110 @@
+"""The user's own tables: of boxes and phrases, and of captions.
+
+Ids are made from what a row says, not from where it stands, so that reordering rows changes nothing.
+"""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from deixis.formats.clips import is_clip
+from deixis.formats.dataset import Box, Problem, Sentence, Split
+from deixis.formats.drafts import Annotations, PhotoDraft, RegionDraft, Said
+from deixis.formats.errors import DeixisError
+from deixis.formats.photo_search import find_photos
+from deixis.formats.photos import is_visible
+from deixis.formats.splits import parse_split, split_in_name
+from deixis.formats.tables import TABLE_SUFFIXES, Columns, MissingColumnsError, Row, read_rows
+
+_IMAGE = (
+    "photo",
+    "clip",
+    "video",
+    "filename",
+    "file",
+    "path",
+    "imagepath",
+    "imagename",
+    "imageid",
+    "videoid",
+)
+_TEXT = ("phrase", "expression", "caption", "description", "sentence")
+_BOX: Columns = {"x": ("left",), "y": ("top",), "width": ("w",), "height": ("h",)}
+_MSVD_NAME = re.compile(
+    r"([\w-]{11})_\d+_\d+"
+)  # A YouTube id, and the seconds at which the clip starts and ends.
+
+
+def read_box_table(path: Path) -> Annotations:
+    required = {"image": _IMAGE, **_BOX, "text": _TEXT}
+    rows = read_rows(path, required, {"category": ("class", "label"), "split": ()}, numeric=list(_BOX))
+    annotations = Annotations(path)
+    for draft, its_rows in _add_photos(rows, annotations):
+        by_box = defaultdict(list)
+        for row in its_rows:
+            by_box[Box(*(float(row.cells[name]) for name in _BOX))].append(row)
+        for number, (box, same) in enumerate(sorted(by_box.items()), 1):
+            name = f"{draft.id}#{number}"
+            category = min((row.cells["category"] for row in same if row.cells["category"]), default="")
+            said = _sentences([row for row in same if row.cells["text"]], f"{name}.", path)
+            draft.regions.append(RegionDraft(name, box, category, said=said))
+        draft.split = min((split for row in its_rows if (split := _split(row, path)[0])), default=None)
+    return annotations
+
+
+def read_caption_table(path: Path) -> Annotations:
+    annotations = Annotations(path)
+    for draft, rows in _add_photos(
+        read_rows(path, {"image": _IMAGE, "text": _TEXT}, {"split": ()}), annotations
+    ):
+        draft.captions = _sentences(rows, f"{draft.id}#", path)
+        if is_clip(draft.path) and (cut := _MSVD_NAME.fullmatch(draft.path.stem)):
+            draft.group = cut.group(1)
+    return annotations
+
+
+def read_folder_of_tables(folder: Path, read: Callable[[Path], Annotations]) -> list[Annotations]:
+    """Every table of the wanted kind in it. Others are reported, or refused if there is nothing else."""
+    tables, misfits = [], {}
+    for path in sorted(folder.iterdir()):
+        if path.suffix.lower() in TABLE_SUFFIXES and is_visible(path.name):
+            try:
+                tables.append(read(path))
+            except MissingColumnsError as error:
+                misfits[path] = error
+    if misfits and not tables:
+        raise next(iter(misfits.values()))
+    for path, misfit in misfits.items():
+        tables.append(
+            Annotations(path, problems=[Problem("tables with other columns", str(path), str(misfit))])
+        )
+    return tables
+
+
+def _add_photos(rows: Sequence[Row], annotations: Annotations) -> Iterator[tuple[PhotoDraft, list[Row]]]:
+    if not rows:
+        raise DeixisError(f"{annotations.path} has a header but no rows. Add some.")
+    by_name = defaultdict(list)
+    for row in rows:
+        if not row.cells["image"]:
+            raise DeixisError(f"{row.where} names no image. Give the file's name in every row.")
+        by_name[posixpath.normpath(row.cells["image"].replace("\\", "/"))].append(row)
+    for name, path in find_photos(sorted(by_name), annotations.path, annotations).items():
+        annotations.photos.append(PhotoDraft(name, path))
+        yield annotations.photos[-1], by_name[name]
+
+
+def _split(row: Row, path: Path) -> tuple[Split | None, str]:
+    """The row's own, or else that of a file called just `train`, `val` or `test`."""
+    split, subset = parse_split(row.cells["split"], row.where)
+    return split or (split_in_name(path.stem) if path.stem.isalpha() else None), subset
+
+
+def _sentences(rows: Iterable[Row], id_prefix: str, path: Path) -> list[Said]:
+    said = []
+    for number, row in enumerate(sorted(rows, key=lambda row: (row.cells["text"], row.cells["split"])), 1):
+        split, subset = _split(row, path)
+        said.append(Said(Sentence(f"{id_prefix}{number}", row.cells["text"], path.stem, subset), split))
+    return said
