@@ -1,4 +1,4 @@
-"""Prints serving/linked_ops.txt. Run it with the wheels of the oldest TF Serving release that must be supported:
+"""Prints serving/linked_ops.txt. Run it with the wheels of the oldest supported TF Serving release:
 
 pip install --no-deps --target /tmp/oldest tensorflow-cpu==2.20.0 tensorflow-text==2.20.0
 PYTHONPATH=/tmp/oldest python deploy/list_linked_ops.py > serving/linked_ops.txt
@@ -25,9 +25,7 @@ def main() -> None:
     )
     ops = {kernel.op for kernel in kernels.kernel if kernel.device_type in ("CPU", "DEFAULT")}
     release = metadata.version("tensorflow-cpu")
-    print(
-        f"# Ops with a CPU kernel in TensorFlow and tensorflow-text {release}, from deploy/list_linked_ops.py."
-    )
+    print(f"# CPU ops of TensorFlow and tensorflow-text {release}, from deploy/list_linked_ops.py.")
     print(textwrap.fill(" ".join(sorted(op for op in ops if not WHEEL_ONLY.search(op))), 110))
 
 

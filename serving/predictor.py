@@ -39,8 +39,8 @@ def open_model(reference: str | Path, signature: str) -> Predictor:
     try:
         if signature not in (known := predictor.signatures()):
             raise DeixisError(
-                f"The model at {reference} has no signature {signature!r}, only {', '.join(known) or 'none'}. "
-                "Name a model that has it."
+                f"The model at {reference} has no signature {signature!r}, "
+                f"only {', '.join(known) or 'none'}. Name a model that has it."
             )
     except DeixisError:
         predictor.close()

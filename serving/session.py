@@ -2,6 +2,8 @@
 
 import ctypes
 import math
+import re
+import tempfile
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
@@ -123,9 +125,7 @@ class Session:
             tensor.operation = c_api.library().TF_GraphOperationByName(self._graph, operation.encode())
             tensor.index = int(index or 0)
             if not tensor.operation:
-                raise invalid(
-                    "The signature has a ragged or sparse tensor, and Predict carries only dense ones."
-                )
+                raise ServingError(Code.NOT_FOUND, f"The signature names {name!r}, which the graph lacks.")
         return tensors
 
 
@@ -144,6 +144,10 @@ def _load(folder: Path, graph: int) -> tuple[int, Any]:
     """The TF_Session and the MetaGraphDef of the graph tagged `serve`."""
     tf = c_api.library()
     with ExitStack() as cleanup:
+        if re.search(r"[][*?\\]", str(folder)):  # The loader would read the weights' path as a pattern.
+            link = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "model")
+            link.symlink_to(folder.absolute())
+            folder = link
         options, meta_graph = tf.TF_NewSessionOptions(), tf.TF_NewBuffer()
         cleanup.callback(tf.TF_DeleteSessionOptions, options)
         cleanup.callback(tf.TF_DeleteBuffer, meta_graph)

@@ -65,7 +65,7 @@ def _signature_faults(signatures: Any) -> Iterator[str]:
             [*signature.inputs.items(), *signature.outputs.items()], key=lambda kv: kv[0]
         ):
             if tensor.WhichOneof("encoding") != "name":
-                yield f"{key!r} of the signature {name!r} is ragged or sparse, and Predict carries only dense tensors."
+                yield f"{key!r} of the signature {name!r} is ragged or sparse, and so can't be served."
 
 
 def _trial_faults(model: Path) -> list[str]:

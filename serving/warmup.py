@@ -1,4 +1,4 @@
-"""The requests that a server runs before it lets a version answer, so that no user meets the slow first call."""
+"""The requests that a server runs before a version may answer, so that no user meets the slow first call."""
 
 import struct
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,0 +1,71 @@
+"""Serve models over TF Serving's gRPC and REST protocols, picking up new versions as they are published."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from deixis.formats.errors import DeixisError
+from deixis.serving.server.settings import ServerSettings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folders",
+        nargs="*",
+        type=Path,
+        metavar="DIR",
+        help="a run's folder, a folder of models or one model's",
+    )
+    parser.add_argument(
+        "--config",
+        type=Path,
+        metavar="FILE",
+        help="instead of DIR: a TF Serving model config, for policies and labels",
+    )
+    defaults = ServerSettings()
+    parser.add_argument(
+        "--host", default=defaults.host, help="the address to listen on (default: %(default)s)"
+    )
+    for name, meaning in {
+        "port": "the gRPC port, or 0 for any free one",
+        "rest_port": "the port for REST and metrics, or 0 for any free one",
+        "workers": "requests that run at once",
+        "max_queue": "requests that may wait; more are answered UNAVAILABLE",
+        "max_request_mb": "the largest request, in MiB",
+        "drain_seconds": "how long requests under way may take after SIGTERM",
+    }.items():
+        parser.add_argument(
+            f"--{name.replace('_', '-')}",
+            type=int,
+            default=getattr(defaults, name),
+            metavar="N",
+            help=f"{meaning} (default: %(default)s)",
+        )
+    parser.add_argument(
+        "--no-rest",
+        dest="rest_port",
+        action="store_const",
+        const=None,
+        help="serve only gRPC, with no metrics",
+    )
+    parser.add_argument("--tls-cert", type=Path, metavar="PEM", help="a certificate chain, to encrypt gRPC")
+    parser.add_argument("--tls-key", type=Path, metavar="PEM", help="the certificate's private key")
+    parser.add_argument("--builtin", action="store_true", help="never use tensorflow_model_server")
+
+
+def main(arguments: argparse.Namespace) -> None:
+    from deixis.serving.server import builtin, stock
+    from deixis.serving.server.config import WatchedConfig, config_for_folders, read_config
+
+    if bool(arguments.folders) == bool(arguments.config):
+        raise DeixisError("Name the folders of models to serve, or else give --config FILE.")
+    settings = ServerSettings(
+        **{each.name: getattr(arguments, each.name) for each in dataclasses.fields(ServerSettings)}
+    )
+    config = WatchedConfig(
+        lambda: read_config(arguments.config) if arguments.config else config_for_folders(arguments.folders)
+    )
+    if not arguments.builtin and (binary := stock.usable_binary(settings)):
+        stock.serve(binary, config, settings)
+    else:
+        builtin.serve(config, settings)

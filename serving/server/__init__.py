@@ -1,0 +1,1 @@
+"""`deixis serve`: the built-in server, and the launcher of the stock one."""

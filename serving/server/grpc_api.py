@@ -1,0 +1,108 @@
+"""TF Serving's PredictionService and ModelService."""
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import grpc
+
+from deixis.formats.errors import DeixisError
+from deixis.serving import protos
+from deixis.serving.server.service import Service
+from deixis.serving.server.settings import ServerSettings
+from deixis.serving.status import ServingError, invalid
+from deixis.serving.tensors import read_tensors, write_tensors
+
+_MAX_ERROR_BYTES = 1_024
+_NO_DEADLINE_SECONDS = 1e8  # gRPC reports the lack of a deadline as a huge one.
+# For status calls and quick refusals while the queue is full.
+_SPARE_THREADS = 8
+_SPARE_CALLS = 1_024
+
+
+def start_grpc(service: Service, settings: ServerSettings) -> tuple[grpc.Server, int]:
+    """The running server and its port."""
+    places = settings.workers + settings.max_queue
+    server = grpc.server(
+        ThreadPoolExecutor(places + _SPARE_THREADS, thread_name_prefix="grpc"),
+        handlers=_handlers(service),
+        maximum_concurrent_rpcs=places + _SPARE_CALLS,
+        # With so_reuseport, a second server on the same port would silently take half of the requests.
+        options=[("grpc.max_receive_message_length", settings.max_request_bytes), ("grpc.so_reuseport", 0)],
+    )
+    address = settings.address(settings.port)
+    try:
+        if settings.tls_cert and settings.tls_key:
+            pair = settings.tls_key.read_bytes(), settings.tls_cert.read_bytes()
+            port = server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+        else:
+            port = server.add_insecure_port(address)
+    except RuntimeError as error:
+        also = ", and that --tls-key belongs to --tls-cert" if settings.tls_cert else ""
+        raise DeixisError(
+            f"Could not listen on {address}. Check --host, that --port is free{also}."
+        ) from error
+    server.start()
+    return server, port
+
+
+def _predict(service: Service, request: Any, timeout: float | None) -> Any:
+    with service.counted(request.model_spec, "GRPC"):
+
+        def read_inputs(signature: Any) -> Any:
+            wanted = list(request.output_filter)
+            if len(set(wanted) & set(signature.outputs)) < len(wanted):
+                raise invalid(
+                    f"output_filter may name each of {', '.join(signature.outputs)} once, not {wanted}."
+                )
+            return read_tensors(request.inputs)
+
+        spec, outputs = service.predict(request.model_spec, read_inputs, timeout)
+        response = protos.PredictResponse(model_spec=spec)
+        write_tensors({name: outputs[name] for name in request.output_filter or outputs}, response.outputs)
+        return response
+
+
+def _metadata(service: Service, request: Any, timeout: float | None) -> Any:
+    if set(request.metadata_field) != {"signature_def"}:
+        raise invalid("metadata_field must be 'signature_def'.")
+    spec, definitions = service.metadata(request.model_spec)
+    response = protos.GetModelMetadataResponse(model_spec=spec)
+    response.metadata["signature_def"].Pack(definitions)
+    return response
+
+
+def _status(service: Service, request: Any, timeout: float | None) -> Any:
+    return service.status(request.model_spec)
+
+
+def _answer(method: Callable[..., Any], service: Service, request: Any, context: Any) -> bytes:
+    try:
+        if not request.HasField("model_spec"):
+            raise invalid("The request has no model_spec.")
+        seconds = context.time_remaining()
+        return method(
+            service, request, seconds if seconds < _NO_DEADLINE_SECONDS else None
+        ).SerializeToString()
+    except ServingError as error:
+        context.set_code(grpc.StatusCode[error.code.name])
+        context.set_details(error.message.encode()[:_MAX_ERROR_BYTES].decode(errors="ignore"))
+        return b""
+
+
+def _handlers(service: Service) -> list[Any]:
+    def handler(method: Callable[..., Any], request_class: Any) -> Any:
+        return grpc.unary_unary_rpc_method_handler(
+            functools.partial(_answer, method, service), request_deserializer=request_class.FromString
+        )
+
+    prediction = {
+        "Predict": handler(_predict, protos.PredictRequest),
+        "GetModelMetadata": handler(_metadata, protos.GetModelMetadataRequest),
+    }
+    model = {"GetModelStatus": handler(_status, protos.GetModelStatusRequest)}
+    return [
+        grpc.method_handlers_generic_handler("tensorflow.serving.PredictionService", prediction),
+        grpc.method_handlers_generic_handler("tensorflow.serving.ModelService", model),
+    ]

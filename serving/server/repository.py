@@ -1,0 +1,182 @@
+"""The versions that are loaded, kept in step with the config and the disk."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from deixis.formats.errors import DeixisError
+from deixis.formats.progress import say
+from deixis.serving.server.config import chosen_versions
+from deixis.serving.server.memory import release_free_memory
+from deixis.serving.session import Session
+from deixis.serving.status import Code, ServingError, invalid
+from deixis.serving.versions import list_versions
+from deixis.serving.warmup import read_warmup
+
+
+@dataclass
+class _Version:
+    files: object  # What its folder held when loading began.
+    state: str = "LOADING"
+    session: Session | None = None
+    failure: tuple[Code, str] | None = None
+    leases: int = 0
+
+
+@dataclass
+class _Model:
+    versions: dict[int, _Version] = field(default_factory=dict)
+    labels: dict[str, int] = field(default_factory=dict)
+
+    def available(self) -> set[int]:
+        return {number for number, version in self.versions.items() if version.state == "AVAILABLE"}
+
+
+class Repository:
+    """One thread calls `update`, and any number call the rest."""
+
+    def __init__(self) -> None:
+        self._models: dict[str, _Model] = {}
+        self._changed = threading.Condition()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._models
+
+    def start(self, config: Any) -> None:
+        """The first update, after which every model must have a version to serve."""
+        self.update(config)
+        for entry in config.model_config_list.config:
+            if not self._models[entry.name].available():
+                raise DeixisError(
+                    f"{entry.base_path} has no version that loads and that the version policy allows. "
+                    "Publish one, or roll back a broken one."
+                )
+
+    def update(self, config: Any) -> None:
+        entries = {entry.name: entry for entry in config.model_config_list.config}
+        for name, entry in entries.items():
+            try:
+                self._update_model(self._models.setdefault(name, _Model()), entry)
+            except OSError:
+                continue  # A folder changed while it was being read. The next update sees the result.
+        for name in self._models.keys() - entries.keys():
+            for number in self._models[name].available():
+                self._unload(name, number)
+
+    @contextmanager
+    def lease(self, spec: Any) -> Iterator[tuple[int, Session]]:
+        """The version that a ModelSpec means, which stays loaded until the block ends."""
+        with self._changed:
+            number = self._resolve(spec)
+            version = self._models[spec.name].versions[number]
+            version.leases += 1
+        try:
+            assert version.session is not None
+            yield number, version.session
+        finally:
+            with self._changed:
+                version.leases -= 1
+                self._changed.notify_all()
+
+    def states(self, name: str) -> dict[int, tuple[str, Code, str]]:
+        """Each known version's state, with the code and message of its failure to load."""
+        with self._changed:
+            versions = self._models.get(name, _Model()).versions
+            return {
+                number: (each.state, *(each.failure or (Code.OK, ""))) for number, each in versions.items()
+            }
+
+    def _resolve(self, spec: Any) -> int:
+        if not spec.name:
+            raise invalid("The request names no model.")
+        model = self._models.get(spec.name, _Model())
+        available = model.available()
+        match spec.WhichOneof("version_choice"):
+            case "version_label" if spec.version_label not in model.labels:
+                raise invalid(f"The model {spec.name!r} has no version labelled {spec.version_label!r}.")
+            case "version_label":
+                number = model.labels[spec.version_label]
+            case "version":
+                number = spec.version.value
+            case _ if available:
+                number = max(available)
+            case _:
+                served = ", ".join(name for name, each in list(self._models.items()) if each.available())
+                raise ServingError(
+                    Code.NOT_FOUND, f"No model is called {spec.name!r}. Served: {served or 'none'}."
+                )
+        if number not in available:
+            raise ServingError(Code.NOT_FOUND, f"Version {number} of {spec.name!r} is not being served.")
+        return number
+
+    def _update_model(self, model: _Model, entry: Any) -> None:
+        """Loads, then moves labels, then unloads, so that no request falls between two versions."""
+        base = Path(entry.base_path)
+        if not base.is_dir():
+            return  # Unlike an emptied folder, a missing one may be a failing mount.
+        folders = list_versions(base)
+        wanted = chosen_versions(entry.model_version_policy, folders)
+        for number in wanted:
+            known = model.versions.get(number)
+            # A version that failed is tried again when its files change: it may have been half copied.
+            if not known or (
+                known.state == "END" and (not known.failure or known.files != _files(folders[number]))
+            ):
+                self._load(entry.name, number, folders[number])
+        available = model.available()
+        stuck = {
+            label: model.labels[label]
+            for label, number in entry.version_labels.items()
+            if number not in available and label in model.labels
+        }
+        with self._changed:
+            model.labels = dict(entry.version_labels) | stuck
+        if not wanted or available.intersection(wanted):
+            for number in available - {*wanted, *stuck.values()}:
+                self._unload(entry.name, number)
+
+    def _load(self, name: str, number: int, folder: Path) -> None:
+        version = _Version(_files(folder))
+        with self._changed:
+            self._models[name].versions[number] = version
+        try:
+            version.session = _warmed_session(folder)
+        except (DeixisError, OSError) as error:
+            version.failure = (error.code if isinstance(error, ServingError) else Code.DATA_LOSS, str(error))
+        release_free_memory()
+        version.state = "END" if version.failure else "AVAILABLE"
+        say(
+            f"{name} {number} is not served: {version.failure[1]}"
+            if version.failure
+            else f"Serving {name} {number}."
+        )
+
+    def _unload(self, name: str, number: int) -> None:
+        version = self._models[name].versions[number]
+        with self._changed:
+            version.state = "UNLOADING"
+            self._changed.wait_for(lambda: not version.leases)
+        assert version.session is not None
+        version.session.close()
+        release_free_memory()
+        version.state, version.session = "END", None
+        say(f"Unloaded {name} {number}.")
+
+
+def _warmed_session(folder: Path) -> Session:
+    requests = read_warmup(folder)
+    session = Session(folder)
+    try:
+        for signature, inputs in requests:
+            session.predict(signature, inputs)
+    except ServingError as error:
+        session.close()
+        raise ServingError(error.code, f"A warm-up request of {folder} failed: {error}") from None
+    return session
+
+
+def _files(folder: Path) -> set[tuple[Path, int, int]]:
+    return {(path, (stat := path.lstat()).st_size, stat.st_ctime_ns) for path in folder.rglob("*")}

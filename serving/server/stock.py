@@ -1,0 +1,82 @@
+"""Running `tensorflow_model_server`, the stock binary."""
+
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+from google.protobuf import text_encoding, text_format
+
+from deixis.formats.errors import DeixisError
+from deixis.formats.files import write_text
+from deixis.formats.progress import say
+from deixis.serving.server.config import WatchedConfig
+from deixis.serving.server.metrics import METRICS_PATH
+from deixis.serving.server.settings import POLL_SECONDS, ServerSettings
+from deixis.serving.server.stopping import StopSignal
+
+BINARY = "tensorflow_model_server"
+EVERY_INTERFACE = "0.0.0.0"
+
+
+def usable_binary(settings: ServerSettings) -> str | None:
+    """The binary on PATH, unless it would listen more widely than was asked: it has no option for a host."""
+    binary = shutil.which(BINARY)
+    if binary and settings.host != EVERY_INTERFACE:
+        say(
+            f"{BINARY} can only listen on every interface, so the built-in server is used. "
+            f"Pass --host {EVERY_INTERFACE} to allow the stock one."
+        )
+        return None
+    return binary
+
+
+def serve(binary: str, config: WatchedConfig, settings: ServerSettings) -> None:
+    """Runs the binary until it ends or a signal comes, and keeps its model config file up to date."""
+    port = settings.port or _free_port()
+    rest_port = _free_port() if settings.rest_port == 0 else settings.rest_port
+    say(
+        f"Starting {binary}. It ignores --workers, --max-queue, --drain-seconds and the limit on REST bodies."
+    )
+    stop = StopSignal()
+    with tempfile.TemporaryDirectory(prefix="deixis-serve-") as scratch:
+        models = Path(scratch, "models.config")
+        write_text(models, text_format.MessageToString(config()))
+        flags = [f"--port={port}", f"--rest_api_port={rest_port or 0}", *_flags(models, settings)]
+        with subprocess.Popen([binary, *flags]) as server:
+            try:
+                print(*settings.urls(port, rest_port), sep="\n", flush=True)
+                for _ in stop.polls():
+                    if server.poll() is not None:
+                        raise DeixisError(f"{BINARY} ended with code {server.returncode}. Its log is above.")
+                    if (text := text_format.MessageToString(config())) != models.read_text(encoding="utf-8"):
+                        write_text(models, text)
+            finally:
+                server.terminate()
+
+
+def _flags(models: Path, settings: ServerSettings) -> list[str]:
+    """Writes the other config files beside `models`."""
+    monitoring = models.with_name("monitoring.config")
+    write_text(monitoring, f'prometheus_config {{ enable: true path: "{METRICS_PATH}" }}\n')
+    flags = [
+        f"--model_config_file={models}",
+        f"--model_config_file_poll_wait_seconds={POLL_SECONDS}",
+        "--allow_version_labels_for_unavailable_models=true",
+        f"--monitoring_config_file={monitoring}",
+        f"--grpc_channel_arguments=grpc.max_receive_message_length={settings.max_request_bytes}",
+    ]
+    if settings.tls_cert and settings.tls_key:
+        key, cert = (
+            text_encoding.CEscape(file.read_bytes(), False) for file in (settings.tls_key, settings.tls_cert)
+        )
+        tls = models.with_name("ssl.config")
+        write_text(tls, f'server_key: "{key}"\nserver_cert: "{cert}"\n')
+        flags.append(f"--ssl_config_file={tls}")
+    return flags
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

@@ -1,0 +1,247 @@
+"""What the built-in server promises beyond TF Serving's protocol, and the client's retries and TLS."""
+
+import datetime
+import http.client
+import ipaddress
+import json
+import shutil
+import socket
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import grpc
+import numpy as np
+import psutil
+import pytest
+
+from deixis.serving import protos
+from deixis.serving.client import Client
+from deixis.serving.server.work_queue import WorkQueue
+from deixis.serving.status import Code, ServingError
+from deixis.serving.versions import publish, roll_back
+from tests.serving.harness import DEIXIS, eventually, serve
+from tests.serving.tiny_models import locate_inputs, save_stand_in
+
+pytestmark = pytest.mark.xdist_group("serving")
+FOR_EVER = {"steps": np.array([10**15])}
+
+
+def code_of(function, *arguments):
+    try:
+        function(*arguments)
+    except ServingError as error:
+        return error.code
+    return Code.OK
+
+
+@pytest.fixture(scope="module")
+def models(stand_in, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models é [1]")
+    for name in ("refexp", "broken", "heavy"):
+        publish(stand_in, folder / name)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(models):
+    with serve(models, "--builtin", "--workers", 1, "--max-queue", 0, "--max-request-mb", 1) as server:
+        yield server
+
+
+def test_it_listens_only_on_loopback(server):
+    listening = [
+        each for each in psutil.Process(server.process.pid).net_connections() if each.status == "LISTEN"
+    ]
+    assert [each.laddr.ip.removeprefix("::ffff:") for each in listening] == ["127.0.0.1"] * 2
+
+
+def test_a_full_queue_refuses_and_a_deadline_frees_the_worker(server):
+    with (
+        Client(server.grpc_address, "refexp", timeout=2) as slow,
+        Client(server.grpc_address, "refexp", retries=0) as client,
+        ThreadPoolExecutor() as pool,
+    ):
+        spinning = pool.submit(code_of, slow.predict, "spin", FOR_EVER)
+        eventually(lambda: code_of(client.predict, "locate", locate_inputs()) == Code.UNAVAILABLE)
+        assert server.rest("/v1/models/refexp:predict", {"signature_name": "spin", "inputs": [1]})[0] == 503
+        assert spinning.result() == Code.DEADLINE_EXCEEDED
+        eventually(lambda: code_of(client.predict, "locate", locate_inputs()) == Code.OK)
+
+
+def test_work_whose_deadline_passes_in_the_queue_never_runs():
+    queue, started, release, ran = WorkQueue(1, 1), threading.Event(), threading.Event(), []
+    with ThreadPoolExecutor() as pool:
+        pool.submit(queue.run, lambda _: (started.set(), release.wait()), None)
+        started.wait()
+        code = code_of(queue.run, ran.append, 0.01)
+        release.set()
+    queue.run(ran.append, None)
+    assert (code, ran) == (Code.DEADLINE_EXCEEDED, [None])
+
+
+def test_large_requests_are_refused(server):
+    with Client(server.grpc_address, "refexp") as client:
+        assert code_of(client.predict, "echo", {"texts": [b"a" * 2**21]}) == Code.RESOURCE_EXHAUSTED
+    assert (
+        server.rest("/v1/models/refexp:predict", {"signature_name": "echo", "inputs": ["a" * 2**21]})[0]
+        == 413
+    )
+
+
+def test_chunked_bodies_on_a_kept_connection(server):
+    with closing(http.client.HTTPConnection(server.rest_address)) as connection:
+        for steps in (2, 3):
+            pieces = iter([b'{"signature_name": "spin", ', b'"inputs": [%d]}' % steps])
+            connection.request("POST", "/v1/models/refexp:predict", pieces)
+            assert json.load(connection.getresponse()) == {"outputs": [steps]}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"signature_name": "spin", "inputs": [1.5]},
+        {"signature_name": "spin", "inputs": [2**70]},
+        {"signature_name": "spin", "inputs": [1, [1]]},
+        {"signature_name": "echo", "inputs": [{"b64": "not base64!"}]},
+        {"signature_name": "echo", "inputs": ["\ud800"]},
+        {"signature_name": "echo", "inputs": None},
+        b"[" * 100_000,
+        b"\xff\xfe\xff",
+    ],
+    ids=lambda body: ascii(body)[:50],
+)
+def test_odd_json_is_the_callers_mistake(server, body):
+    assert server.rest("/v1/models/refexp:predict", body)[0] == 400
+
+
+def test_a_half_copied_version_is_not_served_until_it_is_whole(server, models, stand_in):
+    shutil.copytree(stand_in, models / "broken" / "draft", ignore=shutil.ignore_patterns("*.data-*"))
+    (models / "broken" / "draft").rename(models / "broken" / "2")
+    publish(stand_in, models / "newcomer")
+    with Client(server.grpc_address, "broken") as client:
+        eventually(lambda: client.versions().get(2) == "END")
+        assert client.prediction("locate", locate_inputs()).version == 1
+        failure = server.rest("/v1/models/broken/versions/2")[1]["model_version_status"][0]["status"]
+        assert "does not load" in failure["error_message"]
+        shutil.copytree(stand_in, models / "broken" / "2", dirs_exist_ok=True)
+        eventually(lambda: client.versions() == {1: "END", 2: "AVAILABLE"})
+    eventually(lambda: "Serving newcomer 1." in server.log())
+
+
+def test_unloading_gives_the_memory_back(server, models, tmp_path):
+    def megabytes():
+        return psutil.Process(server.process.pid).memory_info().rss / 1e6
+
+    save_stand_in(tmp_path, ballast=25_000_000)  # 100 MB.
+    with Client(server.grpc_address, "heavy") as client:
+        before = megabytes()
+        publish(tmp_path, models / "heavy")
+        eventually(lambda: client.versions() == {1: "END", 2: "AVAILABLE"})
+        assert megabytes() > before + 80
+        roll_back(models / "heavy")
+        eventually(lambda: client.versions() == {1: "AVAILABLE", 2: "END"})
+        assert megabytes() < before + 20
+
+
+def test_a_port_in_use_is_one_line(server, models):
+    port = server.grpc_address.split(":")[1]
+    command = [*DEIXIS, "serve", models / "refexp", "--port", port, "--no-rest", "--builtin"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert result.returncode == 2
+    assert result.stderr.splitlines() == [
+        "Serving refexp 1.",
+        f"deixis: Could not listen on 127.0.0.1:{port}. Check --host, that --port is free.",
+    ]
+
+
+def test_labels_follow_the_config_and_sigterm_drains(stand_in, tmp_path):
+    def label_as_stable(version):
+        (tmp_path / "draft").write_text(
+            f"model_config_list {{ config {{ name: 'm' base_path: '{tmp_path}' model_platform: 'tensorflow'"
+            f" model_version_policy {{ specific {{ versions: {version} }} }}"
+            f" version_labels {{ key: 'stable' value: {version} }} }} }}"
+        )
+        return (tmp_path / "draft").replace(tmp_path / "models.config")
+
+    for _ in range(2):
+        publish(stand_in, tmp_path)
+    with (
+        serve("--config", label_as_stable(1), "--builtin", "--workers", 2, "--max-queue", 0) as server,
+        Client(server.grpc_address, "m", "stable", retries=0) as client,
+        Client(server.grpc_address, "m") as patient,
+        ThreadPoolExecutor() as pool,
+        socket.create_connection(("127.0.0.1", server.rest_address.split(":")[1])) as upload,
+    ):
+        assert client.prediction("locate", locate_inputs()).version == 1
+        label_as_stable(2)
+        eventually(lambda: client.prediction("locate", locate_inputs()).version == 2)
+
+        # A REST request that is half sent, and enough gRPC requests to be seen filling the queue.
+        body = b'{"signature_name": "spin", "inputs": [7]}'
+        upload.sendall(b"POST /v1/models/m:predict HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(body))
+        steps = {"steps": np.array([300_000])}
+        running = [pool.submit(patient.predict, "spin", steps) for _ in range(2)]
+        eventually(lambda: code_of(client.predict, "locate", locate_inputs()) == Code.UNAVAILABLE)
+        server.process.terminate()
+        assert [each.result()["steps"].tolist() for each in running] == [[300_000]] * 2
+        eventually(lambda: "Finishing" in server.log())
+        upload.sendall(body)
+        assert upload.makefile().read().endswith('{"outputs": [7]}\n')
+        assert server.process.wait(60) == 0
+
+
+def self_signed(folder):
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key, pem = ec.generate_private_key(ec.SECP256R1()), serialization.Encoding.PEM
+    name, now, day = x509.Name.from_rfc4514_string("CN=test"), datetime.datetime.now(), datetime.timedelta(1)
+    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    certificate = builder.add_extension(loopback, critical=False).sign(key, hashes.SHA256())
+    (folder / "cert.pem").write_bytes(certificate.public_bytes(pem))
+    (folder / "key.pem").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    return folder / "cert.pem", folder / "key.pem"
+
+
+def test_tls(models, tmp_path):
+    cert, key = self_signed(tmp_path)
+    with serve(models / "refexp", "--builtin", "--tls-cert", cert, "--tls-key", key) as server:
+        codes = []
+        for options in ({"root_certificates": cert}, {"tls": True}, {}):
+            with Client(server.grpc_address, "refexp", retries=0, **options) as client:
+                codes.append(code_of(client.predict, "locate", locate_inputs()))
+    assert codes == [Code.OK, Code.UNAVAILABLE, Code.UNAVAILABLE]
+
+
+@pytest.mark.parametrize(
+    ("answers", "calls", "code"),
+    [
+        (["UNAVAILABLE", "UNAVAILABLE", "OK"], 3, Code.OK),
+        (["UNAVAILABLE"] * 4, 3, Code.UNAVAILABLE),
+        (["INTERNAL", "OK"], 1, Code.INTERNAL),
+    ],
+)
+def test_the_client_retries_only_unavailable(answers, calls, code):
+    heard = []
+
+    def predict(request, context):
+        context.set_code(grpc.StatusCode[answers[len(heard)]])
+        heard.append(request)
+        return protos.PredictResponse().SerializeToString()
+
+    methods = {"Predict": grpc.unary_unary_rpc_method_handler(predict)}
+    handler = grpc.method_handlers_generic_handler("tensorflow.serving.PredictionService", methods)
+    server = grpc.server(ThreadPoolExecutor(1), [handler])
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    try:
+        with Client(f"127.0.0.1:{port}", "m", retries=2) as client:
+            assert (code_of(client.predict, "s", {}), len(heard)) == (code, calls)
+    finally:
+        server.stop(0)

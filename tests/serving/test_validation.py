@@ -1,0 +1,69 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from deixis.serving import protos
+from deixis.serving.validation import graph_faults, validate
+from deixis.serving.warmup import write_warmup
+from tests.serving.tiny_models import locate_inputs, save_function
+
+pytestmark = pytest.mark.xdist_group("serving")
+
+
+@pytest.fixture
+def model(stand_in, tmp_path):
+    return shutil.copytree(stand_in, tmp_path / "model")
+
+
+def test_a_model_with_tables_loops_and_text_ops_passes(stand_in):
+    assert validate(stand_in) == []
+
+
+def test_tf_servings_own_models_use_only_listed_ops(shared_data):
+    models = [graph.parent for graph in (shared_data / "serving").rglob("saved_model.pb")]
+    assert [graph_faults(model) for model in models] == [[]] * 5
+
+
+def test_python_inside_a_function_is_refused(tmp_path):
+    import tensorflow as tf
+
+    (reason,) = validate(save_function(tmp_path, lambda x: tf.numpy_function(np.sin, [x], tf.float32)))
+    assert "PyFunc" in reason
+
+
+def test_xla_is_refused(tmp_path):
+    (reason,) = validate(save_function(tmp_path, lambda x: x + 1, jit_compile=True))
+    assert "jit_compile" in reason
+
+
+def test_a_ragged_output_is_refused(tmp_path):
+    import tensorflow as tf
+
+    (reason,) = validate(save_function(tmp_path, lambda x: tf.RaggedTensor.from_row_lengths(x, [1, 1])))
+    assert "ragged" in reason
+
+
+@pytest.mark.parametrize("op", ["CudnnRNNV3", "OpFromALaterRelease"])
+def test_an_op_that_a_cpu_server_lacks_is_refused(model, op):
+    graph = model / "saved_model.pb"
+    saved = protos.SavedModel.FromString(graph.read_bytes())
+    saved.meta_graphs[0].graph_def.library.function[0].node_def.add(name="new", op=op)
+    graph.write_bytes(saved.SerializeToString())
+    (reason,) = validate(model)
+    assert op in reason
+
+
+def test_every_signature_needs_a_warm_up_request_that_works(model):
+    write_warmup(model, [("locate", locate_inputs(num_boxes=3)), ("spin", {"steps": np.array([1])})])
+    assert validate(model) == [
+        "The signature 'echo' has no warm-up request.",
+        "The signature 'locate' fails its warm-up request: num_boxes is more than the boxes sent.",
+    ]
+
+
+def test_missing_weights_are_refused(model, tmp_path):
+    next((model / "variables").glob("*.data-*")).unlink()
+    (reason,) = validate(model)
+    assert "does not load" in reason
+    assert "is missing or damaged" in validate(tmp_path)[0]
