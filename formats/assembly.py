@@ -45,7 +45,7 @@ def _latest(splits: Iterable[Split]) -> Split:
 
 
 def _default_splits(pooled: Sequence[CheckedPhoto], splitting: Splitting) -> dict[str, Split]:
-    """By group, where sentences with no split go: with the rest of the group, or else where they are dealt."""
+    """By group, where sentences with no split go: with the rest of the group, or else as dealt."""
     given = defaultdict(set)
     for photo in pooled:
         given[_group(photo)] |= _given_splits(photo)

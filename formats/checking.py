@@ -31,6 +31,9 @@ class Checker:
         return [photo for photo in photos if self._mend(photo)]
 
     def _open(self, draft: PhotoDraft) -> CheckedPhoto | None:
+        if draft.regions and is_clip(draft.path):
+            self.problems.append(Problem("clips with boxes", str(draft.path), "boxes need a photo", True))
+            return None
         if draft.path not in self._probed:
             self._probed[draft.path] = self._probe(draft.path)
         if (info := self._probed[draft.path]) is None:

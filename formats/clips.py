@@ -51,7 +51,7 @@ def read_frames(path: Path, count: int) -> list[bytes]:
 
 
 def _survey(path: Path) -> tuple[int, list[int]]:
-    """The number of frames and the places of keyframes, without decoding. Headers often lack or misstate it."""
+    """Counts the frames, which headers often misstate, and finds the keyframes, without decoding."""
     total, keyframes, first_time = 0, [], None
     with _open_video(path) as stream:
         for packet in _packets(stream):

@@ -53,7 +53,7 @@ def _open(path: Path) -> IO[bytes]:
 
 
 def _whole_characters(sample: bytes) -> bytes:
-    """Cuts a sample at its last line end. UTF-16 and UTF-32, which have zero bytes, are cut evenly already."""
+    """Cuts a sample at its last line end. UTF-16, which has zero bytes, is cut evenly already."""
     if len(sample) < _SAMPLE_BYTES or b"\0" in sample:
         return sample
     return sample[: max(sample.rfind(b"\n"), sample.rfind(b"\r")) + 1] or sample

@@ -54,7 +54,7 @@ class Instances:
         for annotation in checked["annotations"]:
             annotation["image_id"] = self._image_ids.get(str(annotation["image_id"]), annotation["image_id"])
         names = {each["id"]: each["name"] for each in checked.get("categories", [])} or COCO_CATEGORIES
-        self._names = {str(key): name for key, name in names.items()}
+        self._names = {str(key): name.strip() for key, name in names.items()}
         # COCO(path) would fail on a byte-order mark, and both ways print to stdout.
         self._index = COCO()
         self._index.dataset = {"images": checked["images"], "annotations": checked["annotations"]}

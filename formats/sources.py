@@ -14,7 +14,7 @@ from deixis.formats.splits import Splitting
 def read_sources(
     paths: Sequence[Path], read: Callable[[Path], list[Annotations]], splitting: Splitting
 ) -> Dataset:
-    """Pools what `read` finds at each path. Their order doesn't matter, and a file named twice counts once."""
+    """Pools what `read` finds at each path, in whatever order. A file named twice counts once."""
     files: dict[Path, Annotations] = {}
     for path in sorted(set(map(absolute, paths))):
         if not path.exists():

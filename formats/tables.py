@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +38,7 @@ def read_rows(path: Path, required: Columns, optional: Columns, numeric: Sequenc
     if path.suffix.lower() in _SPREADSHEET_SUFFIXES:
         raise DeixisError(f"{path} is a spreadsheet's own format. Save it as CSV.")
     text = read_text(path)
-    is_json = re.match(r"\s*(\[\s*)?\{", text)
+    is_json = path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r"\s*(\[\s*)?\{", text)
     delimiter = "" if is_json else _delimiter(text, required)
     lines = _json_lines(text, path) if is_json else _delimited_lines(text, delimiter, path)
     header = _find_header(lines, required, path)
@@ -101,25 +102,16 @@ def _delimited_lines(text: str, delimiter: str, path: Path) -> Iterator[tuple[st
         io.StringIO(text, newline=""),
         delimiter=delimiter,
         skipinitialspace=True,
+        strict=True,  # Otherwise an unclosed quote swallows the rows after it.
         quoting=csv.QUOTE_NONE if has_bare_quotes else csv.QUOTE_MINIMAL,
     )
     line = 1
     try:
         for cells in reader:
-            if any(
-                "\n" in cell and cell.count(delimiter) > 1 and _runs_on(cell, delimiter, cells)
-                for cell in cells
-            ):
-                raise csv.Error("a quote is not closed")
-            yield f"{path}, line {line}", [" ".join(cell.split("\n")).strip() for cell in cells]
+            yield f"{path}, line {line}", [cell.strip() for cell in cells]
             line = reader.line_num + 1
     except csv.Error as error:
         raise DeixisError(f"{path}, line {line} cannot be read: {error}. Check its quotes.") from error
-
-
-def _runs_on(cell: str, delimiter: str, row: Sequence[str]) -> bool:
-    """Whether a cell of several lines has swallowed what look like further rows."""
-    return any(line.count(delimiter) >= max(len(row) - 1, 1) for line in cell.split("\n")[1:])
 
 
 def _quotes_pair_up(text: str) -> bool:
@@ -152,12 +144,14 @@ def _json_lines(text: str, path: Path) -> Iterator[tuple[str, list[str]]]:
 def _standardize_numbers(rows: Sequence[Row], columns: Sequence[str], delimiter: str) -> None:
     marks = _decimal_marks(row.cells[column] for row in rows for column in columns)
     for row, column in itertools.product(rows, columns):
-        cell = given = row.cells[column]
+        given = row.cells[column]
+        cell = unicodedata.normalize("NFKC", given)
         cell = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)|\s*px$", "", cell).replace("\u2212", "-")
         if _GROUPED.fullmatch(cell):
             if len(marks) != 1 and ("," in cell or delimiter == ";"):
                 raise DeixisError(
-                    f"{row.where}: {column} is {given}, which is ambiguous. Write it as {cell[:-4]}{cell[-3:]} or {cell[:-4]}.{cell[-3:]}0."
+                    f"{row.where}: {column} is {given}, which is ambiguous. "
+                    f"Write it as {cell[:-4]}{cell[-3:]} or {cell[:-4]}.{cell[-3:]}0."
                 )
             decimal = next(iter(marks)) if len(marks) == 1 else "."
         else:

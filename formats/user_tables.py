@@ -5,6 +5,7 @@ Ids are made from what a row says, not from where it stands, so that reordering 
 
 import posixpath
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -47,7 +48,7 @@ def read_box_table(path: Path) -> Annotations:
             by_box[Box(*(float(row.cells[name]) for name in _BOX))].append(row)
         for number, (box, same) in enumerate(sorted(by_box.items()), 1):
             name = f"{draft.id}#{number}"
-            category = min((row.cells["category"] for row in same if row.cells["category"]), default="")
+            category = min(filter(None, map(_category, same)), default="")
             said = _sentences([row for row in same if row.cells["text"]], f"{name}.", path)
             draft.regions.append(RegionDraft(name, box, category, said=said))
         draft.split = min((split for row in its_rows if (split := _split(row, path)[0])), default=None)
@@ -94,6 +95,11 @@ def _add_photos(rows: Sequence[Row], annotations: Annotations) -> Iterator[tuple
     for name, path in find_photos(sorted(by_name), annotations.path, annotations).items():
         annotations.photos.append(PhotoDraft(name, path))
         yield annotations.photos[-1], by_name[name]
+
+
+def _category(row: Row) -> str:
+    """`Dog` and `dog` must be one class, or they would not be each other's hard negatives."""
+    return unicodedata.normalize("NFKC", row.cells["category"]).casefold().rstrip(".")
 
 
 def _split(row: Row, path: Path) -> tuple[Split | None, str]:

@@ -8,6 +8,8 @@ import tensorflow as tf
 from PIL import Image, ImageOps
 
 from deixis.formats.decoding import decode_photo
+from deixis.formats.errors import DeixisError
+from deixis.formats.photos import probe_photo
 
 pytestmark = pytest.mark.xdist_group("decoding")
 
@@ -16,6 +18,11 @@ pytestmark = pytest.mark.xdist_group("decoding")
 def decode():
     graph = tf.function(decode_photo, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
     return lambda data: graph(data).numpy()
+
+
+@pytest.fixture
+def probe(make_file):
+    return lambda data: probe_photo(make_file("photo.jpg", data))
 
 
 def picture(mode="RGB"):
@@ -56,29 +63,34 @@ def assert_shown_alike(pixels, data):
         *[("WEBP", mode, {"lossless": lossless}) for mode in ("RGB", "RGBA") for lossless in (False, True)],
     ],
 )
-def test_formats_look_as_they_do_in_pillow(decode, kind, mode, options):
+def test_formats_look_as_they_do_in_pillow(decode, probe, kind, mode, options):
     data = encode(picture(mode), kind, **options)
+    assert (probe(data).width, probe(data).height) == (37, 22)
     assert_shown_alike(decode(data), data)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
 @pytest.mark.parametrize("endian", ["<", ">"])
-def test_every_orientation(decode, kind, endian):
+def test_every_orientation(decode, probe, kind, endian):
     for orientation in range(10):
         exif = Image.Exif()
         exif.endian = endian
         exif.update({0x010F: "maker", 0x0112: orientation})
         data = encode(picture(), kind, exif=exif)
-        assert_shown_alike(decode(data), data)
+        pixels, info = decode(data), probe(data)
+        assert_shown_alike(pixels, data)
+        assert pixels.shape == (info.height, info.width, 3)
+        assert info.orientation == (orientation if 1 <= orientation <= 8 else 1)
 
 
-def test_exif_is_found_after_other_segments_and_damage_is_ignored(decode):
+def test_exif_is_found_after_other_segments_and_damage_is_ignored(decode, probe):
     exif = Image.Exif()
     exif[0x0112] = 6
     data = encode(picture(), "JPEG", exif=exif)
     assert decode(data[:2] + b"\xff\xff\xe1\x00\x06http" + data[2:]).shape == (37, 22, 3)
     damaged = encode(picture(), "JPEG", exif=b"Exif\0\0MM\0*\xff\xff\xff\xff")
     assert decode(damaged).shape == (22, 37, 3)
+    assert probe(damaged).orientation == 1
 
 
 def test_sixteen_bits_are_scaled(decode):
@@ -111,13 +123,17 @@ def claiming_to_be_huge(kind):
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "WEBP"])
-def test_huge_and_truncated_photos_are_refused(decode, kind):
+def test_huge_and_truncated_photos_are_refused(decode, probe, kind):
     with pytest.raises(tf.errors.InvalidArgumentError, match="120 megapixels"):
         decode(claiming_to_be_huge(kind))
+    with pytest.raises(DeixisError, match="120 megapixels"):
+        probe(claiming_to_be_huge(kind))
     whole = encode(picture(), kind)
     for length in (14, len(whole) * 3 // 4):
         with pytest.raises(tf.errors.InvalidArgumentError):
             decode(whole[:length])
+        with pytest.raises(DeixisError, match=r"photo\.jpg"):
+            probe(whole[:length])
 
 
 @pytest.mark.parametrize(
@@ -130,9 +146,11 @@ def test_huge_and_truncated_photos_are_refused(decode, kind):
     ],
     ids=["empty", "tiff", "one-bit", "animated"],
 )
-def test_other_files_are_refused_with_the_reason(decode, data, message):
+def test_other_files_are_refused_with_the_reason(decode, probe, data, message):
     with pytest.raises(tf.errors.InvalidArgumentError, match=message):
         decode(data)
+    with pytest.raises(DeixisError, match=f"(?i){message.split()[-1]}"):
+        probe(data)
 
 
 def test_it_also_runs_eagerly():
