@@ -46,7 +46,7 @@ def _latest(splits: Iterable[Split]) -> Split:
 
 def _default_splits(pooled: Sequence[CheckedPhoto], splitting: Splitting) -> dict[str, Split]:
     """By group, where sentences with no split go: with the rest of the group, or else as dealt."""
-    given = defaultdict(set)
+    given: dict[str, set[Split]] = defaultdict(set)
     for photo in pooled:
         given[_group(photo)] |= _given_splits(photo)
     # A photo that nobody described tests nothing, so it takes no place in val or test.
@@ -60,7 +60,7 @@ def _default_splits(pooled: Sequence[CheckedPhoto], splitting: Splitting) -> dic
 def _separate(pooled: Sequence[CheckedPhoto], splitting: Splitting, problems: list[Problem]) -> list[Photo]:
     """One Photo for each split that keeps it. Files with the same content leak as one."""
     defaults = _default_splits(pooled, splitting)
-    copies = defaultdict(list)
+    copies: dict[str, list[Photo]] = defaultdict(list)
     for photo in pooled:
         default = defaults[_group(photo)]
         splits = {said.split or default for said in photo.draft.all_said()} or {photo.draft.split or default}
