@@ -130,7 +130,7 @@ def new_tensor(array: np.ndarray, cleanup: ExitStack) -> int:
     return tensor
 
 
-def read_tensor(tensor: int) -> np.ndarray:
+def read_tensor(tensor: Any) -> np.ndarray:
     """A copy of a TF_Tensor."""
     tf = library()
     dtype = numpy_type(tf.TF_TensorType(tensor))

@@ -114,7 +114,7 @@ class _Handler(BaseHTTPRequestHandler):
         """Requests are counted in the metrics, not logged."""
 
     def _read_body(self) -> bytes | None:
-        """None if it is too large. It is still read, since most clients only listen once they have sent it."""
+        """None if it is too large. It is still read, since most clients listen only after sending."""
         pieces, size = [], 0
         for piece in self._pieces():
             size += len(piece)

@@ -51,7 +51,7 @@ def test_a_refusal_is_the_graphs_own_sentence(model):
 def test_plain_words_keeps_the_first_cause_and_an_assertions_values():
     message = (
         "2 root error(s) found.\n  (0) INVALID_ARGUMENT: {{function_node __f_1}} assertion failed: "
-        "[Too many boxes:] [300]\n\t [[{{node Assert}}]]\n  (1) CANCELLED: Cancelled\n0 successful operations."
+        "[Too many boxes:] [300]\n\t [[{{node Assert}}]]\n  (1) CANCELLED: Cancelled"
     )
     assert plain_words(message) == "Too many boxes: 300"
 
