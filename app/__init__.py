@@ -1,1 +1,55 @@
-"""Describe, locate and caption particular things in photos."""
+"""Describe, locate and caption particular things in photos.
+
+The names in `__all__` are the public Python interface. Every other module is internal.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from deixis.formats.errors import DeixisError
+from deixis.formats.startup import configure_libraries
+
+if TYPE_CHECKING:
+    from deixis.api.captioning import Caption, caption
+    from deixis.api.describing import Description, describe
+    from deixis.api.locating import Location, locate
+    from deixis.api.running import RunResult, run
+    from deixis.formats.dataset import Box
+    from deixis.serving.client import Client
+
+__version__ = "0.1.0"
+__all__ = [
+    "Box",
+    "Caption",
+    "Client",
+    "DeixisError",
+    "Description",
+    "Location",
+    "RunResult",
+    "caption",
+    "describe",
+    "locate",
+    "run",
+]
+
+# Imported on first use, so that `deixis --help` loads nothing heavy.
+_HOMES = {
+    "Box": "formats.dataset",
+    "Caption": "api.captioning",
+    "Client": "serving.client",
+    "Description": "api.describing",
+    "Location": "api.locating",
+    "RunResult": "api.running",
+    "caption": "api.captioning",
+    "describe": "api.describing",
+    "locate": "api.locating",
+    "run": "api.running",
+}
+
+configure_libraries()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'deixis' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"deixis.{_HOMES[name]}"), name)

@@ -12,6 +12,14 @@ from deixis.evaluation.meteor import MeteorUnavailableError, meteor_score
 from deixis.evaluation.ptb_tokenizer import tokenize
 
 K = TypeVar("K")
+METRIC_NAMES = {
+    "bleu_1": "BLEU-1",
+    "bleu_4": "BLEU-4",
+    "rouge_l": "ROUGE-L",
+    "cider": "CIDEr",
+    "meteor": "METEOR",
+}
+"""The ones that tables show."""
 
 
 @dataclass(frozen=True)

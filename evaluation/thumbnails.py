@@ -3,34 +3,35 @@
 import base64
 import io
 from pathlib import Path
+from typing import IO
 
 from PIL import ExifTags, Image, ImageOps
 
 from deixis.formats.errors import DeixisError
 
 
-def thumbnail_uri(path: Path | str, longest_side: int) -> str:
-    """A JPEG data URI of the photo as a viewer shows it, no larger than `longest_side` pixels either way."""
-    return thumbnail(path, longest_side)[0]
+def thumbnail(source: Path | IO[bytes], longest_side: int) -> tuple[str, tuple[int, int]]:
+    """`small_photo`, as a JPEG data URI."""
+    small, size = small_photo(source, longest_side)
+    encoded = io.BytesIO()
+    small.save(encoded, "JPEG", quality=80)
+    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode(), size
 
 
-def thumbnail(path: Path | str, longest_side: int) -> tuple[str, tuple[int, int]]:
-    """The data URI, and the full photo's upright width and height, which are what boxes refer to."""
+def small_photo(source: Path | IO[bytes], longest_side: int) -> tuple[Image.Image, tuple[int, int]]:
+    """The photo as a viewer shows it, shrunk, and its full upright size, which is what boxes refer to."""
     try:
-        with Image.open(path) as photo:
+        with Image.open(source) as photo:
             width, height = photo.size
             if photo.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):  # The quarter turns.
                 width, height = height, width
-            photo.draft(
-                "RGB", (longest_side, longest_side)
-            )  # A JPEG can be decoded at a fraction of its size.
+            # A JPEG can be decoded at a fraction of its size.
+            photo.draft("RGB", (longest_side, longest_side))
             small = _on_white(ImageOps.exif_transpose(photo))
     except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise DeixisError(f"{path} can't be read as a photo ({error}). Restore or replace it.") from error
+        raise DeixisError(f"{source} can't be read as a photo ({error}). Restore or replace it.") from error
     small.thumbnail((longest_side, longest_side))
-    encoded = io.BytesIO()
-    small.save(encoded, "JPEG", quality=80)
-    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode(), (width, height)
+    return small, (width, height)
 
 
 def _on_white(photo: Image.Image) -> Image.Image:

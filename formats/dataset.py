@@ -9,6 +9,9 @@ Id = int | str
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 
+HIT_IOU = 0.5
+"""Two boxes are of one object from this overlap up. Exactly 0.5 counts, as in the Google Refexp toolbox."""
+
 
 class Box(NamedTuple):
     """Pixels, from the top left corner of the photo as a viewer shows it."""

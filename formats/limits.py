@@ -7,3 +7,6 @@ MAX_PHRASES = 256
 MAX_BOXES = 256
 MAX_FRAMES = 64
 MAX_CLIP_SECONDS = 3_600
+
+FRAMES_PER_CLIP = 16
+"""How many evenly spaced frames stand for a clip."""

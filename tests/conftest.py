@@ -4,9 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from deixis.formats.startup import configure_libraries
+import deixis  # noqa: F401  Configures TensorFlow before any test imports it.
 
-configure_libraries()
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 

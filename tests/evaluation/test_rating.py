@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 
 from deixis.evaluation.rating_page import Pair, write_rating_page
 from deixis.evaluation.rating_tally import tally
-from deixis.evaluation.thumbnails import thumbnail_uri
+from deixis.evaluation.thumbnails import thumbnail
 from deixis.formats.dataset import Box
 from deixis.formats.errors import DeixisError
 from tests.browser import chromium_page
@@ -164,6 +164,6 @@ def test_wrong_files_are_refused(pairs, tmp_path):
 )
 def test_thumbnails_are_small_and_rgb(tmp_path, mode, colour, form, level):
     Image.new(mode, (200, 100), colour).save(tmp_path / "photo.jpg", form)
-    small = Image.open(io.BytesIO(base64.b64decode(thumbnail_uri(tmp_path / "photo.jpg", 50).split(",")[1])))
+    small = Image.open(io.BytesIO(base64.b64decode(thumbnail(tmp_path / "photo.jpg", 50)[0].split(",")[1])))
     assert (small.mode, small.size) == ("RGB", (50, 25))
     np.testing.assert_allclose(np.asarray(small), level, atol=2)

@@ -1,0 +1,51 @@
+"""Captioning photos and clips."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from deixis.api.asking import model_for
+from deixis.formats.clips import is_clip
+from deixis.formats.errors import DeixisError
+from deixis.formats.photos import list_media, probe_photo
+from deixis.formats.progress import progress
+from deixis.serving.predictor import Predictor
+from deixis.serving.queries import caption_file
+
+
+@dataclass(frozen=True)
+class Caption:
+    path: str
+    text: str
+    log_prob: float
+    concepts: dict[str, float]
+    """The likeliest concepts, with their probabilities."""
+
+
+def caption(paths: str | Path | Sequence[str | Path], *, model: str | Path | None = None) -> list[Caption]:
+    """Captions photos and clips. A folder stands for all those in and below it."""
+    files = media_in([paths] if isinstance(paths, str | Path) else paths)
+    predictor = model_for(model, "caption", "caption")
+    return [caption_one(predictor, file) for file in progress("captioning", files, unit="file")]
+
+
+def media_in(paths: Sequence[str | Path]) -> list[Path]:
+    files: list[Path] = []
+    for path in (Path(given).expanduser() for given in paths):
+        if not path.exists():
+            raise DeixisError(f"{path} does not exist. Check the path.")
+        found = list_media(path) if path.is_dir() else [path]
+        if not found:
+            raise DeixisError(f"{path} holds no photos or clips. Check the path.")
+        files += found
+    return list(dict.fromkeys(files))
+
+
+def caption_one(model: Predictor, file: Path) -> Caption:
+    if not is_clip(file):
+        probe_photo(file)  # Its messages say more than the graph's can.
+    outputs = caption_file(model, file)
+    concepts = dict(
+        zip(map(bytes.decode, outputs["concepts"]), outputs["concept_scores"].tolist(), strict=True)
+    )
+    return Caption(str(file), outputs["captions"].decode(), float(outputs["log_probs"]), concepts)

@@ -1,0 +1,132 @@
+"""Scoring a model or a result file on a data set, for `deixis evaluate` and `deixis rate`."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from deixis.api.asking import model_for, require_detector
+from deixis.components.data_checks import DataSettings, announce, check_losses
+from deixis.evaluation.answers import Answer, describe_photo, generated_questions, human_questions, locate_all
+from deixis.evaluation.grounding_scores import precision_table, score_answers, text_table
+from deixis.evaluation.result_files import answers_from, generated_texts, write_answers
+from deixis.evaluation.tables import Table
+from deixis.formats.coco import read_detections
+from deixis.formats.dataset import Dataset, Id, Photo, Split
+from deixis.formats.errors import DeixisError
+from deixis.formats.grounding import read_grounding
+from deixis.formats.progress import progress
+from deixis.formats.splits import Splitting
+from deixis.formats.toolbox import Comprehension, Generation, read_results
+from deixis.serving.card import read_card
+from deixis.serving.folders import find_saved_model
+from deixis.serving.predictor import is_remote
+from deixis.serving.queries import ExportedReader, naming
+
+
+@dataclass(frozen=True)
+class Scope:
+    data: Sequence[Path]
+    split: Split | None
+    model: str | None
+    results: Path | None
+    write: Path | None = None
+
+    def photos(self, read: Callable[[Sequence[Path], Splitting], Dataset], task: str) -> list[Photo]:
+        """The chosen split's. Where the data gives none, it is drawn as it was when the model was trained."""
+        settings = DataSettings()
+        if self.model and not is_remote(self.model):
+            card = read_card(find_saved_model(Path(self.model).expanduser(), task))
+            settings = DataSettings(**card.get("recipe", {}).get("data", {}))
+        dataset = read(self.data, settings.splitting)
+        announce(dataset.problems)
+        check_losses(len(dataset.photos), dataset.problems, settings.max_lost_share)
+        split = self.split or ("test" if any(photo.split == "test" for photo in dataset.photos) else "val")
+        if photos := [photo for photo in dataset.photos if photo.split == split]:
+            return photos
+        raise DeixisError(f"{self.data[0]} has no {split} split. Choose another with --split.")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    figures: dict[str, Any]
+    tables: Sequence[Table]
+
+
+def evaluate_grounding(scope: Scope, boxes: str, generate: bool, k: int) -> Evaluation:
+    """`boxes` is `true`, `detected`, `dataset` or the path of COCO results."""
+    photos = scope.photos(read_grounding, "refexp")
+    results = read_results(scope.results) if scope.results else None
+    counts: dict[str, int] = {}
+    if results is None:
+        answers = _ask_model(scope, _with_candidates(photos, boxes), boxes, generate)
+        if scope.write:
+            write_answers(scope.write, answers)
+    elif generations := [entry for entry in results if isinstance(entry, Generation)]:
+        texts, counts = generated_texts(generations, photos)
+        answers = _ask_model(scope, _with_candidates(photos, boxes), boxes, True, texts)
+    else:
+        entries = [entry for entry in results if isinstance(entry, Comprehension)]
+        answers, counts = answers_from(entries, photos, among_detected=boxes != "true")
+    scores = score_answers(answers, k=k, meteor=True, baselines=results is None)
+    if results and not scope.model and isinstance(results[0], Generation):
+        scores = {
+            name: {"text": group["text"]} for name, group in scores.items() if "text" in group
+        }  # There was no listener.
+    split = photos[0].split
+    tables = [precision_table(f"Locating on {split}", scores, within) for within in sorted({1, k})]
+    tables.append(text_table(f"Generated against people's sentences on {split}", scores))
+    return Evaluation({"split": split, "scores": scores, **counts}, [*tables, entries_table(counts)])
+
+
+def entries_table(counts: dict[str, int]) -> Table:
+    rows = [[name.replace("_", " "), f"{count:,}"] for name, count in counts.items()]
+    return Table("The result file", ["", "count"], rows, "Missing entries count as misses.")
+
+
+def descriptions(scope: Scope) -> tuple[list[Photo], dict[Id, str]]:
+    """The split's photos, and the result file's or else the model's sentence for each described region."""
+    photos = scope.photos(read_grounding, "refexp")
+    if scope.results:
+        entries = [entry for entry in read_results(scope.results) if isinstance(entry, Generation)]
+        return photos, generated_texts(entries, photos)[0]
+    model, texts = model_for(scope.model, "refexp", "locate"), {}
+    for photo in progress("describing", photos, unit="photo"):
+        with naming(photo.path):
+            texts |= describe_photo(photo, ExportedReader(model, photo))
+    return photos, texts
+
+
+def _with_candidates(photos: list[Photo], boxes: str) -> list[Photo]:
+    if boxes == "dataset" and not any(photo.detections for photo in photos):
+        raise DeixisError("The data comes with no candidate boxes. Use --boxes true or --boxes detected.")
+    if boxes in ("true", "detected", "dataset"):
+        return photos
+    if not Path(boxes).is_file():
+        raise DeixisError(
+            f"--boxes {boxes} is not a file. Give true, detected, dataset or a COCO results file."
+        )
+    detections = read_detections(Path(boxes), photos)
+    return [dataclasses.replace(photo, detections=detections.get(photo.id, ())) for photo in photos]
+
+
+def _ask_model(
+    scope: Scope, photos: list[Photo], boxes: str, generate: bool, given: dict[Id, str] | None = None
+) -> list[Answer]:
+    """With `given` sentences the model only listens, and without a model nobody does."""
+    model = model_for(scope.model, "refexp", "locate") if scope.model else None
+    if model and boxes == "detected":
+        require_detector(model)
+    answers: list[Answer] = []
+    for photo in progress("scoring", photos, unit="photo"):
+        reader = ExportedReader(model, photo, own_detector=boxes == "detected") if model else None
+        with naming(photo.path):
+            if given is not None:
+                questions = generated_questions(photo, given)
+            elif generate and reader:
+                questions = generated_questions(photo, describe_photo(photo, reader))
+            else:
+                questions = human_questions(photo)
+            answers += locate_all(questions, reader, among_detected=boxes != "true") if reader else questions
+    return answers

@@ -1,0 +1,65 @@
+"""Describe, locate and caption particular things in photos."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import deixis
+from deixis.formats.errors import DeixisError
+from deixis.formats.startup import silence_libraries
+
+COMMANDS = ("demo", "run", "locate", "describe", "caption", "evaluate", "rate", "serve", "rollback")
+USER_ERROR = 2
+INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(USER_ERROR, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="deixis", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"deixis {deixis.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = importlib.import_module(f"deixis.commands.{name}")
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.set_defaults(command=module.main)
+    return parser
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """What follows `--` in `deixis run` belongs to Beam; elsewhere `--` has its usual meaning."""
+    own, beam_options = list(argv), []
+    if own[:1] == ["run"] and "--" in own:
+        own, beam_options = own[: own.index("--")], own[own.index("--") + 1 :]
+    return build_parser().parse_args(own, argparse.Namespace(beam_options=beam_options))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse(sys.argv[1:] if argv is None else argv)
+    debugging = bool(os.environ.get("DEIXIS_DEBUG"))
+    if not debugging:
+        silence_libraries()
+    try:
+        arguments.command(arguments)
+    except (DeixisError, OSError) as error:
+        if debugging:
+            raise
+        print(f"deixis: {error}", file=sys.stderr)
+        return USER_ERROR
+    except KeyboardInterrupt:
+        print("deixis: interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,56 @@
+"""Caption photos, clips or folders of them."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from deixis.commands.querying import add_json_option, add_model_option, print_json
+from deixis.formats.dataset import Id
+from deixis.formats.errors import DeixisError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", metavar="IMAGE_OR_CLIP", nargs="+", help="files, or folders of them")
+    add_model_option(parser)
+    add_json_option(parser)
+    parser.add_argument("--coco", metavar="FILE", type=Path, help="also write COCO results JSON")
+
+
+def main(arguments: argparse.Namespace) -> None:
+    from deixis.api.asking import model_for
+    from deixis.api.captioning import caption_one, media_in
+    from deixis.formats.coco import write_caption_results
+    from deixis.formats.progress import progress, say
+    from deixis.serving.status import Code, ServingError
+
+    files = media_in(arguments.paths)
+    model = model_for(arguments.model, "caption", "caption")
+    captions = {}
+    for photo_id, file in progress("captioning", list(zip(coco_ids(files), files, strict=True)), unit="file"):
+        try:
+            captions[photo_id] = caption_one(model, file)
+        except DeixisError as error:
+            # One bad file must not cost the captions of the rest, but a lost server would fail them all.
+            if len(files) == 1 or (isinstance(error, ServingError) and error.code != Code.INVALID_ARGUMENT):
+                raise
+            say(f"Skipped: {error}")
+    if arguments.coco:
+        write_caption_results(arguments.coco, {photo_id: each.text for photo_id, each in captions.items()})
+    if arguments.json:
+        print_json(list(captions.values()))
+    else:
+        for each in captions.values():
+            print(f"{each.path}\t{each.text}")
+    if len(captions) < len(files):
+        raise DeixisError(f"{len(files) - len(captions)} of {len(files)} files could not be captioned.")
+
+
+def coco_ids(files: Sequence[Path]) -> Sequence[Id]:
+    """The numbers in COCO's own file names; or else the names, or if those clash, the paths."""
+    matches = [re.fullmatch(r"(?:COCO_[a-z]+\d{4}_)?(\d+)", file.stem) for file in files]
+    numbers = [int(match[1]) for match in matches if match]
+    for ids in (numbers, [file.name for file in files]):
+        if len(set(ids)) == len(files):
+            return ids
+    return [str(file) for file in files]

@@ -1,0 +1,31 @@
+"""Describe objects so that nobody could mistake them."""
+
+import argparse
+from pathlib import Path
+
+from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("image", metavar="IMAGE", type=Path)
+    add_box_options(parser)
+
+
+def main(arguments: argparse.Namespace) -> None:
+    from deixis.api.describing import describe
+    from deixis.formats.progress import say
+
+    descriptions = describe(arguments.image, given_boxes(arguments), model=arguments.model)
+    if not descriptions:
+        say("No object was detected.")
+    if arguments.json:
+        print_json(descriptions)
+    else:
+        for description in descriptions:
+            print(f"{box_text(description.box)}\t{description.clarity:.2f}\t{description.text}")
+    if arguments.plot:
+        from deixis.evaluation.plots import plot_descriptions
+
+        plot_descriptions(
+            Path(arguments.plot), arguments.image, [(each.text, each.box) for each in descriptions]
+        )

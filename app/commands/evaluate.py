@@ -1,0 +1,61 @@
+"""Score a model, or anyone's result file, on a data set."""
+
+import argparse
+import json
+from pathlib import Path
+
+from deixis.commands.querying import add_data_options, add_json_option, add_model_option
+from deixis.formats.errors import DeixisError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_data_options(parser)
+    add_model_option(parser)
+    add("--results", metavar="FILE", type=Path, help="a Google Refexp toolbox file, or COCO caption results")
+    add(
+        "--boxes",
+        metavar="KIND",
+        default="true",
+        help="true (default), detected, dataset or a COCO results file",
+    )
+    add(
+        "--sentences",
+        choices=("human", "generated"),
+        default="human",
+        help="whose sentences the model locates",
+    )
+    add("-k", type=int, default=2, help="also report precision@K (default: 2)")
+    add("--captions", action="store_true", help="score captions of whole photos or clips")
+    add(
+        "--words",
+        metavar="WORD",
+        nargs="+",
+        default=[],
+        help="captions: report F1 for these; `paper` is its eight",
+    )
+    add("--write", metavar="FILE", type=Path, help="save the model's answers as a result file")
+    add_json_option(parser)
+
+
+def main(arguments: argparse.Namespace) -> None:
+    from deixis.api.evaluating import Scope, evaluate_grounding
+    from deixis.api.evaluating_captions import evaluate_captions
+
+    if not (arguments.model or arguments.results):
+        raise DeixisError("There is nothing to score. Give --model or --results.")
+    if arguments.write and arguments.results:
+        raise DeixisError("--write saves a model's own answers, so it can't go with --results.")
+    if arguments.k < 1:
+        raise DeixisError(f"-k can't be {arguments.k}. Give a whole number from 1 up.")
+    scope = Scope(tuple(arguments.data), arguments.split, arguments.model, arguments.results, arguments.write)
+    if arguments.captions or arguments.words:
+        evaluation = evaluate_captions(scope, arguments.words)
+    else:
+        evaluation = evaluate_grounding(
+            scope, arguments.boxes, arguments.sentences == "generated", arguments.k
+        )
+    if arguments.json:
+        print(json.dumps(evaluation.figures, indent=1))
+    else:
+        print(*(table for table in evaluation.tables if table.rows), sep="\n\n")

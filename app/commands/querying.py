@@ -1,0 +1,60 @@
+"""The options and output that the commands which query a model share."""
+
+import argparse
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from deixis.formats.dataset import SPLITS, Box
+
+
+def add_data_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data",
+        metavar="PATH",
+        type=Path,
+        nargs="+",
+        action="extend",
+        required=True,
+        help="as in `deixis run`",
+    )
+    parser.add_argument("--split", choices=SPLITS, help="default: test, or val if the data has no test")
+
+
+def add_model_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", metavar="M", help="a run's folder, a SavedModel or grpc[s]://HOST:PORT[/NAME[@VERSION]]"
+    )
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_box_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--box",
+        metavar="X,Y,W,H",
+        action="append",
+        help="a box in pixels; repeat it (default: detected boxes)",
+    )
+    add_model_option(parser)
+    add_json_option(parser)
+    parser.add_argument("--plot", metavar="FILE", help="draw the answer into a PNG, JPEG, SVG or PDF file")
+
+
+def given_boxes(arguments: argparse.Namespace) -> list[Box] | None:
+    from deixis.formats.boxes import parse_box
+
+    return [parse_box(text) for text in arguments.box] if arguments.box else None
+
+
+def box_text(box: Box) -> str:
+    """In the form that `--box` takes."""
+    return ",".join(f"{round(number, 1):g}" for number in box)
+
+
+def print_json(results: Sequence[Any]) -> None:
+    print(json.dumps([dataclasses.asdict(result) for result in results], indent=1))

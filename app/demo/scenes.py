@@ -1,0 +1,69 @@
+"""Drawn scenes of look-alike toys."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from PIL import Image, ImageDraw
+
+from deixis.formats.dataset import Box
+
+WIDTH, HEIGHT = 320, 224
+COLOURS = {"red": "#d62f2f", "blue": "#2456d6", "yellow": "#f5cf1b", "purple": "#8b35b8", "white": "#fafafa"}
+GROUNDS = {"grass": "#5da653", "sand": "#dcc391"}
+KINDS = ("ball", "kite", "block")
+_OVERSAMPLING = 3
+
+
+@dataclass(frozen=True)
+class Toy:
+    kind: str
+    colour: str
+    box: Box
+
+
+@dataclass(frozen=True)
+class Scene:
+    ground: str
+    toys: tuple[Toy, ...]
+    """From left to right."""
+
+
+def arrange(kinds: Sequence[str], draw: random.Random) -> Scene:
+    """Each toy gets a column of its own, so none hides another."""
+    column = WIDTH / len(kinds)
+    toys = []
+    for index, kind in enumerate(kinds):
+        size = round(draw.uniform(0.55, 0.92) * min(column, 160))
+        x, y = index * column + draw.uniform(0, column - size), draw.uniform(8, HEIGHT - size - 8)
+        toys.append(Toy(kind, draw.choice(list(COLOURS)), Box(round(x), round(y), size, size)))
+    return Scene(draw.choice(list(GROUNDS)), tuple(toys))
+
+
+def paint(scene: Scene) -> Image.Image:
+    size = (WIDTH * _OVERSAMPLING, HEIGHT * _OVERSAMPLING)
+    picture = Image.new("RGB", size, GROUNDS[scene.ground])
+    canvas = ImageDraw.Draw(picture)
+    canvas.rectangle((0, 0, size[0], size[1] // 5), fill="#b5dcf5")
+    for toy in scene.toys:
+        x, y, side, _ = (number * _OVERSAMPLING for number in toy.box)
+        points = [(x + side * across, y + side * down) for across, down in _outline(toy.kind)]
+        canvas.polygon(points, fill=COLOURS[toy.colour], outline="#222222", width=2 * _OVERSAMPLING)
+        if toy.kind == "kite":
+            for start, end in zip(points[:2], points[2:], strict=True):
+                canvas.line([start, end], fill="#222222", width=_OVERSAMPLING)
+    return picture.resize((WIDTH, HEIGHT), Image.Resampling.LANCZOS)
+
+
+def _outline(kind: str) -> list[tuple[float, float]]:
+    """Corners in the unit square."""
+    if kind == "kite":
+        return [(0.5, 0), (1, 0.35), (0.5, 1), (0, 0.35)]
+    if kind == "block":
+        return [(0, 0), (1, 0), (1, 1), (0, 1)]
+    radii = [0.5, 0.2] * 5 if kind == "star" else [0.5] * 48
+    angles = [2 * math.pi * index / len(radii) for index in range(len(radii))]
+    return [
+        (0.5 + r * math.sin(angle), 0.5 - r * math.cos(angle)) for r, angle in zip(radii, angles, strict=True)
+    ]

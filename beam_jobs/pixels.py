@@ -1,0 +1,36 @@
+"""Reading a data set's photo in a worker."""
+
+import functools
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from deixis.formats.dataset import Photo
+from deixis.formats.decoding import decode_photo
+from deixis.formats.errors import DeixisError
+
+
+def read_pixels(photo: Photo) -> Any:
+    """uint8 [H, W, 3]."""
+    try:
+        content = Path(photo.path).read_bytes()
+    except OSError as error:
+        raise DeixisError(f"it can't be read ({error.strerror})") from error
+    # Otherwise another photo's features would be cached under this one's digest.
+    if hashlib.sha256(content).hexdigest() != photo.digest:
+        raise DeixisError("it changed during the run")
+    return decode(content)
+
+
+def decode(content: bytes) -> Any:
+    try:
+        return _traced_decoder()(content)
+    except tf.errors.InvalidArgumentError as error:
+        raise DeixisError("its pixels can't be decoded; the file may be cut short") from error
+
+
+@functools.cache
+def _traced_decoder() -> Any:
+    return tf.function(decode_photo, [tf.TensorSpec([], tf.string)], autograph=False)

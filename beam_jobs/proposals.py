@@ -1,0 +1,56 @@
+"""The detector's job: photos to photos with detections."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from deixis.beam_jobs.cache import PhotoCache
+from deixis.beam_jobs.pixels import read_pixels
+from deixis.beam_jobs.shards import LazyModel, ShardJob, read_shard, write_shard
+from deixis.formats.dataset import Box, Detection, Photo, Problem
+from deixis.formats.errors import DeixisError
+from deixis.formats.files import file_digest
+from deixis.models.detector.detector import Detector
+from deixis.models.detector.selection import Proposals, select
+from deixis.models.detector.settings import DetectorSettings
+
+
+class ProposeBoxes(ShardJob):
+    label = "detector"
+
+    def __init__(self, settings: DetectorSettings) -> None:
+        self._settings = settings
+        local_weights = Path(settings.weights) / "model.safetensors"
+        weights = file_digest(local_weights) if local_weights.is_file() else settings.weights
+        # All of DETR's guesses are kept, so that another threshold costs nothing.
+        self._cache = PhotoCache.of("detr", weights, settings.short_side)
+
+    def load(self) -> Any:
+        detector = Detector.pretrained(self._settings)
+        return tf.function(detector.propose, [tf.TensorSpec([None, None, 3], tf.uint8)], autograph=False)
+
+    def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
+        photos = read_shard(source)
+        write_shard(
+            target, (dataclasses.replace(photo, detections=self._detect(photo, model)) for photo in photos)
+        )
+        return []
+
+    def _detect(self, photo: Photo, model: LazyModel) -> tuple[Detection, ...]:
+        guesses = self._cache.get(photo.digest)
+        if not guesses:
+            try:
+                pixels = read_pixels(photo)
+            except DeixisError:
+                return ()  # The feature job sets it aside and reports it.
+            guesses = {name: tensor.numpy() for name, tensor in model()(pixels)._asdict().items()}
+            self._cache.put(photo.digest, guesses)
+        boxes, labels, confidences = (
+            part.numpy().tolist() for part in select(Proposals(**guesses), self._settings)
+        )
+        return tuple(
+            Detection(Box(*box), label.decode(), confidence)
+            for box, label, confidence in zip(boxes, labels, confidences, strict=True)
+        )

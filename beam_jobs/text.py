@@ -1,0 +1,46 @@
+"""The text job: a corpus of any size to small shards of tokenised sentences."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import apache_beam as beam
+
+from deixis.beam_jobs.running import collect, pipeline
+from deixis.formats.corpus import read_lines
+from deixis.formats.files import write_text
+from deixis.formats.progress import progress
+from deixis.formats.tokens import tokenize_all
+
+# Small, so that training can mix a corpus well by reading many shards at once.
+SENTENCES_PER_SHARD = 5_000
+
+
+class ShardText(beam.PTransform):
+    """From (number, file) to the number of sentences in each shard written. Memory holds one shard."""
+
+    def __init__(self, folder: Path, keep_every: int) -> None:
+        super().__init__()
+        self._folder = folder
+        self._keep_every = keep_every
+
+    def expand(self, files: beam.PCollection) -> beam.PCollection:
+        return files | beam.Reshuffle() | beam.FlatMapTuple(_shard_file, str(self._folder), self._keep_every)
+
+
+def shard_text(
+    files: Sequence[Path], folder: Path, keep_every: int, scratch: Path, options: Sequence[str]
+) -> int:
+    """Returns how many sentences were written."""
+    with pipeline(options) as root:
+        sizes = root | beam.Create(list(enumerate(map(str, files)))) | ShardText(folder, keep_every)
+        total = collect(sizes | beam.CombineGlobally(sum) | beam.Map(str), scratch / "total")
+    return int(total()[0])
+
+
+def _shard_file(number: int, file: str, folder: str, keep_every: int) -> Iterator[int]:
+    lines = islice(progress(Path(file).name, read_lines(Path(file)), unit="line"), 0, None, keep_every)
+    for index, some in enumerate(iter(lambda: list(islice(lines, SENTENCES_PER_SHARD)), [])):
+        sentences = [" ".join(words) + "\n" for words in tokenize_all(some) if words]
+        write_text(Path(folder) / f"text-{number:05}-{index:06}.txt", "".join(sentences))
+        yield len(sentences)

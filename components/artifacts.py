@@ -1,0 +1,86 @@
+"""The kinds of folder that stages pass to each other."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from deixis.components.stage import Artifact
+from deixis.formats.dataset import Photo, Problem, Split
+from deixis.formats.dataset_store import read_photos
+from deixis.formats.files import write_text
+from deixis.models.backbones.settings import FINE_TUNED_WEIGHTS, BackboneSettings
+
+
+class _Data(Artifact):
+    @property
+    def counts(self) -> dict[str, dict[str, int]]:
+        """Photos, boxes and sentences, by split."""
+        return dict(self.summary["counts"])
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [Problem(**problem) for problem in self.summary["problems"]]
+
+
+class Examples(_Data):
+    """Photos with their boxes and sentences."""
+
+    def photos(self, split: Split | None = None) -> Iterator[Photo]:
+        return read_photos(self.path, split)
+
+
+class Vocabulary(Artifact):
+    """The words that a model knows, commonest first."""
+
+    @property
+    def words(self) -> list[str]:
+        return (self.path / "vocabulary.txt").read_text(encoding="utf-8").split()
+
+    def write(self, words: Iterable[str]) -> None:
+        write_text(self.path / "vocabulary.txt", "".join(f"{word}\n" for word in words))
+
+
+class Records(_Data):
+    """Sharded TFRecords of features. Summary: also `feature_size`."""
+
+    def shards(self, split: Split) -> list[Path]:
+        return sorted(self.path.glob(f"{split}-*.tfrecord"))
+
+
+class TrainedModel(Artifact):
+    """Keras weights with all that rebuilds the model. Summary: `history` by epoch, and `best_epoch`."""
+
+    def backbone(self, pretrained: BackboneSettings) -> BackboneSettings:
+        """The backbone that goes with it, which it may have fine-tuned."""
+        weights = self.path / FINE_TUNED_WEIGHTS
+        return pretrained.model_copy(update={"weights": weights}) if weights.exists() else pretrained
+
+
+class Scores(Artifact):
+    """Summary: `scores`; `val_score` and `val_digest`, which gates compare; `examples` to show."""
+
+
+class SavedModel(Artifact):
+    @property
+    def model(self) -> Path:
+        return self.path / "model"
+
+
+class ServedModel(Artifact):
+    """Summary: `path` and `version` of the model that a new one has to match, both None without one."""
+
+
+class Verdict(Artifact):
+    """A gate's decision."""
+
+    @property
+    def refusals(self) -> list[str]:
+        """Empty when the model may pass."""
+        return list(self.summary["refusals"])
+
+
+class Release(Verdict):
+    """Summary: also `version` and `path`, both None when the model was refused."""
+
+
+class Report(Artifact):
+    """`metrics.json` and `report.html`."""

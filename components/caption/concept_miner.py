@@ -1,0 +1,112 @@
+"""Lists the concepts: the paired captions' commonest nouns, verbs and adjectives, and the new words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import islice
+
+from deixis.components.artifacts import Examples, TrainedModel
+from deixis.components.caption.artifacts import Concepts
+from deixis.components.stage import Context, Stage
+from deixis.formats.concepts import Concept, new_concept, plural_of, singular_of
+from deixis.formats.errors import DeixisError
+from deixis.formats.files import read_stored
+from deixis.formats.progress import progress, say
+
+TagCounts = Mapping[str, Counter[str]]
+"""For each word, how often it had each Penn Treebank tag."""
+
+
+class ConceptMiner(Stage[Concepts]):
+    """The summary also has `paired_words`, the words that the paired captions use often enough to learn."""
+
+    produces = Concepts
+    paired: Stage[Examples]
+    held_out: Stage[Concepts]
+    folders: Stage[Examples] | None
+    evidence: tuple[Stage[Examples], ...]
+    """What the classifier will learn from."""
+    earlier: Stage[TrainedModel] | None
+    count: int
+    min_count: int
+
+    def run(self, context: Context, output: Concepts) -> None:
+        captions = (
+            caption.text for photo in context.get(self.paired).photos("train") for caption in photo.captions
+        )
+        tags = {word: counts for word, counts in _tag(captions).items() if counts.total() >= self.min_count}
+        new = context.get(self.held_out).concepts
+        known = mine_concepts(tags, self.count)
+        if self.folders:
+            taken = {name for concept in new + known for name in concept.names}
+            for word in sorted({photo.word for photo in context.get(self.folders).photos()} - taken):
+                if word in tags:
+                    known.append(_known_concept(word, tags))
+                else:
+                    new.append(new_concept(word))
+        inherited = []
+        if self.earlier:
+            inherited = read_stored(context.get(self.earlier).path / "captioner.json")["concepts"]
+        self._check_evidence(context, [c for c in new if all(c.word != old["word"] for old in inherited)])
+        # An earlier model's concepts keep their rows.
+        concepts = {old["word"]: Concept.from_json(old | {"is_new": False}) for old in inherited}
+        concepts |= {concept.word: concept for concept in known if concept.word not in concepts}
+        concepts |= {concept.word: concept for concept in new}
+        if not known:
+            raise DeixisError(
+                f"No noun, verb or adjective occurs {self.min_count} times in the paired captions. "
+                "Add captions, or use --set vocabulary.min_count=1."
+            )
+        say(f"  {len(concepts) - len(new)} known concepts and {len(new)} new")
+        output.write(
+            concepts.values(), paired_words=sorted(tags, key=lambda word: (-tags[word].total(), word))
+        )
+
+    def _check_evidence(self, context: Context, new: list[Concept]) -> None:
+        from deixis.formats.tokens import tokenize_all
+
+        photos = [photo for source in self.evidence for photo in context.get(source).photos("train")]
+        texts = [" ".join([photo.word, *(caption.text for caption in photo.captions)]) for photo in photos]
+        seen = {photo.word for photo in photos}.union(*tokenize_all(texts))
+        if unseen := [concept.word for concept in new if concept.names.isdisjoint(seen)]:
+            raise DeixisError(
+                f"No classifier can be learnt for {', '.join(unseen)}: no training photo shows it.\n"
+                "Add a folder of photos for each under --objects, or change the words with --set hold_out=[...]."
+            )
+
+
+def mine_concepts(tags: TagCounts, count: int) -> list[Concept]:
+    """A noun and its plural are one concept (Hendricks et al., section 3.1)."""
+    totals: Counter[str] = Counter()
+    for word, counts in tags.items():
+        tag = _usual(counts)
+        if tag[:2] in ("NN", "VB", "JJ") and "'" not in word:
+            singular = singular_of(word) if tag.startswith("NN") else word
+            is_plural = singular in tags and plural_of(singular) == word
+            totals[singular if is_plural else word] += counts.total()
+    return [
+        _known_concept(word, tags) for word in sorted(totals, key=lambda word: (-totals[word], word))[:count]
+    ]
+
+
+def _known_concept(word: str, tags: TagCounts) -> Concept:
+    plural = plural_of(word)
+    has_plural = plural in tags and _usual(tags[plural]).startswith("NN") and singular_of(plural) == word
+    return Concept(word, plural if has_plural else "")
+
+
+def _usual(counts: Counter[str]) -> str:
+    return counts.most_common(1)[0][0]
+
+
+def _tag(captions: Iterable[str]) -> TagCounts:
+    from textblob.taggers import PatternTagger
+
+    from deixis.formats.tokens import tokenize_all
+
+    tagger, tags = PatternTagger(), defaultdict[str, Counter[str]](Counter)
+    remaining = iter(progress("tagging", captions, unit="caption"))
+    while some := list(islice(remaining, 4_096)):
+        for words in filter(None, tokenize_all(some)):
+            for word, tag in tagger.tag(" ".join(words), tokenize=False):
+                tags[word][tag] += 1
+    return tags

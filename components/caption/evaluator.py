@@ -1,0 +1,41 @@
+"""The quality gate for captions."""
+
+from itertools import islice
+from pathlib import Path
+
+from deixis.components.evaluator import PHOTOS_CHECKED, BaseEvaluator
+from deixis.components.stage import Context
+from deixis.formats.progress import progress
+from deixis.models.dcc.settings import CaptionSearchSettings
+from deixis.serving.predictor import Predictor
+from deixis.serving.queries import caption_file
+
+
+class Evaluator(BaseEvaluator):
+    signature = "caption"
+    search: CaptionSearchSettings
+
+    def compare(self, context: Context, exported: Predictor) -> dict[str, bool]:
+        from deixis.formats.records import read_records
+        from deixis.models.dcc.captioner import Captioner
+        from deixis.models.dcc.narrator import Narrator
+
+        records = context.get(self.records)
+        some = list(islice(read_records(records.shards("val") + records.shards("test")), PHOTOS_CHECKED))
+        narrator = Narrator(Captioner.read(context.get(self.trained).path), self.search)
+        stored = narrator.caption_records(some, len(some))
+        return {
+            photo.path: caption_file(exported, Path(photo.path))["captions"].decode() == stored[photo.id]
+            for photo in progress("checking the export", [record.photo for record in some], unit="photo")
+        }
+
+    def score_on_val(self, context: Context, served: Predictor) -> float | None:
+        from deixis.evaluation.caption_scores import score_captions
+        from deixis.formats.records import read_records
+
+        photos = [record.photo for record in read_records(context.get(self.records).shards("val"))]
+        captions = {
+            photo.id: caption_file(served, Path(photo.path))["captions"].decode()
+            for photo in progress("val", photos, unit="photo")
+        }
+        return score_captions(captions, photos, [], meteor=False).get("cider")

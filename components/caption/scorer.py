@@ -1,0 +1,76 @@
+"""Scores the captioner on `val` and `test`, before and after transfer, from stored features."""
+
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from deixis.components.artifacts import Records, Scores, TrainedModel
+from deixis.components.stage import Context, Stage
+from deixis.formats.concepts import Concept
+from deixis.formats.dataset import Id, Photo
+from deixis.formats.files import digest_of
+from deixis.models.dcc.settings import CaptionSearchSettings
+
+EXAMPLES_SHOWN = 16
+
+
+class Scorer(Stage[Scores]):
+    produces = Scores
+    trained: Stage[TrainedModel]
+    before_transfer: Stage[TrainedModel]
+    records: Stage[Records]
+    search: CaptionSearchSettings
+    meteor: bool
+
+    def run(self, context: Context, output: Scores) -> None:
+        from deixis.evaluation.caption_scores import score_captions
+        from deixis.formats.records import read_records
+        from deixis.models.dcc.captioner import Captioner
+        from deixis.models.dcc.narrator import Narrator
+
+        final, records = Captioner.read(context.get(self.trained).path), context.get(self.records)
+        new = [concept for concept in final.concepts if concept.is_new]
+        narrators = {"final": Narrator(final, self.search)}
+        if new:
+            narrators["without_transfer"] = Narrator(
+                Captioner.read(context.get(self.before_transfer).path), self.search
+            )
+        scores: dict[str, Any] = {}
+        for split in ("val", "test"):
+            if photos := [record.photo for record in read_records(records.shards(split))]:
+                captions = {
+                    name: narrator.caption_records(read_records(records.shards(split)), len(photos))
+                    for name, narrator in narrators.items()
+                }
+                scores[split] = {
+                    name: score_captions(texts, photos, new, meteor=self.meteor)
+                    for name, texts in captions.items()
+                }
+                examples = _examples(photos, captions, new)
+        asked = [
+            (r.photo.digest, [c.text for c in r.photo.captions]) for r in read_records(records.shards("val"))
+        ]
+        val_score = scores["val"]["final"].get("cider")
+        output.write_summary(
+            scores=scores, val_score=val_score, val_digest=digest_of(asked), examples=examples
+        )
+
+
+def _examples(
+    photos: Sequence[Photo], captions: Mapping[str, Mapping[Id, str]], new: Sequence[Concept]
+) -> dict[str, list[dict[str, Any]]]:
+    """A seeded draw of the photos whose references name a new word, and of the others."""
+    from deixis.formats.tokens import tokenize_all
+
+    names = {name for concept in new for name in concept.names}
+    drawn: dict[str, list[dict[str, Any]]] = {"new": [], "other": []}
+    shuffled = random.Random(0).sample(photos, len(photos))
+    references = tokenize_all([" ".join(caption.text for caption in photo.captions) for photo in shuffled])
+    for photo, words in zip(shuffled, references, strict=True):
+        group = drawn["other" if names.isdisjoint(words) else "new"]
+        if len(group) < EXAMPLES_SHOWN:
+            said = {name: texts[photo.id] for name, texts in captions.items()}
+            group.append(
+                {"photo": photo.path, "is_clip": photo.is_clip, "human": photo.captions[0].text, **said}
+            )
+    return drawn

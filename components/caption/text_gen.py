@@ -1,0 +1,35 @@
+"""Tokenises the unpaired text."""
+
+from pathlib import Path
+
+from deixis.components.artifacts import Examples
+from deixis.components.caption.artifacts import Corpus
+from deixis.components.data_checks import write_training_text
+from deixis.components.stage import Context, Stage
+from deixis.formats.corpus import list_corpus_files
+from deixis.formats.errors import DeixisError
+from deixis.formats.progress import say
+
+
+class TextGen(Stage[Corpus]):
+    """Without `text`, the training captions stand in, apart from their photos, as in the paper's table 1."""
+
+    produces = Corpus
+    text: Path | None
+    examples: Stage[Examples] | None
+    keep_every: int
+
+    def run(self, context: Context, output: Corpus) -> None:
+        from deixis.beam_jobs.text import shard_text
+
+        if self.text:
+            files = list_corpus_files(self.text)
+            context.watch(self.text, *files, *(file.parent for file in files if file != self.text))
+        else:
+            assert self.examples is not None
+            files = [write_training_text(context.get(self.examples), context.scratch)]
+        sentences = shard_text(files, output.path, self.keep_every, context.scratch, context.beam_options)
+        if not sentences:
+            raise DeixisError(f"{self.text} holds no sentence. Give --text files with one sentence a line.")
+        say(f"  {sentences:,} sentences")
+        output.write_summary(sentences=sentences)

@@ -1,0 +1,92 @@
+"""How data is split, counted and stored, and how much of it may be lost."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import NonNegativeInt
+
+from deixis.components.artifacts import Examples
+from deixis.components.stage import Context
+from deixis.formats.dataset import SPLITS, Dataset, Photo, Problem
+from deixis.formats.dataset_store import write_dataset
+from deixis.formats.errors import DeixisError
+from deixis.formats.progress import say
+from deixis.formats.settings import Settings, Share
+from deixis.formats.splits import Splitting
+
+
+class DataSettings(Settings):
+    val_share: Share = 0.1
+    test_share: Share = 0.1
+    split_seed: NonNegativeInt = 0
+    """These three apply where the data gives no split."""
+    keep_leaks: bool = False
+    """Train on a photo even if it has sentences in `val` or `test`, as splits by object do."""
+    max_lost_share: Share = 0.05
+    """The share of photos that may be missing or corrupt."""
+
+    @property
+    def splitting(self) -> Splitting:
+        return Splitting(self.split_seed, self.val_share, self.test_share, self.keep_leaks)
+
+
+def accept(dataset: Dataset, max_lost_share: float, context: Context, output: Examples) -> None:
+    """Stores what a reader returned, unless too much of it was lost."""
+    context.watch(*map(Path, dataset.paths_read))
+    announce(dataset.problems)
+    check_losses(len(dataset.photos), dataset.problems, max_lost_share)
+    save_examples(output, dataset.photos, dataset.problems)
+
+
+def write_training_text(examples: Examples, folder: Path) -> Path:
+    """The training sentences as a corpus file."""
+    path = folder / "sentences.txt"
+    with path.open("w", encoding="utf-8", errors="replace") as file:
+        for photo in examples.photos("train"):
+            sentences = (
+                *photo.captions,
+                *(sentence for region in photo.regions for sentence in region.sentences),
+            )
+            file.writelines(" ".join(sentence.text.split()) + "\n" for sentence in sentences)
+    return path
+
+
+def save_examples(output: Examples, photos: Sequence[Photo], problems: Sequence[Problem]) -> None:
+    write_dataset(output.path, Dataset(list(photos), list(problems)))
+    output.write_summary(counts=count_by_split(photos), problems=list(map(dataclasses.asdict, problems)))
+
+
+def count_by_split(photos: Iterable[Photo]) -> dict[str, Any]:
+    counts = {split: Counter(photos=0, boxes=0, sentences=0) for split in SPLITS}
+    for photo in photos:
+        sentences = len(photo.captions) + sum(len(region.sentences) for region in photo.regions)
+        counts[photo.split].update(photos=1, boxes=len(photo.regions), sentences=sentences)
+    return {split: dict(count) for split, count in counts.items()}
+
+
+def announce(problems: Sequence[Problem]) -> None:
+    first = {problem.kind: problem for problem in reversed(problems)}
+    for kind, count in Counter(problem.kind for problem in problems).items():
+        say(f"  {kind}: {count} (first: {first[kind].where})")
+
+
+def check_losses(kept: int, problems: Sequence[Problem], max_lost_share: float) -> None:
+    lost = [problem for problem in problems if problem.loses_photo]
+    if len(lost) > max_lost_share * (kept + len(lost)):
+        raise DeixisError(
+            f"{len(lost)} of {kept + len(lost)} photos can't be used; the first is {lost[0].where} "
+            f"({lost[0].detail or lost[0].kind}).\n"
+            f"Mend them, or allow more than {max_lost_share:.0%} with --set data.max_lost_share=SHARE."
+        )
+
+
+def check_splits(counts: dict[str, Any]) -> None:
+    for split in ("train", "val"):
+        if not counts[split]["sentences"]:
+            raise DeixisError(
+                f"The data has no usable sentence in its {split} split. Training needs described photos in "
+                "both train and val: add some, or leave the split out to have one drawn."
+            )

@@ -1,0 +1,88 @@
+"""The quality gate: blesses a model, on `val`, or records why not."""
+
+from abc import abstractmethod
+from contextlib import closing
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import NonNegativeFloat
+
+from deixis.components.artifacts import Records, SavedModel, Scores, ServedModel, TrainedModel, Verdict
+from deixis.components.stage import Context, Stage
+from deixis.formats.errors import DeixisError
+from deixis.formats.progress import say
+from deixis.formats.settings import Settings
+from deixis.serving.card import read_card
+from deixis.serving.predictor import Predictor, open_model
+
+PHOTOS_CHECKED = 20
+
+
+class GateSettings(Settings):
+    min_score: NonNegativeFloat = 0.0
+    """The least score on `val`: precision@1 from 0 to 1 for `refexp`, CIDEr for `caption`."""
+    max_drop: NonNegativeFloat | None = 0.01
+    """How far the score may be below the served version's on the same photos. `null` skips the comparison."""
+
+
+class BaseEvaluator(Stage[Verdict]):
+    produces = Verdict
+    signature: ClassVar[str]
+    model: Stage[SavedModel]
+    trained: Stage[TrainedModel]
+    records: Stage[Records]
+    scores: Stage[Scores]
+    served: Stage[ServedModel]
+    gate: GateSettings
+
+    @abstractmethod
+    def compare(self, context: Context, exported: Predictor) -> dict[str, bool]:
+        """By photo: whether the export answers from its bytes as the trained model does from its features."""
+
+    @abstractmethod
+    def score_on_val(self, context: Context, served: Predictor) -> float | None: ...
+
+    def run(self, context: Context, output: Verdict) -> None:
+        with closing(open_model(context.get(self.model).model, self.signature)) as exported:
+            agreement = self.compare(context, exported)
+        differing = [photo for photo, agrees in agreement.items() if not agrees]
+        refusals = []
+        if differing:
+            refusals.append(
+                f"The export answers unlike the trained model on {len(differing)} of {len(agreement)} photos, "
+                f"such as {differing[0]}."
+            )
+        score = context.get(self.scores).summary["val_score"]
+        if (score or 0) < self.gate.min_score:
+            refusals.append(
+                f"Its score on val, {score or 0:.3f}, is below gate.min_score, {self.gate.min_score}."
+            )
+        served, served_score = context.get(self.served).summary, None
+        if served["path"] and self.gate.max_drop is not None:
+            try:
+                served_score = self._served_score(context, Path(served["path"]))
+            except DeixisError as error:
+                refusals.append(
+                    f"Served version {served['version']} can't be scored to compare with: {error}"
+                )
+            if served_score is not None and (score or 0) < served_score - self.gate.max_drop:
+                refusals.append(
+                    f"Its score on val, {score or 0:.3f}, is below served version {served['version']}'s, "
+                    f"{served_score:.3f}, by more than gate.max_drop, {self.gate.max_drop}."
+                )
+        output.write_summary(
+            refusals=refusals,
+            val_score=score,
+            served_version=served["version"],
+            served_val_score=served_score,
+            photos_checked=len(agreement),
+            photos_differing=len(differing),
+        )
+
+    def _served_score(self, context: Context, served: Path) -> float | None:
+        card = read_card(served)
+        if card.get("val_digest") == context.get(self.scores).summary["val_digest"]:
+            return card["val_score"]
+        say("  scoring the served version on this run's val")
+        with closing(open_model(served, self.signature)) as predictor:
+            return self.score_on_val(context, predictor)

@@ -1,0 +1,29 @@
+"""Takes the Keras weights out of an earlier export, to train further."""
+
+import shutil
+from pathlib import Path
+
+from deixis.components.artifacts import TrainedModel
+from deixis.components.stage import Context, Stage
+from deixis.formats.errors import DeixisError
+from deixis.serving.card import TRAINED_WEIGHTS, read_card
+
+
+class Importer(Stage[TrainedModel]):
+    produces = TrainedModel
+    model: Path
+    task: str
+    backbone: str
+
+    def run(self, context: Context, output: TrainedModel) -> None:
+        card = read_card(self.model)
+        if card.get("task") != self.task:
+            raise DeixisError(
+                f"{self.model} is not a {self.task} model of deixis, so --init-from can't use it."
+            )
+        if (trained_on := card["backbone"]["name"]) != self.backbone:
+            raise DeixisError(
+                f"{self.model} was trained on {trained_on}, not {self.backbone}. Add --set backbone.name={trained_on}."
+            )
+        context.watch(*(self.model / TRAINED_WEIGHTS).iterdir())
+        shutil.copytree(self.model / TRAINED_WEIGHTS, output.path, dirs_exist_ok=True)

@@ -1,0 +1,40 @@
+"""Publishes a blessed, validated model as the next version. A refusal leaves the served model alone."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from deixis.components.artifacts import Release, SavedModel, ServedModel, Verdict
+from deixis.components.resolver import newest_rival
+from deixis.components.stage import Context, Stage
+from deixis.serving.card import read_card
+from deixis.serving.versions import list_versions, publish, withdrawn_versions
+
+
+class Pusher(Stage[Release]):
+    produces = Release
+    model: Stage[SavedModel]
+    served: Stage[ServedModel]
+    gates: tuple[Stage[Verdict], ...]
+    destination: Path
+
+    def run(self, context: Context, output: Release) -> None:
+        model = context.get(self.model).model
+        model_id = read_card(model)["id"]
+        refusals = [reason for gate in self.gates for reason in context.get(gate).refusals]
+        versions = list_versions(self.destination)
+        version = None
+        if versions and max(versions) in _holding(versions, model_id):
+            version, refusals = max(versions), []
+        elif withdrawn := _holding(withdrawn_versions(self.destination), model_id):
+            refusals.append(f"This very model was version {withdrawn[-1]}, which was rolled back.")
+        elif newest_rival(self.destination, model_id) != context.get(self.served).summary["version"]:
+            refusals.append("The served version changed while this one was being evaluated. Run again.")
+        elif not refusals:
+            version = publish(model, self.destination)
+        context.watch(self.destination)
+        path = None if version is None else str(list_versions(self.destination)[version])
+        output.write_summary(refusals=refusals, version=version, path=path)
+
+
+def _holding(versions: Mapping[int, Path], model_id: str) -> list[int]:
+    return [version for version, path in versions.items() if read_card(path).get("id") == model_id]

@@ -1,0 +1,72 @@
+"""The quality gate for referring expressions."""
+
+from itertools import islice
+
+import numpy as np
+
+from deixis.components.evaluator import PHOTOS_CHECKED, BaseEvaluator
+from deixis.components.stage import Context
+from deixis.evaluation.answers import PhotoReader, describe_photo, human_questions, locate_all
+from deixis.formats.dataset import Photo
+from deixis.formats.progress import progress
+from deixis.models.refexp.settings import Prior
+from deixis.models.settings import SearchSettings
+from deixis.serving.predictor import Predictor
+from deixis.serving.queries import ExportedReader
+
+SCORE_TOLERANCE = 1e-3
+PIXEL_TOLERANCE = 0.05
+
+
+class Evaluator(BaseEvaluator):
+    signature = "locate"
+    search: SearchSettings
+    prior: Prior
+    check_detector: bool
+    """Whether the stored detections came from the detector that was exported."""
+
+    def compare(self, context: Context, exported: Predictor) -> dict[str, bool]:
+        from deixis.formats.records import read_records
+        from deixis.models.refexp.grounder import Grounder
+        from deixis.models.refexp.record_reader import RecordReader
+        from deixis.models.refexp.storage import TrainedSpeaker
+
+        trained, records = TrainedSpeaker.load(context.get(self.trained).path), context.get(self.records)
+        grounder = Grounder(trained.speaker, trained.words, self.search)
+        some = list(islice(read_records(records.shards("val") + records.shards("test")), PHOTOS_CHECKED))
+        return {
+            record.photo.path: self._agree(
+                record.photo,
+                RecordReader(grounder, record, self.prior),
+                ExportedReader(exported, record.photo),
+            )
+            for record in progress("checking the export", some, unit="photo")
+        }
+
+    def _agree(self, photo: Photo, stored: PhotoReader, exported: PhotoReader) -> bool:
+        texts = [question.sentence.text for question in human_questions(photo)]
+        for among_detected in (False, True) if self.check_detector and texts else (False,):
+            (boxes, scores), (exported_boxes, exported_scores) = (
+                reader.rank(texts, among_detected) for reader in (stored, exported)
+            )
+            if not (
+                len(boxes) == len(exported_boxes)
+                and np.allclose(boxes, exported_boxes, atol=PIXEL_TOLERANCE)
+                and np.allclose(scores, exported_scores, atol=SCORE_TOLERANCE)
+            ):
+                return False
+        return describe_photo(photo, stored) == describe_photo(photo, exported)
+
+    def score_on_val(self, context: Context, served: Predictor) -> float | None:
+        from deixis.evaluation.grounding_scores import headline_score
+        from deixis.formats.records import read_records
+
+        records = context.get(self.records)
+        photos = (record.photo for record in read_records(records.shards("val")))
+        return headline_score(
+            answer
+            for photo in progress("val", photos, total=records.counts["val"]["photos"], unit="photo")
+            for answer in locate_all(
+                human_questions(photo), ExportedReader(served, photo), among_detected=False
+            )
+        )

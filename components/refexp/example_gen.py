@@ -1,0 +1,21 @@
+"""Reads and pools data sets of referring expressions."""
+
+from pathlib import Path
+
+from deixis.components.artifacts import Examples
+from deixis.components.data_checks import DataSettings, accept, check_splits
+from deixis.components.stage import Context, Stage
+
+
+class ExampleGen(Stage[Examples]):
+    produces = Examples
+    paths: tuple[Path, ...]
+    settings: DataSettings
+
+    def run(self, context: Context, output: Examples) -> None:
+        from deixis.formats.grounding import read_grounding
+
+        accept(
+            read_grounding(self.paths, self.settings.splitting), self.settings.max_lost_share, context, output
+        )
+        check_splits(output.counts)

@@ -1,0 +1,43 @@
+"""Exports the speaker with its backbone and detector."""
+
+from typing import TYPE_CHECKING, Any
+
+from deixis.components.artifacts import TrainedModel
+from deixis.components.exporter import BaseExporter
+from deixis.evaluation.tables import Table
+from deixis.models.detector.settings import DetectorSettings
+from deixis.models.refexp.settings import Prior
+from deixis.models.settings import SearchSettings
+
+if TYPE_CHECKING:
+    from deixis.serving.export import Graph
+
+
+class Exporter(BaseExporter):
+    detector: DetectorSettings | None
+    search: SearchSettings
+    prior: Prior
+
+    def graph(self, trained: TrainedModel) -> "Graph":
+        from deixis.models.backbones.backbone import Backbone
+        from deixis.models.detector.detector import Detector
+        from deixis.models.refexp.storage import TrainedSpeaker
+        from deixis.serving.signatures.refexp import RefexpGraph
+
+        detector = Detector.pretrained(self.detector) if self.detector else None
+        return RefexpGraph(
+            TrainedSpeaker.load(trained.path), Backbone(self.backbone), detector, self.search, self.prior
+        )
+
+    def score_tables(self, scores: dict[str, Any]) -> list[Table]:
+        from deixis.evaluation.grounding_scores import precision_table
+
+        return [precision_table(f"Locating on {split}", figures) for split, figures in scores.items()]
+
+    def licences(self) -> dict[str, str]:
+        if self.detector is None:
+            return super().licences()
+        is_published = self.detector.weights == DetectorSettings().weights
+        return super().licences() | {
+            self.detector.weights: "Apache-2.0" if is_published else "see its source"
+        }

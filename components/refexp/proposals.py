@@ -1,0 +1,94 @@
+"""Gives photos the boxes that a user would have at query time (Mao et al., section 4.2)."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from deixis.components.artifacts import Examples
+from deixis.components.data_checks import save_examples
+from deixis.components.stage import Context, Stage
+from deixis.formats.boxes import iou
+from deixis.formats.dataset import HIT_IOU, Detection, Id, Photo, Region
+from deixis.formats.errors import DeixisError
+from deixis.formats.settings import Settings, Share, UserPath
+from deixis.models.detector.settings import DetectorSettings
+
+
+class ProposalSettings(Settings):
+    source: Literal["detector", "file", "dataset", "none"] = "detector"
+    """`dataset` takes the boxes that the data comes with, such as G-Ref's `region_candidates`."""
+    file: UserPath | None = None
+    """COCO results JSON."""
+    min_score: Share = 0.0
+    """Weaker detections in `file` are dropped."""
+
+    @model_validator(mode="after")
+    def _file_goes_with_its_source(self) -> Self:
+        if (self.source == "file") != (self.file is not None):
+            raise ValueError("source=file and file=PATH go together")
+        return self
+
+
+class ProposalGen(Stage[Examples]):
+    produces = Examples
+    examples: Stage[Examples]
+    settings: ProposalSettings
+    detector: DetectorSettings | None
+    for_training: bool
+    """Only detected negatives need the detector to look at the training photos."""
+
+    def run(self, context: Context, output: Examples) -> None:
+        examples = context.get(self.examples)
+        photos = list(examples.photos())
+        wanted = [
+            photo
+            for photo in photos
+            if self.for_training or photo.split != "train" or len(photo.regions) == 1
+        ]
+        found = self._propose(wanted, context)
+        photos = [
+            _with_rivals(dataclasses.replace(photo, detections=found.get(photo.id, ()))) for photo in photos
+        ]
+        save_examples(output, photos, examples.problems)
+
+    def _propose(self, photos: Sequence[Photo], context: Context) -> dict[Id, tuple[Detection, ...]]:
+        if self.settings.source == "dataset":
+            if not any(photo.detections for photo in photos):
+                raise DeixisError(
+                    "The data comes with no candidate boxes. Use --set proposals.source=detector."
+                )
+            return {photo.id: photo.detections for photo in photos}
+        if self.settings.file:
+            from deixis.formats.coco import read_detections
+
+            context.watch(self.settings.file)
+            return {
+                photo: tuple(each for each in detections if each.confidence >= self.settings.min_score)
+                for photo, detections in read_detections(self.settings.file, photos).items()
+            }
+        if self.settings.source == "none" or self.detector is None:
+            return {}
+        from deixis.beam_jobs.proposals import ProposeBoxes
+        from deixis.beam_jobs.shards import cut_into_shards, read_shard, run_job
+
+        shards = cut_into_shards(photos, context.scratch, "photos")
+        targets = {shard: shard.with_suffix(".detected") for shard in shards}
+        run_job(ProposeBoxes(self.detector), targets, context.scratch, context.beam_options)
+        return {photo.id: photo.detections for target in targets.values() for photo in read_shard(target)}
+
+
+def _with_rivals(photo: Photo) -> Photo:
+    """A lone box tests nothing, so the other objects detected in its photo become its rivals."""
+    if len(photo.regions) != 1 or not photo.detections:
+        return photo
+    (lone,) = photo.regions
+    overlaps = iou(np.array([lone.box]), np.array([detection.box for detection in photo.detections]))[0]
+    rivals = (
+        Region(f"{lone.id}-rival-{index}", detection.box, detection.category if lone.category else "")
+        for index, detection in enumerate(photo.detections)
+        if overlaps[index] < HIT_IOU
+    )
+    return dataclasses.replace(photo, regions=(lone, *rivals))

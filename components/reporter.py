@@ -1,0 +1,70 @@
+"""Gathers a run's results into `metrics.json` and `report.html`."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from deixis.components.artifacts import Records, Release, Report, Scores, TrainedModel, Verdict
+from deixis.components.stage import Context, Stage
+from deixis.evaluation.tables import Table, counts_table
+from deixis.formats.files import write_stored
+
+if TYPE_CHECKING:
+    from deixis.evaluation.report import Gallery
+
+
+class BaseReporter(Stage[Report]):
+    produces = Report
+    scores: Stage[Scores]
+    records: Stage[Records]
+    trainers: tuple[Stage[TrainedModel], ...]
+    blessing: Stage[Verdict]
+    release: Stage[Release]
+    recipe: dict[str, Any]
+
+    @abstractmethod
+    def tables(self, context: Context) -> list[Table]:
+        """The first is the headline, which `deixis run` prints."""
+
+    @abstractmethod
+    def galleries(self, context: Context) -> list["Gallery"]: ...
+
+    def run(self, context: Context, output: Report) -> None:
+        from deixis.evaluation.report import Curves, Page, write_report
+
+        records, release = context.get(self.records), context.get(self.release).summary
+        blessing = context.get(self.blessing).summary
+        training = {trainer.name: context.get(trainer).summary for trainer in self.trainers}
+        metrics = {
+            "task": self.recipe["task"],
+            "scores": context.get(self.scores).summary["scores"],
+            "evaluation": blessing,
+            "release": release,
+            "training": training,
+            "data": records.counts,
+            "problems": records.summary["problems"],
+        }
+        write_stored(output.path / "metrics.json", metrics)
+
+        agreeing = blessing["photos_checked"] - blessing["photos_differing"]
+        verdict = "Not published." if release["refusals"] else f"Published as version {release['version']}."
+        tables = self.tables(context)
+        page = Page(
+            title=f"deixis report: {self.recipe['task']}",
+            verdict=f"{verdict} From their bytes, the exported model gave the trained one's answers for "
+            f"{agreeing} of {blessing['photos_checked']} photos.",
+            refusals=release["refusals"],
+            tables=[*tables, counts_table(records.counts)],
+            curves=[
+                Curves(
+                    f"Learning curves: {name.replace('_', ' ')}", summary["history"], summary["best_epoch"]
+                )
+                for name, summary in training.items()
+            ],
+            galleries=self.galleries(context),
+            problems=records.problems,
+            recipe=yaml.safe_dump(self.recipe, sort_keys=False, allow_unicode=True),
+        )
+        write_report(output.path / "report.html", page)
+        output.write_summary(headline=str(tables[0]))

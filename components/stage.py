@@ -1,0 +1,99 @@
+"""What a stage is, and what a runner gives it.
+
+A stage is a dataclass. Its fields that hold other stages are its inputs, and the rest are its settings.
+It imports heavy libraries inside `run`, so that a run with nothing to do never loads them.
+"""
+
+import dataclasses
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar, cast, dataclass_transform
+
+from deixis.formats.files import read_stored, write_stored
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A folder that one stage wrote. Subclasses say what is in it."""
+
+    path: Path
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The small facts that the stage recorded beside its files."""
+        return read_stored(self.path / "summary.json")
+
+    def write_summary(self, **facts: Any) -> None:
+        write_stored(self.path / "summary.json", facts)
+
+
+A = TypeVar("A", bound=Artifact)
+
+
+@dataclass
+class Context:
+    inputs: Mapping[str, Artifact]
+    """By the name of the stage that made each."""
+    key: str
+    """Names this stage's inputs, settings and code."""
+    scratch: Path
+    """Outlives an interrupted attempt with the same key, so checkpoints go here."""
+    logs: Path
+    beam_options: tuple[str, ...] = ()
+    watched: list[Path] = field(default_factory=list)
+
+    def get(self, stage: "Stage[A]") -> A:
+        return cast(A, self.inputs[stage.name])
+
+    def watch(self, *paths: Path | None) -> None:
+        """Has the stage run again when one of these files or folders changes, appears or goes."""
+        self.watched.extend(path for path in paths if path)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
+class _Declared:
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        dataclass(frozen=True, kw_only=True, eq=False)(cls)
+
+
+class Stage(_Declared, ABC, Generic[A]):
+    produces: ClassVar[type[Artifact]]
+    role: str = ""
+    """Tells apart the stages of one class in a graph."""
+
+    @abstractmethod
+    def run(self, context: Context, output: A) -> None:
+        """Fills `output`, an empty folder that the runner publishes only if this returns."""
+
+    @property
+    def name(self) -> str:
+        kind = re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
+        return f"{kind}.{self.role}" if self.role else kind
+
+    @property
+    def inputs(self) -> dict[str, "Stage[Any]"]:
+        inputs: dict[str, Stage[Any]] = {}
+        for name, value in self._fields().items():
+            if isinstance(value, Stage):
+                inputs[name] = value
+            elif _holds_stages(value):
+                inputs |= {f"{name}.{index}": stage for index, stage in enumerate(value)}
+        return inputs
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        fields = self._fields().items()
+        return {name: v for name, v in fields if not isinstance(v, Stage) and not _holds_stages(v)}
+
+    def _fields(self) -> dict[str, Any]:
+        return {
+            item.name: getattr(self, item.name) for item in dataclasses.fields(self) if item.name != "role"
+        }
+
+
+def _holds_stages(value: object) -> bool:
+    return isinstance(value, tuple) and bool(value) and isinstance(value[0], Stage)

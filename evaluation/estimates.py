@@ -1,0 +1,39 @@
+"""A share, with an interval that respects that one photo's sentences succeed and fail together."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from typing import TypedDict
+
+import numpy as np
+
+RESAMPLES = 1_000
+
+
+class Estimate(TypedDict):
+    value: float
+    low: float
+    high: float
+    count: int
+
+
+def estimate(outcomes: Iterable[tuple[Hashable, float]]) -> Estimate | None:
+    """The mean of (photo, outcome) pairs with its 95% interval, resampled by photo. None if there are none."""
+    by_photo: dict[Hashable, list[float]] = defaultdict(list)
+    for photo, outcome in outcomes:
+        by_photo[photo].append(outcome)
+    if not by_photo:
+        return None
+    totals = np.array([sum(values) for values in by_photo.values()], float)
+    counts = np.array([len(values) for values in by_photo.values()])
+    random = np.random.default_rng(0)
+    draws = (random.integers(len(counts), size=len(counts)) for _ in range(RESAMPLES))
+    low, high = np.percentile([totals[draw].sum() / counts[draw].sum() for draw in draws], [2.5, 97.5])
+    mean = totals.sum() / counts.sum()
+    return Estimate(value=float(mean), low=float(low), high=float(high), count=int(counts.sum()))
+
+
+def as_percent(figure: Estimate | None) -> str:
+    """Such as `64.6 (61.5–67.6)`."""
+    if figure is None:
+        return "–"
+    return f"{100 * figure['value']:.1f} ({100 * figure['low']:.1f}–{100 * figure['high']:.1f})"

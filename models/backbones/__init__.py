@@ -1,0 +1,1 @@
+"""Pretrained CNNs that turn a crop into a feature vector."""

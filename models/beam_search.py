@@ -1,0 +1,56 @@
+"""Beam search inside the graph, for any model that can give a step function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from deixis.models.lexicon import END, PAD, START, UNKNOWN
+
+IMPOSSIBLE = -1e9
+
+Step = Callable[[Any, list[Any]], tuple[Any, list[Any]]]
+"""From the tokens so far, int32 [B*W, t] beginning with START, and a state, to the next token's
+log-probabilities [B*W, V] and the next state. An input's W beams are adjacent rows."""
+
+
+def beam_search(step: Step, state: list[Any], width: int, max_words: int) -> tuple[Any, Any]:
+    """Finds likely sentences of 1 to `max_words` known words.
+
+    `state` holds tensors [B, ...]. Returns tokens [B, W, L], each row ending in END and then PAD, and their
+    log-probabilities [B, W], best first. A finished sentence keeps its score and competes on.
+    """
+    count = tf.shape(state[0])[0]
+    first_rows = tf.range(count)[:, None] * width
+
+    def is_finished(tokens: Any) -> Any:
+        return (tokens[:, -1] == END) | (tokens[:, -1] == PAD)
+
+    def extend(tokens: Any, scores: Any, state: list[Any]) -> tuple[Any, Any, list[Any]]:
+        log_probs, state = step(tokens, state)
+        size = tf.shape(log_probs)[1]
+        ids, words = tf.range(size), tf.shape(tokens)[1] - 1
+        allowed = ((ids > UNKNOWN) & (words < max_words)) | ((ids == END) & (words > 0))
+        log_probs = tf.where(allowed, log_probs, IMPOSSIBLE)
+        log_probs = tf.where(is_finished(tokens)[:, None], tf.where(ids == PAD, 0.0, IMPOSSIBLE), log_probs)
+        totals = tf.reshape(tf.reshape(scores, [-1, 1]) + log_probs, [count, width * size])
+        scores, best = tf.math.top_k(totals, width)
+        parents = tf.reshape(first_rows + best // size, [-1])
+        tokens = tf.concat([tf.gather(tokens, parents), tf.reshape(best % size, [-1, 1])], axis=1)
+        return tokens, scores, [tf.gather(part, parents) for part in state]
+
+    state = [tf.repeat(part, width, axis=0) for part in state]
+    # The beams start alike, so all but one are ruled out.
+    scores = tf.tile([[0.0] + [IMPOSSIBLE] * (width - 1)], [count, 1])
+    tokens, scores, _ = tf.while_loop(
+        lambda tokens, *_: ~tf.reduce_all(is_finished(tokens)),
+        extend,
+        (tf.fill([count * width, 1], START), scores, state),
+        shape_invariants=(
+            tf.TensorShape([None, None]),
+            tf.TensorShape([None, width]),
+            [tf.TensorShape([None, *part.shape[1:]]) for part in state],
+        ),
+        maximum_iterations=max_words + 1,
+    )
+    return tf.reshape(tokens[:, 1:], [count, width, tf.shape(tokens)[1] - 1]), scores

@@ -1,0 +1,1 @@
+"""The Deep Compositional Captioner of Hendricks et al. 2016."""

@@ -1,0 +1,48 @@
+"""Between text and token ids, inside the graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from deixis.formats.tokens import tokenize
+
+PAD, START, END, UNKNOWN = range(4)
+SPECIAL_TOKENS = ("<pad>", "<start>", "<end>", "<unknown>")
+MAX_WORDS = 64
+"""Longer sentences are cut."""
+
+
+class Lexicon(tf.Module):
+    def __init__(self, words: Sequence[str]) -> None:
+        super().__init__()
+        self._tokens = tf.constant([*SPECIAL_TOKENS, *words])
+        self.size = len(SPECIAL_TOKENS) + len(words)
+        self.table = tf.lookup.StaticHashTable(
+            tf.lookup.KeyValueTensorInitializer(self._tokens, tf.range(self.size)), default_value=UNKNOWN
+        )
+
+    def encode(self, texts: Any) -> Any:
+        """string [N] to int32 [N, L]: the words, then END, then PAD."""
+        ids = tf.ragged.map_flat_values(self.table.lookup, tokenize(texts)).to_tensor(PAD)[:, :MAX_WORDS]
+        lengths = tf.math.count_nonzero(ids, axis=1, dtype=tf.int32)
+        ids = tf.pad(ids, [[0, 0], [0, 1]])
+        return ids + END * tf.one_hot(lengths, tf.shape(ids)[1], dtype=tf.int32)
+
+    def decode(self, ids: Any) -> Any:
+        """int32 [N, L] to string [N]."""
+        return _join(tf.ragged.boolean_mask(tf.gather(self._tokens, ids), ids >= UNKNOWN))
+
+    def unknown_words(self, texts: Any) -> Any:
+        """string [N] to string [N]: each text's words that the model never learnt, joined by spaces."""
+        words = tokenize(texts)
+        is_unknown = words.with_flat_values(self.table.lookup(words.flat_values) == UNKNOWN)
+        return _join(tf.ragged.boolean_mask(words, is_unknown))
+
+
+def token_ids(words: Sequence[str]) -> dict[str, int]:
+    return {word: index for index, word in enumerate(words, start=len(SPECIAL_TOKENS))}
+
+
+def _join(words: Any) -> Any:
+    return tf.strings.reduce_join(words, axis=-1, separator=" ")

@@ -1,0 +1,50 @@
+"""An LSTM whose inputs are already projected, so that callers can project each input only once."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from deixis.models.lexicon import PAD, START
+
+
+class GatedCell(keras.layers.Layer):
+    """Keras's `LSTMCell` without the input kernel. Inputs are [B, 4H], in Keras's order of gates."""
+
+    def __init__(self, units: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.state_size = [units, units]
+        self.output_size = units
+        self.recurrent_kernel = self.add_weight(shape=(units, 4 * units), initializer="orthogonal")
+        self.bias = self.add_weight(shape=(4 * units,), initializer=_remember_at_first)
+        self.built = True
+
+    def call(self, inputs: Any, states: list[Any]) -> tuple[Any, list[Any]]:
+        hidden, memory = states
+        gates = inputs + ops.matmul(hidden, self.recurrent_kernel) + self.bias
+        admit, keep, candidate, emit = ops.split(gates, 4, axis=-1)
+        memory = ops.sigmoid(keep) * memory + ops.sigmoid(admit) * ops.tanh(candidate)
+        hidden = ops.sigmoid(emit) * ops.tanh(memory)
+        return hidden, [hidden, memory]
+
+
+def lstm(units: int) -> keras.layers.RNN:
+    """From gate inputs [B, L, 4H] to outputs [B, L, H]."""
+    layer = keras.layers.RNN(GatedCell(units), return_sequences=True)
+    layer.build((None, None, 4 * units))
+    return layer
+
+
+def sentence_log_probs(tokens: Any, logits: Any) -> Any:
+    """Tokens [..., L] and logits [..., L, V] to each sentence's log-probability [...]. Padding counts nothing."""
+    surprise = ops.sparse_categorical_crossentropy(tokens, logits, from_logits=True)
+    return -ops.sum(surprise * ops.cast(tokens != PAD, surprise.dtype), axis=-1)
+
+
+def previous_tokens(tokens: Any) -> Any:
+    """[B, L] to [B, L]: what the LSTM reads while it predicts `tokens`."""
+    return ops.concatenate([ops.full_like(tokens[:, :1], START), tokens[:, :-1]], axis=1)
+
+
+def _remember_at_first(shape: tuple[int], dtype: Any = None) -> Any:
+    return ops.repeat(ops.convert_to_tensor([0.0, 1.0, 0.0, 0.0], dtype), shape[0] // 4)

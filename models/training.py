@@ -1,0 +1,150 @@
+"""The training loop of every model: stock `fit`, a checkpoint an epoch, and the best epoch by `val`."""
+
+import json
+import math
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from deixis.formats.errors import DeixisError
+from deixis.formats.files import atomically
+from deixis.formats.progress import progress, say
+from deixis.models.settings import TrainingSettings
+
+History = list[dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Task:
+    model: keras.Layer
+    loss: Callable[[Any, bool], Any]
+    """From a batch, and whether dropout applies, to each example's loss."""
+    batches: Callable[[int], tf.data.Dataset]
+    """From a seed to one shuffled pass over the training data."""
+    examples: int
+    validate: Callable[[], dict[str, float]]
+    """Named figures on `val`. The first chooses the epoch: lowest if its name ends in `loss`, else highest."""
+
+
+def train(task: Task, settings: TrainingSettings, checkpoints: Path, logs: Path) -> tuple[History, int]:
+    """Leaves the model at its best epoch, and returns each epoch's figures and that epoch's number."""
+    steps = settings.steps_per_epoch or math.ceil(task.examples / settings.batch_size)
+    objective = Objective(task.model, task.loss)
+    objective.compile(optimizer=make_optimizer(settings, steps * settings.epochs))
+    objective.optimizer.build(objective.trainable_variables)
+    # With the optimiser's and the dropout seeds' state, a resumed run equals an uninterrupted one.
+    checkpoint = _Checkpoint(
+        checkpoints / "checkpoint.npz", [*task.model.variables, *objective.optimizer.variables]
+    )
+    history, best_weights = checkpoint.restore()
+    writer = tf.summary.create_file_writer(str(logs))
+    for epoch in range(len(history) + 1, settings.epochs + 1):
+        label = f"epoch {epoch}/{settings.epochs}"
+        fitted = objective.fit(
+            task.batches(settings.seed * 10_007 + epoch).repeat().prefetch(4),
+            steps_per_epoch=steps,
+            shuffle=False,
+            verbose=0,
+            callbacks=[_ProgressBar(label, steps)],
+        )
+        loss = float(fitted.history["loss"][0])
+        if not math.isfinite(loss):
+            raise DeixisError(f"The loss became {loss} in {label}. Lower the learning rate.")
+        history.append({**task.validate(), "train_loss": loss})
+        say(f"  {label}: " + ", ".join(f"{name} {value:.4g}" for name, value in history[-1].items()))
+        with writer.as_default(step=epoch):
+            for name, value in history[-1].items():
+                tf.summary.scalar(name, value)
+        writer.flush()
+        if _best_epoch(history) == epoch:
+            best_weights = task.model.get_weights()
+        checkpoint.save(history, best_weights)
+    writer.close()
+    task.model.set_weights(best_weights)
+    return history, _best_epoch(history)
+
+
+def mean_loss(loss: Callable[[Any, bool], Any], batches: tf.data.Dataset) -> Callable[[], dict[str, float]]:
+    """A `validate` for models that are chosen by their loss on `val`."""
+    traced = tf.function(lambda batch: loss(batch, False), [batches.element_spec])
+    return lambda: {"val_loss": float(np.concatenate([traced(batch) for batch in batches]).mean())}
+
+
+class Objective(keras.Model):
+    """Lets stock `fit` minimise any function of a model and a batch."""
+
+    def __init__(self, model: keras.Layer, loss: Callable[[Any, bool], Any]) -> None:
+        super().__init__()
+        self.model = model
+        self._example_loss = loss
+        self.built = True
+
+    def call(self, batch: Any, training: bool = False) -> Any:
+        return self._example_loss(batch, training)
+
+    def compute_loss(self, x: Any = None, y: Any = None, y_pred: Any = None, *_: Any, **__: Any) -> Any:
+        return keras.ops.mean(y_pred)
+
+
+def make_optimizer(settings: TrainingSettings, total_steps: int) -> keras.optimizers.Optimizer:
+    schedules = keras.optimizers.schedules
+    if settings.halve_every:
+        rate = schedules.ExponentialDecay(settings.learning_rate, settings.halve_every, 0.5, staircase=True)
+    else:
+        rate = schedules.CosineDecay(settings.learning_rate, total_steps)
+    if settings.optimizer == "sgd":
+        decay = settings.weight_decay or None
+        return keras.optimizers.SGD(
+            rate, settings.momentum, weight_decay=decay, global_clipnorm=settings.clip_norm
+        )
+    return keras.optimizers.AdamW(rate, settings.weight_decay, global_clipnorm=settings.clip_norm)
+
+
+def _best_epoch(history: History) -> int:
+    """Of equally good epochs, the last."""
+    name = next(iter(history[0]))
+    sign = -1 if name.endswith("loss") else 1
+    return max((sign * figures[name], epoch) for epoch, figures in enumerate(history, start=1))[1]
+
+
+class _Checkpoint:
+    def __init__(self, path: Path, variables: Sequence[keras.Variable]) -> None:
+        self._path = path
+        self._variables = variables
+
+    def save(self, history: History, best_weights: list[np.ndarray]) -> None:
+        arrays = [variable.numpy() for variable in self._variables] + best_weights
+        with atomically(self._path) as draft:
+            np.savez(draft, *arrays, history=json.dumps(history))
+
+    def restore(self) -> tuple[History, list[np.ndarray]]:
+        try:
+            with np.load(self._path) as saved:
+                history = json.loads(str(saved["history"]))
+                arrays = [saved[f"arr_{index}"] for index in range(len(saved) - 1)]
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return [], []
+        for variable, value in zip(self._variables, arrays, strict=False):
+            variable.assign(value)
+        say(f"  resuming after epoch {len(history)}")
+        return history, arrays[len(self._variables) :]
+
+
+class _ProgressBar(keras.callbacks.Callback):
+    """Keras's own bar writes to stdout, which is for results."""
+
+    def __init__(self, label: str, steps: int) -> None:
+        super().__init__()
+        self._bar = progress(label, total=steps, unit="step")
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._bar.update()
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._bar.close()

@@ -1,0 +1,61 @@
+"""The keys of a recipe for captions."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, PositiveInt
+
+from deixis.components.caption.hold_out import ClusterSettings
+from deixis.components.caption.vocabulary import CaptionVocabularySettings
+from deixis.components.data_checks import DataSettings
+from deixis.components.evaluator import GateSettings
+from deixis.formats.settings import Settings
+from deixis.models.backbones.settings import BackboneSettings
+from deixis.models.dcc.settings import (
+    CaptionerSettings,
+    CaptionSearchSettings,
+    ClassifierSettings,
+    ConceptSettings,
+    LanguageModelSettings,
+    TransferSettings,
+    WordVectorSettings,
+)
+
+
+def _as_words(value: Any) -> Any:
+    """`dog,cat` is as good as `[dog, cat]`, and nothing as good as `[]`."""
+    if value is None or isinstance(value, str):
+        return [word.strip() for word in (value or "").split(",") if word.strip()]
+    return value
+
+
+Words = Annotated[tuple[str, ...], BeforeValidator(_as_words)]
+
+
+class TextSettings(Settings):
+    keep_every: PositiveInt = 1
+    """Subsamples the unpaired text: 10 keeps every tenth sentence."""
+
+
+class CaptionRecipe(Settings):
+    task: Literal["caption"]
+    hold_out: Words = ()
+    """Words whose caption pairs are withheld. `paper` is the paper's eight; `clustered` chooses as it did."""
+    synonyms: dict[str, Words] = {}  # noqa: RUF012  Pydantic copies defaults.
+    """Other words that name a held-out one."""
+    sources: dict[str, str] = {}  # noqa: RUF012
+    """For a new word, the known word to borrow from, in place of the nearest."""
+    clusters: ClusterSettings = ClusterSettings()
+    data: DataSettings = DataSettings()
+    backbone: BackboneSettings = BackboneSettings()
+    text: TextSettings = TextSettings()
+    word_vectors: WordVectorSettings = WordVectorSettings()
+    vocabulary: CaptionVocabularySettings = CaptionVocabularySettings()
+    concepts: ConceptSettings = ConceptSettings()
+    classifier: ClassifierSettings = ClassifierSettings()
+    language_model: LanguageModelSettings = LanguageModelSettings()
+    captioner: CaptionerSettings = CaptionerSettings()
+    transfer: TransferSettings = TransferSettings()
+    search: CaptionSearchSettings = CaptionSearchSettings()
+    meteor: bool = True
+    """Report METEOR, which needs Java and a while to start."""
+    gate: GateSettings = GateSettings()

@@ -1,0 +1,57 @@
+"""A digest of all the code that a stage can reach."""
+
+import ast
+import functools
+import importlib.metadata
+import importlib.util
+from pathlib import Path
+
+from deixis.formats.files import digest_of, file_digest
+
+PACKAGE = "deixis"
+# The libraries whose upgrade can change a stage's numbers, by the name that they are imported under.
+NUMERICAL_LIBRARIES = ("tensorflow", "tensorflow_text", "keras", "keras_hub", "gensim", "av", "textblob")
+
+
+def code_version(module: str) -> str:
+    """Follows imports, those inside functions too. Comments, docstrings and layout don't count."""
+    digests: dict[str, str] = {}
+    pending = [module]
+    while pending:
+        name = pending.pop()
+        if name not in digests:
+            digests[name], imports = _read(name)
+            pending.extend(imports)
+    return digest_of(digests)
+
+
+@functools.cache
+def _read(module: str) -> tuple[str, frozenset[str]]:
+    if module in NUMERICAL_LIBRARIES:
+        return importlib.metadata.version(module), frozenset()
+    spec = importlib.util.find_spec(module)
+    assert spec is not None and spec.origin is not None, f"{module} has no source"  # noqa: PT018
+    source = Path(spec.origin)
+    tree = ast.parse(source.read_bytes())
+    imports: set[str] = set()
+    data = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imports |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            imports |= {node.module, *(_submodule(node.module, alias.name) for alias in node.names)}
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = None
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.endswith(".html"):
+            # A page's template is part of the code that names it.
+            template = source.parent / "templates" / node.value
+            data[node.value] = file_digest(template) if template.is_file() else ""
+    followed = {name for name in imports if name.startswith(f"{PACKAGE}.") or name in NUMERICAL_LIBRARIES}
+    return digest_of(ast.dump(tree), data), frozenset(followed)
+
+
+def _submodule(parent: str, name: str) -> str:
+    """What `from parent import name` imports: a module of that name if there is one, else the parent."""
+    spec = importlib.util.find_spec(parent) if parent.startswith(f"{PACKAGE}.") else None
+    is_module = spec and spec.submodule_search_locations and importlib.util.find_spec(f"{parent}.{name}")
+    return f"{parent}.{name}" if is_module else parent

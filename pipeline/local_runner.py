@@ -1,0 +1,73 @@
+"""Runs a stage graph in this process, redoing only what has changed."""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, cast
+
+from pydantic_core import to_jsonable_python
+
+from deixis.components.stage import A, Context, Stage
+from deixis.formats.files import digest_of
+from deixis.formats.progress import say
+from deixis.pipeline.code_version import code_version
+from deixis.pipeline.graph import in_order
+from deixis.pipeline.store import ArtifactStore, Stored
+
+
+class LocalRunner:
+    def __init__(self, folder: Path, beam_options: Sequence[str] = ()) -> None:
+        self._folder = folder
+        self._store = ArtifactStore(folder / "artifacts")
+        self._beam_options = tuple(beam_options)
+        self.made: dict[str, Stored] = {}
+        """The latest run's artifacts, by stage."""
+
+    def run(self, last: Stage[A]) -> A:
+        self.made = {}
+        stages = in_order(last)
+        for number, stage in enumerate(stages, start=1):
+            origin = self._origin(stage)
+            key = digest_of(origin)
+            found = self._store.find(stage.name, key)
+            say(f"[{number}/{len(stages)}] {stage.name}" + (": up to date" if found else ""))
+            self.made[stage.name] = found or self._execute(stage, key, origin)
+        return self.artifact(last)
+
+    def artifact(self, stage: Stage[A]) -> A:
+        return cast(A, stage.produces(self.made[stage.name].path))
+
+    def _origin(self, stage: Stage[Any]) -> dict[str, Any]:
+        return {
+            "type": stage.produces.__name__,
+            "component": type(stage).__name__,
+            "code_version": code_version(type(stage).__module__),
+            "settings": to_jsonable_python(stage.parameters),
+            "inputs": {name: self.made[upstream.name].digest for name, upstream in stage.inputs.items()},
+        }
+
+    def _execute(self, stage: Stage[Any], key: str, origin: dict[str, Any]) -> Stored:
+        started = time.monotonic()
+        context = Context(
+            inputs={upstream.name: self.artifact(upstream) for upstream in stage.inputs.values()},
+            key=key,
+            scratch=self._store.scratch(stage.name, key),
+            logs=self._folder / "logs" / stage.name / key[:8],
+            beam_options=self._beam_options,
+        )
+        with self._store.drafting(stage.name, key) as draft:
+            stage.run(context, stage.produces(draft))
+            seconds = round(time.monotonic() - started, 1)
+            history = {
+                "made_at": datetime.now(UTC).isoformat(timespec="seconds"),
+                "seconds": seconds,
+                "input_folders": {
+                    name: self.made[upstream.name].path.relative_to(self._folder).as_posix()
+                    for name, upstream in stage.inputs.items()
+                },
+            }
+            stored = self._store.seal(draft, stage.name, key, origin | history, context.watched)
+        if seconds >= 5:
+            say(f"  done in {seconds:.0f} s")
+        return stored

@@ -1,0 +1,122 @@
+"""From a recipe's name or file, and overrides, to checked settings."""
+
+import difflib
+import typing
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from deixis.formats.errors import DeixisError, suggestion
+from deixis.pipeline.caption_recipe import CaptionRecipe
+from deixis.pipeline.refexp_recipe import RefexpRecipe
+
+Recipe = RefexpRecipe | CaptionRecipe
+FORMAT_VERSION = 1
+_SCHEMAS: dict[str, type[RefexpRecipe] | type[CaptionRecipe]] = {
+    "refexp": RefexpRecipe,
+    "caption": CaptionRecipe,
+}
+_BUILT_IN = Path(__file__).parent / "recipes"
+
+
+def built_in_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_BUILT_IN.glob("*.yaml"))}
+
+
+def load_recipe(recipe: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """`overrides` has dotted keys, such as `training.epochs`."""
+    content = _read(str(recipe), Path(), ())
+    for key, value in (overrides or {}).items():
+        content = _merged(content, _nested(key, value))
+    schema = _SCHEMAS.get(str(content.get("task")))
+    if schema is None:
+        raise DeixisError(
+            f"{recipe} must begin with `base:` and a recipe ({', '.join(built_in_recipes())}), "
+            f"or with `task:` and one of {', '.join(_SCHEMAS)}."
+        )
+    try:
+        return schema.model_validate(content)
+    except ValidationError as error:
+        raise DeixisError(f"{recipe}: {_explain(error, schema)}") from error
+
+
+def recipe_as_yaml(recipe: Recipe) -> str:
+    """Every key, in a form that `load_recipe` reads back."""
+    content = {"format_version": FORMAT_VERSION, **recipe.model_dump(mode="json")}
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    key, has_value, value = text.partition("=")
+    if not has_value or not key.strip():
+        raise DeixisError(f"--set {text} has no value. Write KEY=VALUE, such as training.epochs=4.")
+    try:
+        return key.strip(), yaml.safe_load(value)
+    except yaml.YAMLError:
+        return key.strip(), value
+
+
+def keys_of(schema: type[BaseModel]) -> Iterator[str]:
+    """Every dotted key, groups included."""
+    for name, field in schema.model_fields.items():
+        yield name
+        for option in typing.get_args(field.annotation) or (field.annotation,):
+            if isinstance(option, type) and issubclass(option, BaseModel):
+                yield from (f"{name}.{key}" for key in keys_of(option))
+
+
+def _read(name: str, beside: Path, above: tuple[Path, ...]) -> dict[str, Any]:
+    path = built_in_recipes().get(name) or (beside / Path(name).expanduser()).resolve()
+    if not path.is_file():
+        raise DeixisError(
+            f"{name} is neither a built-in recipe nor a file. {suggestion(name, built_in_recipes())}"
+        )
+    if path in above:
+        raise DeixisError(f"{path} is its own base. Make `base:` name another recipe.")
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise DeixisError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(content, dict):
+        raise DeixisError(f"{path} must hold lines of `key: value`, such as `base: refexp-small`.")
+    if content.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise DeixisError(f"{path} has a format_version other than {FORMAT_VERSION}. Upgrade deixis.")
+    merged = _read(str(content.pop("base")), path.parent, (*above, path)) if "base" in content else {}
+    for key, value in content.items():
+        merged = _merged(merged, _nested(str(key), value))
+    return merged
+
+
+def _nested(dotted: str, value: Any) -> dict[str, Any]:
+    first, _, rest = dotted.partition(".")
+    return {first: _nested(rest, value) if rest else value}
+
+
+def _merged(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_groups = isinstance(value, Mapping) and isinstance(merged.get(key), dict)
+        merged[key] = _merged(merged[key], value) if both_groups else value
+    return merged
+
+
+def _explain(error: ValidationError, schema: type[BaseModel]) -> str:
+    first = error.errors()[0]
+    key = ".".join(map(str, first["loc"]))
+    if first["type"] == "extra_forbidden":
+        value = first["input"]
+        while isinstance(value, dict) and value:
+            inner, value = next(iter(value.items()))
+            key += f".{inner}"
+        known = list(keys_of(schema))
+        same_ending = [each for each in known if each.endswith(f".{key}")]
+        nearest = same_ending or difflib.get_close_matches(key, known, n=1, cutoff=0)
+        return f"there is no key {key!r}. Did you mean {nearest[0]!r}?"
+    if first["type"] == "value_error":
+        return f"{key}: " * bool(key) + f"{first['ctx']['error']}."
+    if first["type"] == "model_type":
+        return f"{key} is a group of keys, so it can't be {first['input']!r}. Set one of them, as {key}.KEY."
+    return f"{key} can't be {first['input']!r}. {first['msg']}."

@@ -1,0 +1,103 @@
+"""The stage graph of Mao et al."""
+
+from typing import Any
+
+from deixis.components.artifacts import Examples, Records, Report, TrainedModel
+from deixis.components.features import FeatureGen
+from deixis.components.importer import Importer
+from deixis.components.refexp.divider import BoxesOnlyPart, DescribedPart
+from deixis.components.refexp.evaluator import Evaluator
+from deixis.components.refexp.example_gen import ExampleGen
+from deixis.components.refexp.exporter import Exporter
+from deixis.components.refexp.proposals import ProposalGen
+from deixis.components.refexp.reporter import Reporter
+from deixis.components.refexp.scorer import Scorer
+from deixis.components.refexp.self_labeller import Describer, Verifier
+from deixis.components.refexp.trainer import Trainer
+from deixis.components.resolver import Resolver
+from deixis.components.stage import Stage
+from deixis.components.vocabulary import VocabularyGen
+from deixis.formats.errors import DeixisError
+from deixis.pipeline.refexp_recipe import RefexpRecipe
+from deixis.pipeline.releasing import card_recipe, release
+from deixis.pipeline.run_inputs import RunInputs
+
+
+def refexp_graph(recipe: RefexpRecipe, inputs: RunInputs) -> Stage[Report]:
+    if inputs.text or inputs.objects:
+        raise DeixisError("--text and --objects are for caption recipes. Leave them out.")
+    scores = scoring_graph(recipe, inputs)
+    shared: dict[str, Any] = {"trained": scores.trained, "records": scores.records, "scores": scores}
+    shared |= {"search": recipe.search, "prior": recipe.prior}
+    model = Exporter(**shared, backbone=recipe.backbone, detector=recipe.detector, recipe=card_recipe(recipe))
+    served = Resolver(model=model, destination=inputs.destination)
+    blessing = Evaluator(
+        **shared, model=model, served=served, gate=recipe.gate, check_detector=recipe.runs_detector
+    )
+    return Reporter(
+        records=scores.records,
+        trainers=(scores.trained,),
+        scores=scores,
+        blessing=blessing,
+        release=release(blessing, inputs.destination),
+        recipe=recipe.model_dump(mode="json"),
+    )
+
+
+def scoring_graph(recipe: RefexpRecipe, inputs: RunInputs) -> Scorer:
+    """The graph as far as the scores, which is all that comparing recipes needs."""
+    semi = recipe.semi_supervised
+    everything = ExampleGen(paths=inputs.data, settings=recipe.data)
+    described = DescribedPart(examples=everything, share=semi.share) if semi.share else everything
+    vocabulary = VocabularyGen(examples=described, settings=recipe.vocabulary)
+    records = _records(recipe, described)
+    earlier = None
+    if inputs.init_from:
+        earlier = Importer(model=inputs.init_from, task=recipe.task, backbone=recipe.backbone.name)
+
+    def trainer(
+        role: str = "", seed_offset: int = 0, extra: Stage[Records] | None = None
+    ) -> Stage[TrainedModel]:
+        return Trainer(
+            role=role,
+            records=records,
+            vocabulary=vocabulary,
+            backbone=recipe.backbone,
+            speaker=recipe.speaker,
+            loss=recipe.loss,
+            training=recipe.training.model_copy(update={"seed": recipe.training.seed + seed_offset}),
+            earlier=earlier,
+            self_labelled=extra,
+        )
+
+    verified = None
+    if semi.is_on:
+        boxes = BoxesOnlyPart(examples=everything, boxes=semi.boxes, share=semi.share)
+        generated = Describer(
+            records=_records(recipe, boxes, role="boxes_only"),
+            generator=trainer("generator"),
+            search=recipe.search,
+            min_area=semi.min_area,
+        )
+        ensemble = tuple(trainer(f"ensemble_{number}", number) for number in range(1, semi.ensemble + 1))
+        verified = Verifier(records=generated, ensemble=ensemble)
+    return Scorer(
+        records=records,
+        trained=trainer(extra=verified),
+        search=recipe.search,
+        prior=recipe.prior,
+        among_detected=recipe.has_proposals,
+    )
+
+
+def _records(recipe: RefexpRecipe, examples: Stage[Examples], role: str = "") -> Stage[Records]:
+    proposed = ProposalGen(
+        role=role,
+        examples=examples,
+        settings=recipe.proposals,
+        detector=recipe.detector,
+        for_training=recipe.loss.needs_detections,
+    )
+    return FeatureGen(
+        role=role, examples=proposed, backbone=recipe.backbone, max_lost_share=recipe.data.max_lost_share
+    )

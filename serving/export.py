@@ -1,0 +1,53 @@
+"""Writes a graph as a SavedModel with its warm-up requests."""
+
+import io
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from deixis.serving.warmup import write_warmup
+
+
+class Graph(Protocol):
+    layers: list[Any]
+    tables: list[Any]
+
+    def signatures(self) -> dict[str, Any]: ...
+
+
+def export(graph: Graph, folder: Path) -> None:
+    signatures = graph.signatures()
+    # Saving bare variables, not layers, keeps Keras's object graph out of the model and its load time.
+    root = tf.Module()
+    root.weights = [weight.value for layer in graph.layers for weight in layer.weights]
+    root.tables = list(graph.tables)
+    tf.saved_model.save(
+        root,
+        str(folder),
+        signatures | {"serving_default": next(iter(signatures.values()))},
+        tf.saved_model.SaveOptions(experimental_custom_gradients=False),
+    )
+    samples = _sample_inputs()
+    requests = [
+        (name, {spec.name: samples[spec.name] for spec in function.structured_input_signature[0]})
+        for name, function in signatures.items()
+    ]
+    write_warmup(folder, requests)
+
+
+def _sample_inputs() -> dict[str, np.ndarray]:
+    """A value for every input that a signature can have."""
+    encoded = io.BytesIO()
+    Image.effect_mandelbrot((640, 480), (-2, -1.2, 1, 1.2), 64).convert("RGB").save(encoded, "JPEG")
+    return {
+        "image_bytes": np.array([encoded.getvalue()], object),
+        "texts": np.array([[b"the one on the left"]], object),
+        "boxes": np.array([[[40, 60, 240, 360], [300, 100, 280, 280]]], np.float32),
+        "num_boxes": np.array([2], np.int32),
+        "num_targets": np.array([1], np.int32),
+        "frames_bytes": np.array([[encoded.getvalue()] * 2], object),
+        "num_frames": np.array([2], np.int32),
+    }

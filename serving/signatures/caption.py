@@ -1,0 +1,69 @@
+"""The signatures `caption` and `caption_video`."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from deixis.formats.decoding import decode_photo
+from deixis.formats.limits import MAX_FRAMES
+from deixis.models.backbones.backbone import Backbone, crop, whole_box
+from deixis.models.dcc.captioner import Captioner
+from deixis.models.dcc.narrator import Narrator
+from deixis.models.dcc.settings import CaptionSearchSettings
+from deixis.serving.signatures.rows import (
+    COUNTS,
+    IMAGE_BYTES,
+    STRING_ROWS,
+    after,
+    for_each_row,
+    require,
+    signature,
+)
+
+CAPTION = {
+    "captions": tf.TensorSpec([], tf.string),
+    "log_probs": tf.TensorSpec([]),
+    "concepts": tf.TensorSpec([None], tf.string),
+    "concept_scores": tf.TensorSpec([None]),
+}
+
+
+class CaptionGraph:
+    def __init__(self, captioner: Captioner, backbone: Backbone, search: CaptionSearchSettings) -> None:
+        self._narrator = Narrator(captioner, search)
+        self._backbone = backbone
+        self._narrate = tf.function(self._narrate_frames, [tf.TensorSpec([None], tf.string)], autograph=False)
+        self.layers = [captioner, backbone.network]
+        self.tables: list[Any] = []
+
+    def signatures(self) -> dict[str, Any]:
+        """The first is the default."""
+        return {
+            "caption": signature(self._caption, image_bytes=IMAGE_BYTES),
+            "caption_video": signature(self._caption_video, frames_bytes=STRING_ROWS, num_frames=COUNTS),
+        }
+
+    def _caption(self, image_bytes: Any) -> Any:
+        return for_each_row(lambda content: self._narrate(content[None]), [image_bytes], CAPTION)
+
+    def _caption_video(self, frames_bytes: Any, num_frames: Any) -> Any:
+        given = tf.shape(frames_bytes)[1]
+        checks = [
+            require(given <= MAX_FRAMES, f"a clip may have at most {MAX_FRAMES} frames"),
+            require(
+                (num_frames >= 1) & (num_frames <= given), "num_frames must be from 1 to the frames given"
+            ),
+        ]
+        inputs = after(checks, frames_bytes, num_frames)
+        return for_each_row(lambda frames, count: self._narrate(frames[:count]), inputs, CAPTION)
+
+    def _narrate_frames(self, frames: Any) -> dict[str, Any]:
+        """A clip's features are its frames' mean (section 4.2), and a photo is a clip of one frame."""
+
+        def whole(content: Any) -> Any:
+            photo = decode_photo(content)
+            return crop(photo, whole_box(photo))[0]
+
+        crops = tf.map_fn(whole, frames, fn_output_signature=tf.float32, parallel_iterations=1)
+        features = tf.reduce_mean(self._backbone.embed(crops), axis=0, keepdims=True)
+        return {name: output[0] for name, output in self._narrator.caption(features).items()}
