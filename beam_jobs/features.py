@@ -20,9 +20,7 @@ from deixis.formats.records import Record, boxes_of, write_records
 from deixis.models.backbones.backbone import CROPS_AT_ONCE, Backbone, crop, whole_box
 from deixis.models.backbones.settings import BackboneSettings
 
-_crop = tf.function(
-    crop, [tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([None, 4])], autograph=False
-)
+_crop = tf.function(crop, [tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([None, 4])], autograph=False)
 
 
 class ExtractFeatures(ShardJob):
@@ -48,9 +46,7 @@ class ExtractFeatures(ShardJob):
 
         def finish(leaving: int) -> Iterator[Record]:
             while len(crops) > leaving:
-                entries, batch = zip(
-                    *(crops.popleft() for _ in range(min(CROPS_AT_ONCE, len(crops)))), strict=True
-                )
+                entries, batch = zip(*(crops.popleft() for _ in range(min(CROPS_AT_ONCE, len(crops)))), strict=True)
                 for entry, vector in zip(entries, model().embed(np.stack(batch)).numpy(), strict=True):
                     entry.computed.append(vector)
             while waiting and waiting[0].is_complete:

@@ -33,9 +33,7 @@ class ProposeBoxes(ShardJob):
 
     def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
         photos = read_shard(source)
-        write_shard(
-            target, (dataclasses.replace(photo, detections=self._detect(photo, model)) for photo in photos)
-        )
+        write_shard(target, (dataclasses.replace(photo, detections=self._detect(photo, model)) for photo in photos))
         return []
 
     def _detect(self, photo: Photo, model: LazyModel) -> tuple[Detection, ...]:
@@ -47,9 +45,7 @@ class ProposeBoxes(ShardJob):
                 return ()  # The feature job sets it aside and reports it.
             guesses = {name: tensor.numpy() for name, tensor in model()(pixels)._asdict().items()}
             self._cache.put(photo.digest, guesses)
-        boxes, labels, confidences = (
-            part.numpy().tolist() for part in select(Proposals(**guesses), self._settings)
-        )
+        boxes, labels, confidences = (part.numpy().tolist() for part in select(Proposals(**guesses), self._settings))
         return tuple(
             Detection(Box(*box), label.decode(), confidence)
             for box, label, confidence in zip(boxes, labels, confidences, strict=True)

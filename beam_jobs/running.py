@@ -37,9 +37,7 @@ def collect(lines: beam.PCollection, folder: Path) -> Callable[[], list[str]]:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     _ = lines | f"Write {folder.name}" >> beam.io.WriteToText(str(folder / "part"))
-    return lambda: sorted(
-        line for part in folder.glob("part*") for line in part.read_text("utf-8").split("\n")[:-1]
-    )
+    return lambda: sorted(line for part in folder.glob("part*") for line in part.read_text("utf-8").split("\n")[:-1])
 
 
 @contextmanager

@@ -32,9 +32,7 @@ class DescribeBoxes(ShardJob):
 
     def _described(self, record: Record, grounder: Grounder) -> Record:
         photo = record.photo
-        targets = [
-            index for index, region in enumerate(photo.regions) if self._is_worth_describing(region, photo)
-        ]
+        targets = [index for index, region in enumerate(photo.regions) if self._is_worth_describing(region, photo)]
         texts = RecordReader(grounder, record).describe(targets)
         return _with_sentences(record, dict(zip(targets, texts, strict=True)))
 
@@ -80,9 +78,7 @@ def _load_grounder(folder: Path, search: SearchSettings) -> Grounder:
 
 def _with_sentences(record: Record, texts: dict[int, str]) -> Record:
     regions = tuple(
-        dataclasses.replace(
-            region, sentences=(Sentence(region.id, texts[index], SOURCE),) if index in texts else ()
-        )
+        dataclasses.replace(region, sentences=(Sentence(region.id, texts[index], SOURCE),) if index in texts else ())
         for index, region in enumerate(record.photo.regions)
     )
     return dataclasses.replace(record, photo=dataclasses.replace(record.photo, regions=regions))

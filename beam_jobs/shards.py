@@ -74,9 +74,7 @@ class _Convert(beam.DoFn):
             yield json.dumps(dataclasses.asdict(problem))
 
 
-def run_job(
-    job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options: Sequence[str]
-) -> list[Problem]:
+def run_job(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options: Sequence[str]) -> list[Problem]:
     """`targets` maps each source shard to the file to make of it."""
     if not targets:
         return []

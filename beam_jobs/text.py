@@ -28,9 +28,7 @@ class ShardText(beam.PTransform):
         return files | beam.Reshuffle() | beam.FlatMapTuple(_shard_file, str(self._folder), self._keep_every)
 
 
-def shard_text(
-    files: Sequence[Path], folder: Path, keep_every: int, scratch: Path, options: Sequence[str]
-) -> int:
+def shard_text(files: Sequence[Path], folder: Path, keep_every: int, scratch: Path, options: Sequence[str]) -> int:
     """Returns how many sentences were written."""
     with pipeline(options) as root:
         sizes = root | beam.Create(list(enumerate(map(str, files)))) | ShardText(folder, keep_every)

@@ -28,14 +28,10 @@ class CountWords(beam.PTransform):
         )
 
 
-def count_words(
-    files: Sequence[Path], min_count: int, scratch: Path, options: Sequence[str]
-) -> dict[str, int]:
+def count_words(files: Sequence[Path], min_count: int, scratch: Path, options: Sequence[str]) -> dict[str, int]:
     """Counts over files of one sentence a line, commonest first and then by spelling."""
     with pipeline(options) as root:
-        sentences = (
-            root | beam.Create(list(map(str, files))) | beam.FlatMap(lambda file: read_lines(Path(file)))
-        )
+        sentences = root | beam.Create(list(map(str, files))) | beam.FlatMap(lambda file: read_lines(Path(file)))
         counts = sentences | CountWords(min_count) | beam.MapTuple(lambda word, count: f"{word} {count}")
         lines = collect(counts, scratch / "counts")
     entries = [(word, int(count)) for word, count in map(str.split, lines())]

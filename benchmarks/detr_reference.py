@@ -47,14 +47,10 @@ def load_pytorch_model() -> Any:
             name = re.sub(pattern, replacement, name)
         tensors[name] = tensor
     published = json.loads(Path(hf_hub_download(REPOSITORY, "config.json")).read_text())
-    config = DetrConfig(
-        **{**published, "backbone": None}, backbone_config=ResNetConfig(out_features=["stage4"])
-    )
+    config = DetrConfig(**{**published, "backbone": None}, backbone_config=ResNetConfig(out_features=["stage4"]))
     with tempfile.TemporaryDirectory() as folder:
         save_file(tensors, Path(folder) / "model.safetensors", metadata={"format": "pt"})
-        model, report = DetrForObjectDetection.from_pretrained(
-            folder, config=config, output_loading_info=True
-        )
+        model, report = DetrForObjectDetection.from_pretrained(folder, config=config, output_loading_info=True)
     if report["missing_keys"]:
         sys.exit(f"PyTorch's model was left without weights for {sorted(report['missing_keys'])}")
     return model.eval()
@@ -70,9 +66,7 @@ def record(out: Path, photos: list[Path]) -> None:
     for picture in pictures:
         standardised = (picture / 255 - IMAGENET_DEFAULT_MEAN) / IMAGENET_DEFAULT_STD
         with torch.no_grad():
-            outputs = model(
-                pixel_values=torch.tensor(standardised, dtype=torch.float32).permute(2, 0, 1)[None]
-            )
+            outputs = model(pixel_values=torch.tensor(standardised, dtype=torch.float32).permute(2, 0, 1)[None])
         boxes.append(outputs.pred_boxes[0].numpy())
         probabilities.append(outputs.logits[0].softmax(-1).numpy())
     np.savez(out, *pictures, boxes=boxes, probabilities=probabilities)
@@ -107,9 +101,7 @@ def compare(recorded: Path) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("step", choices=["record", "compare"])
     parser.add_argument("file", type=Path)
     parser.add_argument("photos", type=Path, nargs="*")

@@ -56,9 +56,7 @@ class Outcome:
 
 def good_requests(folder: Path) -> list[Arrays]:
     """One for each photo: a phrase, and its left half or both halves as boxes."""
-    paths = [
-        path for path in sorted(folder.rglob("[!.]*")) if path.suffix.lower() in (".jpg", ".jpeg", ".png")
-    ]
+    paths = [path for path in sorted(folder.rglob("[!.]*")) if path.suffix.lower() in (".jpg", ".jpeg", ".png")]
     requests = []
     for i, path in enumerate(paths[:PHOTOS]):
         photo = path.read_bytes()
@@ -97,9 +95,7 @@ def server_for(base: Path) -> Iterator[tuple[str, psutil.Process]]:
             process.terminate()
 
 
-def compare_latency(
-    local: Predictor, remote: Predictor, requests: list[Arrays], pairs: int
-) -> dict[str, Any]:
+def compare_latency(local: Predictor, remote: Predictor, requests: list[Arrays], pairs: int) -> dict[str, Any]:
     """Times each request both ways in turn, swapping which goes first, so that drift hits both alike."""
     times: dict[str, list[float]] = {"in_process": [], "server": []}
     ways = [("in_process", local), ("server", remote)]
@@ -134,9 +130,7 @@ class Load:
         start, version = time.perf_counter(), None
         try:
             answer = client.prediction("locate", SPOILERS[spoiler](inputs) if spoiler else inputs)
-            same = all(
-                np.allclose(answer.outputs[name], array, atol=1e-4) for name, array in expected.items()
-            )
+            same = all(np.allclose(answer.outputs[name], array, atol=1e-4) for name, array in expected.items())
             result, version = "OK" if same else "WRONG_ANSWER", answer.version
         except ServingError as error:
             result = error.code.name
@@ -178,9 +172,7 @@ def summarise(outcomes: list[Outcome], seconds: float) -> dict[str, Any]:
         "answers_by_version": Counter(versions),
         "last_version": versions[-1] if versions else None,
         "requests_per_second": round(len(outcomes) / seconds, 2),
-        "good_ms": {
-            f"p{q}": round(1_000 * np.percentile([each.seconds for each in good], q), 1) for q in (50, 99)
-        },
+        "good_ms": {f"p{q}": round(1_000 * np.percentile([each.seconds for each in good], q), 1) for q in (50, 99)},
         "median_mb_by_tenth": [round(each) for each in memory],
         "peak_mb": round(max(each.megabytes for each in outcomes)),
         # The third tenth is the last before the push.
@@ -198,17 +190,14 @@ def misses(load: dict[str, Any], latency: dict[str, Any]) -> list[str]:
             2 in load["answers_by_version"] and load["last_version"] == 1
         ),
         f"memory grew by {MAX_MEMORY_GROWTH:.0%} or more": load["memory_growth"] < MAX_MEMORY_GROWTH,
-        f"the server adds {MAX_OVERHEAD:.0%} or more to the median latency": latency["overhead"]
-        < MAX_OVERHEAD,
+        f"the server adds {MAX_OVERHEAD:.0%} or more to the median latency": latency["overhead"] < MAX_OVERHEAD,
     }
     return [miss for miss, is_met in met.items() if not is_met]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "model", type=Path, help="a run's folder or a SavedModel, which is copied and left alone"
-    )
+    parser.add_argument("model", type=Path, help="a run's folder or a SavedModel, which is copied and left alone")
     parser.add_argument("photos", type=Path, help="a folder of photos")
     parser.add_argument("--clients", type=int, default=8)
     parser.add_argument("--requests", type=int, default=2_000)

@@ -54,17 +54,13 @@ class BaseEvaluator(Stage[Verdict]):
             )
         score = context.get(self.scores).summary["val_score"]
         if (score or 0) < self.gate.min_score:
-            refusals.append(
-                f"Its score on val, {score or 0:.3f}, is below gate.min_score, {self.gate.min_score}."
-            )
+            refusals.append(f"Its score on val, {score or 0:.3f}, is below gate.min_score, {self.gate.min_score}.")
         served, served_score = context.get(self.served).summary, None
         if served["path"] and self.gate.max_drop is not None:
             try:
                 served_score = self._served_score(context, Path(served["path"]))
             except DeixisError as error:
-                refusals.append(
-                    f"Served version {served['version']} can't be scored to compare with: {error}"
-                )
+                refusals.append(f"Served version {served['version']} can't be scored to compare with: {error}")
             if served_score is not None and (score or 0) < served_score - self.gate.max_drop:
                 refusals.append(
                     f"Its score on val, {score or 0:.3f}, is below served version {served['version']}'s, "

@@ -40,9 +40,7 @@ class BaseExporter(Stage[SavedModel]):
         context.watch(self.backbone.weights)
         trained = context.get(self.trained)
         export(self.graph(trained), output.model)
-        shutil.copytree(
-            trained.path, output.model / TRAINED_WEIGHTS, ignore=shutil.ignore_patterns("artifact.json")
-        )
+        shutil.copytree(trained.path, output.model / TRAINED_WEIGHTS, ignore=shutil.ignore_patterns("artifact.json"))
         scores = context.get(self.scores).summary
         card = {
             "id": context.key,

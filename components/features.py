@@ -24,9 +24,7 @@ class FeatureGen(Stage[Records]):
         examples = context.get(self.examples)
         context.watch(self.backbone.weights)
         backbone = context.get(self.fine_tuned).backbone(self.backbone) if self.fine_tuned else self.backbone
-        shards = [
-            s for split in SPLITS for s in cut_into_shards(examples.photos(split), context.scratch, split)
-        ]
+        shards = [s for split in SPLITS for s in cut_into_shards(examples.photos(split), context.scratch, split)]
         targets = {shard: output.path / f"{shard.stem}.tfrecord" for shard in shards}
         corrupt = run_job(ExtractFeatures(backbone), targets, context.scratch, context.beam_options)
         announce(corrupt)

@@ -18,9 +18,7 @@ class Importer(Stage[TrainedModel]):
     def run(self, context: Context, output: TrainedModel) -> None:
         card = read_card(self.model)
         if card.get("task") != self.task:
-            raise DeixisError(
-                f"{self.model} is not a {self.task} model of deixis, so --init-from can't use it."
-            )
+            raise DeixisError(f"{self.model} is not a {self.task} model of deixis, so --init-from can't use it.")
         if (trained_on := card["backbone"]["name"]) != self.backbone:
             raise DeixisError(
                 f"{self.model} was trained on {trained_on}, not {self.backbone}. Add --set backbone.name={trained_on}."

@@ -57,9 +57,7 @@ class BaseReporter(Stage[Report]):
             refusals=release["refusals"],
             tables=[*tables, counts_table(records.counts)],
             curves=[
-                Curves(
-                    f"Learning curves: {name.replace('_', ' ')}", summary["history"], summary["best_epoch"]
-                )
+                Curves(f"Learning curves: {name.replace('_', ' ')}", summary["history"], summary["best_epoch"])
                 for name, summary in training.items()
             ],
             galleries=self.galleries(context),

@@ -90,9 +90,7 @@ class Stage(_Declared, ABC, Generic[A]):
         return {name: v for name, v in fields if not isinstance(v, Stage) and not _holds_stages(v)}
 
     def _fields(self) -> dict[str, Any]:
-        return {
-            item.name: getattr(self, item.name) for item in dataclasses.fields(self) if item.name != "role"
-        }
+        return {item.name: getattr(self, item.name) for item in dataclasses.fields(self) if item.name != "role"}
 
 
 def _holds_stages(value: object) -> bool:

@@ -11,18 +11,14 @@ from importlib import metadata
 from deixis.serving import c_api, protos
 
 # In the wheel, but left out of the server, off there by default, or for other hardware.
-WHEEL_ONLY = re.compile(
-    r"^_|PyFunc|Xla|XLA|XRT|TPU|TRT|DTensor|Nccl|^Rpc|^DeleteRpc|^Debug|^Copy(Host)?$|Relayout"
-)
+WHEEL_ONLY = re.compile(r"^_|PyFunc|Xla|XLA|XRT|TPU|TRT|DTensor|Nccl|^Rpc|^DeleteRpc|^Debug|^Copy(Host)?$|Relayout")
 
 
 def main() -> None:
     tf = c_api.library()
     with c_api.checked(tf) as status:
         serialised = tf.TF_GetAllRegisteredKernels(status).contents.read()
-    kernels = protos.message_class("tensorflow/core/framework/kernel_def", "KernelList").FromString(
-        serialised
-    )
+    kernels = protos.message_class("tensorflow/core/framework/kernel_def", "KernelList").FromString(serialised)
     ops = {kernel.op for kernel in kernels.kernel if kernel.device_type in ("CPU", "DEFAULT")}
     release = metadata.version("tensorflow-cpu")
     print(f"# CPU ops of TensorFlow and tensorflow-text {release}, from deploy/list_linked_ops.py.")

@@ -66,7 +66,4 @@ def locate_all(questions: Sequence[Answer], reader: PhotoReader, among_detected:
         text: [boxes[index] for index in np.argsort(-row, kind="stable")] if row.any() else []
         for text, row in zip(texts, scores, strict=True)
     }
-    return [
-        replace(each, ranked=rankings[each.sentence.text], among_detected=among_detected)
-        for each in questions
-    ]
+    return [replace(each, ranked=rankings[each.sentence.text], among_detected=among_detected) for each in questions]

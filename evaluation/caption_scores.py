@@ -36,9 +36,7 @@ def _mentions(texts: Sequence[str], concepts: Sequence[Concept]) -> np.ndarray:
     from deixis.formats.tokens import tokenize_all
 
     names = [concept.names for concept in concepts]
-    return np.array(
-        [[sum(word in each for word in words) for each in names] for words in tokenize_all(texts)]
-    )
+    return np.array([[sum(word in each for word in words) for each in names] for words in tokenize_all(texts)])
 
 
 def _naming_scores(mentions: np.ndarray, is_shown: np.ndarray, concepts: Sequence[Concept]) -> dict[str, Any]:
@@ -46,19 +44,14 @@ def _naming_scores(mentions: np.ndarray, is_shown: np.ndarray, concepts: Sequenc
     by_word = _f1(is_said, is_shown)
     is_testable = is_shown.any(axis=0)
     scores: dict[str, Any] = {
-        "f1": {
-            c.word: float(f1) if ok else None
-            for c, f1, ok in zip(concepts, by_word, is_testable, strict=True)
-        },
+        "f1": {c.word: float(f1) if ok else None for c, f1, ok in zip(concepts, by_word, is_testable, strict=True)},
         "mean_f1": None,
         "repeated_share": float((mentions > 1).any(axis=1).sum() / max(is_said.any(axis=1).sum(), 1)),
     }
     if is_testable.any():
         random = np.random.default_rng(0)
         draws = (random.integers(len(is_said), size=len(is_said)) for _ in range(RESAMPLES))
-        low, high = np.percentile(
-            [_f1(is_said[d], is_shown[d])[is_testable].mean() for d in draws], [2.5, 97.5]
-        )
+        low, high = np.percentile([_f1(is_said[d], is_shown[d])[is_testable].mean() for d in draws], [2.5, 97.5])
         mean = by_word[is_testable].mean()
         scores["mean_f1"] = {
             "value": float(mean),
@@ -81,9 +74,7 @@ def caption_table(title: str, scores: Mapping[str, Mapping[str, Any]]) -> Table:
         for name, figures in scores.items()
     ]
     notes = dict.fromkeys(note for figures in scores.values() for note in figures["notes"])
-    return Table(
-        title, ["captions", "mean F1", *METRIC_NAMES.values()], rows, " ".join(notes)
-    ).without_blank_columns()
+    return Table(title, ["captions", "mean F1", *METRIC_NAMES.values()], rows, " ".join(notes)).without_blank_columns()
 
 
 def f1_table(title: str, scores: Mapping[str, Mapping[str, Any]]) -> Table:
@@ -92,10 +83,7 @@ def f1_table(title: str, scores: Mapping[str, Mapping[str, Any]]) -> Table:
     rows = [
         [
             word,
-            *(
-                "–" if (f1 := figures["f1"][word]) is None else f"{100 * f1:.1f}"
-                for figures in scores.values()
-            ),
+            *("–" if (f1 := figures["f1"][word]) is None else f"{100 * f1:.1f}" for figures in scores.values()),
         ]
         for word in words
     ]

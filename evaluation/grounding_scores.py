@@ -58,9 +58,7 @@ def score_generated(answers: Sequence[Answer], meteor: bool) -> dict[str, Any]:
         index: [human.text for human in answer.region.sentences if human.source == answer.sentence.source]
         for index, answer in enumerate(answers)
     }
-    scores = score_texts(
-        dict(enumerate(answer.sentence.text for answer in answers)), references, meteor=meteor
-    )
+    scores = score_texts(dict(enumerate(answer.sentence.text for answer in answers)), references, meteor=meteor)
     return {**scores.values, "notes": scores.notes}
 
 
@@ -92,13 +90,9 @@ def precision_table(title: str, scores: dict[str, Any], within: int = 1) -> Tabl
     for name, group in scores.items():
         for key, label in (("true_boxes", "true"), ("detected_boxes", "detected")):
             if figures := group.get(key):
-                found = [
-                    figures.get(kind, {}).get(f"precision_at_{within}") for kind in ("human", "generated")
-                ]
+                found = [figures.get(kind, {}).get(f"precision_at_{within}") for kind in ("human", "generated")]
                 baselines = [figures.get(kind) for kind in ("chance", "largest_box", "coverage")]
-                means = [
-                    f"{100 * figure['value']:.1f}" if figure and within == 1 else "–" for figure in baselines
-                ]
+                means = [f"{100 * figure['value']:.1f}" if figure and within == 1 else "–" for figure in baselines]
                 rows.append([name, label, *map(as_percent, found), *means])
     header = ["data set", "boxes", "people's sentences", "generated", "chance", "largest box", "covered"]
     notes = [f"Precision@{within} in % at IoU 0.5, with 95% intervals resampled by photo."]

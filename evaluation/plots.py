@@ -40,9 +40,7 @@ def plot_descriptions(path: Path, photo: Path, described: Sequence[tuple[str, Bo
         colour = colormaps["tab10"]((number - 1) % 10)
         _outline(axes, box, color=colour, linewidth=2.5, label=f"{number}  {text}")
         tag = {"facecolor": colour, "edgecolor": "none", "pad": 2}
-        axes.annotate(
-            str(number), box[:2], (3, -3), textcoords="offset points", va="top", color="white", bbox=tag
-        )
+        axes.annotate(str(number), box[:2], (3, -3), textcoords="offset points", va="top", color="white", bbox=tag)
     if described:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     _save(figure, path)

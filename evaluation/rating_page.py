@@ -55,9 +55,7 @@ def write_rating_page(out: Path, pairs: Sequence[Pair], *, count: int, seed: int
         for pair, side in zip(chosen, sides, strict=True)
     ]
     write_stored(key, {"page": page, "pairs": answers})
-    template = (resources.files("deixis.evaluation") / "templates" / "rating.html").read_text(
-        encoding="utf-8"
-    )
+    template = (resources.files("deixis.evaluation") / "templates" / "rating.html").read_text(encoding="utf-8")
     write_text(out, jinja2.Template(template, autoescape=True).render(page=page, items=items))
     return key
 

@@ -76,9 +76,7 @@ def tally(key: Path, ratings: Sequence[Path]) -> Tally:
             verdicts += votes
             shares.append(1 - votes["worse"] / votes.total())
     if not shares:
-        raise DeixisError(
-            f"No pair of {key} is rated in the files given. Rate some, and save the ratings again."
-        )
+        raise DeixisError(f"No pair of {key} is rated in the files given. Rate some, and save the ratings again.")
     share = statistics.fmean(shares)
     return Tally(
         share=share,

@@ -58,9 +58,7 @@ class Page:
 
 def write_report(path: Path, page: Page) -> None:
     loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
-    template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template(
-        "report.html"
-    )
+    template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("report.html")
     problems = defaultdict(list)
     for problem in page.problems:
         problems[problem.kind].append(problem)
@@ -79,9 +77,7 @@ def _plot(curves: Curves) -> str:
     names = list(curves.history[0])
     figure = Figure(figsize=(3.4 * len(names), 2.4), layout="constrained")
     for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
-        axes.plot(
-            range(1, len(curves.history) + 1), [epoch[name] for epoch in curves.history], "o-", markersize=3
-        )
+        axes.plot(range(1, len(curves.history) + 1), [epoch[name] for epoch in curves.history], "o-", markersize=3)
         axes.axvline(curves.best_epoch, color="grey", linestyle=":")
         axes.set(xlabel="epoch", title=name.replace("_", " "))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

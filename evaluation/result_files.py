@@ -22,9 +22,7 @@ def write_answers(path: Path, answers: Sequence[Answer]) -> None:
     write_comprehension(
         path,
         [
-            Comprehension(
-                a.region.id, a.sentence.id, tuple(to_dataset_frame(box, a.photo) for box in a.ranked)
-            )
+            Comprehension(a.region.id, a.sentence.id, tuple(to_dataset_frame(box, a.photo) for box in a.ranked))
             for a in answers
         ],
     )
@@ -50,9 +48,7 @@ def answers_from(
     return answers, count_entries(set(map(_key_of, questions)), set(ranked))
 
 
-def generated_texts(
-    entries: Sequence[Generation], photos: Sequence[Photo]
-) -> tuple[dict[Id, str], dict[str, int]]:
+def generated_texts(entries: Sequence[Generation], photos: Sequence[Photo]) -> tuple[dict[Id, str], dict[str, int]]:
     given = {str(entry.annotation_id): entry.generated_refexp for entry in entries}
     wanted = {str(region.id): region.id for photo in photos for region in photo.regions if region.sentences}
     texts = {wanted[name]: text for name, text in given.items() if name in wanted}

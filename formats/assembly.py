@@ -19,9 +19,7 @@ def assemble(files: Sequence[Annotations], splitting: Splitting) -> Dataset:
     pooled = pool([photo for annotations in files for photo in checker.check(annotations)])
     photos = _separate(pooled, splitting, checker.problems)
     if not any(photo.split == "val" for photo in photos):
-        photos = _take_val_from_train(
-            photos, {photo.info.digest: _group(photo) for photo in pooled}, splitting
-        )
+        photos = _take_val_from_train(photos, {photo.info.digest: _group(photo) for photo in pooled}, splitting)
     paths = {path for file in files for path in (file.path, *file.paths_read)}
     paths |= {draft.path for file in files for draft in file.photos}
     return Dataset(
@@ -52,9 +50,7 @@ def _default_splits(pooled: Sequence[CheckedPhoto], splitting: Splitting) -> dic
     # A photo that nobody described tests nothing, so it takes no place in val or test.
     free = [_group(photo) for photo in pooled if photo.draft.all_said() and not given[_group(photo)]]
     dealt = deal(free, splitting.seed, splitting.val_share, splitting.test_share)
-    return {
-        group: _latest(splits) if splits else dealt.get(group, "train") for group, splits in given.items()
-    }
+    return {group: _latest(splits) if splits else dealt.get(group, "train") for group, splits in given.items()}
 
 
 def _separate(pooled: Sequence[CheckedPhoto], splitting: Splitting, problems: list[Problem]) -> list[Photo]:
@@ -77,9 +73,7 @@ def _separate(pooled: Sequence[CheckedPhoto], splitting: Splitting, problems: li
 
 def _leak(views: Sequence[Photo], earlier: Sequence[Photo], keep: bool) -> Problem:
     splits = " and ".join(split for split in SPLITS if any(view.split == split for view in views))
-    count = sum(
-        len(view.captions) + sum(len(region.sentences) for region in view.regions) for view in earlier
-    )
+    count = sum(len(view.captions) + sum(len(region.sentences) for region in view.regions) for view in earlier)
     outcome = "kept in each" if keep else f"kept in the last only; sentences set aside: {count}"
     paths = ", ".join(dict.fromkeys(view.path for view in views))
     return Problem("photos in more than one split", paths, f"in {splits}; {outcome}")
@@ -102,9 +96,7 @@ def _view(photo: CheckedPhoto, split: Split, default: Split) -> Photo:
         width=info.width,
         height=info.height,
         split=split,
-        regions=tuple(
-            Region(each.id, each.box, each.category, sentences(each.said)) for each in draft.regions
-        ),
+        regions=tuple(Region(each.id, each.box, each.category, sentences(each.said)) for each in draft.regions),
         detections=tuple(detections.values())[:MAX_BOXES],
         captions=sentences(draft.captions),
         word=draft.word,

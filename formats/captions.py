@@ -39,9 +39,7 @@ class _CocoCaptions:
 
 def read_captions(paths: Sequence[Path], splitting: Splitting) -> Dataset:
     """Reads and pools folders or annotation files: COCO captions and the user's own tables."""
-    return read_sources(
-        paths, lambda path: _read_folder(path) if path.is_dir() else [_read_file(path)], splitting
-    )
+    return read_sources(paths, lambda path: _read_folder(path) if path.is_dir() else [_read_file(path)], splitting)
 
 
 def read_word_folders(folder: Path) -> Dataset:
@@ -94,9 +92,7 @@ def _read_coco(path: Path, content: Any) -> Annotations:
             captions[str(each.image_id)].append(Said(sentence, split))
         else:
             where = f"{path}, annotations[{index}]"
-            annotations.problems.append(
-                Problem("captions of unlisted photos", where, f"photo {each.image_id}")
-            )
+            annotations.problems.append(Problem("captions of unlisted photos", where, f"photo {each.image_id}"))
     paths = find_photos((images[key].file_name for key in captions), path, annotations)
     for key, said in captions.items():
         annotations.photos.append(PhotoDraft(images[key].id, paths[images[key].file_name], captions=said))

@@ -65,9 +65,7 @@ class Checker:
             self.problems.append(Problem("photos with too many boxes", str(draft.path), detail))
             draft.regions = sorted(draft.regions, key=lambda region: not region.said)[:MAX_BOXES]
         draft.detections = [
-            replace(detection, box=box)
-            for detection in draft.detections
-            if (box := _in_view(detection.box, photo))
+            replace(detection, box=box) for detection in draft.detections if (box := _in_view(detection.box, photo))
         ]
         return bool(draft.all_said()) or not had_sentences
 
@@ -76,9 +74,7 @@ class Checker:
         box = _in_view(region.box, photo)
         if region.is_crowd or box is None:
             lost = f"; sentences set aside with it: {len(region.said)}" if region.said else ""
-            self.problems.append(
-                Problem("crowd boxes" if region.is_crowd else "empty boxes", where, detail + lost)
-            )
+            self.problems.append(Problem("crowd boxes" if region.is_crowd else "empty boxes", where, detail + lost))
             return None
         if sum(region.box[2:]) - sum(box[2:]) > _ROUNDING:
             self.problems.append(Problem("boxes clipped to the photo", where, detail))
@@ -105,7 +101,5 @@ def _refuse_other_conventions(photos: Sequence[CheckedPhoto], path: Path) -> Non
     boxes, sizes = [], []
     for photo in photos:
         boxes += [region.box for region in photo.draft.regions]
-        sizes += [photo.draft.declared_size or (photo.info.width, photo.info.height)] * len(
-            photo.draft.regions
-        )
+        sizes += [photo.draft.declared_size or (photo.info.width, photo.info.height)] * len(photo.draft.regions)
     refuse_other_conventions(boxes, sizes, str(path))

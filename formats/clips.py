@@ -90,9 +90,7 @@ def _open_video(path: Path) -> Iterator[Any]:
             if stream is None or stream.codec_context is None:
                 raise _no_frames(path)
             if stream.width * stream.height > MAX_PHOTO_PIXELS:
-                raise DeixisError(
-                    f"{path} has frames of over {MAX_PHOTO_PIXELS // 10**6} megapixels. Shrink it."
-                )
+                raise DeixisError(f"{path} has frames of over {MAX_PHOTO_PIXELS // 10**6} megapixels. Shrink it.")
             _check_length(path, (clip.duration or 0) / av.time_base)
             yield stream
     except (av.FFmpegError, OSError) as error:

@@ -44,9 +44,7 @@ def new_concept(word: str, synonyms: Iterable[str] = ()) -> Concept:
 
 def words_meant(words: Sequence[str]) -> list[str]:
     """Spells out `paper`."""
-    return list(
-        dict.fromkeys(each for word in words for each in (PAPER_WORDS if word == "paper" else [word]))
-    )
+    return list(dict.fromkeys(each for word in words for each in (PAPER_WORDS if word == "paper" else [word])))
 
 
 def plural_of(word: str) -> str:

@@ -50,9 +50,7 @@ def read_stored(path: Path, version: int = 1) -> dict[str, Any]:
     except (OSError, ValueError, KeyError) as error:
         raise DeixisError(f"{path} is missing or damaged ({error}). Restore it, or make it again.") from error
     if found > version:
-        raise DeixisError(
-            f"{path} has format {found}, and this deixis reads up to {version}. Upgrade deixis."
-        )
+        raise DeixisError(f"{path} has format {found}, and this deixis reads up to {version}. Upgrade deixis.")
     return content
 
 

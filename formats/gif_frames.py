@@ -47,9 +47,7 @@ def first_frame(data: tf.Tensor) -> FirstFrame:
         b";",
     ]
     corner = _pair(data, at + 1)
-    return FirstFrame(
-        tf.strings.join(parts), corner, tf.maximum(_pair(data, 6), corner + _pair(data, at + 5))
-    )
+    return FirstFrame(tf.strings.join(parts), corner, tf.maximum(_pair(data, 6), corner + _pair(data, at + 5)))
 
 
 def _pair(data: tf.Tensor, at: tf.Tensor | int) -> tf.Tensor:

@@ -64,9 +64,7 @@ def find_gref(folder: Path) -> list[Path]:
     return list({split_in_name(path.stem): path for path in paths}.values())
 
 
-def read_gref(
-    path: Path, content: dict[str, Any], open_instances: Callable[[Path], Instances]
-) -> Annotations:
+def read_gref(path: Path, content: dict[str, Any], open_instances: Callable[[Path], Instances]) -> Annotations:
     """`content` is the file's JSON. `open_instances` may cache, as COCO's file is large and shared."""
     beside = _find_instances(path)
     instances = open_instances(beside) if beside else None

@@ -47,9 +47,7 @@ class Instances:
 
     def __init__(self, path: Path, content: Any = None) -> None:
         self.path = path
-        checked = validate(
-            read_json(path) if content is None else content, _File, path, "a COCO instances file"
-        )
+        checked = validate(read_json(path) if content is None else content, _File, path, "a COCO instances file")
         self._image_ids = {str(image["id"]): image["id"] for image in checked["images"]}
         for annotation in checked["annotations"]:
             annotation["image_id"] = self._image_ids.get(str(annotation["image_id"]), annotation["image_id"])

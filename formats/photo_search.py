@@ -55,9 +55,7 @@ def _usual_folders(folder: Path, depth: int = 0) -> Iterator[Path]:
     yield folder
     if depth < _MAX_DEPTH and os.access(folder, os.R_OK):
         with os.scandir(folder) as entries:
-            names = sorted(
-                entry.name for entry in entries if _USUAL_FOLDER.fullmatch(entry.name) and entry.is_dir()
-            )
+            names = sorted(entry.name for entry in entries if _USUAL_FOLDER.fullmatch(entry.name) and entry.is_dir())
         for name in names:
             yield from _usual_folders(folder / name, depth + 1)
 
@@ -91,7 +89,5 @@ def _choose(matches: list[Path], name: str, beside: Path) -> Path:
     fitting = [path for path in matches if split and split_in_name(path.parent.name) == split] or matches
     for other in fitting[1:]:
         if other.stat().st_size != fitting[0].stat().st_size:
-            raise DeixisError(
-                f"{beside}: {name} could be {fitting[0]} or {other}. Put its folder in the name."
-            )
+            raise DeixisError(f"{beside}: {name} could be {fitting[0]} or {other}. Put its folder in the name.")
     return fitting[0]

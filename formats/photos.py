@@ -37,9 +37,7 @@ class PhotoInfo:
 def probe_photo(path: Path) -> PhotoInfo:
     """Reads the header, and raises DeixisError for a missing, unsupported, cut-off or over-limit file."""
     data = _read(path)
-    too_large = DeixisError(
-        f"{path} is larger than the limit of {MAX_PHOTO_PIXELS // 10**6} megapixels. Shrink it."
-    )
+    too_large = DeixisError(f"{path} is larger than the limit of {MAX_PHOTO_PIXELS // 10**6} megapixels. Shrink it.")
     try:
         with (
             warnings.catch_warnings(action="ignore"),
@@ -77,9 +75,7 @@ def list_files(folder: Path, suffixes: tuple[str, ...] = ("",)) -> list[Path]:
             continue
         visited.add(real)
         folders[:] = sorted(filter(is_visible, folders))
-        found += [
-            Path(parent, name) for name in names if is_visible(name) and name.lower().endswith(suffixes)
-        ]
+        found += [Path(parent, name) for name in names if is_visible(name) and name.lower().endswith(suffixes)]
     return sorted(found)
 
 
@@ -92,9 +88,7 @@ def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             if os.fstat(file.fileno()).st_size > MAX_PHOTO_BYTES:
-                raise DeixisError(
-                    f"{path} is larger than the limit of {MAX_PHOTO_BYTES // 2**20} MiB. Shrink it."
-                )
+                raise DeixisError(f"{path} is larger than the limit of {MAX_PHOTO_BYTES // 2**20} MiB. Shrink it.")
             return file.read(MAX_PHOTO_BYTES)
     except OSError as error:
         raise DeixisError(f"{path} cannot be read: {error.strerror}. Check the path.") from error

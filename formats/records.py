@@ -45,8 +45,7 @@ def read_records(paths: Sequence[Path]) -> Iterator[Record]:
             if fields["format_version"].int64_list.value[0] > FORMAT_VERSION:
                 raise DeixisError(f"{path} was written by a newer deixis. Upgrade deixis.")
             whole, boxes = (
-                np.frombuffer(fields[name].bytes_list.value[0], "<f4")
-                for name in ("photo/features", "box/features")
+                np.frombuffer(fields[name].bytes_list.value[0], "<f4") for name in ("photo/features", "box/features")
             )
             photo = photo_from_json(fields["photo/json"].bytes_list.value[0].decode())
             yield Record(photo, whole, boxes.reshape(-1, len(whole)))
@@ -90,9 +89,7 @@ def _to_example(record: Record) -> Any:
     photo = record.photo
     sentences = [(s.text, index) for index, region in enumerate(photo.regions) for s in region.sentences]
     sentences += [(caption.text, WHOLE_PHOTO) for caption in photo.captions]
-    categories = [region.category for region in photo.regions] + [
-        found.category for found in photo.detections
-    ]
+    categories = [region.category for region in photo.regions] + [found.category for found in photo.detections]
     fields = {
         "format_version": _integers([FORMAT_VERSION]),
         # Ids, sources and all else that training has no use for.
@@ -112,9 +109,7 @@ def _to_example(record: Record) -> Any:
 
 
 def _texts(values: Sequence[str]) -> Any:
-    return tf.train.Feature(
-        bytes_list={"value": [value.encode(errors="surrogateescape") for value in values]}
-    )
+    return tf.train.Feature(bytes_list={"value": [value.encode(errors="surrogateescape") for value in values]})
 
 
 def _array(values: np.ndarray) -> Any:

@@ -11,9 +11,7 @@ from deixis.formats.photo_search import absolute
 from deixis.formats.splits import Splitting
 
 
-def read_sources(
-    paths: Sequence[Path], read: Callable[[Path], list[Annotations]], splitting: Splitting
-) -> Dataset:
+def read_sources(paths: Sequence[Path], read: Callable[[Path], list[Annotations]], splitting: Splitting) -> Dataset:
     """Pools what `read` finds at each path, in whatever order. A file named twice counts once."""
     files: dict[Path, Annotations] = {}
     for path in sorted(set(map(absolute, paths))):

@@ -61,6 +61,5 @@ def deal(groups: Iterable[str], seed: int, val_share: float, test_share: float) 
     test = min(test, max(spare - min(val, 1), 0))
     val = min(val, spare - test)
     return {
-        group: "test" if place < test else "val" if place < test + val else "train"
-        for place, group in enumerate(order)
+        group: "test" if place < test else "val" if place < test + val else "train" for place, group in enumerate(order)
     }

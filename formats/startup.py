@@ -30,9 +30,7 @@ def silence_libraries() -> None:
 class _QuietTensorFlowFinder:
     """TensorFlow's C++ logs while it loads, before any setting applies. A hook keeps the import lazy."""
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if name == "tensorflow" else None
         if spec and spec.origin:
             spec.loader = _QuietLoader(name, spec.origin)
@@ -41,12 +39,12 @@ class _QuietTensorFlowFinder:
 
 class _QuietLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        with _muted_stderr():
+        with muted_stderr():
             super().exec_module(module)
 
 
 @contextmanager
-def _muted_stderr() -> Iterator[None]:
+def muted_stderr() -> Iterator[None]:
     sys.stderr.flush()
     saved, null = os.dup(2), os.open(os.devnull, os.O_WRONLY)
     os.dup2(null, 2)

@@ -49,9 +49,7 @@ def read_rows(path: Path, required: Columns, optional: Columns, numeric: Sequenc
     rows = []
     for where, cells in lines:
         if any(cells[len(header) :]):
-            raise DeixisError(
-                f"{where} has more cells than the header. Put quotes around any with {delimiter!r}."
-            )
+            raise DeixisError(f"{where} has more cells than the header. Put quotes around any with {delimiter!r}.")
         named = {name: cells[place] for name, place in places.items() if place < len(cells)}
         if any(named.values()) and cells != header:
             rows.append(Row(where, dict.fromkeys([*required, *optional], "") | named))
@@ -67,8 +65,7 @@ def _plain(name: str) -> str:
 def _places(header: Sequence[str], columns: Columns) -> dict[str, int]:
     names = [_plain(cell) for cell in header]
     found = {
-        column: [names.index(name) for name in (column, *others) if name in names]
-        for column, others in columns.items()
+        column: [names.index(name) for name in (column, *others) if name in names] for column, others in columns.items()
     }
     return {column: places[0] for column, places in found.items() if places}
 
@@ -76,9 +73,7 @@ def _places(header: Sequence[str], columns: Columns) -> dict[str, int]:
 def _delimiter(text: str, required: Columns) -> str:
     """The one that splits some early line into the most column names."""
     head = text[:100_000].splitlines()[:_HEADER_WITHIN_ROWS]
-    return max(
-        ",\t;|", key=lambda mark: max((len(_places(line.split(mark), required)) for line in head), default=0)
-    )
+    return max(",\t;|", key=lambda mark: max((len(_places(line.split(mark), required)) for line in head), default=0))
 
 
 def _find_header(lines: Iterator[tuple[str, list[str]]], required: Columns, path: Path) -> list[str]:
@@ -116,10 +111,7 @@ def _delimited_lines(text: str, delimiter: str, path: Path) -> Iterator[tuple[st
 
 def _quotes_pair_up(text: str) -> bool:
     """Spreadsheets quote cells of a TSV file as in CSV; programs mostly leave quotes as plain text."""
-    return all(
-        opened.group(1)
-        for opened in re.finditer(r'(?:^|\t) *"((?:[^"\t]|"")*" *(?=[\t\r\n]|\Z))?', text, re.M)
-    )
+    return all(opened.group(1) for opened in re.finditer(r'(?:^|\t) *"((?:[^"\t]|"")*" *(?=[\t\r\n]|\Z))?', text, re.M))
 
 
 def _json_lines(text: str, path: Path) -> Iterator[tuple[str, list[str]]]:
@@ -129,9 +121,7 @@ def _json_lines(text: str, path: Path) -> Iterator[tuple[str, list[str]]]:
         records = [(f"{path}, entry {n}", record) for n, record in enumerate(parse_json(text, path), 1)]
     else:
         lines = enumerate(io.StringIO(text, newline=None), 1)
-        records = [
-            (f"{path}, line {n}", parse_json(line.strip(), path, n)) for n, line in lines if line.strip()
-        ]
+        records = [(f"{path}, line {n}", parse_json(line.strip(), path, n)) for n, line in lines if line.strip()]
     for where, record in records:
         if not isinstance(record, dict):
             raise DeixisError(f"{where} is not a JSON object. Give one object for each row.")

@@ -27,9 +27,7 @@ def guess_encoding(data: bytes, path: Path) -> str:
     if (best := guesses.best()) is None:
         raise DeixisError(f"{path} is not a text file. Save it as plain text in UTF-8.")
     # A few accents fit many code pages equally well, and Western Windows is by far the likeliest.
-    fits_western = any(
-        "cp1252" in guess.could_be_from_charset for guess in guesses if guess.chaos <= best.chaos
-    )
+    fits_western = any("cp1252" in guess.could_be_from_charset for guess in guesses if guess.chaos <= best.chaos)
     return "cp1252" if fits_western and not best.encoding.startswith("utf") else best.encoding
 
 

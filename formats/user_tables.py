@@ -33,9 +33,7 @@ _IMAGE = (
 )
 _TEXT = ("phrase", "expression", "caption", "description", "sentence")
 _BOX: Columns = {"x": ("left",), "y": ("top",), "width": ("w",), "height": ("h",)}
-_MSVD_NAME = re.compile(
-    r"([\w-]{11})_\d+_\d+"
-)  # A YouTube id, and the seconds at which the clip starts and ends.
+_MSVD_NAME = re.compile(r"([\w-]{11})_\d+_\d+")  # A YouTube id, and the seconds at which the clip starts and ends.
 
 
 def read_box_table(path: Path) -> Annotations:
@@ -57,9 +55,7 @@ def read_box_table(path: Path) -> Annotations:
 
 def read_caption_table(path: Path) -> Annotations:
     annotations = Annotations(path)
-    for draft, rows in _add_photos(
-        read_rows(path, {"image": _IMAGE, "text": _TEXT}, {"split": ()}), annotations
-    ):
+    for draft, rows in _add_photos(read_rows(path, {"image": _IMAGE, "text": _TEXT}, {"split": ()}), annotations):
         draft.captions = _sentences(rows, f"{draft.id}#", path)
         if is_clip(draft.path) and (cut := _MSVD_NAME.fullmatch(draft.path.stem)):
             draft.group = cut.group(1)
@@ -78,9 +74,7 @@ def read_folder_of_tables(folder: Path, read: Callable[[Path], Annotations]) -> 
     if misfits and not tables:
         raise next(iter(misfits.values()))
     for path, misfit in misfits.items():
-        tables.append(
-            Annotations(path, problems=[Problem("tables with other columns", str(path), str(misfit))])
-        )
+        tables.append(Annotations(path, problems=[Problem("tables with other columns", str(path), str(misfit))]))
     return tables
 
 

@@ -39,9 +39,7 @@ def train(task: Task, settings: TrainingSettings, checkpoints: Path, logs: Path)
     objective.compile(optimizer=make_optimizer(settings, steps * settings.epochs))
     objective.optimizer.build(objective.trainable_variables)
     # With the optimiser's and the dropout seeds' state, a resumed run equals an uninterrupted one.
-    checkpoint = _Checkpoint(
-        checkpoints / "checkpoint.npz", [*task.model.variables, *objective.optimizer.variables]
-    )
+    checkpoint = _Checkpoint(checkpoints / "checkpoint.npz", [*task.model.variables, *objective.optimizer.variables])
     history, best_weights = checkpoint.restore()
     writer = tf.summary.create_file_writer(str(logs))
     for epoch in range(len(history) + 1, settings.epochs + 1):
@@ -100,9 +98,7 @@ def make_optimizer(settings: TrainingSettings, total_steps: int) -> keras.optimi
         rate = schedules.CosineDecay(settings.learning_rate, total_steps)
     if settings.optimizer == "sgd":
         decay = settings.weight_decay or None
-        return keras.optimizers.SGD(
-            rate, settings.momentum, weight_decay=decay, global_clipnorm=settings.clip_norm
-        )
+        return keras.optimizers.SGD(rate, settings.momentum, weight_decay=decay, global_clipnorm=settings.clip_norm)
     return keras.optimizers.AdamW(rate, settings.weight_decay, global_clipnorm=settings.clip_norm)
 
 

@@ -63,9 +63,7 @@ def training_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
         earlier = Importer(model=inputs.init_from, task=recipe.task, backbone=recipe.backbone.name)
     examples = ExampleGen(paths=inputs.data, settings=recipe.data)
     folders = FolderGen(folder=inputs.objects, max_lost_share=lost) if inputs.objects else None
-    corpus = TextGen(
-        text=inputs.text, examples=None if inputs.text else examples, keep_every=recipe.text.keep_every
-    )
+    corpus = TextGen(text=inputs.text, examples=None if inputs.text else examples, keep_every=recipe.text.keep_every)
     vectors = VectorTrainer(corpus=corpus, settings=recipe.word_vectors)
     held_out = WordChooser(
         words=recipe.hold_out,
@@ -95,11 +93,7 @@ def training_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
         "backbone": recipe.backbone,
         "settings": recipe.classifier,
     }
-    tuner = (
-        FineTuner(**lexical, earlier=earlier, examples=tuple(evidence))
-        if recipe.classifier.fine_tune
-        else None
-    )
+    tuner = FineTuner(**lexical, earlier=earlier, examples=tuple(evidence)) if recipe.classifier.fine_tune else None
     records = {
         source: FeatureGen(
             role=role,
@@ -133,9 +127,7 @@ def training_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
         earlier=earlier,
     )
     scores = Scorer(
-        trained=Transferrer(
-            sources=sources, captioner=captioner, language=language, settings=recipe.transfer
-        ),
+        trained=Transferrer(sources=sources, captioner=captioner, language=language, settings=recipe.transfer),
         before_transfer=captioner,
         records=records[examples],
         search=recipe.search,

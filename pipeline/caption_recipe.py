@@ -40,9 +40,9 @@ class CaptionRecipe(Settings):
     task: Literal["caption"]
     hold_out: Words = ()
     """Words whose caption pairs are withheld. `paper` is the paper's eight; `clustered` chooses as it did."""
-    synonyms: dict[str, Words] = {}  # noqa: RUF012  Pydantic copies defaults.
+    synonyms: dict[str, Words] = {}
     """Other words that name a held-out one."""
-    sources: dict[str, str] = {}  # noqa: RUF012
+    sources: dict[str, str] = {}
     """For a new word, the known word to borrow from, in place of the nearest."""
     clusters: ClusterSettings = ClusterSettings()
     data: DataSettings = DataSettings()

@@ -71,9 +71,7 @@ def keys_of(schema: type[BaseModel]) -> Iterator[str]:
 def _read(name: str, beside: Path, above: tuple[Path, ...]) -> dict[str, Any]:
     path = built_in_recipes().get(name) or (beside / Path(name).expanduser()).resolve()
     if not path.is_file():
-        raise DeixisError(
-            f"{name} is neither a built-in recipe nor a file. {suggestion(name, built_in_recipes())}"
-        )
+        raise DeixisError(f"{name} is neither a built-in recipe nor a file. {suggestion(name, built_in_recipes())}")
     if path in above:
         raise DeixisError(f"{path} is its own base. Make `base:` name another recipe.")
     try:

@@ -31,9 +31,7 @@ def refexp_graph(recipe: RefexpRecipe, inputs: RunInputs) -> Stage[Report]:
     shared |= {"search": recipe.search, "prior": recipe.prior}
     model = Exporter(**shared, backbone=recipe.backbone, detector=recipe.detector, recipe=card_recipe(recipe))
     served = Resolver(model=model, destination=inputs.destination)
-    blessing = Evaluator(
-        **shared, model=model, served=served, gate=recipe.gate, check_detector=recipe.runs_detector
-    )
+    blessing = Evaluator(**shared, model=model, served=served, gate=recipe.gate, check_detector=recipe.runs_detector)
     return Reporter(
         records=scores.records,
         trainers=(scores.trained,),
@@ -55,9 +53,7 @@ def scoring_graph(recipe: RefexpRecipe, inputs: RunInputs) -> Scorer:
     if inputs.init_from:
         earlier = Importer(model=inputs.init_from, task=recipe.task, backbone=recipe.backbone.name)
 
-    def trainer(
-        role: str = "", seed_offset: int = 0, extra: Stage[Records] | None = None
-    ) -> Stage[TrainedModel]:
+    def trainer(role: str = "", seed_offset: int = 0, extra: Stage[Records] | None = None) -> Stage[TrainedModel]:
         return Trainer(
             role=role,
             records=records,
@@ -98,6 +94,4 @@ def _records(recipe: RefexpRecipe, examples: Stage[Examples], role: str = "") ->
         detector=recipe.detector,
         for_training=recipe.loss.needs_detections,
     )
-    return FeatureGen(
-        role=role, examples=proposed, backbone=recipe.backbone, max_lost_share=recipe.data.max_lost_share
-    )
+    return FeatureGen(role=role, examples=proposed, backbone=recipe.backbone, max_lost_share=recipe.data.max_lost_share)

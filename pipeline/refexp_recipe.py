@@ -42,7 +42,5 @@ class RefexpRecipe(Settings):
     @model_validator(mode="after")
     def _negatives_have_a_source(self) -> Self:
         if self.loss.needs_detections and not self.has_proposals:
-            raise ValueError(
-                "loss.negatives=hard_detected needs proposals: choose hard_true, or keep the detector"
-            )
+            raise ValueError("loss.negatives=hard_detected needs proposals: choose hard_true, or keep the detector")
         return self

@@ -15,9 +15,7 @@ from deixis.pipeline.local_runner import LocalRunner
 RESULTS = ("metrics.json", "report.html")
 
 
-def run_in_folder(
-    graph: Stage[Report], folder: Path, recipe_yaml: str, beam_options: Sequence[str]
-) -> Report:
+def run_in_folder(graph: Stage[Report], folder: Path, recipe_yaml: str, beam_options: Sequence[str]) -> Report:
     record = folder / "run.json"
     if record.exists():
         read_stored(record)

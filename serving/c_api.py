@@ -3,16 +3,14 @@
 import ctypes
 import functools
 import math
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from deixis.formats.startup import configure_libraries
+from deixis.formats.startup import configure_libraries, muted_stderr
 from deixis.serving.protos import package_folder
 from deixis.serving.status import Code, ServingError, plain_words
 from deixis.serving.tensors import STRING, numpy_type, type_number
@@ -72,7 +70,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
 def library() -> ctypes.CDLL:
     """TensorFlow's C library, with tensorflow-text's ops registered. Calls release the interpreter's lock."""
     configure_libraries()
-    with _stderr_dropped():  # Its greetings come before it reads TF_CPP_MIN_LOG_LEVEL.
+    with muted_stderr():  # Its greetings come before it reads TF_CPP_MIN_LOG_LEVEL.
         tf = ctypes.CDLL(str(min(package_folder("tensorflow").glob("libtensorflow_cc.*"))))
     for name, (result, *arguments) in _PROTOTYPES.items():
         function = getattr(tf, name)
@@ -83,18 +81,6 @@ def library() -> ctypes.CDLL:
         with checked(tf) as status:
             tf.TF_LoadLibrary(bytes(ops), status)
     return tf
-
-
-@contextmanager
-def _stderr_dropped() -> Iterator[None]:
-    original = os.dup(2)
-    try:
-        with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        os.dup2(original, 2)
-        os.close(original)
 
 
 @contextmanager
@@ -114,9 +100,7 @@ def new_tensor(array: np.ndarray, cleanup: ExitStack) -> int:
     tf = library()
     is_text = array.dtype == STRING
     size = array.size * _STRING_BYTES if is_text else array.nbytes
-    tensor = tf.TF_AllocateTensor(
-        type_number(array.dtype), (c_int64 * array.ndim)(*array.shape), array.ndim, size
-    )
+    tensor = tf.TF_AllocateTensor(type_number(array.dtype), (c_int64 * array.ndim)(*array.shape), array.ndim, size)
     cleanup.callback(tf.TF_DeleteTensor, tensor)
     data = tf.TF_TensorData(tensor) or 0
     if is_text:
@@ -138,9 +122,7 @@ def read_tensor(tensor: Any) -> np.ndarray:
     data = tf.TF_TensorData(tensor) or 0
     if dtype == STRING:
         addresses = range(data, data + math.prod(shape) * _STRING_BYTES, _STRING_BYTES)
-        items = [
-            ctypes.string_at(tf.TF_StringGetDataPointer(at), tf.TF_StringGetSize(at)) for at in addresses
-        ]
+        items = [ctypes.string_at(tf.TF_StringGetDataPointer(at), tf.TF_StringGetSize(at)) for at in addresses]
         return np.array(items, STRING).reshape(shape)
     array = np.empty(shape, dtype)
     if array.size:

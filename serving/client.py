@@ -129,14 +129,8 @@ class Client:
                 code = Code[error.code().name]
                 # At random, so that clients turned away together do not come back together.
                 pause = _FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(0.5, 1)
-                if (
-                    code != Code.UNAVAILABLE
-                    or attempt >= self._retries
-                    or time.monotonic() + pause > deadline
-                ):
-                    raise ServingError(
-                        code, self._explain(code, plain_words(error.details() or ""))
-                    ) from None
+                if code != Code.UNAVAILABLE or attempt >= self._retries or time.monotonic() + pause > deadline:
+                    raise ServingError(code, self._explain(code, plain_words(error.details() or ""))) from None
             time.sleep(pause)
             attempt += 1
 

@@ -56,7 +56,5 @@ def _open(reference: str | Path, default_name: str) -> Predictor:
         scheme, _, rest = str(reference).partition(":")
         return Client.from_url(f"{scheme}://{rest.lstrip('/')}", default_name)
     if "://" in str(reference):
-        raise DeixisError(
-            f"{reference} is not a model. Name a folder or grpc[s]://HOST:PORT[/NAME[@VERSION]]."
-        )
+        raise DeixisError(f"{reference} is not a model. Name a folder or grpc[s]://HOST:PORT[/NAME[@VERSION]].")
     return Session(find_saved_model(Path(reference).expanduser(), default_name))

@@ -60,9 +60,7 @@ class Session:
         """Every output of `signature`, within `timeout` seconds. Declared shapes are not enforced."""
         types = self.signature(signature).inputs
         definition = self.definitions.signature_def[signature]
-        arrays = read_tensors(definition.defaults) | {
-            name: as_tensor(value) for name, value in inputs.items()
-        }
+        arrays = read_tensors(definition.defaults) | {name: as_tensor(value) for name, value in inputs.items()}
         _check_inputs(signature, types, arrays)
         outputs = sorted(definition.outputs)
         with self._in_use():
@@ -93,18 +91,14 @@ class Session:
                 self._running -= 1
                 self._idle.notify_all()
 
-    def _run(
-        self, feeds: dict[str, np.ndarray], fetches: list[str], timeout: float | None
-    ) -> list[np.ndarray]:
+    def _run(self, feeds: dict[str, np.ndarray], fetches: list[str], timeout: float | None) -> list[np.ndarray]:
         tf = c_api.library()
         milliseconds = 0 if timeout is None else max(1, math.ceil(timeout * 1000))
         serialised = protos.RunOptions(timeout_in_ms=milliseconds).SerializeToString()
         with ExitStack() as cleanup:
             options = tf.TF_NewBufferFromString(serialised, len(serialised))
             cleanup.callback(tf.TF_DeleteBuffer, options)
-            fed = (ctypes.c_void_p * len(feeds))(
-                *(c_api.new_tensor(array, cleanup) for array in feeds.values())
-            )
+            fed = (ctypes.c_void_p * len(feeds))(*(c_api.new_tensor(array, cleanup) for array in feeds.values()))
             fetched = (ctypes.c_void_p * len(fetches))()
             with c_api.checked(tf) as status:
                 tf.TF_SessionRun(
@@ -135,9 +129,7 @@ def _check_inputs(signature: str, types: Mapping[str, np.dtype], arrays: Mapping
         raise invalid(f"{signature!r} takes the inputs {', '.join(types)}, but the request has {sent}.")
     for name, dtype in types.items():
         if arrays[name].dtype != dtype:
-            raise invalid(
-                f"The input {name!r} must be {type_name(dtype)}, not {type_name(arrays[name].dtype)}."
-            )
+            raise invalid(f"The input {name!r} must be {type_name(dtype)}, not {type_name(arrays[name].dtype)}.")
 
 
 def _load(folder: Path, graph: int) -> tuple[int, Any]:

@@ -57,9 +57,7 @@ def read_signatures(definitions: Mapping[str, Any]) -> dict[str, Signature]:
 
 def numpy_type(number: int) -> np.dtype:
     if number not in _TYPES:
-        raise invalid(
-            f"TensorFlow's data type {number} is not supported. Use float32, an integer or a string."
-        )
+        raise invalid(f"TensorFlow's data type {number} is not supported. Use float32, an integer or a string.")
     return _TYPES[number][0]
 
 

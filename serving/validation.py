@@ -49,21 +49,15 @@ def _op_faults(graph: Any) -> Iterator[str]:
     nodes = [*graph.node, *(node for function in functions for node in function.node_def)]
     ops = {node.op for node in nodes} - {function.signature.name for function in functions}
     for op in sorted(ops - linked_ops()):
-        why = next(
-            (why for part, why in _WHY_NOT_LINKED.items() if part in op), "it has no CPU kernel for it"
-        )
+        why = next((why for part, why in _WHY_NOT_LINKED.items() if part in op), "it has no CPU kernel for it")
         yield f"Stock TF Serving can't run the op {op}: {why}."
-    if any(
-        "_XlaMustCompile" in part.attr and part.attr["_XlaMustCompile"].b for part in [*functions, *nodes]
-    ):
+    if any("_XlaMustCompile" in part.attr and part.attr["_XlaMustCompile"].b for part in [*functions, *nodes]):
         yield "A function has jit_compile=True, and stock TF Serving has XLA off."
 
 
 def _signature_faults(signatures: Any) -> Iterator[str]:
     for name, signature in sorted(signatures.items()):
-        for key, tensor in sorted(
-            [*signature.inputs.items(), *signature.outputs.items()], key=lambda kv: kv[0]
-        ):
+        for key, tensor in sorted([*signature.inputs.items(), *signature.outputs.items()], key=lambda kv: kv[0]):
             if tensor.WhichOneof("encoding") != "name":
                 yield f"{key!r} of the signature {name!r} is ragged or sparse, and so can't be served."
 

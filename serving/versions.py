@@ -32,9 +32,7 @@ def is_saved_model(folder: Path) -> bool:
 def publish(model: Path, base: Path) -> int:
     """Copies a SavedModel into `base` as the next version, whose number it returns and nothing had before."""
     if not is_saved_model(model):
-        raise DeixisError(
-            f"{model} has no saved_model.pb, so it can't be published. Name a SavedModel folder."
-        )
+        raise DeixisError(f"{model} has no saved_model.pb, so it can't be published. Name a SavedModel folder.")
     draft = base / f".draft-{uuid.uuid4().hex[:12]}"
     try:
         shutil.copytree(model, draft)
@@ -42,9 +40,7 @@ def publish(model: Path, base: Path) -> int:
             version = max([0, *list_versions(base), *withdrawn_versions(base)]) + 1
             draft.rename(base / str(version))
     except OSError as error:
-        raise DeixisError(
-            f"Could not publish into {base} ({error}). Check its permissions and space."
-        ) from error
+        raise DeixisError(f"Could not publish into {base} ({error}). Check its permissions and space.") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return version

@@ -42,16 +42,12 @@ def read_warmup(model: Path) -> list[tuple[str, dict[str, np.ndarray]]]:
         raise DeixisError(f"{path} is damaged ({error}). Export the model again.") from error
     _check_count(model, len(logs))
     requests = [log.predict_log.request for log in logs if log.HasField("predict_log")]
-    return [
-        (each.model_spec.signature_name or DEFAULT_SIGNATURE, read_tensors(each.inputs)) for each in requests
-    ]
+    return [(each.model_spec.signature_name or DEFAULT_SIGNATURE, read_tensors(each.inputs)) for each in requests]
 
 
 def _check_count(model: Path, count: int) -> None:
     if count > MAX_REQUESTS:
-        raise DeixisError(
-            f"{model} has {count} warm-up requests, and TF Serving takes at most {MAX_REQUESTS}."
-        )
+        raise DeixisError(f"{model} has {count} warm-up requests, and TF Serving takes at most {MAX_REQUESTS}.")
 
 
 def _records(content: bytes) -> Iterator[bytes]:

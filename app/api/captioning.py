@@ -45,7 +45,5 @@ def caption_one(model: Predictor, file: Path) -> Caption:
     if not is_clip(file):
         probe_photo(file)  # Its messages say more than the graph's can.
     outputs = caption_file(model, file)
-    concepts = dict(
-        zip(map(bytes.decode, outputs["concepts"]), outputs["concept_scores"].tolist(), strict=True)
-    )
+    concepts = dict(zip(map(bytes.decode, outputs["concepts"]), outputs["concept_scores"].tolist(), strict=True))
     return Caption(str(file), outputs["captions"].decode(), float(outputs["log_probs"]), concepts)

@@ -46,8 +46,6 @@ def describe(
             return []
         outputs = queries.describe(targets + rivals, len(targets))
     return [
-        Description(
-            box, outputs["texts"][i].decode(), float(outputs["log_probs"][i]), float(outputs["clarity"][i])
-        )
+        Description(box, outputs["texts"][i].decode(), float(outputs["log_probs"][i]), float(outputs["clarity"][i]))
         for i, box in enumerate(targets)
     ]

@@ -104,9 +104,7 @@ def _with_candidates(photos: list[Photo], boxes: str) -> list[Photo]:
     if boxes in ("true", "detected", "dataset"):
         return photos
     if not Path(boxes).is_file():
-        raise DeixisError(
-            f"--boxes {boxes} is not a file. Give true, detected, dataset or a COCO results file."
-        )
+        raise DeixisError(f"--boxes {boxes} is not a file. Give true, detected, dataset or a COCO results file.")
     detections = read_detections(Path(boxes), photos)
     return [dataclasses.replace(photo, detections=detections.get(photo.id, ())) for photo in photos]
 

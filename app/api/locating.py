@@ -58,9 +58,7 @@ def locate(
         order = np.argsort(-scores, kind="stable")
         ranked = tuple(Candidate(candidates[i], float(scores[i]), bool(is_close[i])) for i in order)
         box, score = (ranked[0].box, ranked[0].score) if ranked else (None, 0.0)
-        locations.append(
-            Location(phrase, box, score, ranked, tuple(outputs["unknown_words"][row].decode().split()))
-        )
+        locations.append(Location(phrase, box, score, ranked, tuple(outputs["unknown_words"][row].decode().split())))
     return locations
 
 

@@ -56,9 +56,7 @@ def run(
     resolved = load_recipe(recipe, settings)
     name = resolved.task if name is None else name
     if not re.fullmatch(r"[A-Za-z][\w.-]*", name, re.ASCII):
-        raise DeixisError(
-            f"{name!r} can't name a served model. Use a letter, then letters, digits, - . or _."
-        )
+        raise DeixisError(f"{name!r} can't name a served model. Use a letter, then letters, digits, - . or _.")
     paths = [data] if isinstance(data, str | Path) else data
     if not paths:
         raise DeixisError("A run needs data. Name a folder or an annotation file.")

@@ -14,9 +14,7 @@ RECIPES = Path(__file__).parents[1] / "demo"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--out", metavar="DIR", type=Path, default=Path("deixis-demo"), help="default: deixis-demo"
-    )
+    parser.add_argument("--out", metavar="DIR", type=Path, default=Path("deixis-demo"), help="default: deixis-demo")
 
 
 def main(arguments: argparse.Namespace) -> None:
@@ -35,9 +33,7 @@ def main(arguments: argparse.Namespace) -> None:
     star = write_caption_data(data, {"train": 120, "val": 20, "test": 32}, sentences=4_000, examples=12)
     unpaired = {"text": data / "text.txt", "objects": data / "objects"}
     print()
-    print_result(
-        run(RECIPES / "caption.yaml", data=data / "captions", out=out / "caption", push_to=models, **unpaired)
-    )
+    print_result(run(RECIPES / "caption.yaml", data=data / "captions", out=out / "caption", push_to=models, **unpaired))
 
     boxes = [part for toy in scene.toys for part in ("--box", box_text(toy.box))]
     suggestions = [
@@ -63,6 +59,4 @@ def main(arguments: argparse.Namespace) -> None:
 def _program() -> str:
     """How the user can call deixis, whose environment may not be active."""
     script = Path(sys.executable).with_name("deixis")
-    return (
-        "deixis" if shutil.which("deixis") == str(script) or not script.exists() else os.path.relpath(script)
-    )
+    return "deixis" if shutil.which("deixis") == str(script) or not script.exists() else os.path.relpath(script)

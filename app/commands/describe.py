@@ -26,6 +26,4 @@ def main(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         from deixis.evaluation.plots import plot_descriptions
 
-        plot_descriptions(
-            Path(arguments.plot), arguments.image, [(each.text, each.box) for each in descriptions]
-        )
+        plot_descriptions(Path(arguments.plot), arguments.image, [(each.text, each.box) for each in descriptions])

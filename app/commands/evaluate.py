@@ -52,9 +52,7 @@ def main(arguments: argparse.Namespace) -> None:
     if arguments.captions or arguments.words:
         evaluation = evaluate_captions(scope, arguments.words)
     else:
-        evaluation = evaluate_grounding(
-            scope, arguments.boxes, arguments.sentences == "generated", arguments.k
-        )
+        evaluation = evaluate_grounding(scope, arguments.boxes, arguments.sentences == "generated", arguments.k)
     if arguments.json:
         print(json.dumps(evaluation.figures, indent=1))
     else:

@@ -23,9 +23,7 @@ def main(arguments: argparse.Namespace) -> None:
         print_json(locations)
     else:
         for location in locations:
-            found = (
-                f"{box_text(location.box)}\t{location.score:.2f}" if location.box else "no object detected\t"
-            )
+            found = f"{box_text(location.box)}\t{location.score:.2f}" if location.box else "no object detected\t"
             print(f"{found}\t{location.phrase}")
     if arguments.plot:
         from deixis.evaluation.plots import plot_locations

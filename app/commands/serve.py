@@ -23,9 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="instead of DIR: a TF Serving model config, for policies and labels",
     )
     defaults = ServerSettings()
-    parser.add_argument(
-        "--host", default=defaults.host, help="the address to listen on (default: %(default)s)"
-    )
+    parser.add_argument("--host", default=defaults.host, help="the address to listen on (default: %(default)s)")
     for name, meaning in {
         "port": "the gRPC port, or 0 for any free one",
         "rest_port": "the port for REST and metrics, or 0 for any free one",

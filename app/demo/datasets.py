@@ -32,9 +32,7 @@ def write_refexp_data(folder: Path, counts: dict[str, int]) -> tuple[Path, Scene
                 {"sent_id": 10 * len(refs) + index, "raw": text, "sent": text, "tokens": text.split()}
                 for index, text in enumerate(expressions(toy, scene))
             ]
-            refs.append(
-                {**ids, "ref_id": len(refs), "ann_id": len(refs), "split": split, "sentences": sentences}
-            )
+            refs.append({**ids, "ref_id": len(refs), "ann_id": len(refs), "split": split, "sentences": sentences})
     categories = [{"id": index, "name": kind} for index, kind in enumerate(KINDS)]
     instances = {"images": images, "annotations": annotations, "categories": categories}
     _save(folder / "toys" / "instances.json", json.dumps(instances).encode())

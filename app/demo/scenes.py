@@ -64,6 +64,4 @@ def _outline(kind: str) -> list[tuple[float, float]]:
         return [(0, 0), (1, 0), (1, 1), (0, 1)]
     radii = [0.5, 0.2] * 5 if kind == "star" else [0.5] * 48
     angles = [2 * math.pi * index / len(radii) for index in range(len(radii))]
-    return [
-        (0.5 + r * math.sin(angle), 0.5 - r * math.cos(angle)) for r, angle in zip(radii, angles, strict=True)
-    ]
+    return [(0.5 + r * math.sin(angle), 0.5 - r * math.cos(angle)) for r, angle in zip(radii, angles, strict=True)]

@@ -21,7 +21,5 @@ def expressions(toy: Toy, scene: Scene) -> list[str]:
 def caption(scene: Scene, draw: random.Random) -> str:
     """For a scene of one toy, or of two of a kind."""
     toy, verb = scene.toys[0], draw.choice(["", "lying ", "resting "])
-    subject = (
-        f"two {toy.kind}s" if len(scene.toys) == 2 else draw.choice([f"a {toy.colour} ", "a "]) + toy.kind
-    )
+    subject = f"two {toy.kind}s" if len(scene.toys) == 2 else draw.choice([f"a {toy.colour} ", "a "]) + toy.kind
     return f"{subject} {verb}on the {scene.ground}"

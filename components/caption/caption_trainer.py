@@ -40,9 +40,7 @@ class CaptionTrainer(Stage[TrainedModel]):
 
         def task(batch_size: int) -> Task:
             def batches(split: Split, seed: int) -> Any:
-                return paired_captions(
-                    records.shards(split), captioner.feature_size, lexicon, batch_size, seed
-                )
+                return paired_captions(records.shards(split), captioner.feature_size, lexicon, batch_size, seed)
 
             examples, validate = records.counts["train"]["sentences"], mean_loss(loss, batches("val", 0))
             return Task(captioner, loss, lambda seed: batches("train", seed), examples, validate)
@@ -54,9 +52,7 @@ class CaptionTrainer(Stage[TrainedModel]):
         history: History = []
         for phase, settings in phases.items():
             captioner.language.next_word.trainable = phase == "joint"
-            epochs, best = train(
-                task(settings.batch_size), settings, context.scratch / phase, context.logs / phase
-            )
+            epochs, best = train(task(settings.batch_size), settings, context.scratch / phase, context.logs / phase)
             history, best_epoch = history + epochs, len(history) + best
         captioner.write(output.path)
         output.write_summary(history=history, best_epoch=best_epoch)
@@ -76,9 +72,7 @@ class CaptionTrainer(Stage[TrainedModel]):
         words, concepts = context.get(self.vocabulary).words, context.get(self.concepts).concepts
         size = context.get(self.paired).summary["feature_size"]
         captioner = Captioner(words, concepts, size, self.width, self.settings.dropout)
-        load_weights(
-            captioner.classifier.named_weights(), context.get(self.classifier).path / CLASSIFIER_WEIGHTS
-        )
+        load_weights(captioner.classifier.named_weights(), context.get(self.classifier).path / CLASSIFIER_WEIGHTS)
         load_weights(captioner.language.named_weights(), context.get(self.language).path / LANGUAGE_WEIGHTS)
         kernel, columns = np.zeros(captioner.image_words.kernel.shape), token_ids(words)
         for row, concept in enumerate(concepts):

@@ -54,9 +54,7 @@ class _BaseClassifierTrainer(Stage[TrainedModel]):
         def loss(batch: dict[str, Any], training: bool) -> Any:
             return concept_loss(model(batch["inputs"], training=training), batch["labels"], batch["is_known"])
 
-        task = Task(
-            model, loss, lambda seed: batches("train", seed), examples, mean_loss(loss, batches("val", 0))
-        )
+        task = Task(model, loss, lambda seed: batches("train", seed), examples, mean_loss(loss, batches("val", 0)))
         history, best_epoch = train(task, self.settings.training, context.scratch, context.logs)
         save_weights(model.named_weights(), output.path / CLASSIFIER_WEIGHTS)
         output.write_summary(history=history, best_epoch=best_epoch)
@@ -72,10 +70,7 @@ class ClassifierTrainer(_BaseClassifierTrainer):
         from deixis.models.moments import Moments
 
         sources = [context.get(records) for records in self.records]
-        shards = {
-            split: [shard for source in sources for shard in source.shards(split)]
-            for split in ("train", "val")
-        }
+        shards = {split: [shard for source in sources for shard in source.shards(split)] for split in ("train", "val")}
         label, size = Labeller(context.get(self.concepts).concepts), self.backbone.architecture.feature_size
 
         def batches(split: Split, seed: int) -> Any:
@@ -88,9 +83,7 @@ class ClassifierTrainer(_BaseClassifierTrainer):
                 moments.add(record.photo_features[None])
             moments.assign_to(classifier.feature_mean, classifier.feature_scale)
         classifier.start_at_base_rates(batches("train", 0))
-        self._fit(
-            context, output, classifier, batches, sum(source.counts["train"]["photos"] for source in sources)
-        )
+        self._fit(context, output, classifier, batches, sum(source.counts["train"]["photos"] for source in sources))
 
 
 class FineTuner(_BaseClassifierTrainer):
@@ -112,16 +105,12 @@ class FineTuner(_BaseClassifierTrainer):
                 "Use --set classifier.fine_tune=false."
             )
         context.watch(self.backbone.weights)
-        backbone = Backbone(
-            context.get(self.earlier).backbone(self.backbone) if self.earlier else self.backbone
-        )
+        backbone = Backbone(context.get(self.earlier).backbone(self.backbone) if self.earlier else self.backbone)
         label = Labeller(context.get(self.concepts).concepts)
 
         def batches(split: Split, seed: int) -> Any:
             return labelled_pixels(lambda: photos(split), label, self.settings.training.batch_size, seed)
 
         model = PixelClassifier(backbone.network, self._initial(context))
-        self._fit(
-            context, output, model, batches, sum(source.counts["train"]["photos"] for source in sources)
-        )
+        self._fit(context, output, model, batches, sum(source.counts["train"]["photos"] for source in sources))
         backbone.save_weights(output.path / FINE_TUNED_WEIGHTS)

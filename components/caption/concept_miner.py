@@ -30,9 +30,7 @@ class ConceptMiner(Stage[Concepts]):
     min_count: int
 
     def run(self, context: Context, output: Concepts) -> None:
-        captions = (
-            caption.text for photo in context.get(self.paired).photos("train") for caption in photo.captions
-        )
+        captions = (caption.text for photo in context.get(self.paired).photos("train") for caption in photo.captions)
         tags = {word: counts for word, counts in _tag(captions).items() if counts.total() >= self.min_count}
         new = context.get(self.held_out).concepts
         known = mine_concepts(tags, self.count)
@@ -57,9 +55,7 @@ class ConceptMiner(Stage[Concepts]):
                 "Add captions, or use --set vocabulary.min_count=1."
             )
         say(f"  {len(concepts) - len(new)} known concepts and {len(new)} new")
-        output.write(
-            concepts.values(), paired_words=sorted(tags, key=lambda word: (-tags[word].total(), word))
-        )
+        output.write(concepts.values(), paired_words=sorted(tags, key=lambda word: (-tags[word].total(), word)))
 
     def _check_evidence(self, context: Context, new: list[Concept]) -> None:
         from deixis.formats.tokens import tokenize_all
@@ -83,9 +79,7 @@ def mine_concepts(tags: TagCounts, count: int) -> list[Concept]:
             singular = singular_of(word) if tag.startswith("NN") else word
             is_plural = singular in tags and plural_of(singular) == word
             totals[singular if is_plural else word] += counts.total()
-    return [
-        _known_concept(word, tags) for word in sorted(totals, key=lambda word: (-totals[word], word))[:count]
-    ]
+    return [_known_concept(word, tags) for word in sorted(totals, key=lambda word: (-totals[word], word))[:count]]
 
 
 def _known_concept(word: str, tags: TagCounts) -> Concept:

@@ -15,9 +15,7 @@ class ExampleGen(Stage[Examples]):
     def run(self, context: Context, output: Examples) -> None:
         from deixis.formats.captions import read_captions
 
-        accept(
-            read_captions(self.paths, self.settings.splitting), self.settings.max_lost_share, context, output
-        )
+        accept(read_captions(self.paths, self.settings.splitting), self.settings.max_lost_share, context, output)
         check_splits(output.counts)
 
 

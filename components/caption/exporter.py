@@ -19,9 +19,7 @@ class Exporter(BaseExporter):
         from deixis.models.dcc.captioner import Captioner
         from deixis.serving.signatures.caption import CaptionGraph
 
-        return CaptionGraph(
-            Captioner.read(trained.path), Backbone(trained.backbone(self.backbone)), self.search
-        )
+        return CaptionGraph(Captioner.read(trained.path), Backbone(trained.backbone(self.backbone)), self.search)
 
     def score_tables(self, scores: dict[str, Any]) -> list[Table]:
         from deixis.evaluation.caption_scores import caption_table

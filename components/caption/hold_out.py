@@ -70,9 +70,7 @@ def one_from_each_cluster(categories: Sequence[str], vectors: Any, count: int) -
     from scipy.cluster.hierarchy import fcluster, linkage
 
     # A name's last word is its noun, as in "tennis racket".
-    words = [
-        word for word in dict.fromkeys(name.lower().split()[-1] for name in categories) if word in vectors
-    ]
+    words = [word for word in dict.fromkeys(name.lower().split()[-1] for name in categories) if word in vectors]
     if len(words) <= count:
         raise DeixisError(f"Only {len(words)} categories have a word vector, too few for {count} clusters.")
     points = np.stack([vectors.get_vector(word, norm=True) for word in words])

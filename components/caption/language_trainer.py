@@ -48,9 +48,7 @@ class LanguageTrainer(Stage[TrainedModel]):
             return -sentence_log_probs(batch["tokens"], model(batch["tokens"], training=training))
 
         size = settings.training.batch_size
-        texts = [
-            caption.text for photo in context.get(self.examples).photos("val") for caption in photo.captions
-        ]
+        texts = [caption.text for photo in context.get(self.examples).photos("val") for caption in photo.captions]
         val = tf.data.Dataset.from_tensor_slices({"tokens": lexicon.encode(tf.constant(texts))})
         task = Task(
             model=model,

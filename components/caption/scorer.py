@@ -43,17 +43,12 @@ class Scorer(Stage[Scores]):
                     for name, narrator in narrators.items()
                 }
                 scores[split] = {
-                    name: score_captions(texts, photos, new, meteor=self.meteor)
-                    for name, texts in captions.items()
+                    name: score_captions(texts, photos, new, meteor=self.meteor) for name, texts in captions.items()
                 }
                 examples = _examples(photos, captions, new)
-        asked = [
-            (r.photo.digest, [c.text for c in r.photo.captions]) for r in read_records(records.shards("val"))
-        ]
+        asked = [(r.photo.digest, [c.text for c in r.photo.captions]) for r in read_records(records.shards("val"))]
         val_score = scores["val"]["final"].get("cider")
-        output.write_summary(
-            scores=scores, val_score=val_score, val_digest=digest_of(asked), examples=examples
-        )
+        output.write_summary(scores=scores, val_score=val_score, val_digest=digest_of(asked), examples=examples)
 
 
 def _examples(
@@ -70,7 +65,5 @@ def _examples(
         group = drawn["other" if names.isdisjoint(words) else "new"]
         if len(group) < EXAMPLES_SHOWN:
             said = {name: texts[photo.id] for name, texts in captions.items()}
-            group.append(
-                {"photo": photo.path, "is_clip": photo.is_clip, "human": photo.captions[0].text, **said}
-            )
+            group.append({"photo": photo.path, "is_clip": photo.is_clip, "human": photo.captions[0].text, **said})
     return drawn

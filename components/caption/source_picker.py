@@ -18,9 +18,7 @@ class SourcePicker(Stage[Sources]):
     def run(self, context: Context, output: Sources) -> None:
         mined, vectors = context.get(self.concepts), context.get(self.vectors).load()
         paired_words = set(mined.summary["paired_words"])
-        known = [
-            concept.word for concept in mined.concepts if not concept.is_new and concept.word in paired_words
-        ]
+        known = [concept.word for concept in mined.concepts if not concept.is_new and concept.word in paired_words]
         new = [concept.word for concept in mined.new]
         for word, source in self.chosen.items():
             if word not in new:
@@ -33,9 +31,7 @@ class SourcePicker(Stage[Sources]):
         if several := [word for word in new if " " in word]:
             raise DeixisError(f"{', '.join(map(repr, several))} must be one word. Rename the folder.")
         candidates = [word for word in known if word in vectors]
-        if lacking := [
-            word for word in new if word not in self.chosen and not (word in vectors and candidates)
-        ]:
+        if lacking := [word for word in new if word not in self.chosen and not (word in vectors and candidates)]:
             raise DeixisError(
                 f"There is no word vector for {', '.join(lacking)}: the unpaired text hardly uses it.\n"
                 f"Add sentences with --text, or name a known word that is like it: --set sources.{lacking[0]}=WORD."

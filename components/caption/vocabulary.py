@@ -26,9 +26,7 @@ class VocabularyGen(Stage[Vocabulary]):
         from deixis.beam_jobs.vocabulary import count_words
 
         concepts = context.get(self.concepts)
-        inherited = (
-            read_stored(context.get(self.earlier).path / "captioner.json")["words"] if self.earlier else []
-        )
+        inherited = read_stored(context.get(self.earlier).path / "captioner.json")["words"] if self.earlier else []
         forms = [form for concept in concepts.concepts for form in concept.forms]
         words = dict.fromkeys([*inherited, *concepts.summary["paired_words"], *forms])
         shards = context.get(self.corpus).shards

@@ -19,7 +19,7 @@ class VectorTrainer(Stage[WordVectors]):
 
     def run(self, context: Context, output: WordVectors) -> None:
         context.watch(self.settings.file)
-        vectors = _read(self.settings.file) if self.settings.file else self._train(context.get(self.corpus))
+        vectors = read_word2vec(self.settings.file) if self.settings.file else self._train(context.get(self.corpus))
         vectors.save_word2vec_format(str(output.file), binary=True)
 
     def _train(self, corpus: Corpus) -> Any:
@@ -52,7 +52,7 @@ class _Sentences:
             self._bar.update()
 
 
-def _read(path: Path) -> Any:
+def read_word2vec(path: Path) -> Any:
     from gensim.models import KeyedVectors
 
     with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:

@@ -67,24 +67,18 @@ class BoxesOnlyPart(Stage[Examples]):
                 [],
             )
         if not photos:
-            raise DeixisError(
-                "The boxes-only part has no photo. Raise semi_supervised.share, or name other boxes."
-            )
+            raise DeixisError("The boxes-only part has no photo. Raise semi_supervised.share, or name other boxes.")
         announce(problems)
         save_examples(output, photos, problems)
 
-    def _from_file(
-        self, path: Path, examples: Examples, context: Context
-    ) -> tuple[list[Photo], list[Problem]]:
+    def _from_file(self, path: Path, examples: Examples, context: Context) -> tuple[list[Photo], list[Problem]]:
         from deixis.formats.coco import read_instances
 
         dataset = read_instances(path)
         context.watch(*map(Path, dataset.paths_read))
         held = {photo.digest for photo in examples.photos() if photo.split != "train"}
         leaks = [
-            Problem("boxes-only photos that are in val or test", p.path)
-            for p in dataset.photos
-            if p.digest in held
+            Problem("boxes-only photos that are in val or test", p.path) for p in dataset.photos if p.digest in held
         ]
         return [photo for photo in dataset.photos if photo.digest not in held], dataset.problems + leaks
 

@@ -66,7 +66,5 @@ class Evaluator(BaseEvaluator):
         return headline_score(
             answer
             for photo in progress("val", photos, total=records.counts["val"]["photos"], unit="photo")
-            for answer in locate_all(
-                human_questions(photo), ExportedReader(served, photo), among_detected=False
-            )
+            for answer in locate_all(human_questions(photo), ExportedReader(served, photo), among_detected=False)
         )

@@ -15,7 +15,5 @@ class ExampleGen(Stage[Examples]):
     def run(self, context: Context, output: Examples) -> None:
         from deixis.formats.grounding import read_grounding
 
-        accept(
-            read_grounding(self.paths, self.settings.splitting), self.settings.max_lost_share, context, output
-        )
+        accept(read_grounding(self.paths, self.settings.splitting), self.settings.max_lost_share, context, output)
         check_splits(output.counts)

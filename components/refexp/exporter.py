@@ -38,6 +38,4 @@ class Exporter(BaseExporter):
         if self.detector is None:
             return super().licences()
         is_published = self.detector.weights == DetectorSettings().weights
-        return super().licences() | {
-            self.detector.weights: "Apache-2.0" if is_published else "see its source"
-        }
+        return super().licences() | {self.detector.weights: "Apache-2.0" if is_published else "see its source"}

@@ -43,23 +43,15 @@ class ProposalGen(Stage[Examples]):
     def run(self, context: Context, output: Examples) -> None:
         examples = context.get(self.examples)
         photos = list(examples.photos())
-        wanted = [
-            photo
-            for photo in photos
-            if self.for_training or photo.split != "train" or len(photo.regions) == 1
-        ]
+        wanted = [photo for photo in photos if self.for_training or photo.split != "train" or len(photo.regions) == 1]
         found = self._propose(wanted, context)
-        photos = [
-            _with_rivals(dataclasses.replace(photo, detections=found.get(photo.id, ()))) for photo in photos
-        ]
+        photos = [_with_rivals(dataclasses.replace(photo, detections=found.get(photo.id, ()))) for photo in photos]
         save_examples(output, photos, examples.problems)
 
     def _propose(self, photos: Sequence[Photo], context: Context) -> dict[Id, tuple[Detection, ...]]:
         if self.settings.source == "dataset":
             if not any(photo.detections for photo in photos):
-                raise DeixisError(
-                    "The data comes with no candidate boxes. Use --set proposals.source=detector."
-                )
+                raise DeixisError("The data comes with no candidate boxes. Use --set proposals.source=detector.")
             return {photo.id: photo.detections for photo in photos}
         if self.settings.file:
             from deixis.formats.coco import read_detections

@@ -69,8 +69,6 @@ class Trainer(Stage[TrainedModel]):
         earlier = TrainedSpeaker.load(context.get(self.earlier).path)
         for key in ("embedding_size", "hidden_size"):
             if (size := getattr(earlier.speaker.settings, key)) != getattr(self.speaker, key):
-                raise DeixisError(
-                    f"The model given to --init-from has another {key}. Add --set speaker.{key}={size}."
-                )
+                raise DeixisError(f"The model given to --init-from has another {key}. Add --set speaker.{key}={size}.")
         words = list(dict.fromkeys([*earlier.words, *context.get(self.vocabulary).words]))
         return earlier.grown(words, self.speaker), words

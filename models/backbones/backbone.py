@@ -81,9 +81,7 @@ def _load(settings: BackboneSettings) -> keras.Model:
         else:
             import keras_hub
 
-            network = keras_hub.models.Backbone.from_preset(
-                f"hf://{origin}", load_weights=not settings.weights
-            )
+            network = keras_hub.models.Backbone.from_preset(f"hf://{origin}", load_weights=not settings.weights)
     except Exception as error:  # Keras reports a failed download as a bare Exception.
         raise DeixisError(
             f"Could not download {origin}: {str(error).splitlines()[0]}\n"

@@ -20,14 +20,12 @@ SHUFFLED_PHOTOS = 4_096
 def labelled_features(shards: Sequence[Path], size: int, label: Labeller, batch_size: int, seed: int) -> Any:
     """{inputs [B, D], labels [B, C], is_known [B, C]}."""
     photos = stream_records(shards, size, seed).shuffle(SHUFFLED_PHOTOS, seed)
-    return photos.map(
-        lambda r: {"inputs": r["photo/features"], **label(r["sentence/text"], r["photo/word"])}
-    ).batch(batch_size)
+    return photos.map(lambda r: {"inputs": r["photo/features"], **label(r["sentence/text"], r["photo/word"])}).batch(
+        batch_size
+    )
 
 
-def labelled_pixels(
-    photos: Callable[[], Iterable[Photo]], label: Labeller, batch_size: int, seed: int
-) -> Any:
+def labelled_pixels(photos: Callable[[], Iterable[Photo]], label: Labeller, batch_size: int, seed: int) -> Any:
     """The same, with crops [B, 224, 224, 3] as inputs. The feature job reports the photos that fail here."""
 
     def load(path: Any, captions: Any, word: Any) -> dict[str, Any]:
@@ -36,29 +34,18 @@ def labelled_pixels(
 
     text, texts = tf.TensorSpec([], tf.string), tf.TensorSpec([None], tf.string)
     listed = tf.data.Dataset.from_generator(
-        lambda: (
-            (photo.path, [caption.text for caption in photo.captions], photo.word) for photo in photos()
-        ),
+        lambda: ((photo.path, [caption.text for caption in photo.captions], photo.word) for photo in photos()),
         output_signature=(text, texts, text),
     )
-    return (
-        listed.shuffle(64 * SHUFFLED_PHOTOS, seed)
-        .map(load, tf.data.AUTOTUNE)
-        .ignore_errors()
-        .batch(batch_size)
-    )
+    return listed.shuffle(64 * SHUFFLED_PHOTOS, seed).map(load, tf.data.AUTOTUNE).ignore_errors().batch(batch_size)
 
 
-def unpaired_sentences(
-    shards: Sequence[Path], lexicon: Lexicon, max_words: int, batch_size: int, seed: int
-) -> Any:
+def unpaired_sentences(shards: Sequence[Path], lexicon: Lexicon, max_words: int, batch_size: int, seed: int) -> Any:
     """{tokens [B, L]}, from files of one tokenised sentence a line."""
     files = tf.data.Dataset.from_tensor_slices(list(map(str, shards))).shuffle(len(shards), seed)
     lines = files.interleave(tf.data.TextLineDataset, cycle_length=256).batch(1_024)
     lines = lines.map(lambda some: tf.boolean_mask(some, tf.strings.split(some).row_lengths() <= max_words))
-    return batch_sentences(
-        lines.map(lambda some: {"tokens": lexicon.encode(some)}).unbatch(), batch_size, seed
-    )
+    return batch_sentences(lines.map(lambda some: {"tokens": lexicon.encode(some)}).unbatch(), batch_size, seed)
 
 
 def paired_captions(shards: Sequence[Path], size: int, lexicon: Lexicon, batch_size: int, seed: int) -> Any:

@@ -24,9 +24,7 @@ class LexicalClassifier(keras.Model):
 
     def call(self, features: Any, training: bool = False) -> Any:
         """[B, D] to logits [B, C]."""
-        return self.logits(
-            self.dropout((features - self.feature_mean) * self.feature_scale, training=training)
-        )
+        return self.logits(self.dropout((features - self.feature_mean) * self.feature_scale, training=training))
 
     def start_at_base_rates(self, batches: Iterable[dict[str, Any]]) -> None:
         """Sets each untrained concept's bias to its log-odds, which gradient steps would be slow to reach."""
@@ -64,9 +62,7 @@ class PixelClassifier(keras.Model):
 
 def concept_loss(logits: Any, labels: Any, is_known: Any) -> Any:
     """Sigmoid cross-entropy [B], summed over the concepts whose label is known."""
-    return ops.sum(
-        ops.where(is_known, ops.binary_crossentropy(labels, logits, from_logits=True), 0.0), axis=1
-    )
+    return ops.sum(ops.where(is_known, ops.binary_crossentropy(labels, logits, from_logits=True), 0.0), axis=1)
 
 
 class Labeller:

@@ -24,9 +24,7 @@ class Narrator:
         self.lexicon = Lexicon(captioner.words)
         self._captioner = captioner
         self._search = search
-        self.caption = tf.function(
-            self._caption, [tf.TensorSpec([None, captioner.feature_size])], autograph=False
-        )
+        self.caption = tf.function(self._caption, [tf.TensorSpec([None, captioner.feature_size])], autograph=False)
 
     def caption_records(self, records: Iterable[Record], total: int) -> dict[Id, str]:
         captions: dict[Id, str] = {}
@@ -62,9 +60,7 @@ class Narrator:
 
     def _once_only(self) -> Any:
         """float32 [V, G]: which tokens name each of the concepts that may be named once."""
-        limited = [
-            concept for concept in self._captioner.concepts if concept.is_new and self._search.new_words_once
-        ]
+        limited = [concept for concept in self._captioner.concepts if concept.is_new and self._search.new_words_once]
         ids = token_ids(self._captioner.words)
         membership = np.zeros((self.lexicon.size, max(len(limited), 1)), np.float32)
         for group, concept in enumerate(limited):

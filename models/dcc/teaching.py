@@ -29,9 +29,7 @@ def transfer_words(
     ]
     unit = MultimodalUnit(*(weight.numpy() for weight in weights))
     if settings.method == "delta":
-        unit = delta_transfer(
-            unit, pretrained.next_word.kernel.numpy(), pretrained.next_word.bias.numpy(), links
-        )
+        unit = delta_transfer(unit, pretrained.next_word.kernel.numpy(), pretrained.next_word.bias.numpy(), links)
     else:
         unit = direct_transfer(unit, links)
     if settings.own_word_weight is not None:

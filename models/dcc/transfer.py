@@ -50,9 +50,7 @@ def delta_transfer(
     language, bias = unit.language.copy(), unit.bias.copy()
     for link in links:
         new, source = list(link.new_columns), list(link.source_columns)
-        language[:, new] = (
-            pretrained_language[:, new] + unit.language[:, source] - pretrained_language[:, source]
-        )
+        language[:, new] = pretrained_language[:, new] + unit.language[:, source] - pretrained_language[:, source]
         bias[new] = pretrained_bias[new] + unit.bias[source] - pretrained_bias[source]
     return MultimodalUnit(direct_transfer(unit, links).image, language, bias)
 

@@ -90,12 +90,8 @@ def _find(weights: str) -> Path:
     try:
         # A copy in the cache is used without asking the hub, so that workers start quickly and offline.
         cached = huggingface_hub.try_to_load_from_cache(weights, _FILE_NAME)
-        return Path(
-            cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(weights, _FILE_NAME)
-        )
-    except (
-        Exception
-    ) as error:  # The hub's client, its HTTP library and its transfer tool share no base class.
+        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(weights, _FILE_NAME))
+    except Exception as error:  # The hub's client, its HTTP library and its transfer tool share no base class.
         raise DeixisError(
             f"The detector's weights {weights!r} are not a folder here, and could not be downloaded from "
             f"Hugging Face ({type(error).__name__}).\nCheck the name and the connection, or set the "

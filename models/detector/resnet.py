@@ -41,9 +41,7 @@ class _Bottleneck(PretrainedLayer):
         self.narrow = checkpoint.convolution("conv1", "bn1", activation="relu")
         self.mix = checkpoint.convolution("conv2", "bn2", stride=stride, activation="relu")
         self.widen = checkpoint.convolution("conv3", "bn3")
-        self.shortcut = (
-            checkpoint.convolution("downsample.0", "downsample.1", stride=stride) if widens else None
-        )
+        self.shortcut = checkpoint.convolution("downsample.0", "downsample.1", stride=stride) if widens else None
 
     def call(self, features: Any) -> Any:
         narrow = self.narrow(features)

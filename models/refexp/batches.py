@@ -35,9 +35,7 @@ class SpeakerBatches:
     def __call__(self, seed: int) -> tf.data.Dataset:
         """One pass of {tokens [B, L], photo [B, D], regions [B, R, D], locations [B, R, 5], is_real [B, R]}."""
         photos = stream_records(self._shards, self._feature_size, seed).enumerate()
-        sentences = photos.map(
-            lambda index, record: self._examples(record, tf.stack([seed, index]))
-        ).unbatch()
+        sentences = photos.map(lambda index, record: self._examples(record, tf.stack([seed, index]))).unbatch()
         return batch_sentences(sentences, self._batch_size, seed)
 
     def _examples(self, record: dict[str, Any], seed: Any) -> dict[str, Any]:
@@ -73,9 +71,7 @@ def draw_negatives(record: dict[str, Any], targets: Any, loss: LossSettings, see
     is_usable = _iou(tf.gather(boxes, targets), boxes) < HIT_IOU
     if loss.negatives != "hard_detected":
         is_usable &= ~is_detected
-    priority = (
-        1 + tf.random.stateless_uniform(tf.shape(is_usable), noise_seed) + tf.where(is_detected, 4.0, 0.0)
-    )
+    priority = 1 + tf.random.stateless_uniform(tf.shape(is_usable), noise_seed) + tf.where(is_detected, 4.0, 0.0)
     if loss.negatives != "easy_true":
         is_hard = tf.gather(record["box/category"], targets)[:, None] == record["box/category"]
         wants_hard = tf.random.stateless_uniform(tf.shape(targets), hardness_seed) < loss.hard_share

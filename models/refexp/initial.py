@@ -29,9 +29,7 @@ def initial_speaker(
             photo = record.photo
             boxes = np.array([region.box for region in photo.regions], np.float32).reshape(-1, 4)
             features.add(record.box_features[: len(boxes)])
-            locations.add(
-                np.asarray(locate_in_photo(boxes, np.array([photo.width, photo.height], np.float32)))
-            )
+            locations.add(np.asarray(locate_in_photo(boxes, np.array([photo.width, photo.height], np.float32))))
         features.assign_to(speaker.feature_mean, speaker.feature_scale)
         locations.assign_to(speaker.location_mean, speaker.location_scale)
     return speaker

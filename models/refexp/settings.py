@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 
 from deixis.formats.settings import DropoutRate, Settings, Share
 
@@ -16,11 +16,12 @@ class SpeakerSettings(Settings):
     dropout: DropoutRate = 0.5
     """On the word embeddings and the LSTM's output."""
     region_dropout: DropoutRate = 0.0
-    photo_dropout: DropoutRate = 0.0
     standardise: bool = False
     """Give each feature and location number zero mean and unit variance over the training boxes."""
-    location_gain: PositiveFloat = 1.0
-    """Scales the five location numbers, which a thousand features would otherwise drown."""
+    photo_gain: NonNegativeFloat = 1.0
+    region_gain: NonNegativeFloat = 1.0
+    location_gain: NonNegativeFloat = 1.0
+    """These scale the visual vector's three parts. Unscaled, a thousand features drown five location numbers."""
 
 
 class LossSettings(Settings):

@@ -44,7 +44,6 @@ class Speaker(keras.Model):
         self.next_word = dense(settings.hidden_size, vocabulary_size)
 
         self.word_dropout = keras.layers.Dropout(settings.dropout)
-        self.photo_dropout = keras.layers.Dropout(settings.photo_dropout)
         # A target and its negatives share masks, so that their difference is not dropout's noise.
         self.region_dropout = keras.layers.Dropout(settings.region_dropout, noise_shape=(None, 1, None))
         self.output_dropout = keras.layers.Dropout(settings.dropout, noise_shape=(None, 1, None, None))
@@ -57,8 +56,8 @@ class Speaker(keras.Model):
 
     def see(self, photo: Any, regions: Any, locations: Any, training: bool = False) -> Any:
         """Features [B, D] and [B, R, D] and locations [B, R, 5] to their share of the gates, [B, R, 4H]."""
-        photo = self.photo_dropout(self._cnn_output(photo), training=training)
-        regions = self.region_dropout(self._cnn_output(regions), training=training)
+        photo = self._cnn_output(photo) * self.settings.photo_gain
+        regions = self.region_dropout(self._cnn_output(regions), training=training) * self.settings.region_gain
         locations = (locations - self.location_mean) * self.location_scale * self.settings.location_gain
         return self.photo_gates(photo)[:, None] + self.region_gates(ops.concatenate([regions, locations], -1))
 

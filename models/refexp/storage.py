@@ -46,7 +46,9 @@ class TrainedSpeaker:
         """A copy for `words`, which begin with the known ones."""
         old = self.speaker
         # How inputs are scaled belongs to the weights.
-        settings = settings.model_copy(update={"location_gain": old.settings.location_gain})
+        settings = settings.model_copy(
+            update=old.settings.model_dump(include={"photo_gain", "region_gain", "location_gain"})
+        )
         new = Speaker(settings, len(SPECIAL_TOKENS) + len(words), old.feature_size, old.last_layer_size)
         start_unlikely(new.next_word, old.next_word)
         copy_into_corner(old.named_weights(), new.named_weights())

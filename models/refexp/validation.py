@@ -25,9 +25,7 @@ class Validation:
         surprise, tokens = 0.0, 0
         for record in read_records(self._shards):
             photo = record.photo
-            questions = [
-                (index, s.text) for index, region in enumerate(photo.regions) for s in region.sentences
-            ]
+            questions = [(index, s.text) for index, region in enumerate(photo.regions) for s in region.sentences]
             if not questions:
                 continue
             targets, texts = zip(*questions, strict=True)
@@ -36,14 +34,10 @@ class Validation:
             visual = self._grounder.see(
                 record.photo_features, record.box_features[: len(boxes)], boxes.astype(np.float32), size
             )
-            log_likelihoods, lengths = map(
-                np.asarray, self._grounder.log_likelihoods(visual, tf.constant(texts))
-            )
+            log_likelihoods, lengths = map(np.asarray, self._grounder.log_likelihoods(visual, tf.constant(texts)))
             surprise -= float(log_likelihoods[range(len(targets)), targets].sum())
             tokens += int(lengths.sum())
             if len(boxes) > 1:
-                hits.extend(
-                    (iou(boxes, boxes)[targets, log_likelihoods.argmax(axis=1)] >= HIT_IOU) & (lengths > 0)
-                )
+                hits.extend((iou(boxes, boxes)[targets, log_likelihoods.argmax(axis=1)] >= HIT_IOU) & (lengths > 0))
         precision = {"val_precision": float(np.mean(hits))} if hits else {}
         return precision | {"val_loss": surprise / max(tokens, 1)}

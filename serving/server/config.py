@@ -45,9 +45,7 @@ def config_for_folders(folders: Sequence[Path]) -> Any:
                 raise DeixisError(f"{bases[name]} and {base} are both called {name!r}. Rename one's folder.")
     config = protos.ModelServerConfig()
     for name, base in bases.items():
-        config.model_config_list.config.add(
-            name=name, base_path=str(base.absolute()), model_platform="tensorflow"
-        )
+        config.model_config_list.config.add(name=name, base_path=str(base.absolute()), model_platform="tensorflow")
     return config
 
 

@@ -40,9 +40,7 @@ def start_grpc(service: Service, settings: ServerSettings) -> tuple[grpc.Server,
             port = server.add_insecure_port(address)
     except RuntimeError as error:
         also = ", and that --tls-key belongs to --tls-cert" if settings.tls_cert else ""
-        raise DeixisError(
-            f"Could not listen on {address}. Check --host, that --port is free{also}."
-        ) from error
+        raise DeixisError(f"Could not listen on {address}. Check --host, that --port is free{also}.") from error
     server.start()
     return server, port
 
@@ -53,9 +51,7 @@ def _predict(service: Service, request: Any, timeout: float | None) -> Any:
         def read_inputs(signature: Any) -> Any:
             wanted = list(request.output_filter)
             if len(set(wanted) & set(signature.outputs)) < len(wanted):
-                raise invalid(
-                    f"output_filter may name each of {', '.join(signature.outputs)} once, not {wanted}."
-                )
+                raise invalid(f"output_filter may name each of {', '.join(signature.outputs)} once, not {wanted}.")
             return read_tensors(request.inputs)
 
         spec, outputs = service.predict(request.model_spec, read_inputs, timeout)
@@ -82,9 +78,7 @@ def _answer(method: Callable[..., Any], service: Service, request: Any, context:
         if not request.HasField("model_spec"):
             raise invalid("The request has no model_spec.")
         seconds = context.time_remaining()
-        return method(
-            service, request, seconds if seconds < _NO_DEADLINE_SECONDS else None
-        ).SerializeToString()
+        return method(service, request, seconds if seconds < _NO_DEADLINE_SECONDS else None).SerializeToString()
     except ServingError as error:
         context.set_code(grpc.StatusCode[error.code.name])
         context.set_details(error.message.encode()[:_MAX_ERROR_BYTES].decode(errors="ignore"))

@@ -38,9 +38,7 @@ class HttpServer(socketserver.ThreadingTCPServer):
             super().__init__((settings.host, port), _Handler)
         except OSError as error:
             address = settings.address(port)
-            raise DeixisError(
-                f"Could not listen on {address} ({error.strerror}). Change --rest-port."
-            ) from error
+            raise DeixisError(f"Could not listen on {address} ({error.strerror}). Change --rest-port.") from error
         self.port: int = self.socket.getsockname()[1]
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
 
@@ -67,9 +65,7 @@ class HttpServer(socketserver.ThreadingTCPServer):
         if self._connections.acquire(blocking=False):
             return True
         with suppress(OSError):
-            request.sendall(
-                b"HTTP/1.1 503 Too Many Connections\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
-            )
+            request.sendall(b"HTTP/1.1 503 Too Many Connections\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
         return False
 
     def finish_request(self, request: Any, client_address: Any) -> None:
@@ -101,9 +97,7 @@ class _Handler(BaseHTTPRequestHandler):
             if turned_away:
                 return self._send_json(503, {"error": "The server is shutting down."})
             if body is None:
-                return self._send_json(
-                    413, {"error": f"The body is over {self.server.settings.max_request_mb} MB."}
-                )
+                return self._send_json(413, {"error": f"The body is over {self.server.settings.max_request_mb} MB."})
             if path == METRICS_PATH:
                 return self._send(200, "text/plain; version=0.0.4", self.server.service.metrics.page())
             return self._send_json(*rest_api.answer(self.server.service, self.command, path, body))

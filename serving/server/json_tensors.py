@@ -33,13 +33,9 @@ def write_outputs(outputs: Mapping[str, np.ndarray], by_rows: bool) -> dict[str,
         return {"outputs": next(iter(columns.values())) if len(columns) == 1 else columns}
     sizes = {array.shape[:1] for array in outputs.values()}
     if len(sizes) > 1 or () in sizes:
-        raise invalid(
-            "The outputs share no first axis, so they have no rows. Send 'inputs', not 'instances'."
-        )
+        raise invalid("The outputs share no first axis, so they have no rows. Send 'inputs', not 'instances'.")
     rows = zip(*columns.values(), strict=True)
-    return {
-        "predictions": [row[0] if len(row) == 1 else dict(zip(columns, row, strict=True)) for row in rows]
-    }
+    return {"predictions": [row[0] if len(row) == 1 else dict(zip(columns, row, strict=True)) for row in rows]}
 
 
 def _is_base64(value: Any) -> bool:
@@ -52,9 +48,7 @@ def _named(value: Any, types: Mapping[str, np.dtype]) -> dict[str, Any]:
         return dict.fromkeys(types, value)
     if not isinstance(value, dict) or value.keys() != types.keys():
         sent = ", ".join(sorted(value)) if isinstance(value, dict) else ""
-        raise invalid(
-            f"The signature takes the inputs {', '.join(types)}, but the request names {sent or 'none'}."
-        )
+        raise invalid(f"The signature takes the inputs {', '.join(types)}, but the request names {sent or 'none'}.")
     return value
 
 
@@ -91,8 +85,5 @@ def _lists(name: str, array: np.ndarray) -> Any:
     if array.dtype != STRING:
         return array.tolist()
     wrap = name.endswith("_bytes")
-    items = [
-        {"b64": base64.b64encode(item).decode()} if wrap else item.decode(errors="replace")
-        for item in array.flat
-    ]
+    items = [{"b64": base64.b64encode(item).decode()} if wrap else item.decode(errors="replace") for item in array.flat]
     return np.array(items, object).reshape(array.shape).tolist()

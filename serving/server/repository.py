@@ -85,9 +85,7 @@ class Repository:
         """Each known version's state, with the code and message of its failure to load."""
         with self._changed:
             versions = self._models.get(name, _Model()).versions
-            return {
-                number: (each.state, *(each.failure or (Code.OK, ""))) for number, each in versions.items()
-            }
+            return {number: (each.state, *(each.failure or (Code.OK, ""))) for number, each in versions.items()}
 
     def _resolve(self, spec: Any) -> int:
         if not spec.name:
@@ -105,9 +103,7 @@ class Repository:
                 number = max(available)
             case _:
                 served = ", ".join(name for name, each in list(self._models.items()) if each.available())
-                raise ServingError(
-                    Code.NOT_FOUND, f"No model is called {spec.name!r}. Served: {served or 'none'}."
-                )
+                raise ServingError(Code.NOT_FOUND, f"No model is called {spec.name!r}. Served: {served or 'none'}.")
         if number not in available:
             raise ServingError(Code.NOT_FOUND, f"Version {number} of {spec.name!r} is not being served.")
         return number
@@ -122,9 +118,7 @@ class Repository:
         for number in wanted:
             known = model.versions.get(number)
             # A version that failed is tried again when its files change: it may have been half copied.
-            if not known or (
-                known.state == "END" and (not known.failure or known.files != _files(folders[number]))
-            ):
+            if not known or (known.state == "END" and (not known.failure or known.files != _files(folders[number]))):
                 self._load(entry.name, number, folders[number])
         available = model.available()
         stuck = {
@@ -148,11 +142,7 @@ class Repository:
             version.failure = (error.code if isinstance(error, ServingError) else Code.DATA_LOSS, str(error))
         release_free_memory()
         version.state = "END" if version.failure else "AVAILABLE"
-        say(
-            f"{name} {number} is not served: {version.failure[1]}"
-            if version.failure
-            else f"Serving {name} {number}."
-        )
+        say(f"{name} {number} is not served: {version.failure[1]}" if version.failure else f"Serving {name} {number}.")
 
     def _unload(self, name: str, number: int) -> None:
         version = self._models[name].versions[number]

@@ -42,9 +42,7 @@ class Service:
     def status(self, spec: Any) -> Any:
         """A GetModelStatusResponse. As in TF Serving, a label is ignored."""
         response = protos.GetModelStatusResponse()
-        for version, (state, code, message) in sorted(
-            self._repository.states(spec.name).items(), reverse=True
-        ):
+        for version, (state, code, message) in sorted(self._repository.states(spec.name).items(), reverse=True):
             if not spec.HasField("version") or spec.version.value == version:
                 status = {"error_code": code.name, "error_message": message}
                 response.model_version_status.add(version=version, state=state, status=status)

@@ -36,9 +36,7 @@ def serve(binary: str, config: WatchedConfig, settings: ServerSettings) -> None:
     """Runs the binary until it ends or a signal comes, and keeps its model config file up to date."""
     port = settings.port or _free_port()
     rest_port = _free_port() if settings.rest_port == 0 else settings.rest_port
-    say(
-        f"Starting {binary}. It ignores --workers, --max-queue, --drain-seconds and the limit on REST bodies."
-    )
+    say(f"Starting {binary}. It ignores --workers, --max-queue, --drain-seconds and the limit on REST bodies.")
     stop = StopSignal()
     with tempfile.TemporaryDirectory(prefix="deixis-serve-") as scratch:
         models = Path(scratch, "models.config")
@@ -68,9 +66,7 @@ def _flags(models: Path, settings: ServerSettings) -> list[str]:
         f"--grpc_channel_arguments=grpc.max_receive_message_length={settings.max_request_bytes}",
     ]
     if settings.tls_cert and settings.tls_key:
-        key, cert = (
-            text_encoding.CEscape(file.read_bytes(), False) for file in (settings.tls_key, settings.tls_cert)
-        )
+        key, cert = (text_encoding.CEscape(file.read_bytes(), False) for file in (settings.tls_key, settings.tls_cert))
         tls = models.with_name("ssl.config")
         write_text(tls, f'server_key: "{key}"\nserver_cert: "{cert}"\n')
         flags.append(f"--ssl_config_file={tls}")

@@ -26,9 +26,7 @@ class WorkQueue:
                 lambda: work(None if timeout is None else timeout - (time.monotonic() - start))
             )
             if not wait([future], timeout).done and future.cancel():
-                raise ServingError(
-                    Code.DEADLINE_EXCEEDED, "The deadline passed while the request was queued."
-                )
+                raise ServingError(Code.DEADLINE_EXCEEDED, "The deadline passed while the request was queued.")
             return future.result()
         finally:
             # An error's traceback holds this frame. With the future still in it, that is a cycle that

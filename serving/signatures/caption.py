@@ -50,9 +50,7 @@ class CaptionGraph:
         given = tf.shape(frames_bytes)[1]
         checks = [
             require(given <= MAX_FRAMES, f"a clip may have at most {MAX_FRAMES} frames"),
-            require(
-                (num_frames >= 1) & (num_frames <= given), "num_frames must be from 1 to the frames given"
-            ),
+            require((num_frames >= 1) & (num_frames <= given), "num_frames must be from 1 to the frames given"),
         ]
         inputs = after(checks, frames_bytes, num_frames)
         return for_each_row(lambda frames, count: self._narrate(frames[:count]), inputs, CAPTION)

@@ -103,16 +103,12 @@ class RefexpGraph:
 
         checks = _box_checks(boxes, num_boxes)
         checks.append(
-            require(
-                (num_targets >= 0) & (num_targets <= num_boxes), "num_targets must be from 0 to num_boxes"
-            )
+            require((num_targets >= 0) & (num_targets <= num_boxes), "num_targets must be from 0 to num_boxes")
         )
         return for_each_row(answer, after(checks, image_bytes, boxes, num_boxes, num_targets), DESCRIPTIONS)
 
     def _detect(self, image_bytes: Any) -> Any:
-        return for_each_row(
-            lambda content: self._detections(self._decode(content)), [image_bytes], DETECTIONS
-        )
+        return for_each_row(lambda content: self._detections(self._decode(content)), [image_bytes], DETECTIONS)
 
     def _find(self, image_bytes: Any, texts: Any) -> Any:
         def answer(content: Any, texts: Any) -> dict[str, Any]:
@@ -132,9 +128,7 @@ class RefexpGraph:
     def _detections(self, photo: Any) -> dict[str, Any]:
         assert self._detector is not None
         found = self._propose(photo)
-        padded = {
-            name: pad_to(part, self._detector.settings.max_boxes) for name, part in found._asdict().items()
-        }
+        padded = {name: pad_to(part, self._detector.settings.max_boxes) for name, part in found._asdict().items()}
         return padded | {"num_boxes": tf.shape(found.boxes)[0]}
 
     def _rank(self, visual: Any, texts: Any, priors: Any, padded_size: Any) -> dict[str, Any]:
@@ -154,9 +148,7 @@ class RefexpGraph:
 def _text_checks(texts: Any) -> list[Any]:
     return [
         require(tf.shape(texts)[1] <= MAX_PHRASES, f"a photo may have at most {MAX_PHRASES} texts"),
-        require(
-            tf.strings.length(texts) <= MAX_PHRASE_BYTES, f"a text may have at most {MAX_PHRASE_BYTES} bytes"
-        ),
+        require(tf.strings.length(texts) <= MAX_PHRASE_BYTES, f"a text may have at most {MAX_PHRASE_BYTES} bytes"),
     ]
 
 
@@ -176,9 +168,7 @@ def _usable_boxes(boxes: Any, photo: Any) -> Any:
     are_fractions = (tf.size(boxes) > 0) & tf.reduce_all(boxes <= 1) & (tf.minimum(width, height) > 1)
     checks = [
         require(tf.math.is_finite(boxes), "a box holds NaN or infinity"),
-        require(
-            clipped[:, 2:] > 0, "a box has no area inside the photo: give x, y, width and height in pixels"
-        ),
+        require(clipped[:, 2:] > 0, "a box has no area inside the photo: give x, y, width and height in pixels"),
         require(
             ~are_fractions,
             "the boxes look like fractions of the photo: give x, y, width and height in pixels",

@@ -19,9 +19,7 @@ def signature(function: Callable[..., dict[str, Any]], **inputs: Any) -> Any:
             tensors = tuple(map(tf.identity, tensors))
         rows = tf.shape(tensors[0])[0]
         same_rows = tf.reduce_all([tf.shape(tensor)[0] == rows for tensor in tensors])
-        return function(
-            *after([require(same_rows, "every input must have one row for each photo")], *tensors)
-        )
+        return function(*after([require(same_rows, "every input must have one row for each photo")], *tensors))
 
     return tf.function(checked, autograph=False).get_concrete_function(*specs)
 
@@ -44,13 +42,9 @@ def after(checks: Sequence[Any], *tensors: Any) -> list[Any]:
         return [tf.identity(tensor) for tensor in tensors]
 
 
-def for_each_row(
-    answer: Callable[..., dict[str, Any]], inputs: Sequence[Any], outputs: Mapping[str, Any]
-) -> Any:
+def for_each_row(answer: Callable[..., dict[str, Any]], inputs: Sequence[Any], outputs: Mapping[str, Any]) -> Any:
     """One photo is decoded at a time, and no row can affect another. `outputs` are specs of one row."""
-    return tf.map_fn(
-        lambda row: answer(*row), tuple(inputs), fn_output_signature=dict(outputs), parallel_iterations=1
-    )
+    return tf.map_fn(lambda row: answer(*row), tuple(inputs), fn_output_signature=dict(outputs), parallel_iterations=1)
 
 
 def pad_to(tensor: Any, size: Any, axis: int = 0) -> Any:

@@ -66,9 +66,7 @@ def test_published_scores_are_reproduced_silently(example, capfd):
     has_java = shutil.which("java") is not None
     scores = score_texts(candidates, references)
     names = ["bleu_1", "bleu_2", "bleu_3", "bleu_4", "rouge_l", "cider", *["meteor"] * has_java]
-    assert {name: round(value, 3) for name, value in scores.values.items()} == {
-        n: published[n] for n in names
-    }
+    assert {name: round(value, 3) for name, value in scores.values.items()} == {n: published[n] for n in names}
     assert capfd.readouterr() == ("", "")
 
 
@@ -116,6 +114,4 @@ def test_missing_sentences_count_as_empty_and_strays_are_told():
 def test_cider_by_key_averages_to_the_whole():
     each = cider_by_key(CANDIDATES, REFERENCES)
     assert each["a"] > each["b", 2] > 0
-    assert sum(each.values()) / 2 == pytest.approx(
-        score_texts(CANDIDATES, REFERENCES, meteor=False).values["cider"]
-    )
+    assert sum(each.values()) / 2 == pytest.approx(score_texts(CANDIDATES, REFERENCES, meteor=False).values["cider"])

@@ -30,9 +30,7 @@ def make_clip(path, count, rotation=0, keyframe_every=250):
 
 
 def frames_of(path, count):
-    return [
-        np.asarray(Image.open(io.BytesIO(frame)).convert("L")) for frame in clips.read_frames(path, count)
-    ]
+    return [np.asarray(Image.open(io.BytesIO(frame)).convert("L")) for frame in clips.read_frames(path, count)]
 
 
 @pytest.mark.parametrize("keyframe_every", [250, 5])
@@ -42,9 +40,7 @@ def test_frames_are_evenly_spaced(tmp_path, keyframe_every):
 
 
 def test_a_short_turned_clip_gives_all_its_frames_upright(tmp_path):
-    path = make_clip(
-        tmp_path / "phone.MOV", 3, rotation=-90
-    )  # As a phone held upright records: turn clockwise.
+    path = make_clip(tmp_path / "phone.MOV", 3, rotation=-90)  # As a phone held upright records: turn clockwise.
     frames = frames_of(path, 8)
     assert [frame.shape for frame in frames] == [(48, 32)] * 3
     assert frames[0][2, -3] > 200
@@ -96,9 +92,7 @@ def test_word_folders(tmp_path, make_photo, make_file):
     for name in ("fox/._a.JPG", "fox/.DS_Store", "fox/notes.txt", "okapi/b.HEIC"):
         make_file(name, b"\0")
     dataset = read_word_folders(tmp_path)
-    assert [(photo.word, photo.split) for photo in dataset.photos] == [("fox", "train")] * 3 + [
-        ("okapi", "train")
-    ]
+    assert [(photo.word, photo.split) for photo in dataset.photos] == [("fox", "train")] * 3 + [("okapi", "train")]
     assert [each.kind for each in dataset.problems] == [
         "photos outside any word's folder",
         "unreadable photos",

@@ -137,6 +137,4 @@ def test_the_real_sample_has_its_published_counts(shared_data):
 def test_reading_needs_no_tensorflow():
     modules = ("grounding", "captions", "coco", "corpus", "toolbox", "dataset_store")
     imports = "; ".join(f"import deixis.formats.{module}" for module in modules)
-    subprocess.run(
-        [sys.executable, "-c", f"{imports}; import sys; sys.exit('tensorflow' in sys.modules)"], check=True
-    )
+    subprocess.run([sys.executable, "-c", f"{imports}; import sys; sys.exit('tensorflow' in sys.modules)"], check=True)

@@ -85,9 +85,7 @@ def test_caption_results_load_in_pycocotools(tmp_path, make_file):
     path, captions = tmp_path / "results.json", {1: "a café", "1b": "a fox"}
     write_caption_results(path, captions)
     assert read_caption_results(path) == captions
-    truth = COCO(
-        make_file("truth.json", {"info": {}, "images": [{"id": 1}, {"id": "1b"}], "annotations": []})
-    )
+    truth = COCO(make_file("truth.json", {"info": {}, "images": [{"id": 1}, {"id": "1b"}], "annotations": []}))
     assert truth.loadRes(str(path)).imgToAnns["1b"][0]["caption"] == "a fox"
 
 
@@ -110,8 +108,6 @@ def test_empty_and_faulty_result_files(make_file):
         assert read_results(make_file("results.json", text)) == []
         assert read_caption_results(make_file("results.json", text)) == {}
     with pytest.raises(DeixisError, match=r"\[0\]\.predicted_bounding_boxes"):
-        read_results(
-            make_file("results.json", [{"annotation_id": 5, "predicted_bounding_boxes": [1, 2, 3, 4]}])
-        )
+        read_results(make_file("results.json", [{"annotation_id": 5, "predicted_bounding_boxes": [1, 2, 3, 4]}]))
     with pytest.raises(DeixisError, match="line 2, column"):
         read_results(make_file("results.json", '[\n{"annotation_id": '))

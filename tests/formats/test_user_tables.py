@@ -126,12 +126,7 @@ def test_a_namesake_does_not_stand_in_for_a_missing_photo(make_photo, read):
 
 @pytest.mark.parametrize(("count", "expected"), [(3, (1, 1, 1)), (30, (24, 3, 3))])
 def test_the_seeded_split_ignores_the_order_of_rows(make_photo, read, count, expected):
-    rows = [
-        f"{make_photo(f'{n}.jpg').name},{x},1,9,9,{text}"
-        for n in range(count)
-        for x in (1, 20)
-        for text in "ab"
-    ]
+    rows = [f"{make_photo(f'{n}.jpg').name},{x},1,9,9,{text}" for n in range(count) for x in (1, 20) for text in "ab"]
     photos = read(rows).photos
     assert tuple(Counter(photo.split for photo in photos).values()) == expected
     random.Random(0).shuffle(rows)

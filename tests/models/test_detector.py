@@ -48,9 +48,7 @@ def test_boxes_are_in_the_photos_own_pixels(module, scale):
     np.testing.assert_allclose(found["boxes"][0] / scale, CLOCK_BOX, atol=12)
 
 
-@pytest.mark.parametrize(
-    ("height", "width", "level"), [(300, 400, 255), (1, 1, 0), (2, 9000, 128), (9000, 1, 60)]
-)
+@pytest.mark.parametrize(("height", "width", "level"), [(300, 400, 255), (1, 1, 0), (2, 9000, 128), (9000, 1, 60)])
 def test_a_blank_photo_of_any_shape_has_no_boxes(module, height, width, level):
     found = module.detect(np.full((height, width, 3), level, np.uint8))
     assert [found[name].shape for name in ("boxes", "labels", "confidences")] == [(0, 4), (0,), (0,)]

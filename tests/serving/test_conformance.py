@@ -168,9 +168,7 @@ def test_metadata(theirs, shared_data):
     assert response.metadata["signature_def"].Unpack(signatures)
     assert signatures.signature_def["serving_default"].inputs["x"].name == "x:0"
     for fields in ([], ["nope"]):
-        assert (
-            code_of(theirs, "GetModelMetadata", model_spec=spec, metadata_field=fields) == "INVALID_ARGUMENT"
-        )
+        assert code_of(theirs, "GetModelMetadata", model_spec=spec, metadata_field=fields) == "INVALID_ARGUMENT"
     expected = json.loads((shared_data / "serving" / "half_plus_two_model_metadata.json").read_text())
     assert theirs.rest("/v1/models/default/metadata") == (200, expected)
 

@@ -110,6 +110,4 @@ def test_the_compose_file_names_its_configs_and_publishes_on_loopback():
     assert "./:/config:ro" in service["volumes"]
     for flag in ("--model_config_file", "--monitoring_config_file"):
         assert (DEPLOY / Path(flags[flag]).relative_to("/config")).is_file()
-    assert service["ports"] == [
-        f"127.0.0.1:{flags[flag]}:{flags[flag]}" for flag in ("--port", "--rest_api_port")
-    ]
+    assert service["ports"] == [f"127.0.0.1:{flags[flag]}:{flags[flag]}" for flag in ("--port", "--rest_api_port")]

@@ -51,9 +51,7 @@ def server(models):
 
 
 def test_it_listens_only_on_loopback(server):
-    listening = [
-        each for each in psutil.Process(server.process.pid).net_connections() if each.status == "LISTEN"
-    ]
+    listening = [each for each in psutil.Process(server.process.pid).net_connections() if each.status == "LISTEN"]
     assert [each.laddr.ip.removeprefix("::ffff:") for each in listening] == ["127.0.0.1"] * 2
 
 
@@ -84,10 +82,7 @@ def test_work_whose_deadline_passes_in_the_queue_never_runs():
 def test_large_requests_are_refused(server):
     with Client(server.grpc_address, "refexp") as client:
         assert code_of(client.predict, "echo", {"texts": [b"a" * 2**21]}) == Code.RESOURCE_EXHAUSTED
-    assert (
-        server.rest("/v1/models/refexp:predict", {"signature_name": "echo", "inputs": ["a" * 2**21]})[0]
-        == 413
-    )
+    assert server.rest("/v1/models/refexp:predict", {"signature_name": "echo", "inputs": ["a" * 2**21]})[0] == 413
 
 
 def test_chunked_bodies_on_a_kept_connection(server):

@@ -32,16 +32,12 @@ def save_stand_in(folder, ballast=1):
     import tensorflow_text as text
 
     model = tf.Module()
-    model.sides = tf.lookup.StaticHashTable(
-        tf.lookup.KeyValueTensorInitializer(["left", "right"], [-1, 1]), 0
-    )
+    model.sides = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["left", "right"], [-1, 1]), 0)
     model.ballast = tf.Variable(tf.ones([ballast]))
 
     @tf.function(autograph=False)
     def locate(image_bytes, texts, boxes, num_boxes):
-        tf.debugging.assert_less_equal(
-            num_boxes, tf.shape(boxes)[1], "num_boxes is more than the boxes sent."
-        )
+        tf.debugging.assert_less_equal(num_boxes, tf.shape(boxes)[1], "num_boxes is more than the boxes sent.")
         brightness = tf.map_fn(
             lambda photo: tf.reduce_mean(tf.cast(tf.io.decode_jpeg(photo, 3), tf.float32)) / 255,
             image_bytes,
@@ -84,8 +80,6 @@ def save_function(folder, function, **options):
     model = tf.Module()
     model.inner = tf.function(function, autograph=False, **options)
     outer = tf.function(lambda x: {"y": model.inner(x)}, autograph=False)
-    tf.saved_model.save(
-        model, str(folder), outer.get_concrete_function(tf.TensorSpec([None], tf.float32, "x"))
-    )
+    tf.saved_model.save(model, str(folder), outer.get_concrete_function(tf.TensorSpec([None], tf.float32, "x")))
     write_warmup(folder, [("serving_default", {"x": np.ones(2, np.float32)})])
     return folder

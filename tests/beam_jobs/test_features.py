@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from deixis.beam_jobs import shards
+from deixis.beam_jobs.cache import cache_root
+from deixis.beam_jobs.features import ExtractFeatures
+from deixis.beam_jobs.vocabulary import count_words
+from deixis.formats.dataset import Box, Photo, Region
+from deixis.formats.files import file_digest
+from deixis.formats.records import read_records
+from deixis.models.backbones.settings import BackboneSettings
+
+COLOURS = [(200, 0, 0), (0, 200, 0), (0, 0, 200), (90, 90, 0), (0, 90, 90)]
+BOXES = 10
+
+
+class CentreColour(ExtractFeatures):
+    """The real job around a network whose answers are known, with a log of its use."""
+
+    def __init__(self, log):
+        super().__init__(BackboneSettings())
+        self.log = log
+
+    def load(self):
+        self._note("load")
+        return self
+
+    def embed(self, crops):
+        import tensorflow as tf
+
+        self._note(len(crops))
+        return tf.constant(crops[:, 112, 112])
+
+    def _note(self, event):
+        with self.log.open("a") as file:
+            print(event, file=file)
+
+
+@pytest.fixture
+def photos(tmp_path, monkeypatch):
+    monkeypatch.setenv("DEIXIS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(shards, "PHOTOS_PER_SHARD", 4)
+    made = []
+    for number, colour in enumerate(COLOURS):
+        path = tmp_path / f"{number}.png"
+        Image.new("RGB", (40, 30), colour).save(path)
+        regions = tuple(Region(index, Box(index, 2, 20, 20)) for index in range(BOXES))
+        made.append(Photo(number, str(path), file_digest(path), 40, 30, "train", regions))
+    return made
+
+
+def extract(photos, folder):
+    (log := folder / "log").write_text("")
+    targets = {shard: shard.with_suffix(".tfrecord") for shard in shards.cut_into_shards(photos, folder, "train")}
+    problems = shards.run_job(CentreColour(log), targets, folder, [])
+    return list(read_records(list(targets.values()))), problems, sorted(log.read_text().split())
+
+
+def test_one_load_serves_every_shard_and_batches_run_across_photos(photos, tmp_path):
+    records, problems, log = extract(photos, tmp_path)
+    assert (log, problems) == (["11", "12", "32", "load"], [])
+    assert [record.photo for record in records] == photos
+    for record, colour in zip(records, COLOURS, strict=True):
+        np.testing.assert_allclose([record.photo_features, *record.box_features], [colour] * (BOXES + 1), atol=0.01)
+
+
+def test_the_cache_spares_the_network_and_a_damaged_entry_is_computed_again(photos, tmp_path):
+    first, _, _ = extract(photos, tmp_path)
+    assert extract(photos, tmp_path)[2] == []
+    entry = next(cache_root().rglob(f"{photos[1].digest}.npz"))
+    entry.write_bytes(entry.read_bytes()[:200])
+    again, _, log = extract(photos, tmp_path)
+    assert log == ["11", "load"]
+    np.testing.assert_array_equal(again[1].box_features, first[1].box_features)
+
+
+def test_a_corrupt_photo_is_set_aside_and_named(photos, tmp_path):
+    (path := tmp_path / "bad.png").write_bytes((tmp_path / "0.png").read_bytes()[:60])
+    bad = Photo("bad", str(path), file_digest(path), 40, 30, "train")
+    records, (problem,), _ = extract([photos[0], bad, photos[1]], tmp_path)
+    assert [record.photo.id for record in records] == [0, 1]
+    assert (problem.kind, problem.where, problem.loses_photo) == ("corrupt photos", str(path), True)
+
+
+def test_vocabulary_keeps_words_seen_often_enough_commonest_first(tmp_path):
+    (tmp_path / "a.txt").write_text("The red ball.\n" * 3 + "the kite\n")
+    (tmp_path / "b.txt").write_text("THE Ball\n")
+    counts = count_words([tmp_path / "a.txt", tmp_path / "b.txt"], 4, tmp_path, [])
+    assert list(counts.items()) == [("the", 5), ("ball", 4)]

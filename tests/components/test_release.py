@@ -1,0 +1,69 @@
+from pathlib import Path
+
+import pytest
+
+from deixis.components.artifacts import SavedModel, Verdict
+from deixis.components.pusher import Pusher
+from deixis.components.resolver import Resolver
+from deixis.components.stage import Stage
+from deixis.pipeline import local_runner
+from deixis.pipeline.local_runner import LocalRunner
+from deixis.serving.card import read_card, write_card
+from deixis.serving.versions import list_versions, publish, roll_back
+
+
+class Model(Stage[SavedModel]):
+    produces = SavedModel
+    id: str
+
+    def run(self, context, output):
+        write_card(output.model, {"id": self.id}, "")
+        (output.model / "saved_model.pb").write_text(self.id)
+
+
+class Gate(Stage[Verdict]):
+    produces = Verdict
+    refusals: tuple[str, ...]
+    meanwhile: tuple[Path, ...] = ()
+    """A model that another run publishes while this gate is deciding, and where."""
+
+    def run(self, context, output):
+        if self.meanwhile:
+            publish(*self.meanwhile)
+        output.write_summary(refusals=self.refusals)
+
+
+@pytest.fixture
+def push(tmp_path, monkeypatch):
+    monkeypatch.setattr(local_runner, "code_version", lambda module: "")
+
+    def push(model_id, *refusals, meanwhile=()):
+        model, destination = Model(id=model_id), tmp_path / "served"
+        served, gate = Resolver(model=model, destination=destination), Gate(refusals=refusals, meanwhile=meanwhile)
+        pusher = Pusher(model=model, served=served, gates=(gate,), destination=destination)
+        release = LocalRunner(tmp_path / "run").run(pusher)
+        return release.refusals, {
+            version: read_card(path)["id"] for version, path in list_versions(destination).items()
+        }
+
+    return push
+
+
+def test_each_passing_model_becomes_the_next_version_once(push):
+    assert push("a") == push("a") == ([], {1: "a"})
+    assert push("b", "Too weak.") == (["Too weak."], {1: "a"})
+    assert push("b") == ([], {1: "a", 2: "b"})
+
+
+def test_running_again_does_not_undo_a_rollback(push, tmp_path):
+    push("a")
+    push("b")
+    roll_back(tmp_path / "served")
+    assert push("b") == (["This very model was version 2, which was rolled back."], {1: "a"})
+    assert push("c") == ([], {1: "a", 3: "c"})
+
+
+def test_a_model_is_not_published_over_one_that_it_was_never_compared_with(push, tmp_path):
+    push("a")
+    (refusal,), versions = push("b", meanwhile=(tmp_path / "served/1", tmp_path / "served"))
+    assert ("changed while" in refusal, versions) == (True, {1: "a", 2: "a"})

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from deixis.evaluation.answers import Answer
+from deixis.evaluation.caption_scores import score_captions
+from deixis.evaluation.estimates import estimate
+from deixis.evaluation.grounding_scores import score_answers
+from deixis.evaluation.result_files import answers_from, write_answers
+from deixis.formats.concepts import new_concept
+from deixis.formats.dataset import Box, Photo, Region, Sentence
+from deixis.formats.toolbox import read_results
+
+SMALL, LARGE, HALF_OF_SMALL = Box(0, 0, 10, 10), Box(20, 0, 30, 30), Box(0, 0, 10, 5)
+SENTENCES = tuple(Sentence(number, "the cup", "set") for number in range(4))
+TARGET = Region(7, SMALL, sentences=SENTENCES)
+PHOTO = Photo(1, "", "", 60, 40, "test", (TARGET, Region(8, LARGE)))
+RANKINGS = [[SMALL, LARGE], [HALF_OF_SMALL, LARGE], [LARGE, SMALL], [LARGE, SMALL]]
+ANSWERS = [Answer(PHOTO, TARGET, sentence, ranked) for sentence, ranked in zip(SENTENCES, RANKINGS, strict=True)]
+
+
+def test_precision_counts_an_iou_of_exactly_half_and_stands_beside_its_baselines():
+    scores = score_answers(ANSWERS)["set"]["true_boxes"]
+    assert [scores["human"][f"precision_at_{k}"]["value"] for k in (1, 2)] == [0.5, 1]
+    assert [scores[name]["value"] for name in ("chance", "largest_box", "coverage")] == [0.5, 0, 1]
+
+
+def test_a_photo_with_one_box_is_reported_apart():
+    lone = Answer(Photo(2, "", "", 60, 40, "test", (TARGET,)), TARGET, SENTENCES[0], [SMALL])
+    scores = score_answers([*ANSWERS, lone])["set"]
+    assert (scores["true_boxes"]["human"]["precision_at_1"]["count"], scores["sentences_without_rivals"]) == (4, 1)
+
+
+def test_the_interval_is_that_of_the_photos_not_of_their_sentences():
+    figure = estimate((photo, photo % 2) for photo in range(100) for _ in range(30))
+    assert figure["high"] - figure["low"] == pytest.approx(2 * 1.96 * np.sqrt(0.25 / 100), rel=0.12)
+
+
+def test_what_a_result_file_leaves_out_is_a_counted_miss(tmp_path):
+    write_answers(tmp_path / "results.json", ANSWERS[1:])
+    answers, counts = answers_from(read_results(tmp_path / "results.json"), [PHOTO], among_detected=False)
+    assert [answer.is_right() for answer in answers] == [False, True, False, False]
+    assert counts == {"entries_scored": 3, "entries_missing": 1, "entries_not_in_the_split": 0}
+
+
+def test_f1_counts_plurals_and_synonyms():
+    pairs = [
+        ("Two buses.", "a bus by a bus"),
+        ("red busses", "a street"),
+        ("a sofa", "a couch"),
+        ("a busy street", "a bus"),
+    ]
+    photos = [Photo(i, "", "", 1, 1, "test", captions=(Sentence(i, human, ""),)) for i, (human, _) in enumerate(pairs)]
+    concepts = list(map(new_concept, ["bus", "couch", "zebra"]))
+    scores = score_captions({i: said for i, (_, said) in enumerate(pairs)}, photos, concepts, meteor=False)
+    assert scores["f1"] == {"bus": 0.5, "couch": 1, "zebra": None}
+    assert (scores["mean_f1"]["value"], scores["repeated_share"]) == (0.75, pytest.approx(1 / 3))

@@ -1,0 +1,59 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from deixis import DeixisError
+from deixis.pipeline.caption_recipe import CaptionRecipe
+from deixis.pipeline.recipe_files import built_in_recipes, keys_of, load_recipe, parse_override, recipe_as_yaml
+from deixis.pipeline.refexp_recipe import RefexpRecipe
+
+
+@pytest.mark.parametrize("name", built_in_recipes())
+def test_a_resolved_recipe_reads_back_as_itself(name, tmp_path):
+    (tmp_path / "recipe.yaml").write_text(recipe_as_yaml(load_recipe(name)))
+    assert load_recipe(tmp_path / "recipe.yaml") == load_recipe(name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_changes_only_the_keys_that_it_names(encoding, tmp_path):
+    text = "base: refexp-paper\r\ntraining:\r\n  learning_rate: 1e-3\r\nloss.name: ml\r\n"
+    (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
+    recipe = load_recipe(tmp_path / "mine.yaml", dict([parse_override("training.epochs=2")]))
+    assert (recipe.training.learning_rate, recipe.training.epochs, recipe.training.batch_size) == (0.001, 2, 16)
+    assert (recipe.loss.name, recipe.loss.negatives) == ("ml", "hard_detected")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("training.epoch=3", "Did you mean 'training.epochs'"),
+        ("epochs=3", "Did you mean 'training.epochs'"),
+        ("trainng.epochs=3", "Did you mean 'training.epochs'"),
+        ("training.epochs=0", "training.epochs can't be 0"),
+        ("loss=ml", "loss is a group of keys"),
+        ("loss.name=mmi", "'ml', 'max_margin' or 'softmax'"),
+        ("detector=null", "hard_detected needs proposals"),
+        ("training.epochs", "KEY=VALUE"),
+    ],
+)
+def test_a_mistake_names_the_key_and_the_mend(override, message):
+    with pytest.raises(DeixisError, match=re.escape(message)):
+        load_recipe("refexp-paper", dict([parse_override(override)]))
+
+
+def test_an_unknown_recipe_gets_the_nearest():
+    with pytest.raises(DeixisError, match="Did you mean 'refexp-small'"):
+        load_recipe("refexp_small")
+
+
+@pytest.mark.parametrize(("given", "words"), [("dog", ("dog",)), ("dog, cat", ("dog", "cat")), ("[]", ()), ("", ())])
+def test_words_to_hold_out_may_be_written_plainly(given, words):
+    assert load_recipe("caption-small", dict([parse_override(f"hold_out={given}")])).hold_out == words
+
+
+def test_the_docs_name_every_key():
+    page = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
+    named = {part for code in re.findall(r"`([\w.]+)`", page) for part in code.split(".")}
+    keys = {key for schema in (RefexpRecipe, CaptionRecipe) for key in keys_of(schema)}
+    assert {key for key in keys if not named.issuperset(key.split("."))} == set()

@@ -1,0 +1,20 @@
+import subprocess
+import sys
+
+import deixis
+from deixis.cli import parse
+
+
+def test_help_loads_nothing_heavy():
+    script = "import sys, deixis.cli; deixis.cli.build_parser(); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert {"numpy", "tensorflow", "pydantic", "apache_beam", "grpc"}.isdisjoint(loaded)
+
+
+def test_what_follows_two_dashes_goes_to_beam():
+    arguments = parse(["run", "r", "--data", "a", "b", "--data", "c", "--out", "o", "--", "--runner=X", "--out=Y"])
+    assert (arguments.data, arguments.out, arguments.beam_options) == (["a", "b", "c"], "o", ["--runner=X", "--out=Y"])
+
+
+def test_every_public_name_resolves_to_its_namesake():
+    assert [getattr(deixis, name).__name__ for name in deixis.__all__] == deixis.__all__
