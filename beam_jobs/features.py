@@ -97,7 +97,7 @@ class _Entry:
             vectors = [np.mean(self.computed, axis=0)] if self._photo.is_clip else self.computed
             self._known.update(zip(self._missing, vectors, strict=True))
             arrays = {
-                "boxes": np.float32(list(self._known)),
+                "boxes": np.array(list(self._known), np.float32),
                 "features": np.stack(list(self._known.values())),
             }
             self._cache.put(self._photo.digest, arrays)

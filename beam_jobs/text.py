@@ -25,7 +25,7 @@ class ShardText(beam.PTransform):
         self._keep_every = keep_every
 
     def expand(self, files: beam.PCollection) -> beam.PCollection:
-        return files | beam.Reshuffle() | beam.FlatMapTuple(_shard_file, str(self._folder), self._keep_every)
+        return files | beam.Reshuffle() | beam.FlatMap(_shard_file, str(self._folder), self._keep_every)
 
 
 def shard_text(files: Sequence[Path], folder: Path, keep_every: int, scratch: Path, options: Sequence[str]) -> int:
@@ -36,7 +36,8 @@ def shard_text(files: Sequence[Path], folder: Path, keep_every: int, scratch: Pa
     return int(total()[0])
 
 
-def _shard_file(number: int, file: str, folder: str, keep_every: int) -> Iterator[int]:
+def _shard_file(numbered: tuple[int, str], folder: str, keep_every: int) -> Iterator[int]:
+    number, file = numbered
     lines = islice(progress(Path(file).name, read_lines(Path(file)), unit="line"), 0, None, keep_every)
     for index, some in enumerate(iter(lambda: list(islice(lines, SENTENCES_PER_SHARD)), [])):
         sentences = [" ".join(words) + "\n" for words in tokenize_all(some) if words]

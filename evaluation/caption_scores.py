@@ -42,7 +42,7 @@ def _mentions(texts: Sequence[str], concepts: Sequence[Concept]) -> np.ndarray:
 def _naming_scores(mentions: np.ndarray, is_shown: np.ndarray, concepts: Sequence[Concept]) -> dict[str, Any]:
     is_said = mentions > 0
     by_word = _f1(is_said, is_shown)
-    is_testable = is_shown.any(axis=0)
+    is_testable = is_shown.sum(axis=0) > 0
     scores: dict[str, Any] = {
         "f1": {c.word: float(f1) if ok else None for c, f1, ok in zip(concepts, by_word, is_testable, strict=True)},
         "mean_f1": None,

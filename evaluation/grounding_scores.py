@@ -76,7 +76,7 @@ def _baselines(answers: Sequence[Answer]) -> dict[str, Any]:
     return {
         "chance": estimate((a.photo.id, a.hits.mean() if a.ranked else 0) for a in asked),
         "largest_box": estimate((a.photo.id, _largest_is_right(a)) for a in asked),
-        "coverage": estimate((a.photo.id, a.hits.any()) for a in objects),
+        "coverage": estimate((a.photo.id, bool(a.hits.any())) for a in objects),
     }
 
 

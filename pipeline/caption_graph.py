@@ -94,7 +94,7 @@ def training_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
         "settings": recipe.classifier,
     }
     tuner = FineTuner(**lexical, earlier=earlier, examples=tuple(evidence)) if recipe.classifier.fine_tune else None
-    records = {
+    records: dict[Stage[Examples], FeatureGen] = {
         source: FeatureGen(
             role=role,
             examples=source,

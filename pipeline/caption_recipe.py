@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from deixis.components.caption.hold_out import ClusterSettings
 from deixis.components.caption.vocabulary import CaptionVocabularySettings
@@ -40,9 +40,9 @@ class CaptionRecipe(Settings):
     task: Literal["caption"]
     hold_out: Words = ()
     """Words whose caption pairs are withheld. `paper` is the paper's eight; `clustered` chooses as it did."""
-    synonyms: dict[str, Words] = {}
+    synonyms: dict[str, Words] = Field(default_factory=dict)
     """Other words that name a held-out one."""
-    sources: dict[str, str] = {}
+    sources: dict[str, str] = Field(default_factory=dict)
     """For a new word, the known word to borrow from, in place of the nearest."""
     clusters: ClusterSettings = ClusterSettings()
     data: DataSettings = DataSettings()

@@ -91,7 +91,8 @@ def descriptions(scope: Scope) -> tuple[list[Photo], dict[Id, str]]:
     if scope.results:
         entries = [entry for entry in read_results(scope.results) if isinstance(entry, Generation)]
         return photos, generated_texts(entries, photos)[0]
-    model, texts = model_for(scope.model, "refexp", "locate"), {}
+    model = model_for(scope.model, "refexp", "locate")
+    texts: dict[Id, str] = {}
     for photo in progress("describing", photos, unit="photo"):
         with naming(photo.path):
             texts |= describe_photo(photo, ExportedReader(model, photo))

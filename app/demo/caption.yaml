@@ -6,4 +6,5 @@ language_model: {width: 48, training: {batch_size: 64, learning_rate: 0.01, epoc
 captioner:
   delta_frozen: {batch_size: 16, learning_rate: 0.05, epochs: 3}
   delta_joint: {batch_size: 16}
+transfer: {own_word_weight: null, logit_boost: 0}
 meteor: false

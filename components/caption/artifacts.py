@@ -28,8 +28,7 @@ class WordVectors(Artifact):
     def load(self) -> "KeyedVectors":
         from gensim.models import KeyedVectors
 
-        with self.file.open("rb") as file:
-            return KeyedVectors.load_word2vec_format(file, binary=True)
+        return KeyedVectors.load_word2vec_format(str(self.file), binary=True)
 
 
 class Concepts(Artifact):

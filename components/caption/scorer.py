@@ -6,7 +6,7 @@ from typing import Any
 
 from deixis.components.artifacts import Records, Scores, TrainedModel
 from deixis.components.stage import Context, Stage
-from deixis.formats.concepts import Concept
+from deixis.formats.concepts import Concept, new_concept
 from deixis.formats.dataset import Id, Photo
 from deixis.formats.files import digest_of
 from deixis.models.dcc.settings import CaptionSearchSettings
@@ -21,6 +21,8 @@ class Scorer(Stage[Scores]):
     records: Stage[Records]
     search: CaptionSearchSettings
     meteor: bool
+    words: tuple[str, ...] = ()
+    """Words to report F1 for in place of the new ones, as for the ceiling of paired supervision."""
 
     def run(self, context: Context, output: Scores) -> None:
         from deixis.evaluation.caption_scores import score_captions
@@ -35,6 +37,7 @@ class Scorer(Stage[Scores]):
             narrators["without_transfer"] = Narrator(
                 Captioner.read(context.get(self.before_transfer).path), self.search
             )
+        named = list(map(new_concept, self.words)) or new
         scores: dict[str, Any] = {}
         for split in ("val", "test"):
             if photos := [record.photo for record in read_records(records.shards(split))]:
@@ -43,7 +46,7 @@ class Scorer(Stage[Scores]):
                     for name, narrator in narrators.items()
                 }
                 scores[split] = {
-                    name: score_captions(texts, photos, new, meteor=self.meteor) for name, texts in captions.items()
+                    name: score_captions(texts, photos, named, meteor=self.meteor) for name, texts in captions.items()
                 }
                 examples = _examples(photos, captions, new)
         asked = [(r.photo.digest, [c.text for c in r.photo.captions]) for r in read_records(records.shards("val"))]

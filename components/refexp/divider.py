@@ -18,7 +18,7 @@ from deixis.formats.settings import Settings, Share, UserPath
 class SemiSupervisedSettings(Settings):
     boxes: UserPath | None = None
     """A COCO instances file to use as the boxes-only part."""
-    share: float = Field(0.0, ge=0, lt=1)
+    share: float = Field(default=0.0, ge=0, lt=1)
     """Or the share of the training photos whose sentences are withheld to make that part."""
     ensemble: PositiveInt = 3
     """How many models, each with its own seed, must resolve a generated sentence."""

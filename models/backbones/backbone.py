@@ -23,12 +23,13 @@ class Backbone:
         self.feature_size = settings.architecture.feature_size
         self._is_vgg = settings.name == "vgg16"
         self._published = _load(settings)
+        mean, deviation = np.array([IMAGENET_MEAN, IMAGENET_DEVIATION], np.float32)
         crops = keras.Input((CROP_SIZE, CROP_SIZE, 3))
         if self._is_vgg:
             up_to_fc7 = keras.Model(self._published.input, self._published.get_layer("fc2").output)
-            features = up_to_fc7(keras.ops.flip(crops, axis=-1) - np.float32(IMAGENET_MEAN[::-1]))
+            features = up_to_fc7(keras.ops.flip(crops, axis=-1) - mean[::-1])
         else:
-            standardised = (crops - np.float32(IMAGENET_MEAN)) / np.float32(IMAGENET_DEVIATION)
+            standardised = (crops - mean) / deviation
             features = keras.ops.mean(self._published(standardised), axis=(1, 2))
         self.network = keras.Model(crops, features, name=settings.name)
         self.embed = tf.function(

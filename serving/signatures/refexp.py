@@ -62,7 +62,7 @@ class RefexpGraph:
         # Traced once each, and shared by the signatures.
         self._decode = tf.function(decode_photo, [tf.TensorSpec([], tf.string)], autograph=False)
         self._see = tf.function(self._see_boxes, [PHOTO, tf.TensorSpec([None, 4])], autograph=False)
-        self._propose = detector and tf.function(detector.detect, [PHOTO], autograph=False)
+        self._propose: Any = detector and tf.function(detector.detect, [PHOTO], autograph=False)
         self.layers = [trained.speaker, backbone.network, *([detector] if detector else [])]
         self.tables = [self._grounder.lexicon.table]
 
