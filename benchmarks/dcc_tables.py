@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import deixis
+from deixis.components.caption.artifacts import Concepts
 from deixis.components.caption.scorer import Scorer
 from deixis.components.importer import Importer
+from deixis.components.stage import Context, Stage
 from deixis.evaluation.estimates import as_percent
 from deixis.evaluation.tables import Table
 from deixis.formats.concepts import PAPER_WORDS
@@ -80,7 +82,7 @@ def transfer_tables(lab: Experiments) -> list[Table]:
         [f"{RECIPE}, no transfer", *cells(exported["without_transfer"])],
         *([f"{RECIPE}, {method}", *cells(scores["final"])] for method, scores in tuned.items()),
     ]
-    paired = lab.test_scores(dataclasses.replace(lab.graph({"hold_out": []}), words=PAPER_WORDS))["final"]
+    paired = lab.test_scores(with_every_pair(lab.graph({})))["final"]
     by_word = {"paired supervision": paired, "direct transfer": plain["direct"]["final"], RECIPE: exported["final"]}
     second = [
         [name, *beside([100 * f1 for f1 in (*s["f1"].values(), s["mean_f1"]["value"])], PAPER_F1_BY_WORD.get(name, ()))]
@@ -90,6 +92,21 @@ def transfer_tables(lab: Experiments) -> list[Table]:
         Table("Table 1: ways of transfer", ["model", *METRICS], first),
         Table("Table 2: F1 by word", ["model", *PAPER_WORDS, "mean"], second),
     ]
+
+
+class AllKnown(Stage[Concepts]):
+    produces = Concepts
+    concepts: Stage[Concepts]
+
+    def run(self, context: Context, output: Concepts) -> None:
+        output.write(dataclasses.replace(concept, is_new=False) for concept in context.get(self.concepts).concepts)
+
+
+def with_every_pair(scorer: Any) -> Scorer:
+    """The ceiling: the same classifier and language model, with the held-out pairs in place of transfer."""
+    withheld = scorer.before_transfer
+    trained = dataclasses.replace(withheld, paired=scorer.records, concepts=AllKnown(concepts=withheld.concepts))
+    return dataclasses.replace(scorer, trained=trained, before_transfer=trained, words=PAPER_WORDS)
 
 
 def source_table(lab: Experiments) -> list[Table]:
@@ -112,7 +129,7 @@ def video_table(lab: Experiments) -> list[Table]:
     from_scratch = lab.graph({}, VIDEO_RECIPE, **video)
     scratch = lab.test_scores(from_scratch)
     continued = lab.test_scores(lab.graph({}, VIDEO_RECIPE, **video, init_from=photo_model))
-    alone = Importer(model=photo_model, task="caption", backbone="resnet18")
+    alone = Importer(model=photo_model, task="caption", backbone=load_recipe(RECIPE).backbone)
     photos_only = lab.test_scores(
         dataclasses.replace(from_scratch, trained=alone, before_transfer=alone, words=("dog",))
     )

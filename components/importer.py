@@ -6,6 +6,7 @@ from pathlib import Path
 from deixis.components.artifacts import TrainedModel
 from deixis.components.stage import Context, Stage
 from deixis.formats.errors import DeixisError
+from deixis.models.backbones.settings import BackboneSettings
 from deixis.serving.card import TRAINED_WEIGHTS, read_card
 
 
@@ -13,15 +14,17 @@ class Importer(Stage[TrainedModel]):
     produces = TrainedModel
     model: Path
     task: str
-    backbone: str
+    backbone: BackboneSettings
 
     def run(self, context: Context, output: TrainedModel) -> None:
         card = read_card(self.model)
         if card.get("task") != self.task:
             raise DeixisError(f"{self.model} is not a {self.task} model of deixis, so --init-from can't use it.")
-        if (trained_on := card["backbone"]["name"]) != self.backbone:
+        if (trained_on := card["backbone"]["name"]) != self.backbone.name:
             raise DeixisError(
-                f"{self.model} was trained on {trained_on}, not {self.backbone}. Add --set backbone.name={trained_on}."
+                f"{self.model} was trained on {trained_on}, not {self.backbone.name}. Add --set backbone.name={trained_on}."
             )
+        if card["backbone"]["own_weights"] and not self.backbone.weights:
+            raise DeixisError(f"{self.model} was trained on its own backbone weights. Add --set backbone.weights=FILE.")
         context.watch(*(self.model / TRAINED_WEIGHTS).iterdir())
         shutil.copytree(self.model / TRAINED_WEIGHTS, output.path, dirs_exist_ok=True)

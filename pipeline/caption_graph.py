@@ -60,7 +60,7 @@ def training_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
     lost = recipe.data.max_lost_share
     earlier = None
     if inputs.init_from:
-        earlier = Importer(model=inputs.init_from, task=recipe.task, backbone=recipe.backbone.name)
+        earlier = Importer(model=inputs.init_from, task=recipe.task, backbone=recipe.backbone)
     examples = ExampleGen(paths=inputs.data, settings=recipe.data)
     folders = FolderGen(folder=inputs.objects, max_lost_share=lost) if inputs.objects else None
     corpus = TextGen(text=inputs.text, examples=None if inputs.text else examples, keep_every=recipe.text.keep_every)

@@ -4,6 +4,7 @@ import ast
 import functools
 import importlib.metadata
 import importlib.util
+import sys
 from pathlib import Path
 
 from deixis.formats.files import digest_of, file_digest
@@ -29,9 +30,7 @@ def code_version(module: str) -> str:
 def _read(module: str) -> tuple[str, frozenset[str]]:
     if module in NUMERICAL_LIBRARIES:
         return importlib.metadata.version(module), frozenset()
-    spec = importlib.util.find_spec(module)
-    assert spec is not None and spec.origin is not None, f"{module} has no source"  # noqa: PT018
-    source = Path(spec.origin)
+    source = _source_of(module)
     tree = ast.parse(source.read_bytes())
     imports: set[str] = set()
     data = {}
@@ -48,6 +47,13 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
             data[node.value] = file_digest(template) if template.is_file() else ""
     followed = {name for name in imports if name.startswith(f"{PACKAGE}.") or name in NUMERICAL_LIBRARIES}
     return digest_of(ast.dump(tree), data), frozenset(followed)
+
+
+def _source_of(module: str) -> Path:
+    """Without importing it. A stage defined in a script has a file, but nothing to find it by."""
+    loaded = getattr(sys.modules.get(module), "__file__", None)
+    spec = None if loaded else importlib.util.find_spec(module)
+    return Path(spec.origin if spec and spec.origin else str(loaded))
 
 
 def _submodule(parent: str, name: str) -> str:

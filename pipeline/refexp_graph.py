@@ -51,7 +51,7 @@ def scoring_graph(recipe: RefexpRecipe, inputs: RunInputs) -> Scorer:
     records = _records(recipe, described)
     earlier = None
     if inputs.init_from:
-        earlier = Importer(model=inputs.init_from, task=recipe.task, backbone=recipe.backbone.name)
+        earlier = Importer(model=inputs.init_from, task=recipe.task, backbone=recipe.backbone)
 
     def trainer(role: str = "", seed_offset: int = 0, extra: Stage[Records] | None = None) -> Stage[TrainedModel]:
         return Trainer(

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from deixis.serving.session import DEFAULT_SIGNATURE
 from deixis.serving.warmup import write_warmup
 
 
@@ -20,6 +21,7 @@ class Graph(Protocol):
 
 def export(graph: Graph, folder: Path) -> None:
     signatures = graph.signatures()
+    signatures[DEFAULT_SIGNATURE] = next(iter(signatures.values()))
     # Saving bare variables, not layers, keeps Keras's object graph out of the model and its load time.
     root = tf.Module()
     root.weights = [weight.value for layer in graph.layers for weight in layer.weights]
@@ -27,7 +29,7 @@ def export(graph: Graph, folder: Path) -> None:
     tf.saved_model.save(
         root,
         str(folder),
-        signatures | {"serving_default": next(iter(signatures.values()))},
+        signatures,
         tf.saved_model.SaveOptions(experimental_custom_gradients=False),
     )
     samples = _sample_inputs()
