@@ -1,6 +1,6 @@
 """Runs a Beam pipeline with the user's options."""
 
-import shutil
+import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +11,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
 from deixis.formats.errors import DeixisError
+from deixis.formats.files import write_json
 from deixis.formats.progress import progress
 
 
@@ -32,12 +33,13 @@ def pipeline(beam_options: Sequence[str]) -> Iterator[beam.Pipeline]:
         raise DeixisError(str(error).partition(" [while running")[0]) from error
 
 
-def collect(lines: beam.PCollection, folder: Path) -> Callable[[], list[str]]:
-    """Has a small collection of text lines written to `folder`; call the result afterwards to read it."""
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
-    _ = lines | f"Write {folder.name}" >> beam.io.WriteToText(str(folder / "part"))
-    return lambda: sorted(line for part in folder.glob("part*") for line in part.read_text("utf-8").split("\n")[:-1])
+def collect(values: beam.PCollection, path: Path) -> Callable[[], list[Any]]:
+    """Has a small collection written to `path` as JSON; call the result afterwards to read it, in no order.
+
+    Beam's own sinks would take brackets in the path for a pattern.
+    """
+    _ = values | beam.combiners.ToList() | "Write" >> beam.Map(lambda gathered: write_json(path, gathered))
+    return lambda: json.loads(path.read_text("utf-8"))
 
 
 @contextmanager

@@ -4,7 +4,6 @@ Shards are cut before Beam starts and keep their names, so every runner writes t
 """
 
 import dataclasses
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -50,7 +49,7 @@ class LazyModel:
 
 
 class ConvertShards(beam.PTransform):
-    """From (source, target) paths to the problems met, as JSON."""
+    """From (source, target) paths to the problems met."""
 
     def __init__(self, job: ShardJob) -> None:
         super().__init__(job.label)
@@ -68,10 +67,10 @@ class _Convert(beam.DoFn):
     def setup(self) -> None:
         self._model = LazyModel(self._job, self._handle)
 
-    def process(self, shard: tuple[str, str]) -> Iterator[str]:
+    def process(self, shard: tuple[str, str]) -> Iterator[dict[str, Any]]:
         for problem in self._job.convert(Path(shard[0]), Path(shard[1]), self._model):
             Metrics.counter("deixis", problem.kind).inc()
-            yield json.dumps(dataclasses.asdict(problem))
+            yield dataclasses.asdict(problem)
 
 
 def run_job(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options: Sequence[str]) -> list[Problem]:
@@ -80,8 +79,8 @@ def run_job(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options:
         return []
     with showing_progress(job.label, list(targets.values())), pipeline(options) as root:
         shards = root | beam.Create([(str(source), str(target)) for source, target in targets.items()])
-        problems = collect(shards | ConvertShards(job), scratch / "problems")
-    return [Problem(**json.loads(line)) for line in problems()]
+        problems = collect(shards | ConvertShards(job), scratch / "problems.json")
+    return sorted((Problem(**problem) for problem in problems()), key=lambda problem: problem.where)
 
 
 def cut_into_shards(photos: Iterable[Photo], folder: Path, prefix: str) -> list[Path]:

@@ -32,7 +32,7 @@ def shard_text(files: Sequence[Path], folder: Path, keep_every: int, scratch: Pa
     """Returns how many sentences were written."""
     with pipeline(options) as root:
         sizes = root | beam.Create(list(enumerate(map(str, files)))) | ShardText(folder, keep_every)
-        total = collect(sizes | beam.CombineGlobally(sum) | beam.Map(str), scratch / "total")
+        total = collect(sizes | beam.CombineGlobally(sum), scratch / "total.json")
     return int(total()[0])
 
 

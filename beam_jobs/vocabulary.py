@@ -32,10 +32,8 @@ def count_words(files: Sequence[Path], min_count: int, scratch: Path, options: S
     """Counts over files of one sentence a line, commonest first and then by spelling."""
     with pipeline(options) as root:
         sentences = root | beam.Create(list(map(str, files))) | beam.FlatMap(lambda file: read_lines(Path(file)))
-        counts = sentences | CountWords(min_count) | beam.MapTuple(lambda word, count: f"{word} {count}")
-        lines = collect(counts, scratch / "counts")
-    entries = [(word, int(count)) for word, count in map(str.split, lines())]
-    return dict(sorted(entries, key=lambda entry: (-entry[1], entry[0])))
+        counts = collect(sentences | CountWords(min_count), scratch / "counts.json")
+    return dict(sorted(counts(), key=lambda entry: (-entry[1], entry[0])))
 
 
 def _count_batch(sentences: list[str]) -> Iterator[tuple[str, int]]:

@@ -21,9 +21,7 @@ class Importer(Stage[TrainedModel]):
         if card.get("task") != self.task:
             raise DeixisError(f"{self.model} is not a {self.task} model of deixis, so --init-from can't use it.")
         if (trained_on := card["backbone"]["name"]) != self.backbone.name:
-            raise DeixisError(
-                f"{self.model} was trained on {trained_on}, not {self.backbone.name}. Add --set backbone.name={trained_on}."
-            )
+            raise DeixisError(f"{self.model} was trained on {trained_on}. Add --set backbone.name={trained_on}.")
         if card["backbone"]["own_weights"] and not self.backbone.weights:
             raise DeixisError(f"{self.model} was trained on its own backbone weights. Add --set backbone.weights=FILE.")
         context.watch(*(self.model / TRAINED_WEIGHTS).iterdir())

@@ -23,6 +23,7 @@ def silence_libraries() -> None:
     logging.captureWarnings(True)
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
+    logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # It logs each error that it then raises.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     sys.meta_path.insert(0, _QuietTensorFlowFinder())
 

@@ -63,7 +63,12 @@ def training_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
         earlier = Importer(model=inputs.init_from, task=recipe.task, backbone=recipe.backbone)
     examples = ExampleGen(paths=inputs.data, settings=recipe.data)
     folders = FolderGen(folder=inputs.objects, max_lost_share=lost) if inputs.objects else None
-    corpus = TextGen(text=inputs.text, examples=None if inputs.text else examples, keep_every=recipe.text.keep_every)
+    corpus = TextGen(
+        text=inputs.text,
+        examples=None if inputs.text else examples,
+        keep_every=recipe.text.keep_every,
+        max_words=recipe.language_model.max_words,
+    )
     vectors = VectorTrainer(corpus=corpus, settings=recipe.word_vectors)
     held_out = WordChooser(
         words=recipe.hold_out,

@@ -18,6 +18,8 @@ class TextGen(Stage[Corpus]):
     text: Path | None
     examples: Stage[Examples] | None
     keep_every: int
+    max_words: int
+    """The longest sentence that the language model will read."""
 
     def run(self, context: Context, output: Corpus) -> None:
         from deixis.beam_jobs.text import shard_text
@@ -31,5 +33,11 @@ class TextGen(Stage[Corpus]):
         sentences = shard_text(files, output.path, self.keep_every, context.scratch, context.beam_options)
         if not sentences:
             raise DeixisError(f"{self.text} holds no sentence. Give --text files with one sentence a line.")
+        lines = (line for shard in output.shards for line in shard.read_text("utf-8").splitlines())
+        if all(len(line.split()) > self.max_words for line in lines):
+            raise DeixisError(
+                f"Every unpaired sentence has more than {self.max_words} words. "
+                "Put one sentence on a line, or raise language_model.max_words."
+            )
         say(f"  {sentences:,} sentences")
         output.write_summary(sentences=sentences)

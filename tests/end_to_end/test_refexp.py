@@ -39,7 +39,6 @@ SETTINGS = {
     "training.epochs": 2,
     "training.steps_per_epoch": 60,
     "detector.short_side": 128,
-    "detector.fallback_confidence": 0.01,
 }
 MARKUP = "<script>document.title='run'</script>"
 
@@ -225,16 +224,16 @@ def test_generated_sentences_are_scored_and_put_before_raters(run, tmp_path, mon
 
 @pytest.fixture(scope="module")
 def refused(run, tmp_path_factory):
-    """A fine-tuning on the user's own table, with so high a learning rate that it ruins the model."""
+    """A fine-tuning on the user's own table, whose training phrases are on the wrong boxes."""
     folder = tmp_path_factory.mktemp("refused")
     shutil.copytree(run.out / "serving", folder / "served")
     with (folder / "mine.csv").open("w", newline="") as file:
         table = csv.writer(file)
         table.writerow(["image", "x", "y", "width", "height", "text", "split"])
         for photo in read_grounding([run.data], Splitting()).photos:
-            for region in photo.regions:
-                wrong = f"okapi {photo.regions[-1].sentences[-1].text}"
-                text = wrong if photo.split == "train" else f"{region.sentences[-1].text} {MARKUP}"
+            for region, opposite in zip(photo.regions, reversed(photo.regions), strict=True):
+                right, wrong = region.sentences[-1].text, opposite.sentences[-1].text
+                text = {"train": f"{wrong} okapi", "val": right, "test": f"{right} {MARKUP}"}[photo.split]
                 table.writerow([photo.path, *region.box, text, photo.split])
     result = api.run(
         "refexp-small",
@@ -243,7 +242,7 @@ def refused(run, tmp_path_factory):
         init_from=run.out,
         push_to=folder / "served",
         settings={key: value for key, value in SETTINGS.items() if "detector" not in key}
-        | {"detector": None, "training.epochs": 1, "training.learning_rate": 3.0, "gate.min_score": 0.99},
+        | {"detector": None, "training.epochs": 1, "gate.min_score": 0.99},
     )
     return SimpleNamespace(result=result, served=folder / "served/refexp")
 
