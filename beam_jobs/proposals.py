@@ -22,8 +22,7 @@ class ProposeBoxes(ShardJob):
 
     def __init__(self, settings: DetectorSettings) -> None:
         self._settings = settings
-        local_weights = Path(settings.weights) / "model.safetensors"
-        weights = file_digest(local_weights) if local_weights.is_file() else settings.weights
+        weights = file_digest(settings.local_weights) if settings.local_weights else settings.weights
         # All of DETR's guesses are kept, so that another threshold costs nothing.
         self._cache = PhotoCache.of("detr", weights, settings.short_side)
 

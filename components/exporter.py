@@ -2,6 +2,7 @@
 
 import shutil
 from abc import abstractmethod
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
@@ -34,10 +35,14 @@ class BaseExporter(Stage[SavedModel]):
         """Of the pretrained weights inside the model."""
         return {self.backbone.architecture.origin: self.backbone.architecture.licence}
 
+    def weight_files(self) -> list[Path | None]:
+        """The user's own, which go into the model."""
+        return [self.backbone.weights]
+
     def run(self, context: Context, output: SavedModel) -> None:
         from deixis.serving.export import export
 
-        context.watch(self.backbone.weights)
+        context.watch(*self.weight_files())
         trained = context.get(self.trained)
         export(self.graph(trained), output.model)
         shutil.copytree(trained.path, output.model / TRAINED_WEIGHTS, ignore=shutil.ignore_patterns("artifact.json"))

@@ -97,7 +97,8 @@ def precision_table(title: str, scores: dict[str, Any], within: int = 1) -> Tabl
     header = ["data set", "boxes", "people's sentences", "generated", "chance", "largest box", "covered"]
     notes = [f"Precision@{within} in % at IoU 0.5, with 95% intervals resampled by photo."]
     notes += [
-        f"{name}: {count} sentences are left out of the true boxes' figures, as their photos have one box."
+        f"{name}: {count} sentences are left out of the true boxes' figures, as their photos have one box; "
+        "detected boxes can test them."
         for name, group in scores.items()
         if (count := group.get("sentences_without_rivals"))
     ]

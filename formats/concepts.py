@@ -19,6 +19,8 @@ class Concept:
     other_names: tuple[str, ...] = ()
     is_new: bool = False
     """No paired caption names it."""
+    was_new: bool = False
+    """It was new to an earlier model, which this one was trained further from."""
 
     @property
     def forms(self) -> tuple[str, ...]:
@@ -32,7 +34,7 @@ class Concept:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Concept":
-        return cls(stored["word"], stored["plural"], tuple(stored["other_names"]), stored["is_new"])
+        return cls(**{**stored, "other_names": tuple(stored["other_names"])})
 
 
 def new_concept(word: str, synonyms: Iterable[str] = ()) -> Concept:

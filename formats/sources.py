@@ -18,5 +18,7 @@ def read_sources(paths: Sequence[Path], read: Callable[[Path], list[Annotations]
         if not path.exists():
             raise DeixisError(f"{path} does not exist. Give a folder of data or an annotation file.")
         for annotations in read(path):
-            files.setdefault(annotations.path, annotations).paths_read.append(path)
+            files.setdefault(annotations.path, annotations).paths_read.extend(
+                [path, *([annotations.path.parent] if path.is_dir() else [])]
+            )
     return assemble([files[path] for path in sorted(files)], splitting)

@@ -27,14 +27,14 @@ class Task:
     """From a batch, and whether dropout applies, to each example's loss."""
     batches: Callable[[int], tf.data.Dataset]
     """From a seed to one shuffled pass over the training data."""
-    examples: int
     validate: Callable[[], dict[str, float]]
     """Named figures on `val`. The first chooses the epoch: lowest if its name ends in `loss`, else highest."""
 
 
 def train(task: Task, settings: TrainingSettings, checkpoints: Path, logs: Path) -> tuple[History, int]:
     """Leaves the model at its best epoch, and returns each epoch's figures and that epoch's number."""
-    steps = settings.steps_per_epoch or math.ceil(task.examples / settings.batch_size)
+    # Counted, because batches of like length leave several part-filled ones at the end of a pass.
+    steps = settings.steps_per_epoch or int(task.batches(0).reduce(0, lambda count, _: count + 1))
     objective = Objective(task.model, task.loss)
     objective.compile(optimizer=make_optimizer(settings, steps * settings.epochs))
     objective.optimizer.build(objective.trainable_variables)

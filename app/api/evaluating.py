@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from deixis.api.asking import model_for, require_detector
 from deixis.components.data_checks import DataSettings, announce, check_losses
@@ -13,7 +13,7 @@ from deixis.evaluation.grounding_scores import precision_table, score_answers, t
 from deixis.evaluation.result_files import answers_from, generated_texts, write_answers
 from deixis.evaluation.tables import Table
 from deixis.formats.coco import read_detections
-from deixis.formats.dataset import Dataset, Id, Photo, Split
+from deixis.formats.dataset import Dataset, Id, Photo, Problem, Split
 from deixis.formats.errors import DeixisError
 from deixis.formats.grounding import read_grounding
 from deixis.formats.progress import progress
@@ -22,7 +22,10 @@ from deixis.formats.toolbox import Comprehension, Generation, read_results
 from deixis.serving.card import read_card
 from deixis.serving.folders import find_saved_model
 from deixis.serving.predictor import is_remote
-from deixis.serving.queries import ExportedReader, naming
+from deixis.serving.queries import ExportedReader
+from deixis.serving.status import Code, ServingError
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,21 @@ def evaluate_grounding(scope: Scope, boxes: str, generate: bool, k: int) -> Eval
     return Evaluation({"split": split, "scores": scores, **counts}, [*tables, entries_table(counts)])
 
 
+def for_each_photo(photos: Sequence[Photo], ask: Callable[[Photo], T]) -> list[tuple[Photo, T]]:
+    """A photo that the model can't decode is set aside and counted, as it is in a run."""
+    answered, problems = [], []
+    for photo in progress("asking the model", photos, unit="photo"):
+        try:
+            answered.append((photo, ask(photo)))
+        except ServingError as error:
+            if error.code != Code.INVALID_ARGUMENT:
+                raise
+            problems.append(Problem("corrupt photos", photo.path, str(error), loses_photo=True))
+    announce(problems)
+    check_losses(len(answered), problems, DataSettings().max_lost_share)
+    return answered
+
+
 def entries_table(counts: dict[str, int]) -> Table:
     rows = [[name.replace("_", " "), f"{count:,}"] for name, count in counts.items()]
     return Table("The result file", ["", "count"], rows, "Missing entries count as misses.")
@@ -92,11 +110,8 @@ def descriptions(scope: Scope) -> tuple[list[Photo], dict[Id, str]]:
         entries = [entry for entry in read_results(scope.results) if isinstance(entry, Generation)]
         return photos, generated_texts(entries, photos)[0]
     model = model_for(scope.model, "refexp", "locate")
-    texts: dict[Id, str] = {}
-    for photo in progress("describing", photos, unit="photo"):
-        with naming(photo.path):
-            texts |= describe_photo(photo, ExportedReader(model, photo))
-    return photos, texts
+    described = for_each_photo(photos, lambda photo: describe_photo(photo, ExportedReader(model, photo)))
+    return photos, {region: text for _, texts in described for region, text in texts.items()}
 
 
 def _with_candidates(photos: list[Photo], boxes: str) -> list[Photo]:
@@ -117,15 +132,15 @@ def _ask_model(
     model = model_for(scope.model, "refexp", "locate") if scope.model else None
     if model and boxes == "detected":
         require_detector(model)
-    answers: list[Answer] = []
-    for photo in progress("scoring", photos, unit="photo"):
+
+    def answer(photo: Photo) -> list[Answer]:
         reader = ExportedReader(model, photo, own_detector=boxes == "detected") if model else None
-        with naming(photo.path):
-            if given is not None:
-                questions = generated_questions(photo, given)
-            elif generate and reader:
-                questions = generated_questions(photo, describe_photo(photo, reader))
-            else:
-                questions = human_questions(photo)
-            answers += locate_all(questions, reader, among_detected=boxes != "true") if reader else questions
-    return answers
+        if given is not None:
+            questions = generated_questions(photo, given)
+        elif generate and reader:
+            questions = generated_questions(photo, describe_photo(photo, reader))
+        else:
+            questions = human_questions(photo)
+        return locate_all(questions, reader, among_detected=boxes != "true") if reader else questions
+
+    return [each for _, answers in for_each_photo(photos, answer) for each in answers]

@@ -5,13 +5,12 @@ from pathlib import Path
 
 from deixis.api.asking import model_for
 from deixis.api.captioning import caption_one
-from deixis.api.evaluating import Evaluation, Scope, entries_table
+from deixis.api.evaluating import Evaluation, Scope, entries_table, for_each_photo
 from deixis.evaluation.caption_scores import caption_table, f1_table, score_captions
 from deixis.evaluation.result_files import count_entries
 from deixis.formats.captions import read_captions
 from deixis.formats.coco import read_caption_results, write_caption_results
 from deixis.formats.concepts import new_concept, words_meant
-from deixis.formats.progress import progress
 
 
 def evaluate_captions(scope: Scope, words: Sequence[str]) -> Evaluation:
@@ -23,8 +22,8 @@ def evaluate_captions(scope: Scope, words: Sequence[str]) -> Evaluation:
         counts = count_entries({str(photo.id) for photo in photos}, set(given))
     else:
         model = model_for(scope.model, "caption", "caption")
-        stream = progress("captioning", photos, unit="photo")
-        captions = {photo.id: caption_one(model, Path(photo.path)).text for photo in stream}
+        answered = for_each_photo(photos, lambda photo: caption_one(model, Path(photo.path)).text)
+        photos, captions = [photo for photo, _ in answered], {photo.id: text for photo, text in answered}
     if scope.write:
         write_caption_results(scope.write, captions)
     concepts = [new_concept(word.lower()) for word in words_meant(words)]

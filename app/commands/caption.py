@@ -48,7 +48,7 @@ def main(arguments: argparse.Namespace) -> None:
 
 def coco_ids(files: Sequence[Path]) -> Sequence[Id]:
     """The numbers in COCO's own file names; or else the names, or if those clash, the paths."""
-    matches = [re.fullmatch(r"(?:COCO_[a-z]+\d{4}_)?(\d+)", file.stem) for file in files]
+    matches = [re.fullmatch(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})", file.stem) for file in files]
     numbers = [int(match[1]) for match in matches if match]
     for ids in (numbers, [file.name for file in files]):
         if len(set(ids)) == len(files):

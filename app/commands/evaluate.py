@@ -56,4 +56,5 @@ def main(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps(evaluation.figures, indent=1))
     else:
-        print(*(table for table in evaluation.tables if table.rows), sep="\n\n")
+        headline, *others = evaluation.tables
+        print(headline if headline.rows else headline.note, *(table for table in others if table.rows), sep="\n\n")

@@ -42,8 +42,7 @@ class CaptionTrainer(Stage[TrainedModel]):
             def batches(split: Split, seed: int) -> Any:
                 return paired_captions(records.shards(split), captioner.feature_size, lexicon, batch_size, seed)
 
-            examples, validate = records.counts["train"]["sentences"], mean_loss(loss, batches("val", 0))
-            return Task(captioner, loss, lambda seed: batches("train", seed), examples, validate)
+            return Task(captioner, loss, lambda seed: batches("train", seed), mean_loss(loss, batches("val", 0)))
 
         phases = {"joint": self.settings.training}
         if self.for_delta:

@@ -37,14 +37,7 @@ class _BaseClassifierTrainer(Stage[TrainedModel]):
             copy_into_corner(earlier.named_weights(), classifier.named_weights())
         return classifier
 
-    def _fit(
-        self,
-        context: Context,
-        output: TrainedModel,
-        model: Any,
-        batches: Callable[[Split, int], Any],
-        examples: int,
-    ) -> None:
+    def _fit(self, context: Context, output: TrainedModel, model: Any, batches: Callable[[Split, int], Any]) -> None:
         """`model` takes a batch's `inputs` to logits; `batches` takes a split and a seed."""
         from deixis.models.dcc.captioner import CLASSIFIER_WEIGHTS
         from deixis.models.dcc.classifier import concept_loss
@@ -54,7 +47,7 @@ class _BaseClassifierTrainer(Stage[TrainedModel]):
         def loss(batch: dict[str, Any], training: bool) -> Any:
             return concept_loss(model(batch["inputs"], training=training), batch["labels"], batch["is_known"])
 
-        task = Task(model, loss, lambda seed: batches("train", seed), examples, mean_loss(loss, batches("val", 0)))
+        task = Task(model, loss, lambda seed: batches("train", seed), mean_loss(loss, batches("val", 0)))
         history, best_epoch = train(task, self.settings.training, context.scratch, context.logs)
         save_weights(model.named_weights(), output.path / CLASSIFIER_WEIGHTS)
         output.write_summary(history=history, best_epoch=best_epoch)
@@ -83,7 +76,7 @@ class ClassifierTrainer(_BaseClassifierTrainer):
                 moments.add(record.photo_features[None])
             moments.assign_to(classifier.feature_mean, classifier.feature_scale)
         classifier.start_at_base_rates(batches("train", 0))
-        self._fit(context, output, classifier, batches, sum(source.counts["train"]["photos"] for source in sources))
+        self._fit(context, output, classifier, batches)
 
 
 class FineTuner(_BaseClassifierTrainer):
@@ -112,5 +105,5 @@ class FineTuner(_BaseClassifierTrainer):
             return labelled_pixels(lambda: photos(split), label, self.settings.training.batch_size, seed)
 
         model = PixelClassifier(backbone.network, self._initial(context))
-        self._fit(context, output, model, batches, sum(source.counts["train"]["photos"] for source in sources))
+        self._fit(context, output, model, batches)
         backbone.save_weights(output.path / FINE_TUNED_WEIGHTS)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import islice
 
 from deixis.components.artifacts import Examples, TrainedModel
@@ -35,10 +36,12 @@ class ConceptMiner(Stage[Concepts]):
         new = context.get(self.held_out).concepts
         known = mine_concepts(tags, self.count)
         if self.folders:
-            taken = {name for concept in new + known for name in concept.names}
-            for word in sorted({photo.word for photo in context.get(self.folders).photos()} - taken):
-                if word in tags:
-                    known.append(_known_concept(word, tags))
+            for name in sorted({photo.word for photo in context.get(self.folders).photos()}):
+                word = _singular_name(name)
+                if any(not concept.names.isdisjoint((name, word)) for concept in new + known):
+                    continue
+                if paired_form := next((form for form in (word, plural_of(word)) if form in tags), None):
+                    known.append(replace(_known_concept(paired_form, tags), other_names=(name,)))
                 else:
                     new.append(new_concept(word))
         inherited = []
@@ -46,7 +49,10 @@ class ConceptMiner(Stage[Concepts]):
             inherited = read_stored(context.get(self.earlier).path / "captioner.json")["concepts"]
         self._check_evidence(context, [c for c in new if all(c.word != old["word"] for old in inherited)])
         # An earlier model's concepts keep their rows.
-        concepts = {old["word"]: Concept.from_json(old | {"is_new": False}) for old in inherited}
+        concepts = {
+            old["word"]: Concept.from_json(old | {"is_new": False, "was_new": old["is_new"] or old["was_new"]})
+            for old in inherited
+        }
         concepts |= {concept.word: concept for concept in known if concept.word not in concepts}
         concepts |= {concept.word: concept for concept in new}
         if not known:
@@ -64,9 +70,11 @@ class ConceptMiner(Stage[Concepts]):
         texts = [" ".join([photo.word, *(caption.text for caption in photo.captions)]) for photo in photos]
         seen = {photo.word for photo in photos}.union(*tokenize_all(texts))
         if unseen := [concept.word for concept in new if concept.names.isdisjoint(seen)]:
+            mend = "Add a folder of photos for each under --objects, or change the words with --set hold_out=[...]."
+            if self.folders and self.folders not in self.evidence:
+                mend = "To learn from the folders of --objects, add --set classifier.new_words_from=both."
             raise DeixisError(
-                f"No classifier can be learnt for {', '.join(unseen)}: no training photo shows it.\n"
-                "Add a folder of photos for each under --objects, or change the words with --set hold_out=[...]."
+                f"No classifier can be learnt for {', '.join(unseen)}: no training photo shows it.\n{mend}"
             )
 
 
@@ -86,6 +94,15 @@ def _known_concept(word: str, tags: TagCounts) -> Concept:
     plural = plural_of(word)
     has_plural = plural in tags and _usual(tags[plural]).startswith("NN") and singular_of(plural) == word
     return Concept(word, plural if has_plural else "")
+
+
+def _singular_name(name: str) -> str:
+    """A folder may be called `otters`. Inflection rules alone would also cut `cactus` and `walrus` short."""
+    from textblob.taggers import PatternTagger
+
+    ((_, tag), *_) = reversed(PatternTagger().tag(name, tokenize=False))
+    is_plural = tag == "NNS" and not name.endswith(("ss", "us", "is")) and plural_of(singular_of(name)) == name
+    return singular_of(name) if is_plural else name
 
 
 def _usual(counts: Counter[str]) -> str:

@@ -54,7 +54,6 @@ class LanguageTrainer(Stage[TrainedModel]):
             model=model,
             loss=loss,
             batches=lambda seed: unpaired_sentences(corpus.shards, lexicon, settings.max_words, size, seed),
-            examples=corpus.summary["sentences"],
             validate=mean_loss(loss, batch_sentences(val, size, seed=0)),
         )
         history, best_epoch = train(task, settings.training, context.scratch, context.logs)

@@ -1,5 +1,6 @@
 """Exports the speaker with its backbone and detector."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from deixis.components.artifacts import TrainedModel
@@ -33,6 +34,9 @@ class Exporter(BaseExporter):
         from deixis.evaluation.grounding_scores import precision_table
 
         return [precision_table(f"Locating on {split}", figures) for split, figures in scores.items()]
+
+    def weight_files(self) -> list[Path | None]:
+        return [*super().weight_files(), self.detector.local_weights if self.detector else None]
 
     def licences(self) -> dict[str, str]:
         if self.detector is None:

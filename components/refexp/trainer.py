@@ -46,7 +46,6 @@ class Trainer(Stage[TrainedModel]):
                 speaker(batch, training=training), batch["is_real"], batch["tokens"], self.loss
             ),
             batches=SpeakerBatches(shards, speaker.feature_size, words, self.loss, self.training.batch_size),
-            examples=sum(source.counts["train"]["sentences"] for source in sources),
             validate=Validation(speaker, words, records.shards("val")),
         )
         history, best_epoch = train(task, self.training, context.scratch, context.logs)

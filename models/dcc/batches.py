@@ -15,6 +15,7 @@ from deixis.models.dcc.classifier import Labeller
 from deixis.models.lexicon import Lexicon
 
 SHUFFLED_PHOTOS = 4_096
+SHUFFLED_LINES = 8_192
 
 
 def labelled_features(shards: Sequence[Path], size: int, label: Labeller, batch_size: int, seed: int) -> Any:
@@ -43,7 +44,9 @@ def labelled_pixels(photos: Callable[[], Iterable[Photo]], label: Labeller, batc
 def unpaired_sentences(shards: Sequence[Path], lexicon: Lexicon, max_words: int, batch_size: int, seed: int) -> Any:
     """{tokens [B, L]}, from files of one tokenised sentence a line."""
     files = tf.data.Dataset.from_tensor_slices(list(map(str, shards))).shuffle(len(shards), seed)
-    lines = files.interleave(tf.data.TextLineDataset, cycle_length=256).batch(1_024)
+    # An epoch may be much less than a pass, so it must not always start at each shard's first line.
+    lines = files.interleave(lambda file: tf.data.TextLineDataset(file).shuffle(SHUFFLED_LINES, seed), cycle_length=128)
+    lines = lines.batch(1_024)
     lines = lines.map(lambda some: tf.boolean_mask(some, tf.strings.split(some).row_lengths() <= max_words))
     return batch_sentences(lines.map(lambda some: {"tokens": lexicon.encode(some)}).unbatch(), batch_size, seed)
 

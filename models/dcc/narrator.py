@@ -60,7 +60,7 @@ class Narrator:
 
     def _once_only(self) -> Any:
         """float32 [V, G]: which tokens name each of the concepts that may be named once."""
-        limited = [concept for concept in self._captioner.concepts if concept.is_new and self._search.new_words_once]
+        limited = [c for c in self._captioner.concepts if self._search.new_words_once and (c.is_new or c.was_new)]
         ids = token_ids(self._captioner.words)
         membership = np.zeros((self.lexicon.size, max(len(limited), 1)), np.float32)
         for group, concept in enumerate(limited):

@@ -9,8 +9,8 @@ import numpy as np
 import safetensors
 
 from deixis.formats.errors import DeixisError
+from deixis.models.detector.settings import WEIGHTS_FILE, DetectorSettings
 
-_FILE_NAME = "model.safetensors"
 _EPSILON = 1e-5  # PyTorch's, in both kinds of normalisation.
 
 
@@ -23,14 +23,14 @@ class Checkpoint:
     prefix: str = ""
 
     @classmethod
-    def open(cls, weights: str) -> "Checkpoint":
+    def open(cls, settings: DetectorSettings) -> "Checkpoint":
         """Opens a folder, a safetensors file or a Hugging Face repository."""
-        path = _find(weights)
+        path = settings.local_weights or _download(settings.weights)
         try:
             return cls(path, safetensors.safe_open(path, "numpy"))
         except (OSError, safetensors.SafetensorError) as error:
             raise DeixisError(
-                f"{path} is missing or damaged ({error}). The detector needs DETR's {_FILE_NAME} there."
+                f"{path} is missing or damaged ({error}). The detector needs DETR's {WEIGHTS_FILE} there."
             ) from error
 
     def __truediv__(self, name: str) -> "Checkpoint":
@@ -83,19 +83,16 @@ def _holding(layer: keras.Layer, input_shape: tuple[int | None, ...], *weights: 
     return layer
 
 
-def _find(weights: str) -> Path:
-    local = Path(weights).expanduser()
-    if local.exists():
-        return local / _FILE_NAME if local.is_dir() else local
+def _download(weights: str) -> Path:
     try:
         # A copy in the cache is used without asking the hub, so that workers start quickly and offline.
-        cached = huggingface_hub.try_to_load_from_cache(weights, _FILE_NAME)
-        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(weights, _FILE_NAME))
+        cached = huggingface_hub.try_to_load_from_cache(weights, WEIGHTS_FILE)
+        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(weights, WEIGHTS_FILE))
     except Exception as error:  # The hub's client, its HTTP library and its transfer tool share no base class.
         raise DeixisError(
             f"The detector's weights {weights!r} are not a folder here, and could not be downloaded from "
             f"Hugging Face ({type(error).__name__}).\nCheck the name and the connection, or set the "
-            f"detector's `weights` to a folder that holds DETR's {_FILE_NAME}."
+            f"detector's `weights` to a folder that holds DETR's {WEIGHTS_FILE}."
         ) from error
 
 

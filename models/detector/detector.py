@@ -33,7 +33,7 @@ class Detector(PretrainedLayer):
 
     @classmethod
     def pretrained(cls, settings: DetectorSettings) -> "Detector":
-        return cls(Checkpoint.open(settings.weights), settings)
+        return cls(Checkpoint.open(settings), settings)
 
     def call(self, pixels: Any) -> tuple[Any, Any]:
         """The network alone, on RGB float32 [H,W,3] from 0 to 255.

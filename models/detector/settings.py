@@ -1,8 +1,12 @@
 """What a recipe can say about the detector."""
 
+from pathlib import Path
+
 from pydantic import Field
 
 from deixis.formats.settings import Settings, Share
+
+WEIGHTS_FILE = "model.safetensors"
 
 
 class DetectorSettings(Settings):
@@ -18,3 +22,9 @@ class DetectorSettings(Settings):
     """Takes the place of `min_confidence` in a photo where no proposal is above that."""
     max_boxes: int = Field(default=16, ge=1, le=100)
     """The most boxes for one photo."""
+
+    @property
+    def local_weights(self) -> Path | None:
+        """The file that `weights` names, unless it names a repository."""
+        path = Path(self.weights).expanduser().absolute()
+        return path / WEIGHTS_FILE if path.is_dir() else path if path.exists() else None

@@ -9,7 +9,7 @@ import tensorflow as tf
 from deixis.formats.dataset import HIT_IOU
 from deixis.formats.records import stream_records
 from deixis.models.batching import batch_sentences
-from deixis.models.lexicon import Lexicon, token_ids
+from deixis.models.lexicon import UNKNOWN, Lexicon, token_ids
 from deixis.models.refexp.settings import LossSettings
 from deixis.models.refexp.speaker import locate_in_photo
 
@@ -91,7 +91,8 @@ def _iou(first: Any, second: Any) -> Any:
 
 def _mirrored_ids(words: Sequence[str], size: int) -> Any:
     ids, mirror_of = token_ids(words), list(range(size))
-    for left, right in MIRRORED_WORDS:
-        if left in ids and right in ids:
-            mirror_of[ids[left]], mirror_of[ids[right]] = ids[right], ids[left]
+    for pair in MIRRORED_WORDS:
+        for word, opposite in (pair, pair[::-1]):
+            if word in ids:
+                mirror_of[ids[word]] = ids.get(opposite, UNKNOWN)
     return tf.constant(mirror_of)

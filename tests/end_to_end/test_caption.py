@@ -62,8 +62,8 @@ def test_photos_and_clips_are_captioned_with_the_new_word(run, tmp_path):
 
 def test_a_folders_captions_load_in_pycocotools_and_a_bad_file_costs_only_itself(run, tmp_path):
     (folder := tmp_path / "photos").mkdir()
-    (folder / run.star.name).write_bytes(run.star.read_bytes())
-    (folder / "0001.jpg").write_bytes(run.star.read_bytes()[:500])
+    (folder / f"COCO_val2014_{run.star.stem:0>12}.jpg").write_bytes(run.star.read_bytes())
+    (folder / "000000000001.jpg").write_bytes(run.star.read_bytes()[:500])
     (folder / "._0001.jpg").write_bytes(b"junk")
     code, out, err = deixis("caption", folder, "--model", run.out, "--coco", tmp_path / "results.json")
     assert (code, len(out.splitlines()), "0001.jpg" in err, "1 of 2 files" in err) == (2, 1, True, True)
@@ -104,8 +104,8 @@ def test_a_photo_model_is_trained_further_on_clips_and_a_folder_of_clips_teaches
         clips = [write_clip(tmp_path / f"{photo.id}.avi", [photo.path] * 2) for photo in photos]
         rows = [(clip, f"{c.text} today") for clip, photo in zip(clips, photos, strict=True) for c in photo.captions]
         csv.writer(file).writerows([("clip", "text"), *rows])
-    (tmp_path / "objects/Comet").mkdir(parents=True)
-    write_clip(tmp_path / "objects/Comet/1.mp4", [run.star])
+    (tmp_path / "objects/Comets").mkdir(parents=True)
+    write_clip(tmp_path / "objects/Comets/1.mp4", [run.star])
     brief = {"epochs": 1, "steps_per_epoch": 2}
     settings = {"hold_out": [], "sources.comet": "ball", "transfer.method": "direct", "captioner.training": brief}
     settings |= {"classifier.training": brief, "language_model.training": brief}

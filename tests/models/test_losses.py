@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deixis.models.refexp.batches import draw_negatives
+from deixis.formats.dataset import Box, Photo, Region, Sentence
+from deixis.formats.records import Record, write_records
+from deixis.models.lexicon import Lexicon
+from deixis.models.refexp.batches import SpeakerBatches, draw_negatives
 from deixis.models.refexp.losses import speaker_loss
 from deixis.models.refexp.settings import LossSettings
 
@@ -59,3 +62,13 @@ def test_softmax_gets_the_hardest_negatives_first_and_no_more_than_there_are():
     drawn, is_real = draw_negatives(RECORD, tf.constant([0]), settings, [1, 2])
     assert is_real.numpy().tolist() == [[True] * 4 + [False]]
     assert drawn.numpy()[0, :4].tolist() == [4, 5, 1, 2]
+
+
+def test_mirroring_never_puts_a_direction_on_the_wrong_side(tmp_path):
+    said = tuple(Sentence(index, text, "") for index, text in enumerate(["left", "leftmost"] * 20))
+    photo = Photo(1, "", "", 100, 50, "train", (Region(1, Box(0, 0, 10, 10), sentences=said),))
+    write_records(tmp_path / "shard", [Record(photo, np.zeros(2), np.zeros((1, 2)))])
+    words = ["left", "right", "leftmost"]
+    (batch,) = SpeakerBatches([tmp_path / "shard"], 2, words, LossSettings(mirror=True), 64)(seed=0)
+    texts, is_left = Lexicon(words).decode(batch["tokens"]).numpy(), batch["locations"].numpy()[:, 0, 0] < 0.5
+    assert (set(texts[is_left]), set(texts[~is_left])) == ({b"left", b"leftmost"}, {b"right", b"<unknown>"})

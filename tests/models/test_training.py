@@ -4,7 +4,10 @@ import pytest
 import tensorflow as tf
 
 from deixis import DeixisError
+from deixis.models.batching import batch_sentences
+from deixis.models.dcc.batches import unpaired_sentences
 from deixis.models.layers import dense
+from deixis.models.lexicon import Lexicon
 from deixis.models.settings import TrainingSettings
 from deixis.models.training import Task, make_optimizer, train
 from deixis.pipeline.recipe_files import load_recipe
@@ -25,7 +28,7 @@ def task_with(scores):
     def loss(batch, training):
         return (model(batch, training=training)[:, 0] - batch[:, 0]) ** 2
 
-    return Task(model, loss, lambda seed: data.shuffle(16, seed).batch(4), 16, validate), seen
+    return Task(model, loss, lambda seed: data.shuffle(16, seed).batch(4), validate), seen
 
 
 def test_keeps_the_best_epoch_and_logs_each(tmp_path):
@@ -61,3 +64,23 @@ def test_the_papers_rate_halves_every_50000_steps():
         optimizer.iterations.assign(step)
         assert float(optimizer.learning_rate) == pytest.approx(rate)
     assert (type(optimizer), optimizer.global_clipnorm) == (keras.optimizers.SGD, 10)
+
+
+def test_an_epoch_reaches_every_sentence_however_many_lengths_there_are(tmp_path):
+    model, lengths = dense(1, 1), []
+    examples = tf.data.Dataset.range(2, 24).map(lambda length: {"tokens": tf.fill([length], 5)})
+
+    def loss(batch, training):
+        tf.py_function(lambda tokens: lengths.extend(np.count_nonzero(tokens, axis=1)), [batch["tokens"]], [])
+        return model(tf.ones([1, 1]))
+
+    task = Task(model, loss, lambda seed: batch_sentences(examples, 64, seed), lambda: {"val_loss": 0})
+    train(task, TrainingSettings(epochs=1), tmp_path, tmp_path)
+    assert sorted(lengths) == list(range(2, 24))
+
+
+def test_short_epochs_draw_from_all_of_a_corpus(tmp_path):
+    (shard := tmp_path / "text.txt").write_text("early\n" * 9_000 + "late\n" * 3_000)
+    lexicon = Lexicon(["early", "late"])
+    (batch,) = unpaired_sentences([shard], lexicon, max_words=5, batch_size=200, seed=0).take(1)
+    assert set(lexicon.decode(batch["tokens"]).numpy()) == {b"early", b"late"}

@@ -35,6 +35,7 @@ def test_a_file_changes_only_the_keys_that_it_names(encoding, tmp_path):
         ("loss.name=mmi", "'ml', 'max_margin' or 'softmax'"),
         ("detector=null", "hard_detected needs proposals"),
         ("training.epochs", "KEY=VALUE"),
+        ("backbone.weights=absent.h5", "backbone.weights: absent.h5 is not a file"),
     ],
 )
 def test_a_mistake_names_the_key_and_the_mend(override, message):
