@@ -4,9 +4,12 @@ import pytest
 import tensorflow as tf
 from scipy.special import log_softmax, softmax
 
+from deixis.formats.dataset import Box, Detection, Photo
+from deixis.formats.records import Record
 from deixis.models.lexicon import END, PAD, START, UNKNOWN, Lexicon
 from deixis.models.refexp import grounder as grounder_module
 from deixis.models.refexp.grounder import Grounder, posterior
+from deixis.models.refexp.record_reader import RecordReader
 from deixis.models.refexp.settings import LossSettings, SpeakerSettings
 from deixis.models.refexp.speaker import Speaker, locate_in_photo
 from deixis.models.refexp.storage import TrainedSpeaker
@@ -90,3 +93,12 @@ def test_a_stored_speaker_comes_back_and_grows_without_forgetting(speaker, batch
     assert grown.next_word.units == speaker.next_word.units + 1
     grown.next_word.bias[-1].assign(-1e9)
     np.testing.assert_allclose(grown(batch), speaker(batch), rtol=1e-5)
+
+
+def test_the_prior_over_detected_boxes_can_be_their_confidence(speaker):
+    twins = (Detection(Box(0, 0, 5, 5), confidence=0.3), Detection(Box(0, 0, 5, 5), confidence=0.9))
+    record = Record(Photo(1, "", "", 10, 10, "val", detections=twins), np.ones(7, "f"), np.ones((2, 7), "f"))
+    grounder = Grounder(speaker, WORDS, SearchSettings())
+    for prior, expected in (("uniform", [0.5, 0.5]), ("confidence", [0.25, 0.75])):
+        _, scores = RecordReader(grounder, record, prior).rank(["the ball"], among_detected=True)
+        np.testing.assert_allclose(scores, [expected], rtol=1e-4)
