@@ -94,7 +94,7 @@ def precision_table(title: str, scores: dict[str, Any], within: int = 1) -> Tabl
                 baselines = [figures.get(kind) for kind in ("chance", "largest_box", "coverage")]
                 means = [f"{100 * figure['value']:.1f}" if figure and within == 1 else "–" for figure in baselines]
                 rows.append([name, label, *map(as_percent, found), *means])
-    header = ["data set", "boxes", "people's sentences", "generated", "chance", "largest box", "covered"]
+    header = ["data set", "boxes", "given sentences", "generated", "chance", "largest box", "covered"]
     notes = [f"Precision@{within} in % at IoU 0.5, with 95% intervals resampled by photo."]
     notes += [
         f"{name}: {count} sentences are left out of the true boxes' figures, as their photos have one box; "

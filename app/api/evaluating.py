@@ -79,7 +79,7 @@ def evaluate_grounding(scope: Scope, boxes: str, generate: bool, k: int) -> Eval
         }  # There was no listener.
     split = photos[0].split
     tables = [precision_table(f"Locating on {split}", scores, within) for within in sorted({1, k})]
-    tables.append(text_table(f"Generated against people's sentences on {split}", scores))
+    tables.append(text_table(f"Generated against given sentences on {split}", scores))
     return Evaluation({"split": split, "scores": scores, **counts}, [*tables, entries_table(counts)])
 
 

@@ -39,7 +39,7 @@ class Reporter(BaseReporter):
         from deixis.evaluation.report import Gallery
 
         examples = context.get(self.scores).summary["examples"]
-        titles = {"new": "Where people named a new word", "other": "Other captions"}
+        titles = {"new": "Where the given captions name a new word", "other": "Other captions"}
         return [Gallery(title, list(map(_card, examples[name]))) for name, title in titles.items()]
 
 
@@ -47,9 +47,9 @@ def _card(example: dict[str, Any]) -> "Card":
     from deixis.evaluation.report import Card
     from deixis.formats.clips import read_frames
 
-    labels = {"final": "model", "human": "person"}
+    labels = {"final": "model", "human": "given"}
     if "without_transfer" in example:
-        labels = {"without_transfer": "before", "final": "after", "human": "person"}
+        labels = {"without_transfer": "before", "final": "after", "human": "given"}
     path = Path(example["photo"])
     picture = read_frames(path, 1)[0] if example["is_clip"] and path.exists() else path
     return Card(picture, [(label, example[name]) for name, label in labels.items()])

@@ -20,7 +20,7 @@ class Reporter(BaseReporter):
         test_first = list(reversed(context.get(self.scores).summary["scores"].items()))
         return [
             *(precision_table(f"Locating on {split}", scores) for split, scores in test_first),
-            *(text_table(f"Generated against people's sentences on {split}", scores) for split, scores in test_first),
+            *(text_table(f"Generated against given sentences on {split}", scores) for split, scores in test_first),
         ]
 
     def galleries(self, context: Context) -> list["Gallery"]:
@@ -37,8 +37,6 @@ class Reporter(BaseReporter):
 def _card(example: dict[str, Any], is_generated: bool) -> "Card":
     from deixis.evaluation.report import Card
 
-    lines = (
-        [("model", example["text"]), ("person", example["human"])] if is_generated else [("phrase", example["text"])]
-    )
+    lines = [("model", example["text"]), ("given", example["human"])] if is_generated else [("phrase", example["text"])]
     boxes = [("right" if example["is_right"] else "wrong", example["chosen"]), ("truth", example["truth"])]
     return Card(Path(example["photo"]), lines, boxes)

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from deixis.models.beam_search import beam_search
+from deixis.models.beam_search import IMPOSSIBLE, beam_search
 from deixis.models.lexicon import END, PAD, Lexicon
 from deixis.models.refexp.speaker import Speaker, locate_in_photo
 from deixis.models.settings import SearchSettings
@@ -65,7 +65,21 @@ class Grounder:
             self._search.beam_width,
             self._search.max_words,
         )
-        return self.lexicon.decode(tokens[:, 0]), log_probs[:, 0]
+        tokens, log_probs = self._cut_rambling(visual, tokens[:, 0], log_probs[:, 0])
+        return self.lexicon.decode(tokens), log_probs
+
+    def _cut_rambling(self, visual: Any, tokens: Any, log_probs: Any) -> tuple[Any, Any]:
+        """Cuts each sentence that ran to the length limit at its likeliest end.
+
+        MMI makes END unlikely for the kinds of box that were only ever negatives, so it may never enter the beam.
+        """
+        next_token = tf.nn.log_softmax(self._speaker.logits(visual[:, None], tokens)[:, 0])
+        so_far = tf.cumsum(tf.gather(next_token, tokens, batch_dims=2), axis=1, exclusive=True)
+        places = tf.range(tf.shape(tokens)[1])
+        endings = tf.where(places > 0, so_far + next_token[:, :, END], IMPOSSIBLE)
+        rambles = tf.math.count_nonzero(tokens, axis=1) > self._search.max_words
+        is_cut = rambles[:, None] & (places >= tf.argmax(endings, axis=1, output_type=tf.int32)[:, None])
+        return tf.where(is_cut, PAD, tokens), tf.where(rambles, tf.reduce_max(endings, axis=1), log_probs)
 
 
 def posterior(log_likelihoods: Any, priors: Any) -> Any:

@@ -63,13 +63,17 @@ class Speaker(keras.Model):
 
     def log_probs(self, visual: Any, tokens: Any, training: bool = False) -> Any:
         """Gates [B or 1, R, 4H] and tokens [B, L] to log p(S|R,I) [B, R], summed over the tokens."""
+        logits = self.logits(visual, tokens, training)
+        return sentence_log_probs(ops.broadcast_to(tokens[:, None], ops.shape(logits)[:3]), logits)
+
+    def logits(self, visual: Any, tokens: Any, training: bool = False) -> Any:
+        """Each token's logits given those before it, [B, R, L, V]."""
         words = self.word_gates(self.word_dropout(self.embedding(previous_tokens(tokens)), training=training))
         gates = words[:, None] + visual[:, :, None]
         sentences, regions, length, width = ops.shape(gates)
         hidden = self.lstm(ops.reshape(gates, (sentences * regions, length, width)))
         hidden = ops.reshape(hidden, (sentences, regions, length, self.settings.hidden_size))
-        logits = self.next_word(self.output_dropout(hidden, training=training))
-        return sentence_log_probs(ops.broadcast_to(tokens[:, None], (sentences, regions, length)), logits)
+        return self.next_word(self.output_dropout(hidden, training=training))
 
     def step(self, visual: Any, token: Any, state: list[Any]) -> tuple[Any, list[Any]]:
         """Gates [K, 4H] and the last token [K] to the next one's log-probabilities [K, V]."""

@@ -52,7 +52,9 @@ def test_g_refs_own_candidates_can_be_the_proposals(shared_data, tmp_path):
     photos = photos_after(
         "proposal_gen", shared_data / "refexp/google_refexp", tmp_path, {"proposals.source": "dataset"}
     )
-    assert {bool(photo.detections) for photo in photos if photo.split == "val"} == {True}
+    val = json.loads(next((shared_data / "refexp/google_refexp").glob("*_val_*")).read_text())["annotations"]
+    expected = {entry["image_id"] for entry in val if entry["region_candidates"]}
+    assert {photo.id for photo in photos if photo.detections} == expected != set()
 
 
 def test_a_share_of_the_training_photos_keeps_its_boxes_and_loses_its_sentences(tmp_path):

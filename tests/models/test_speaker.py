@@ -71,6 +71,15 @@ def test_a_spoken_sentence_has_the_probability_that_listening_gives_it(speaker, 
     np.testing.assert_allclose(np.diag(heard), log_probs, rtol=1e-4)
 
 
+def test_a_sentence_that_never_ends_is_cut_at_its_likeliest_end(speaker, batch):
+    speaker.next_word.bias[END].assign(-30.0)
+    grounder = Grounder(speaker, WORDS, SearchSettings(max_words=12))
+    visual = speaker.see(batch["photo"], batch["regions"], batch["locations"])[0]
+    texts, log_probs = grounder.speak(visual)
+    assert all(1 <= len(text.split()) <= 3 for text in texts.numpy())
+    np.testing.assert_allclose(np.diag(grounder.log_likelihoods(visual, texts)[0]), log_probs, rtol=1e-4)
+
+
 def test_equation_1_weighs_likelihoods_by_the_prior():
     likelihoods, priors = np.float32([[0.2, 0.1, 0.05]]), np.float32([0.1, 0.9, 0.5])
     expected = likelihoods * priors / (likelihoods * priors).sum()
