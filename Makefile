@@ -22,7 +22,7 @@ lint: setup
 
 # Pages are tested in Chromium. Where it can't be installed, those tests skip and say so.
 browser:
-	@command -v chromium >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null \
+	-@command -v chromium >/dev/null || [ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null \
 		|| { apt-get update -qq && apt-get install -y -qq chromium; } >/dev/null
 
 lock: $(BIN)/uv
