@@ -27,6 +27,9 @@ PAPERS_RULES = {
     "transfer.own_word_weight": None,
     "transfer.logit_boost": 0,
     "search.new_words_once": False,
+    # Image weights that start from zero need higher rates to get anywhere in so few steps.
+    "captioner.training.learning_rate": 0.01,
+    "captioner.delta_frozen.learning_rate": 0.02,
 }
 METRICS = ["mean F1", "BLEU-1", "METEOR", "CIDEr"]
 PAPER_F1_BY_WORD = {
