@@ -65,10 +65,12 @@ class Grounder:
             self._search.beam_width,
             self._search.max_words,
         )
-        tokens, log_probs = self._cut_rambling(visual, tokens[:, 0], log_probs[:, 0])
+        best = tokens[:, 0], log_probs[:, 0]
+        rambles = tf.math.count_nonzero(best[0], axis=1) > self._search.max_words
+        tokens, log_probs = tf.cond(tf.reduce_any(rambles), lambda: self._cut(rambles, visual, *best), lambda: best)
         return self.lexicon.decode(tokens), log_probs
 
-    def _cut_rambling(self, visual: Any, tokens: Any, log_probs: Any) -> tuple[Any, Any]:
+    def _cut(self, rambles: Any, visual: Any, tokens: Any, log_probs: Any) -> tuple[Any, Any]:
         """Cuts each sentence that ran to the length limit at its likeliest end.
 
         MMI makes END unlikely for the kinds of box that were only ever negatives, so it may never enter the beam.
@@ -77,7 +79,6 @@ class Grounder:
         so_far = tf.cumsum(tf.gather(next_token, tokens, batch_dims=2), axis=1, exclusive=True)
         places = tf.range(tf.shape(tokens)[1])
         endings = tf.where(places > 0, so_far + next_token[:, :, END], IMPOSSIBLE)
-        rambles = tf.math.count_nonzero(tokens, axis=1) > self._search.max_words
         is_cut = rambles[:, None] & (places >= tf.argmax(endings, axis=1, output_type=tf.int32)[:, None])
         return tf.where(is_cut, PAD, tokens), tf.where(rambles, tf.reduce_max(endings, axis=1), log_probs)
 

@@ -76,6 +76,7 @@ def test_a_sentence_that_never_ends_is_cut_at_its_likeliest_end(speaker, batch):
     grounder = Grounder(speaker, WORDS, SearchSettings(max_words=12))
     visual = speaker.see(batch["photo"], batch["regions"], batch["locations"])[0]
     texts, log_probs = grounder.speak(visual)
+    assert grounder.speak(visual[:0])[0].shape == [0]
     assert all(1 <= len(text.split()) <= 3 for text in texts.numpy())
     np.testing.assert_allclose(np.diag(grounder.log_likelihoods(visual, texts)[0]), log_probs, rtol=1e-4)
 
