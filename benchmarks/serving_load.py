@@ -112,6 +112,10 @@ def compare_latency(local: Predictor, remote: Predictor, requests: list[Arrays],
     }
 
 
+def agree(found: np.ndarray, expected: np.ndarray) -> bool:
+    return np.allclose(found, expected, atol=1e-4) if expected.dtype.kind == "f" else np.array_equal(found, expected)
+
+
 class Load:
     """Clients that each send their next request as soon as the last is answered, and never retry."""
 
@@ -130,7 +134,7 @@ class Load:
         start, version = time.perf_counter(), None
         try:
             answer = client.prediction("locate", SPOILERS[spoiler](inputs) if spoiler else inputs)
-            same = all(np.allclose(answer.outputs[name], array, atol=1e-4) for name, array in expected.items())
+            same = all(agree(answer.outputs[name], array) for name, array in expected.items())
             result, version = "OK" if same else "WRONG_ANSWER", answer.version
         except ServingError as error:
             result = error.code.name
