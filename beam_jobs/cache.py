@@ -1,15 +1,18 @@
-"""What a network made of a photo, kept by the photo's content outside any run, for all runs to share."""
+"""What a network made of a photo or a text, kept by its content outside any run, for all runs to share."""
 
 import os
+import sqlite3
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import platformdirs
 
+from deixis.formats.errors import DeixisError
 from deixis.formats.files import atomically, digest_of
 
 FORMAT_VERSION = 1
@@ -21,14 +24,16 @@ def cache_root() -> Path:
 
 
 @dataclass(frozen=True)
-class PhotoCache:
+class _Cache:
     folder: Path
 
     @classmethod
-    def of(cls, network: str, *identity: Any) -> "PhotoCache":
+    def of(cls, network: str, *identity: Any) -> Self:
         """`identity` is whatever else changes the network's output, such as a digest of its weights."""
         return cls(cache_root() / f"v{FORMAT_VERSION}" / f"{network}-{digest_of(*identity)[:16]}")
 
+
+class PhotoCache(_Cache):
     def get(self, digest: str) -> dict[str, np.ndarray]:
         """Empty if the entry is absent or fails its checksum, so that it is simply computed again."""
         try:
@@ -43,3 +48,32 @@ class PhotoCache:
 
     def _path(self, digest: str) -> Path:
         return self.folder / digest[:2] / f"{digest}.npz"
+
+
+class TextCache(_Cache):
+    """A vector for each text. A file for each would waste most of a disk block, so they share a database."""
+
+    def get(self, texts: Iterable[str]) -> dict[str, np.ndarray]:
+        """Those that are there."""
+        found = {}
+        with self._database() as database:
+            for text in set(texts):
+                if row := database.execute("SELECT vector FROM vectors WHERE text = ?", (text,)).fetchone():
+                    found[text] = np.frombuffer(row[0], "<f4")
+        return found
+
+    def put(self, vectors: Mapping[str, np.ndarray]) -> None:
+        rows = [(text, vector.astype("<f4").tobytes()) for text, vector in vectors.items()]
+        with self._database() as database:
+            database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        path = self.folder / "vectors.sqlite"
+        try:
+            with closing(sqlite3.connect(path, timeout=600)) as database, database:
+                database.execute("CREATE TABLE IF NOT EXISTS vectors (text TEXT PRIMARY KEY, vector BLOB)")
+                yield database
+        except sqlite3.DatabaseError as error:
+            raise DeixisError(f"The cache {path} can't be used ({error}). Free some disk, or delete it.") from error

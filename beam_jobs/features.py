@@ -12,12 +12,13 @@ from deixis.beam_jobs.cache import PhotoCache
 from deixis.beam_jobs.pixels import decode, read_pixels
 from deixis.beam_jobs.shards import LazyModel, ShardJob, read_shard
 from deixis.formats.clips import read_frames
+from deixis.formats.cropping import whole_box
 from deixis.formats.dataset import Box, Photo, Problem
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import file_digest
 from deixis.formats.limits import FRAMES_PER_CLIP
 from deixis.formats.records import Record, boxes_of, write_records
-from deixis.models.backbones.backbone import CROPS_AT_ONCE, Backbone, crop, whole_box
+from deixis.models.backbones.backbone import CROPS_AT_ONCE, Backbone, crop
 from deixis.models.backbones.settings import BackboneSettings
 
 _crop = tf.function(crop, [tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([None, 4])], autograph=False)

@@ -11,7 +11,6 @@ from deixis.beam_jobs.pixels import read_pixels
 from deixis.beam_jobs.shards import LazyModel, ShardJob, read_shard, write_shard
 from deixis.formats.dataset import Box, Detection, Photo, Problem
 from deixis.formats.errors import DeixisError
-from deixis.formats.files import file_digest
 from deixis.models.detector.detector import Detector
 from deixis.models.detector.selection import Proposals, select
 from deixis.models.detector.settings import DetectorSettings
@@ -22,7 +21,7 @@ class ProposeBoxes(ShardJob):
 
     def __init__(self, settings: DetectorSettings) -> None:
         self._settings = settings
-        weights = file_digest(settings.local_weights) if settings.local_weights else settings.weights
+        weights = settings.origin.identity()
         # All of DETR's guesses are kept, so that another threshold costs nothing.
         self._cache = PhotoCache.of("detr", weights, settings.short_side)
 

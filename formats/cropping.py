@@ -2,7 +2,15 @@
 
 import tensorflow as tf
 
+Colour = tuple[float, float, float]
+
 _THINNEST = 1e-3  # Pixels. Keeps the scale finite for a box with nothing in it.
+
+
+def whole_box(photo: tf.Tensor) -> tf.Tensor:
+    """float32 [1, 4]: the box that holds all of a photo."""
+    size = tf.cast(tf.shape(photo), tf.float32)
+    return tf.stack([0.0, 0.0, size[1], size[0]])[None]
 
 
 def clip_boxes(boxes: tf.Tensor, width: tf.Tensor | float, height: tf.Tensor | float) -> tf.Tensor:
@@ -18,7 +26,7 @@ def clip_boxes(boxes: tf.Tensor, width: tf.Tensor | float, height: tf.Tensor | f
     return tf.concat([corner, extent], axis=-1)
 
 
-def letterbox(photo: tf.Tensor, boxes: tf.Tensor, size: int, fill: tuple[float, float, float]) -> tf.Tensor:
+def letterbox(photo: tf.Tensor, boxes: tf.Tensor, size: int, fill: Colour) -> tf.Tensor:
     """Scales each region to fit a square, centred and padded with `fill` (Mao et al., section 5.1).
 
     Args:
@@ -29,6 +37,15 @@ def letterbox(photo: tf.Tensor, boxes: tf.Tensor, size: int, fill: tuple[float, 
     Returns:
         float32 [N, size, size, 3], from 0 to 255.
     """
+    return _squares(photo, boxes, size, fill)
+
+
+def stretch(photo: tf.Tensor, boxes: tf.Tensor, size: int) -> tf.Tensor:
+    """As `letterbox`, but each region fills its square, by bicubic scaling, as in SigLIP's training."""
+    return _squares(photo, boxes, size, None)
+
+
+def _squares(photo: tf.Tensor, boxes: tf.Tensor, size: int, fill: Colour | None) -> tf.Tensor:
     photo = tf.convert_to_tensor(photo, tf.uint8)
     boxes = clip_boxes(boxes, tf.shape(photo)[1], tf.shape(photo)[0])
     count = tf.shape(boxes)[0]
@@ -41,7 +58,7 @@ def letterbox(photo: tf.Tensor, boxes: tf.Tensor, size: int, fill: tuple[float, 
     return squares.stack()
 
 
-def _square(photo: tf.Tensor, box: tf.Tensor, size: int, fill: tuple[float, float, float]) -> tf.Tensor:
+def _square(photo: tf.Tensor, box: tf.Tensor, size: int, fill: Colour | None) -> tf.Tensor:
     """One region, [size, size, 3]. Pairs are (row, column) from here on."""
     corner, extent = box[1::-1], tf.maximum(box[:1:-1], _THINNEST)
     shape = tf.shape(photo)[:2]
@@ -50,7 +67,7 @@ def _square(photo: tf.Tensor, box: tf.Tensor, size: int, fill: tuple[float, floa
     window = _as_floats(photo[None, start[0] : stop[0], start[1] : stop[1]], size)
     kept = tf.cast(tf.shape(window)[1:3], tf.float32) / tf.cast(stop - start, tf.float32)
 
-    fitted = tf.maximum(tf.round(extent * size / tf.reduce_max(extent)), 1.0)
+    fitted = tf.maximum(tf.round(extent * size / (tf.reduce_max(extent) if fill else extent)), 1.0)
     zoom = fitted / extent
     fitted = tf.cast(fitted, tf.int32)
     region = tf.raw_ops.ScaleAndTranslate(
@@ -58,14 +75,14 @@ def _square(photo: tf.Tensor, box: tf.Tensor, size: int, fill: tuple[float, floa
         size=fitted,
         scale=zoom / kept,
         translation=(tf.cast(start, tf.float32) - corner) * zoom,
-        kernel_type="triangle",
+        kernel_type="triangle" if fill else "keyscubic",
         antialias=True,
     )[0]
 
     before = (size - fitted) // 2
     margins = tf.pad(tf.stack([before, size - fitted - before], axis=1), [[0, 1], [0, 0]])
     has_area = tf.cast(tf.reduce_all(box[2:] > 0), tf.float32)
-    colour = tf.constant(fill, tf.float32)
+    colour = tf.constant(fill or 0, tf.float32)
     square = tf.pad((region - colour) * has_area, margins) + colour
     return tf.ensure_shape(tf.clip_by_value(square, 0.0, 255.0), [size, size, 3])
 

@@ -36,7 +36,7 @@ class Exporter(BaseExporter):
         return [precision_table(f"Locating on {split}", figures) for split, figures in scores.items()]
 
     def weight_files(self) -> list[Path | None]:
-        return [*super().weight_files(), self.detector.local_weights if self.detector else None]
+        return [*super().weight_files(), self.detector.origin.local_weights if self.detector else None]
 
     def licences(self) -> dict[str, str]:
         if self.detector is None:

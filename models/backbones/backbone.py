@@ -68,12 +68,6 @@ def crop(photo: Any, boxes: Any) -> Any:
     return letterbox(photo, boxes, CROP_SIZE, IMAGENET_MEAN)
 
 
-def whole_box(photo: Any) -> Any:
-    """float32 [1, 4]: the box that holds all of a photo."""
-    size = tf.cast(tf.shape(photo), tf.float32)
-    return tf.stack([0.0, 0.0, size[1], size[0]])[None]
-
-
 def _load(settings: BackboneSettings) -> keras.Model:
     origin = settings.architecture.origin
     try:

@@ -6,10 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from deixis.formats.cropping import whole_box
 from deixis.formats.dataset import Photo
 from deixis.formats.decoding import decode_photo
 from deixis.formats.records import stream_records
-from deixis.models.backbones.backbone import crop, whole_box
+from deixis.models.backbones.backbone import crop
 from deixis.models.batching import batch_sentences
 from deixis.models.dcc.classifier import Labeller
 from deixis.models.lexicon import Lexicon

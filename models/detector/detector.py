@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from deixis.formats.coco_categories import COCO_CATEGORIES
-from deixis.models.detector.checkpoint import Checkpoint, PretrainedLayer
+from deixis.models.checkpoint import Checkpoint, PretrainedLayer
 from deixis.models.detector.resnet import ResNet
 from deixis.models.detector.selection import Detections, Proposals, select
 from deixis.models.detector.settings import DetectorSettings
@@ -33,7 +33,7 @@ class Detector(PretrainedLayer):
 
     @classmethod
     def pretrained(cls, settings: DetectorSettings) -> "Detector":
-        return cls(Checkpoint.open(settings), settings)
+        return cls(Checkpoint.open(settings.origin), settings)
 
     def call(self, pixels: Any) -> tuple[Any, Any]:
         """The network alone, on RGB float32 [H,W,3] from 0 to 255.

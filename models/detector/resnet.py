@@ -4,7 +4,7 @@ from typing import Any
 
 from keras import ops
 
-from deixis.models.detector.checkpoint import Checkpoint, PretrainedLayer
+from deixis.models.checkpoint import Checkpoint, PretrainedLayer
 
 _BLOCKS_BY_STAGE = {1: 3, 2: 4, 3: 6, 4: 3}
 

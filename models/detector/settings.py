@@ -1,18 +1,17 @@
 """What a recipe can say about the detector."""
 
-from pathlib import Path
-
 from pydantic import Field
 
 from deixis.formats.settings import Settings, Share
+from deixis.models.published import Published
 
-WEIGHTS_FILE = "model.safetensors"
+DETR = "facebook/detr-resnet-50"
 
 
 class DetectorSettings(Settings):
     """Only `weights` and `short_side` change the proposals; the rest choose among them."""
 
-    weights: str = "facebook/detr-resnet-50"
+    weights: str = DETR
     """A Hugging Face repository, or a folder that holds its `model.safetensors`."""
     short_side: int = Field(default=320, ge=64, le=1600)
     """Pixels that a photo's shorter side is scaled to. DETR's authors used 800. Time grows with the area."""
@@ -24,7 +23,5 @@ class DetectorSettings(Settings):
     """The most boxes for one photo."""
 
     @property
-    def local_weights(self) -> Path | None:
-        """The file that `weights` names, unless it names a repository."""
-        path = Path(self.weights).expanduser().absolute()
-        return path / WEIGHTS_FILE if path.is_dir() else path if path.exists() else None
+    def origin(self) -> Published:
+        return Published(self.weights, usual=DETR, part="detector")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from deixis.models.detector.checkpoint import Checkpoint, PretrainedLayer
+from deixis.models.checkpoint import Checkpoint, PretrainedLayer
 
 _WIDTH = 256
 _HEADS = 8

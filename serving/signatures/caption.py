@@ -4,9 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from deixis.formats.cropping import whole_box
 from deixis.formats.decoding import decode_photo
 from deixis.formats.limits import MAX_FRAMES
-from deixis.models.backbones.backbone import Backbone, crop, whole_box
+from deixis.models.backbones.backbone import Backbone, crop
 from deixis.models.dcc.captioner import Captioner
 from deixis.models.dcc.narrator import Narrator
 from deixis.models.dcc.settings import CaptionSearchSettings

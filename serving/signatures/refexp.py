@@ -4,10 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from deixis.formats.cropping import clip_boxes
+from deixis.formats.cropping import clip_boxes, whole_box
 from deixis.formats.decoding import decode_photo
 from deixis.formats.limits import MAX_BOXES, MAX_PHRASE_BYTES, MAX_PHRASES
-from deixis.models.backbones.backbone import Backbone, whole_box
+from deixis.models.backbones.backbone import Backbone
 from deixis.models.detector.detector import Detector
 from deixis.models.refexp.grounder import Grounder, posterior
 from deixis.models.refexp.settings import Prior

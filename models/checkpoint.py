@@ -1,36 +1,36 @@
-"""DETR's PyTorch checkpoint, handed out as Keras layers that hold its weights."""
+"""A published PyTorch checkpoint, handed out as Keras layers that hold its weights."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import huggingface_hub
 import keras
 import numpy as np
 import safetensors
 
 from deixis.formats.errors import DeixisError
-from deixis.models.detector.settings import WEIGHTS_FILE, DetectorSettings
+from deixis.models.published import WEIGHTS_FILE, Published
 
-_EPSILON = 1e-5  # PyTorch's, in both kinds of normalisation.
+_EPSILON = 1e-5  # PyTorch's default, in both kinds of normalisation.
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     """The tensors under one prefix. `checkpoint / "encoder"` goes a level down."""
 
+    origin: Published
     path: Path
     file: safetensors.safe_open
     prefix: str = ""
 
     @classmethod
-    def open(cls, settings: DetectorSettings) -> "Checkpoint":
-        """Opens a folder, a safetensors file or a Hugging Face repository."""
-        path = settings.local_weights or _download(settings.weights)
+    def open(cls, origin: Published) -> "Checkpoint":
+        path = origin.fetch()
         try:
-            return cls(path, safetensors.safe_open(path, "numpy"))
+            return cls(origin, path, safetensors.safe_open(path, "numpy"))
         except (OSError, safetensors.SafetensorError) as error:
             raise DeixisError(
-                f"{path} is missing or damaged ({error}). The detector needs DETR's {WEIGHTS_FILE} there."
+                f"{path} is missing or damaged ({error}). "
+                f"The {origin.part} needs the {WEIGHTS_FILE} of {origin.usual} there."
             ) from error
 
     def __truediv__(self, name: str) -> "Checkpoint":
@@ -42,19 +42,25 @@ class Checkpoint:
         except safetensors.SafetensorError as error:
             raise DeixisError(
                 f"{self.path} has no tensor {self.prefix}{name}. "
-                "The detector needs weights laid out like those of facebook/detr-resnet-50."
+                f"The {self.origin.part} needs weights laid out like those of {self.origin.usual}."
             ) from error
 
     def dense(self, name: str, activation: str | None = None) -> keras.layers.Dense:
-        """A linear layer, or the 1x1 convolution that amounts to one."""
-        bias = self[f"{name}.bias"]
-        kernel = self[f"{name}.weight"].reshape(len(bias), -1).T
-        layer = keras.layers.Dense(len(bias), activation, kernel_initializer="zeros")
-        return _holding(layer, (None, len(kernel)), kernel, bias)
+        """A linear layer, or the convolution over whole patches that amounts to one."""
+        return dense_holding(self[f"{name}.weight"], self[f"{name}.bias"], activation)
 
-    def layer_norm(self, name: str) -> keras.layers.LayerNormalization:
+    def layer_norm(self, name: str, epsilon: float = _EPSILON) -> keras.layers.LayerNormalization:
         scale, shift = self[f"{name}.weight"], self[f"{name}.bias"]
-        return _holding(keras.layers.LayerNormalization(epsilon=_EPSILON), (None, len(scale)), scale, shift)
+        return _holding(keras.layers.LayerNormalization(epsilon=epsilon), (None, len(scale)), scale, shift)
+
+    def table(self, name: str) -> keras.Variable:
+        return keras.Variable(self[name], trainable=False)
+
+    def count(self, name: str) -> int:
+        """How many numbered layers are under `name`."""
+        prefix = f"{self.prefix}{name}."
+        names: list[str] = self.file.keys()
+        return len({key.removeprefix(prefix).split(".")[0] for key in names if key.startswith(prefix)})
 
     def convolution(
         self, name: str, norm: str, *, stride: int = 1, activation: str | None = None
@@ -77,23 +83,17 @@ class Checkpoint:
         return _holding(layer, (None, None, None, inputs), kernel, bias)
 
 
+def dense_holding(weight: np.ndarray, bias: np.ndarray, activation: str | None = None) -> keras.layers.Dense:
+    """`weight` is [outputs, ...], as PyTorch keeps it."""
+    kernel = weight.reshape(len(bias), -1).T
+    layer = keras.layers.Dense(len(bias), activation, kernel_initializer="zeros")
+    return _holding(layer, (None, len(kernel)), kernel, bias)
+
+
 def _holding(layer: keras.Layer, input_shape: tuple[int | None, ...], *weights: np.ndarray) -> keras.Layer:
     layer.build(input_shape)
     layer.set_weights(weights)
     return layer
-
-
-def _download(weights: str) -> Path:
-    try:
-        # A copy in the cache is used without asking the hub, so that workers start quickly and offline.
-        cached = huggingface_hub.try_to_load_from_cache(weights, WEIGHTS_FILE)
-        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(weights, WEIGHTS_FILE))
-    except Exception as error:  # The hub's client, its HTTP library and its transfer tool share no base class.
-        raise DeixisError(
-            f"The detector's weights {weights!r} are not a folder here, and could not be downloaded from "
-            f"Hugging Face ({type(error).__name__}).\nCheck the name and the connection, or set the "
-            f"detector's `weights` to a folder that holds DETR's {WEIGHTS_FILE}."
-        ) from error
 
 
 class PretrainedLayer(keras.Layer):

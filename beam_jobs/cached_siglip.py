@@ -1,0 +1,54 @@
+"""SigLIP behind the shared cache. A tower is loaded only when something is missing from it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from deixis.beam_jobs.cache import PhotoCache, TextCache
+from deixis.beam_jobs.pixels import decode, read_pixels
+from deixis.formats.clips import read_frames
+from deixis.formats.cropping import whole_box
+from deixis.formats.dataset import Photo
+from deixis.formats.limits import FRAMES_PER_CLIP
+from deixis.models.siglip.settings import SiglipSettings
+from deixis.models.siglip.towers import WHOLE, Siglip
+
+
+class CachedSiglip:
+    def __init__(self, settings: SiglipSettings) -> None:
+        self.towers = Siglip(settings)
+        weights = settings.origin.identity()
+        self._patches = PhotoCache.of("siglip-patches", weights)
+        self._crops = PhotoCache.of("siglip-crops", weights)
+        self._texts = TextCache.of("siglip-texts", weights, settings.exact_text)
+
+    def patches(self, photo: Photo) -> np.ndarray:
+        """float16 [F, 196, D] for a clip's F frames; F is 1 for a photo. Any box can be pooled from them."""
+        if stored := self._patches.get(photo.digest):
+            return stored["patches"]
+        frames = map(decode, read_frames(Path(photo.path), FRAMES_PER_CLIP)) if photo.is_clip else [read_pixels(photo)]
+        patches = np.stack([self.towers.patches(frame, whole_box(frame)[0]) for frame in frames])
+        self._patches.put(photo.digest, {"patches": patches})
+        return patches
+
+    def crops(self, photo: Photo, boxes: np.ndarray) -> np.ndarray:
+        """float32 xywh [N, 4] to unit vectors [N, D], each from a pass over that box alone."""
+        stored = self._crops.get(photo.digest)
+        known = dict(zip(map(tuple, stored["boxes"]), stored["vectors"], strict=True)) if stored else {}
+        if missing := [box for box in dict.fromkeys(map(tuple, boxes)) if box not in known]:
+            pixels = read_pixels(photo)
+            for box in missing:
+                known[box] = self.towers.pool(self.towers.patches(pixels, np.array(box)), WHOLE)[0].numpy()
+            self._crops.put(photo.digest, {"boxes": np.array(list(known)), "vectors": np.stack(list(known.values()))})
+        return np.array([known[tuple(box)] for box in boxes], np.float32).reshape(-1, self.towers.width)
+
+    def read(self, texts: Sequence[str]) -> np.ndarray:
+        """Unit vectors [N, D]. Many texts at once are much faster than one at a time."""
+        known = self._texts.get(texts)
+        if missing := [text for text in dict.fromkeys(texts) if text not in known]:
+            computed = dict(zip(missing, self.towers.read(tf.constant(missing)).numpy(), strict=True))
+            self._texts.put(computed)
+            known |= computed
+        return np.array([known[text] for text in texts], np.float32).reshape(-1, self.towers.width)

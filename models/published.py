@@ -1,0 +1,44 @@
+"""Where a pretrained network's files come from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from deixis.formats.errors import DeixisError
+from deixis.formats.files import file_digest
+
+WEIGHTS_FILE = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Published:
+    name: str
+    """A Hugging Face repository, a folder with its files, or its weights file."""
+    usual: str
+    """The repository whose layout the files must have."""
+    part: str
+    """The section of a recipe that names it."""
+
+    @property
+    def local_weights(self) -> Path | None:
+        path = Path(self.name).expanduser().absolute()
+        return path / WEIGHTS_FILE if path.is_dir() else path if path.exists() else None
+
+    def identity(self) -> str:
+        """What tells these weights from others in a cache."""
+        return file_digest(self.local_weights) if self.local_weights else self.name
+
+    def fetch(self, file: str = WEIGHTS_FILE) -> Path:
+        if weights := self.local_weights:
+            return weights if file == WEIGHTS_FILE else weights.with_name(file)
+        import huggingface_hub
+
+        try:
+            # A copy in the cache is used without asking the hub, so that workers start quickly and offline.
+            cached = huggingface_hub.try_to_load_from_cache(self.name, file)
+            return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(self.name, file))
+        except Exception as error:  # The hub's client, its HTTP library and its transfer tool share no base class.
+            raise DeixisError(
+                f"The {self.part}'s weights {self.name!r} are not a folder here, and could not be downloaded from "
+                f"Hugging Face ({type(error).__name__}).\nCheck the name and the connection, or set the "
+                f"{self.part}'s `weights` to a folder that holds the files of {self.usual}."
+            ) from error

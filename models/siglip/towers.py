@@ -1,0 +1,58 @@
+"""SigLIP as traced functions, the same in Beam and in an exported graph. Each part is loaded when first used."""
+
+from functools import cached_property
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from deixis.models.checkpoint import Checkpoint
+from deixis.models.siglip.photo_tower import PhotoTower, Pooler
+from deixis.models.siglip.settings import SiglipSettings
+from deixis.models.siglip.text_tower import TextTower
+
+PHOTO = tf.TensorSpec([None, None, 3], tf.uint8)
+WHOLE = [[0.0, 0.0, 1.0, 1.0]]
+"""All of a photo, for `pool`."""
+
+
+class Siglip:
+    def __init__(self, settings: SiglipSettings) -> None:
+        self._settings = settings
+        self.layers: list[keras.Layer] = []
+        """The parts loaded so far."""
+
+    @cached_property
+    def _checkpoint(self) -> Checkpoint:
+        return Checkpoint.open(self._settings.origin)
+
+    @cached_property
+    def width(self) -> int:
+        """D, the size of every vector."""
+        return len(self._checkpoint["text_model.head.bias"])
+
+    @cached_property
+    def patches(self) -> Any:
+        """From uint8 [H, W, 3] and an xywh box [4] in pixels to that region's patches, float16 [196, D]."""
+        return self._traced(PhotoTower, lambda tower: tower.patches, PHOTO, tf.TensorSpec([4]))
+
+    @cached_property
+    def pool(self) -> Any:
+        """From patches, and xywh parts [N, 4] in shares of what they show, to unit vectors [N, D]."""
+        patches = tf.TensorSpec([None, self.width], tf.float16)
+        return self._traced(Pooler, lambda pooler: pooler.call, patches, tf.TensorSpec([None, 4]))
+
+    @cached_property
+    def read(self) -> Any:
+        """From texts, string [N], to unit vectors [N, D]."""
+        return self._traced(
+            lambda checkpoint: TextTower(checkpoint, self._settings.exact_text),
+            lambda tower: tower.call,
+            tf.TensorSpec([None], tf.string),
+        )
+
+    def _traced(self, build: Any, method: Any, *specs: Any) -> Any:
+        # The first use may come while a caller is being traced, and variables can't be made there.
+        with tf.init_scope():
+            self.layers.append(build(self._checkpoint))
+        return tf.function(method(self.layers[-1]), specs, autograph=False)
