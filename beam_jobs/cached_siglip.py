@@ -1,7 +1,9 @@
 """SigLIP behind the shared cache. A tower is loaded only when something is missing from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -11,9 +13,12 @@ from deixis.beam_jobs.pixels import decode, read_pixels
 from deixis.formats.clips import read_frames
 from deixis.formats.cropping import whole_box
 from deixis.formats.dataset import Photo
+from deixis.formats.errors import DeixisError
 from deixis.formats.limits import FRAMES_PER_CLIP
 from deixis.models.siglip.settings import SiglipSettings
-from deixis.models.siglip.towers import WHOLE, Siglip
+from deixis.models.siglip.towers import WHOLE, Siglip, squares
+
+PASSES_AT_ONCE = 8
 
 
 class CachedSiglip:
@@ -26,21 +31,37 @@ class CachedSiglip:
 
     def patches(self, photo: Photo) -> np.ndarray:
         """float16 [F, 196, D] for a clip's F frames; F is 1 for a photo. Any box can be pooled from them."""
-        if stored := self._patches.get(photo.digest):
-            return stored["patches"]
-        frames = map(decode, read_frames(Path(photo.path), FRAMES_PER_CLIP)) if photo.is_clip else [read_pixels(photo)]
-        patches = np.stack([self.towers.patches(frame, whole_box(frame)[0]) for frame in frames])
-        self._patches.put(photo.digest, {"patches": patches})
+        (patches,) = self.patches_of([photo])
+        if isinstance(patches, DeixisError):
+            raise patches
         return patches
+
+    def patches_of(self, photos: Sequence[Photo]) -> list[np.ndarray | DeixisError]:
+        """`patches` for a few photos together, which is faster. One that can't be read gives its error."""
+        found: dict[int, np.ndarray | DeixisError] = {}
+        unseen: dict[int, list[np.ndarray]] = {}
+        for index, photo in enumerate(photos):
+            if stored := self._patches.get(photo.digest):
+                found[index] = stored["patches"]
+                continue
+            try:
+                unseen[index] = [squares(frame, whole_box(frame))[0].numpy() for frame in _frames(photo)]
+            except DeixisError as error:
+                found[index] = error
+        computed = self._encode([square for frames in unseen.values() for square in frames])
+        for index, frames in unseen.items():
+            found[index] = patches = np.stack(list(islice(computed, len(frames))))
+            self._patches.put(photos[index].digest, {"patches": patches})
+        return [found[index] for index in range(len(photos))]
 
     def crops(self, photo: Photo, boxes: np.ndarray) -> np.ndarray:
         """float32 xywh [N, 4] to unit vectors [N, D], each from a pass over that box alone."""
         stored = self._crops.get(photo.digest)
         known = dict(zip(map(tuple, stored["boxes"]), stored["vectors"], strict=True)) if stored else {}
         if missing := [box for box in dict.fromkeys(map(tuple, boxes)) if box not in known]:
-            pixels = read_pixels(photo)
-            for box in missing:
-                known[box] = self.towers.pool(self.towers.patches(pixels, np.array(box)), WHOLE)[0].numpy()
+            computed = self._encode(list(squares(read_pixels(photo), np.array(missing)).numpy()))
+            for box, patches in zip(missing, computed, strict=True):
+                known[box] = self.towers.pool(patches, WHOLE)[0].numpy()
             self._crops.put(photo.digest, {"boxes": np.array(list(known)), "vectors": np.stack(list(known.values()))})
         return np.array([known[tuple(box)] for box in boxes], np.float32).reshape(-1, self.towers.width)
 
@@ -52,3 +73,11 @@ class CachedSiglip:
             self._texts.put(computed)
             known |= computed
         return np.array([known[text] for text in texts], np.float32).reshape(-1, self.towers.width)
+
+    def _encode(self, pixels: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+        for start in range(0, len(pixels), PASSES_AT_ONCE):
+            yield from self.towers.encode(np.stack(pixels[start : start + PASSES_AT_ONCE])).numpy()
+
+
+def _frames(photo: Photo) -> Iterable[Any]:
+    return map(decode, read_frames(Path(photo.path), FRAMES_PER_CLIP)) if photo.is_clip else [read_pixels(photo)]

@@ -29,6 +29,7 @@ class ExtractFeatures(ShardJob):
 
     def __init__(self, backbone: BackboneSettings) -> None:
         self._backbone = backbone
+        self.feature_size = backbone.architecture.feature_size
         weights = file_digest(backbone.weights) if backbone.weights else backbone.architecture.origin
         self._cache = PhotoCache.of(backbone.name, weights)
 

@@ -11,6 +11,7 @@ from deixis.components.artifacts import Records, SavedModel, Scores, TrainedMode
 from deixis.components.stage import Context, Stage
 from deixis.evaluation.tables import Table, counts_table
 from deixis.models.backbones.settings import BackboneSettings
+from deixis.models.siglip.settings import SiglipSettings
 from deixis.serving.card import TRAINED_WEIGHTS, write_card
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ class BaseExporter(Stage[SavedModel]):
     trained: Stage[TrainedModel]
     records: Stage[Records]
     scores: Stage[Scores]
-    backbone: BackboneSettings
+    backbone: BackboneSettings | SiglipSettings
     recipe: dict[str, Any]
 
     @abstractmethod
@@ -33,11 +34,11 @@ class BaseExporter(Stage[SavedModel]):
 
     def licences(self) -> dict[str, str]:
         """Of the pretrained weights inside the model."""
-        return {self.backbone.architecture.origin: self.backbone.architecture.licence}
+        return self.backbone.licences
 
     def weight_files(self) -> list[Path | None]:
         """The user's own, which go into the model."""
-        return [self.backbone.weights]
+        return [self.backbone.own_weights]
 
     def run(self, context: Context, output: SavedModel) -> None:
         from deixis.serving.export import export
@@ -50,7 +51,7 @@ class BaseExporter(Stage[SavedModel]):
         card = {
             "id": context.key,
             "task": self.recipe["task"],
-            "backbone": {"name": self.backbone.name, "own_weights": self.backbone.weights is not None},
+            "backbone": {"name": self.backbone.name, "own_weights": self.backbone.own_weights is not None},
             "licences": self.licences(),
             "data": context.get(self.records).counts,
             **{name: scores[name] for name in ("val_score", "val_digest", "scores")},

@@ -1,32 +1,39 @@
 """Runs the backbone over every photo and box, into TFRecords."""
 
 import dataclasses
+from typing import TYPE_CHECKING
 
 from deixis.components.artifacts import Examples, Records, TrainedModel
 from deixis.components.data_checks import announce, check_losses, count_by_split
 from deixis.components.stage import Context, Stage
 from deixis.formats.dataset import SPLITS
 from deixis.models.backbones.settings import BackboneSettings
+from deixis.models.siglip.settings import SiglipSettings, Window
+
+if TYPE_CHECKING:
+    from deixis.beam_jobs.features import ExtractFeatures
+    from deixis.beam_jobs.siglip_features import PoolFeatures
 
 
 class FeatureGen(Stage[Records]):
     produces = Records
     examples: Stage[Examples]
-    backbone: BackboneSettings
+    backbone: BackboneSettings | SiglipSettings
     max_lost_share: float
     fine_tuned: Stage[TrainedModel] | None = None
     """A model whose own backbone weights, if it has any, replace the pretrained ones."""
+    windows: tuple[Window, ...] = ()
+    """For SigLIP: parts of each photo and box whose vectors follow that of the whole in its features."""
 
     def run(self, context: Context, output: Records) -> None:
-        from deixis.beam_jobs.features import ExtractFeatures
         from deixis.beam_jobs.shards import cut_into_shards, run_job
 
         examples = context.get(self.examples)
-        context.watch(self.backbone.weights)
-        backbone = context.get(self.fine_tuned).backbone(self.backbone) if self.fine_tuned else self.backbone
+        context.watch(self.backbone.own_weights)
+        job = self._job(context)
         shards = [s for split in SPLITS for s in cut_into_shards(examples.photos(split), context.scratch, split)]
         targets = {shard: output.path / f"{shard.stem}.tfrecord" for shard in shards}
-        corrupt = run_job(ExtractFeatures(backbone), targets, context.scratch, context.beam_options)
+        corrupt = run_job(job, targets, context.scratch, context.beam_options)
         announce(corrupt)
 
         lost = {problem.where for problem in corrupt}
@@ -34,7 +41,17 @@ class FeatureGen(Stage[Records]):
         problems = examples.problems + corrupt
         check_losses(sum(count["photos"] for count in counts.values()), problems, self.max_lost_share)
         output.write_summary(
-            feature_size=backbone.architecture.feature_size,
+            feature_size=job.feature_size,
             counts=counts,
             problems=list(map(dataclasses.asdict, problems)),
+        )
+
+    def _job(self, context: Context) -> "ExtractFeatures | PoolFeatures":
+        from deixis.beam_jobs.features import ExtractFeatures
+        from deixis.beam_jobs.siglip_features import PoolFeatures
+
+        if isinstance(self.backbone, SiglipSettings):
+            return PoolFeatures(self.backbone, self.windows)
+        return ExtractFeatures(
+            context.get(self.fine_tuned).backbone(self.backbone) if self.fine_tuned else self.backbone
         )

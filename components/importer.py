@@ -7,6 +7,7 @@ from deixis.components.artifacts import TrainedModel
 from deixis.components.stage import Context, Stage
 from deixis.formats.errors import DeixisError
 from deixis.models.backbones.settings import BackboneSettings
+from deixis.models.siglip.settings import SiglipSettings
 from deixis.serving.card import TRAINED_WEIGHTS, read_card
 
 
@@ -14,15 +15,17 @@ class Importer(Stage[TrainedModel]):
     produces = TrainedModel
     model: Path
     task: str
-    backbone: BackboneSettings
+    backbone: BackboneSettings | SiglipSettings
 
     def run(self, context: Context, output: TrainedModel) -> None:
         card = read_card(self.model)
         if card.get("task") != self.task:
             raise DeixisError(f"{self.model} is not a {self.task} model of deixis, so --init-from can't use it.")
         if (trained_on := card["backbone"]["name"]) != self.backbone.name:
-            raise DeixisError(f"{self.model} was trained on {trained_on}. Add --set backbone.name={trained_on}.")
-        if card["backbone"]["own_weights"] and not self.backbone.weights:
+            is_other_method = "siglip" in (trained_on, self.backbone.name)
+            mend = "Use the recipe that made it" if is_other_method else f"Add --set backbone.name={trained_on}"
+            raise DeixisError(f"{self.model} was trained on {trained_on}. {mend}.")
+        if card["backbone"]["own_weights"] and not self.backbone.own_weights:
             raise DeixisError(f"{self.model} was trained on its own backbone weights. Add --set backbone.weights=FILE.")
         context.watch(*(self.model / TRAINED_WEIGHTS).iterdir())
         shutil.copytree(self.model / TRAINED_WEIGHTS, output.path, dirs_exist_ok=True)

@@ -23,6 +23,11 @@ class Published:
         path = Path(self.name).expanduser().absolute()
         return path / WEIGHTS_FILE if path.is_dir() else path if path.exists() else None
 
+    @property
+    def licences(self) -> dict[str, str]:
+        """For a model card. Both of our usual repositories are under one licence."""
+        return {self.name: "Apache-2.0" if self.name == self.usual else "see its source"}
+
     def identity(self) -> str:
         """What tells these weights from others in a cache."""
         return file_digest(self.local_weights) if self.local_weights else self.name

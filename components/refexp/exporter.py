@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from deixis.components.artifacts import TrainedModel
 from deixis.components.exporter import BaseExporter
 from deixis.evaluation.tables import Table
+from deixis.models.backbones.settings import BackboneSettings
 from deixis.models.detector.settings import DetectorSettings
 from deixis.models.refexp.settings import Prior
 from deixis.models.settings import SearchSettings
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 
 class Exporter(BaseExporter):
+    backbone: BackboneSettings
     detector: DetectorSettings | None
     search: SearchSettings
     prior: Prior
@@ -39,7 +41,4 @@ class Exporter(BaseExporter):
         return [*super().weight_files(), self.detector.origin.local_weights if self.detector else None]
 
     def licences(self) -> dict[str, str]:
-        if self.detector is None:
-            return super().licences()
-        is_published = self.detector.weights == DetectorSettings().weights
-        return super().licences() | {self.detector.weights: "Apache-2.0" if is_published else "see its source"}
+        return super().licences() | (self.detector.origin.licences if self.detector else {})

@@ -1,5 +1,6 @@
 """Which backbone a recipe uses."""
 
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from deixis.formats.settings import Settings, UserPath
@@ -28,3 +29,11 @@ class BackboneSettings(Settings):
     @property
     def architecture(self) -> Architecture:
         return ARCHITECTURES[self.name]
+
+    @property
+    def own_weights(self) -> Path | None:
+        return self.weights
+
+    @property
+    def licences(self) -> dict[str, str]:
+        return {self.architecture.origin: self.architecture.licence}

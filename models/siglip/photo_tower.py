@@ -1,17 +1,16 @@
 """SigLIP's vision transformer: the costly pass over a photo, and the cheap pooling of any part of it."""
 
-import math
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
-from deixis.formats.cropping import stretch
 from deixis.models.checkpoint import Checkpoint, PretrainedLayer, dense_holding
 from deixis.models.siglip.encoder import EPSILON, FeedForward, attend, encoder_layers
 
 PATCH = 16
+GRID = 14
+SIZE = GRID * PATCH
 EDGE_SHARPNESS = 4
 """A patch counts by this power of the share of it that a box covers, since an edge's patches show the neighbours."""
 
@@ -24,21 +23,16 @@ class PhotoTower(PretrainedLayer):
         self.positions = checkpoint.table("embeddings.position_embedding.weight")
         self.encoder = encoder_layers(checkpoint)
         self.norm = checkpoint.layer_norm("post_layernorm", EPSILON)
-        self.grid = math.isqrt(self.positions.shape[0])
         self.width: int = self.positions.shape[1]
 
     def call(self, pixels: Any) -> Any:
         """RGB squares, float32 [N, 224, 224, 3] in 0..255, to patches [N, 196, D], row by row."""
-        cut = ops.reshape(pixels / 127.5 - 1, (-1, self.grid, PATCH, self.grid, PATCH, 3))
+        cut = ops.reshape(pixels / 127.5 - 1, (-1, GRID, PATCH, GRID, PATCH, 3))
         flat = ops.reshape(ops.transpose(cut, (0, 1, 3, 5, 2, 4)), (-1, 3 * PATCH * PATCH))
-        tokens = ops.reshape(self.patch(flat), (-1, self.grid**2, self.width)) + self.positions
+        tokens = ops.reshape(self.patch(flat), (-1, GRID**2, self.width)) + self.positions
         for layer in self.encoder:
             tokens = layer(tokens)
         return self.norm(tokens)
-
-    def patches(self, photo: Any, box: Any) -> Any:
-        """uint8 [H, W, 3] and xywh [4] to patches [196, D], rounded to the float16 in which they are cached."""
-        return tf.cast(self(stretch(photo, box[None], self.grid * PATCH))[0], tf.float16)
 
 
 class Pooler(PretrainedLayer):
@@ -46,7 +40,6 @@ class Pooler(PretrainedLayer):
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
-        self.grid = math.isqrt(len(checkpoint["vision_model.embeddings.position_embedding.weight"]))
         head = checkpoint / "vision_model.head"
         self.probe = head.table("probe")
         weights, biases = (np.split(head[f"attention.in_proj_{part}"], 3) for part in ("weight", "bias"))
@@ -66,7 +59,7 @@ class Pooler(PretrainedLayer):
         return ops.normalize(self.feed_forward(self.out(pooled)))
 
     def _log_weights(self, parts: Any) -> Any:
-        start, stop = parts[:, :2, None] * self.grid, (parts[:, :2] + parts[:, 2:])[..., None] * self.grid
-        edges = ops.arange(self.grid, dtype="float32")
+        start, stop = parts[:, :2, None] * GRID, (parts[:, :2] + parts[:, 2:])[..., None] * GRID
+        edges = ops.arange(GRID, dtype="float32")
         covered = ops.log(ops.maximum(ops.minimum(stop, edges + 1) - ops.maximum(start, edges), 1e-9))
-        return EDGE_SHARPNESS * ops.reshape(covered[:, 1, :, None] + covered[:, 0, None, :], (-1, self.grid**2))
+        return EDGE_SHARPNESS * ops.reshape(covered[:, 1, :, None] + covered[:, 0, None, :], (-1, GRID**2))

@@ -1,19 +1,26 @@
 """SigLIP as traced functions, the same in Beam and in an exported graph. Each part is loaded when first used."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from deixis.formats.cropping import stretch
 from deixis.models.checkpoint import Checkpoint
-from deixis.models.siglip.photo_tower import PhotoTower, Pooler
-from deixis.models.siglip.settings import SiglipSettings
+from deixis.models.siglip.photo_tower import SIZE, PhotoTower, Pooler
+from deixis.models.siglip.settings import SiglipSettings, Window
 from deixis.models.siglip.text_tower import TextTower
 
 PHOTO = tf.TensorSpec([None, None, 3], tf.uint8)
 WHOLE = [[0.0, 0.0, 1.0, 1.0]]
 """All of a photo, for `pool`."""
+
+squares = tf.function(
+    lambda photo, boxes: stretch(photo, boxes, SIZE), [PHOTO, tf.TensorSpec([None, 4])], autograph=False
+)
+"""What `Siglip.encode` takes, from a photo and xywh boxes [N, 4] in pixels."""
 
 
 class Siglip:
@@ -32,9 +39,21 @@ class Siglip:
         return len(self._checkpoint["text_model.head.bias"])
 
     @cached_property
-    def patches(self) -> Any:
-        """From uint8 [H, W, 3] and an xywh box [4] in pixels to that region's patches, float16 [196, D]."""
-        return self._traced(PhotoTower, lambda tower: tower.patches, PHOTO, tf.TensorSpec([4]))
+    def encode(self) -> Any:
+        """From RGB squares [N, 224, 224, 3] to patches [N, 196, D], in float16 so that they can be cached."""
+        spec = tf.TensorSpec([None, SIZE, SIZE, 3])
+        return self._traced(PhotoTower, lambda tower: lambda pixels: tf.cast(tower(pixels), tf.float16), spec)
+
+    def patches(self, photo: Any, box: Any) -> Any:
+        """uint8 [H, W, 3] and an xywh box [4] in pixels to that region's patches [196, D]."""
+        return self.encode(squares(photo, box[None]))[0]
+
+    def features(self, patches: Any, parts: Any, windows: Sequence[Window]) -> Any:
+        """The vectors of each of `windows` in each of `parts`, xywh [N, 4] in shares of the photo: [N, windows * D]."""
+        corner, extent = parts[:, None, :2], parts[:, None, 2:]
+        shares = tf.constant(windows, tf.float32)
+        inner = tf.concat([corner + extent * shares[:, :2], extent * shares[:, 2:]], axis=-1)
+        return tf.reshape(self.pool(patches, tf.reshape(inner, [-1, 4])), [-1, len(windows) * self.width])
 
     @cached_property
     def pool(self) -> Any:
