@@ -1,0 +1,1 @@
+"""Words taught from photos after training, which both families of model can use."""
