@@ -53,6 +53,11 @@ def plural_of(word: str) -> str:
     return str(_inflector().plural_noun(word))
 
 
+def article_of(words: str) -> str:
+    """`a` or `an`, by sound: an hour, a unicorn."""
+    return str(_inflector().a(f"{words} x")).split()[0].lower()
+
+
 def singular_of(word: str) -> str:
     return _inflector().singular_noun(word) or word
 

@@ -1,4 +1,4 @@
-"""The stage graph of Hendricks et al."""
+"""The stage graph of Hendricks et al., whose two ends every captioning recipe shares."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,9 +24,22 @@ from deixis.components.features import FeatureGen
 from deixis.components.importer import Importer
 from deixis.components.resolver import Resolver
 from deixis.components.stage import Stage
-from deixis.pipeline.caption_recipe import CaptionRecipe
+from deixis.pipeline.caption_recipe import CaptionRecipe, ConstrainedRecipe
 from deixis.pipeline.releasing import card_recipe, release
 from deixis.pipeline.run_inputs import RunInputs
+
+
+@dataclass(frozen=True)
+class Data:
+    """The graph as far as the withheld pairs."""
+
+    earlier: Importer | None
+    examples: ExampleGen
+    folders: FolderGen | None
+    corpus: TextGen
+    vectors: VectorTrainer
+    held_out: WordChooser
+    paired: PairWithholder
 
 
 @dataclass(frozen=True)
@@ -39,7 +52,10 @@ class Training:
 
 
 def caption_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Stage[Report]:
-    training = training_graph(recipe, inputs)
+    return release_graph(training_graph(recipe, inputs), recipe, inputs)
+
+
+def release_graph(training: Training, recipe: CaptionRecipe | ConstrainedRecipe, inputs: RunInputs) -> Stage[Report]:
     scores = training.scores
     shared: dict[str, Any] = {"trained": scores.trained, "records": scores.records, "scores": scores}
     model = Exporter(**shared, search=recipe.search, backbone=recipe.backbone, recipe=card_recipe(recipe))
@@ -56,7 +72,8 @@ def caption_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Stage[Report]:
     )
 
 
-def training_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
+def data_graph(recipe: CaptionRecipe | ConstrainedRecipe, inputs: RunInputs, reader: str) -> Data:
+    """`reader` is the group of keys for the model that reads the unpaired text."""
     lost = recipe.data.max_lost_share
     earlier = None
     if inputs.init_from:
@@ -67,7 +84,8 @@ def training_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
         text=inputs.text,
         examples=None if inputs.text else examples,
         keep_every=recipe.text.keep_every,
-        max_words=recipe.language_model.max_words,
+        max_words=getattr(recipe, reader).max_words,
+        max_words_key=f"{reader}.max_words",
     )
     vectors = VectorTrainer(corpus=corpus, settings=recipe.word_vectors)
     held_out = WordChooser(
@@ -77,20 +95,25 @@ def training_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
         vectors=vectors if CLUSTERED in recipe.hold_out else None,
     )
     paired = PairWithholder(examples=examples, held_out=held_out)
+    return Data(earlier, examples, folders, corpus, vectors, held_out, paired)
 
+
+def training_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
+    data = data_graph(recipe, inputs, "language_model")
+    earlier, examples, folders, corpus, paired = data.earlier, data.examples, data.folders, data.corpus, data.paired
     evidence: list[Stage[Examples]] = [paired if recipe.classifier.new_words_from == "folders" else examples]
     if folders and recipe.classifier.new_words_from != "in_domain":
         evidence.append(folders)
     concepts = ConceptMiner(
         paired=paired,
-        held_out=held_out,
+        held_out=data.held_out,
         folders=folders,
         evidence=tuple(evidence),
         earlier=earlier,
         count=recipe.concepts.count,
         min_count=recipe.vocabulary.min_count,
     )
-    sources = SourcePicker(concepts=concepts, vectors=vectors, chosen=recipe.sources)
+    sources = SourcePicker(concepts=concepts, vectors=data.vectors, chosen=recipe.sources)
     vocabulary = VocabularyGen(concepts=concepts, corpus=corpus, earlier=earlier, settings=recipe.vocabulary)
 
     lexical: dict[str, Any] = {
@@ -104,7 +127,7 @@ def training_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
             role=role,
             examples=source,
             backbone=recipe.backbone,
-            max_lost_share=lost,
+            max_lost_share=recipe.data.max_lost_share,
             fine_tuned=tuner or earlier,
         )
         for role, source in (("", examples), ("paired", paired), ("folders", folders))

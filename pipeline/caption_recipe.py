@@ -10,6 +10,7 @@ from deixis.components.data_checks import DataSettings
 from deixis.components.evaluator import GateSettings
 from deixis.formats.settings import Settings
 from deixis.models.backbones.settings import BackboneSettings
+from deixis.models.constrained.settings import ConstrainedSearchSettings, DecoderSettings, TaggerSettings
 from deixis.models.dcc.settings import (
     CaptionerSettings,
     CaptionSearchSettings,
@@ -19,6 +20,7 @@ from deixis.models.dcc.settings import (
     TransferSettings,
     WordVectorSettings,
 )
+from deixis.models.siglip.settings import SiglipSettings
 
 
 def _as_words(value: Any) -> Any:
@@ -36,7 +38,7 @@ class TextSettings(Settings):
     """Subsamples the unpaired text: 10 keeps every tenth sentence."""
 
 
-class CaptionRecipe(Settings):
+class _CaptionKeys(Settings):
     task: Literal["caption"]
     hold_out: Words = ()
     """Words whose caption pairs are withheld. `paper` is the paper's eight; `clustered` chooses as it did."""
@@ -46,16 +48,30 @@ class CaptionRecipe(Settings):
     """For a new word, the known word to borrow from, in place of the nearest."""
     clusters: ClusterSettings = ClusterSettings()
     data: DataSettings = DataSettings()
-    backbone: BackboneSettings = BackboneSettings()
     text: TextSettings = TextSettings()
     word_vectors: WordVectorSettings = WordVectorSettings()
     vocabulary: CaptionVocabularySettings = CaptionVocabularySettings()
     concepts: ConceptSettings = ConceptSettings()
+    meteor: bool = True
+    """Report METEOR, which needs Java and a while to start."""
+    gate: GateSettings = GateSettings()
+
+
+class CaptionRecipe(_CaptionKeys):
+    method: Literal["paper"] = "paper"
+    backbone: BackboneSettings = BackboneSettings()
     classifier: ClassifierSettings = ClassifierSettings()
     language_model: LanguageModelSettings = LanguageModelSettings()
     captioner: CaptionerSettings = CaptionerSettings()
     transfer: TransferSettings = TransferSettings()
     search: CaptionSearchSettings = CaptionSearchSettings()
-    meteor: bool = True
-    """Report METEOR, which needs Java and a while to start."""
-    gate: GateSettings = GateSettings()
+
+
+class ConstrainedRecipe(_CaptionKeys):
+    """`word_vectors` serve only `hold_out: clustered` here."""
+
+    method: Literal["constrained"]
+    backbone: SiglipSettings = SiglipSettings()
+    tagger: TaggerSettings = TaggerSettings()
+    decoder: DecoderSettings = DecoderSettings()
+    search: ConstrainedSearchSettings = ConstrainedSearchSettings()

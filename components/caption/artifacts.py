@@ -44,5 +44,13 @@ class Concepts(Artifact):
         self.write_summary(concepts=[dataclasses.asdict(concept) for concept in concepts], **facts)
 
 
+class Tags(Artifact):
+    """A tagger and a background, and in `tags.npz` what the tagger makes of the `train` and `val` photos."""
+
+    @property
+    def file(self) -> Path:
+        return self.path / "tags.npz"
+
+
 class Sources(Artifact):
     """Summary: `pairs`, each with a new `word`, its `source`, and their `similarity` unless the user chose."""

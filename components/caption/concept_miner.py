@@ -15,6 +15,7 @@ from deixis.formats.progress import progress, say
 
 TagCounts = Mapping[str, Counter[str]]
 """For each word, how often it had each Penn Treebank tag."""
+CONTENT_WORDS = ("NN", "VB", "JJ")
 
 
 class ConceptMiner(Stage[Concepts]):
@@ -29,12 +30,13 @@ class ConceptMiner(Stage[Concepts]):
     earlier: Stage[TrainedModel] | None
     count: int
     min_count: int
+    parts_of_speech: tuple[str, ...] = CONTENT_WORDS
 
     def run(self, context: Context, output: Concepts) -> None:
         captions = (caption.text for photo in context.get(self.paired).photos("train") for caption in photo.captions)
         tags = {word: counts for word, counts in _tag(captions).items() if counts.total() >= self.min_count}
         new = context.get(self.held_out).concepts
-        known = mine_concepts(tags, self.count)
+        known = mine_concepts(tags, self.count, self.parts_of_speech)
         if self.folders:
             for name in sorted({photo.word for photo in context.get(self.folders).photos()}):
                 word = _singular_name(name)
@@ -78,12 +80,12 @@ class ConceptMiner(Stage[Concepts]):
             )
 
 
-def mine_concepts(tags: TagCounts, count: int) -> list[Concept]:
+def mine_concepts(tags: TagCounts, count: int, parts_of_speech: tuple[str, ...] = CONTENT_WORDS) -> list[Concept]:
     """A noun and its plural are one concept (Hendricks et al., section 3.1)."""
     totals: Counter[str] = Counter()
     for word, counts in tags.items():
         tag = _usual(counts)
-        if tag[:2] in ("NN", "VB", "JJ") and "'" not in word:
+        if tag[:2] in parts_of_speech and "'" not in word:
             singular = singular_of(word) if tag.startswith("NN") else word
             is_plural = singular in tags and plural_of(singular) == word
             totals[singular if is_plural else word] += counts.total()

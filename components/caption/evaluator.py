@@ -3,27 +3,24 @@
 from itertools import islice
 from pathlib import Path
 
+from deixis.components.caption.narrators import Search, open_narrator
 from deixis.components.evaluator import PHOTOS_CHECKED, BaseEvaluator
 from deixis.components.stage import Context
 from deixis.formats.progress import progress
-from deixis.models.dcc.settings import CaptionSearchSettings
 from deixis.serving.predictor import Predictor
 from deixis.serving.queries import caption_file
 
 
 class Evaluator(BaseEvaluator):
     signature = "caption"
-    search: CaptionSearchSettings
+    search: Search
 
     def compare(self, context: Context, exported: Predictor) -> dict[str, bool]:
         from deixis.formats.records import read_records
-        from deixis.models.dcc.captioner import Captioner
-        from deixis.models.dcc.narrator import Narrator
 
         records = context.get(self.records)
         some = list(islice(read_records(records.shards("val") + records.shards("test")), PHOTOS_CHECKED))
-        narrator = Narrator(Captioner.read(context.get(self.trained).path), self.search)
-        stored = narrator.caption_records(some, len(some))
+        stored = open_narrator(context.get(self.trained), self.search).caption_records(some, len(some))
         return {
             photo.path: caption_file(exported, Path(photo.path))["captions"].decode() == stored[photo.id]
             for photo in progress("checking the export", [record.photo for record in some], unit="photo")

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from deixis.components.artifacts import Records, Scores, TrainedModel
+from deixis.components.caption.narrators import Search, open_narrator
 from deixis.components.stage import Context, Stage
 from deixis.formats.concepts import Concept, new_concept
 from deixis.formats.dataset import Id, Photo
 from deixis.formats.files import digest_of
-from deixis.models.dcc.settings import CaptionSearchSettings
 
 EXAMPLES_SHOWN = 16
 
@@ -17,9 +17,9 @@ EXAMPLES_SHOWN = 16
 class Scorer(Stage[Scores]):
     produces = Scores
     trained: Stage[TrainedModel]
-    before_transfer: Stage[TrainedModel]
+    before_transfer: Stage[TrainedModel] | None
     records: Stage[Records]
-    search: CaptionSearchSettings
+    search: Search
     meteor: bool
     words: tuple[str, ...] = ()
     """Words to report F1 for in place of the new ones, as for the ceiling of paired supervision."""
@@ -27,16 +27,12 @@ class Scorer(Stage[Scores]):
     def run(self, context: Context, output: Scores) -> None:
         from deixis.evaluation.caption_scores import score_captions
         from deixis.formats.records import read_records
-        from deixis.models.dcc.captioner import Captioner
-        from deixis.models.dcc.narrator import Narrator
 
-        final, records = Captioner.read(context.get(self.trained).path), context.get(self.records)
-        new = [concept for concept in final.concepts if concept.is_new]
-        narrators = {"final": Narrator(final, self.search)}
-        if new:
-            narrators["without_transfer"] = Narrator(
-                Captioner.read(context.get(self.before_transfer).path), self.search
-            )
+        records = context.get(self.records)
+        narrators = {"final": open_narrator(context.get(self.trained), self.search)}
+        new = [concept for concept in narrators["final"].concepts if concept.is_new]
+        if new and self.before_transfer:
+            narrators["without_transfer"] = open_narrator(context.get(self.before_transfer), self.search)
         named = list(map(new_concept, self.words)) or new
         scores: dict[str, Any] = {}
         for split in ("val", "test"):

@@ -20,14 +20,7 @@ class SourcePicker(Stage[Sources]):
         paired_words = set(mined.summary["paired_words"])
         known = [concept.word for concept in mined.concepts if not concept.is_new and concept.word in paired_words]
         new = [concept.word for concept in mined.new]
-        for word, source in self.chosen.items():
-            if word not in new:
-                raise DeixisError(f"sources names {word!r}, which is not a new word. {suggestion(word, new)}")
-            if source not in known:
-                raise DeixisError(
-                    f"{source!r}, the source given for {word!r}, is not a concept of the paired captions. "
-                    + suggestion(source, known)
-                )
+        check_chosen(self.chosen, new, known)
         if several := [word for word in new if " " in word]:
             raise DeixisError(f"{', '.join(map(repr, several))} must be one word. Rename the folder.")
         candidates = [word for word in known if word in vectors]
@@ -45,6 +38,17 @@ class SourcePicker(Stage[Sources]):
         if pairs:
             say("  " + ", ".join(f"{pair['word']} from {pair['source']}" for pair in pairs))
         output.write_summary(pairs=pairs)
+
+
+def check_chosen(chosen: dict[str, str], new: list[str], known: list[str]) -> None:
+    for word, source in chosen.items():
+        if word not in new:
+            raise DeixisError(f"sources names {word!r}, which is not a new word. {suggestion(word, new)}")
+        if source not in known:
+            raise DeixisError(
+                f"{source!r}, the source given for {word!r}, is not a concept of the paired captions. "
+                + suggestion(source, known)
+            )
 
 
 def _nearest(word: str, candidates: list[str], vectors: Any) -> dict[str, Any]:

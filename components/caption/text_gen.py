@@ -20,6 +20,7 @@ class TextGen(Stage[Corpus]):
     keep_every: int
     max_words: int
     """The longest sentence that the language model will read."""
+    max_words_key: str = "language_model.max_words"
 
     def run(self, context: Context, output: Corpus) -> None:
         from deixis.beam_jobs.text import shard_text
@@ -37,7 +38,7 @@ class TextGen(Stage[Corpus]):
         if all(len(line.split()) > self.max_words for line in lines):
             raise DeixisError(
                 f"Every unpaired sentence has more than {self.max_words} words. "
-                "Put one sentence on a line, or raise language_model.max_words."
+                f"Put one sentence on a line, or raise {self.max_words_key}."
             )
         say(f"  {sentences:,} sentences")
         output.write_summary(sentences=sentences)

@@ -1,38 +1,24 @@
 """From features to a caption. Scoring and the exported graph both use this."""
 
-from collections.abc import Iterable
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from deixis.formats.dataset import Id
-from deixis.formats.progress import progress
-from deixis.formats.records import Record
 from deixis.models.beam_search import IMPOSSIBLE, beam_search
 from deixis.models.dcc.captioner import Captioner
 from deixis.models.dcc.settings import CaptionSearchSettings
 from deixis.models.lexicon import Lexicon, token_ids
-
-CONCEPTS_SHOWN = 10
-PHOTOS_AT_ONCE = 64
+from deixis.models.narrating import CONCEPTS_SHOWN, BaseNarrator
 
 
-class Narrator:
+class Narrator(BaseNarrator):
     def __init__(self, captioner: Captioner, search: CaptionSearchSettings) -> None:
         self.lexicon = Lexicon(captioner.words)
         self._captioner = captioner
         self._search = search
+        self.concepts, self.layers, self.tables = captioner.concepts, [captioner], []
         self.caption = tf.function(self._caption, [tf.TensorSpec([None, captioner.feature_size])], autograph=False)
-
-    def caption_records(self, records: Iterable[Record], total: int) -> dict[Id, str]:
-        captions: dict[Id, str] = {}
-        remaining = iter(progress("captioning", records, total=total, unit="photo"))
-        while some := list(islice(remaining, PHOTOS_AT_ONCE)):
-            texts = self.caption(np.stack([record.photo_features for record in some]))["captions"].numpy()
-            captions |= {record.photo.id: text.decode() for record, text in zip(some, texts, strict=True)}
-        return captions
 
     def _caption(self, features: Any) -> dict[str, Any]:
         """[B, D] to the outputs of the `caption` signature."""

@@ -5,8 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from deixis.formats.concepts import article_of
 from deixis.formats.files import read_stored, write_stored
 from deixis.models.taught.arrays import read_arrays, write_arrays
+
+
+def prompt(noun: str) -> str:
+    """What SigLIP is given to read for a noun."""
+    return f"a photo of {article_of(noun)} {noun}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +23,14 @@ class KnownWords:
     kinds: list[str]
     """Those of `words` that are singular nouns for a kind of object."""
 
+    def nearest_kind(self, text: np.ndarray, photos: np.ndarray | None = None) -> str:
+        """The kind that is most like a word's text vector [D] and, if there are any, its photos' vectors [N, D]."""
+        kinds = self.vectors[[self.words.index(kind) for kind in self.kinds]]
+        likeness = _standardised(kinds @ text)
+        if photos is not None:
+            likeness += _standardised(kinds @ photos.mean(axis=0))
+        return self.kinds[int(np.argmax(likeness))]
+
     def write(self, folder: Path) -> None:
         write_stored(folder / "words.json", {"words": self.words, "kinds": self.kinds})
         write_arrays(folder / "words.safetensors", {"vectors": self.vectors})
@@ -25,3 +39,7 @@ class KnownWords:
     def read(cls, folder: Path) -> "KnownWords":
         stored = read_stored(folder / "words.json")
         return cls(stored["words"], read_arrays(folder / "words.safetensors", "vectors")[0], stored["kinds"])
+
+
+def _standardised(scores: np.ndarray) -> np.ndarray:
+    return (scores - scores.mean()) / (scores.std() + 1e-9)

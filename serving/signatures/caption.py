@@ -1,5 +1,6 @@
 """The signatures `caption` and `caption_video`."""
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import tensorflow as tf
@@ -8,9 +9,10 @@ from deixis.formats.cropping import whole_box
 from deixis.formats.decoding import decode_photo
 from deixis.formats.limits import MAX_FRAMES
 from deixis.models.backbones.backbone import Backbone, crop
-from deixis.models.dcc.captioner import Captioner
-from deixis.models.dcc.narrator import Narrator
-from deixis.models.dcc.settings import CaptionSearchSettings
+from deixis.models.constrained.settings import WINDOWS
+from deixis.models.narrating import BaseNarrator
+from deixis.models.siglip.settings import ALL_OF_IT
+from deixis.models.siglip.towers import WHOLE, Siglip
 from deixis.serving.signatures.rows import (
     COUNTS,
     IMAGE_BYTES,
@@ -29,13 +31,16 @@ CAPTION = {
 }
 
 
-class CaptionGraph:
-    def __init__(self, captioner: Captioner, backbone: Backbone, search: CaptionSearchSettings) -> None:
-        self._narrator = Narrator(captioner, search)
-        self._backbone = backbone
+class CaptionGraph(ABC):
+    def __init__(self, narrator: BaseNarrator, backbone_layers: list[Any]) -> None:
+        self._narrator = narrator
         self._narrate = tf.function(self._narrate_frames, [tf.TensorSpec([None], tf.string)], autograph=False)
-        self.layers = [captioner, backbone.network]
-        self.tables: list[Any] = []
+        self.layers = [*narrator.layers, *backbone_layers]
+        self.tables = narrator.tables
+
+    @abstractmethod
+    def features(self, frames: Any) -> Any:
+        """Encoded photos, string [F], to their features [F, D]."""
 
     def signatures(self) -> dict[str, Any]:
         """The first is the default."""
@@ -58,11 +63,35 @@ class CaptionGraph:
 
     def _narrate_frames(self, frames: Any) -> dict[str, Any]:
         """A clip's features are its frames' mean (section 4.2), and a photo is a clip of one frame."""
+        features = tf.reduce_mean(self.features(frames), axis=0, keepdims=True)
+        return {name: output[0] for name, output in self._narrator.caption(features).items()}
 
+
+class CnnCaptionGraph(CaptionGraph):
+    def __init__(self, narrator: BaseNarrator, backbone: Backbone) -> None:
+        super().__init__(narrator, [backbone.network])
+        self._backbone = backbone
+
+    def features(self, frames: Any) -> Any:
         def whole(content: Any) -> Any:
             photo = decode_photo(content)
             return crop(photo, whole_box(photo))[0]
 
-        crops = tf.map_fn(whole, frames, fn_output_signature=tf.float32, parallel_iterations=1)
-        features = tf.reduce_mean(self._backbone.embed(crops), axis=0, keepdims=True)
-        return {name: output[0] for name, output in self._narrator.caption(features).items()}
+        return self._backbone.embed(tf.map_fn(whole, frames, fn_output_signature=tf.float32, parallel_iterations=1))
+
+
+class SiglipCaptionGraph(CaptionGraph):
+    """The text tower stays out: the tagger holds the only text vectors that it needs."""
+
+    def __init__(self, narrator: BaseNarrator, siglip: Siglip) -> None:
+        _ = siglip.encode, siglip.pool  # Loads them, so that their layers are listed.
+        super().__init__(narrator, siglip.layers)
+        self._siglip = siglip
+
+    def features(self, frames: Any) -> Any:
+        def pooled(content: Any) -> Any:
+            photo = decode_photo(content)
+            patches = self._siglip.patches(photo, whole_box(photo)[0])
+            return self._siglip.features(patches, tf.constant(WHOLE), (ALL_OF_IT, *WINDOWS))[0]
+
+        return tf.map_fn(pooled, frames, fn_output_signature=tf.float32, parallel_iterations=1)

@@ -1,0 +1,126 @@
+"""From features to a caption. Scoring and the exported graph both use this."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from deixis.models.beam_search import IMPOSSIBLE
+from deixis.models.constrained.decoder import Decoder
+from deixis.models.constrained.grammar import Grammar
+from deixis.models.constrained.search import beams_for, constrained_search
+from deixis.models.constrained.settings import WINDOWS, ConstrainedSearchSettings
+from deixis.models.constrained.slots import NewWords, Slots
+from deixis.models.constrained.tagger import Tagger
+from deixis.models.lexicon import SPECIAL_TOKENS, UNKNOWN, Lexicon
+from deixis.models.narrating import CONCEPTS_SHOWN, BaseNarrator
+from deixis.models.taught.background import unit
+from deixis.models.taught.table import TaughtTable
+from deixis.models.taught.words import read_taught
+
+LOOKALIKES = 12
+SURE = 0.97
+"""A lookalike of a borrowing word is named beside it only if the tagger gives it more than this chance."""
+
+
+class ConstrainedNarrator(BaseNarrator):
+    def __init__(self, folder: Path, search: ConstrainedSearchSettings) -> None:
+        tagger, decoder, grammar = Tagger.read(folder), Decoder.read(folder), Grammar.read(folder)
+        self._tagger, self._decoder, self._search = tagger, decoder, search
+        self._lexicon, self._taught = Lexicon(decoder.words), TaughtTable(read_taught(folder))
+        self._new_words = NewWords(decoder, grammar, self._lexicon, self._taught)
+        self._tokens = np.array([*SPECIAL_TOKENS, *decoder.words], object)
+        self._after_an, self._is_binding = self._among(grammar.after_an), self._among(grammar.binding)
+        self._never = self._among(["an"]) | np.isin(decoder.token_concepts, self._new_words.rows)
+        self._lookalikes = _lookalikes(decoder)
+        self.concepts = decoder.concepts
+        self.layers, self.tables = [tagger, decoder], [self._lexicon.table, self._taught.table]
+        features = tf.TensorSpec([None, (1 + len(WINDOWS)) * tagger.texts.shape[1]])
+        self.caption = tf.function(self._caption, [features], autograph=False)
+
+    def _caption(self, features: Any) -> dict[str, Any]:
+        tags = tf.sigmoid(self._tagger(features))
+        taught = tf.sigmoid(self._taught.logits(tf.math.l2_normalize(features[:, : self._tagger.texts.shape[1]], 1)))
+        search = self._search
+        slots = self._new_words.choose(tags, taught, search.min_chance, min(search.max_new_words, search.max_words))
+        tokens, log_probs = self._find(*self._make_room(tags, slots), slots)
+
+        words = tf.constant([concept.word for concept in self.concepts])
+        tags = tf.where(tf.reduce_any(words[:, None] == self._taught.words(), axis=1), 0.0, tags)
+        scores, best = tf.math.top_k(tf.concat([tags, taught], axis=1), min(CONCEPTS_SHOWN, len(self.concepts)))
+        return {
+            "captions": self._spell(tokens, slots),
+            "log_probs": log_probs,
+            "concepts": tf.gather(tf.concat([words, self._taught.words()], axis=0), best),
+            "concept_scores": scores,
+        }
+
+    def _make_room(self, tags: Any, slots: Slots) -> tuple[Any, Any]:
+        """The tags [B, C] as the decoder should see them, and the tokens that it may not say, bool [B, V].
+
+        The tagger takes an otter for a bear or a dog. So a borrowing word takes over its source's tag, and
+        silences the source's lookalikes, or the caption would name the one animal twice.
+        """
+        concepts, named = len(self.concepts), self._decoder.token_concepts
+        rows = tf.where(slots.borrows, tf.gather(named, slots.sources[..., 0]), concepts)
+        lent = tf.reduce_max(tf.one_hot(rows, concepts) * slots.chances[..., None], axis=1)
+        is_mistaken = tf.reduce_any(tf.gather(self._lookalikes, rows), axis=1) & (tags <= SURE)
+        is_silenced = tf.gather(tf.pad(is_mistaken | (lent > 0), [[0, 0], [0, 1]]), named, axis=1)
+        in_slots = tf.where(slots.wanted[..., None], slots.own, UNKNOWN)
+        is_in_slot = tf.reduce_any(in_slots[..., None] == tf.range(len(named)), axis=[1, 2])
+        return tf.maximum(tf.where(is_mistaken, 0.0, tags), lent), self._never | is_silenced | is_in_slot
+
+    def _find(self, tags: Any, is_banned: Any, slots: Slots) -> tuple[Any, Any]:
+        decoder, search = self._decoder, self._search
+        beams = beams_for(slots.chances.shape[1], search.beam_width)
+        scene, votes, is_banned, sources, borrows = (
+            tf.repeat(part, beams, axis=0)
+            for part in (*decoder.see(tags, tf.zeros_like(tags[:, 0])), is_banned, slots.sources, slots.borrows)
+        )
+        flat_sources = tf.reshape(sources, [-1, sources.shape[1] * sources.shape[2]])
+
+        def step(last: Any, state: list[Any]) -> tuple[Any, Any, list[Any]]:
+            # Weight transfer: a slot is read, and predicted, by its source's weights.
+            source = tf.gather(flat_sources, tf.maximum(last - decoder.size, 0), batch_dims=1)
+            last = tf.where(last < decoder.size, last, source)
+            said = state[0] + tf.one_hot(last, decoder.size)
+            logits, memory = decoder.step(last, said, scene, votes, state[1:])
+            log_probs = tf.ensure_shape(tf.nn.log_softmax(logits), [None, decoder.size])
+            is_bound = borrows & tf.gather(self._is_binding, last)[:, None]
+            forms = tf.gather(log_probs, sources, batch_dims=1)
+            forms = tf.where(is_bound[..., None] | (sources == UNKNOWN), IMPOSSIBLE, forms)
+            return tf.where(is_banned, IMPOSSIBLE, log_probs), forms, [said, *memory]
+
+        state = [tf.zeros([tf.shape(tags)[0], size]) for size in (decoder.size, decoder.width, decoder.width)]
+        return constrained_search(step, state, slots.wanted, search.beam_width, search.max_words, search.word_bonus)
+
+    def _spell(self, tokens: Any, slots: Slots) -> Any:
+        """int32 [B, L] to string [B], with "an" where the next word needs it."""
+        size, forms = self._decoder.size, slots.texts.shape[2]
+        in_slot, plain = tf.maximum(tokens - size, 0), tf.minimum(tokens, size - 1)
+        slot_texts = tf.reshape(slots.texts, [-1, slots.texts.shape[1] * forms])
+        words = tf.where(tokens < size, tf.gather(self._tokens, plain), tf.gather(slot_texts, in_slot, batch_dims=1))
+        takes_an = tf.where(
+            tokens < size, tf.gather(self._after_an, plain), tf.gather(slots.takes_an, in_slot // forms, batch_dims=1)
+        )
+        words = tf.where((words == "a") & tf.pad(takes_an[:, 1:], [[0, 0], [0, 1]]), "an", words)
+        return tf.strings.reduce_join(tf.ragged.boolean_mask(words, tokens > UNKNOWN), axis=-1, separator=" ")
+
+    def _among(self, words: Iterable[str]) -> np.ndarray:
+        """bool [V]."""
+        chosen = set(words)
+        return np.array([token in chosen for token in self._tokens])
+
+
+def _lookalikes(decoder: Decoder) -> np.ndarray:
+    """bool [C + 1, C]: the concepts that the decoder uses most like each one. The last row is for no concept."""
+    embeddings = decoder.embedding.embeddings.numpy()
+    ids = {word: index for index, word in enumerate(decoder.words, len(SPECIAL_TOKENS))}
+    vectors = unit(embeddings[[ids.get(concept.word, UNKNOWN) for concept in decoder.concepts]])
+    count = min(LOOKALIKES, len(vectors) // 20)
+    nearest = np.argsort(-vectors @ vectors.T, axis=1)[:, : 1 + count]
+    table = np.zeros((len(vectors) + 1, len(vectors)), bool)
+    np.put_along_axis(table[:-1], nearest, True, axis=1)
+    return table

@@ -1,0 +1,121 @@
+"""Fits the tagger in closed form, and tags each training photo as if it had been left out.
+
+Each concept gets three opinions: SigLIP's similarity to the whole photo, the same to its best window, and a
+ridge regression on the labelled photos. A small logistic regression weighs them, which also calibrates them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+USUAL_WEIGHTS = np.array([0.5, 0.3, 0.3])
+"""Of the three opinions, standardised, before any photo is seen."""
+KINSHIP = 10.0
+"""The precision of the prior that holds each concept's weights near those that suit all concepts."""
+NEWTON_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """P photos and C concepts."""
+
+    vectors: np.ndarray
+    """[P, D], of the whole photos."""
+    best_windows: np.ndarray
+    """[P, C]."""
+    labels: np.ndarray
+    """bool [P, C]."""
+    is_captioned: np.ndarray
+    """bool [P]. Any other photo is from a word's folder, and says nothing about other concepts."""
+
+    def logits(self, kernel: np.ndarray, window_weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+        """[P, E], from a tagger's weights for the first E concepts."""
+        return self.vectors @ kernel.T + self.best_windows[:, : len(bias)] * window_weight + bias
+
+
+@dataclass(frozen=True)
+class Fit:
+    kernel: np.ndarray
+    window_weight: np.ndarray
+    bias: np.ndarray
+    left_out: np.ndarray
+    """The training photos' log-odds [P, C], as good or bad as a new photo's would be."""
+
+
+def fit_tagger(data: Labelled, texts: np.ndarray, ridge: float, earlier: np.ndarray) -> Fit:
+    """`earlier` [P, E] has an earlier tagger's log-odds for the first E concepts, which the fit is then added to."""
+    is_known = data.labels | data.is_captioned[:, None]
+    kernel, learnt = _ridge(data, is_known, ridge)
+    opinions = np.stack([learnt, data.vectors @ texts.T, data.best_windows], axis=-1).transpose(1, 0, 2)
+    centre, scale = opinions.mean(axis=1, keepdims=True), opinions.std(axis=1, keepdims=True) + 1e-4
+    inputs = np.concatenate([(opinions - centre) / scale, np.ones_like(opinions[..., :1])], axis=-1)
+
+    offsets = np.pad(earlier.astype(np.float32), [(0, 0), (0, len(texts) - earlier.shape[1])]).T
+    is_fresh = np.arange(len(texts)) >= earlier.shape[1]
+    rates = (data.labels.sum(axis=0) + 0.5) / (is_known.sum(axis=0) + 1)
+    prior = np.column_stack([np.tile(USUAL_WEIGHTS, (len(texts), 1)), logit(rates) - 1]) * is_fresh[:, None]
+    precision = np.column_stack([np.full((len(texts), 3), KINSHIP), np.where(is_fresh, 0.1, 1.0)])
+    weights = logistic_regressions(inputs, data.labels.T, is_known.T, offsets, prior, precision)
+
+    raw = weights[:, :3] / scale[:, 0]
+    bias = weights[:, 3] - np.sum(raw * centre[:, 0], axis=1) - raw[:, 0] * (kernel @ data.vectors.mean(axis=0))
+    left_out = ((inputs @ weights[..., None])[..., 0] + offsets).T
+    return Fit(raw[:, :1] * kernel + raw[:, 1:2] * texts, raw[:, 2], bias, left_out.astype(np.float32))
+
+
+def _ridge(data: Labelled, is_known: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel [C, D] for centred vectors, and each photo's score [P, C] under the fit that leaves it out."""
+
+    def solve(rows: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        centred = data.vectors[rows] - data.vectors[rows].mean(axis=0)
+        spread = np.linalg.solve(centred.T @ centred + ridge * np.eye(centred.shape[1], dtype=np.float32), centred.T)
+        return spread @ targets[rows], np.einsum("pd,dp->p", centred, spread)
+
+    # Filling an unknown label with its prediction leaves the fit as it would be without that photo.
+    targets, captioned = data.labels.astype(np.float32), data.is_captioned
+    kernel, _ = solve(captioned, targets)
+    predicted = (data.vectors - data.vectors[captioned].mean(axis=0)) @ kernel + targets[captioned].mean(axis=0)
+    targets = np.where(is_known, targets, predicted)
+    kernel, leverage = solve(np.ones_like(captioned), targets)
+    scores = (data.vectors - data.vectors.mean(axis=0)) @ kernel
+    return kernel.T, (scores - leverage[:, None] * (targets - targets.mean(axis=0))) / (1 - leverage[:, None])
+
+
+def shift_to_fit(logits: np.ndarray, labels: np.ndarray) -> float:
+    """What to add to all `logits` so that they expect as many true `labels` as there are."""
+    ones = np.ones((1, labels.size, 1), np.float32)
+    flat, zero = labels.reshape(1, -1), np.zeros((1, 1))
+    return float(logistic_regressions(ones, flat, ones[..., 0], logits.reshape(1, -1), zero, zero + 1)[0, 0])
+
+
+def logistic_regressions(
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    counts: np.ndarray,
+    offsets: np.ndarray,
+    prior: np.ndarray,
+    precision: np.ndarray,
+) -> np.ndarray:
+    """Solves C small regressions at once by Newton's method.
+
+    Args:
+        inputs: [C, P, K].
+        labels: [C, P].
+        counts: [C, P], how much each example counts.
+        offsets: [C, P], added to the log-odds.
+        prior: [C, K], the mean of a Gaussian prior on the weights.
+        precision: [C, K], its inverse variance.
+
+    Returns:
+        The likeliest weights [C, K].
+    """
+    weights = prior.astype(np.float32)
+    for _ in range(NEWTON_STEPS):
+        chances = expit((inputs @ weights[..., None])[..., 0] + offsets)
+        gradient = ((counts * (chances - labels))[:, None] @ inputs)[:, 0] + precision * (weights - prior)
+        curvature = (inputs * (counts * chances * (1 - chances))[..., None]).transpose(0, 2, 1) @ inputs
+        step = np.linalg.solve(curvature + precision[..., None] * np.eye(prior.shape[1]), gradient[..., None])[..., 0]
+        # Far from the answer, a whole step can overshoot.
+        weights -= step / np.maximum(np.abs(step).max(axis=1, keepdims=True), 1)
+    return weights

@@ -1,0 +1,32 @@
+"""What both captioners offer to scoring and to the exported graph."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from deixis.formats.concepts import Concept
+from deixis.formats.dataset import Id
+from deixis.formats.progress import progress
+from deixis.formats.records import Record
+
+CONCEPTS_SHOWN = 10
+PHOTOS_AT_ONCE = 64
+
+
+class BaseNarrator:
+    caption: Any
+    """A traced function from features [B, D] to the outputs of the `caption` signature."""
+    concepts: Sequence[Concept]
+    layers: list[Any]
+    tables: list[Any]
+    """These two are what an export must track."""
+
+    def caption_records(self, records: Iterable[Record], total: int) -> dict[Id, str]:
+        captions: dict[Id, str] = {}
+        remaining = iter(progress("captioning", records, total=total, unit="photo"))
+        while some := list(islice(remaining, PHOTOS_AT_ONCE)):
+            texts = self.caption(np.stack([record.photo_features for record in some]))["captions"].numpy()
+            captions |= {record.photo.id: text.decode() for record, text in zip(some, texts, strict=True)}
+        return captions
