@@ -11,7 +11,11 @@ import deixis
 from deixis.formats.errors import DeixisError
 from deixis.formats.startup import silence_libraries
 
-COMMANDS = ("demo", "run", "locate", "describe", "caption", "evaluate", "rate", "serve", "rollback")
+COMMANDS = (
+    *("demo", "run", "locate", "describe", "caption"),
+    *("label", "audit", "ui"),
+    *("evaluate", "rate", "serve", "rollback"),
+)
 USER_ERROR = 2
 INTERRUPTED = 130
 

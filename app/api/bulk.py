@@ -1,0 +1,93 @@
+"""What labelling and auditing share: the output folder, running the job and the report."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from deixis.beam_jobs.bulk import Answered, BulkJob, run_bulk
+from deixis.components.data_checks import announce
+from deixis.evaluation.report import Gallery, Page, write_report
+from deixis.evaluation.tables import Table
+from deixis.formats.dataset import Dataset, Problem
+from deixis.formats.errors import DeixisError
+from deixis.formats.files import write_stored
+from deixis.formats.photo_search import absolute
+from deixis.formats.photos import is_visible
+
+
+@dataclass(frozen=True)
+class Summary:
+    headline: str
+    table: Table | None
+    report: Path
+
+
+class Workspace:
+    """An output folder, and the problems met while filling it."""
+
+    def __init__(self, folder: Path, shards: Path, beam_options: Sequence[str]) -> None:
+        self.folder = folder
+        self._shards = shards
+        self._beam_options = beam_options
+        self._problems: list[Problem] = []
+
+    def run(self, job: BulkJob, dataset: Dataset) -> Iterator[Answered]:
+        """Photos that can't be used are set aside and counted. It is an error if that leaves none."""
+        announce(dataset.problems)
+        corrupt = []
+        for outcome in run_bulk(job, dataset.photos, self._shards, self._beam_options) if dataset.photos else ():
+            if isinstance(outcome, Problem):
+                corrupt.append(outcome)
+            else:
+                yield outcome
+        announce(corrupt)
+        self._problems = [_printable(problem) for problem in (*dataset.problems, *corrupt)]
+        if len(corrupt) == len(dataset.photos):
+            lost = [f"; the first is {each.where} ({each.detail})" for each in self._problems if each.loses_photo]
+            raise DeixisError(f"No photo can be used{''.join(lost[:1])}. Check the paths and the photos.")
+
+    def report(
+        self,
+        title: str,
+        headline: str,
+        table: Table | None,
+        galleries: Sequence[Gallery],
+        settings: Mapping[str, Any],
+        figures: Mapping[str, Any],
+    ) -> Summary:
+        if lost := sum(problem.loses_photo for problem in self._problems):
+            headline += f" Photos set aside: {lost:,}."
+        problems = list(map(dataclasses.asdict, self._problems))
+        write_stored(self.folder / "metrics.json", {**figures, "settings": settings, "problems": problems})
+        recipe = yaml.safe_dump(dict(settings), sort_keys=False, allow_unicode=True)
+        page = Page(title, headline, [table] if table else [], [], galleries, self._problems, recipe)
+        write_report(self.folder / "report.html", page)
+        return Summary(headline, table, self.folder / "report.html")
+
+
+@contextmanager
+def workspace(out: Path, kind: str, beam_options: Sequence[str]) -> Iterator[Workspace]:
+    """Only an empty folder is written into, or one that an earlier job of this `kind` made."""
+    folder = absolute(out)
+    shards = folder / f".{kind}-shards"
+    if folder.exists() and not shards.is_dir() and any(is_visible(path.name) for path in folder.iterdir()):
+        raise DeixisError(f"{folder} holds other files, which could be replaced. Give --out a new or empty folder.")
+    shards.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout as error:
+        raise DeixisError(f"Another job is using {folder}. Wait for it, or choose another --out.") from error
+    with lock:
+        yield Workspace(folder, shards, beam_options)
+
+
+def _printable(problem: Problem) -> Problem:
+    """A file's name may hold bytes that are not UTF-8."""
+    where, detail = (text.encode(errors="replace").decode() for text in (problem.where, problem.detail))
+    return dataclasses.replace(problem, where=where, detail=detail)

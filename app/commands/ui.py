@@ -1,0 +1,43 @@
+"""Try the models on your own photos, in a local page."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--model",
+        metavar="M",
+        action="append",
+        default=[],
+        help="a run's folder, a folder of models, a SavedModel or grpc[s]://HOST:PORT[/NAME[@VERSION]]; "
+        "repeat it to add a captioner (default: both default models)",
+    )
+    add(
+        "--teach-to",
+        metavar="DIR",
+        type=Path,
+        default=Path("taught-models"),
+        help="where models that learn a word are published (default: %(default)s)",
+    )
+    add("--port", metavar="N", type=int, default=0, help="the port on 127.0.0.1 (default: any free one)")
+    add("--no-browser", action="store_true", help="only print the page's address")
+
+
+def main(arguments: argparse.Namespace) -> None:
+    import threading
+    import webbrowser
+
+    from deixis.formats.progress import say
+    from deixis.ui.actions import Actions, choose_models
+    from deixis.ui.server import listen
+
+    actions = Actions(choose_models(arguments.model), arguments.teach_to.expanduser().absolute())
+    server, address = listen(actions, arguments.port)
+    print(address, flush=True)
+    say("Press Ctrl-C to stop.")
+    if not arguments.no_browser:
+        # Some browsers don't return until they are closed.
+        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+    server.serve_forever()

@@ -1,0 +1,1 @@
+"""The local page of `deixis ui`, and the server behind it."""

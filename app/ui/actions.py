@@ -1,0 +1,110 @@
+"""What the page can ask for. Each action takes a form, and returns what JSON can hold."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from deixis.api.asking import model_for
+from deixis.api.captioning import caption
+from deixis.api.choosing import model_with
+from deixis.api.describing import describe
+from deixis.api.locating import locate
+from deixis.evaluation.thumbnails import thumbnail
+from deixis.formats.boxes import parse_box
+from deixis.formats.dataset import Box
+from deixis.formats.errors import DeixisError
+from deixis.formats.photos import probe_photo
+from deixis.serving.queries import PhotoQueries, detected_boxes, naming
+
+SHOWN_SIDE = 1_600
+_SIGNATURES = {"refexp": "locate", "caption": "caption"}
+
+Models = dict[str, str | None]
+"""Each task that the page offers, with its model. None is the default one."""
+
+
+@dataclass(frozen=True)
+class Form:
+    fields: Mapping[str, str]
+    photos: Sequence[Path]
+
+    @property
+    def photo(self) -> Path:
+        if len(self.photos) != 1:
+            raise DeixisError("Choose one photo first.")
+        return self.photos[0]
+
+    @property
+    def boxes(self) -> list[Box]:
+        return [parse_box(line) for line in self.fields.get("boxes", "").splitlines()]
+
+
+def choose_models(references: Sequence[str]) -> Models:
+    """A reference may hold a model for either task or both, and the first for each is used."""
+    models: Models = {} if references else dict.fromkeys(_SIGNATURES)
+    for reference in references:
+        refusals = []
+        for task, signature in _SIGNATURES.items():
+            try:
+                model_with(signature, reference)
+                models.setdefault(task, reference)
+            except DeixisError as error:
+                refusals.append(error)
+        if len(refusals) == len(_SIGNATURES):
+            raise refusals[0]
+    return models
+
+
+class Actions:
+    def __init__(self, models: Models, teach_to: Path) -> None:
+        self._models = dict(models)
+        self._teach_to = teach_to
+        self._turns = {task: threading.Lock() for task in models}
+
+    def by_name(self) -> dict[str, Callable[[Form], Any]]:
+        actions = (self.tasks, self.show, self.detect, self.locate, self.describe, self.caption, self.teach)
+        return {action.__name__: action for action in actions}
+
+    def tasks(self, _: Form) -> list[str]:
+        return list(self._models)
+
+    def show(self, form: Form) -> dict[str, Any]:
+        """The photo as the models see it, which for some formats is not how a browser would show it."""
+        probe_photo(form.photo)
+        uri, (width, height) = thumbnail(form.photo, SHOWN_SIDE)
+        return {"uri": uri, "width": width, "height": height}
+
+    def detect(self, form: Form) -> list[dict[str, Any]]:
+        with self._model("refexp") as reference:
+            model = model_for(reference, "refexp", "locate")
+            if "detect" not in model.signatures():
+                return []
+            with naming(form.photo):
+                found = PhotoQueries(model, form.photo.read_bytes()).detect()
+        return [{"box": box, "label": found["labels"][i].decode()} for i, box in enumerate(detected_boxes(found))]
+
+    def locate(self, form: Form) -> Any:
+        with self._model("refexp") as model:
+            return locate(form.photo, form.fields.get("phrase", ""), form.boxes, model=model)[0]
+
+    def describe(self, form: Form) -> Any:
+        with self._model("refexp") as model:
+            return describe(form.photo, form.boxes, model=model)
+
+    def caption(self, form: Form) -> str:
+        with self._model("caption") as model:
+            return caption(form.photo, model=model)[0].text
+
+    def teach(self, form: Form) -> Any:
+        raise NotImplementedError
+
+    @contextmanager
+    def _model(self, task: str) -> Iterator[str | None]:
+        """One request at a time, or two early ones would each load the model."""
+        if task not in self._models:
+            raise DeixisError(f"There is no {task} model. Start `deixis ui` again with a --model that has one.")
+        with self._turns[task]:
+            yield self._models[task]
