@@ -1,6 +1,5 @@
 """What a network made of a photo or a text, kept by its content outside any run, for all runs to share."""
 
-import os
 import sqlite3
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,17 +9,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import platformdirs
 
 from deixis.formats.errors import DeixisError
-from deixis.formats.files import atomically, digest_of
+from deixis.formats.files import atomically, cache_root, digest_of
 
 FORMAT_VERSION = 1
 """Raise it when decoding, cropping or a network comes to give other numbers."""
-
-
-def cache_root() -> Path:
-    return Path(os.environ.get("DEIXIS_CACHE") or platformdirs.user_cache_path("deixis")).absolute()
 
 
 @dataclass(frozen=True)

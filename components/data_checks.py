@@ -10,7 +10,7 @@ from pydantic import NonNegativeInt
 
 from deixis.components.artifacts import Examples
 from deixis.components.stage import Context
-from deixis.formats.dataset import SPLITS, Dataset, Photo, Problem
+from deixis.formats.dataset import MADE_UP_SOURCES, SPLITS, Dataset, Photo, Problem, Sentence
 from deixis.formats.dataset_store import write_dataset
 from deixis.formats.errors import DeixisError
 from deixis.formats.progress import say
@@ -46,12 +46,12 @@ def write_training_text(examples: Examples, folder: Path) -> Path:
     path = folder / "sentences.txt"
     with path.open("w", encoding="utf-8", errors="replace") as file:
         for photo in examples.photos("train"):
-            sentences = (
-                *photo.captions,
-                *(sentence for region in photo.regions for sentence in region.sentences),
-            )
-            file.writelines(" ".join(sentence.text.split()) + "\n" for sentence in sentences)
+            file.writelines(" ".join(sentence.text.split()) + "\n" for sentence in sentences_of(photo))
     return path
+
+
+def sentences_of(photo: Photo) -> list[Sentence]:
+    return [*photo.captions, *(sentence for region in photo.regions for sentence in region.sentences)]
 
 
 def save_examples(output: Examples, photos: Sequence[Photo], problems: Sequence[Problem]) -> None:
@@ -62,7 +62,7 @@ def save_examples(output: Examples, photos: Sequence[Photo], problems: Sequence[
 def count_by_split(photos: Iterable[Photo]) -> dict[str, Any]:
     counts = {split: Counter(photos=0, boxes=0, sentences=0) for split in SPLITS}
     for photo in photos:
-        sentences = len(photo.captions) + sum(len(region.sentences) for region in photo.regions)
+        sentences = sum(sentence.source not in MADE_UP_SOURCES for sentence in sentences_of(photo))
         counts[photo.split].update(photos=1, boxes=len(photo.regions), sentences=sentences)
     return {split: dict(count) for split, count in counts.items()}
 

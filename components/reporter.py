@@ -39,6 +39,7 @@ class BaseReporter(Stage[Report]):
         metrics = {
             "task": self.recipe["task"],
             "scores": context.get(self.scores).summary["scores"],
+            **({"match": match} if (match := context.get(self.scores).summary.get("match")) else {}),
             "evaluation": blessing,
             "release": release,
             "training": training,

@@ -29,6 +29,8 @@ class Answer:
     """Best first. Empty when there was no answer, which is a miss."""
     is_generated: bool = False
     among_detected: bool = False
+    confidence: float | None = None
+    """The first box's score."""
 
     @cached_property
     def hits(self) -> np.ndarray:
@@ -66,4 +68,13 @@ def locate_all(questions: Sequence[Answer], reader: PhotoReader, among_detected:
         text: [boxes[index] for index in np.argsort(-row, kind="stable")] if row.any() else []
         for text, row in zip(texts, scores, strict=True)
     }
-    return [replace(each, ranked=rankings[each.sentence.text], among_detected=among_detected) for each in questions]
+    best = dict(zip(texts, scores.max(axis=1, initial=0).tolist(), strict=True))
+    return [
+        replace(
+            each,
+            ranked=rankings[each.sentence.text],
+            among_detected=among_detected,
+            confidence=best[each.sentence.text],
+        )
+        for each in questions
+    ]

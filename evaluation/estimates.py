@@ -1,7 +1,7 @@
 """A share, with an interval that respects that one photo's sentences succeed and fail together."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TypedDict
 
 import numpy as np
@@ -30,6 +30,20 @@ def estimate(outcomes: Iterable[tuple[Hashable, float]]) -> Estimate | None:
     low, high = np.percentile([totals[draw].sum() / counts[draw].sum() for draw in draws], [2.5, 97.5])
     mean = totals.sum() / counts.sum()
     return Estimate(value=float(mean), low=float(low), high=float(high), count=int(counts.sum()))
+
+
+def calibration_error(outcomes: Iterable[tuple[float, bool]], bins: int = 10) -> float:
+    """From (stated chance, whether right): the mean gap between the two in equally wide bins of the chance."""
+    chances, is_right = np.array(list(outcomes), float).T
+    places = np.minimum((chances * bins).astype(int), bins - 1)
+    return float(np.abs(np.bincount(places, chances - is_right)).sum() / len(chances))
+
+
+def auroc(positives: Sequence[float], negatives: Sequence[float]) -> float:
+    """The chance that a positive scores above a negative, a tie counting half."""
+    ordered = np.sort(negatives)
+    below = np.searchsorted(ordered, positives, "left") + np.searchsorted(ordered, positives, "right")
+    return float(below.mean() / 2 / len(ordered))
 
 
 def as_percent(figure: Estimate | None) -> str:

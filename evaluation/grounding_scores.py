@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from deixis.evaluation.answers import Answer
-from deixis.evaluation.estimates import Estimate, as_percent, estimate
+from deixis.evaluation.estimates import Estimate, as_percent, calibration_error, estimate
 from deixis.evaluation.tables import Table
 from deixis.evaluation.text_metrics import METRIC_NAMES, score_texts
 
@@ -67,6 +67,8 @@ def _precisions(answers: Sequence[Answer], k: int) -> dict[str, Any]:
     for name, is_generated in (("human", False), ("generated", True)):
         if chosen := [answer for answer in answers if answer.is_generated == is_generated]:
             scores[name] = {f"precision_at_{within}": precision(chosen, within) for within in (1, k)}
+    if sure := [(a.confidence, a.is_right()) for a in answers if a.confidence is not None and not a.is_generated]:
+        scores["calibration_error"] = calibration_error(sure)
     return scores
 
 
@@ -93,8 +95,18 @@ def precision_table(title: str, scores: dict[str, Any], within: int = 1) -> Tabl
                 found = [figures.get(kind, {}).get(f"precision_at_{within}") for kind in ("human", "generated")]
                 baselines = [figures.get(kind) for kind in ("chance", "largest_box", "coverage")]
                 means = [f"{100 * figure['value']:.1f}" if figure and within == 1 else "–" for figure in baselines]
-                rows.append([name, label, *map(as_percent, found), *means])
-    header = ["data set", "boxes", "given sentences", "generated", "chance", "largest box", "covered"]
+                error = figures.get("calibration_error") if within == 1 else None
+                rows.append([name, label, *map(as_percent, found), *means, "–" if error is None else f"{error:.3f}"])
+    header = [
+        "data set",
+        "boxes",
+        "given sentences",
+        "generated",
+        "chance",
+        "largest box",
+        "covered",
+        "calibration error",
+    ]
     notes = [f"Precision@{within} in % at IoU 0.5, with 95% intervals resampled by photo."]
     notes += [
         f"{name}: {count} sentences are left out of the true boxes' figures, as their photos have one box; "

@@ -26,6 +26,15 @@ def clip_boxes(boxes: tf.Tensor, width: tf.Tensor | float, height: tf.Tensor | f
     return tf.concat([corner, extent], axis=-1)
 
 
+def overlaps(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """The intersection over union [M, N] of xywh boxes [M, 4] and [N, 4]."""
+    first = first[:, None]
+    near = tf.maximum(first[..., :2], second[:, :2])
+    far = tf.minimum(first[..., :2] + first[..., 2:], second[:, :2] + second[:, 2:])
+    shared = tf.reduce_prod(tf.nn.relu(far - near), axis=-1)
+    return shared / (first[..., 2] * first[..., 3] + second[:, 2] * second[:, 3] - shared)
+
+
 def letterbox(photo: tf.Tensor, boxes: tf.Tensor, size: int, fill: Colour) -> tf.Tensor:
     """Scales each region to fit a square, centred and padded with `fill` (Mao et al., section 5.1).
 

@@ -12,6 +12,9 @@ SPLITS: tuple[Split, ...] = ("train", "val", "test")
 HIT_IOU = 0.5
 """Two boxes are of one object from this overlap up. Exactly 0.5 counts, as in the Google Refexp toolbox."""
 
+TEMPLATE_SOURCE, ABSENT_SOURCE = MADE_UP_SOURCES = ("deixis:template", "deixis:absent")
+"""Of sentences that the pipeline adds: those made from boxes, and those for things that a photo lacks."""
+
 
 class Box(NamedTuple):
     """Pixels, from the top left corner of the photo as a viewer shows it."""

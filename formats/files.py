@@ -10,7 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 from deixis.formats.errors import DeixisError
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("DEIXIS_CACHE") or platformdirs.user_cache_path("deixis")).absolute()
 
 
 @contextmanager

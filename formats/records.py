@@ -74,6 +74,7 @@ def _parse(serialised: Any, feature_size: int) -> dict[str, Any]:
             "box/category": many(tf.string),
             "box/is_detected": many(tf.int64),
             "sentence/text": many(tf.string),
+            "sentence/source": many(tf.string),
             "sentence/box": many(tf.int64),
         },
     )
@@ -87,8 +88,8 @@ def _parse(serialised: Any, feature_size: int) -> dict[str, Any]:
 
 def _to_example(record: Record) -> Any:
     photo = record.photo
-    sentences = [(s.text, index) for index, region in enumerate(photo.regions) for s in region.sentences]
-    sentences += [(caption.text, WHOLE_PHOTO) for caption in photo.captions]
+    sentences = [(s, index) for index, region in enumerate(photo.regions) for s in region.sentences]
+    sentences += [(caption, WHOLE_PHOTO) for caption in photo.captions]
     categories = [region.category for region in photo.regions] + [found.category for found in photo.detections]
     fields = {
         "format_version": _integers([FORMAT_VERSION]),
@@ -102,7 +103,8 @@ def _to_example(record: Record) -> Any:
         "box/xywh": _floats([number for box in boxes_of(photo) for number in box]),
         "box/category": _texts(categories),
         "box/is_detected": _integers([0] * len(photo.regions) + [1] * len(photo.detections)),
-        "sentence/text": _texts([text for text, _ in sentences]),
+        "sentence/text": _texts([sentence.text for sentence, _ in sentences]),
+        "sentence/source": _texts([sentence.source for sentence, _ in sentences]),
         "sentence/box": _integers([index for _, index in sentences]),
     }
     return tf.train.Example(features=tf.train.Features(feature=fields))

@@ -29,9 +29,13 @@ class Lexicon(tf.Module):
         ids = tf.pad(ids, [[0, 0], [0, 1]])
         return ids + END * tf.one_hot(lengths, tf.shape(ids)[1], dtype=tf.int32)
 
+    def spell(self, ids: Any) -> Any:
+        """Each token's text."""
+        return tf.gather(self._tokens, ids)
+
     def decode(self, ids: Any) -> Any:
         """int32 [N, L] to string [N]."""
-        return _join(tf.ragged.boolean_mask(tf.gather(self._tokens, ids), ids >= UNKNOWN))
+        return _join(tf.ragged.boolean_mask(self.spell(ids), ids >= UNKNOWN))
 
     def unknown_words(self, texts: Any) -> Any:
         """string [N] to string [N]: each text's words that the model never learnt, joined by spaces."""

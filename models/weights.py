@@ -12,8 +12,8 @@ from deixis.formats.errors import DeixisError
 NamedWeights = Mapping[str, keras.Variable]
 
 
-def save_weights(weights: NamedWeights, path: Path) -> None:
-    path.write_bytes(safetensors.numpy.save({name: weight.numpy() for name, weight in weights.items()}))
+def save_weights(weights: NamedWeights, path: Path, dtype: str = "float32") -> None:
+    path.write_bytes(safetensors.numpy.save({name: weight.numpy().astype(dtype) for name, weight in weights.items()}))
 
 
 def load_weights(weights: NamedWeights, path: Path) -> None:
@@ -22,7 +22,7 @@ def load_weights(weights: NamedWeights, path: Path) -> None:
     except (OSError, safetensors.SafetensorError) as error:
         raise DeixisError(f"{path} is missing or damaged ({error}). Restore it, or train again.") from error
     for name, weight in weights.items():
-        weight.assign(stored[name])
+        weight.assign(stored[name].astype(weight.dtype))
 
 
 def copy_into_corner(old: NamedWeights, new: NamedWeights) -> None:

@@ -10,15 +10,17 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from deixis.formats.errors import DeixisError, suggestion
-from deixis.pipeline.caption_recipe import CaptionRecipe
+from deixis.pipeline.caption_recipe import CaptionRecipe, ConstrainedRecipe
+from deixis.pipeline.pragmatic_recipe import PragmaticRecipe
 from deixis.pipeline.refexp_recipe import RefexpRecipe
 
-Recipe = RefexpRecipe | CaptionRecipe
+Recipe = RefexpRecipe | PragmaticRecipe | CaptionRecipe | ConstrainedRecipe
 FORMAT_VERSION = 1
-_SCHEMAS: dict[str, type[RefexpRecipe] | type[CaptionRecipe]] = {
-    "refexp": RefexpRecipe,
-    "caption": CaptionRecipe,
+SCHEMAS: dict[str, dict[str, type[Recipe]]] = {
+    "refexp": {"paper": RefexpRecipe, "pragmatic": PragmaticRecipe},
+    "caption": {"paper": CaptionRecipe, "constrained": ConstrainedRecipe},
 }
+"""By `task` and `method`."""
 _BUILT_IN = Path(__file__).parent / "recipes"
 
 
@@ -31,12 +33,20 @@ def load_recipe(recipe: str | Path, overrides: Mapping[str, Any] | None = None) 
     content = _read(str(recipe), Path(), ())
     for key, value in (overrides or {}).items():
         content = _merged(content, _nested(key, value))
-    schema = _SCHEMAS.get(str(content.get("task")))
-    if schema is None:
+    return checked_recipe(content, str(recipe))
+
+
+def checked_recipe(content: Mapping[str, Any], recipe: str) -> Recipe:
+    """`recipe` names it in errors."""
+    methods = SCHEMAS.get(str(content.get("task")))
+    if methods is None:
         raise DeixisError(
             f"{recipe} must begin with `base:` and a recipe ({', '.join(built_in_recipes())}), "
-            f"or with `task:` and one of {', '.join(_SCHEMAS)}."
+            f"or with `task:` and one of {', '.join(SCHEMAS)}."
         )
+    schema = methods.get(str(content.get("method", "paper")))
+    if schema is None:
+        raise DeixisError(f"{recipe}: there is no method {content['method']!r}. Choose {' or '.join(methods)}.")
     try:
         return schema.model_validate(content)
     except ValidationError as error:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from deixis.components.artifacts import Examples, Records, Report, TrainedModel
+from deixis.components.artifacts import Examples, Records, Report, SavedModel, TrainedModel
 from deixis.components.features import FeatureGen
 from deixis.components.importer import Importer
 from deixis.components.refexp.divider import BoxesOnlyPart, DescribedPart
@@ -11,30 +11,56 @@ from deixis.components.refexp.example_gen import ExampleGen
 from deixis.components.refexp.exporter import Exporter
 from deixis.components.refexp.proposals import ProposalGen
 from deixis.components.refexp.reporter import Reporter
-from deixis.components.refexp.scorer import Scorer
+from deixis.components.refexp.scorer import BaseScorer, Scorer
 from deixis.components.refexp.self_labeller import Describer, Verifier
 from deixis.components.refexp.trainer import Trainer
 from deixis.components.resolver import Resolver
 from deixis.components.stage import Stage
 from deixis.components.vocabulary import VocabularyGen
 from deixis.formats.errors import DeixisError
-from deixis.pipeline.refexp_recipe import RefexpRecipe
+from deixis.pipeline.refexp_recipe import GroundingRecipe, RefexpRecipe
 from deixis.pipeline.releasing import card_recipe, release
 from deixis.pipeline.run_inputs import RunInputs
 
 
 def refexp_graph(recipe: RefexpRecipe, inputs: RunInputs) -> Stage[Report]:
-    if inputs.text or inputs.objects:
-        raise DeixisError("--text and --objects are for caption recipes. Leave them out.")
     scores = scoring_graph(recipe, inputs)
     shared: dict[str, Any] = {"trained": scores.trained, "records": scores.records, "scores": scores}
-    shared |= {"search": recipe.search, "prior": recipe.prior}
-    model = Exporter(**shared, backbone=recipe.backbone, detector=recipe.detector, recipe=card_recipe(recipe))
-    served = Resolver(model=model, destination=inputs.destination)
-    blessing = Evaluator(**shared, model=model, served=served, gate=recipe.gate, check_detector=recipe.runs_detector)
+    model = Exporter(
+        **shared,
+        search=recipe.search,
+        prior=recipe.prior,
+        backbone=recipe.backbone,
+        detector=recipe.detector,
+        recipe=card_recipe(recipe),
+    )
+    return gates_and_report(recipe, inputs, scores, model, (scores.trained,))
+
+
+def gates_and_report(
+    recipe: GroundingRecipe,
+    inputs: RunInputs,
+    scores: BaseScorer,
+    model: Stage[SavedModel],
+    trainers: tuple[Stage[TrainedModel], ...],
+    **checking: Any,
+) -> Stage[Report]:
+    """What follows the export, for either method. `checking` is for the Evaluator."""
+    if inputs.text or inputs.objects:
+        raise DeixisError("--text and --objects are for caption recipes. Leave them out.")
+    blessing = Evaluator(
+        trained=scores.trained,
+        records=scores.records,
+        scores=scores,
+        model=model,
+        served=Resolver(model=model, destination=inputs.destination),
+        gate=recipe.gate,
+        check_detector=recipe.runs_detector,
+        **checking,
+    )
     return Reporter(
         records=scores.records,
-        trainers=(scores.trained,),
+        trainers=trainers,
         scores=scores,
         blessing=blessing,
         release=release(blessing, inputs.destination),

@@ -16,19 +16,14 @@ from deixis.models.refexp.settings import LossSettings, Prior, SpeakerSettings
 from deixis.models.settings import SearchSettings, TrainingSettings
 
 
-class RefexpRecipe(Settings):
+class GroundingRecipe(Settings):
+    """The keys that both methods have."""
+
     task: Literal["refexp"]
     data: DataSettings = DataSettings()
-    backbone: BackboneSettings = BackboneSettings()
     detector: DetectorSettings | None = DetectorSettings()
     proposals: ProposalSettings = ProposalSettings()
     vocabulary: VocabularySettings = VocabularySettings()
-    speaker: SpeakerSettings = SpeakerSettings()
-    loss: LossSettings = LossSettings()
-    training: TrainingSettings = TrainingSettings()
-    semi_supervised: SemiSupervisedSettings = SemiSupervisedSettings()
-    search: SearchSettings = SearchSettings()
-    prior: Prior = "uniform"
     gate: GateSettings = GateSettings()
 
     @property
@@ -38,6 +33,17 @@ class RefexpRecipe(Settings):
     @property
     def has_proposals(self) -> bool:
         return self.runs_detector or self.proposals.source in ("file", "dataset")
+
+
+class RefexpRecipe(GroundingRecipe):
+    method: Literal["paper"] = "paper"
+    backbone: BackboneSettings = BackboneSettings()
+    speaker: SpeakerSettings = SpeakerSettings()
+    loss: LossSettings = LossSettings()
+    training: TrainingSettings = TrainingSettings()
+    semi_supervised: SemiSupervisedSettings = SemiSupervisedSettings()
+    search: SearchSettings = SearchSettings()
+    prior: Prior = "uniform"
 
     @model_validator(mode="after")
     def _negatives_have_a_source(self) -> Self:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
+from deixis.api.defaults import default_model
 from deixis.formats.boxes import check_boxes
 from deixis.formats.dataset import Box
 from deixis.formats.errors import DeixisError
@@ -16,7 +17,7 @@ from deixis.serving.predictor import Predictor, is_remote, open_model
 def model_for(reference: str | Path | None, task: str, signature: str) -> Predictor:
     """Stays open for the next call, unless a newer version has been published meanwhile."""
     if reference is None:
-        raise DeixisError("No model was named. Give --model a run's folder; `deixis demo` makes one.")
+        reference = default_model(task)
     if is_remote(reference) or "://" in str(reference):
         return _opened(str(reference), None, signature)
     folder = find_saved_model(Path(reference).expanduser().absolute(), task)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from deixis.api.defaults import shipped_model
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import read_stored
-from deixis.pipeline.caption_graph import caption_graph
+from deixis.pipeline.graphs import graph_of
 from deixis.pipeline.recipe_files import load_recipe, recipe_as_yaml
-from deixis.pipeline.refexp_graph import refexp_graph
 from deixis.pipeline.run_folder import run_in_folder
 from deixis.pipeline.run_inputs import RunInputs
 from deixis.serving.folders import find_saved_model
@@ -64,13 +64,18 @@ def run(
     inputs = RunInputs(
         data=tuple(map(_existing, paths)),
         destination=(_absolute(push_to) if push_to else folder / "serving") / name,
-        init_from=find_saved_model(_existing(init_from), resolved.task) if init_from else None,
+        init_from=_earlier_model(init_from, resolved.task) if init_from else None,
         text=_existing(text) if text else None,
         objects=_existing(objects) if objects else None,
     )
-    graph = refexp_graph(resolved, inputs) if resolved.task == "refexp" else caption_graph(resolved, inputs)
-    report = run_in_folder(graph, folder, recipe_as_yaml(resolved), beam_options)
+    report = run_in_folder(graph_of(resolved, inputs), folder, recipe_as_yaml(resolved), beam_options)
     return RunResult(folder, read_stored(folder / "metrics.json"), report.summary["headline"])
+
+
+def _earlier_model(reference: str | Path, task: str) -> Path:
+    if str(reference) == "default" and not Path(reference).exists():
+        return shipped_model(task)
+    return find_saved_model(_existing(reference), task)
 
 
 def _absolute(path: str | Path) -> Path:

@@ -5,41 +5,33 @@ from itertools import islice
 import numpy as np
 
 from deixis.components.evaluator import PHOTOS_CHECKED, BaseEvaluator
+from deixis.components.refexp.scorer import BaseScorer
 from deixis.components.stage import Context
 from deixis.evaluation.answers import PhotoReader, describe_photo, human_questions, locate_all
 from deixis.formats.dataset import Photo
 from deixis.formats.progress import progress
-from deixis.models.refexp.settings import Prior
-from deixis.models.settings import SearchSettings
 from deixis.serving.predictor import Predictor
 from deixis.serving.queries import ExportedReader
 
-SCORE_TOLERANCE = 1e-3
 PIXEL_TOLERANCE = 0.05
 
 
 class Evaluator(BaseEvaluator):
     signature = "locate"
-    search: SearchSettings
-    prior: Prior
+    scores: BaseScorer
     check_detector: bool
     """Whether the stored detections came from the detector that was exported."""
+    photos_checked: int = PHOTOS_CHECKED
+    tolerance: float = 1e-3
+    """For a box's score."""
 
     def compare(self, context: Context, exported: Predictor) -> dict[str, bool]:
         from deixis.formats.records import read_records
-        from deixis.models.refexp.grounder import Grounder
-        from deixis.models.refexp.record_reader import RecordReader
-        from deixis.models.refexp.storage import TrainedSpeaker
 
-        trained, records = TrainedSpeaker.load(context.get(self.trained).path), context.get(self.records)
-        grounder = Grounder(trained.speaker, trained.words, self.search)
-        some = list(islice(read_records(records.shards("val") + records.shards("test")), PHOTOS_CHECKED))
+        readers, records = self.scores.readers(context), context.get(self.records)
+        some = list(islice(read_records(records.shards("val") + records.shards("test")), self.photos_checked))
         return {
-            record.photo.path: self._agree(
-                record.photo,
-                RecordReader(grounder, record, self.prior),
-                ExportedReader(exported, record.photo),
-            )
+            record.photo.path: self._agree(record.photo, readers(record), ExportedReader(exported, record.photo))
             for record in progress("checking the export", some, unit="photo")
         }
 
@@ -52,7 +44,7 @@ class Evaluator(BaseEvaluator):
             if not (
                 len(boxes) == len(exported_boxes)
                 and np.allclose(boxes, exported_boxes, atol=PIXEL_TOLERANCE)
-                and np.allclose(scores, exported_scores, atol=SCORE_TOLERANCE)
+                and np.allclose(scores, exported_scores, atol=self.tolerance)
             ):
                 return False
         return describe_photo(photo, stored) == describe_photo(photo, exported)

@@ -1,5 +1,6 @@
-"""Exports the speaker with its backbone and detector."""
+"""Exports a model of referring expressions with its backbone and detector."""
 
+from abc import abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,24 +14,20 @@ from deixis.models.settings import SearchSettings
 
 if TYPE_CHECKING:
     from deixis.serving.export import Graph
+    from deixis.serving.signatures.refexp import Method
 
 
-class Exporter(BaseExporter):
-    backbone: BackboneSettings
+class GroundingExporter(BaseExporter):
     detector: DetectorSettings | None
-    search: SearchSettings
-    prior: Prior
+
+    @abstractmethod
+    def method(self, trained: TrainedModel) -> "Method": ...
 
     def graph(self, trained: TrainedModel) -> "Graph":
-        from deixis.models.backbones.backbone import Backbone
         from deixis.models.detector.detector import Detector
-        from deixis.models.refexp.storage import TrainedSpeaker
         from deixis.serving.signatures.refexp import RefexpGraph
 
-        detector = Detector.pretrained(self.detector) if self.detector else None
-        return RefexpGraph(
-            TrainedSpeaker.load(trained.path), Backbone(self.backbone), detector, self.search, self.prior
-        )
+        return RefexpGraph(self.method(trained), Detector.pretrained(self.detector) if self.detector else None)
 
     def score_tables(self, scores: dict[str, Any]) -> list[Table]:
         from deixis.evaluation.grounding_scores import precision_table
@@ -42,3 +39,16 @@ class Exporter(BaseExporter):
 
     def licences(self) -> dict[str, str]:
         return super().licences() | (self.detector.origin.licences if self.detector else {})
+
+
+class Exporter(GroundingExporter):
+    backbone: BackboneSettings
+    search: SearchSettings
+    prior: Prior
+
+    def method(self, trained: TrainedModel) -> "Method":
+        from deixis.models.backbones.backbone import Backbone
+        from deixis.models.refexp.storage import TrainedSpeaker
+        from deixis.serving.signatures.speaker_method import SpeakerMethod
+
+        return SpeakerMethod(TrainedSpeaker.load(trained.path), Backbone(self.backbone), self.search, self.prior)

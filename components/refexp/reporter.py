@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from deixis.components.reporter import BaseReporter
 from deixis.components.stage import Context
+from deixis.evaluation.match_scores import match_table
 from deixis.evaluation.tables import Table
 
 if TYPE_CHECKING:
@@ -17,9 +18,11 @@ class Reporter(BaseReporter):
     def tables(self, context: Context) -> list[Table]:
         from deixis.evaluation.grounding_scores import precision_table, text_table
 
-        test_first = list(reversed(context.get(self.scores).summary["scores"].items()))
+        summary = context.get(self.scores).summary
+        test_first = list(reversed(summary["scores"].items()))
         return [
             *(precision_table(f"Locating on {split}", scores) for split, scores in test_first),
+            *(match_table(split, figures) for split, figures in reversed(summary["match"].items())),
             *(text_table(f"Generated against given sentences on {split}", scores) for split, scores in test_first),
         ]
 

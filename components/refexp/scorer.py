@@ -1,46 +1,58 @@
-"""Scores the speaker on `val` and `test`, from stored features."""
+"""Scores a model of referring expressions on `val` and `test`, from stored features."""
 
 import random
-from collections.abc import Sequence
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from deixis.components.artifacts import Records, Scores, TrainedModel
 from deixis.components.stage import Context, Stage
-from deixis.evaluation.answers import Answer, describe_photo, generated_questions, human_questions, locate_all
+from deixis.evaluation.answers import (
+    Answer,
+    PhotoReader,
+    describe_photo,
+    generated_questions,
+    human_questions,
+    locate_all,
+)
+from deixis.evaluation.match_scores import Matched, match_all, score_matches
 from deixis.formats.files import digest_of
 from deixis.formats.progress import progress
 from deixis.models.refexp.settings import Prior
 from deixis.models.settings import SearchSettings
 
+if TYPE_CHECKING:
+    from deixis.formats.records import Record
+
+    Readers = Callable[[Record], PhotoReader]
+
 EXAMPLES_SHOWN = 12
 
 
-class Scorer(Stage[Scores]):
+class BaseScorer(Stage[Scores]):
     produces = Scores
     trained: Stage[TrainedModel]
     records: Stage[Records]
-    search: SearchSettings
-    prior: Prior
     among_detected: bool
+
+    @abstractmethod
+    def readers(self, context: Context) -> "Readers": ...
 
     def run(self, context: Context, output: Scores) -> None:
         from deixis.evaluation.grounding_scores import headline_score, score_answers
         from deixis.formats.records import read_records
-        from deixis.models.refexp.grounder import Grounder
-        from deixis.models.refexp.record_reader import RecordReader
-        from deixis.models.refexp.storage import TrainedSpeaker
 
-        trained, records = TrainedSpeaker.load(context.get(self.trained).path), context.get(self.records)
-        grounder = Grounder(trained.speaker, trained.words, self.search)
+        readers, records = self.readers(context), context.get(self.records)
         answers: dict[str, list[Answer]] = {"val": [], "test": []}
+        matches: dict[str, list[Matched]] = {"val": [], "test": []}
         for split in ("val", "test"):
             stream = read_records(records.shards(split))
             for record in progress(split, stream, total=records.counts[split]["photos"], unit="photo"):
-                reader = RecordReader(grounder, record, self.prior)
-                photo = record.photo
+                reader, photo = readers(record), record.photo
                 questions = human_questions(photo) + generated_questions(photo, describe_photo(photo, reader))
                 for among_detected in sorted({False, self.among_detected}):
                     answers[split] += locate_all(questions, reader, among_detected)
+                    matches[split] += match_all(photo, reader, among_detected)
         asked = [
             (answer.photo.digest, answer.region.box, answer.sentence.text, len(answer.ranked))
             for answer in answers["val"]
@@ -48,10 +60,21 @@ class Scorer(Stage[Scores]):
         ]
         output.write_summary(
             scores={split: score_answers(given) for split, given in answers.items() if given},
+            match={split: score_matches(given) for split, given in matches.items() if given},
             val_score=headline_score(answers["val"]),
             val_digest=digest_of(asked),
             examples=_examples(answers["test"] or answers["val"]),
         )
+
+
+class Scorer(BaseScorer):
+    search: SearchSettings
+    prior: Prior
+
+    def readers(self, context: Context) -> "Readers":
+        from deixis.models.refexp.record_reader import record_readers
+
+        return record_readers(context.get(self.trained).path, self.search, self.prior)
 
 
 def _examples(answers: Sequence[Answer]) -> dict[str, list[dict[str, Any]]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from deixis.formats.cropping import overlaps
 from deixis.formats.dataset import HIT_IOU
 from deixis.formats.records import stream_records
 from deixis.models.batching import batch_sentences
@@ -30,7 +31,7 @@ class SpeakerBatches:
         self._lexicon = Lexicon(words)
         self._loss = loss
         self._batch_size = batch_size
-        self._mirror_of = _mirrored_ids(words, self._lexicon.size)
+        self._mirror_of = mirrored_ids(words, self._lexicon.size)
 
     def __call__(self, seed: int) -> tf.data.Dataset:
         """One pass of {tokens [B, L], photo [B, D], regions [B, R, D], locations [B, R, 5], is_real [B, R]}."""
@@ -68,7 +69,7 @@ def draw_negatives(record: dict[str, Any], targets: Any, loss: LossSettings, see
     """
     noise_seed, hardness_seed = tf.unstack(tf.random.split(seed))
     boxes, is_detected = record["box/xywh"], record["box/is_detected"]
-    is_usable = _iou(tf.gather(boxes, targets), boxes) < HIT_IOU
+    is_usable = overlaps(tf.gather(boxes, targets), boxes) < HIT_IOU
     if loss.negatives != "hard_detected":
         is_usable &= ~is_detected
     priority = 1 + tf.random.stateless_uniform(tf.shape(is_usable), noise_seed) + tf.where(is_detected, 4.0, 0.0)
@@ -81,15 +82,7 @@ def draw_negatives(record: dict[str, Any], targets: Any, loss: LossSettings, see
     return tf.where(priority > 0, indices, targets[:, None]), priority > 0
 
 
-def _iou(first: Any, second: Any) -> Any:
-    first = first[:, None]
-    near = tf.maximum(first[..., :2], second[:, :2])
-    far = tf.minimum(first[..., :2] + first[..., 2:], second[:, :2] + second[:, 2:])
-    shared = tf.reduce_prod(tf.nn.relu(far - near), axis=-1)
-    return shared / (first[..., 2] * first[..., 3] + second[:, 2] * second[:, 3] - shared)
-
-
-def _mirrored_ids(words: Sequence[str], size: int) -> Any:
+def mirrored_ids(words: Sequence[str], size: int) -> Any:
     ids, mirror_of = token_ids(words), list(range(size))
     for pair in MIRRORED_WORDS:
         for word, opposite in (pair, pair[::-1]):

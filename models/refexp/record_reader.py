@@ -1,6 +1,8 @@
 """Asks a speaker about one photo, from its stored features."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -9,6 +11,13 @@ from deixis.formats.dataset import Box
 from deixis.formats.records import Record, boxes_of
 from deixis.models.refexp.grounder import Grounder, posterior
 from deixis.models.refexp.settings import Prior
+from deixis.models.refexp.storage import TrainedSpeaker
+from deixis.models.settings import SearchSettings
+
+
+def record_readers(trained: Path, search: SearchSettings, prior: Prior) -> Callable[[Record], "RecordReader"]:
+    stored = TrainedSpeaker.load(trained)
+    return functools.partial(RecordReader, Grounder(stored.speaker, stored.words, search), prior=prior)
 
 
 class RecordReader:

@@ -70,6 +70,10 @@ class Siglip:
             tf.TensorSpec([None], tf.string),
         )
 
+    def load_all(self) -> list[keras.Layer]:
+        _ = self.encode, self.pool, self.read
+        return self.layers
+
     def _traced(self, build: Any, method: Any, *specs: Any) -> Any:
         # The first use may come while a caller is being traced, and variables can't be made there.
         with tf.init_scope():

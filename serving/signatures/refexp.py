@@ -1,18 +1,14 @@
 """The signatures `locate` and `describe`, and with a detector also `detect` and `find`."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import tensorflow as tf
 
 from deixis.formats.cropping import clip_boxes, whole_box
 from deixis.formats.decoding import decode_photo
 from deixis.formats.limits import MAX_BOXES, MAX_PHRASE_BYTES, MAX_PHRASES
-from deixis.models.backbones.backbone import Backbone
 from deixis.models.detector.detector import Detector
-from deixis.models.refexp.grounder import Grounder, posterior
-from deixis.models.refexp.settings import Prior
-from deixis.models.refexp.storage import TrainedSpeaker
-from deixis.models.settings import SearchSettings
 from deixis.serving.signatures.rows import (
     COUNTS,
     IMAGE_BYTES,
@@ -45,26 +41,33 @@ DESCRIPTIONS = {
 }
 
 
+class Method(Protocol):
+    """How a model answers about one photo, uint8 [H, W, 3], and its xywh boxes [N, 4], of which there may be none."""
+
+    layers: list[Any]
+    tables: list[Any]
+    ranking: Mapping[str, Any]
+    descriptions: Mapping[str, Any]
+    """The specs of what the two methods return, which include `RANKING` and `DESCRIPTIONS`."""
+
+    def rank(self, photo: Any, boxes: Any, confidences: Any, texts: Any) -> dict[str, Any]:
+        """Outputs are [T] or [T, N]."""
+
+    def describe(self, photo: Any, boxes: Any, targets: Any) -> dict[str, Any]:
+        """Outputs are [targets] or [targets, N]."""
+
+
 class RefexpGraph:
-    def __init__(
-        self,
-        trained: TrainedSpeaker,
-        backbone: Backbone,
-        detector: Detector | None,
-        search: SearchSettings,
-        prior: Prior,
-    ) -> None:
-        self._grounder = Grounder(trained.speaker, trained.words, search)
-        self._loss = trained.loss
-        self._backbone = backbone
+    def __init__(self, method: Method, detector: Detector | None) -> None:
+        self._method = method
         self._detector = detector
-        self._prior = prior
         # Traced once each, and shared by the signatures.
         self._decode = tf.function(decode_photo, [tf.TensorSpec([], tf.string)], autograph=False)
-        self._see = tf.function(self._see_boxes, [PHOTO, tf.TensorSpec([None, 4])], autograph=False)
+        specs = [PHOTO, tf.TensorSpec([None, 4]), tf.TensorSpec([None]), tf.TensorSpec([None], tf.string)]
+        self._rank_boxes = tf.function(method.rank, specs, autograph=False)
         self._propose: Any = detector and tf.function(detector.detect, [PHOTO], autograph=False)
-        self.layers = [trained.speaker, backbone.network, *([detector] if detector else [])]
-        self.tables = [self._grounder.lexicon.table]
+        self.layers = [*method.layers, *([detector] if detector else [])]
+        self.tables = method.tables
 
     def signatures(self) -> dict[str, Any]:
         """The first is the default."""
@@ -84,28 +87,26 @@ class RefexpGraph:
     def _locate(self, image_bytes: Any, texts: Any, boxes: Any, num_boxes: Any) -> Any:
         def answer(content: Any, texts: Any, boxes: Any, count: Any) -> dict[str, Any]:
             photo = self._decode(content)
-            visual = self._see(photo, _usable_boxes(boxes[:count], photo))
-            return self._rank(visual, texts, tf.ones([count]), tf.shape(boxes)[0])
+            return self._rank(photo, _usable_boxes(boxes[:count], photo), tf.ones([count]), texts, tf.shape(boxes)[0])
 
         checks = _text_checks(texts) + _box_checks(boxes, num_boxes)
-        return for_each_row(answer, after(checks, image_bytes, texts, boxes, num_boxes), RANKING)
+        return for_each_row(answer, after(checks, image_bytes, texts, boxes, num_boxes), self._method.ranking)
 
     def _describe(self, image_bytes: Any, boxes: Any, num_boxes: Any, num_targets: Any) -> Any:
         def answer(content: Any, boxes: Any, count: Any, targets: Any) -> dict[str, Any]:
             photo = self._decode(content)
-            visual = self._see(photo, _usable_boxes(boxes[:count], photo))
-            texts, log_probs = self._grounder.speak(visual[:targets])
-            log_likelihoods, _ = self._grounder.log_likelihoods(visual, texts)
-            own = tf.eye(tf.size(texts), count)
-            clarity = tf.reduce_sum(own * posterior(log_likelihoods, tf.ones([count])), axis=1)
-            outputs = {"texts": texts, "log_probs": log_probs, "clarity": clarity}
-            return {name: pad_to(output, tf.shape(boxes)[0]) for name, output in outputs.items()}
+            outputs = self._method.describe(photo, _usable_boxes(boxes[:count], photo), targets)
+            return {
+                name: _pad_boxes(pad_to(part, tf.shape(boxes)[0]), tf.shape(boxes)[0]) for name, part in outputs.items()
+            }
 
         checks = _box_checks(boxes, num_boxes)
         checks.append(
             require((num_targets >= 0) & (num_targets <= num_boxes), "num_targets must be from 0 to num_boxes")
         )
-        return for_each_row(answer, after(checks, image_bytes, boxes, num_boxes, num_targets), DESCRIPTIONS)
+        return for_each_row(
+            answer, after(checks, image_bytes, boxes, num_boxes, num_targets), self._method.descriptions
+        )
 
     def _detect(self, image_bytes: Any) -> Any:
         return for_each_row(lambda content: self._detections(self._decode(content)), [image_bytes], DETECTIONS)
@@ -115,15 +116,11 @@ class RefexpGraph:
             photo = self._decode(content)
             found = self._detections(photo)
             boxes, count = found["boxes"], found["num_boxes"]
-            priors = found["confidences"][:count] if self._prior == "confidence" else tf.ones([count])
-            return found | self._rank(self._see(photo, boxes[:count]), texts, priors, tf.shape(boxes)[0])
+            return found | self._rank(photo, boxes[:count], found["confidences"][:count], texts, tf.shape(boxes)[0])
 
-        return for_each_row(answer, after(_text_checks(texts), image_bytes, texts), DETECTIONS | RANKING)
-
-    def _see_boxes(self, photo: Any, boxes: Any) -> Any:
-        whole = whole_box(photo)
-        features = self._backbone.features(photo, tf.concat([whole, boxes], axis=0))
-        return self._grounder.see(features[0], features[1:], boxes, whole[0, 2:])
+        return for_each_row(
+            answer, after(_text_checks(texts), image_bytes, texts), {**DETECTIONS, **self._method.ranking}
+        )
 
     def _detections(self, photo: Any) -> dict[str, Any]:
         assert self._detector is not None
@@ -131,18 +128,13 @@ class RefexpGraph:
         padded = {name: pad_to(part, self._detector.settings.max_boxes) for name, part in found._asdict().items()}
         return padded | {"num_boxes": tf.shape(found.boxes)[0]}
 
-    def _rank(self, visual: Any, texts: Any, priors: Any, padded_size: Any) -> dict[str, Any]:
-        log_likelihoods, lengths = self._grounder.log_likelihoods(visual, texts)
-        lengths = tf.cast(lengths, tf.float32)[:, None]
-        scores = tf.where(lengths > 0, posterior(log_likelihoods, priors), 0.0)
-        # Equation 6's margin, in the units that the model was trained in.
-        margin = self._loss.margin * (lengths if self._loss.average_tokens else 1.0)
-        is_close = (scores > 0) & (scores >= tf.reduce_max(scores, axis=1, keepdims=True) * tf.exp(-margin))
-        return {
-            "scores": pad_to(scores, padded_size, axis=1),
-            "within_margin": pad_to(is_close, padded_size, axis=1),
-            "unknown_words": self._grounder.lexicon.unknown_words(texts),
-        }
+    def _rank(self, photo: Any, boxes: Any, confidences: Any, texts: Any, padded_size: Any) -> dict[str, Any]:
+        outputs = self._rank_boxes(photo, boxes, confidences, texts)
+        return {name: _pad_boxes(part, padded_size) for name, part in outputs.items()}
+
+
+def _pad_boxes(output: Any, size: Any) -> Any:
+    return pad_to(output, size, axis=1) if len(output.shape) == 2 else output
 
 
 def _text_checks(texts: Any) -> list[Any]:

@@ -1,0 +1,1 @@
+"""The stages that only the pragmatic listener and speaker need."""

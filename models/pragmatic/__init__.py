@@ -1,0 +1,1 @@
+"""A listener and a speaker that reason about each other, on frozen SigLIP vectors."""

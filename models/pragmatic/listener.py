@@ -1,0 +1,166 @@
+"""p(R|S,I), learnt directly: small listeners that weigh a phrase's words and compare the boxes with each other."""
+
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from deixis.models.lexicon import UNKNOWN
+from deixis.models.pragmatic.geometry import LAYOUT_SIZE, RELATION_SIZE, layout, relations
+from deixis.models.pragmatic.lens import COMPONENTS, VIEW_COUNT
+from deixis.models.pragmatic.settings import ListenerSettings
+
+ROLES = 3
+"""Soft choices of a phrase's words, each scored against the boxes apart: room for subject, attribute and landmark."""
+GATES = 2
+"""Kinds of other box that a box counts, and as many that it picks one of to stand by."""
+_NEVER = -1e4
+
+
+class Hearing(NamedTuple):
+    """What each of the E members makes of B phrases."""
+
+    log_probs: Any
+    """[E, B, N]."""
+    presence: Any
+    """[E, B]: the log-odds that any box fits."""
+    focus: Any
+    """[E, B, L]: from 0 to 1, how far each word speaks of the box itself."""
+
+
+class Listener(keras.Model):
+    """The members are independent, and are computed together along a leading axis because that is faster."""
+
+    def __init__(self, settings: ListenerSettings, vocabulary_size: int) -> None:
+        super().__init__(name="listener")
+        self.settings = settings
+        members, width = settings.members, settings.width
+        self._banks: dict[str, _Bank] = {}
+
+        def bank(name: str, inputs: int, outputs: int, gain: float = 1.0) -> None:
+            self._banks[name] = _Bank(members, inputs, outputs, gain)
+
+        # An unknown word is read from its SigLIP vector alone, and a known one starts out so.
+        self.embeddings = self.add_weight(shape=(members, vocabulary_size, width), initializer="zeros")
+        bank("code", COMPONENTS, width, gain=0.5)
+        bank("context", 5 * width, width)
+        bank("read", width, width, gain=0.5)
+        bank("roles", width, ROLES + 1)
+        bank("query", ROLES * width, width)
+        bank("wanted_looks", width, COMPONENTS, gain=0)
+        evidence = (ROLES + 1) * VIEW_COUNT + 1
+        bank("evidence", 2 * evidence, width, gain=0.5)
+        bank("layout", LAYOUT_SIZE, width)
+        for step in range(settings.rounds + 1):
+            bank(f"steer_{step}", width, 2 * width, gain=0.5)
+        for step in range(1, settings.rounds + 1):
+            bank(f"gates_{step}", width, 2 * GATES)
+            bank(f"compare_{step}", width + 2 * GATES * RELATION_SIZE, width)
+        bank("verdict", width, 1, gain=0)
+        bank("doubt", 2 * width + evidence, width)
+        bank("presence", width, 1, gain=0)
+        self.dropout = keras.layers.Dropout(settings.dropout)
+        self.built = True
+
+    def call(self, batch: dict[str, Any], training: bool = False) -> Hearing:
+        """`tokens` [B, L], `codes` [B, L, 48] and `similarities` [B, L, N, views] for the phrases.
+
+        `boxes` [B, N, 4], `aspect` [B], `looks` [B, N, 48] and `likeness` [B, N, N] for their photos, where
+        one row may stand for all. Boxes of no width are padding.
+        """
+        settings, bank = self.settings, self._banks
+        is_box = batch["boxes"][..., 2:3] > 0
+        query, word_weights = self._read(batch["tokens"], batch["codes"], training)
+        fits = ops.einsum("eblk,blnv->ebnkv", word_weights, batch["similarities"] * settings.similarity_gain)
+        wanted = self.dropout(bank["wanted_looks"](query), training=training)
+        has_looks = ops.sum(wanted * batch["looks"], axis=-1, keepdims=True) * settings.looks_gain
+        evidence = ops.concatenate([_flatten_pairs(fits), has_looks], axis=-1)
+        best = ops.max(ops.where(is_box, evidence, _NEVER), axis=2, keepdims=True)
+
+        state = bank["evidence"](ops.concatenate([evidence, evidence - best], axis=-1))
+        state = self._steered(0, state + bank["layout"](layout(batch["boxes"], batch["aspect"])[None]), query)
+        is_sighted = float(settings.similarity_gain + settings.looks_gain > 0)
+        pairs = relations(batch["boxes"], batch["likeness"] * is_sighted)
+        for step in range(1, settings.rounds + 1):
+            others = _look_around(bank[f"gates_{step}"](state), pairs, is_box)
+            state += self._steered(step, bank[f"compare_{step}"](ops.concatenate([state, others], axis=-1)), query)
+
+        # `verdict` starts at 0, so an untrained listener goes by the frozen similarity alone.
+        logits = fits[..., -1, :1] + bank["verdict"](state)
+        log_probs = ops.log_softmax(ops.where(is_box, logits, _NEVER), axis=2)
+        chosen = ops.sum(ops.stop_gradient(ops.exp(log_probs)) * state, axis=2, keepdims=True)
+        presence = bank["presence"](ops.relu(bank["doubt"](ops.concatenate([chosen, query, best], axis=-1))))
+        return Hearing(log_probs[..., 0], presence[..., 0, 0], word_weights[..., -1])
+
+    def named_weights(self) -> dict[str, keras.Variable]:
+        parts = {f"{name}_{part}": getattr(bank, part) for name, bank in self._banks.items() for part in _Bank.PARTS}
+        return {"embeddings": self.embeddings, **parts}
+
+    def _read(self, tokens: Any, codes: Any, training: bool) -> tuple[Any, Any]:
+        """The phrase as one vector [E, B, 1, width], and each word's weight in each role and in the focus."""
+        bank = self._banks
+        is_word = ops.cast(tokens >= UNKNOWN, "float32")[..., None]
+        words = ops.take(self.embeddings, tokens, axis=1) + bank["code"](codes[None])
+        words = self.dropout(words, training=training) * is_word
+        words += bank["read"](ops.relu(bank["context"](_in_context(words))))
+        roles, focus = ops.split(bank["roles"](words), [ROLES], axis=-1)
+        roles = ops.softmax(ops.where(is_word > 0, roles, _NEVER), axis=2)
+        by_role = _flatten_pairs(ops.einsum("eblk,ebld->ebkd", roles, words))[:, :, None]
+        query = ops.tanh(bank["query"](self.dropout(by_role, training=training)))
+        return query, ops.concatenate([roles, ops.sigmoid(focus)], axis=-1) * is_word
+
+    def _steered(self, step: int, state: Any, query: Any) -> Any:
+        """The phrase scales and shifts each unit, so that "left" can turn a position into a score."""
+        scale, shift = ops.split(self._banks[f"steer_{step}"](query), 2, axis=-1)
+        return ops.relu(state * (0.5 + scale) + shift)
+
+
+def listener_loss(hearing: Hearing, targets: Any) -> Any:
+    """Losses [B]. A target of -1 is a phrase for something that isn't there."""
+    is_present = ops.cast(targets >= 0, "float32")
+    wrong_box = -ops.sum(hearing.log_probs * ops.one_hot(targets, ops.shape(hearing.log_probs)[2]), axis=-1)
+    wrong_presence = ops.softplus(hearing.presence * (1 - 2 * is_present))
+    return ops.mean(wrong_box * is_present + wrong_presence, axis=0)
+
+
+class _Bank(keras.Layer):
+    """A dense layer for each member, from [E or 1, B, N, inputs] to [E, B, N, outputs]."""
+
+    PARTS = ("kernel", "bias")
+
+    def __init__(self, members: int, inputs: int, outputs: int, gain: float) -> None:
+        super().__init__()
+        spread = keras.initializers.RandomNormal(stddev=gain * inputs**-0.5)
+        self.kernel = self.add_weight(shape=(members, inputs, outputs), initializer=spread)
+        self.bias = self.add_weight(shape=(members, 1, outputs), initializer="zeros")
+        self.built = True
+
+    def call(self, values: Any) -> Any:
+        members, inputs, outputs = self.kernel.shape
+        given, rows, columns, _ = ops.shape(values)
+        flat = ops.matmul(ops.reshape(values, (given, rows * columns, inputs)), self.kernel) + self.bias
+        return ops.reshape(flat, (members, rows, columns, outputs))
+
+
+def _in_context(words: Any) -> Any:
+    """Each word [E, B, L, width] with its two neighbours, all that came before it, and all that come after."""
+    members, phrases, length, width = ops.shape(words)
+    places = ops.arange(length)
+    ahead = ops.expand_dims(places - places[:, None], 1)
+    is_seen = ops.concatenate([ahead == 0, ahead == -1, ahead == 1, ahead < 0, ahead > 0], axis=1)
+    mixing = ops.reshape(ops.cast(is_seen, "float32") * [[1.0], [1.0], [1.0], [0.5], [0.5]], (5 * length, length))
+    return ops.reshape(ops.matmul(mixing, words), (members, phrases, length, 5 * width))
+
+
+def _look_around(logits: Any, pairs: Any, is_box: Any) -> Any:
+    """Sums each box's relations [B, N, N, R] to the others, weighted by their gates' `logits` [E, B, N, gates]."""
+    counted, picked = ops.split(ops.where(is_box, logits, _NEVER), 2, axis=-1)
+    gates = ops.concatenate([ops.sigmoid(counted), ops.softmax(picked, axis=2)], axis=-1)
+    members, phrases, boxes, count = ops.shape(gates)
+    by_other = ops.reshape(ops.swapaxes(pairs, 2, 3), (ops.shape(pairs)[0], boxes * RELATION_SIZE, boxes))
+    sums = ops.reshape(ops.matmul(by_other[None], gates), (members, phrases, boxes, RELATION_SIZE * count))
+    return sums / (1 + ops.abs(sums) / 2)  # A crowd mustn't swamp the difference between none and one.
+
+
+def _flatten_pairs(values: Any) -> Any:
+    return ops.reshape(values, (*ops.shape(values)[:-2], values.shape[-2] * values.shape[-1]))

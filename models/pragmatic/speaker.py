@@ -1,0 +1,113 @@
+"""p(S|R,I) from an LSTM that knows how a box differs from those like it (after Yu et al. 2016)."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from deixis.models.layers import dense, embedding
+from deixis.models.lexicon import SPECIAL_TOKENS
+from deixis.models.lstm import lstm, previous_tokens, sentence_log_probs
+from deixis.models.pragmatic.geometry import ALIKE_RELATIONS, LAYOUT_SIZE, RELATION_SIZE, layout, relations
+from deixis.models.pragmatic.lens import COMPONENTS, Lens
+from deixis.models.pragmatic.settings import ContextSpeakerSettings
+
+ASPECTS = 3
+"""Of a box that words are compared with: all of it, its middle, and what sets it apart from its rivals."""
+PLACE_SIZE = LAYOUT_SIZE + 2 * (RELATION_SIZE - ALIKE_RELATIONS.start)
+
+
+def aspects_of(views: Any, boxes: Any, likeness: Any) -> Any:
+    """A photo's views [N, views, D] to [N, 3, D]."""
+    rivalry = ops.square(ops.relu(likeness)) * _prominence(boxes) * (1 - ops.eye(ops.shape(boxes)[0]))
+    rivalry /= ops.sum(rivalry, axis=1, keepdims=True) + 0.02
+    whole = views[:, 0]
+    apart = whole * ops.sum(rivalry, axis=1, keepdims=True) - ops.matmul(rivalry, whole)
+    return ops.stack([whole, views[:, 2], apart], axis=1)
+
+
+def places_of(boxes: Any, aspect: Any, likeness: Any) -> Any:
+    """Where each of a photo's boxes is, and how many that look like it are on each side, [N, 31]."""
+    alike = relations(boxes, likeness)[..., ALIKE_RELATIONS] * ops.relu(likeness)[..., None]
+    counts = [ops.sum(alike * weights, axis=1) for weights in (1.0, _prominence(boxes)[:, None])]
+    return ops.concatenate([layout(boxes, aspect), 2 * ops.tanh(3 * ops.concatenate(counts, axis=-1))], axis=-1)
+
+
+def _prominence(boxes: Any) -> Any:
+    """People overlook small things when they say "the left one"."""
+    return ops.tanh(20 * boxes[:, 2] * boxes[:, 3])
+
+
+class ContextSpeaker(keras.Model):
+    """Each word's frozen similarity to the box is added to its logit, as far as the LSTM trusts it at that step."""
+
+    def __init__(self, settings: ContextSpeakerSettings, lens: Lens) -> None:
+        super().__init__(name="context_speaker")
+        self.settings = settings
+        self.lens = lens
+        width, self.tokens = settings.width, len(SPECIAL_TOKENS) + len(lens.words)
+        self.visual_size = 4 * width + ASPECTS * self.tokens
+        self.embedding = embedding(self.tokens, width)
+        self.box_gates = dense(2 * COMPONENTS + width + PLACE_SIZE, 4 * width, use_bias=False)
+        self.word_gates = dense(width, 4 * width, use_bias=False)
+        self.lstm = lstm(width)
+        self.next_word = dense(width, self.tokens)
+        self.trust = dense(width, ASPECTS, kernel_initializer="zeros")
+        self.word_dropout = keras.layers.Dropout(settings.dropout)
+        # A target and its negatives share masks, so that their difference is not dropout's noise.
+        self.looks_dropout = keras.layers.Dropout(settings.dropout, noise_shape=(None, 1, None))
+        self.output_dropout = keras.layers.Dropout(settings.dropout, noise_shape=(None, 1, None, None))
+        self.built = True
+
+    def call(self, batch: dict[str, Any], training: bool = False) -> Any:
+        """log p(S|R,I) [B, R] of each row's `tokens` for each of its regions."""
+        return self.log_probs(self.see(batch["aspects"], batch["places"], training), batch["tokens"], training)
+
+    def see(self, aspects: Any, places: Any, training: bool = False) -> Any:
+        """[B, R, 3, D] and [B, R, 31] to each box's share of the gates and its similarities, joined."""
+        rows, regions = ops.shape(places)[:2]
+        flat = ops.reshape(aspects, (-1, self.lens.width))
+        similarities = ops.matmul(flat, ops.transpose(self.lens.token_meanings()))
+        similarities = ops.reshape(similarities, (rows, regions, ASPECTS * self.tokens))
+        likely_words = ops.matmul(ops.softmax(2 * similarities[..., : self.tokens]), self.embedding.embeddings)
+        looks = ops.reshape(ops.matmul(aspects[:, :, ::2], self.lens.box_basis), (rows, regions, 2 * COMPONENTS))
+        looks = self.looks_dropout(looks, training=training) * self.settings.looks_gain
+        gates = self.box_gates(ops.concatenate([looks, likely_words, places], axis=-1))
+        return ops.concatenate([gates, similarities], axis=-1)
+
+    def log_probs(self, visual: Any, tokens: Any, training: bool = False) -> Any:
+        """What `see` gave [B or 1, R, ...] and tokens [B, L] to log p(S|R,I) [B, R], summed over the tokens."""
+        box_gates, similarities = self._parts(visual)
+        words = self.word_gates(self.word_dropout(self.embedding(previous_tokens(tokens)), training=training))
+        gates = words[:, None] + box_gates[:, :, None]
+        sentences, regions, length, size = ops.shape(gates)
+        hidden = self.lstm(ops.reshape(gates, (sentences * regions, length, size)))
+        hidden = ops.reshape(hidden, (sentences, regions, length, self.settings.width))
+        logits = self._logits(self.output_dropout(hidden, training=training), similarities)
+        return sentence_log_probs(ops.broadcast_to(tokens[:, None], ops.shape(logits)[:3]), logits)
+
+    def step(self, visual: Any, token: Any, state: list[Any]) -> tuple[Any, list[Any]]:
+        """What `see` gave [K, ...] and the last token [K] to the next one's log-probabilities [K, V]."""
+        box_gates, similarities = self._parts(visual)
+        hidden, state = self.lstm.cell(self.word_gates(self.embedding(token)) + box_gates, state)
+        return ops.log_softmax(self._logits(hidden[:, None], similarities)[:, 0]), state
+
+    def named_weights(self) -> dict[str, keras.Variable]:
+        return {
+            "embeddings": self.embedding.embeddings,
+            "box_kernel": self.box_gates.kernel,
+            "word_kernel": self.word_gates.kernel,
+            "recurrent_kernel": self.lstm.cell.recurrent_kernel,
+            "gate_bias": self.lstm.cell.bias,
+            "next_word_kernel": self.next_word.kernel,
+            "next_word_bias": self.next_word.bias,
+            "trust_kernel": self.trust.kernel,
+            "trust_bias": self.trust.bias,
+        }
+
+    def _parts(self, visual: Any) -> tuple[Any, Any]:
+        gates = 4 * self.settings.width
+        return visual[..., :gates], ops.reshape(visual[..., gates:], (*ops.shape(visual)[:-1], ASPECTS, self.tokens))
+
+    def _logits(self, hidden: Any, similarities: Any) -> Any:
+        return self.next_word(hidden) + ops.matmul(self.trust(hidden), similarities)

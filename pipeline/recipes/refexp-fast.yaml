@@ -1,0 +1,7 @@
+# Listeners and a speaker on frozen SigLIP, which reads each photo once. Tuned on val for a thousand photos.
+task: refexp
+method: pragmatic
+vocabulary: {min_count: 3}
+listener_training: {learning_rate: 0.004, weight_decay: 0.05, batch_size: 64, epochs: 6}
+loss: {name: max_margin, negatives: hard_true, hard_share: 0.7, weight: 2.0, average_tokens: true, mirror: true}
+speaker_training: {learning_rate: 0.006, weight_decay: 0.01, batch_size: 64, epochs: 6}
