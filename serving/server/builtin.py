@@ -6,7 +6,7 @@ from deixis.formats.progress import say
 from deixis.serving.server.config import WatchedConfig
 from deixis.serving.server.grpc_api import start_grpc
 from deixis.serving.server.http_server import HttpServer
-from deixis.serving.server.memory import use_system_allocator
+from deixis.serving.server.memory import configure_allocators
 from deixis.serving.server.repository import Repository
 from deixis.serving.server.service import Service
 from deixis.serving.server.settings import ServerSettings
@@ -16,7 +16,7 @@ from deixis.serving.server.work_queue import WorkQueue
 
 def serve(config: WatchedConfig, settings: ServerSettings) -> None:
     """Loads the models, prints the addresses, and serves until a signal comes."""
-    use_system_allocator()
+    configure_allocators()
     repository = Repository()
     repository.start(config())
     service = Service(repository, WorkQueue(settings.workers, settings.max_queue))

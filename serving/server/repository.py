@@ -10,7 +10,7 @@ from typing import Any
 from deixis.formats.errors import DeixisError
 from deixis.formats.progress import say
 from deixis.serving.server.config import chosen_versions
-from deixis.serving.server.memory import release_free_memory
+from deixis.serving.server.memory import Arena
 from deixis.serving.session import Session
 from deixis.serving.status import Code, ServingError, invalid
 from deixis.serving.versions import list_versions
@@ -24,6 +24,7 @@ class _Version:
     session: Session | None = None
     failure: tuple[Code, str] | None = None
     leases: int = 0
+    arena: Arena = field(default_factory=Arena)
 
 
 @dataclass
@@ -137,10 +138,10 @@ class Repository:
         with self._changed:
             self._models[name].versions[number] = version
         try:
-            version.session = _warmed_session(folder)
+            version.session = version.arena.fill(lambda: _warmed_session(folder))
         except (DeixisError, OSError) as error:
             version.failure = (error.code if isinstance(error, ServingError) else Code.DATA_LOSS, str(error))
-        release_free_memory()
+            version.arena.empty()
         version.state = "END" if version.failure else "AVAILABLE"
         say(f"{name} {number} is not served: {version.failure[1]}" if version.failure else f"Serving {name} {number}.")
 
@@ -150,8 +151,7 @@ class Repository:
             version.state = "UNLOADING"
             self._changed.wait_for(lambda: not version.leases)
         assert version.session is not None
-        version.session.close()
-        release_free_memory()
+        version.arena.empty(version.session.close)
         version.state, version.session = "END", None
         say(f"Unloaded {name} {number}.")
 
