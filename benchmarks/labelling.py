@@ -1,0 +1,230 @@
+"""Measures `deixis label` and `deixis audit` through the command line, and fails if a target is missed."""
+
+import argparse
+import csv
+import json
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from scipy.stats import mannwhitneyu
+
+from deixis.beam_jobs.bulk import PHOTOS_PER_SHARD
+from deixis.commands.label import MIN_CHANCE
+from deixis.evaluation.estimates import as_percent, estimate
+from deixis.formats.dataset import Photo
+from deixis.formats.files import read_stored, write_json
+from deixis.formats.grounding import read_grounding
+from deixis.formats.progress import say
+from deixis.formats.splits import Splitting
+from deixis.formats.spreadsheets import write_csv
+from deixis.formats.toolbox import read_results
+
+Result = tuple[dict[str, Any], dict[str, bool]]
+"""The figures, and whether each target is met."""
+
+MIN_KEPT, MIN_RESOLVED, MIN_AUROC = 0.70, 0.90, 0.85
+MAX_SECONDS_A_PHOTO, MAX_MEMORY_GROWTH = 20 * 60 / 500, 0.05
+MOVED_SHARE, KILLED_AT = 0.1, 0.2
+DEIXIS = [sys.executable, "-m", "deixis.cli"]
+
+
+def deixis(*arguments: object) -> None:
+    subprocess.run([*DEIXIS, *map(str, arguments)], check=True, stdout=sys.stderr)
+
+
+def rows_of(path: Path) -> list[dict[str, str]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def photos_of(options: argparse.Namespace) -> list[Photo]:
+    return [
+        photo for photo in read_grounding([options.data / "refexp"], Splitting()).photos if photo.split == options.split
+    ]
+
+
+def models(options: argparse.Namespace) -> list[str]:
+    return ["--model", options.model, *(["--checker", options.checker] if options.checker else [])]
+
+
+def phrases(options: argparse.Namespace) -> Result:
+    """Labels every true box. Counts the referred objects that keep a phrase, and those that a judge then finds."""
+    photos, boxes, out = photos_of(options), options.out / "boxes.json", options.out / f"phrases-{options.split}"
+    annotations = [{"id": each.id, "image_id": p.id, "bbox": each.box} for p in photos for each in p.regions]
+    write_json(boxes, {"images": [{"id": p.id, "file_name": p.path} for p in photos], "annotations": annotations})
+    referred = {str(region.id): photo.id for photo in photos for region in photo.regions if region.sentences}
+
+    def kept_from(chance: float) -> set[str]:
+        deixis(
+            "label", options.data / "refexp", "--boxes", boxes, *models(options), "--min-chance", chance, "--out", out
+        )
+        return {str(entry.annotation_id) for entry in read_results(out / "toolbox.json")}
+
+    kept_from(0)  # The judge hears all that any threshold would keep. The later runs load no model.
+    judged = options.out / f"judged-{options.split}"
+    deixis("audit", "--data", out, "--model", options.judge, "--out", judged)
+    is_resolved = {
+        r["annotation_id"]: float(r["chance"]) > float(r["rival_chance"] or 1) for r in rows_of(judged / "audit.csv")
+    }
+    figures = {}
+    for chance in [*options.min_chance, MIN_CHANCE]:
+        kept = kept_from(chance)
+        keeping = estimate((photo, box in kept) for box, photo in referred.items())
+        resolving = estimate((photo, is_resolved[box]) for box, photo in referred.items() if box in kept)
+        figures[f"min chance {chance}"] = {
+            "referred objects kept": as_percent(keeping),
+            "of those, resolved": as_percent(resolving),
+            "all boxes kept": f"{len(kept)} of {len(annotations)}",
+            "of all those, resolved": sum(is_resolved[box] for box in kept),
+        }
+    return {"referred objects": len(referred), **figures}, {
+        f"{MIN_KEPT:.0%} kept": bool(keeping and keeping["value"] >= MIN_KEPT),
+        f"{MIN_RESOLVED:.0%} resolved": bool(resolving and resolving["value"] >= MIN_RESOLVED),
+    }
+
+
+def speed(options: argparse.Namespace) -> Result:
+    """Labels photos that have only boxes, killing the job a fifth of the way. The time is that of both tries."""
+    coco = json.loads((options.data / "captions/instances_train.json").read_text())
+    coco["images"] = random.Random(0).sample(coco["images"], options.photos)
+    chosen = {image["id"] for image in coco["images"]}
+    coco["annotations"] = [each for each in coco["annotations"] if each["image_id"] in chosen]
+    boxes, out = options.out / "unlabelled.json", options.out / "labelled"
+    write_json(boxes, coco)
+    shutil.rmtree(out, ignore_errors=True)
+    command = ["label", options.data / "captions/images", "--boxes", boxes, *models(options), "--out", out]
+
+    start = time.perf_counter()
+    watch(command, out, kill_at=KILLED_AT * options.photos / PHOTOS_PER_SHARD)
+    before = finished_shards(out)
+    samples = watch(command, out)
+    seconds = time.perf_counter() - start
+
+    after, metrics = finished_shards(out), read_stored(out / "metrics.json")
+    # From when the model is loaded and has met a shard's variety of photos, until the last shard is done.
+    working = [megabytes for shards, megabytes in samples if len(before) < shards < len(after)]
+    memory = [round(statistics.median(part)) for part in np.array_split(working, 10)]
+    figures = {
+        "minutes": round(seconds / 60, 1),
+        "photos": metrics["photos"],
+        "verdicts": metrics["verdicts"],
+        "shards before the kill": f"{len(before)} of {len(after)}",
+        "median MB by tenth": memory,
+        "peak MB": round(max(megabytes for _, megabytes in samples)),
+    }
+    return figures, {
+        "500 photos in 20 minutes": seconds <= MAX_SECONDS_A_PHOTO * options.photos,
+        "flat memory": memory[-1] / memory[1] - 1 < MAX_MEMORY_GROWTH,
+        "resumed": bool(before) and before.items() < after.items() and metrics["photos"] == options.photos,
+    }
+
+
+def finished_shards(out: Path) -> dict[Path, int]:
+    return {path: path.stat().st_mtime_ns for path in out.glob(".label-shards/*.answers.jsonl")}
+
+
+def watch(arguments: Sequence[object], out: Path, kill_at: float = float("inf")) -> list[tuple[int, float]]:
+    """The finished shards and the resident megabytes, twice a second."""
+    samples = []
+    with psutil.Popen([*DEIXIS, *map(str, arguments)], stdout=sys.stderr) as job:
+        while job.poll() is None:
+            samples.append((len(finished_shards(out)), job.memory_info().rss / 1e6))
+            if samples[-1][0] >= kill_at:
+                job.kill()
+                return samples
+            time.sleep(0.5)
+        return samples if job.returncode == 0 else sys.exit("The job failed.")
+
+
+def training(options: argparse.Namespace) -> Result:
+    """Trains a recipe without and with the output of `speed`. The runs print their scores, and there is no target."""
+    figures = {}
+    for name, more in {"without": [], "with": [options.out / "labelled"]}.items():
+        run = options.out / f"trained-{name}"
+        deixis("run", options.recipe, "--data", options.data / "refexp", *more, "--out", run)
+        figures[name] = read_stored(run / "metrics.json")["scores"]
+    return figures, {}
+
+
+def audit(options: argparse.Namespace) -> Result:
+    """Moves a tenth of the sentences to another object of the same class in their photo, and looks for them."""
+    photos, draw = photos_of(options), random.Random(0)
+    said = [(p, region, sentence.text) for p in photos for region in p.regions for sentence in region.sentences]
+    # An object that people also gave these very words would not be a wrong one.
+    places = [
+        [r for r in p.regions if r.category == own.category and all(each.text != text for each in r.sentences)]
+        for p, own, text in said
+    ]
+    moved = draw.sample([i for i, others in enumerate(places) if others], round(MOVED_SHARE * len(said)))
+    for i in moved:
+        said[i] = (said[i][0], draw.choice(places[i]), said[i][2])
+    rows = [[p.path, *region.box, text] for p, region, text in said]
+    undescribed = [[p.path, *region.box, ""] for p in photos for region in p.regions]
+    table, out = options.out / "moved.csv", options.out / f"audit-{options.split}"
+    write_csv(table, ["image", "x", "y", "width", "height", "text"], rows + undescribed)
+    deixis("audit", "--data", table, "--model", options.model, "--out", out)
+
+    def key(row: dict[str, str]) -> tuple[str, ...]:
+        return row["image"], *(f"{float(row[name]):.2f}" for name in ("x", "y", "width", "height")), row["text"]
+
+    written, ranked = rows_of(table), rows_of(out / "audit.csv")
+    planted = {key(written[i]) for i in moved}
+    is_moved = np.array([key(row) in planted for row in ranked])
+    if (len(ranked), is_moved.sum()) != (len(said), len(moved)):
+        sys.exit("The audit's rows are not the table's.")
+    merit, verdicts = -np.arange(len(ranked)), np.array([row["verdict"] for row in ranked])
+    auroc = mannwhitneyu(merit[is_moved], merit[~is_moved]).statistic / len(moved) / (len(said) - len(moved))
+    figures = {
+        "sentences": len(said),
+        "moved": len(moved),
+        "AUROC": round(auroc, 3),
+        "moved among as many at the top": int(is_moved[: len(moved)].sum()),
+        **{
+            verdict: {"moved": int(is_moved[verdicts == verdict].sum()), "all": int((verdicts == verdict).sum())}
+            for verdict in dict.fromkeys(verdicts.tolist())
+        },
+    }
+    return figures, {f"an AUROC of {MIN_AUROC}": auroc >= MIN_AUROC}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder with refexp/ and captions/")
+    parser.add_argument("--out", type=Path, required=True, help="a folder to work in")
+    steps = parser.add_subparsers(required=True)
+    add = {}
+    for measure in (phrases, speed, training, audit):
+        step = steps.add_parser(measure.__name__, help=measure.__doc__)
+        step.set_defaults(measure=measure)
+        add[measure] = step.add_argument
+    for measure in (phrases, speed, audit):
+        add[measure]("model")
+    for measure in (phrases, speed):
+        add[measure]("--checker", help="for a model with no held-out listener")
+    for measure in (phrases, audit):
+        add[measure]("--split", choices=("val", "test"), default="test")
+    add[phrases]("--judge", required=True, help="a model that neither wrote nor checked the phrases")
+    add[phrases]("--min-chance", type=float, nargs="+", default=[], help="thresholds to try besides the default")
+    add[speed]("--photos", type=int, default=500)
+    add[training]("recipe")
+    options = parser.parse_args()
+
+    figures, targets = options.measure(options)
+    missed = [target for target, is_met in targets.items() if not is_met]
+    print(json.dumps({**figures, "missed": missed}, indent=1, ensure_ascii=False))
+    for target in missed:
+        say(f"Missed: {target}.")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
