@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from deixis.api.describing import Description, describe
     from deixis.api.locating import Location, locate
     from deixis.api.running import RunResult, run
+    from deixis.api.teaching import Taught, teach
     from deixis.formats.dataset import Box
     from deixis.serving.client import Client
 
@@ -26,10 +27,12 @@ __all__ = [
     "Description",
     "Location",
     "RunResult",
+    "Taught",
     "caption",
     "describe",
     "locate",
     "run",
+    "teach",
 ]
 
 # Imported on first use, so that `deixis --help` loads nothing heavy.
@@ -40,10 +43,12 @@ _HOMES = {
     "Description": "api.describing",
     "Location": "api.locating",
     "RunResult": "api.running",
+    "Taught": "api.teaching",
     "caption": "api.captioning",
     "describe": "api.describing",
     "locate": "api.locating",
     "run": "api.running",
+    "teach": "api.teaching",
 }
 
 configure_libraries()

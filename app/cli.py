@@ -12,7 +12,7 @@ from deixis.formats.errors import DeixisError
 from deixis.formats.startup import silence_libraries
 
 COMMANDS = (
-    *("demo", "run", "locate", "describe", "caption"),
+    *("demo", "run", "locate", "describe", "caption", "teach"),
     *("label", "audit", "ui"),
     *("evaluate", "rate", "serve", "rollback"),
 )

@@ -62,6 +62,15 @@ def singular_of(word: str) -> str:
     return _inflector().singular_noun(word) or word
 
 
+def singular_name(name: str) -> str:
+    """A folder may be called `otters`. Inflection rules alone would also cut `cactus` and `walrus` short."""
+    from textblob.taggers import PatternTagger
+
+    ((_, tag), *_) = reversed(PatternTagger().tag(name, tokenize=False))
+    is_plural = tag == "NNS" and not name.endswith(("ss", "us", "is")) and plural_of(singular_of(name)) == name
+    return singular_of(name) if is_plural else name
+
+
 @functools.cache
 def _inflector() -> Any:
     import inflect  # Slow to import.

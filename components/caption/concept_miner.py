@@ -8,7 +8,7 @@ from itertools import islice
 from deixis.components.artifacts import Examples, TrainedModel
 from deixis.components.caption.artifacts import Concepts
 from deixis.components.stage import Context, Stage
-from deixis.formats.concepts import Concept, new_concept, plural_of, singular_of
+from deixis.formats.concepts import Concept, new_concept, plural_of, singular_name, singular_of
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import read_stored
 from deixis.formats.progress import progress, say
@@ -39,7 +39,7 @@ class ConceptMiner(Stage[Concepts]):
         known = mine_concepts(tags, self.count, self.parts_of_speech)
         if self.folders:
             for name in sorted({photo.word for photo in context.get(self.folders).photos()}):
-                word = _singular_name(name)
+                word = singular_name(name)
                 if any(not concept.names.isdisjoint((name, word)) for concept in new + known):
                     continue
                 if paired_form := next((form for form in (word, plural_of(word)) if form in tags), None):
@@ -96,15 +96,6 @@ def _known_concept(word: str, tags: TagCounts) -> Concept:
     plural = plural_of(word)
     has_plural = plural in tags and _usual(tags[plural]).startswith("NN") and singular_of(plural) == word
     return Concept(word, plural if has_plural else "")
-
-
-def _singular_name(name: str) -> str:
-    """A folder may be called `otters`. Inflection rules alone would also cut `cactus` and `walrus` short."""
-    from textblob.taggers import PatternTagger
-
-    ((_, tag), *_) = reversed(PatternTagger().tag(name, tokenize=False))
-    is_plural = tag == "NNS" and not name.endswith(("ss", "us", "is")) and plural_of(singular_of(name)) == name
-    return singular_of(name) if is_plural else name
 
 
 def _usual(counts: Counter[str]) -> str:

@@ -1,6 +1,7 @@
 """The nouns that a trained model knows, one of which lends a taught word its grammar."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from deixis.models.taught.arrays import read_arrays, write_arrays
 
 def prompt(noun: str) -> str:
     """What SigLIP is given to read for a noun."""
-    return f"a photo of {article_of(noun)} {noun}"
+    return f"{article_of(noun)} {noun}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +26,19 @@ class KnownWords:
 
     def nearest_kind(self, text: np.ndarray, photos: np.ndarray | None = None) -> str:
         """The kind that is most like a word's text vector [D] and, if there are any, its photos' vectors [N, D]."""
-        kinds = self.vectors[[self.words.index(kind) for kind in self.kinds]]
-        likeness = _standardised(kinds @ text)
+        likeness = _standardised(self._kind_vectors @ text)
         if photos is not None:
-            likeness += _standardised(kinds @ photos.mean(axis=0))
+            likeness += _standardised(self._kind_vectors @ photos.mean(axis=0))
         return self.kinds[int(np.argmax(likeness))]
+
+    def kind_in(self, photo: np.ndarray) -> str:
+        """The kind that a photo's vector [D] shows most."""
+        return self.kinds[int(np.argmax(self._kind_vectors @ photo))]
+
+    @cached_property
+    def _kind_vectors(self) -> np.ndarray:
+        rows = {word: row for row, word in enumerate(self.words)}
+        return self.vectors[[rows[kind] for kind in self.kinds]]
 
     def write(self, folder: Path) -> None:
         write_stored(folder / "words.json", {"words": self.words, "kinds": self.kinds})

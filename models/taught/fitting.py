@@ -1,0 +1,72 @@
+"""A linear classifier for a word, from its name and as little as one photo.
+
+It starts as the direction from the background to the photos, whitened so that what varies among ordinary photos
+counts for little, and turned towards the name's text vector if the photos bear the name out. A few photos can't
+place a boundary against everything that was never shown, so that goes a fixed share of the way to a typical photo.
+A logistic regression then corrects whatever examples are still on the wrong side.
+"""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from deixis.models.taught.background import Mixture, unit
+
+BACKGROUND_SAMPLES = 2_048
+SHRINKAGE = 1.5
+"""Added to each direction's variance before whitening, in multiples of the mean variance."""
+FULL_AGREEMENT = 0.15
+"""The cosine between the photos' direction and the text's at which they count equally. A pet's name has about 0."""
+BOUNDARY = 0.58
+STEEPNESS = 16.0
+"""The log-odds gained between the background's mean and a typical photo of the word."""
+FREEDOM = 6.0
+"""The prior standard deviation of the correction, along each whitened direction."""
+HARD_NEGATIVES = 256
+
+
+class Fitter:
+    def __init__(self, background: Mixture) -> None:
+        self._ordinary = unit(background.sample(BACKGROUND_SAMPLES, seed=0))
+        self._mean = self._ordinary.mean(axis=0)
+        variances, directions = np.linalg.eigh(np.cov(self._ordinary.T, dtype=np.float32))
+        floor = SHRINKAGE * variances.mean() + 1e-9
+        self._whiten = (directions * np.sqrt(floor / (np.maximum(variances, 0) + floor))) @ directions.T
+
+    def start(self, text: np.ndarray, shown: np.ndarray) -> np.ndarray:
+        """The weights [D + 1] before any correction, from a text vector [D] and examples [N, 2, D]."""
+        count, offsets = len(shown), shown[:, 1] - self._mean
+        # The first is from all the photos, and each of the others leaves one out.
+        sums = offsets.sum(axis=0) - np.pad(offsets, [(1, 0), (0, 0)])
+        name = text - (text @ unit(self._mean)) * unit(self._mean)
+        seen, named = (unit(part @ self._whiten @ self._whiten) for part in (sums, name))
+        directions = unit(seen + np.clip(seen @ named / FULL_AGREEMENT, 0, 1)[:, None] ** 2 * named)
+        wholes = shown[:, 0] - self._mean
+        if count >= 3:
+            typical = np.median(np.sum(wholes * directions[1:], axis=1))
+        else:  # A photo scores about half as much again under a direction that it alone gave.
+            typical = np.mean(wholes @ directions[0]) / (1 + 0.5 / count)
+        kernel = directions[0] * STEEPNESS / max(typical, 4 * np.std(self._ordinary @ directions[0]), 1e-6)
+        return np.append(kernel, -kernel @ self._mean - STEEPNESS * BOUNDARY)
+
+    def fit(self, text: np.ndarray, shown: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """`start`, corrected by the background and by examples of other things [M, 2, D]."""
+        start = self.start(text, shown)
+        negatives = np.concatenate([self._ordinary, others.reshape(-1, len(text))])
+        negatives = negatives[np.argsort(-logits(start, negatives))[:HARD_NEGATIVES]]
+        vectors = np.concatenate([shown.reshape(-1, len(text)), negatives])
+        labels = np.arange(len(vectors)) < 2 * len(shown)
+        whitened, offsets = (vectors - self._mean) @ self._whiten * FREEDOM, logits(start, vectors)
+
+        def loss(correction: np.ndarray) -> tuple[float, np.ndarray]:
+            odds = whitened @ correction + offsets
+            surprise = np.logaddexp(0, np.where(labels, -odds, odds)).sum()
+            return surprise + correction @ correction / 2, (expit(odds) - labels) @ whitened + correction
+
+        correction = minimize(loss, np.zeros(len(text)), jac=True, method="L-BFGS-B", tol=1e-5).x
+        change = self._whiten @ correction * FREEDOM
+        return (start + np.append(change, -change @ self._mean)).astype(np.float32)
+
+
+def logits(weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return vectors @ weights[:-1] + weights[-1]
