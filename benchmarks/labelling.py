@@ -15,11 +15,10 @@ from typing import Any
 
 import numpy as np
 import psutil
-from scipy.stats import mannwhitneyu
 
 from deixis.beam_jobs.bulk import PHOTOS_PER_SHARD
 from deixis.commands.label import MIN_CHANCE
-from deixis.evaluation.estimates import as_percent, estimate
+from deixis.evaluation.estimates import as_percent, auroc, estimate
 from deixis.formats.dataset import Photo
 from deixis.formats.files import read_stored, write_json
 from deixis.formats.grounding import read_grounding
@@ -182,18 +181,18 @@ def audit(options: argparse.Namespace) -> Result:
     if (len(ranked), is_moved.sum()) != (len(said), len(moved)):
         sys.exit("The audit's rows are not the table's.")
     merit, verdicts = -np.arange(len(ranked)), np.array([row["verdict"] for row in ranked])
-    auroc = mannwhitneyu(merit[is_moved], merit[~is_moved]).statistic / len(moved) / (len(said) - len(moved))
+    area = auroc(merit[is_moved].tolist(), merit[~is_moved].tolist())
     figures = {
         "sentences": len(said),
         "moved": len(moved),
-        "AUROC": round(auroc, 3),
+        "AUROC": round(area, 3),
         "moved among as many at the top": int(is_moved[: len(moved)].sum()),
         **{
             verdict: {"moved": int(is_moved[verdicts == verdict].sum()), "all": int((verdicts == verdict).sum())}
             for verdict in dict.fromkeys(verdicts.tolist())
         },
     }
-    return figures, {f"an AUROC of {MIN_AUROC}": auroc >= MIN_AUROC}
+    return figures, {f"an AUROC of {MIN_AUROC}": area >= MIN_AUROC}
 
 
 def main() -> int:

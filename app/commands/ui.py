@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         help="a run's folder, a folder of models, a SavedModel or grpc[s]://HOST:PORT[/NAME[@VERSION]]; "
-        "repeat it to add a captioner (default: both default models)",
+        "repeat it to add a captioner (default: those in --teach-to, else the default models)",
     )
     add(
         "--teach-to",
@@ -30,10 +30,11 @@ def main(arguments: argparse.Namespace) -> None:
     import webbrowser
 
     from deixis.formats.progress import say
-    from deixis.ui.actions import Actions, choose_models
+    from deixis.ui.actions import Actions, starting_models
     from deixis.ui.server import listen
 
-    actions = Actions(choose_models(arguments.model), arguments.teach_to.expanduser().absolute())
+    teach_to = arguments.teach_to.expanduser().absolute()
+    actions = Actions(starting_models(arguments.model, teach_to), teach_to)
     server, address = listen(actions, arguments.port)
     print(address, flush=True)
     say("Press Ctrl-C to stop.")

@@ -18,6 +18,7 @@ from deixis.formats.dataset import Box
 from deixis.formats.errors import DeixisError
 from deixis.formats.photos import probe_photo
 from deixis.serving.queries import PhotoQueries, detected_boxes, naming
+from deixis.serving.versions import list_versions
 
 SHOWN_SIDE = 1_600
 _SIGNATURES = {"refexp": "locate", "caption": "caption"}
@@ -30,6 +31,7 @@ Models = dict[str, str | None]
 class Form:
     fields: Mapping[str, str]
     photos: Sequence[Path]
+    """In a folder of their own."""
 
     @property
     def photo(self) -> Path:
@@ -42,9 +44,15 @@ class Form:
         return [parse_box(line) for line in self.fields.get("boxes", "").splitlines()]
 
 
-def choose_models(references: Sequence[str]) -> Models:
+def starting_models(references: Sequence[str], teach_to: Path) -> Models:
+    """With no reference, words that were taught earlier stay known, as in `deixis teach`."""
+    taught: Models = {task: str(teach_to / task) for task in _SIGNATURES if list_versions(teach_to / task)}
+    return _by_task(references) if references else dict.fromkeys(_SIGNATURES) | taught
+
+
+def _by_task(references: Sequence[str]) -> Models:
     """A reference may hold a model for either task or both, and the first for each is used."""
-    models: Models = {} if references else dict.fromkeys(_SIGNATURES)
+    models: Models = {}
     for reference in references:
         refusals = []
         for task, signature in _SIGNATURES.items():
@@ -63,6 +71,7 @@ class Actions:
         self._models = dict(models)
         self._teach_to = teach_to
         self._turns = {task: threading.Lock() for task in models}
+        self._teaching = threading.Lock()
 
     def by_name(self) -> dict[str, Callable[[Form], Any]]:
         actions = (self.tasks, self.show, self.detect, self.locate, self.describe, self.caption, self.teach)
@@ -98,8 +107,25 @@ class Actions:
         with self._model("caption") as model:
             return caption(form.photo, model=model)[0].text
 
-    def teach(self, form: Form) -> Any:
-        raise NotImplementedError
+    def teach(self, form: Form) -> dict[str, Any]:
+        """Teaches those of the page's models that can learn, and goes on with their new versions."""
+        # These load TensorFlow's Python package, which nothing else here needs.
+        from deixis.api.teaching import teach
+        from deixis.serving.taught_versions import can_be_taught
+
+        if not form.photos:
+            raise DeixisError("Choose some photos of it first.")
+        with self._teaching:
+            places = [model_with(_SIGNATURES[task], model).reference for task, model in self._models.items()]
+            if not (pupils := [place for place in places if can_be_taught(Path(place))]):
+                raise DeixisError(
+                    "None of these models can be taught. Start `deixis ui` with no --model, or with the folder "
+                    "of one made by the recipe caption, refexp or refexp-fast."
+                )
+            taught = teach(form.photos[0].parent, out=self._teach_to, word=form.fields.get("word", ""), models=pupils)
+            learners = _by_task([each.model for each in taught])
+            self._models |= learners
+        return {"taught": taught, "tasks": list(learners), "folder": str(self._teach_to)}
 
     @contextmanager
     def _model(self, task: str) -> Iterator[str | None]:

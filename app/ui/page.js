@@ -108,14 +108,23 @@ async function teach() {
   if (!examples.length) return taught.fail("Choose some photos of it first.");
   isTeaching = true;
   const lesson = ask("teach", examples, { word: element("word").value });
-  const show = (lines) => {
-    taught.say(...lines);
-    chooseExamples([]);
-    forgetAnswers();
-    writeCaption();
-  };
-  await taught.waitFor("Teaching", lesson, show, "Twenty photos take about a minute.");
+  await taught.waitFor("Teaching", lesson, showLesson, "Every photo has to be looked at.");
   isTeaching = false;
+}
+
+function showLesson({ taught: results, tasks: learners, folder }) {
+  const [{ word, photos }] = results;
+  const checked = results.filter(({ precision }) => precision !== null);
+  const least = (name) => percent(Math.min(...checked.map((each) => each[name])));
+  taught.say(
+    `Learnt “${word}” from ${photos} ${photos === 1 ? "photo" : "photos"}.`,
+    checked.length && `Expect a precision of ${least("precision")} and a recall of ${least("recall")}.`,
+    ...new Set(results.flatMap(({ warnings }) => warnings)),
+    `This page now uses the new ${learners.join(" and ")} ${learners.length > 1 ? "models" : "model"} in ${folder}.`,
+  );
+  chooseExamples([]);
+  forgetAnswers();
+  writeCaption();
 }
 
 function onSubmit(id, action) {

@@ -31,6 +31,9 @@ def save_models(folder):
     and as a listener it takes red for blue and blue for red."""
     import tensorflow as tf
 
+    from deixis.models.taught.table import TaughtTable
+
+    taught = TaughtTable()
     names = list(PALETTE)
     specs = {
         "image_bytes": ([1], tf.string),
@@ -44,7 +47,7 @@ def save_models(folder):
         centres = tf.cast(boxes[:, :2] + boxes[:, 2:] / 2, tf.int32)[:, ::-1]
         photo = tf.io.decode_png(image_bytes, 3)
         # The real decoder would read the EXIF turn, but takes seconds to trace and to load.
-        upright = tf.cond(tf.shape(photo)[0] == SIZE[1], lambda: photo, lambda: tf.transpose(photo[::-1], [1, 0, 2]))
+        upright = tf.cond(tf.shape(photo)[1] > SIZE[1], lambda: photo, lambda: tf.transpose(photo[::-1], [1, 0, 2]))
         pixels = tf.cast(tf.gather_nd(upright, centres), tf.int32)
         return tf.argmin(tf.reduce_sum(tf.abs(pixels[:, None] - list(PALETTE.values())), -1), -1)
 
@@ -84,7 +87,7 @@ def save_models(folder):
 
     def caption(image_bytes):
         colour = tf.gather(names, see(image_bytes, tf.constant(SLOTS[:1], tf.float32)))
-        text = tf.strings.join(["=a <b>", colour[0], "</b> square"])
+        text = tf.strings.join(["=a <b>", colour[0], "</b> square", tf.strings.reduce_join(" or " + taught.words())])
         return {"captions": text, "log_probs": tf.zeros([]), "concepts": colour, "concept_scores": tf.ones([1])}
 
     def traced(function):
@@ -101,5 +104,7 @@ def save_models(folder):
         "served/caption/1": [caption],
         "plain": [listener(["blue", "green", "red"]), speaker(has_checks=False)],
     }.items():
-        tf.saved_model.save(tf.Module(), str(folder / name), {each.__name__: traced(each) for each in functions})
+        root = tf.Module()
+        root.table = taught.table if caption in functions else None
+        tf.saved_model.save(root, str(folder / name), {each.__name__: traced(each) for each in functions})
     return folder

@@ -1,26 +1,32 @@
 import base64
 import http.client
+import shutil
 import threading
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from deixis.formats.errors import DeixisError
-from deixis.ui.actions import Actions, choose_models
+from deixis.models.taught.background import Background, unit
+from deixis.models.taught.known import KnownWords
+from deixis.serving.card import TRAINED_WEIGHTS, write_card
+from deixis.ui.actions import Actions, starting_models
 from deixis.ui.server import MAX_REQUEST_BYTES, listen
 from tests.app.colour_world import SIZE, SLOTS, draw, phrase
 from tests.browser import chromium_page
+from tests.models.tiny_siglip import WIDTH, tiny_siglip
 
 pytestmark = pytest.mark.xdist_group("colour-world")
 
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=60_000)
 
 
 @contextmanager
 def served(model, teach_to):
-    server, address = listen(Actions(choose_models([str(model)]), teach_to), port=0)
+    server, address = listen(Actions(starting_models([str(model)], teach_to), teach_to), port=0)
     thread = threading.Thread(target=server.serve_forever, args=(0.01,))
     thread.start()
     try:
@@ -135,14 +141,41 @@ def test_progress_and_errors_are_shown(page, address, tmp_path):
     page.keyboard.type("?!\n")
     expect(page.get_by_role("alert")).to_contain_text("has no word in it")
 
+    drop(page, "#teaching", tmp_path / "notes.jpg")
+    page.fill("#word", "note")
+    page.keyboard.press("Enter")
+    expect(page.locator("#taught").get_by_role("alert")).to_contain_text("None of these models can be taught")
+
     held = []
     page.route("**/locate", lambda route: held.append(route), times=1)
-    page.keyboard.press("Enter")
+    page.press("#phrase", "Enter")
     expect(page.get_by_role("progressbar", name="Finding it")).to_be_visible()
     while not held:
         page.wait_for_timeout(10)
     held[0].abort()
-    expect(page.get_by_role("alert")).to_contain_text("still running")
+    expect(page.locator("#located").get_by_role("alert")).to_contain_text("still running")
+
+
+def test_a_word_taught_from_dropped_photos_is_used_at_once(page, colour_models, tmp_path):
+    models = shutil.copytree(colour_models / "served", tmp_path / "models")
+    captioner, vectors = models / "caption/1", unit(np.random.default_rng(0).standard_normal((40, WIDTH)))
+    write_card(captioner, {"id": "0", "recipe": {"backbone": {"weights": str(tiny_siglip(tmp_path / "siglip"))}}}, "")
+    KnownWords(["circle", "star"], vectors[:2], ["circle", "star"]).write(captioner / TRAINED_WEIGHTS)
+    background = Background()
+    background.add(vectors)
+    background.write(captioner / TRAINED_WEIGHTS)
+
+    with served(models, tmp_path / "taught") as address:
+        start(page, address)
+        drop(page, "#viewer", draw(tmp_path / "a.png", "red"))
+        expect(page.locator("#caption")).to_have_text("=a <b>red</b> square")
+        drop(page, "#teaching", draw(tmp_path / "b.png", "green"), draw(tmp_path / "c.png", "green", "green"))
+        page.fill("#word", "Sea Tile")
+        page.keyboard.press("Enter")
+        expect(page.locator("#taught")).to_contain_text("Learnt “sea tile” from 2 photos.")
+        expect(page.locator("#taught")).to_contain_text("unchecked")
+        expect(page.locator("#caption")).to_have_text("=a <b>red</b> square or sea tile")
+    assert starting_models([], tmp_path / "taught") == {"refexp": None, "caption": str(tmp_path / "taught/caption")}
 
 
 def test_only_the_page_itself_can_ask(address):
@@ -168,7 +201,8 @@ def test_only_the_page_itself_can_ask(address):
 
 def test_each_task_gets_the_first_model_that_has_it(colour_models, tmp_path):
     plain, both = str(colour_models / "plain"), str(colour_models / "served")
-    assert choose_models([plain]) == {"refexp": plain}
-    assert choose_models([plain, both]) == {"refexp": plain, "caption": both}
+    assert starting_models([plain], tmp_path) == {"refexp": plain}
+    assert starting_models([plain, both], tmp_path) == {"refexp": plain, "caption": both}
     with pytest.raises(DeixisError, match="holds no published model"):
-        choose_models([plain, str(tmp_path)])
+        starting_models([plain, str(tmp_path)], tmp_path)
+    assert starting_models([], tmp_path) == {"refexp": None, "caption": None}
