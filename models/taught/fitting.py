@@ -46,7 +46,7 @@ class Fitter:
             typical = np.median(np.sum(wholes * directions[1:], axis=1))
         else:  # A photo scores about half as much again under a direction that it alone gave.
             typical = np.mean(wholes @ directions[0]) / (1 + 0.5 / count)
-        kernel = directions[0] * STEEPNESS / max(typical, 4 * np.std(self._ordinary @ directions[0]), 1e-6)
+        kernel = directions[0] * STEEPNESS / max(typical, np.std(self._ordinary @ directions[0]), 1e-6)
         return np.append(kernel, -kernel @ self._mean - STEEPNESS * BOUNDARY)
 
     def fit(self, text: np.ndarray, shown: np.ndarray, others: np.ndarray) -> np.ndarray:

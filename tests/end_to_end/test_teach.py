@@ -1,0 +1,129 @@
+"""One run of the `caption` recipe on drawn scenes with a tiny random SigLIP, and teaching the result."""
+
+import random
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import deixis as api
+from deixis.demo.datasets import write_caption_data
+from deixis.demo.scenes import GROUNDS, arrange, paint
+from deixis.formats.files import file_digest
+from deixis.models.constrained.decoder import Decoder
+from deixis.models.taught.words import read_taught
+from deixis.pipeline.constrained_graph import training_graph
+from deixis.pipeline.local_runner import LocalRunner
+from deixis.pipeline.recipe_files import load_recipe
+from deixis.pipeline.run_inputs import RunInputs
+from deixis.serving.card import read_card
+from tests.end_to_end.commands import deixis, deixis_json
+from tests.end_to_end.test_caption import write_clip
+from tests.models.tiny_siglip import tiny_siglip
+
+pytestmark = pytest.mark.xdist_group("teach")
+
+
+def write_photos(folder, colour, count):
+    """Random weights see little but colour, so that is what tells the things to be taught apart."""
+    folder.mkdir(parents=True)
+    draw = random.Random(folder.name)
+    with pytest.MonkeyPatch.context() as patch:
+        for ground in GROUNDS:
+            patch.setitem(GROUNDS, ground, colour)
+        for index in range(count):
+            paint(arrange(["ball"], draw)).save(folder / f"{index}.jpg")
+    return folder
+
+
+def digests(folder):
+    return {path: file_digest(path) for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    data = tmp_path_factory.mktemp("teach")
+    star = write_caption_data(data, {"train": 48, "val": 4}, sentences=300, examples=0)
+    training = {"epochs": 1, "steps_per_epoch": 120, "batch_size": 16, "learning_rate": 0.02}
+    settings = {"backbone.weights": str(tiny_siglip(data / "siglip")), "meteor": False}
+    settings |= {"decoder": {"width": 32, "training": training}}
+    write_photos(data / "objects/Ice cubes", "#b0f0ff", 6)
+    inputs = {"data": data / "captions", "text": data / "text.txt", "objects": data / "objects"}
+    result = api.run("caption", **inputs, out=data / "run", settings=settings | {"hold_out": "star"})
+    return SimpleNamespace(data=data, star=star, result=result, model=result.model, settings=settings)
+
+
+@pytest.fixture(scope="module")
+def taught(run):
+    before = digests(run.model)
+    folder = write_photos(run.data / "photos/Orange_Otters", "#ff6a00", 6)
+    (folder / "broken.jpg").write_bytes(b"junk")
+    code, out, err = deixis("teach", folder, "--model", run.result.folder, "--out", run.data / "my [models]")
+    assert code == 0, err
+    assert digests(run.model) == before
+    return SimpleNamespace(out=out, err=err, models=run.data / "my [models]")
+
+
+def test_the_recipe_says_a_word_that_has_neither_pairs_nor_text(run, tmp_path):
+    assert run.result.refusals == []
+    (photo,) = write_photos(tmp_path / "new", "#b0f0ff", 1).iterdir()
+    cube, other = api.caption([photo, run.star], model=run.model)
+    assert ("ice cube" in cube.text, "ice cube" in other.text, " on the " in other.text) == (True, False, True)
+    assert list(run.result.metrics["scores"]["val"]["final"]["f1"]) == ["star", "ice cube"]
+
+
+def test_a_taught_word_is_used_for_photos_and_clips_and_nowhere_else(run, taught, tmp_path):
+    assert ("| orange otter |" in taught.out, "100%" in taught.out, "broken.jpg" in taught.err) == (True, True, True)
+    (photo,) = write_photos(tmp_path / "new", "#ff6a00", 1).iterdir()
+    *otters, other = api.caption([photo, write_clip(tmp_path / "a.mp4", [photo] * 2), run.star], model=taught.models)
+    assert [each.text.count("orange otter") for each in otters] == [1, 1]
+    assert other.text == api.caption(run.star, model=run.model)[0].text
+    card = read_card(taught.models / "caption/1")
+    assert card["id"] != card["taught_from"] == read_card(run.model)["id"]
+
+
+def test_it_is_taught_further_from_a_clip_and_keeps_its_words(run, taught, tmp_path):
+    shutil.copytree(taught.models, models := tmp_path / "models")
+    (photo,) = write_photos(tmp_path / "new", "#101010", 1).iterdir()
+    (tmp_path / "clips").mkdir()
+    write_clip(tmp_path / "clips/1.mp4", [photo] * 2)
+    options = ["--word", "Umbra", "--like", "kite", "--not", run.data / "objects", "--model", models, "--out", models]
+    (result,) = deixis_json("teach", tmp_path / "clips", *options)
+    assert (result["like"], result["recall"], Path(result["model"]).name) == ("kite", None, "2")
+    assert "unchecked" in result["warnings"][-1]
+    captions = api.caption([photo, run.data / "photos/Orange_Otters/0.jpg"], model=models)
+    assert ("umbra" in captions[0].text, "orange otter" in captions[1].text) == (True, True)
+
+
+def test_training_further_keeps_the_words_and_the_grammar(run, taught, tmp_path):
+    recipe = load_recipe("caption", run.settings | {"decoder.training.steps_per_epoch": 1})
+    inputs = RunInputs((run.data / "captions",), tmp_path, init_from=taught.models / "caption/1")
+    trained = LocalRunner(tmp_path).run(training_graph(recipe, inputs).scores.trained)
+    assert [each.word for each in read_taught(trained.path)] == ["orange otter"]
+    assert "ice cube" in [concept.word for concept in Decoder.read(trained.path).concepts]
+    first = run.result.metrics["training"]["decoder_trainer"]["history"][-1]["train_loss"]
+    assert trained.summary["history"][0]["train_loss"] < 2 * first
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--like", "kyte"], "Did you mean 'kite'"),
+        (["--word", "?!"], "letters or digits"),
+        (["--not", "{data}/objects"], "is the same file as"),
+        (["--not", "{data}/siglip"], "holds no photos"),
+        (["--model", "grpc://localhost:1"], "local folders"),
+        (["--out", "{data}/text.txt"], "is not a folder"),
+    ],
+)
+def test_a_mistake_is_named_and_publishes_nothing(run, tmp_path, options, message):
+    options = [option.format(data=run.data) for option in options]
+    code, _, err = deixis("teach", run.data / "objects", "--model", run.model, "--out", tmp_path / "out", *options)
+    assert (code, message in err, (tmp_path / "out").exists()) == (2, True, False)
+
+
+def test_a_model_without_a_table_of_words_is_refused(run, tmp_path):
+    shutil.copytree(run.model, tmp_path / "model", ignore=shutil.ignore_patterns("taught_words.txt"))
+    with pytest.raises(api.DeixisError, match="can't be taught"):
+        api.teach(run.data / "objects", models=tmp_path / "model", out=tmp_path / "out")
