@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 import psutil
 
-from deixis.beam_jobs.bulk import PHOTOS_PER_SHARD
 from deixis.commands.label import MIN_CHANCE
 from deixis.evaluation.estimates import as_percent, auroc, estimate
 from deixis.formats.dataset import Photo
@@ -103,7 +102,7 @@ def speed(options: argparse.Namespace) -> Result:
     command = ["label", options.data / "captions/images", "--boxes", boxes, *models(options), "--out", out]
 
     start = time.perf_counter()
-    watch(command, out, kill_at=KILLED_AT * options.photos / PHOTOS_PER_SHARD)
+    watch(command, out, kill=True)
     before = finished_shards(out)
     samples = watch(command, out)
     seconds = time.perf_counter() - start
@@ -131,13 +130,13 @@ def finished_shards(out: Path) -> dict[Path, int]:
     return {path: path.stat().st_mtime_ns for path in out.glob(".label-shards/*.answers.jsonl")}
 
 
-def watch(arguments: Sequence[object], out: Path, kill_at: float = float("inf")) -> list[tuple[int, float]]:
+def watch(arguments: Sequence[object], out: Path, kill: bool = False) -> list[tuple[int, float]]:
     """The finished shards and the resident megabytes, twice a second."""
     samples = []
     with psutil.Popen([*DEIXIS, *map(str, arguments)], stdout=sys.stderr) as job:
         while job.poll() is None:
             samples.append((len(finished_shards(out)), job.memory_info().rss / 1e6))
-            if samples[-1][0] >= kill_at:
+            if kill and samples[-1][0] > KILLED_AT * len(list(out.glob(".label-shards/*.photos.jsonl"))):
                 job.kill()
                 return samples
             time.sleep(0.5)

@@ -64,8 +64,6 @@ def _described(data: Sequence[Path], split: Split | None) -> Dataset:
 
 
 def _gallery(title: str, verdict: str, ranked: Sequence[Check], top: int) -> Gallery:
-    checks = [check for check in ranked if audit_verdict(check) == verdict]
-    cards = [
-        check_card(each, verdict, ("id", f"{each.sentence.id} of {each.sentence.source}")) for each in checks[:top]
-    ]
-    return Gallery(title, cards, f"The {len(cards):,} most doubtful of {len(checks):,}. {LEGEND}")
+    found = [(rank, check) for rank, check in enumerate(ranked, 1) if audit_verdict(check) == verdict]
+    cards = [check_card(check, verdict, ("rank", f"{rank:,}")) for rank, check in found[:top]]
+    return Gallery(title, cards, f"The {len(cards):,} most doubtful of {len(found):,}. {LEGEND}")

@@ -62,7 +62,7 @@ def save_models(folder):
             scores, match = listen(texts, see(image_bytes, boxes), heard)
             close = scores >= tf.reduce_max(scores, 1, keepdims=True)
             unknown = tf.where(tf.strings.regex_full_match(texts, ".*wug.*"), "wug", "")
-            return {"scores": scores, "match": match, "within_margin": close, "unknown_words": unknown}
+            return {"scores": scores, "match": match, "within_margin": close, "rivals": close, "unknown_words": unknown}
 
         return locate
 

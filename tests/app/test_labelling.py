@@ -14,6 +14,7 @@ from deixis.formats.subjects import subject_span
 from deixis.formats.toolbox import read_results
 from tests.app.colour_world import SIZE, SLOTS, draw, phrase
 from tests.end_to_end.commands import deixis
+from tests.serving.harness import serve
 
 pytestmark = pytest.mark.xdist_group("colour-world")
 
@@ -165,6 +166,14 @@ def test_an_interrupted_job_redoes_only_what_it_had_not_finished(colour_models, 
     succeed(*command)
     assert sorted(asked[4:]) == sorted({1, 2, 3, 4, 5, 6} - set(asked[:2]))
     assert len(phrases_in(tmp_path / "out")) == 12
+
+
+def test_a_served_model_gives_the_same_labels(colour_models, labelled, tmp_path):
+    command = ["label", labelled / "my photos", "--boxes", labelled / "boxes.json", "--out", tmp_path]
+    with serve(colour_models / "served/refexp") as server:
+        succeed(*command, "--model", server.url())
+    for name in ("model-labelled.csv", "review.csv"):
+        assert rows_of(tmp_path / name) == rows_of(labelled / "out" / name)
 
 
 def test_bulk_captions_stay_text_and_can_be_trained_on(colour_models, tmp_path):
