@@ -19,8 +19,8 @@ LEGEND = "The labelled box is dashed yellow, and the likeliest other box is red.
 def check_row(check: Check, image: str, verdict: str) -> list[Cell]:
     """The cells of `COLUMNS`."""
     region = check.region
-    rival = [*check.rival, check.rival_chance] if check.rival else [None] * 5
-    own = [*region.box, check.sentence.text, region.category, verdict, check.chance]
+    rival: Sequence[Cell] = [*check.rival, check.rival_chance] if check.rival else [None] * 5
+    own: list[Cell] = [*region.box, check.sentence.text, region.category, verdict, check.chance]
     return [image, *own, *rival, check.photo.id, region.id]
 
 
