@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from deixis.beam_jobs.cached_siglip import PASSES_AT_ONCE, CachedSiglip
+from deixis.beam_jobs.pixels import read_pixels
 from deixis.beam_jobs.shards import LazyModel, ShardJob, read_shard
 from deixis.formats.dataset import Photo, Problem
 from deixis.formats.errors import DeixisError
 from deixis.formats.records import Record, boxes_of, write_records
+from deixis.models.pragmatic.colours import COLOUR_SIZE, colour_shares
 from deixis.models.siglip.settings import ALL_OF_IT, SiglipSettings, Window
 from deixis.models.siglip.towers import Siglip
 
@@ -17,10 +19,11 @@ from deixis.models.siglip.towers import Siglip
 class PoolFeatures(ShardJob):
     label = "features"
 
-    def __init__(self, backbone: SiglipSettings, windows: Sequence[Window]) -> None:
+    def __init__(self, backbone: SiglipSettings, windows: Sequence[Window], with_colours: bool) -> None:
         self._backbone = backbone
         self._windows = (ALL_OF_IT, *windows)
-        self.feature_size = len(self._windows) * Siglip(backbone).width
+        self._with_colours = with_colours
+        self.feature_size = len(self._windows) * Siglip(backbone).width + COLOUR_SIZE * with_colours
 
     def load(self) -> CachedSiglip:
         return CachedSiglip(self._backbone)
@@ -34,10 +37,17 @@ class PoolFeatures(ShardJob):
         for start in range(0, len(photos), PASSES_AT_ONCE):
             some = photos[start : start + PASSES_AT_ONCE]
             for photo, frames in zip(some, siglip.patches_of(some), strict=True):
-                if isinstance(frames, DeixisError):
-                    problems.append(Problem("corrupt photos", photo.path, str(frames), loses_photo=True))
-                    continue
-                size = np.array([photo.width, photo.height] * 2, np.float32)
-                parts = np.array([size * ALL_OF_IT, *boxes_of(photo)], np.float32) / size
-                features = np.mean([siglip.towers.features(frame, parts, self._windows) for frame in frames], axis=0)
-                yield Record(photo, features[0], features[1:])
+                try:
+                    yield self._record(photo, frames, siglip.towers)
+                except DeixisError as error:
+                    problems.append(Problem("corrupt photos", photo.path, str(error), loses_photo=True))
+
+    def _record(self, photo: Photo, frames: np.ndarray | DeixisError, siglip: Siglip) -> Record:
+        if isinstance(frames, DeixisError):
+            raise frames
+        size = np.array([photo.width, photo.height] * 2, np.float32)
+        parts = np.array([size * ALL_OF_IT, *boxes_of(photo)], np.float32) / size
+        features = np.mean([siglip.features(frame, parts, self._windows) for frame in frames], axis=0)
+        if self._with_colours:
+            features = np.concatenate([features, colour_shares(read_pixels(photo), parts)], axis=1)
+        return Record(photo, features[0], features[1:])

@@ -24,6 +24,8 @@ class FeatureGen(Stage[Records]):
     """A model whose own backbone weights, if it has any, replace the pretrained ones."""
     windows: tuple[Window, ...] = ()
     """For SigLIP: parts of each photo and box whose vectors follow that of the whole in its features."""
+    with_colours: bool = False
+    """For SigLIP and photos only: colour histograms follow those."""
 
     def run(self, context: Context, output: Records) -> None:
         from deixis.beam_jobs.shards import cut_into_shards, run_job
@@ -51,7 +53,7 @@ class FeatureGen(Stage[Records]):
         from deixis.beam_jobs.siglip_features import PoolFeatures
 
         if isinstance(self.backbone, SiglipSettings):
-            return PoolFeatures(self.backbone, self.windows)
+            return PoolFeatures(self.backbone, self.windows, self.with_colours)
         return ExtractFeatures(
             context.get(self.fine_tuned).backbone(self.backbone) if self.fine_tuned else self.backbone
         )

@@ -1,5 +1,7 @@
 """Cutting regions out of a photo for a backbone, in ops that TF Serving links."""
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
 Colour = tuple[float, float, float]
@@ -24,6 +26,12 @@ def clip_boxes(boxes: tf.Tensor, width: tf.Tensor | float, height: tf.Tensor | f
     corner = tf.clip_by_value(boxes[..., :2], 0.0, limit)
     extent = tf.clip_by_value(boxes[..., 2:] + tf.minimum(boxes[..., :2], 0.0), 0.0, limit - corner)
     return tf.concat([corner, extent], axis=-1)
+
+
+def windows_in(boxes: tf.Tensor, windows: Sequence[Sequence[float]]) -> tf.Tensor:
+    """Each of the xywh `windows`, in shares of a box, placed in each of `boxes` [N, 4]: [N * windows, 4]."""
+    corner, extent, shares = boxes[:, None, :2], boxes[:, None, 2:], tf.constant(windows, tf.float32)
+    return tf.reshape(tf.concat([corner + extent * shares[:, :2], extent * shares[:, 2:]], axis=-1), [-1, 4])
 
 
 def overlaps(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:

@@ -52,7 +52,11 @@ def training_graph(recipe: PragmaticRecipe, inputs: RunInputs) -> Mixer:
     proposed = ProposalGen(examples=given, settings=recipe.proposals, detector=recipe.detector, for_training=False)
     examples = PhraseMaker(examples=proposed, settings=recipe.phrases)
     records = FeatureGen(
-        examples=examples, backbone=recipe.backbone, windows=VIEWS, max_lost_share=recipe.data.max_lost_share
+        examples=examples,
+        backbone=recipe.backbone,
+        windows=VIEWS,
+        with_colours=True,
+        max_lost_share=recipe.data.max_lost_share,
     )
     word_vectors = WordReader(examples=examples, backbone=recipe.backbone)
     earlier = None

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
-from deixis.api.defaults import default_model
+from deixis.api.defaults import default_model, is_default
 from deixis.formats.boxes import check_boxes
 from deixis.formats.dataset import Box
 from deixis.formats.errors import DeixisError
@@ -16,7 +16,7 @@ from deixis.serving.predictor import Predictor, is_remote, open_model
 
 def model_for(reference: str | Path | None, task: str, signature: str) -> Predictor:
     """Stays open for the next call, unless a newer version has been published meanwhile."""
-    if reference is None:
+    if reference is None or is_default(reference):
         reference = default_model(task)
     if is_remote(reference) or "://" in str(reference):
         return _opened(str(reference), None, signature)

@@ -12,6 +12,11 @@ from deixis.serving.card import EXTRAS, TRAINED_WEIGHTS, read_card
 _SHIPPED = Path(__file__).parents[1] / "default_models"
 
 
+def is_default(reference: str | Path | None) -> bool:
+    """No model, or the word `default` where there is no folder of that name."""
+    return reference is None or (str(reference) == "default" and not Path(reference).exists())
+
+
 def shipped_model(task: str) -> Path:
     """A folder with the card and the trained weights, where an export has them."""
     if not read_card(_SHIPPED / task):

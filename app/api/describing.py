@@ -42,9 +42,11 @@ def describe(
             detected = detected_boxes(queries.detect())
             overlaps = iou(np.array(targets), np.reshape(detected, (-1, 4)))[0]
             rivals = [box for box, overlap in zip(detected, overlaps, strict=True) if overlap < HIT_IOU]
-        if not targets:
-            return []
-        outputs = queries.describe(targets + rivals, len(targets))
+        return descriptions_of(queries, targets, rivals) if targets else []
+
+
+def descriptions_of(queries: PhotoQueries, targets: Sequence[Box], rivals: Sequence[Box]) -> list[Description]:
+    outputs = queries.describe([*targets, *rivals], len(targets))
     return [
         Description(box, outputs["texts"][i].decode(), float(outputs["log_probs"][i]), float(outputs["clarity"][i]))
         for i, box in enumerate(targets)

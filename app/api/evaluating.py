@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from deixis.api.asking import model_for, require_detector
+from deixis.api.defaults import is_default
 from deixis.components.data_checks import DataSettings, announce, check_losses
 from deixis.evaluation.answers import Answer, describe_photo, generated_questions, human_questions, locate_all
 from deixis.evaluation.grounding_scores import precision_table, score_answers, text_table
@@ -39,7 +40,7 @@ class Scope:
     def photos(self, read: Callable[[Sequence[Path], Splitting], Dataset], task: str) -> list[Photo]:
         """The chosen split's. Where the data gives none, it is drawn as it was when the model was trained."""
         settings = DataSettings()
-        if self.model and not is_remote(self.model):
+        if self.model and not (is_remote(self.model) or is_default(self.model)):
             card = read_card(find_saved_model(Path(self.model).expanduser(), task))
             settings = DataSettings(**card.get("recipe", {}).get("data", {}))
         dataset = read(self.data, settings.splitting)

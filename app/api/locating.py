@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from deixis.api.asking import checked_boxes, model_for, require_detector
+from deixis.api.describing import Description, descriptions_of
+from deixis.evaluation.match_scores import NOT_HERE_BELOW
 from deixis.formats.dataset import Box
 from deixis.formats.errors import DeixisError
 from deixis.formats.limits import MAX_PHRASE_BYTES, MAX_PHRASES
-from deixis.serving.queries import PhotoQueries, detected_boxes, naming
+from deixis.serving.queries import Outputs, PhotoQueries, detected_boxes, naming
 
 
 @dataclass(frozen=True)
@@ -19,18 +22,23 @@ class Candidate:
     score: float
     """The chance that this is the box meant, given that one of them is."""
     within_margin: bool
-    """Whether it comes within the training margin of the best box."""
+    """Whether it comes within the model's margin of the best box."""
 
 
 @dataclass(frozen=True)
 class Location:
     phrase: str
     box: Box | None
-    """None if the photo has no box to choose from."""
+    """The likeliest box. None if the photo has no box to choose from, or none fits."""
     score: float
     candidates: tuple[Candidate, ...]
     """Every box, best first."""
     unknown_words: tuple[str, ...]
+    match: float | None = None
+    """The chance that any box fits, if the model can tell."""
+    verdict: Literal["found", "not_here", "ambiguous"] = "found"
+    rivals: tuple[Description, ...] = ()
+    """When ambiguous: the boxes that fit about equally well, best first, each with a phrase of its own."""
 
 
 def locate(
@@ -51,15 +59,24 @@ def locate(
         require_detector(predictor)
     with naming(path):
         outputs = queries.find(phrases) if candidates is None else queries.locate(phrases, candidates)
-    candidates = detected_boxes(outputs) if candidates is None else candidates
-    locations = []
-    for row, phrase in enumerate(phrases):
-        scores, is_close = outputs["scores"][row, : len(candidates)], outputs["within_margin"][row]
-        order = np.argsort(-scores, kind="stable")
-        ranked = tuple(Candidate(candidates[i], float(scores[i]), bool(is_close[i])) for i in order)
-        box, score = (ranked[0].box, ranked[0].score) if ranked else (None, 0.0)
-        locations.append(Location(phrase, box, score, ranked, tuple(outputs["unknown_words"][row].decode().split())))
-    return locations
+        candidates = detected_boxes(outputs) if candidates is None else candidates
+        return [_location(phrase, row, outputs, candidates, queries) for row, phrase in enumerate(phrases)]
+
+
+def _location(phrase: str, row: int, outputs: Outputs, boxes: Sequence[Box], queries: PhotoQueries) -> Location:
+    scores, is_close = outputs["scores"][row, : len(boxes)], outputs["within_margin"][row]
+    order = np.argsort(-scores, kind="stable")
+    ranked = tuple(Candidate(boxes[i], float(scores[i]), bool(is_close[i])) for i in order)
+    unknown = tuple(outputs["unknown_words"][row].decode().split())
+    match = float(outputs["match"][row]) if "match" in outputs else None
+    if not ranked or (match is not None and match < NOT_HERE_BELOW):
+        return Location(phrase, None, 0.0, ranked, unknown, match, "not_here")
+    close = [i for i in order if i == order[0] or ("rivals" in outputs and outputs["rivals"][row, i])]
+    if len(close) == 1:
+        return Location(phrase, ranked[0].box, ranked[0].score, ranked, unknown, match)
+    others = [box for i, box in enumerate(boxes) if i not in close]
+    rivals = descriptions_of(queries, [boxes[i] for i in close], others)
+    return Location(phrase, ranked[0].box, ranked[0].score, ranked, unknown, match, "ambiguous", tuple(rivals))
 
 
 def _check_phrases(phrases: Sequence[str]) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from deixis.api.defaults import shipped_model
+from deixis.api.defaults import is_default, shipped_model
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import read_stored
 from deixis.pipeline.graphs import graph_of
@@ -73,7 +73,7 @@ def run(
 
 
 def _earlier_model(reference: str | Path, task: str) -> Path:
-    if str(reference) == "default" and not Path(reference).exists():
+    if is_default(reference):
         return shipped_model(task)
     return find_saved_model(_existing(reference), task)
 

@@ -43,7 +43,7 @@ def main(arguments: argparse.Namespace) -> None:
     from deixis.api.evaluating_captions import evaluate_captions
 
     if not (arguments.model or arguments.results):
-        raise DeixisError("There is nothing to score. Give --model or --results.")
+        raise DeixisError("There is nothing to score. Give --model (`default` is the built-in one) or --results.")
     if arguments.write and arguments.results:
         raise DeixisError("--write saves a model's own answers, so it can't go with --results.")
     if arguments.k < 1:

@@ -1,9 +1,14 @@
 """Find the object that a phrase means."""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json
+
+if TYPE_CHECKING:
+    from deixis.api.locating import Location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,11 +27,27 @@ def main(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json(locations)
     else:
-        for location in locations:
-            found = f"{box_text(location.box)}\t{location.score:.2f}" if location.box else "no object detected\t"
-            print(f"{found}\t{location.phrase}")
+        print("\n".join(line for location in locations for line in _lines(location)))
     if arguments.plot:
         from deixis.evaluation.plots import plot_locations
 
-        panels = [(each.phrase, [c.box for c in each.candidates if c.within_margin]) for each in locations]
+        panels = [
+            (each.phrase, [c.box for c in each.candidates if c.within_margin])
+            if each.box
+            else (f"{each.phrase}: not here", [])
+            for each in locations
+        ]
         plot_locations(Path(arguments.plot), arguments.image, panels)
+
+
+def _lines(location: "Location") -> Iterator[str]:
+    if not location.candidates:
+        yield f"no object detected\t\t{location.phrase}"
+    elif location.box is None:
+        yield f"not here\t\t{location.phrase}"
+    elif location.rivals:
+        yield f"which one?\t\t{location.phrase}"
+        scores = {candidate.box: candidate.score for candidate in location.candidates}
+        yield from (f"  {box_text(each.box)}\t{scores[each.box]:.2f}\t{each.text}" for each in location.rivals)
+    else:
+        yield f"{box_text(location.box)}\t{location.score:.2f}\t{location.phrase}"

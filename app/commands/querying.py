@@ -25,7 +25,7 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
 
 def add_model_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--model", metavar="M", help="a run's folder, a SavedModel or grpc[s]://HOST:PORT[/NAME[@VERSION]]"
+        "--model", metavar="M", help="a run's folder, a SavedModel, grpc[s]://HOST:PORT[/NAME[@VERSION]] or `default`"
     )
 
 

@@ -12,8 +12,8 @@ from deixis.formats.tokens import tokenize
 from deixis.models.batching import SHUFFLED_SENTENCES, batch_sentences
 from deixis.models.lexicon import UNKNOWN, Lexicon
 from deixis.models.pragmatic.geometry import mirrored
-from deixis.models.pragmatic.lens import VIEW_COUNT, Lens
-from deixis.models.pragmatic.scenes import MAX_WORDS, phrase_inputs, scene_of
+from deixis.models.pragmatic.lens import Lens
+from deixis.models.pragmatic.scenes import HEARD_AS_THEY_ARE, MAX_WORDS, phrase_inputs, scene_of
 from deixis.models.pragmatic.settings import ListenerSettings
 from deixis.models.pragmatic.speaker import aspects_of, places_of
 from deixis.models.refexp.batches import draw_negatives, mirrored_ids
@@ -40,7 +40,7 @@ class _Batches:
             scene = scene_of(self._lens, record["box/features"], record["box/xywh"], record["photo/size"])
             return self._examples(record, scene, tf.unstack(tf.random.split(tf.stack([seed, index]))))
 
-        records = stream_records(self._shards, VIEW_COUNT * self._lens.width, seed)
+        records = stream_records(self._shards, self._lens.feature_size, seed)
         records = records.filter(lambda record: tf.reduce_any(record["sentence/box"] >= 0))
         return records.enumerate().map(examples).unbatch()
 
@@ -96,7 +96,7 @@ class ListenerBatches(_Batches):
         vectors = tf.gather(self._vectors, self._rows.lookup(words))
         count = tf.shape(tokens)[0]
         return phrase_inputs(self._lens, scene, tf.where(is_hidden, UNKNOWN, tokens), vectors) | {
-            **{name: tf.repeat(scene[name][None], count, axis=0) for name in ("aspect", "looks", "likeness")},
+            **{name: tf.repeat(scene[name][None], count, axis=0) for name in HEARD_AS_THEY_ARE},
             "boxes": tf.where(is_mirrored[:, None, None], mirrored(scene["boxes"]), scene["boxes"]),
             "target": tf.cast(record["sentence/box"], tf.int32),
         }
@@ -108,7 +108,7 @@ class SpeakerBatches(_Batches):
         self._loss = loss
 
     def __call__(self, seed: int) -> tf.data.Dataset:
-        """One pass of {tokens [B, L], aspects [B, R, 3, D], places [B, R, 31], is_real [B, R]}."""
+        """One pass of {tokens [B, L], aspects [B, R, 3, D], colours [B, R, 120], places [B, R, 31], is_real [B, R]}."""
         return batch_sentences(self._sentences(seed), self._batch_size, seed)
 
     def _examples(self, record: dict[str, Any], scene: dict[str, Any], seeds: list[Any]) -> dict[str, Any]:
@@ -126,6 +126,7 @@ class SpeakerBatches(_Batches):
         return {
             "tokens": tokens,
             "aspects": tf.gather(aspects_of(scene["views"], boxes, scene["likeness"]), chosen),
+            "colours": tf.gather(scene["colours"], chosen),
             "places": tf.where(is_mirrored[:, None, None], *places),
             "is_real": tf.pad(is_real, [[0, 0], [1, 0]], constant_values=True),
         }

@@ -8,7 +8,7 @@ from deixis.models.chunks import in_chunks
 from deixis.models.lexicon import END, PAD
 from deixis.models.pragmatic.lens import Lens
 from deixis.models.pragmatic.listener import Hearing, Listener
-from deixis.models.pragmatic.scenes import phrase_inputs, scene_spec
+from deixis.models.pragmatic.scenes import HEARD_AS_THEY_ARE, phrase_inputs, scene_spec
 from deixis.models.pragmatic.speaker import ContextSpeaker, aspects_of, places_of
 
 PAIRS_AT_ONCE = 1_024
@@ -22,7 +22,7 @@ def traced_listener(listener: Listener, lens: Lens) -> Any:
     specs = Hearing(*(tf.TensorSpec([None, members, *rest]) for rest in ([None], [], [None])))
 
     def hear(scene: dict[str, Any], tokens: Any, vectors: Any) -> Hearing:
-        photo = {name: scene[name][None] for name in ("boxes", "aspect", "looks", "likeness")}
+        photo = {name: scene[name][None] for name in ("boxes", *HEARD_AS_THEY_ARE)}
 
         def some(rows: slice) -> Any:
             hearing = listener(photo | phrase_inputs(lens, scene, tokens[rows], vectors[rows]))
@@ -36,7 +36,8 @@ def traced_listener(listener: Listener, lens: Lens) -> Any:
 def speaker_view(speaker: ContextSpeaker, scene: dict[str, Any]) -> Any:
     """What the speaker needs of each box, [N, ...]."""
     aspects = aspects_of(scene["views"], scene["boxes"], scene["likeness"])
-    return speaker.see(aspects[None], places_of(scene["boxes"], scene["aspect"], scene["likeness"])[None])[0]
+    places = places_of(scene["boxes"], scene["aspect"], scene["likeness"])
+    return speaker.see(aspects[None], scene["colours"][None], places[None])[0]
 
 
 def speaker_log_probs(speaker: ContextSpeaker, scene: dict[str, Any], tokens: Any) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from keras import ops
 
 from deixis.models.lexicon import SPECIAL_TOKENS
+from deixis.models.pragmatic.colours import COLOUR_SIZE
 from deixis.models.pragmatic.settings import VIEWS
 
 COMPONENTS = 48
@@ -33,17 +34,18 @@ class Lens(keras.Layer):
         self.vectors.assign(np.array(vectors, np.float32))
         self.word_mean, self.word_basis = zeros(width), zeros(width, COMPONENTS)
         self.box_mean, self.box_basis = zeros(VIEW_COUNT, width), zeros(width, COMPONENTS)
-        self.scale = zeros(1)
+        self.colour_mean, self.scale = zeros(COLOUR_SIZE), zeros(1)
+        self.feature_size = VIEW_COUNT * width + COLOUR_SIZE
         self.built = True
 
     def fit(self, features: Iterable[np.ndarray]) -> None:
-        """From the training boxes' features, [N, views * D] a photo."""
-        count, total, products = 0, np.zeros(self.box_mean.shape), np.zeros((self.width, self.width))
+        """From the training boxes' features, [N, feature_size] a photo."""
+        count, total, products = 0, np.zeros(self.feature_size), np.zeros((self.width, self.width))
         for some in features:
-            views = some.reshape(-1, *self.box_mean.shape).astype(float)
-            count, total = count + len(views), total + views.sum(axis=0)
-            products += views[:, 0].T @ views[:, 0]
-        mean, words = total / count, self.vectors.numpy()
+            whole = some[:, : self.width].astype(float)
+            count, total, products = count + len(some), total + some.sum(axis=0), products + whole.T @ whole
+        mean, words = total[:-COLOUR_SIZE].reshape(VIEW_COUNT, -1) / count, self.vectors.numpy()
+        self.colour_mean.assign(total[-COLOUR_SIZE:] / count)
         box_spread, word_spread = products / count - np.outer(mean[0], mean[0]), np.cov(words.T, bias=True)
         self.box_mean.assign(mean)
         self.word_mean.assign(words.mean(axis=0))
@@ -52,8 +54,12 @@ class Lens(keras.Layer):
         self.scale.assign([max(np.sum(box_spread * word_spread), 1e-8) ** -0.5])
 
     def views(self, features: Any) -> Any:
-        """[N, views * D] to how each view departs from the usual, [N, views, D]."""
-        return ops.reshape(features, (-1, VIEW_COUNT, self.width)) - self.box_mean
+        """[N, feature_size] to how each view departs from the usual, [N, views, D]."""
+        return ops.reshape(features[:, :-COLOUR_SIZE], (-1, VIEW_COUNT, self.width)) - self.box_mean
+
+    def colours(self, features: Any) -> Any:
+        """[N, 120], each of roughly unit variance."""
+        return 8 * (features[:, -COLOUR_SIZE:] - self.colour_mean)
 
     def looks(self, views: Any) -> Any:
         """[N, 48], each of unit variance."""
@@ -81,7 +87,7 @@ class Lens(keras.Layer):
         return ops.pad(self.meanings(self.vectors), [[len(SPECIAL_TOKENS), 0], [0, 0]])
 
     def named_weights(self) -> dict[str, keras.Variable]:
-        names = ("word_mean", "word_basis", "box_mean", "box_basis", "scale")
+        names = ("word_mean", "word_basis", "box_mean", "box_basis", "colour_mean", "scale")
         return {name: getattr(self, name) for name in names}
 
 

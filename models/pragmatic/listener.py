@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from deixis.models.lexicon import UNKNOWN
+from deixis.models.pragmatic.colours import COLOUR_SIZE
 from deixis.models.pragmatic.geometry import LAYOUT_SIZE, RELATION_SIZE, layout, relations
 from deixis.models.pragmatic.lens import COMPONENTS, VIEW_COUNT
 from deixis.models.pragmatic.settings import ListenerSettings
@@ -14,6 +15,8 @@ ROLES = 3
 """Soft choices of a phrase's words, each scored against the boxes apart: room for subject, attribute and landmark."""
 GATES = 2
 """Kinds of other box that a box counts, and as many that it picks one of to stand by."""
+EMBEDDING_GAIN = 8
+"""Adam moves every weight equally fast, which is too slow for a word that is seen only now and then."""
 _NEVER = -1e4
 
 
@@ -48,7 +51,8 @@ class Listener(keras.Model):
         bank("roles", width, ROLES + 1)
         bank("query", ROLES * width, width)
         bank("wanted_looks", width, COMPONENTS, gain=0)
-        evidence = (ROLES + 1) * VIEW_COUNT + 1
+        bank("wanted_colours", width, COLOUR_SIZE, gain=0)
+        evidence = (ROLES + 1) * VIEW_COUNT + 2
         bank("evidence", 2 * evidence, width, gain=0.5)
         bank("layout", LAYOUT_SIZE, width)
         for step in range(settings.rounds + 1):
@@ -65,28 +69,31 @@ class Listener(keras.Model):
     def call(self, batch: dict[str, Any], training: bool = False) -> Hearing:
         """`tokens` [B, L], `codes` [B, L, 48] and `similarities` [B, L, N, views] for the phrases.
 
-        `boxes` [B, N, 4], `aspect` [B], `looks` [B, N, 48] and `likeness` [B, N, N] for their photos, where
+        `boxes` [B, N, 4], `aspect` [B], `looks` [B, N, 48], `colours` [B, N, 120] and
+        `likeness` [B, N, N] for their photos, where
         one row may stand for all. Boxes of no width are padding.
         """
         settings, bank = self.settings, self._banks
         is_box = batch["boxes"][..., 2:3] > 0
         query, word_weights = self._read(batch["tokens"], batch["codes"], training)
         fits = ops.einsum("eblk,blnv->ebnkv", word_weights, batch["similarities"] * settings.similarity_gain)
-        wanted = self.dropout(bank["wanted_looks"](query), training=training)
-        has_looks = ops.sum(wanted * batch["looks"], axis=-1, keepdims=True) * settings.looks_gain
-        evidence = ops.concatenate([_flatten_pairs(fits), has_looks], axis=-1)
+        has_looks, has_colours = (
+            gain * ops.sum(self.dropout(bank[f"wanted_{name}"](query), training=training) * batch[name], -1, True)
+            for name, gain in (("looks", settings.looks_gain), ("colours", settings.colour_gain))
+        )
+        evidence = ops.concatenate([_flatten_pairs(fits), has_looks, has_colours], axis=-1)
         best = ops.max(ops.where(is_box, evidence, _NEVER), axis=2, keepdims=True)
 
         state = bank["evidence"](ops.concatenate([evidence, evidence - best], axis=-1))
         state = self._steered(0, state + bank["layout"](layout(batch["boxes"], batch["aspect"])[None]), query)
-        is_sighted = float(settings.similarity_gain + settings.looks_gain > 0)
+        is_sighted = float(settings.similarity_gain + settings.looks_gain + settings.colour_gain > 0)
         pairs = relations(batch["boxes"], batch["likeness"] * is_sighted)
         for step in range(1, settings.rounds + 1):
             others = _look_around(bank[f"gates_{step}"](state), pairs, is_box)
             state += self._steered(step, bank[f"compare_{step}"](ops.concatenate([state, others], axis=-1)), query)
 
-        # `verdict` starts at 0, so an untrained listener goes by the frozen similarity alone.
-        logits = fits[..., -1, :1] + bank["verdict"](state)
+        # The last two start at 0, so an untrained listener goes by the frozen similarity alone.
+        logits = fits[..., -1, :1] + has_colours + bank["verdict"](state)
         log_probs = ops.log_softmax(ops.where(is_box, logits, _NEVER), axis=2)
         chosen = ops.sum(ops.stop_gradient(ops.exp(log_probs)) * state, axis=2, keepdims=True)
         presence = bank["presence"](ops.relu(bank["doubt"](ops.concatenate([chosen, query, best], axis=-1))))
@@ -100,13 +107,13 @@ class Listener(keras.Model):
         """The phrase as one vector [E, B, 1, width], and each word's weight in each role and in the focus."""
         bank = self._banks
         is_word = ops.cast(tokens >= UNKNOWN, "float32")[..., None]
-        words = ops.take(self.embeddings, tokens, axis=1) + bank["code"](codes[None])
+        words = EMBEDDING_GAIN * ops.take(self.embeddings, tokens, axis=1) + bank["code"](codes[None])
         words = self.dropout(words, training=training) * is_word
         words += bank["read"](ops.relu(bank["context"](_in_context(words))))
         roles, focus = ops.split(bank["roles"](words), [ROLES], axis=-1)
         roles = ops.softmax(ops.where(is_word > 0, roles, _NEVER), axis=2)
         by_role = _flatten_pairs(ops.einsum("eblk,ebld->ebkd", roles, words))[:, :, None]
-        query = ops.tanh(bank["query"](self.dropout(by_role, training=training)))
+        query = _standardised(bank["query"](self.dropout(by_role, training=training)))
         return query, ops.concatenate([roles, ops.sigmoid(focus)], axis=-1) * is_word
 
     def _steered(self, step: int, state: Any, query: Any) -> Any:
@@ -160,6 +167,10 @@ def _look_around(logits: Any, pairs: Any, is_box: Any) -> Any:
     by_other = ops.reshape(ops.swapaxes(pairs, 2, 3), (ops.shape(pairs)[0], boxes * RELATION_SIZE, boxes))
     sums = ops.reshape(ops.matmul(by_other[None], gates), (members, phrases, boxes, RELATION_SIZE * count))
     return sums / (1 + ops.abs(sums) / 2)  # A crowd mustn't swamp the difference between none and one.
+
+
+def _standardised(values: Any) -> Any:
+    return values * ops.rsqrt(ops.mean(ops.square(values), axis=-1, keepdims=True) + 0.01)
 
 
 def _flatten_pairs(values: Any) -> Any:

@@ -4,18 +4,22 @@ from typing import Any
 
 import tensorflow as tf
 
+from deixis.models.pragmatic.colours import COLOUR_SIZE
 from deixis.models.pragmatic.lens import COMPONENTS, VIEW_COUNT, Lens
 
 MAX_WORDS = 24
 """The heads read no more of a phrase."""
+HEARD_AS_THEY_ARE = ("aspect", "looks", "colours", "likeness")
+"""The parts of a scene that a listener takes besides its boxes."""
 
 
 def scene_of(lens: Lens, features: Any, boxes: Any, size: Any) -> dict[str, Any]:
-    """From features [N, views * D], xywh [N, 4] in pixels and the photo's (width, height)."""
+    """From features [N, F], xywh [N, 4] in pixels and the photo's (width, height)."""
     views = lens.views(features)
     return {
         "views": views,
         "looks": lens.looks(views),
+        "colours": lens.colours(features),
         "likeness": lens.likeness(views),
         "boxes": boxes / tf.tile(size, [2]),
         "aspect": size[0] / size[1],
@@ -26,6 +30,7 @@ def scene_spec(lens: Lens) -> dict[str, Any]:
     shapes = {
         "views": [None, VIEW_COUNT, lens.width],
         "looks": [None, COMPONENTS],
+        "colours": [None, COLOUR_SIZE],
         "likeness": [None, None],
         "boxes": [None, 4],
         "aspect": [],

@@ -25,7 +25,8 @@ class ListenerSettings(Settings):
     """How often a known word is read as an unknown one, from its SigLIP vector alone."""
     similarity_gain: NonNegativeFloat = 1.0
     looks_gain: NonNegativeFloat = 0.3
-    """These scale the frozen similarities and a box's own features. With both at 0 the listener is blind."""
+    colour_gain: NonNegativeFloat = 0.03
+    """These scale the frozen similarities, a box's own features and its colours. With all at 0 it is blind."""
     mirror: bool = True
 
 

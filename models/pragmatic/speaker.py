@@ -8,6 +8,7 @@ from keras import ops
 from deixis.models.layers import dense, embedding
 from deixis.models.lexicon import SPECIAL_TOKENS
 from deixis.models.lstm import lstm, previous_tokens, sentence_log_probs
+from deixis.models.pragmatic.colours import COLOUR_SIZE
 from deixis.models.pragmatic.geometry import ALIKE_RELATIONS, LAYOUT_SIZE, RELATION_SIZE, layout, relations
 from deixis.models.pragmatic.lens import COMPONENTS, Lens
 from deixis.models.pragmatic.settings import ContextSpeakerSettings
@@ -48,7 +49,7 @@ class ContextSpeaker(keras.Model):
         width, self.tokens = settings.width, len(SPECIAL_TOKENS) + len(lens.words)
         self.visual_size = 4 * width + ASPECTS * self.tokens
         self.embedding = embedding(self.tokens, width)
-        self.box_gates = dense(2 * COMPONENTS + width + PLACE_SIZE, 4 * width, use_bias=False)
+        self.box_gates = dense(2 * COMPONENTS + COLOUR_SIZE + width + PLACE_SIZE, 4 * width, use_bias=False)
         self.word_gates = dense(width, 4 * width, use_bias=False)
         self.lstm = lstm(width)
         self.next_word = dense(width, self.tokens)
@@ -61,17 +62,21 @@ class ContextSpeaker(keras.Model):
 
     def call(self, batch: dict[str, Any], training: bool = False) -> Any:
         """log p(S|R,I) [B, R] of each row's `tokens` for each of its regions."""
-        return self.log_probs(self.see(batch["aspects"], batch["places"], training), batch["tokens"], training)
+        return self.log_probs(
+            self.see(batch["aspects"], batch["colours"], batch["places"], training), batch["tokens"], training
+        )
 
-    def see(self, aspects: Any, places: Any, training: bool = False) -> Any:
-        """[B, R, 3, D] and [B, R, 31] to each box's share of the gates and its similarities, joined."""
+    def see(self, aspects: Any, colours: Any, places: Any, training: bool = False) -> Any:
+        """[B, R, 3, D], [B, R, 120] and [B, R, 31] to each box's share of the gates and its similarities, joined."""
         rows, regions = ops.shape(places)[:2]
         flat = ops.reshape(aspects, (-1, self.lens.width))
         similarities = ops.matmul(flat, ops.transpose(self.lens.token_meanings()))
         similarities = ops.reshape(similarities, (rows, regions, ASPECTS * self.tokens))
         likely_words = ops.matmul(ops.softmax(2 * similarities[..., : self.tokens]), self.embedding.embeddings)
         looks = ops.reshape(ops.matmul(aspects[:, :, ::2], self.lens.box_basis), (rows, regions, 2 * COMPONENTS))
-        looks = self.looks_dropout(looks, training=training) * self.settings.looks_gain
+        looks = (
+            self.looks_dropout(ops.concatenate([looks, colours], axis=-1), training=training) * self.settings.looks_gain
+        )
         gates = self.box_gates(ops.concatenate([looks, likely_words, places], axis=-1))
         return ops.concatenate([gates, similarities], axis=-1)
 

@@ -54,7 +54,7 @@ class TaughtNouns:
 
     def _subjects(self, texts: Any) -> Any:
         """A phrase's first and longest taught name, unless another noun comes before it: then it is a landmark."""
-        words = tokenize(texts).to_tensor("", [None, MAX_WORDS + LONGEST_NAME])
+        words = tokenize(texts).to_tensor("", shape=[None, MAX_WORDS + LONGEST_NAME])
         runs = [words[:, :MAX_WORDS]]
         for extra in range(1, LONGEST_NAME):
             runs.insert(0, runs[0] + " " + words[:, extra : MAX_WORDS + extra])

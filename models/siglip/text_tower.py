@@ -23,10 +23,13 @@ LENGTH = 64
 END = 1
 """Also the padding."""
 TEXTS_AT_ONCE = 64
-TIERS = (4, 8, 16, LENGTH)
-"""A text is computed with the fewest of these leading positions that hold it and its END."""
-BUSY_PADDING = (15, 19, 21, 25, 27, 32, 34, 41, 46, 47, 51, 53, 56, LENGTH - 1)
-"""The positions that told most about the others in the published weights. The last is the one that is read out."""
+_BUSIEST = (15, 19, 21, 25, 27, 32, 34, 41, 46, 47, 51, 53, 56, LENGTH - 1)
+TIERS = {4: _BUSIEST, 8: (*_BUSIEST, 8, 9, 20, 24, 28, 31, 40, 50, 54, 59, 60, 61), LENGTH: ()}
+"""By the most tokens that a text may have, its END included: the further positions that are computed.
+
+They are those that told most about the others in the published weights, and the last, which is read out.
+Longer texts use more of the padding, and are computed in full.
+"""
 FITTING_TEXTS = (
     *("boy", "right", "bottle", "orange", "a thing", "green car", "middle sheep", "black jacket", "laptop screen"),
     *("kid sitting down", "two small birds", "nearest one", "tall lady wearing a hat", "cat under the table"),
@@ -49,8 +52,8 @@ class TextTower(PretrainedLayer):
         self.norm = checkpoint.layer_norm("final_layer_norm", EPSILON)
         self.head = checkpoint.dense("head")
         self.width: int = self.positions.shape[1]
-        self._tiers = TIERS[-1:] if exact else TIERS
-        self._is_computed = np.array([[p < tier or p in BUSY_PADDING for p in range(LENGTH)] for tier in self._tiers])
+        self._tiers = [LENGTH] if exact else list(TIERS)
+        self._is_computed = np.array([[p < tier or p in TIERS[tier] for p in range(LENGTH)] for tier in self._tiers])
         self.usual, self.mixing = (keras.Variable(part, trainable=False) for part in self._fit_estimates())
 
     def call(self, texts: Any) -> Any:

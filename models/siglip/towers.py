@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from deixis.formats.cropping import stretch
+from deixis.formats.cropping import stretch, windows_in
 from deixis.models.checkpoint import Checkpoint
 from deixis.models.siglip.photo_tower import SIZE, PhotoTower, Pooler
 from deixis.models.siglip.settings import SiglipSettings, Window
@@ -50,10 +50,7 @@ class Siglip:
 
     def features(self, patches: Any, parts: Any, windows: Sequence[Window]) -> Any:
         """The vectors of each of `windows` in each of `parts`, xywh [N, 4] in shares of the photo: [N, windows * D]."""
-        corner, extent = parts[:, None, :2], parts[:, None, 2:]
-        shares = tf.constant(windows, tf.float32)
-        inner = tf.concat([corner + extent * shares[:, :2], extent * shares[:, 2:]], axis=-1)
-        return tf.reshape(self.pool(patches, tf.reshape(inner, [-1, 4])), [-1, len(windows) * self.width])
+        return tf.reshape(self.pool(patches, windows_in(parts, windows)), [-1, len(windows) * self.width])
 
     @cached_property
     def pool(self) -> Any:

@@ -8,6 +8,7 @@ import tensorflow as tf
 from deixis.formats.cropping import overlaps, whole_box
 from deixis.formats.dataset import HIT_IOU
 from deixis.formats.tokens import tokenize
+from deixis.models.pragmatic.colours import colour_shares
 from deixis.models.pragmatic.describer import Describer
 from deixis.models.pragmatic.locator import Locator
 from deixis.models.pragmatic.settings import VIEWS, ChoiceSettings, CropSettings
@@ -67,7 +68,7 @@ class PragmaticMethod:
         whole = whole_box(photo)[0]
         parts = boxes / tf.tile(whole[2:], [2])
         features = self._siglip.features(self._siglip.patches(photo, whole), parts, (ALL_OF_IT, *VIEWS))
-        return self._locator.see(features, boxes, whole[2:])
+        return self._locator.see(tf.concat([features, colour_shares(photo, parts)], axis=1), boxes, whole[2:])
 
     def _crops(self, photo: Any, boxes: Any) -> Any:
         return tf.map_fn(
