@@ -4,7 +4,7 @@ from typing import Any
 
 from deixis.components.artifacts import Report
 from deixis.components.caption.assembler import Assembler
-from deixis.components.caption.concept_miner import CONTENT_WORDS, ConceptMiner
+from deixis.components.caption.concept_miner import ConceptMiner
 from deixis.components.caption.decoder_trainer import DecoderTrainer
 from deixis.components.caption.grammar_miner import GrammarMiner
 from deixis.components.caption.scorer import Scorer
@@ -32,7 +32,7 @@ def training_graph(recipe: ConstrainedRecipe, inputs: RunInputs) -> Training:
         earlier=data.earlier,
         count=recipe.concepts.count,
         min_count=recipe.vocabulary.min_count,
-        parts_of_speech=(*CONTENT_WORDS, "CD"),  # Numbers are how the decoder knows to use a plural.
+        broad=True,
     )
     seeing: dict[str, Any] = {"backbone": recipe.backbone, "max_lost_share": recipe.data.max_lost_share}
     records = FeatureGen(examples=data.examples, windows=WINDOWS, **seeing)

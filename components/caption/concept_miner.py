@@ -15,7 +15,6 @@ from deixis.formats.progress import progress, say
 
 TagCounts = Mapping[str, Counter[str]]
 """For each word, how often it had each Penn Treebank tag."""
-CONTENT_WORDS = ("NN", "VB", "JJ")
 
 
 class ConceptMiner(Stage[Concepts]):
@@ -30,13 +29,16 @@ class ConceptMiner(Stage[Concepts]):
     earlier: Stage[TrainedModel] | None
     count: int
     min_count: int
-    parts_of_speech: tuple[str, ...] = CONTENT_WORDS
+    broad: bool = False
+    """Goes past the paper's rule: see `broadened`."""
 
     def run(self, context: Context, output: Concepts) -> None:
         captions = (caption.text for photo in context.get(self.paired).photos("train") for caption in photo.captions)
         tags = {word: counts for word, counts in _tag(captions).items() if counts.total() >= self.min_count}
+        if self.broad:
+            tags = broadened(tags)
         new = context.get(self.held_out).concepts
-        known = mine_concepts(tags, self.count, self.parts_of_speech)
+        known = mine_concepts(tags, self.count)
         if self.folders:
             for name in sorted({photo.word for photo in context.get(self.folders).photos()}):
                 word = singular_name(name)
@@ -80,16 +82,30 @@ class ConceptMiner(Stage[Concepts]):
             )
 
 
-def mine_concepts(tags: TagCounts, count: int, parts_of_speech: tuple[str, ...] = CONTENT_WORDS) -> list[Concept]:
+def mine_concepts(tags: TagCounts, count: int) -> list[Concept]:
     """A noun and its plural are one concept (Hendricks et al., section 3.1)."""
     totals: Counter[str] = Counter()
     for word, counts in tags.items():
         tag = _usual(counts)
-        if tag[:2] in parts_of_speech and "'" not in word:
+        if tag[:2] in ("NN", "VB", "JJ") and "'" not in word:
             singular = singular_of(word) if tag.startswith("NN") else word
             is_plural = singular in tags and plural_of(singular) == word
             totals[singular if is_plural else word] += counts.total()
     return [_known_concept(word, tags) for word in sorted(totals, key=lambda word: (-totals[word], word))[:count]]
+
+
+def broadened(tags: TagCounts) -> dict[str, Counter[str]]:
+    """Makes concepts of numbers, which tell a decoder to use a plural, and nouns of "bear" and "bears".
+
+    The part-of-speech tagger takes those two for verbs, and so would leave them apart.
+    """
+    retagged = dict(tags)
+    for word, counts in tags.items():
+        if _usual(counts) == "CD":
+            retagged[word] = Counter(JJ=counts.total())
+        elif _usual(counts)[:2] in ("NN", "VB") and (plural := plural_of(word)) in tags and plural != word:
+            retagged |= {form: Counter(NN=tags[form].total()) for form in (word, plural)}
+    return retagged
 
 
 def _known_concept(word: str, tags: TagCounts) -> Concept:

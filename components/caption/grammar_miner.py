@@ -61,7 +61,7 @@ class GrammarMiner(Stage[Sources]):
             if word in self.chosen:
                 pairs.append({"word": word, "source": self.chosen[word], "similarity": None})
             elif usage.counts[word] < least:
-                source = known_words.nearest_kind(vectors[word])
+                source = known_words.kind_like(vectors[word])
                 similarity = round(float(vectors[word] @ vectors[source]), 3)
                 pairs.append({"word": word, "source": source, "similarity": similarity})
         if pairs:

@@ -1,6 +1,7 @@
 """From features to a caption. Scoring and the exported graph both use this."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,14 @@ from deixis.models.constrained.search import beams_for, constrained_search
 from deixis.models.constrained.settings import WINDOWS, ConstrainedSearchSettings
 from deixis.models.constrained.slots import NewWords, Slots
 from deixis.models.constrained.tagger import Tagger
-from deixis.models.lexicon import SPECIAL_TOKENS, UNKNOWN, Lexicon
+from deixis.models.lexicon import SPECIAL_TOKENS, UNKNOWN, Lexicon, token_ids
 from deixis.models.narrating import CONCEPTS_SHOWN, BaseNarrator
 from deixis.models.taught.background import unit
 from deixis.models.taught.table import TaughtTable
 from deixis.models.taught.words import read_taught
 
-LOOKALIKES = 12
-SURE = 0.97
-"""A lookalike of a borrowing word is named beside it only if the tagger gives it more than this chance."""
+LOOKALIKE = 5.0
+"""Standard deviations of likeness, in use plus in looks. Four-legged animals reach it; people and dogs don't."""
 
 
 class ConstrainedNarrator(BaseNarrator):
@@ -34,7 +34,7 @@ class ConstrainedNarrator(BaseNarrator):
         self._tokens = np.array([*SPECIAL_TOKENS, *decoder.words], object)
         self._after_an, self._is_binding = self._among(grammar.after_an), self._among(grammar.binding)
         self._never = self._among(["an"]) | np.isin(decoder.token_concepts, self._new_words.rows)
-        self._lookalikes = _lookalikes(decoder)
+        self._lookalikes = _lookalikes(decoder, tagger.texts.numpy())
         self.concepts = decoder.concepts
         self.layers, self.tables = [tagger, decoder], [self._lexicon.table, self._taught.table]
         features = tf.TensorSpec([None, (1 + len(WINDOWS)) * tagger.texts.shape[1]])
@@ -45,7 +45,8 @@ class ConstrainedNarrator(BaseNarrator):
         taught = tf.sigmoid(self._taught.logits(tf.math.l2_normalize(features[:, : self._tagger.texts.shape[1]], 1)))
         search = self._search
         slots = self._new_words.choose(tags, taught, search.min_chance, min(search.max_new_words, search.max_words))
-        tokens, log_probs = self._find(*self._make_room(tags, slots), slots)
+        shown, is_banned, slots = self._make_room(tags, slots)
+        tokens, log_probs = self._find(shown, is_banned, slots)
 
         words = tf.constant([concept.word for concept in self.concepts])
         tags = tf.where(tf.reduce_any(words[:, None] == self._taught.words(), axis=1), 0.0, tags)
@@ -57,8 +58,8 @@ class ConstrainedNarrator(BaseNarrator):
             "concept_scores": scores,
         }
 
-    def _make_room(self, tags: Any, slots: Slots) -> tuple[Any, Any]:
-        """The tags [B, C] as the decoder should see them, and the tokens that it may not say, bool [B, V].
+    def _make_room(self, tags: Any, slots: Slots) -> tuple[Any, Any, Slots]:
+        """The tags [B, C] to show the decoder, the tokens that it may not say, bool [B, V], and the slots that remain.
 
         The tagger takes an otter for a bear or a dog. So a borrowing word takes over its source's tag, and
         silences the source's lookalikes, or the caption would name the one animal twice.
@@ -66,11 +67,13 @@ class ConstrainedNarrator(BaseNarrator):
         concepts, named = len(self.concepts), self._decoder.token_concepts
         rows = tf.where(slots.borrows, tf.gather(named, slots.sources[..., 0]), concepts)
         lent = tf.reduce_max(tf.one_hot(rows, concepts) * slots.chances[..., None], axis=1)
-        is_mistaken = tf.reduce_any(tf.gather(self._lookalikes, rows), axis=1) & (tags <= SURE)
-        is_silenced = tf.gather(tf.pad(is_mistaken | (lent > 0), [[0, 0], [0, 1]]), named, axis=1)
+        is_mistaken = tf.reduce_any(tf.gather(self._lookalikes, rows), axis=1)
+        is_silenced = tf.gather(tf.pad(is_mistaken, [[0, 0], [0, 1]]), named, axis=1)
+        is_displaced = tf.gather(is_silenced, slots.own[..., 0], batch_dims=1) & ~slots.borrows
+        slots = replace(slots, chances=tf.where(is_displaced, 0.0, slots.chances))
         in_slots = tf.where(slots.wanted[..., None], slots.own, UNKNOWN)
         is_in_slot = tf.reduce_any(in_slots[..., None] == tf.range(len(named)), axis=[1, 2])
-        return tf.maximum(tf.where(is_mistaken, 0.0, tags), lent), self._never | is_silenced | is_in_slot
+        return tf.maximum(tf.where(is_mistaken, 0.0, tags), lent), self._never | is_silenced | is_in_slot, slots
 
     def _find(self, tags: Any, is_banned: Any, slots: Slots) -> tuple[Any, Any]:
         decoder, search = self._decoder, self._search
@@ -114,13 +117,11 @@ class ConstrainedNarrator(BaseNarrator):
         return np.array([token in chosen for token in self._tokens])
 
 
-def _lookalikes(decoder: Decoder) -> np.ndarray:
-    """bool [C + 1, C]: the concepts that the decoder uses most like each one. The last row is for no concept."""
-    embeddings = decoder.embedding.embeddings.numpy()
-    ids = {word: index for index, word in enumerate(decoder.words, len(SPECIAL_TOKENS))}
-    vectors = unit(embeddings[[ids.get(concept.word, UNKNOWN) for concept in decoder.concepts]])
-    count = min(LOOKALIKES, len(vectors) // 20)
-    nearest = np.argsort(-vectors @ vectors.T, axis=1)[:, : 1 + count]
-    table = np.zeros((len(vectors) + 1, len(vectors)), bool)
-    np.put_along_axis(table[:-1], nearest, True, axis=1)
-    return table
+def _lookalikes(decoder: Decoder, texts: np.ndarray) -> np.ndarray:
+    """bool [C + 1, C]: each concept, and those that are both used and seen like it. The last row is for none."""
+    ids = token_ids(decoder.words)
+    uses = decoder.embedding.embeddings.numpy()[[ids.get(concept.word, UNKNOWN) for concept in decoder.concepts]]
+    centred = (unit(vectors - vectors.mean(axis=0)) for vectors in (uses, texts))
+    cosines = (vectors @ vectors.T for vectors in centred)
+    likeness = sum((c - c.mean(1, keepdims=True)) / (c.std(1, keepdims=True) + 1e-9) for c in cosines)
+    return np.pad((likeness > LOOKALIKE) | np.eye(len(texts), dtype=bool), [(0, 1), (0, 0)])

@@ -17,7 +17,7 @@ SHRINKAGE = 1.5
 """Added to each direction's variance before whitening, in multiples of the mean variance."""
 FULL_AGREEMENT = 0.15
 """The cosine between the photos' direction and the text's at which they count equally. A pet's name has about 0."""
-BOUNDARY = 0.58
+BOUNDARY = 0.55
 STEEPNESS = 16.0
 """The log-odds gained between the background's mean and a typical photo of the word."""
 FREEDOM = 6.0
@@ -28,26 +28,35 @@ HARD_NEGATIVES = 256
 class Fitter:
     def __init__(self, background: Mixture) -> None:
         self._ordinary = unit(background.sample(BACKGROUND_SAMPLES, seed=0))
-        self._mean = self._ordinary.mean(axis=0)
+        self.mean = self._ordinary.mean(axis=0)
         variances, directions = np.linalg.eigh(np.cov(self._ordinary.T, dtype=np.float32))
         floor = SHRINKAGE * variances.mean() + 1e-9
         self._whiten = (directions * np.sqrt(floor / (np.maximum(variances, 0) + floor))) @ directions.T
 
     def start(self, text: np.ndarray, shown: np.ndarray) -> np.ndarray:
         """The weights [D + 1] before any correction, from a text vector [D] and examples [N, 2, D]."""
-        count, offsets = len(shown), shown[:, 1] - self._mean
+        count, offsets = len(shown), shown[:, 1] - self.mean
         # The first is from all the photos, and each of the others leaves one out.
         sums = offsets.sum(axis=0) - np.pad(offsets, [(1, 0), (0, 0)])
-        name = text - (text @ unit(self._mean)) * unit(self._mean)
-        seen, named = (unit(part @ self._whiten @ self._whiten) for part in (sums, name))
-        directions = unit(seen + np.clip(seen @ named / FULL_AGREEMENT, 0, 1)[:, None] ** 2 * named)
-        wholes = shown[:, 0] - self._mean
+        seen, named, trust = self._directions(text, sums)
+        directions = unit(seen + trust[:, None] * named)
+        wholes = shown[:, 0] - self.mean
         if count >= 3:
             typical = np.median(np.sum(wholes * directions[1:], axis=1))
         else:  # A photo scores about half as much again under a direction that it alone gave.
             typical = np.mean(wholes @ directions[0]) / (1 + 0.5 / count)
         kernel = directions[0] * STEEPNESS / max(typical, np.std(self._ordinary @ directions[0]), 1e-6)
-        return np.append(kernel, -kernel @ self._mean - STEEPNESS * BOUNDARY)
+        return np.append(kernel, -kernel @ self.mean - STEEPNESS * BOUNDARY)
+
+    def bears_out(self, text: np.ndarray, shown: np.ndarray) -> bool:
+        """Whether SigLIP knows the name, and means these photos by it."""
+        return bool(self._directions(text, shown[:, 1].mean(axis=0) - self.mean)[2] > 0.4)
+
+    def _directions(self, text: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Those of photos' offsets [..., D] and of the name [D], and how far to trust the name, from 0 to 1."""
+        name = text - (text @ unit(self.mean)) * unit(self.mean)
+        seen, named = (unit(part @ self._whiten @ self._whiten) for part in (offsets, name))
+        return seen, named, np.clip(seen @ named / FULL_AGREEMENT, 0, 1) ** 2
 
     def fit(self, text: np.ndarray, shown: np.ndarray, others: np.ndarray) -> np.ndarray:
         """`start`, corrected by the background and by examples of other things [M, 2, D]."""
@@ -56,7 +65,7 @@ class Fitter:
         negatives = negatives[np.argsort(-logits(start, negatives))[:HARD_NEGATIVES]]
         vectors = np.concatenate([shown.reshape(-1, len(text)), negatives])
         labels = np.arange(len(vectors)) < 2 * len(shown)
-        whitened, offsets = (vectors - self._mean) @ self._whiten * FREEDOM, logits(start, vectors)
+        whitened, offsets = (vectors - self.mean) @ self._whiten * FREEDOM, logits(start, vectors)
 
         def loss(correction: np.ndarray) -> tuple[float, np.ndarray]:
             odds = whitened @ correction + offsets
@@ -65,7 +74,7 @@ class Fitter:
 
         correction = minimize(loss, np.zeros(len(text)), jac=True, method="L-BFGS-B", tol=1e-5).x
         change = self._whiten @ correction * FREEDOM
-        return (start + np.append(change, -change @ self._mean)).astype(np.float32)
+        return (start + np.append(change, -change @ self.mean)).astype(np.float32)
 
 
 def logits(weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:

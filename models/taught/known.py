@@ -9,6 +9,7 @@ import numpy as np
 from deixis.formats.concepts import article_of
 from deixis.formats.files import read_stored, write_stored
 from deixis.models.taught.arrays import read_arrays, write_arrays
+from deixis.models.taught.background import unit
 
 
 def prompt(noun: str) -> str:
@@ -24,21 +25,19 @@ class KnownWords:
     kinds: list[str]
     """Those of `words` that are singular nouns for a kind of object."""
 
-    def nearest_kind(self, text: np.ndarray, photos: np.ndarray | None = None) -> str:
-        """The kind that is most like a word's text vector [D] and, if there are any, its photos' vectors [N, D]."""
-        likeness = _standardised(self._kind_vectors @ text)
-        if photos is not None:
-            likeness += _standardised(self._kind_vectors @ photos.mean(axis=0))
-        return self.kinds[int(np.argmax(likeness))]
+    def kind_like(self, text: np.ndarray) -> str:
+        """The kind whose name is most like a text's vector [D]."""
+        return self.kind_in(text - self.vectors.mean(axis=0))
 
-    def kind_in(self, photo: np.ndarray) -> str:
-        """The kind that a photo's vector [D] shows most."""
-        return self.kinds[int(np.argmax(self._kind_vectors @ photo))]
+    def kind_in(self, departure: np.ndarray) -> str:
+        """The kind that best explains how a vector differs from the usual one of its sort, [D]."""
+        return self.kinds[int(np.argmax(self._kind_vectors @ departure))]
 
     @cached_property
     def _kind_vectors(self) -> np.ndarray:
+        """Centred, or a vague word that is near every other would always win."""
         rows = {word: row for row, word in enumerate(self.words)}
-        return self.vectors[[rows[kind] for kind in self.kinds]]
+        return unit(self.vectors[[rows[kind] for kind in self.kinds]] - self.vectors.mean(axis=0))
 
     def write(self, folder: Path) -> None:
         write_stored(folder / "words.json", {"words": self.words, "kinds": self.kinds})
@@ -48,7 +47,3 @@ class KnownWords:
     def read(cls, folder: Path) -> "KnownWords":
         stored = read_stored(folder / "words.json")
         return cls(stored["words"], read_arrays(folder / "words.safetensors", "vectors")[0], stored["kinds"])
-
-
-def _standardised(scores: np.ndarray) -> np.ndarray:
-    return (scores - scores.mean()) / (scores.std() + 1e-9)

@@ -44,7 +44,10 @@ class Learner:
             return word
         if (noun := word.split()[-1]) in self._known.kinds:
             return noun
-        return self._known.nearest_kind(self._lessons[word].text, self._photos[self._sides(word)[0], 0])
+        text, shown = self._lessons[word].text, self._photos[self._sides(word)[0]]
+        if self._fitter.bears_out(text, shown):
+            return self._known.kind_like(text)
+        return self._known.kind_in(shown[:, 0].mean(axis=0) - self._fitter.mean)
 
     def check(self, word: str) -> Check:
         """By cross-validation, so every photo is held back once."""
@@ -67,12 +70,8 @@ class Learner:
 
     def _known_lookalike(self, text: np.ndarray, shown: np.ndarray) -> str | None:
         """Asked of the uncorrected classifier, since a correction can always learn a cluster's centre by heart."""
-        odds = logits(self._fitter.start(text, shown), self._scenes)
-        return (
-            self._known.kind_in(self._scenes[odds > 0].mean(axis=0) - self._scenes.mean(axis=0))
-            if odds.max() > 0
-            else None
-        )
+        passing = self._scenes[logits(self._fitter.start(text, shown), self._scenes) > 0]
+        return self._known.kind_in(passing.mean(axis=0) - self._fitter.mean) if len(passing) else None
 
     def _taught_lookalike(self, is_mistaken: np.ndarray) -> str | None:
         mistaken = {digest for digest, row in self._rows.items() if is_mistaken[row]}

@@ -13,6 +13,7 @@ from deixis.models.taught.words import WORDS_FILE, TaughtWord, read_taught, writ
 WIDTH = 64
 NAMES = ("common", "dog", "car", "cup", "bed", "otter", "paws", "nonsense")
 LOOKS = dict(zip(NAMES, np.eye(WIDTH, dtype="f"), strict=False))
+LOOKS["otter text"] = LOOKS["otter"] + 0.4 * LOOKS["dog"]
 KNOWN = KnownWords(list(NAMES[1:5]), np.stack([LOOKS[name] for name in NAMES[1:5]]), list(NAMES[1:5]))
 OTTER = 0.4 * LOOKS["dog"] + LOOKS["otter"]
 STORED = (
@@ -45,7 +46,7 @@ def passing(weights, vectors):
 
 @pytest.mark.parametrize("count", [1, 2, 10])
 def test_a_word_is_learnt_from_few_photos_and_checked_from_five(count):
-    taught = learner(lesson("otter", photos(OTTER, count, seed=5), text="otter"))
+    taught = learner(lesson("otter", photos(OTTER, count, seed=5), text="otter text"))
     weights, check = taught.weights("otter"), taught.check("otter")
     assert (passing(weights, photos(OTTER, 200, seed=6)) > 0.95, passing(weights, ORDINARY)) == (True, 0)
     assert (taught.like("otter"), check.lookalike) == ("dog", None)
