@@ -40,7 +40,7 @@ def build_parser() -> argparse.ArgumentParser:
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """What follows `--` in `deixis run` belongs to Beam; elsewhere `--` has its usual meaning."""
     own, beam_options = list(argv), []
-    if own[:1] == ["run"] and "--" in own:
+    if own[:1] in (["run"], ["label"], ["audit"]) and "--" in own:
         own, beam_options = own[: own.index("--")], own[own.index("--") + 1 :]
     return build_parser().parse_args(own, argparse.Namespace(beam_options=beam_options))
 

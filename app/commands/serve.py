@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=Path,
         metavar="DIR",
-        help="a run's folder, a folder of models or one model's",
+        help="a run's folder, a folder of models, one model's, or `default` for the built-in models",
     )
     parser.add_argument(
         "--config",
@@ -52,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
+    from deixis.api.defaults import default_model, is_default
     from deixis.serving.server import builtin, stock
     from deixis.serving.server.config import WatchedConfig, config_for_folders, read_config
 
@@ -60,9 +61,10 @@ def main(arguments: argparse.Namespace) -> None:
     settings = ServerSettings(
         **{each.name: getattr(arguments, each.name) for each in dataclasses.fields(ServerSettings)}
     )
-    config = WatchedConfig(
-        lambda: read_config(arguments.config) if arguments.config else config_for_folders(arguments.folders)
-    )
+    folders = [folder for folder in arguments.folders if not is_default(folder)]
+    if len(folders) < len(arguments.folders):
+        folders += [default_model(task).parent for task in ("refexp", "caption")]
+    config = WatchedConfig(lambda: read_config(arguments.config) if arguments.config else config_for_folders(folders))
     if not arguments.builtin and (binary := stock.usable_binary(settings)):
         stock.serve(binary, config, settings)
     else:

@@ -3,6 +3,7 @@
 import dataclasses
 import shutil
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -111,5 +112,5 @@ def _ask(records: Records, readers: "PragmaticReaders", label: str) -> Iterator[
             if given and candidates.boxes:
                 evidence = readers.locator.evidence(candidates.scene, texts, candidates.confidences)
                 is_right = iou(np.array([box for _, box in given]), candidates.array) >= HIT_IOU
-                own = evidence._make(part[: len(given)] for part in evidence)
+                own = tf.nest.map_structure(itemgetter(slice(len(given))), evidence)
                 yield _Asked(candidates, own, is_right, evidence.match.numpy()[len(given) :])

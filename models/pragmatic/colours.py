@@ -1,4 +1,4 @@
-"""How much of each part of a box has each colour. SigLIP's pooled vectors confuse a thing's colour with its setting's."""
+"""The colours in each part of a box, which SigLIP's pooled vectors confuse with those around it."""
 
 from typing import Any
 

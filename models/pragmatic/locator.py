@@ -34,6 +34,8 @@ class Evidence(NamedTuple):
     """[T, 3]."""
     members: Any
     """Each listener's log-probabilities, [T, E, N]."""
+    words: tuple[Any, Any]
+    """What the listeners read: tokens [T, L] and their vectors [T, L, D]."""
     queries: Any
     """[T, 2, D]: the whole phrase, and the words that speak of the box itself, to compare crops with."""
 
@@ -113,6 +115,7 @@ class Locator:
             boxes=tf.stack(terms, axis=-1),
             match=tf.stack([tf.ones_like(presence), presence, tf.reduce_max(similarities, axis=1)], axis=-1),
             members=hearing.log_probs,
+            words=(tokens, vectors),
             queries=tf.stack([phrases, focus], axis=1),
         )
 

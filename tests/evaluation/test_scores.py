@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from scipy.stats import mannwhitneyu
 
 from deixis.evaluation.answers import Answer
 from deixis.evaluation.caption_scores import score_captions
-from deixis.evaluation.estimates import estimate
+from deixis.evaluation.estimates import auroc, calibration_error, estimate
 from deixis.evaluation.grounding_scores import score_answers
 from deixis.evaluation.result_files import answers_from, write_answers
 from deixis.formats.concepts import new_concept
@@ -54,3 +55,13 @@ def test_f1_counts_plurals_and_synonyms():
     scores = score_captions({i: said for i, (_, said) in enumerate(pairs)}, photos, concepts, meteor=False)
     assert scores["f1"] == {"bus": 0.5, "couch": 1, "zebra": None}
     assert (scores["mean_f1"]["value"], scores["repeated_share"]) == (0.75, pytest.approx(1 / 3))
+
+
+def test_auroc_is_the_mann_whitney_statistic():
+    positives, negatives = np.random.default_rng(0).integers(0, 9, (2, 40)) + np.array([[1], [0]])
+    assert auroc(positives, negatives) == pytest.approx(mannwhitneyu(positives, negatives).statistic / 40**2)
+
+
+def test_calibration_errors_in_different_bins_do_not_cancel():
+    too_sure, too_shy = [(0.95, True), (0.95, False)], [(0.25, True), (0.25, False)]
+    assert calibration_error(too_sure + too_shy) == pytest.approx((0.45 + 0.25) / 2)

@@ -4,9 +4,7 @@ from pathlib import Path
 import pytest
 
 from deixis import DeixisError
-from deixis.pipeline.caption_recipe import CaptionRecipe
-from deixis.pipeline.recipe_files import built_in_recipes, keys_of, load_recipe, parse_override, recipe_as_yaml
-from deixis.pipeline.refexp_recipe import RefexpRecipe
+from deixis.pipeline.recipe_files import SCHEMAS, built_in_recipes, keys_of, load_recipe, parse_override, recipe_as_yaml
 
 
 @pytest.mark.parametrize("name", built_in_recipes())
@@ -56,5 +54,5 @@ def test_words_to_hold_out_may_be_written_plainly(given, words):
 def test_the_docs_name_every_key():
     page = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
     named = {part for code in re.findall(r"`([\w.]+)`", page) for part in code.split(".")}
-    keys = {key for schema in (RefexpRecipe, CaptionRecipe) for key in keys_of(schema)}
+    keys = {key for methods in SCHEMAS.values() for schema in methods.values() for key in keys_of(schema)}
     assert {key for key in keys if not named.issuperset(key.split("."))} == set()

@@ -1,0 +1,160 @@
+"""Prints what each part of `refexp` is worth, and accuracy against the number of training photos."""
+
+import argparse
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deixis.components.artifacts import Records
+from deixis.components.stage import Context, Stage
+from deixis.evaluation.tables import Table
+from deixis.formats.boxes import iou
+from deixis.formats.dataset import HIT_IOU, TEMPLATE_SOURCE, Photo
+from deixis.formats.startup import silence_libraries
+from deixis.pipeline.local_runner import LocalRunner
+from deixis.pipeline.pragmatic_graph import training_graph
+from deixis.pipeline.recipe_files import load_recipe
+from deixis.pipeline.run_inputs import RunInputs
+
+MEMBERS = 2
+RETRAINED = {
+    "blind: boxes and words only": {"similarity_gain": 0, "looks_gain": 0, "colour_gain": 0},
+    "without comparing boxes": {"rounds": 0},
+    "without mirroring": {"mirror": False},
+    "without colours": {"colour_gain": 0},
+}
+PHOTO_COUNTS = (64, 192, 448)
+
+
+class Thinned(Stage[Records]):
+    """The records with fewer training photos, or without templates. The lens stays that of all the photos."""
+
+    produces = Records
+    records: Stage[Records]
+    photos: int | None = None
+    templates: bool = True
+
+    def run(self, context: Context, output: Records) -> None:
+        from itertools import islice
+
+        from deixis.formats.records import read_records, write_records
+
+        records = context.get(self.records)
+        kept = islice(read_records(records.shards("train")), self.photos)
+        write_records(
+            output.path / "train-0.tfrecord", (dataclasses.replace(r, photo=self._thin(r.photo)) for r in kept)
+        )
+        write_records(output.path / "val-0.tfrecord", read_records(records.shards("val")))
+
+    def _thin(self, photo: Photo) -> Photo:
+        regions = tuple(
+            dataclasses.replace(
+                region, sentences=tuple(s for s in region.sentences if self.templates or s.source != TEMPLATE_SOURCE)
+            )
+            for region in photo.regions
+        )
+        return dataclasses.replace(photo, regions=regions)
+
+
+@dataclasses.dataclass
+class Quiz:
+    """One photo's phrases, with everything that is the same for every listener."""
+
+    sources: list[str]
+    is_right: np.ndarray
+    inputs: tuple[Any, Any, Any]
+    evidence: Any
+
+
+def quizzes(readers: Any, records: Records, split: Any) -> Iterator[Quiz]:
+    import tensorflow as tf
+
+    from deixis.beam_jobs.pragmatic_reader import Candidates
+    from deixis.formats.records import read_records
+
+    for record in read_records(records.shards(split)):
+        given = [(s, region.box) for region in record.photo.regions for s in region.sentences]
+        boxes, texts = Candidates(readers, record, False), tf.constant([s.text for s, _ in given])
+        evidence = readers.locator.evidence(boxes.scene, texts, boxes.confidences)
+        is_right = iou(np.array([box for _, box in given]), boxes.array) >= HIT_IOU
+        yield Quiz([s.source for s, _ in given], is_right, (boxes.scene, *evidence.words), evidence)
+
+
+def precisions(asked: list[Quiz], score: Callable[[Quiz], Any]) -> dict[str, float]:
+    hits = defaultdict(list)
+    for quiz in asked:
+        for source, is_right, best in zip(quiz.sources, quiz.is_right, np.argmax(score(quiz), axis=1), strict=True):
+            hits[source].append(is_right[best])
+    return {source: 100 * float(np.mean(hits[source])) for source in sorted(hits)}
+
+
+def as_table(title: str, rows: dict[Any, dict[str, float]], first: str) -> Table:
+    header = [first, *next(iter(rows.values()))]
+    return Table(title, header, [[str(name), *(f"{v:.1f}" for v in row.values())] for name, row in rows.items()])
+
+
+def plot_curve(curve: dict[int, dict[str, float]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    axes = Figure(figsize=(5, 3), layout="constrained").add_subplot()
+    for source in next(iter(curve.values())):
+        axes.plot(list(curve), [row[source] for row in curve.values()], marker="o", label=source)
+    axes.set(xlabel="training photos", ylabel="precision@1 among true boxes, %")
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False)
+    axes.figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--out", type=Path, required=True, help="a run's folder, whose artifacts are reused")
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--plot", type=Path, help="where to draw the curve")
+    arguments = parser.parse_args()
+    silence_libraries()
+    from deixis.beam_jobs.pragmatic_reader import PragmaticReaders
+    from deixis.models.pragmatic.hearing import pooled, traced_listener
+    from deixis.models.pragmatic.storage import Heads, load_listener
+
+    recipe, runner = load_recipe("refexp-fast"), LocalRunner(arguments.out.resolve())
+    mixer = training_graph(recipe, RunInputs((arguments.data.resolve(),), arguments.out))
+    heads, records = Heads.load(runner.run(mixer).path), runner.artifact(mixer.records)
+    asked = list(quizzes(PragmaticReaders(heads, recipe.backbone, None, recipe.choice), records, arguments.split))
+
+    def mixed(*kept: int) -> dict[str, float]:
+        weights = [weight * (index in kept) for index, weight in enumerate(heads.mixing.boxes)]
+        return precisions(asked, lambda quiz: quiz.evidence.boxes.numpy() @ weights)
+
+    def retrained(changes: dict[str, Any], **thinning: Any) -> dict[str, float]:
+        settings = recipe.listener.model_copy(update={"members": MEMBERS, **changes})
+        given = Thinned(records=mixer.records, **thinning) if thinning else mixer.records
+        trained = runner.run(dataclasses.replace(mixer.listener, listener=settings, records=given))
+        hear = traced_listener(load_listener(trained.path, heads.lens), heads.lens)
+        return precisions(asked, lambda quiz: pooled(hear(*quiz.inputs).log_probs))
+
+    parts = {
+        "untrained similarity of phrase and box": precisions(asked, lambda quiz: quiz.evidence.boxes[..., 2]),
+        "the speaker alone": precisions(asked, lambda quiz: quiz.evidence.boxes[..., 1]),
+        f"{recipe.listener.members} listeners": mixed(0),
+        "and the speaker": mixed(0, 1),
+        "and the whole phrase's similarity: `refexp-fast`": mixed(0, 1, 2),
+    }
+    print(as_table("Adding parts", parts, "model"), end="\n\n", flush=True)
+    whole = precisions(asked, lambda quiz: pooled(quiz.evidence.members[:, :MEMBERS]))
+    ablations = {"as in the recipe": whole} | {name: retrained(changes) for name, changes in RETRAINED.items()}
+    ablations["without templates"] = retrained({}, templates=False)
+    print(as_table(f"Taking parts from {MEMBERS} listeners", ablations, "listeners"), end="\n\n", flush=True)
+    curve = {count: retrained({}, photos=count) for count in PHOTO_COUNTS}
+    curve[records.counts["train"]["photos"]] = whole
+    print(as_table(f"{MEMBERS} listeners on fewer photos", curve, "training photos"))
+    if arguments.plot:
+        plot_curve(curve, arguments.plot)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,174 @@
+"""One run of `refexp` on drawn scenes, with a tiny random SigLIP, and what its model promises."""
+
+import json
+import shutil
+from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import deixis as api
+from deixis.demo.datasets import write_refexp_data
+from deixis.formats.grounding import read_grounding
+from deixis.formats.splits import Splitting
+from deixis.models.pragmatic.storage import Heads
+from deixis.pipeline.local_runner import LocalRunner
+from deixis.pipeline.pragmatic_graph import training_graph
+from deixis.pipeline.recipe_files import load_recipe
+from deixis.pipeline.run_inputs import RunInputs
+from deixis.serving.predictor import open_model
+from tests.end_to_end.commands import box_options, deixis
+from tests.models.tiny_siglip import WIDTH, tiny_siglip
+
+pytestmark = pytest.mark.xdist_group("pragmatic")
+
+TRAINING = {"epochs": 1, "steps_per_epoch": 120, "batch_size": 16, "learning_rate": 0.02}
+SETTINGS = {
+    "detector": None,
+    "listener": {"members": 2, "width": 16, "rounds": 1, "dropout": 0},
+    "speaker": {"width": 16, "dropout": 0},
+    "listener_training": TRAINING,
+    "speaker_training": TRAINING,
+}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pragmatic")
+    write_refexp_data(folder / "data", {"train": 30, "val": 5, "test": 5})
+    settings = SETTINGS | {"backbone.weights": str(tiny_siglip(folder / "siglip"))}
+    result = api.run("refexp", data=folder / "data", out=folder / "run", settings=settings)
+    assert result.refusals == []
+    photo = read_grounding([folder / "data"], Splitting()).photos[-1]
+    boxes = [region.box for region in photo.regions]
+    return SimpleNamespace(result=result, data=folder / "data", settings=settings, photo=photo, boxes=boxes)
+
+
+@pytest.fixture(scope="module")
+def model(run):
+    from deixis.api.asking import model_for
+
+    return model_for(run.result.model, "refexp", "locate")
+
+
+def ask(model, signature, run, texts=(), boxes=None, counts=None, targets=None):
+    boxes = np.float32([run.boxes] if boxes is None else boxes)
+    counts = np.int32([boxes.shape[1]] * len(boxes) if counts is None else counts)
+    inputs = {
+        "image_bytes": np.array([Path(run.photo.path).read_bytes()] * len(boxes), object),
+        "texts": np.array([[text.encode() for text in texts]] * len(boxes), object),
+        "boxes": boxes,
+        "num_boxes": counts,
+        "num_targets": counts if targets is None else np.int32(targets),
+    }
+    return model.predict(signature, {name: inputs[name] for name in model.signatures()[signature].inputs})
+
+
+def test_the_run_learns_and_its_export_answers_as_the_trained_heads(run):
+    metrics = run.result.metrics
+    scores = metrics["scores"]["test"]["toys"]["true_boxes"]
+    assert scores["human"]["precision_at_1"]["value"] > scores["chance"]["value"] + 0.2
+    assert (metrics["evaluation"]["photos_checked"], metrics["evaluation"]["photos_differing"]) == (6, 0)
+    assert metrics["match"]["test"]["true_boxes"]["absent"] > 0
+    given = read_grounding([run.data], Splitting()).photos
+    sentences = sum(len(region.sentences) for photo in given if photo.split == "train" for region in photo.regions)
+    assert metrics["data"]["train"]["sentences"] == sentences  # Made-up phrases aren't counted as data.
+
+
+def test_padding_and_other_phrases_change_nothing(run, model):
+    count, texts = len(run.boxes), ["the ball on the left", "", "a wombat next to the big red kite on the right"]
+    alone = [ask(model, "locate", run, [text]) for text in texts[::2]]
+    padded = np.pad(np.float32([run.boxes] * 2), [(0, 0), (0, 2), (0, 0)], constant_values=np.nan)
+    together = ask(model, "locate", run, texts, padded, [0, count])
+    scores, match = np.zeros((2, 3, count + 2)), np.zeros((2, 3))
+    scores[1, ::2, :count] = [each["scores"][0, 0] for each in alone]
+    match[1, ::2] = [each["match"][0, 0] for each in alone]
+    np.testing.assert_allclose(scores[1, ::2].sum(axis=1), 1, rtol=1e-5)
+    np.testing.assert_allclose(together["scores"], scores, atol=1e-4)
+    np.testing.assert_allclose(together["match"], match, atol=1e-4)
+
+    alone = ask(model, "describe", run, targets=[2])
+    together = ask(model, "describe", run, boxes=padded, counts=[0, count], targets=[0, 2])
+    assert together["texts"].tolist() == [[b""] * (count + 2), [*alone["texts"][0, :2]] + [b""] * count]
+    np.testing.assert_allclose(together["checks"][1, :count, :count], alone["checks"][0], atol=1e-5)
+    np.testing.assert_allclose(together["checks"].sum(axis=2), [[0] * (count + 2), [1, 1] + [0] * count], atol=1e-5)
+
+
+def test_even_a_flock_of_one_box_gets_a_phrase_each(run, model):
+    texts = ask(model, "describe", run, boxes=[[run.boxes[0]] * 12])["texts"][0]
+    assert len(set(texts)) == 12
+    assert any(text.endswith(b", 2nd from the left") for text in texts)
+
+
+def test_a_second_box_around_the_best_object_is_no_rival(run, model):
+    outputs = ask(model, "locate", run, ["the ball"], [[run.boxes[0]] * 2])
+    assert (outputs["within_margin"].tolist(), outputs["rivals"].any()) == ([[[True, True]]], False)
+
+
+def test_the_command_asks_which_one_and_says_not_here(run, model, monkeypatch, tmp_path):
+    predict = model.predict
+
+    def doubting(signature, inputs):
+        outputs = predict(signature, inputs)
+        if signature == "locate":
+            outputs["match"][0] = [0.9, 0.1, 0.9]
+            outputs["rivals"][0] = False
+            outputs["rivals"][0, 0, np.argsort(outputs["scores"][0, 0])[-2]] = True
+        return outputs
+
+    monkeypatch.setattr(model, "predict", doubting)
+    phrases = ["the toy", "the wombat", "left ball"]
+    options = [*box_options(run.boxes), "--model", run.result.model, "--plot", tmp_path / "found.png"]
+    code, out, err = deixis("locate", run.photo.path, *phrases, *options)
+    asked, first, second, absent, found = (line.split("\t") for line in out.splitlines())
+    assert (code, err, asked, absent) == (0, "", ["which one?", "", "the toy"], ["not here", "", "the wombat"])
+    assert (first[0] != second[0], first[2] != second[2], found[2]) == (True, True, "left ball")
+    verdicts = [
+        (each.verdict, each.box is None)
+        for each in api.locate(run.photo.path, phrases, run.boxes, model=run.result.model)
+    ]
+    assert verdicts == [("ambiguous", False), ("not_here", True), ("found", False)]
+
+
+def test_a_taught_word_names_its_box_and_finds_it(run, model, tmp_path):
+    from deixis.beam_jobs.cached_siglip import CachedSiglip
+    from deixis.models.siglip.settings import SiglipSettings
+    from deixis.models.taught.words import TaughtWord, write_taught
+
+    siglip = CachedSiglip(SiglipSettings(weights=run.settings["backbone.weights"]))
+    parts = np.float32(run.boxes) / np.float32([run.photo.width, run.photo.height] * 2)
+    vectors = siglip.towers.pool(siglip.patches(run.photo)[0], parts).numpy()
+    wanted = np.where(np.arange(len(parts)) == 1, 20, -20)
+    weights = np.linalg.lstsq(np.c_[vectors, np.ones(len(parts))], wanted)[0]
+    assert weights.shape == (WIDTH + 1,)
+    taught = shutil.copytree(run.result.model, tmp_path / "taught")
+    write_taught(taught / "assets", [TaughtWord("sea otter", "sea otters", "a", "ball", weights)])
+
+    with closing(open_model(taught, "locate")) as otters:
+        texts = ask(otters, "describe", run)["texts"][0]
+        phrases = ["The sea otter", "sea otters", "kite next to the sea otter"]
+        after, before = (ask(each, "locate", run, phrases) for each in (otters, model))
+    assert [text.count(b"sea otter") for text in texts] == [index == 1 for index in range(len(texts))]
+    assert (after["scores"][0, :2].argmax(axis=1).tolist(), after["match"][0, 0] > 0.99) == ([1, 1], True)
+    np.testing.assert_allclose(after["scores"][0, 2], before["scores"][0, 2], atol=1e-5)  # It is only the landmark.
+
+
+def test_init_from_keeps_the_heads_and_adds_words_and_a_table_without_categories_has_no_match(run, tmp_path):
+    rows = [
+        {"image": photo.path, **region.box._asdict(), "text": f"{region.sentences[-1].text} okapi"}
+        for photo in read_grounding([run.data], Splitting()).photos[:6]
+        for region in photo.regions
+    ]
+    (tmp_path / "mine.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    standing_still = {"epochs": 1, "steps_per_epoch": 1, "learning_rate": 1e-9}
+    settings = run.settings | {"listener_training": standing_still, "speaker_training": standing_still}
+    mixer = training_graph(
+        load_recipe("refexp-fast", settings), RunInputs((tmp_path / "mine.jsonl",), tmp_path, run.result.model)
+    )
+    old = Heads.load(run.result.model / "assets.extra/trained")
+    new = Heads.load(LocalRunner(tmp_path / "run").run(mixer).path)
+    assert (new.lens.words, new.mixing.match) == ((*old.lens.words, "okapi"), None)
+    np.testing.assert_allclose(new.listener.embeddings[:, :-1], old.listener.embeddings, atol=1e-3)
+    np.testing.assert_allclose(new.speaker.next_word.kernel[:, :-1], old.speaker.next_word.kernel, atol=1e-3)

@@ -1,0 +1,89 @@
+"""The parts of the pragmatic method, against plain references."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.special import expit, softmax
+
+from deixis.models.pragmatic.colours import COLOUR_SIZE, colour_shares
+from deixis.models.pragmatic.describer import number_repeats, share_out
+from deixis.models.pragmatic.geometry import mirrored, relations
+from deixis.models.pragmatic.listener import Listener
+from deixis.models.pragmatic.mixing import fit_match, fit_weights
+from deixis.models.pragmatic.settings import ListenerSettings
+
+ROW = np.float32([[0.05, 0.4, 0.2, 0.2], [0.4, 0.4, 0.2, 0.2], [0.75, 0.4, 0.2, 0.2]])
+
+
+def test_summed_relations_count_the_boxes_on_each_side_and_those_alike():
+    likeness = np.float32([[1, -1, 1], [-1, 1, -1], [1, -1, 1]])
+    counts = np.sum(relations(ROW, likeness), axis=1)
+    np.testing.assert_allclose(counts[:, [0, 2, 13]].T, [[0, 1, 2], [2, 1, 0], [0, 0, 1]], atol=1e-3)
+    np.testing.assert_allclose(np.sum(relations(mirrored(ROW), likeness), axis=1)[:, 0], counts[:, 2], atol=1e-3)
+
+
+def listener_batch(random, words, boxes):
+    shapes = {"codes": (words, 48), "similarities": (words, boxes, 5), "looks": (boxes, 48)}
+    shapes |= {"colours": (boxes, COLOUR_SIZE), "likeness": (boxes, boxes)}
+    batch = {name: np.float32(random.standard_normal((1, *shape))) for name, shape in shapes.items()}
+    places = np.float32(random.uniform(0.05, 0.5, (1, boxes, 4)))
+    return batch | {"tokens": random.integers(3, 9, (1, words), np.int32), "boxes": places, "aspect": np.float32([1.5])}
+
+
+def test_an_untrained_listener_goes_by_the_frozen_similarity():
+    batch = listener_batch(np.random.default_rng(0), words=1, boxes=6)
+    log_probs = Listener(ListenerSettings(members=2, width=8), 9)(batch).log_probs
+    assert np.argsort(log_probs[:, 0]).tolist() == [np.argsort(batch["similarities"][0, 0, :, 0]).tolist()] * 2
+
+
+def test_a_listener_ignores_padding_and_the_order_of_the_boxes():
+    random = np.random.default_rng(0)
+    listener = Listener(ListenerSettings(members=2, width=8), 9)
+    listener.set_weights([0.2 * random.standard_normal(weight.shape) for weight in listener.weights])
+    padded = listener_batch(random, words=5, boxes=6)
+    padded["tokens"][:, 3:], padded["boxes"][:, 4:] = 0, 0
+    order = [2, 0, 3, 1]
+    plain = padded | {name: padded[name][:, order] for name in ("boxes", "looks", "colours")}
+    plain |= {name: padded[name][:, :3] for name in ("tokens", "codes")}
+    plain |= {
+        "similarities": padded["similarities"][:, :3, order],
+        "likeness": padded["likeness"][:, order][..., order],
+    }
+    with_padding, without = listener(padded), listener(plain)
+    np.testing.assert_allclose(with_padding.log_probs.numpy()[..., order], without.log_probs, atol=1e-4)
+    np.testing.assert_allclose(with_padding.presence, without.presence, atol=1e-4)
+
+
+def test_colours_are_counted_inside_each_box():
+    photo = np.zeros((60, 120, 3), np.uint8)
+    photo[:, :60] = (255, 0, 0)
+    photo[:, 60:] = 255
+    parts = np.float32([[0, 0, 0.4, 1], [0.6, 0, 0.4, 1], [0.25, 0, 0.5, 1]])
+    shares = np.square(colour_shares(photo, parts).numpy()[:, :24])
+    bright_red, white = 1, 23
+    np.testing.assert_allclose(shares[:, [bright_red, white]], [[1, 0], [0, 1], [0.5, 0.5]], atol=0.03)
+
+
+def test_fitting_recovers_the_weights_that_made_the_choices():
+    random, true = np.random.default_rng(0), np.array([1.5, -0.5])
+    choices = []
+    for count in random.integers(2, 6, 1500):
+        terms = random.standard_normal((count, 2))
+        choices.append((terms, np.arange(count) == random.choice(count, p=softmax(terms @ true))))
+    np.testing.assert_allclose(fit_weights(choices, [0, 0]), true, atol=0.12)
+    assert fit_weights([(np.ones((1, 2)), np.array([True]))], [1, 2]) == [1, 2]
+
+
+def test_match_is_calibrated_for_the_stated_share_of_absent_phrases():
+    says_nothing = np.tile([1.0, 0, 0], (500, 1))
+    assert expit(fit_match(says_nothing, says_nothing[:400], absent_share=0.2)[0]) == pytest.approx(0.8, abs=0.02)
+
+
+def test_a_phrase_goes_to_the_box_that_it_is_worth_most_to():
+    texts = tf.constant([["cat", "left cat"], ["cat", "big cat"], ["big cat", "cat"]])
+    assert share_out(texts, tf.constant([[-2.0, -3], [-1, -9], [-4, -5]])).numpy().tolist() == [1, 0, 0]
+
+
+def test_repeats_are_numbered_from_the_left():
+    texts = number_repeats(tf.constant(["ewe", "dog", "ewe"]), tf.constant([0.9, 0.1, 0.5]))
+    assert texts.numpy().tolist() == [b"ewe, 2nd from the left", b"dog", b"ewe, 1st from the left"]
