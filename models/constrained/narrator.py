@@ -97,7 +97,7 @@ class ConstrainedNarrator(BaseNarrator):
             return tf.where(is_banned, IMPOSSIBLE, log_probs), forms, [said, *memory]
 
         state = [tf.zeros([tf.shape(tags)[0], size]) for size in (decoder.size, decoder.width, decoder.width)]
-        return constrained_search(step, state, slots.wanted, search.beam_width, search.max_words, search.word_bonus)
+        return constrained_search(step, state, slots.wanted, search.beam_width, search.max_words)
 
     def _spell(self, tokens: Any, slots: Slots) -> Any:
         """int32 [B, L] to string [B], with "an" where the next word needs it."""

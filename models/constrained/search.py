@@ -20,13 +20,11 @@ def beams_for(slots: int, width: int) -> int:
     return int(2**slots * width)
 
 
-def constrained_search(
-    step: Step, state: list[Any], wanted: Any, width: int, max_words: int, word_bonus: float = 0.0
-) -> tuple[Any, Any]:
+def constrained_search(step: Step, state: list[Any], wanted: Any, width: int, max_words: int) -> tuple[Any, Any]:
     """Finds each input's best sentence that has one form of every slot that is `wanted`, bool [B, G], and no other.
 
     `state` holds tensors [B, ...], and G must not exceed `max_words`. Returns tokens [B, L], each row ending in END
-    and then PAD, and their log-probabilities [B], without the bonus.
+    and then PAD, and their log-probabilities [B].
     """
     count, slots = tf.shape(wanted)[0], wanted.shape[1]
     beams, bits = beams_for(slots, width), 2 ** np.arange(slots, dtype=np.int32)
@@ -47,7 +45,7 @@ def constrained_search(
         # Only a beam's best few ordinary words can survive, which leaves little to sort into banks.
         plain, best = tf.math.top_k(tf.where(ids > UNKNOWN, plain, IMPOSSIBLE), min(width, size))
         forms = tf.reshape(tf.where(is_open, forms, IMPOSSIBLE), [-1, slots * form_count])
-        onward = tf.where(goes_on, tf.concat([plain, forms], axis=1) + word_bonus, IMPOSSIBLE)
+        onward = tf.where(goes_on, tf.concat([plain, forms], axis=1), IMPOSSIBLE)
         slot_tokens = tf.broadcast_to(size + tf.range(slots * form_count), tf.shape(forms))
         choices = tf.concat([tf.where(is_over, PAD, END), best, slot_tokens], axis=1)
         filled = np.concatenate([np.zeros(1 + min(width, size), np.int32), np.repeat(bits, form_count)])
@@ -61,7 +59,7 @@ def constrained_search(
         return tokens, prune(tokens, tf.reshape(scores, [count, beams])), [tf.gather(part, parents) for part in state]
 
     def prune(tokens: Any, scores: Any) -> Any:
-        """Drops what has fallen behind its input's best whole sentence. No input's answer depends on another's."""
+        """Drops what has fallen behind its input's best whole sentence, since scores only fall."""
         whole = tf.where(tf.reshape(is_finished(tokens), [count, beams]), scores, IMPOSSIBLE)
         return tf.where(scores >= tf.reduce_max(whole, axis=1, keepdims=True), scores, IMPOSSIBLE)
 
@@ -81,5 +79,4 @@ def constrained_search(
         maximum_iterations=max_words + 1,
     )
     best = tf.gather(tokens[:, 1:], tf.range(count) * beams + tf.argmax(scores, axis=1, output_type=tf.int32))
-    words = tf.math.count_nonzero(best > UNKNOWN, axis=1, dtype=tf.float32)
-    return best, tf.reduce_max(scores, axis=1) - word_bonus * words
+    return best, tf.reduce_max(scores, axis=1)

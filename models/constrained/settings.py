@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from deixis.formats.settings import DropoutRate, Settings, Share
 from deixis.models.settings import SearchSettings, TrainingSettings
@@ -18,7 +18,7 @@ WINDOWS: tuple[Window, ...] = tuple(
 
 
 class TaggerSettings(Settings):
-    ridge: PositiveFloat = 1.0
+    ridge: PositiveFloat = 2.0
     """The penalty on what is learnt from labelled photos. Larger leaves more to SigLIP's own similarity."""
 
 
@@ -35,9 +35,7 @@ class DecoderSettings(Settings):
 
 
 class ConstrainedSearchSettings(SearchSettings):
-    min_chance: Share = 0.35
+    min_chance: Share = 0.45
     """A new word must be said if the tagger gives it more than this chance, and otherwise may not be."""
     max_new_words: Annotated[int, Field(ge=1, le=4)] = 2
     """In one caption. Each doubles the number of beams."""
-    word_bonus: NonNegativeFloat = 0.0
-    """Added to a sentence's log-probability for each word while searching, or short ones would always win."""

@@ -19,7 +19,7 @@ from deixis.pipeline.recipe_files import load_recipe
 from deixis.pipeline.run_inputs import RunInputs
 from deixis.serving.card import read_card
 from tests.end_to_end.commands import deixis, deixis_json
-from tests.end_to_end.test_caption import write_clip
+from tests.end_to_end.test_caption import run_without_a_trial_process, write_clip
 from tests.models.tiny_siglip import tiny_siglip
 
 pytestmark = pytest.mark.xdist_group("teach")
@@ -50,7 +50,9 @@ def run(tmp_path_factory):
     settings |= {"decoder": {"width": 32, "training": training}}
     write_photos(data / "objects/Ice cubes", "#b0f0ff", 6)
     inputs = {"data": data / "captions", "text": data / "text.txt", "objects": data / "objects"}
-    result = api.run("caption", **inputs, out=data / "run", settings=settings | {"hold_out": "star"})
+    result = run_without_a_trial_process(
+        "caption", **inputs, out=data / "run", settings=settings | {"hold_out": "star"}
+    )
     return SimpleNamespace(data=data, star=star, result=result, model=result.model, settings=settings)
 
 

@@ -45,7 +45,7 @@ def caption(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Decoder, "step", step)
-        narrator = ConstrainedNarrator(folder, ConstrainedSearchSettings(word_bonus=0))
+        narrator = ConstrainedNarrator(folder, ConstrainedSearchSettings())
         narrator.caption.get_concrete_function()
     return lambda vector: {k: v[0].numpy() for k, v in narrator.caption(np.tile(vector, (1, 1 + len(WINDOWS)))).items()}
 

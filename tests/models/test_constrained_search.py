@@ -13,7 +13,7 @@ SLOTS = ((6, 7), (8, 9))
 WANTED = list(itertools.product([False, True], repeat=2)) * 3
 
 
-def search(tables, wanted, width, bonus):
+def search(tables, wanted, width):
     """`tables[input, token before last, last token]` holds log-probabilities."""
 
     def step(last, state):
@@ -22,7 +22,7 @@ def search(tables, wanted, width, bonus):
         return log_probs[:, :SIZE], tf.reshape(log_probs[:, SIZE:], [-1, 2, 2]), [which, last]
 
     start = [tf.range(len(tables)), tf.fill([len(tables)], START)]
-    tokens, scores = constrained_search(step, start, tf.constant(wanted), width, LONGEST, bonus)
+    tokens, scores = constrained_search(step, start, tf.constant(wanted), width, LONGEST)
     return [tuple(token for token in row if token != PAD) for row in tokens.numpy()], scores.numpy()
 
 
@@ -41,18 +41,17 @@ def tables():
 
 def test_a_wide_search_finds_the_best_sentence_that_fills_exactly_the_wanted_slots(tables):
     best = [max(every_sentence(*case), key=lambda pair: pair[1]) for case in zip(tables, WANTED, strict=True)]
-    sentences, scores = search(tables, WANTED, width=200, bonus=0)
+    sentences, scores = search(tables, WANTED, width=200)
     assert sentences == [sentence for sentence, _ in best]
     np.testing.assert_allclose(scores, [score for _, score in best], rtol=1e-5)
 
 
-def test_a_narrow_search_still_fills_them_and_reports_the_score_without_the_bonus(tables):
-    sentences, scores = search(tables, WANTED, width=1, bonus=3)
+def test_a_narrow_search_still_fills_them_and_reports_true_scores(tables):
+    sentences, scores = search(tables, WANTED, width=1)
     true = [dict(every_sentence(*case))[said] for *case, said in zip(tables, WANTED, sentences, strict=True)]
     np.testing.assert_allclose(scores, true, rtol=1e-4)
-    assert sum(map(len, sentences)) > sum(map(len, search(tables, WANTED, width=1, bonus=0)[0]))
 
 
 def test_an_answer_does_not_depend_on_the_other_inputs(tables):
-    alone = [search(tables[row : row + 1], WANTED[row : row + 1], width=2, bonus=2)[0][0] for row in range(4)]
-    assert search(tables, WANTED, width=2, bonus=2)[0][:4] == alone
+    alone = [search(tables[row : row + 1], WANTED[row : row + 1], width=2)[0][0] for row in range(4)]
+    assert search(tables, WANTED, width=2)[0][:4] == alone

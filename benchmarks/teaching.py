@@ -1,0 +1,227 @@
+"""Measures the `caption` recipe on held-out words, and `deixis teach` on seven animals."""
+
+import argparse
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+from scipy.special import expit
+
+import deixis
+from deixis.api.defaults import default_model
+from deixis.beam_jobs.cached_siglip import CachedSiglip
+from deixis.components.caption.tagger_trainer import shown_in
+from deixis.evaluation.caption_scores import score_captions
+from deixis.evaluation.tables import Table
+from deixis.formats.captions import read_captions, read_word_folders
+from deixis.formats.concepts import new_concept
+from deixis.formats.dataset import Id, Photo
+from deixis.formats.photos import list_media
+from deixis.formats.progress import progress
+from deixis.formats.records import Record
+from deixis.formats.splits import Splitting
+from deixis.formats.startup import silence_libraries
+from deixis.formats.tokens import tokenize_all
+from deixis.models.constrained.decoder import Decoder
+from deixis.models.constrained.narrator import ConstrainedNarrator
+from deixis.models.constrained.settings import WINDOWS, ConstrainedSearchSettings
+from deixis.models.constrained.tagger import Tagger
+from deixis.models.siglip.settings import ALL_OF_IT, SiglipSettings
+from deixis.models.siglip.towers import WHOLE
+from deixis.serving.card import TRAINED_WEIGHTS, read_card
+from deixis.serving.folders import find_saved_model
+
+PARTS = ("held_out", "calibration", "captions", "pairs", "timing")
+SHOTS = (1, 5, 20)
+COCO_ANIMALS = ("bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe")
+HALF = (320, 256)
+
+
+class Benchmark:
+    def __init__(self, data: Path, out: Path, models: dict[str, Path | None], scratch: Path) -> None:
+        self._data, self._out, self._models, self._scratch = data, out, models, scratch
+        self._lessons = data / "animals" / "teach"
+        self._animals = read_word_folders(data / "animals" / "test").photos
+        self._names = sorted({photo.word for photo in self._animals})
+
+    def held_out(self) -> Table:
+        """With DEIXIS_CACHE set to an empty folder, the minutes are those of a first run."""
+        started = time.monotonic()
+        result = deixis.run(
+            "caption",
+            data=self._data / "captions",
+            text=self._data / "text" / "coco.txt.gz",
+            objects=self._data / "objects",
+            out=self._out,
+            settings={"hold_out": "paper"},
+        )
+        scores = result.metrics["scores"]["test"]["final"]
+        rows = [
+            *([f"F1, {word}", f"{100 * f1:.1f}", ""] for word, f1 in scores["f1"].items()),
+            ["mean F1", f"{100 * scores['mean_f1']['value']:.1f}", "72"],
+            ["CIDEr", f"{scores['cider']:.3f}", "0.80"],
+            ["new object named twice", f"{scores['repeated_share']:.1%}", "under 1%"],
+            ["minutes", f"{(time.monotonic() - started) / 60:.0f}", "75"],
+        ]
+        return Table("Held-out words, on test", ["", "measured", "target"], rows)
+
+    def calibration(self) -> Table:
+        """Of the held-out run's tagger."""
+        model = find_saved_model(self._out, "caption")
+        concepts = Decoder.read(model / TRAINED_WEIGHTS).concepts
+        features = np.stack([record.photo_features for record in self._records(model, self._coco)])
+        chances, named = expit(Tagger.read(model / TRAINED_WEIGHTS)(features).numpy()), shown_in(self._coco, concepts)
+        is_new = np.array([concept.is_new for concept in concepts])
+        rows = []
+        for low, high in itertools.pairwise((0, 0.05, 0.25, 0.5, 0.75, 1)):
+            rows.append([f"{low:.0%} to {high:.0%}"])
+            for group in (is_new, ~is_new):
+                inside = group & (low < chances) & (chances <= high)
+                rows[-1] += [f"{chances[inside].mean():.1%}", _share(named[inside])]
+        header = ["chance", "new words: mean", "named", "other concepts: mean", "named"]
+        return Table("The tagger's chances on test, and how often a given caption names the concept", header, rows)
+
+    def captions(self) -> Table:
+        """From cached features, by the code that the export traces, to spare four passes over every photo."""
+        model = self._model("caption")
+        coco = self._coco
+        records = self._records(model, coco), self._records(model, self._animals)
+        before = _captions(model, records[0])
+        cider = score_captions(before, coco, [], meteor=False)["cider"]
+        given = [" ".join([before[photo.id], *(c.text for c in photo.captions)]) for photo in coco]
+        rows = []
+        for shots in SHOTS:
+            taught = self._teach(model, shots)
+            after, animals = (_captions(taught, some) for some in records)
+            (self._out / f"animal-captions-{shots}.txt").write_text("".join(f"{k}\t{v}\n" for k, v in animals.items()))
+            named = _named(animals.values(), self._names)
+            gained = [
+                new - old for new, old in zip(*(_named(t, self._names) for t in (after.values(), given)), strict=True)
+            ]
+            rows.append(
+                [
+                    str(shots),
+                    _share(said == {photo.word} for said, photo in zip(named, self._animals, strict=True)),
+                    _share(_named(animals.values(), COCO_ANIMALS)),
+                    _share(gained),
+                    f"{score_captions(after, coco, [], meteor=False)['cider'] - cider:+.4f}",
+                ]
+            )
+            shutil.rmtree(taught)
+        header = ["photos a word", "right animal", "a COCO animal is named", "COCO captions gain one", "CIDEr moves"]
+        return Table("Captions after teaching", header, [*rows, ["target", "90%", "", "under 1%", "under 0.01"]])
+
+    def pairs(self) -> Table:
+        """Every ordered pair of two animals, each time with test photos that no other pair has."""
+        model = self._teach(self._model("refexp"), max(SHOTS))
+        unused = {name: [photo.path for photo in self._animals if photo.word == name] for name in self._names}
+        boxes = [(HALF[0] * side, 0, *HALF) for side in (0, 1)]
+        described, located, lines = [], [], []
+        for pair in progress("pairs", list(itertools.permutations(self._names, 2)), unit="pair"):
+            both = Image.new("RGB", (2 * HALF[0], HALF[1]))
+            for name, box in zip(pair, boxes, strict=True):
+                both.paste(Image.open(unused[name].pop(0)).convert("RGB").resize(HALF), box[:2])
+            both.save(path := self._scratch / "pair.png")
+            texts = [each.text for each in deixis.describe(path, boxes, model=model)]
+            found = deixis.locate(path, [f"the {name}" for name in pair], boxes, model=model)
+            described.append([name in said for name, said in zip(pair, _named(texts, self._names), strict=True)])
+            located.append([each.box == box for each, box in zip(found, boxes, strict=True)])
+            lines.append("\t".join([*pair, *texts, *map(str, located[-1])]) + "\n")
+        (self._out / "pair-descriptions.txt").write_text("".join(lines))
+        rows = [
+            [verb, _share(itertools.chain(*right)), _share(map(all, right)), "90%"]
+            for verb, right in (("describe", described), ("locate", located))
+        ]
+        return Table("Two animals side by side", ["", "animals right", "both right", "target"], rows)
+
+    def timing(self) -> Table:
+        """A new process with no cached features. The weights are already downloaded."""
+        command = [
+            sys.executable,
+            "-m",
+            "deixis.cli",
+            "teach",
+            self._lessons / "otter",
+            "--out",
+            self._scratch / "timed",
+        ]
+        command += [part for task in self._models for part in ("--model", self._model(task))]
+        started = time.monotonic()
+        subprocess.run(command, env=os.environ | {"DEIXIS_CACHE": str(self._scratch / "cache")}, check=True)
+        rows = [["one word, 20 photos, both models", f"{time.monotonic() - started:.0f}", "60"]]
+        return Table("Teaching time", ["", "seconds", "target"], rows)
+
+    @cached_property
+    def _coco(self) -> list[Photo]:
+        photos = read_captions([self._data / "captions"], Splitting()).photos
+        return [photo for photo in photos if photo.split == "test"]
+
+    def _model(self, task: str) -> Path:
+        return find_saved_model(given, task) if (given := self._models[task]) else default_model(task)
+
+    def _teach(self, model: Path, shots: int) -> Path:
+        """From the first `shots` photos of each animal."""
+        folder = self._scratch / f"{shots} photos"
+        for name in self._names:
+            (folder / name).mkdir(parents=True, exist_ok=True)
+            for photo in list_media(self._lessons / name)[:shots]:
+                shutil.copyfile(photo, folder / name / photo.name)
+        taught = deixis.teach(folder, models=model, out=self._scratch / "taught")
+        for each in taught:
+            print(shots, each.word, each.like, each.precision, each.recall, *each.warnings, file=sys.stderr)
+        return Path(taught[0].model)
+
+    @staticmethod
+    def _records(model: Path, photos: Sequence[Photo]) -> list[Record]:
+        siglip = CachedSiglip(SiglipSettings(**read_card(model)["recipe"]["backbone"]))
+        pooled = (
+            siglip.towers.features(siglip.patches(photo)[0], tf.constant(WHOLE), (ALL_OF_IT, *WINDOWS)).numpy()
+            for photo in progress("features", photos, unit="photo")
+        )
+        return [Record(photo, features[0], features[1:]) for photo, features in zip(photos, pooled, strict=True)]
+
+
+def _captions(model: Path, records: Sequence[Record]) -> dict[Id, str]:
+    search = ConstrainedSearchSettings(**read_card(model)["recipe"]["search"])
+    return ConstrainedNarrator(model / TRAINED_WEIGHTS, search).caption_records(records, len(records))
+
+
+def _named(texts: Iterable[str], words: Sequence[str]) -> list[set[str]]:
+    names = {word: new_concept(word).names for word in words}
+    return [{word for word in words if not names[word].isdisjoint(said)} for said in tokenize_all(list(texts))]
+
+
+def _share(outcomes: Iterable[object]) -> str:
+    hits = np.array(list(map(bool, outcomes)))
+    return f"{hits.mean():.1%} ({hits.sum()} of {len(hits)})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the sample")
+    parser.add_argument("--out", type=Path, required=True, help="the held-out run's folder; the texts go here too")
+    parser.add_argument("--caption", type=Path, help="a model to teach in place of the default one")
+    parser.add_argument("--refexp", type=Path, help="the same")
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    arguments = parser.parse_args()
+    silence_libraries()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        models = {"caption": arguments.caption, "refexp": arguments.refexp}
+        benchmark = Benchmark(arguments.data.absolute(), arguments.out, models, Path(scratch))
+        for part in arguments.only:
+            print(getattr(benchmark, part)(), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
