@@ -23,6 +23,8 @@ from deixis.models.taught.words import read_taught
 
 LOOKALIKE = 5.0
 """Standard deviations of likeness, in use plus in looks. Four-legged animals reach it; people and dogs don't."""
+PLURAL_LOG_ODDS = -0.7
+"""Above these, a borrowing word must be plural. People write "a group of giraffe", but not "a group of otter"."""
 
 
 class ConstrainedNarrator(BaseNarrator):
@@ -91,9 +93,11 @@ class ConstrainedNarrator(BaseNarrator):
             said = state[0] + tf.one_hot(last, decoder.size)
             logits, memory = decoder.step(last, said, scene, votes, state[1:])
             log_probs = tf.ensure_shape(tf.nn.log_softmax(logits), [None, decoder.size])
-            is_bound = borrows & tf.gather(self._is_binding, last)[:, None]
-            forms = tf.gather(log_probs, sources, batch_dims=1)
-            forms = tf.where(is_bound[..., None] | (sources == UNKNOWN), IMPOSSIBLE, forms)
+            forms = tf.where(sources == UNKNOWN, IMPOSSIBLE, tf.gather(log_probs, sources, batch_dims=1))
+            is_bound = tf.gather(self._is_binding, last)[:, None]
+            is_counted = forms[..., 1] - forms[..., 0] > PLURAL_LOG_ODDS
+            is_wrong = tf.stack([borrows & (is_bound | is_counted), borrows & is_bound], axis=-1)
+            forms = tf.where(is_wrong, IMPOSSIBLE, forms)
             return tf.where(is_banned, IMPOSSIBLE, log_probs), forms, [said, *memory]
 
         state = [tf.zeros([tf.shape(tags)[0], size]) for size in (decoder.size, decoder.width, decoder.width)]

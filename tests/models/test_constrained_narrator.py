@@ -19,7 +19,7 @@ BEAR, TWO, OWL, OTTER, SEA_LION = np.eye(5, dtype="f")
 FOLLOWERS = {
     "<start>": {"a": 0.6, "two": 0.1, "an": 0.3},
     "a": {"teddy": 0.6, "bear": 0.2, "owl": 0.2},
-    "two": {"bears": 0.5, "owls": 0.5},
+    "two": {"bear": 0.3, "bears": 0.2, "owls": 0.5},
     "teddy": {"bear": 1},
     **{noun: {"<end>": 0.8, "and": 0.2} for noun in ("bear", "bears", "owl", "owls")},
     "and": {"a": 1},
