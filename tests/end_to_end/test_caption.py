@@ -4,6 +4,7 @@ import csv
 import json
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import av
 import numpy as np
@@ -19,6 +20,7 @@ from deixis.formats.splits import Splitting
 from deixis.models.backbones.backbone import Backbone
 from deixis.models.backbones.settings import FINE_TUNED_WEIGHTS, BackboneSettings
 from deixis.models.dcc.captioner import Captioner
+from deixis.serving.trial import try_model
 from tests.end_to_end.commands import deixis, deixis_json
 from tests.serving.harness import assert_agreement, serve
 
@@ -34,6 +36,12 @@ def run(tmp_path_factory):
         DEMO_RECIPE, data=data / "captions", text=data / "text.txt", objects=data / "objects", out=data / "run"
     )
     return SimpleNamespace(data=data, star=star, result=result, out=result.folder)
+
+
+def run_without_a_trial_process(*arguments, **options):
+    """The servability gate still loads and warms up the model, but here, where TensorFlow is loaded already."""
+    with mock.patch("deixis.serving.validation._trial_faults", try_model):
+        return api.run(*arguments, **options)
 
 
 def write_clip(path, photos):
@@ -110,7 +118,7 @@ def test_a_photo_model_is_trained_further_on_clips_and_a_folder_of_clips_teaches
     settings = {"hold_out": [], "sources.comet": "ball", "transfer.method": "direct", "captioner.training": brief}
     settings |= {"classifier.training": brief, "language_model.training": brief}
 
-    result = api.run(
+    result = run_without_a_trial_process(
         DEMO_RECIPE,
         data=tmp_path / "clips.csv",
         objects=tmp_path / "objects",
@@ -135,7 +143,9 @@ def test_the_papers_recipe_fine_tunes_the_cnn_and_exports_the_tuned_one(tmp_path
     settings |= {"backbone.name": "resnet18", "hold_out": "star", "meteor": False, "search.max_words": 4}
     settings |= {"classifier.training": brief | {"steps_per_epoch": 2, "learning_rate": 0.01}}
 
-    result = api.run("caption-paper", data=tmp_path / "captions", out=tmp_path / "run", settings=settings)
+    result = run_without_a_trial_process(
+        "caption-paper", data=tmp_path / "captions", out=tmp_path / "run", settings=settings
+    )
 
     assert result.refusals == []  # So the export and the stored features came from the same CNN.
     tuned = BackboneSettings(weights=result.model / "assets.extra/trained" / FINE_TUNED_WEIGHTS)
