@@ -110,6 +110,8 @@ def speed(options: argparse.Namespace) -> Result:
     after, metrics = finished_shards(out), read_stored(out / "metrics.json")
     # From when the model is loaded and has met a shard's variety of photos, until the last shard is done.
     working = [megabytes for shards, megabytes in samples if len(before) < shards < len(after)]
+    if len(working) < 10:
+        sys.exit("The job was too short to judge its memory. Raise --photos.")
     memory = [round(statistics.median(part)) for part in np.array_split(working, 10)]
     figures = {
         "minutes": round(seconds / 60, 1),
@@ -131,7 +133,7 @@ def finished_shards(out: Path) -> dict[Path, int]:
 
 
 def watch(arguments: Sequence[object], out: Path, kill: bool = False) -> list[tuple[int, float]]:
-    """The finished shards and the resident megabytes, twice a second."""
+    """The finished shards and the resident megabytes, ten times a second."""
     samples = []
     with psutil.Popen([*DEIXIS, *map(str, arguments)], stdout=sys.stderr) as job:
         while job.poll() is None:
@@ -139,7 +141,7 @@ def watch(arguments: Sequence[object], out: Path, kill: bool = False) -> list[tu
             if kill and samples[-1][0] > KILLED_AT * len(list(out.glob(".label-shards/*.photos.jsonl"))):
                 job.kill()
                 return samples
-            time.sleep(0.5)
+            time.sleep(0.1)
         return samples if job.returncode == 0 else sys.exit("The job failed.")
 
 
