@@ -17,7 +17,7 @@ from deixis.models.siglip.settings import SiglipSettings
 from deixis.models.taught.examples import VIEWS, Examples, Lesson, example_of
 from deixis.models.taught.known import prompt
 
-MAX_WORDS_IN_NAME = 6
+MAX_WORDS_IN_NAME = 5
 
 
 def read_words(folders: Sequence[Path], word: str | None) -> dict[str, list[Photo]]:

@@ -98,6 +98,14 @@ def test_it_is_taught_further_from_a_clip_and_keeps_its_words(run, taught, tmp_p
     assert ("umbra" in captions[0].text, "orange otter" in captions[1].text) == (True, True)
 
 
+def test_without_a_model_both_defaults_are_taught_and_later_words_add_up(run, taught, tmp_path, monkeypatch):
+    monkeypatch.setattr("deixis.api.teaching.default_model", lambda _: run.model)
+    for folder in ("objects", "photos"):
+        api.teach(run.data / folder, out=tmp_path)
+    for task in ("caption", "refexp"):
+        assert [each.word for each in read_taught(tmp_path / task / "2/assets")] == ["ice cube", "orange otter"]
+
+
 def test_training_further_keeps_the_words_and_the_grammar(run, taught, tmp_path):
     recipe = load_recipe("caption", run.settings | {"decoder.training.steps_per_epoch": 1})
     inputs = RunInputs((run.data / "captions",), tmp_path, init_from=taught.models / "caption/1")

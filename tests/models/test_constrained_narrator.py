@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from deixis.api.defaults import shipped_model
 from deixis.formats.concepts import Concept, new_concept
 from deixis.models.constrained.decoder import Decoder
 from deixis.models.constrained.grammar import Grammar, Usage
@@ -11,7 +12,10 @@ from deixis.models.constrained.narrator import ConstrainedNarrator
 from deixis.models.constrained.settings import WINDOWS, ConstrainedSearchSettings
 from deixis.models.constrained.tagger import Tagger
 from deixis.models.lexicon import END, START, token_ids
+from deixis.models.taught.background import Mixture, unit
+from deixis.models.taught.known import KnownWords
 from deixis.models.taught.words import TaughtWord, write_taught
+from deixis.serving.card import TRAINED_WEIGHTS
 
 WORDS = ["a", "two", "teddy", "bear", "bears", "and", "owl", "owls", "an"]
 CONCEPTS = [Concept("bear", "bears"), Concept("two"), new_concept("owl")]
@@ -69,6 +73,15 @@ def test_a_new_word_is_said_once_with_its_article_and_outside_its_sources_compou
 def test_a_taught_word_has_a_plural_and_is_among_the_concepts(caption):
     outputs = caption(SEA_LION + TWO)
     assert (outputs["captions"], set(outputs["concepts"][:2])) == (b"two sea lions", {b"sea lion", b"two"})
+
+
+def test_the_default_model_names_what_its_own_text_vectors_stand_for():
+    trained = shipped_model("caption") / TRAINED_WEIGHTS
+    known, scenes, words = KnownWords.read(trained), Mixture.read(trained).centres, ["giraffe", "pizza", "train"]
+    texts = known.vectors[[known.words.index(word) for word in words]]
+    features = np.tile(scenes[np.argmax(texts @ unit(scenes).T, axis=1)], 1 + len(WINDOWS))
+    captions = ConstrainedNarrator(trained, ConstrainedSearchSettings()).caption(features)["captions"].numpy()
+    assert [word in text.decode() for word, text in zip(words, captions, strict=True)] == [True] * 3
 
 
 def test_stepping_gives_the_logits_that_training_sees():
