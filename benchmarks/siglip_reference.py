@@ -61,9 +61,7 @@ def compare(path: Path) -> bool:
     same_ids = np.array_equal(exact.layers[0].token_ids(tf.constant(TEXTS))[0], theirs["ids"])
     seen = np.concatenate([exact.pool(patches, WHOLE) for patches in exact.encode(theirs["squares"].astype("float32"))])
     gaps = {"photo": np.abs(seen - theirs["seen"]).max(), "text": np.abs(read - theirs["read"]).max()}
-    print(
-        f"Same token ids: {same_ids}. Largest gaps: {', '.join(f'{k} {v:.1e}' for k, v in gaps.items())}."
-    )
+    print(f"Same token ids: {same_ids}. Largest gaps: {', '.join(f'{k} {v:.1e}' for k, v in gaps.items())}.")
 
     photos = [theirs[f"arr_{index}"] for index in range(len(seen))]
     resized = np.concatenate([exact.pool(exact.patches(photo, whole_box(photo)[0]), WHOLE) for photo in photos])

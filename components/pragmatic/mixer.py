@@ -48,9 +48,9 @@ class Mixer(Stage[TrainedModel]):
         from deixis.beam_jobs.pragmatic_reader import PragmaticReaders
         from deixis.models.pragmatic.storage import Heads, save_mixing
 
-        for part in (self.lens, self.listener, self.speaker):
+        for part in (context.get(self.lens), context.get(self.listener), context.get(self.speaker)):
             ignored = shutil.ignore_patterns("artifact.json", "summary.json")
-            shutil.copytree(context.get(part).path, output.path, ignore=ignored, dirs_exist_ok=True)
+            shutil.copytree(part.path, output.path, ignore=ignored, dirs_exist_ok=True)
         save_mixing(Mixing(), output.path)
         readers = PragmaticReaders(Heads.load(output.path), self.backbone, self.crops, ChoiceSettings())
         mixing = self._first_look(context, readers)

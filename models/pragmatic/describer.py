@@ -12,7 +12,8 @@ from deixis.models.pragmatic.locator import Locator
 from deixis.models.pragmatic.scenes import scene_spec
 from deixis.models.pragmatic.settings import ChoiceSettings
 
-_TAKEN = -1e4
+VAGUE_NOUNS = ("animal", "one", "thing")
+_LAST_RESORT, _TAKEN = -100.0, -1e4
 
 
 class Descriptions(NamedTuple):
@@ -41,7 +42,9 @@ class Describer:
         taught = tf.gather(self._locator.taught.seen_in(scene), targets)
         names, likes = self._locator.taught.names(tf.repeat(taught, width))
         stand_ins = tf.where(likes == "", -1, lexicon.table.lookup(likes))
-        tokens, log_probs = self._propose(tf.gather(speaker_view(self._heads.speaker, scene), targets), stand_ins)
+        tokens, log_probs = self._propose(
+            tf.gather(speaker_view(self._heads.speaker, scene), targets), names, stand_ins
+        )
         texts = self._spell(tokens, names, stand_ins)
 
         owners = tf.repeat(targets, width)
@@ -52,13 +55,15 @@ class Describer:
             + settings.clarity_weight * tf.math.log(tf.clip_by_value(clarity, 1e-9, settings.enough_clarity))
             - settings.word_cost * tf.math.count_nonzero(tokens, axis=1, dtype=tf.float32)
         )
+        lacks_its_noun = (stand_ins >= 0) & ~tf.reduce_any(tokens == stand_ins[:, None], axis=1)
+        worth += tf.where(lacks_its_noun, _LAST_RESORT, 0.0)
         chosen = share_out(tf.reshape(texts, [-1, width]), tf.reshape(worth, [-1, width]))
         chosen += tf.range(tf.size(targets)) * width
         texts, *figures = (tf.gather(part, chosen) for part in (texts, log_probs, clarity, checks))
         boxes = tf.gather(scene["boxes"], targets)
         return Descriptions(number_repeats(texts, boxes[:, 0] + boxes[:, 2] / 2), *figures)
 
-    def _propose(self, visual: Any, stand_ins: Any) -> tuple[Any, Any]:
+    def _propose(self, visual: Any, names: Any, stand_ins: Any) -> tuple[Any, Any]:
         """Each target's W beams: words [T * W, L] and log-probabilities.
 
         Where a box shows a taught word, the known noun in `stand_ins` [T * W] takes the place of every other, once.
@@ -66,7 +71,9 @@ class Describer:
         speaker, width = self._heads.speaker, self._settings.beam_width
         repeated = tf.repeat(visual, width, axis=0)
         is_stand_in = tf.range(speaker.tokens) == stand_ins[:, None]
-        is_noun = (self._locator.taught.is_kind & (stand_ins >= 0)[:, None]) | is_stand_in
+        words = self._locator.lexicon.spell(tf.range(speaker.tokens))
+        is_noun = self._locator.taught.is_kind | tf.reduce_any(words[:, None] == VAGUE_NOUNS, axis=1)
+        is_noun = ((is_noun | (words == names[:, None])) & (stand_ins >= 0)[:, None]) | is_stand_in
 
         def step(tokens: Any, state: list[Any]) -> tuple[Any, list[Any]]:
             log_probs, state = speaker.step(repeated, tokens[:, -1], state)

@@ -136,7 +136,7 @@ class _Bank(keras.Layer):
     PARTS = ("kernel", "bias")
 
     def __init__(self, members: int, inputs: int, outputs: int, gain: float) -> None:
-        super().__init__()
+        super().__init__(name="bank")
         spread = keras.initializers.RandomNormal(stddev=gain * inputs**-0.5)
         self.kernel = self.add_weight(shape=(members, inputs, outputs), initializer=spread)
         self.bias = self.add_weight(shape=(members, 1, outputs), initializer="zeros")

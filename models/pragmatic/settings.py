@@ -38,7 +38,7 @@ class ContextSpeakerSettings(Settings):
 
 class CropSettings(Settings):
     max_boxes: int = Field(default=3, ge=2)
-    min_score: Share = 0.03
+    min_score: Share = 0.05
     """A phrase's likeliest boxes are cropped, up to `max_boxes` of those that score this much."""
 
 

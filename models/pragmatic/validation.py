@@ -53,7 +53,8 @@ class ListenerValidation(_Validation):
 
     def __call__(self) -> dict[str, float]:
         """The loss comes first and chooses: on a few hundred objects it is steadier than precision."""
-        chances, hits = [], []
+        chances: list[float] = []
+        hits: list[bool] = []
         for scene, phrases, tokens, is_right in self._photos():
             vectors = np.zeros((*tokens.shape, self._lens.width), np.float32)
             for row, words in zip(vectors, phrases, strict=True):
@@ -72,10 +73,11 @@ class SpeakerValidation(_Validation):
 
     def __call__(self) -> dict[str, float]:
         """The negative log-likelihood a token, and precision@1 as a listener."""
-        surprise, count, hits = 0.0, 0, []
+        surprise, count = 0.0, 0
+        hits: list[bool] = []
         for scene, _, tokens, is_right in self._photos():
             log_probs = self._score(scene, tokens).numpy()
             surprise -= np.where(is_right, log_probs, -np.inf).max(axis=1).sum()
-            count += np.count_nonzero(tokens) + len(tokens)
+            count += int(np.count_nonzero(tokens)) + len(tokens)
             hits.extend(is_right[range(len(tokens)), log_probs.argmax(axis=1)])
         return {"val_loss": float(surprise / count), "val_precision": float(np.mean(hits))}

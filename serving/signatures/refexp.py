@@ -1,6 +1,5 @@
 """The signatures `locate` and `describe`, and with a detector also `detect` and `find`."""
 
-from collections.abc import Mapping
 from typing import Any, Protocol
 
 import tensorflow as tf
@@ -46,8 +45,8 @@ class Method(Protocol):
 
     layers: list[Any]
     tables: list[Any]
-    ranking: Mapping[str, Any]
-    descriptions: Mapping[str, Any]
+    ranking: dict[str, Any]
+    descriptions: dict[str, Any]
     """The specs of what the two methods return, which include `RANKING` and `DESCRIPTIONS`."""
 
     def rank(self, photo: Any, boxes: Any, confidences: Any, texts: Any) -> dict[str, Any]:

@@ -52,7 +52,7 @@ def test_words_to_hold_out_may_be_written_plainly(given, words):
 
 
 def test_the_docs_name_every_key():
-    page = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
+    page = "".join((Path(__file__).parents[2] / "docs" / name).read_text() for name in ("recipes.md", "captioner.md"))
     named = {part for code in re.findall(r"`([\w.]+)`", page) for part in code.split(".")}
     keys = {key for methods in SCHEMAS.values() for schema in methods.values() for key in keys_of(schema)}
     assert {key for key in keys if not named.issuperset(key.split("."))} == set()
