@@ -29,6 +29,7 @@ SETTINGS = {
     "detector": None,
     "listener": {"members": 2, "width": 16, "rounds": 1, "dropout": 0},
     "speaker": {"width": 16, "dropout": 0},
+    "choice": {"beam_width": 8, "clarity_weight": 4, "enough_clarity": 0.9},
     "listener_training": TRAINING,
     "speaker_training": TRAINING,
 }

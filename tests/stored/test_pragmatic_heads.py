@@ -15,4 +15,6 @@ def test_the_heads_give_the_evidence_that_they_gave():
     features = np.float32(0.1 * np.sin(np.arange(2 * heads.lens.feature_size))).reshape(2, -1)
     scene = locator.see(features, np.float32([[10, 20, 50, 50], [200, 40, 80, 80]]), np.float32([320, 224]))
     evidence = locator.evidence(scene, tf.constant(["the red ball on the left"]), np.ones(2, "float32"))
-    np.testing.assert_allclose(evidence.boxes[0, :, :2], [[-0.1205, -17.2363], [-2.1757, -20.8012]], rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(
+        evidence.boxes[0, :, :2], [[-0.1205, -17.2363], [-2.1757, -20.8012]], rtol=1e-3, atol=1e-3
+    )
