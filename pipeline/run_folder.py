@@ -4,12 +4,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from deixis.components.artifacts import Report
 from deixis.components.stage import Stage
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import atomically, read_stored, write_stored, write_text
+from deixis.formats.locking import lock_folder
 from deixis.pipeline.local_runner import LocalRunner
 
 RESULTS = ("metrics.json", "report.html")
@@ -24,11 +23,7 @@ def run_in_folder(graph: Stage[Report], folder: Path, recipe_yaml: str, beam_opt
             f"{folder} is not a run's folder, and a run would replace its {taken[0]}. Choose another --out."
         )
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout as error:
-        raise DeixisError(f"Another run is using {folder}. Wait for it, or choose another --out.") from error
-    with lock:
+    with lock_folder(folder, "run"):
         runner = LocalRunner(folder, beam_options)
         report = runner.run(graph)
         artifacts = {name: stored.path.relative_to(folder).as_posix() for name, stored in runner.made.items()}

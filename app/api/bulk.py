@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from deixis.beam_jobs.bulk import Answered, BulkJob, run_bulk
 from deixis.components.data_checks import announce
@@ -17,6 +16,7 @@ from deixis.evaluation.tables import Table
 from deixis.formats.dataset import Dataset, Problem
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import write_stored
+from deixis.formats.locking import lock_folder
 from deixis.formats.photo_search import absolute
 from deixis.formats.photos import is_visible
 
@@ -79,11 +79,7 @@ def workspace(out: Path, kind: str, beam_options: Sequence[str]) -> Iterator[Wor
     if folder.exists() and not shards.is_dir() and any(is_visible(path.name) for path in folder.iterdir()):
         raise DeixisError(f"{folder} holds other files, which could be replaced. Give --out a new or empty folder.")
     shards.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout as error:
-        raise DeixisError(f"Another job is using {folder}. Wait for it, or choose another --out.") from error
-    with lock:
+    with lock_folder(folder, "job"):
         yield Workspace(folder, shards, beam_options)
 
 
