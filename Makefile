@@ -3,8 +3,10 @@ VENV := .venv
 BIN := $(VENV)/bin
 UV_VERSION := 0.13.15
 PACKAGE_FOLDERS := app pipeline components beam_jobs serving evaluation models formats
+DATA ?= ../shared/data/refexp
+LOCK := $(BIN)/uv pip compile setup.cfg --python-version 3.11 --no-header --quiet
 
-.PHONY: setup demo test lint lock browser clean FORCE
+.PHONY: setup demo test test-engines test-manual bench lint lock browser clean FORCE
 
 setup: $(VENV)/.package
 
@@ -13,6 +15,18 @@ demo: setup
 
 test: lint browser
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# Kubeflow, Dask, Dataflow, JAX, several devices and kills. They take too long for every change.
+test-engines: setup
+	$(BIN)/uv pip install --quiet --python $(VENV) --constraint engines.lock -r setup.cfg $(foreach extra,gcp kfp dask jax,--extra $(extra))
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup tests/engines
+
+# The docs' commands, from the wheel in a new environment, with the default models.
+test-manual: setup
+	$(BIN)/pytest --capture=no tests/manual
+
+bench: setup $(VENV)/peer/.dependencies
+	$(BIN)/python -m benchmarks.speed --data $(DATA) --peer-python $(VENV)/peer/bin/python
 
 lint: setup
 	$(BIN)/ruff check .
@@ -26,7 +40,8 @@ browser:
 		|| { apt-get update -qq && apt-get install -y -qq chromium; } >/dev/null
 
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile setup.cfg --extra dev --python-version 3.11 --no-header --quiet -o requirements.lock
+	$(LOCK) --extra dev -o requirements.lock
+	$(LOCK) --all-extras --constraint requirements.lock --no-annotate -o engines.lock
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info
@@ -37,6 +52,12 @@ $(BIN)/uv:
 
 $(VENV)/.dependencies: requirements.lock | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV) -r requirements.lock
+	@touch $@
+
+# PyTorch, for the model that `make bench` compares with, is kept apart from TensorFlow.
+$(VENV)/peer/.dependencies: benchmarks/speed/peer.lock | $(BIN)/uv
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
 	@touch $@
 
 # A strict editable install links each file, so it is redone whenever the list of files changes.

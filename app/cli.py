@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import deixis
-from deixis.formats.errors import DeixisError
+from deixis.formats.errors import as_users_error
 from deixis.formats.startup import silence_libraries
 
 COMMANDS = (
     *("demo", "run", "locate", "describe", "caption", "teach"),
     *("label", "audit", "ui"),
     *("evaluate", "rate", "serve", "rollback"),
+    *("compile", "cache"),
 )
 USER_ERROR = 2
 INTERRUPTED = 130
@@ -38,24 +39,24 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """What follows `--` in `deixis run` belongs to Beam; elsewhere `--` has its usual meaning."""
+    """What follows `--` in a command with Beam jobs belongs to Beam; elsewhere `--` has its usual meaning."""
     own, beam_options = list(argv), []
-    if own[:1] in (["run"], ["label"], ["audit"]) and "--" in own:
+    if own[:1] in (["run"], ["label"], ["audit"], ["compile"]) and "--" in own:
         own, beam_options = own[: own.index("--")], own[own.index("--") + 1 :]
     return build_parser().parse_args(own, argparse.Namespace(beam_options=beam_options))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parse(sys.argv[1:] if argv is None else argv)
     debugging = bool(os.environ.get("DEIXIS_DEBUG"))
-    if not debugging:
-        silence_libraries()
     try:
+        arguments = parse(sys.argv[1:] if argv is None else argv)
+        if not debugging:
+            silence_libraries()
         arguments.command(arguments)
-    except (DeixisError, OSError) as error:
-        if debugging:
+    except Exception as error:
+        if debugging or (message := as_users_error(error)) is None:
             raise
-        print(f"deixis: {error}", file=sys.stderr)
+        print(f"deixis: {message}", file=sys.stderr)
         return USER_ERROR
     except KeyboardInterrupt:
         print("deixis: interrupted.", file=sys.stderr)

@@ -6,15 +6,18 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from deixis.beam_jobs.shards import LazyModel, ShardJob, read_shard, run_job, write_shard
+from deixis.beam_jobs.handover import Handover
+from deixis.beam_jobs.shards import LazyModel, ShardJob, convert_shards, read_shard, write_shard
 from deixis.formats.dataset import Photo, Problem
 from deixis.formats.dataset_store import photo_from_json, photo_to_json
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import digest_of, write_text
 from deixis.formats.progress import say
+from deixis.formats.storage import location, remove
 from deixis.serving.inspection import ModelFacts
+from deixis.serving.predictor import is_remote
 from deixis.serving.status import Code, ServingError
 
 FORMAT_VERSION = 1
@@ -37,6 +40,9 @@ class BulkJob(ShardJob):
     @abstractmethod
     def answer(self, photo: Photo, models: LazyModel) -> Answered: ...
 
+    def sharing(self, handover: Handover) -> Self:
+        return dataclasses.replace(self, model=shared_model(self.model, handover))
+
     def identity(self) -> list[str]:
         """Everything but the photos that the answers depend on."""
         return [self.label, self.model.identity]
@@ -58,6 +64,12 @@ class BulkJob(ShardJob):
         return {"photo": photo_to_json(answered.photo), "chances": answered.chances}
 
 
+def shared_model(model: ModelFacts, handover: Handover) -> ModelFacts:
+    if is_remote(model.reference):
+        return model
+    return dataclasses.replace(model, reference=str(handover.share(location(model.reference))))
+
+
 def run_bulk(
     job: BulkJob, photos: Sequence[Photo], folder: Path, beam_options: Sequence[str]
 ) -> Iterator[Answered | Problem]:
@@ -75,9 +87,10 @@ def run_bulk(
             to_do[source] = target
     if done:
         say(f"{done:,} of {len(photos):,} photos were done by an earlier run.")
-    run_job(job, to_do, folder, beam_options)
+    if to_do:
+        convert_shards(job.sharing(Handover(folder, beam_options)), to_do, folder, beam_options)
     for leftover in set(folder.iterdir()).difference(answers):
-        leftover.unlink()
+        remove(leftover)
     return (outcome for path in answers for outcome in _read_answers(path))
 
 

@@ -1,9 +1,11 @@
 """What a network made of a photo or a text, kept by its content outside any run, for all runs to share."""
 
+import io
+import os
 import sqlite3
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +13,8 @@ from typing import Any, Self
 import numpy as np
 
 from deixis.formats.errors import DeixisError
-from deixis.formats.files import atomically, cache_root, digest_of
+from deixis.formats.files import atomically, cache_root, digest_of, features_root
+from deixis.formats.storage import in_bucket
 
 FORMAT_VERSION = 1
 """Raise it when decoding, cropping or a network comes to give other numbers."""
@@ -19,29 +22,35 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class _Cache:
-    folder: Path
+    name: str
+    """Not a path, since a worker's cache need not be where the launcher's is."""
 
     @classmethod
     def of(cls, network: str, *identity: Any) -> Self:
         """`identity` is whatever else changes the network's output, such as a digest of its weights."""
-        return cls(cache_root() / f"v{FORMAT_VERSION}" / f"{network}-{digest_of(*identity)[:16]}")
+        return cls(f"v{FORMAT_VERSION}/{network}-{digest_of(*identity)[:16]}")
 
 
 class PhotoCache(_Cache):
     def get(self, digest: str) -> dict[str, np.ndarray]:
         """Empty if the entry is absent or fails its checksum, so that it is simply computed again."""
+        path = self._path(digest)
         try:
-            with self._path(digest).open("rb") as file, np.load(file) as entry:
-                return dict(entry)
+            with np.load(io.BytesIO(path.read_bytes())) as entry:
+                arrays = dict(entry)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile):
             return {}
+        if not in_bucket(path):
+            with suppress(OSError):  # Pruning goes by this time.
+                os.utime(path)
+        return arrays
 
     def put(self, digest: str, arrays: Mapping[str, Any]) -> None:
         with atomically(self._path(digest)) as draft:
             np.savez(draft, **arrays)
 
     def _path(self, digest: str) -> Path:
-        return self.folder / digest[:2] / f"{digest}.npz"
+        return features_root() / self.name / digest[:2] / f"{digest}.npz"
 
 
 class TextCache(_Cache):
@@ -63,8 +72,8 @@ class TextCache(_Cache):
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        path = self.folder / "vectors.sqlite"
+        path = cache_root() / self.name / "vectors.sqlite"
+        path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with closing(sqlite3.connect(path, timeout=600)) as database, database:
                 database.execute("CREATE TABLE IF NOT EXISTS vectors (text TEXT PRIMARY KEY, vector BLOB)")

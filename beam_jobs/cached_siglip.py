@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from deixis.formats.cropping import whole_box
 from deixis.formats.dataset import Photo
 from deixis.formats.errors import DeixisError
 from deixis.formats.limits import FRAMES_PER_CLIP
+from deixis.formats.storage import location
 from deixis.models.siglip.settings import SiglipSettings
 from deixis.models.siglip.towers import WHOLE, Siglip, squares
 
@@ -80,4 +80,4 @@ class CachedSiglip:
 
 
 def _frames(photo: Photo) -> Iterable[Any]:
-    return map(decode, read_frames(Path(photo.path), FRAMES_PER_CLIP)) if photo.is_clip else [read_pixels(photo)]
+    return map(decode, read_frames(location(photo.path), FRAMES_PER_CLIP)) if photo.is_clip else [read_pixels(photo)]

@@ -1,14 +1,16 @@
 """The feature job: photos and clips to TFRecords."""
 
+import copy
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
 
 from deixis.beam_jobs.cache import PhotoCache
+from deixis.beam_jobs.handover import Handover
 from deixis.beam_jobs.pixels import decode, read_pixels
 from deixis.beam_jobs.shards import LazyModel, ShardJob, read_shard
 from deixis.formats.clips import read_frames
@@ -18,6 +20,7 @@ from deixis.formats.errors import DeixisError
 from deixis.formats.files import file_digest
 from deixis.formats.limits import FRAMES_PER_CLIP
 from deixis.formats.records import Record, boxes_of, write_records
+from deixis.formats.storage import location
 from deixis.models.backbones.backbone import CROPS_AT_ONCE, Backbone, crop
 from deixis.models.backbones.settings import BackboneSettings
 
@@ -32,6 +35,11 @@ class ExtractFeatures(ShardJob):
         self.feature_size = backbone.architecture.feature_size
         weights = file_digest(backbone.weights) if backbone.weights else backbone.architecture.origin
         self._cache = PhotoCache.of(backbone.name, weights)
+
+    def sharing(self, handover: Handover) -> Self:
+        shared = copy.copy(self)
+        shared._backbone = handover.share_weights(self._backbone)
+        return shared
 
     def load(self) -> Backbone:
         return Backbone(self._backbone)
@@ -83,7 +91,7 @@ class _Entry:
         if not self._missing:
             return []
         if self._photo.is_clip:
-            frames = map(decode, read_frames(Path(self._photo.path), FRAMES_PER_CLIP))
+            frames = map(decode, read_frames(location(self._photo.path), FRAMES_PER_CLIP))
             crops = [_crop(frame, whole_box(frame))[0].numpy() for frame in frames]
         else:
             crops = list(_crop(read_pixels(self._photo), self._missing).numpy())

@@ -1,14 +1,16 @@
 """The jobs of `deixis label` and `deixis audit`. They know a model only by its signatures."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import Self
 
-from deixis.beam_jobs.bulk import Answered, BulkJob
+from deixis.beam_jobs.bulk import Answered, BulkJob, shared_model
+from deixis.beam_jobs.handover import Handover
 from deixis.beam_jobs.shards import LazyModel
 from deixis.formats.boxes import iou
 from deixis.formats.dataset import HIT_IOU, Box, Detection, Photo, Region, Sentence
 from deixis.formats.labelled import SOURCE
 from deixis.formats.limits import MAX_BOXES, MAX_PHRASES
+from deixis.formats.storage import location
 from deixis.formats.text_files import read_bytes
 from deixis.serving.inspection import ModelFacts
 from deixis.serving.predictor import Predictor, open_model
@@ -33,12 +35,15 @@ class LabelBoxes(BulkJob):
     def identity(self) -> list[str]:
         return [*super().identity(), self.checker.identity if self.checker else "", str(self.detects)]
 
+    def sharing(self, handover: Handover) -> Self:
+        return replace(super().sharing(handover), checker=self.checker and shared_model(self.checker, handover))
+
     def load(self) -> _Pair:
         checker = open_model(self.checker.reference, "locate") if self.checker else None
         return _Pair(open_model(self.model.reference, "describe"), checker)
 
     def answer(self, photo: Photo, models: LazyModel) -> Answered:
-        content = read_bytes(Path(photo.path))
+        content = read_bytes(location(photo.path))
         speaker = PhotoQueries(models().speaker, content)
         photo = _with_detected_regions(photo, speaker) if self.detects else _with_rivals(photo, speaker, self.model)
         if not (count := len(photo.regions)):
@@ -65,7 +70,7 @@ class CheckSentences(BulkJob):
         return open_model(self.model.reference, "locate")
 
     def answer(self, photo: Photo, models: LazyModel) -> Answered:
-        listener = PhotoQueries(models(), read_bytes(Path(photo.path)))
+        listener = PhotoQueries(models(), read_bytes(location(photo.path)))
         photo = _with_rivals(photo, listener, self.model)
         texts = [sentence.text for region in photo.regions for sentence in region.sentences]
         return Answered(photo, _listen(listener, texts, _boxes(photo)))
@@ -79,7 +84,7 @@ class CaptionPhotos(BulkJob):
         return open_model(self.model.reference, "caption")
 
     def answer(self, photo: Photo, models: LazyModel) -> Answered:
-        text = caption_file(models(), Path(photo.path))["captions"].decode()
+        text = caption_file(models(), location(photo.path))["captions"].decode()
         return Answered(replace(photo, captions=(Sentence(photo.id, text, SOURCE),)))
 
 

@@ -2,22 +2,25 @@
 
 import functools
 import hashlib
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from deixis.formats.dataset import Photo
 from deixis.formats.decoding import decode_photo
-from deixis.formats.errors import DeixisError
+from deixis.formats.errors import DeixisError, reason
+from deixis.formats.storage import is_outage, location
 
 
 def read_pixels(photo: Photo) -> Any:
     """uint8 [H, W, 3]."""
+    path = location(photo.path)
     try:
-        content = Path(photo.path).read_bytes()
+        content = path.read_bytes()
     except OSError as error:
-        raise DeixisError(f"it can't be read ({error.strerror})") from error
+        if is_outage(path, error):
+            raise
+        raise DeixisError(f"it can't be read ({reason(error)})") from error
     # Otherwise another photo's features would be cached under this one's digest.
     if hashlib.sha256(content).hexdigest() != photo.digest:
         raise DeixisError("it changed during the run")

@@ -4,8 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
+from deixis.beam_jobs.handover import Handover
 from deixis.beam_jobs.shards import LazyModel, ShardJob
+from deixis.formats.copies import local_copy
 from deixis.formats.dataset import Photo, Problem, Region, Sentence
 from deixis.formats.records import Record, read_records, write_records
 from deixis.models.refexp.grounder import Grounder
@@ -22,6 +25,9 @@ class DescribeBoxes(ShardJob):
     search: SearchSettings
     min_area: float
     label = "describing"
+
+    def sharing(self, handover: Handover) -> Self:
+        return dataclasses.replace(self, speaker=handover.share(self.speaker))
 
     def load(self) -> Grounder:
         return _load_grounder(self.speaker, self.search)
@@ -49,6 +55,9 @@ class VerifySentences(ShardJob):
     listeners: Sequence[Path]
     label = "verifying"
 
+    def sharing(self, handover: Handover) -> Self:
+        return dataclasses.replace(self, listeners=list(map(handover.share, self.listeners)))
+
     def load(self) -> "_Ensemble":
         return _Ensemble([_load_grounder(path, SearchSettings()) for path in self.listeners])
 
@@ -72,7 +81,7 @@ class _Ensemble:
 
 
 def _load_grounder(folder: Path, search: SearchSettings) -> Grounder:
-    trained = TrainedSpeaker.load(folder)
+    trained = TrainedSpeaker.load(local_copy(folder))
     return Grounder(trained.speaker, trained.words, search)
 
 

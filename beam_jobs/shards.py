@@ -4,6 +4,8 @@ Shards are cut before Beam starts and keep their names, so every runner writes t
 """
 
 import dataclasses
+import json
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -14,10 +16,13 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.utils.shared import Shared
 
-from deixis.beam_jobs.running import collect, pipeline, showing_progress
+from deixis.beam_jobs.handover import Handover, take
+from deixis.beam_jobs.running import pipeline, require_outputs, showing_progress
 from deixis.formats.dataset import Photo, Problem
 from deixis.formats.dataset_store import photo_from_json, photo_to_json
-from deixis.formats.files import write_text
+from deixis.formats.files import SHARED_CACHE, write_text
+from deixis.formats.progress import say
+from deixis.formats.storage import location, remove, states
 
 PHOTOS_PER_SHARD = 64
 
@@ -26,6 +31,10 @@ class ShardJob(ABC):
     """Settings travel in the instance, since pipeline options don't reach every runner's workers."""
 
     label: str
+
+    @abstractmethod
+    def sharing(self, handover: Handover) -> "ShardJob":
+        """The same job, with the files that it loads where workers can reach them."""
 
     @abstractmethod
     def load(self) -> Any:
@@ -49,7 +58,7 @@ class LazyModel:
 
 
 class ConvertShards(beam.PTransform):
-    """From (source, target) paths to the problems met."""
+    """Takes (source, target) paths. Beside each target it then writes a receipt, with the problems met."""
 
     def __init__(self, job: ShardJob) -> None:
         super().__init__(job.label)
@@ -63,24 +72,59 @@ class _Convert(beam.DoFn):
     def __init__(self, job: ShardJob) -> None:
         self._job = job
         self._handle = Shared()
+        self._shared_cache = os.environ.get(SHARED_CACHE)
 
     def setup(self) -> None:
+        if self._shared_cache:
+            os.environ[SHARED_CACHE] = self._shared_cache
         self._model = LazyModel(self._job, self._handle)
 
-    def process(self, shard: tuple[str, str]) -> Iterator[dict[str, Any]]:
-        for problem in self._job.convert(Path(shard[0]), Path(shard[1]), self._model):
+    def process(self, shard: tuple[str, str]) -> Iterator[str]:
+        source, target = map(location, shard)
+        problems = list(self._job.convert(source, target, self._model))
+        for problem in problems:
             Metrics.counter("deixis", problem.kind).inc()
-            yield dataclasses.asdict(problem)
+        write_text(_receipt(target), json.dumps(list(map(dataclasses.asdict, problems))))
+        yield str(target)
 
 
 def run_job(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options: Sequence[str]) -> list[Problem]:
-    """`targets` maps each source shard to the file to make of it."""
-    if not targets:
-        return []
-    with showing_progress(job.label, list(targets.values())), pipeline(options) as root:
-        shards = root | beam.Create([(str(source), str(target)) for source, target in targets.items()])
-        problems = collect(shards | ConvertShards(job), scratch / "problems.json")
-    return sorted((Problem(**problem) for problem in problems()), key=lambda problem: problem.where)
+    """`targets` maps each source shard to the file to make of it. What an attempt in `scratch` finished is kept."""
+    handover = Handover(scratch, options)
+    job, folder = job.sharing(handover), handover.results()
+    results = {source: folder / target.name for source, target in targets.items()}
+    finished = states(map(_receipt, results.values()))
+    to_do = {}
+    for source, result in results.items():
+        # A photo that was set aside may have been on a disk that is back.
+        if not finished[str(_receipt(result))] or _problems(result):
+            remove(_receipt(result))
+            to_do[handover.share(source)] = result
+    if len(to_do) < len(results):
+        say(f"  resuming with {len(results) - len(to_do)} of {len(results)} shards done")
+    convert_shards(job, to_do, scratch, options)
+    problems = []
+    for source, result in results.items():
+        take(result, targets[source])
+        problems += _problems(result)
+    return sorted(problems, key=lambda problem: problem.where)
+
+
+def convert_shards(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options: Sequence[str]) -> None:
+    """Workers must be able to reach every path."""
+    if targets:
+        receipts = list(map(_receipt, targets.values()))
+        with showing_progress(job.label, receipts), pipeline(job.label, scratch, options) as root:
+            _ = root | beam.Create([tuple(map(str, shard)) for shard in targets.items()]) | ConvertShards(job)
+        require_outputs(receipts)
+
+
+def _receipt(target: Path) -> Path:
+    return target.with_name(f"{target.name}.done")
+
+
+def _problems(target: Path) -> list[Problem]:
+    return [Problem(**fields) for fields in json.loads(_receipt(target).read_bytes())]
 
 
 def cut_into_shards(photos: Iterable[Photo], folder: Path, prefix: str) -> list[Path]:

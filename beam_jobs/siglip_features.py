@@ -1,17 +1,21 @@
 """The feature job for SigLIP: one pass over each photo, from which all its boxes are pooled."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from deixis.beam_jobs.cached_siglip import PASSES_AT_ONCE, CachedSiglip
+from deixis.beam_jobs.handover import Handover
 from deixis.beam_jobs.pixels import read_pixels
 from deixis.beam_jobs.shards import LazyModel, ShardJob, read_shard
 from deixis.formats.dataset import Photo, Problem
 from deixis.formats.errors import DeixisError
 from deixis.formats.records import Record, boxes_of, write_records
-from deixis.models.pragmatic.colours import COLOUR_SIZE, colour_shares
+from deixis.models.pragmatic.colours import colour_shares
+from deixis.models.pragmatic.settings import COLOUR_SIZE
 from deixis.models.siglip.settings import ALL_OF_IT, SiglipSettings, Window
 from deixis.models.siglip.towers import Siglip
 
@@ -24,6 +28,11 @@ class PoolFeatures(ShardJob):
         self._windows = (ALL_OF_IT, *windows)
         self._with_colours = with_colours
         self.feature_size = len(self._windows) * Siglip(backbone).width + COLOUR_SIZE * with_colours
+
+    def sharing(self, handover: Handover) -> Self:
+        shared = copy.copy(self)
+        shared._backbone = handover.share_weights(self._backbone)
+        return shared
 
     def load(self) -> CachedSiglip:
         return CachedSiglip(self._backbone)

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import apache_beam as beam
 
+from deixis.beam_jobs.handover import Handover, take
 from deixis.beam_jobs.running import collect, pipeline
 from deixis.formats.corpus import read_lines
 from deixis.formats.files import write_text
 from deixis.formats.progress import progress
+from deixis.formats.storage import location
 from deixis.formats.tokens import tokenize_all
 
 # Small, so that training can mix a corpus well by reading many shards at once.
@@ -17,7 +19,7 @@ SENTENCES_PER_SHARD = 5_000
 
 
 class ShardText(beam.PTransform):
-    """From (number, file) to the number of sentences in each shard written. Memory holds one shard."""
+    """From (number, file) to the name and the number of sentences of each shard. Memory holds one shard."""
 
     def __init__(self, folder: Path, keep_every: int) -> None:
         super().__init__()
@@ -30,16 +32,22 @@ class ShardText(beam.PTransform):
 
 def shard_text(files: Sequence[Path], folder: Path, keep_every: int, scratch: Path, options: Sequence[str]) -> int:
     """Returns how many sentences were written."""
-    with pipeline(options) as root:
-        sizes = root | beam.Create(list(enumerate(map(str, files)))) | ShardText(folder, keep_every)
-        total = collect(sizes | beam.CombineGlobally(sum), scratch / "total.json")
-    return int(total()[0])
+    handover = Handover(scratch, options)
+    shared = [str(handover.share(file)) for file in files]
+    results = handover.results()
+    with pipeline("text", scratch, options) as root:
+        sizes = root | beam.Create(list(enumerate(shared))) | ShardText(results, keep_every)
+        written = collect(sizes, scratch / "shards.json")
+    for name, _ in written():
+        take(results / name, folder / name)
+    return sum(size for _, size in written())
 
 
-def _shard_file(numbered: tuple[int, str], folder: str, keep_every: int) -> Iterator[int]:
-    number, file = numbered
-    lines = islice(progress(Path(file).name, read_lines(Path(file)), unit="line"), 0, None, keep_every)
+def _shard_file(numbered: tuple[int, str], folder: str, keep_every: int) -> Iterator[tuple[str, int]]:
+    number, file = numbered[0], location(numbered[1])
+    lines = islice(progress(file.name, read_lines(file), unit="line"), 0, None, keep_every)
     for index, some in enumerate(iter(lambda: list(islice(lines, SENTENCES_PER_SHARD)), [])):
-        sentences = [" ".join(words) + "\n" for words in tokenize_all(some) if words]
-        write_text(Path(folder) / f"text-{number:05}-{index:06}.txt", "".join(sentences))
-        yield len(sentences)
+        shard = location(folder) / f"text-{number:05}-{index:06}.txt"
+        if not shard.exists():
+            write_text(shard, "".join(" ".join(words) + "\n" for words in tokenize_all(some) if words))
+        yield shard.name, shard.read_bytes().count(b"\n")

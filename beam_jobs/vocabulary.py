@@ -6,8 +6,10 @@ from pathlib import Path
 
 import apache_beam as beam
 
+from deixis.beam_jobs.handover import Handover
 from deixis.beam_jobs.running import collect, pipeline
 from deixis.formats.corpus import read_lines
+from deixis.formats.storage import location
 from deixis.formats.tokens import tokenize_all
 
 
@@ -30,8 +32,9 @@ class CountWords(beam.PTransform):
 
 def count_words(files: Sequence[Path], min_count: int, scratch: Path, options: Sequence[str]) -> dict[str, int]:
     """Counts over files of one sentence a line, commonest first and then by spelling."""
-    with pipeline(options) as root:
-        sentences = root | beam.Create(list(map(str, files))) | beam.FlatMap(lambda file: read_lines(Path(file)))
+    shared = list(map(str, map(Handover(scratch, options).share, files)))
+    with pipeline("vocabulary", scratch, options) as root:
+        sentences = root | beam.Create(shared) | beam.FlatMap(lambda file: read_lines(location(file)))
         counts = collect(sentences | CountWords(min_count), scratch / "counts.json")
     return dict(sorted(counts(), key=lambda entry: (-entry[1], entry[0])))
 

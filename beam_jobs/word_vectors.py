@@ -1,11 +1,15 @@
 """The job that has SigLIP read a list of words."""
 
+import copy
+import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from deixis.beam_jobs.cached_siglip import CachedSiglip
+from deixis.beam_jobs.handover import Handover
 from deixis.beam_jobs.shards import LazyModel, ShardJob, run_job
 from deixis.formats.dataset import Problem
 from deixis.formats.files import atomically, write_text
@@ -19,6 +23,11 @@ class _ReadWords(ShardJob):
 
     def __init__(self, backbone: SiglipSettings) -> None:
         self._backbone = backbone
+
+    def sharing(self, handover: Handover) -> Self:
+        shared = copy.copy(self)
+        shared._backbone = handover.share_weights(self._backbone)
+        return shared
 
     def load(self) -> CachedSiglip:
         return CachedSiglip(self._backbone)
@@ -37,4 +46,4 @@ def read_words(words: Sequence[str], backbone: SiglipSettings, scratch: Path, op
         write_text(shard, "\n".join(words[start : start + WORDS_PER_SHARD]))
         targets[shard] = shard.with_suffix(".npy")
     run_job(_ReadWords(backbone), targets, scratch, options)
-    return np.concatenate([np.load(target) for target in targets.values()])
+    return np.concatenate([np.load(io.BytesIO(target.read_bytes())) for target in targets.values()])

@@ -13,9 +13,11 @@ from deixis.components.stage import Context
 from deixis.formats.dataset import MADE_UP_SOURCES, SPLITS, Dataset, Photo, Problem, Sentence
 from deixis.formats.dataset_store import write_dataset
 from deixis.formats.errors import DeixisError
+from deixis.formats.files import atomically
 from deixis.formats.progress import say
 from deixis.formats.settings import Settings, Share
 from deixis.formats.splits import Splitting
+from deixis.formats.storage import location
 
 
 class DataSettings(Settings):
@@ -35,7 +37,7 @@ class DataSettings(Settings):
 
 def accept(dataset: Dataset, max_lost_share: float, context: Context, output: Examples) -> None:
     """Stores what a reader returned, unless too much of it was lost."""
-    context.watch(*map(Path, dataset.paths_read))
+    context.watch(*map(location, dataset.paths_read))
     announce(dataset.problems)
     check_losses(len(dataset.photos), dataset.problems, max_lost_share)
     save_examples(output, dataset.photos, dataset.problems)
@@ -44,7 +46,7 @@ def accept(dataset: Dataset, max_lost_share: float, context: Context, output: Ex
 def write_training_text(examples: Examples, folder: Path) -> Path:
     """The training sentences as a corpus file."""
     path = folder / "sentences.txt"
-    with path.open("w", encoding="utf-8", errors="replace") as file:
+    with atomically(path) as draft, draft.open("w", encoding="utf-8", errors="replace") as file:
         for photo in examples.photos("train"):
             file.writelines(" ".join(sentence.text.split()) + "\n" for sentence in sentences_of(photo))
     return path

@@ -12,6 +12,7 @@ from deixis.components.stage import Context, Stage
 from deixis.formats.errors import DeixisError
 from deixis.formats.progress import say
 from deixis.formats.settings import Settings
+from deixis.formats.storage import location
 from deixis.serving.card import read_card
 from deixis.serving.predictor import Predictor, open_model
 
@@ -58,7 +59,7 @@ class BaseEvaluator(Stage[Verdict]):
         served, served_score = context.get(self.served).summary, None
         if served["path"] and self.gate.max_drop is not None:
             try:
-                served_score = self._served_score(context, Path(served["path"]))
+                served_score = self._served_score(context, location(served["path"]))
             except DeixisError as error:
                 refusals.append(f"Served version {served['version']} can't be scored to compare with: {error}")
             if served_score is not None and (score or 0) < served_score - self.gate.max_drop:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 class FeatureGen(Stage[Records]):
     produces = Records
+    gpus = "one"
     examples: Stage[Examples]
     backbone: BackboneSettings | SiglipSettings
     max_lost_share: float

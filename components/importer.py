@@ -1,11 +1,11 @@
 """Takes the Keras weights out of an earlier export, to train further."""
 
-import shutil
 from pathlib import Path
 
 from deixis.components.artifacts import TrainedModel
 from deixis.components.stage import Context, Stage
 from deixis.formats.errors import DeixisError
+from deixis.formats.storage import copy_folder
 from deixis.models.backbones.settings import BackboneSettings
 from deixis.models.siglip.settings import SiglipSettings
 from deixis.serving.card import TRAINED_WEIGHTS, read_card
@@ -28,4 +28,4 @@ class Importer(Stage[TrainedModel]):
         if card["backbone"]["own_weights"] and not self.backbone.own_weights:
             raise DeixisError(f"{self.model} was trained on its own backbone weights. Add --set backbone.weights=FILE.")
         context.watch(*(self.model / TRAINED_WEIGHTS).iterdir())
-        shutil.copytree(self.model / TRAINED_WEIGHTS, output.path, dirs_exist_ok=True)
+        copy_folder(self.model / TRAINED_WEIGHTS, output.path)

@@ -7,7 +7,7 @@ from deixis.components.artifacts import Release, SavedModel, ServedModel, Verdic
 from deixis.components.resolver import newest_rival
 from deixis.components.stage import Context, Stage
 from deixis.serving.card import read_card
-from deixis.serving.versions import list_versions, publish, withdrawn_versions
+from deixis.serving.versions import list_versions, paths_to_watch, publish, withdrawn_versions
 
 
 class Pusher(Stage[Release]):
@@ -31,7 +31,7 @@ class Pusher(Stage[Release]):
             refusals.append("The served version changed while this one was being evaluated. Run again.")
         elif not refusals:
             version = publish(model, self.destination)
-        context.watch(self.destination)
+        context.watch(*paths_to_watch(self.destination))
         path = None if version is None else str(list_versions(self.destination)[version])
         output.write_summary(refusals=refusals, version=version, path=path)
 

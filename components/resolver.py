@@ -5,7 +5,7 @@ from pathlib import Path
 from deixis.components.artifacts import SavedModel, ServedModel
 from deixis.components.stage import Context, Stage
 from deixis.serving.card import read_card
-from deixis.serving.versions import list_versions
+from deixis.serving.versions import list_versions, paths_to_watch
 
 
 class Resolver(Stage[ServedModel]):
@@ -14,7 +14,7 @@ class Resolver(Stage[ServedModel]):
     destination: Path
 
     def run(self, context: Context, output: ServedModel) -> None:
-        context.watch(self.destination)
+        context.watch(*paths_to_watch(self.destination))
         version = newest_rival(self.destination, read_card(context.get(self.model).model)["id"])
         path = None if version is None else list_versions(self.destination)[version]
         output.write_summary(version=version, path=path and str(path), id=path and read_card(path).get("id"))

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar, cast, dataclass_transform
+from typing import Any, ClassVar, Generic, Literal, TypeVar, cast, dataclass_transform
 
 from deixis.formats.files import read_stored, write_stored
 
@@ -40,7 +40,10 @@ class Context:
     key: str
     """Names this stage's inputs, settings and code."""
     scratch: Path
-    """Outlives an interrupted attempt with the same key, so checkpoints go here."""
+    """Outlives an interrupted attempt with the same key, so checkpoints go here.
+
+    It may be in a bucket. Inputs, the output and `logs` are always local.
+    """
     logs: Path
     beam_options: tuple[str, ...] = ()
     watched: list[Path] = field(default_factory=list)
@@ -62,6 +65,8 @@ class _Declared:
 
 class Stage(_Declared, ABC, Generic[A]):
     produces: ClassVar[type[Artifact]]
+    gpus: ClassVar[Literal["none", "one", "all"]] = "none"
+    """How many of a machine's it can use."""
     role: str = ""
     """Tells apart the stages of one class in a graph."""
 

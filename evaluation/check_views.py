@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 from deixis.evaluation.checks import FINE, Check
 from deixis.evaluation.report import Card
 from deixis.evaluation.tables import Table
 from deixis.formats.spreadsheets import Cell
+from deixis.formats.storage import location
 
 COLUMNS = (
     *("image", "x", "y", "width", "height", "text", "category", "verdict", "chance"),
@@ -25,7 +25,7 @@ def check_row(check: Check, image: str, verdict: str) -> list[Cell]:
 
 
 def check_card(check: Check, verdict: str, *more_lines: tuple[str, str]) -> Card:
-    path = Path(check.photo.path)
+    path = location(check.photo.path)
     boxes: list[tuple[str, Sequence[float]]] = [("truth", check.region.box)]
     lines = [("phrase", check.sentence.text), ("chance", f"{check.chance:.0%}")]
     if verdict != FINE and check.rival:

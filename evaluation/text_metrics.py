@@ -57,14 +57,6 @@ def score_texts(
     return TextScores(values, notes)
 
 
-def cider_by_key(candidates: Mapping[K, str], references: Mapping[K, Sequence[str]]) -> dict[K, float]:
-    """Each sentence's CIDEr. Their mean is the `cider` of `score_texts`."""
-    truths, guesses = _tokenized(candidates, references)
-    if not truths:
-        return {}
-    return dict(zip(truths, Cider().compute_score(truths, guesses)[1].tolist(), strict=True))
-
-
 def _tokenized(
     candidates: Mapping[K, str], references: Mapping[K, Sequence[str]]
 ) -> tuple[dict[K, list[str]], dict[K, list[str]]]:

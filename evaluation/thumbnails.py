@@ -3,14 +3,13 @@
 import base64
 import io
 from pathlib import Path
-from typing import IO
 
 from PIL import ExifTags, Image, ImageOps
 
 from deixis.formats.errors import DeixisError
 
 
-def thumbnail(source: Path | IO[bytes], longest_side: int) -> tuple[str, tuple[int, int]]:
+def thumbnail(source: Path | io.BytesIO, longest_side: int) -> tuple[str, tuple[int, int]]:
     """`small_photo`, as a JPEG data URI."""
     small, size = small_photo(source, longest_side)
     encoded = io.BytesIO()
@@ -18,10 +17,10 @@ def thumbnail(source: Path | IO[bytes], longest_side: int) -> tuple[str, tuple[i
     return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode(), size
 
 
-def small_photo(source: Path | IO[bytes], longest_side: int) -> tuple[Image.Image, tuple[int, int]]:
+def small_photo(source: Path | io.BytesIO, longest_side: int) -> tuple[Image.Image, tuple[int, int]]:
     """The photo as a viewer shows it, shrunk, and its full upright size, which is what boxes refer to."""
     try:
-        with Image.open(source) as photo:
+        with Image.open(source if isinstance(source, io.BytesIO) else io.BytesIO(source.read_bytes())) as photo:
             width, height = photo.size
             if photo.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):  # The quarter turns.
                 width, height = height, width

@@ -10,10 +10,11 @@ from deixis.formats.assembly import assemble
 from deixis.formats.dataset import Dataset, Id, Problem, Sentence
 from deixis.formats.drafts import Annotations, PhotoDraft, Said
 from deixis.formats.errors import DeixisError
-from deixis.formats.photo_search import absolute, find_photos
+from deixis.formats.photo_search import find_photos
 from deixis.formats.photos import list_media
 from deixis.formats.sources import read_sources
 from deixis.formats.splits import ALL_TRAIN, Splitting, split_in_name
+from deixis.formats.storage import absolute, folders_below
 from deixis.formats.text_files import read_json, validate
 from deixis.formats.user_tables import read_caption_table, read_folder_of_tables
 
@@ -53,7 +54,7 @@ def read_word_folders(folder: Path) -> Dataset:
     # A few stray photos among the words' folders don't make it one word's folder.
     is_one_word = len(loose) * 2 >= len(media)
     annotations = Annotations(folder)
-    annotations.paths_read += [parent for parent in folder.rglob("*") if parent.is_dir()]
+    annotations.paths_read += folders_below(folder)
     for path, name in names.items():
         if is_one_word:
             annotations.photos.append(PhotoDraft(f"{folder.name}/{name.as_posix()}", path, word=folder.name))

@@ -1,6 +1,9 @@
 """Holding drafts to their photos: what is wrong is mended or set aside, and counted either way."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +15,9 @@ from deixis.formats.errors import DeixisError
 from deixis.formats.limits import MAX_BOXES, MAX_PHRASE_BYTES
 from deixis.formats.photos import PhotoInfo, probe_photo
 from deixis.formats.progress import progress
+from deixis.formats.storage import in_bucket
 
+_READS_AT_ONCE = 32
 _ROUNDING = 1.0  # Pixels. An overhang this small is clipped without a word.
 
 
@@ -25,10 +30,23 @@ class Checker:
 
     def check(self, annotations: Annotations) -> list[CheckedPhoto]:
         self.problems += annotations.problems
+        self._probe_in_parallel({draft.path for draft in annotations.photos if in_bucket(draft.path)})
         drafts = progress(f"Checking {annotations.path.name}", annotations.photos, unit="photo")
         photos = [photo for draft in drafts if (photo := self._open(draft))]
         _refuse_other_conventions(photos, annotations.path)
         return [photo for photo in photos if self._mend(photo)]
+
+    def _probe_in_parallel(self, paths: set[Path]) -> None:
+        """Each of a bucket's photos is a wait on the network. Faulty ones are left to be reported in their turn."""
+
+        def probe(path: Path) -> None:
+            with suppress(DeixisError):
+                self._probed[path] = _probe(path)
+
+        paths -= self._probed.keys()
+        # Probing changes the warning filters, which threads would not put back in order.
+        with warnings.catch_warnings(), ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+            list(progress("Reading photos", threads.map(probe, paths), total=len(paths), unit="photo"))
 
     def _open(self, draft: PhotoDraft) -> CheckedPhoto | None:
         if draft.regions and is_clip(draft.path):
@@ -48,7 +66,7 @@ class Checker:
 
     def _probe(self, path: Path) -> PhotoInfo | None:
         try:
-            return probe_clip(path) if is_clip(path) else probe_photo(path)
+            return _probe(path)
         except DeixisError as error:
             kind = "missing photos" if isinstance(error.__cause__, FileNotFoundError) else "unreadable photos"
             self.problems.append(Problem(kind, str(path), str(error).removeprefix(f"{path} "), True))
@@ -90,6 +108,10 @@ class Checker:
                 self.problems.append(Problem("phrases past the limit", place, f"{len(encoded)} bytes"))
             else:
                 yield Said(replace(sentence, text=encoded.decode()), split)
+
+
+def _probe(path: Path) -> PhotoInfo:
+    return probe_clip(path) if is_clip(path) else probe_photo(path)
 
 
 def _in_view(box: Box, photo: CheckedPhoto) -> Box | None:

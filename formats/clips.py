@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from deixis.formats.errors import DeixisError
+from deixis.formats.errors import DeixisError, reason
 from deixis.formats.files import file_digest
 from deixis.formats.limits import MAX_CLIP_SECONDS, MAX_FRAMES, MAX_PHOTO_PIXELS
 from deixis.formats.photos import CLIP_SUFFIXES, PhotoInfo
+from deixis.formats.storage import is_outage
 
 # Not playlists, through which a file could make FFmpeg open other files or addresses.
 _CONTAINERS = "mov,avi,matroska,mpeg,mpegts,mpegvideo,m4v,ogg,asf,flv"
@@ -94,7 +95,9 @@ def _open_video(path: Path) -> Iterator[Any]:
             _check_length(path, (clip.duration or 0) / av.time_base)
             yield stream
     except (av.FFmpegError, OSError) as error:
-        raise DeixisError(f"{path} cannot be read as a clip: {error.strerror}. Check the file.") from error
+        if is_outage(path, error) and not isinstance(error, av.FFmpegError):
+            raise
+        raise DeixisError(f"{path} cannot be read as a clip: {reason(error)}. Check the file.") from error
 
 
 def _check_length(path: Path, seconds: float) -> None:

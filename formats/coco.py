@@ -16,8 +16,8 @@ from deixis.formats.errors import DeixisError
 from deixis.formats.files import write_json
 from deixis.formats.instances import Instances
 from deixis.formats.limits import MAX_BOXES
-from deixis.formats.photo_search import absolute
 from deixis.formats.splits import ALL_TRAIN
+from deixis.formats.storage import absolute
 from deixis.formats.text_files import read_json, validate
 
 

@@ -4,6 +4,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
@@ -46,10 +47,12 @@ def _is_text(file: Path) -> bool:
     return (file.suffix.lower() in _SUFFIXES or is_shard) and file.stem.upper() not in ("README", "LICENSE")
 
 
-def _open(path: Path) -> IO[bytes]:
+@contextmanager
+def _open(path: Path) -> Iterator[IO[bytes]]:
     with path.open("rb") as file:
         is_gzip = file.read(2) == b"\x1f\x8b"
-    return cast(IO[bytes], gzip.open(path)) if is_gzip else path.open("rb")
+        file.seek(0)
+        yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if is_gzip else file
 
 
 def _whole_characters(sample: bytes) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from deixis.formats.dataset import Box, Dataset, Detection, Photo, Problem, Region, Sentence, Split
+from deixis.formats.dataset import Box, Dataset, Detection, Photo, Region, Sentence, Split
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import atomically, read_stored, write_stored
 
@@ -20,11 +20,6 @@ def write_dataset(folder: Path, dataset: Dataset) -> None:
     # A file's name may hold bytes that are not UTF-8, and a problem is only ever shown.
     problems = json.dumps(dataset.problems, default=vars, ensure_ascii=False).encode(errors="replace")
     write_stored(folder / _SUMMARY, {"problems": json.loads(problems)})
-
-
-def read_dataset(folder: Path) -> Dataset:
-    problems = [Problem(**fields) for fields in read_stored(folder / _SUMMARY)["problems"]]
-    return Dataset(list(read_photos(folder)), problems)
 
 
 def read_photos(folder: Path, split: Split | None = None) -> Iterator[Photo]:

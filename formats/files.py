@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,25 +13,40 @@ from typing import Any
 import platformdirs
 
 from deixis.formats.errors import DeixisError
+from deixis.formats.storage import absolute, copy_file, in_bucket, is_outage, remove
+
+SHARED_CACHE = "DEIXIS_SHARED_CACHE"
 
 
 def cache_root() -> Path:
-    return Path(os.environ.get("DEIXIS_CACHE") or platformdirs.user_cache_path("deixis")).absolute()
+    if in_bucket(given := os.environ.get("DEIXIS_CACHE", "")):
+        raise DeixisError(f"DEIXIS_CACHE must be a local folder. To keep features in {given}, set {SHARED_CACHE}.")
+    return Path(given or platformdirs.user_cache_path("deixis")).absolute()
+
+
+def features_root() -> Path:
+    """Where photos' features are kept, which may be a place that many machines share."""
+    return absolute(shared) if (shared := os.environ.get(SHARED_CACHE)) else cache_root()
 
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """Yields a hidden sibling to write a file or folder at, and renames it to `path` if all goes well."""
+    """Yields a local path to write a file or folder at, which becomes `path` if all goes well.
+
+    In a bucket it must be a file, since only one object can appear whole.
+    """
+    if in_bucket(path):
+        with tempfile.TemporaryDirectory(prefix="deixis-") as folder:
+            yield Path(folder, path.name)
+            copy_file(Path(folder, path.name), path)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".draft-{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
         yield draft
         draft.replace(path)
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        else:
-            draft.unlink(missing_ok=True)
+        remove(draft)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -54,6 +69,8 @@ def read_stored(path: Path, version: int = 1) -> dict[str, Any]:
         content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
         found = content.pop("format_version")
     except (OSError, ValueError, KeyError) as error:
+        if is_outage(path, error):
+            raise
         raise DeixisError(f"{path} is missing or damaged ({error}). Restore it, or make it again.") from error
     if found > version:
         raise DeixisError(f"{path} has format {found}, and this deixis reads up to {version}. Upgrade deixis.")
@@ -67,4 +84,4 @@ def file_digest(path: Path) -> str:
 
 def digest_of(*values: Any) -> str:
     """SHA-256 of JSON-like values."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True, default=os.fspath).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()

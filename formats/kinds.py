@@ -1,15 +1,19 @@
 """Which kind of object a phrase names, as far as its box's category tells."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 PERSON_NOUNS = frozenset(
     ["person", "people", "man", "woman", "guy", "lady", "girl", "boy", "kid", "child", "baby", "dude", "player"]
 )
+_ACCENTS = re.compile("(?<=[a-z\u03b1-\u03c9])[\u0300-\u036f]+")
 
 
 def plain_words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", text.casefold())
+    """Without accents, like the vocabulary's, but without loading TensorFlow."""
+    letters = unicodedata.normalize("NFKD", text).casefold()
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", _ACCENTS.sub("", letters)))
 
 
 def nouns_of(categories: Iterable[str]) -> frozenset[str]:

@@ -1,6 +1,7 @@
 """Model-labelled phrases and captions, in the layouts that other programs train on.
 
-Every photo's name is relative to the output folder, where `images` links to the folder of photos.
+Every photo's name is relative to the output folder, where `images` links to the folder of photos. A bucket has no
+links, so with one the names are whole paths.
 """
 
 import json
@@ -14,6 +15,7 @@ from deixis.formats.boxes import to_dataset_frame
 from deixis.formats.dataset import Id, Photo, Region, Sentence
 from deixis.formats.files import atomically, write_text
 from deixis.formats.spreadsheets import write_csv
+from deixis.formats.storage import in_bucket, location
 from deixis.formats.subjects import subject_span
 from deixis.formats.toolbox import Generation, write_generation
 
@@ -32,9 +34,9 @@ class LabelledSet:
     """Each model's part and where it is, for the files' `info`."""
 
     def name_of(self, photo: Photo) -> str:
-        path = Path(photo.path)
-        is_inside = path.is_relative_to(self.photo_folder)
-        return (_IMAGES / path.relative_to(self.photo_folder) if is_inside else path).as_posix()
+        path = location(photo.path)
+        is_linked = self._links_photos and not in_bucket(path) and path.is_relative_to(self.photo_folder)
+        return (_IMAGES / path.relative_to(self.photo_folder) if is_linked else path).as_posix()
 
     def write_phrases(self, known_categories: Mapping[str, Id]) -> None:
         """Boxes without a sentence are written too, since they are the others' rivals."""
@@ -63,9 +65,14 @@ class LabelledSet:
         rows = ([self.name_of(photo), caption.text, "train"] for photo, caption in captions)
         write_csv(self.folder / f"{SOURCE}.csv", ["image", "text", "split"], rows)
 
+    @property
+    def _links_photos(self) -> bool:
+        return not (in_bucket(self.folder) or in_bucket(self.photo_folder))
+
     def _link_photos(self) -> None:
-        with atomically(self.folder / _IMAGES) as draft:
-            draft.symlink_to(self.photo_folder)
+        if self._links_photos:
+            with atomically(self.folder / _IMAGES) as draft:
+                draft.symlink_to(self.photo_folder)
 
     def _phrases(self) -> Iterator[tuple[Photo, Region, Sentence]]:
         return ((photo, region, each) for photo in self.photos for region in photo.regions for each in region.sentences)

@@ -1,5 +1,6 @@
 """Finding the photos that an annotation file names, in the places where people keep them."""
 
+import functools
 import os
 import re
 import unicodedata
@@ -10,17 +11,13 @@ from deixis.formats.drafts import Annotations
 from deixis.formats.errors import DeixisError
 from deixis.formats.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES
 from deixis.formats.splits import split_in_name
+from deixis.formats.storage import absolute, children, in_bucket
 
 _USUAL_FOLDER = re.compile(
     r"images?|imgs?|photos|pictures|clips|videos|data|(ms)?coco|external|saiapr_tc-12|(train|val|valid|test)\d*",
     re.IGNORECASE,
 )
 _MAX_DEPTH = 4  # As in images/mscoco/images/train2014.
-
-
-def absolute(path: Path) -> Path:
-    """Keeps links as they are, so that paths stay those that the user knows."""
-    return Path(os.path.abspath(path.expanduser()))  # noqa: PTH100
 
 
 def find_photos(
@@ -33,36 +30,61 @@ def find_photos(
     may yet turn up go into `paths_read`.
     """
     names = list(dict.fromkeys(names))
+    paths = {name: absolute(name) for name in names if in_bucket(name)}
+    names = [name for name in names if name not in paths]
+    files = _Files()
     tried: list[Path] = []
     bases = [photo_folder] if photo_folder else [beside.parent, beside.parent.parent]
     for base in bases:
         folders = list(_usual_folders(base))
-        found = {name: _find(name, folders, beside) for name in names}
+        found = {name: _find(name, folders, beside, files) for name in names}
         tried += folders
         if any(found.values()):
             break
     expected_in = next((path.parent for path in found.values() if path), bases[0])
-    paths = {}
     for name, path in found.items():
         written = _as_path(name)
-        paths[name] = absolute(path or (expected_in if len(written.parts) == 1 else bases[0]) / written)
+        paths[name] = absolute(path or (expected_in if len(written.parts) == 1 else bases[0]) / str(written))
         if path is None:
-            annotations.paths_read += [absolute(folder / written) for folder in tried]
+            annotations.paths_read += [absolute(folder / str(written)) for folder in tried]
     return paths
 
 
 def _usual_folders(folder: Path, depth: int = 0) -> Iterator[Path]:
     yield folder
-    if depth < _MAX_DEPTH and os.access(folder, os.R_OK):
-        with os.scandir(folder) as entries:
-            names = sorted(entry.name for entry in entries if _USUAL_FOLDER.fullmatch(entry.name) and entry.is_dir())
-        for name in names:
+    if depth < _MAX_DEPTH:
+        for name in sorted(_usual_subfolders(folder)):
             yield from _usual_folders(folder / name, depth + 1)
 
 
-def _find(name: str, folders: list[Path], beside: Path) -> Path | None:
-    for spelling in _spellings(_as_path(name), folders):
-        matches = [folder / spelling for folder in folders if os.path.isfile(folder / spelling)]  # noqa: PTH113
+def _usual_subfolders(folder: Path) -> list[str]:
+    if in_bucket(folder):
+        return [name for name, entry in children(folder).items() if _USUAL_FOLDER.fullmatch(name) and entry is None]
+    if not os.access(folder, os.R_OK):
+        return []
+    with os.scandir(folder) as entries:
+        return [entry.name for entry in entries if _USUAL_FOLDER.fullmatch(entry.name) and entry.is_dir()]
+
+
+class _Files:
+    """A bucket is asked once for each folder, not for each name. A name that no file can have is simply absent."""
+
+    def __init__(self) -> None:
+        self._listed = functools.cache(children)
+
+    def is_file(self, path: Path) -> bool:
+        if not in_bucket(path):
+            return os.path.isfile(path)  # noqa: PTH113
+        path = path.resolve()
+        return self._listed(path.parent).get(path.name) is not None
+
+    def is_folder(self, path: Path) -> bool:
+        return bool(self._listed(path.resolve())) if in_bucket(path) else os.path.isdir(path)  # noqa: PTH112
+
+
+def _find(name: str, folders: list[Path], beside: Path, files: _Files) -> Path | None:
+    for spelling in _spellings(_as_path(name), folders, files):
+        matches = [folder / spelling for folder in folders if files.is_file(folder / spelling)]
         if matches:
             return matches[0] if matches[0] == folders[0] / spelling else _choose(matches, name, beside)
     return None
@@ -72,7 +94,7 @@ def _as_path(name: str) -> PurePosixPath:
     return PurePosixPath(name.replace("\\", "/").replace("\0", ""))
 
 
-def _spellings(name: PurePosixPath, folders: list[Path]) -> Iterator[str]:
+def _spellings(name: PurePosixPath, folders: list[Path], files: _Files) -> Iterator[str]:
     """The name, then with other Unicode or a suffix, then without the folders of another machine."""
     yield str(name)
     if not str(name).isascii():
@@ -80,8 +102,8 @@ def _spellings(name: PurePosixPath, folders: list[Path]) -> Iterator[str]:
     if name.suffix.lower() not in PHOTO_SUFFIXES + CLIP_SUFFIXES:
         yield from (f"{name}{suffix}" for suffix in PHOTO_SUFFIXES + CLIP_SUFFIXES)
     # Where its folder exists the photo is simply missing, and a namesake elsewhere is another photo.
-    if len(name.parts) > 1 and not any(os.path.isdir(folder / name.parent) for folder in folders):  # noqa: PTH112
-        yield from _spellings(PurePosixPath(*name.parts[1:]), folders)
+    if len(name.parts) > 1 and not any(files.is_folder(folder / str(name.parent)) for folder in folders):
+        yield from _spellings(PurePosixPath(*name.parts[1:]), folders, files)
 
 
 def _choose(matches: list[Path], name: str, beside: Path) -> Path:

@@ -7,11 +7,13 @@ import struct
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from PIL import ExifTags, Image
 
-from deixis.formats.errors import DeixisError
+from deixis.formats.errors import DeixisError, reason
 from deixis.formats.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
+from deixis.formats.storage import files_below, in_bucket, is_outage
 
 # The second group cannot be read, but is listed so that such photos are reported rather than passed over.
 PHOTO_SUFFIXES = (
@@ -68,6 +70,9 @@ def list_files(folder: Path, suffixes: tuple[str, ...] = ("",)) -> list[Path]:
     """The visible files in a folder and below it whose names end in one of `suffixes`, in any case."""
     if not folder.is_dir():
         raise DeixisError(f"{folder} is not a folder. Check the path.")
+    if in_bucket(folder):
+        names = [name for name in files_below(folder) if all(map(is_visible, name.split("/")))]
+        return [folder / name for name in names if name.lower().endswith(suffixes)]
     found, visited = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:  # Links may form a loop.
@@ -86,12 +91,15 @@ def is_visible(name: str) -> bool:
 
 def _read(path: Path) -> bytes:
     try:
+        file: Any
         with path.open("rb") as file:
-            if os.fstat(file.fileno()).st_size > MAX_PHOTO_BYTES:
+            if (file.size if in_bucket(path) else os.fstat(file.fileno()).st_size) > MAX_PHOTO_BYTES:
                 raise DeixisError(f"{path} is larger than the limit of {MAX_PHOTO_BYTES // 2**20} MiB. Shrink it.")
             return file.read(MAX_PHOTO_BYTES)
     except OSError as error:
-        raise DeixisError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+        if is_outage(path, error):
+            raise
+        raise DeixisError(f"{path} cannot be read: {reason(error)}. Check the path.") from error
 
 
 def _orientation(image: Image.Image) -> int:

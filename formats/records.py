@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from deixis.formats.copies import local_copy
 from deixis.formats.dataset import Box, Photo
 from deixis.formats.dataset_store import photo_from_json, photo_to_json
 from deixis.formats.errors import DeixisError
@@ -40,7 +41,7 @@ def write_records(path: Path, records: Iterable[Record]) -> None:
 
 def read_records(paths: Sequence[Path]) -> Iterator[Record]:
     for path in paths:
-        for serialised in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
+        for serialised in tf.data.TFRecordDataset(str(local_copy(path))).as_numpy_iterator():
             fields = tf.train.Example.FromString(serialised).features.feature
             if fields["format_version"].int64_list.value[0] > FORMAT_VERSION:
                 raise DeixisError(f"{path} was written by a newer deixis. Upgrade deixis.")

@@ -3,19 +3,21 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
+
+from deixis.formats.storage import absolute
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-def _existing_file(path: Path) -> Path:
-    if not path.expanduser().is_file():
-        raise ValueError(f"{path} is not a file. Check the path")
-    return path.expanduser().absolute()
+def _existing_file(given: object) -> Path:
+    if not absolute(str(given)).is_file():
+        raise ValueError(f"{given} is not a file. Check the path")
+    return absolute(str(given))
 
 
 Share = Annotated[float, Field(ge=0, le=1)]
 DropoutRate = Annotated[float, Field(ge=0, lt=1)]
-UserPath = Annotated[Path, AfterValidator(_existing_file)]
+UserPath = Annotated[Path, PlainValidator(_existing_file), PlainSerializer(str, when_used="json")]

@@ -14,6 +14,9 @@ def configure_libraries() -> None:
     # Off by default on AMD processors, where it more than doubles the speed of a matrix product.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # A GPU must give the features that a CPU server will, and leave memory for the next process.
+    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 

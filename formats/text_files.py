@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import charset_normalizer
 from pydantic import TypeAdapter, ValidationError
 
-from deixis.formats.errors import DeixisError
+from deixis.formats.errors import DeixisError, reason
+from deixis.formats.storage import is_outage
 
 T = TypeVar("T")
 
@@ -16,7 +17,9 @@ def read_bytes(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
-        raise DeixisError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+        if is_outage(path, error):
+            raise
+        raise DeixisError(f"{path} cannot be read: {reason(error)}. Check the path.") from error
 
 
 def guess_encoding(data: bytes, path: Path) -> str:
@@ -43,7 +46,7 @@ def read_json(path: Path) -> Any:
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, object_hook=_without_mask)
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         raise DeixisError(f"{path}, {place} is not valid JSON: {error.msg}. Mend it there.") from error
@@ -59,6 +62,12 @@ def validate(value: Any, shape: type[T], path: Path, layout: str) -> T:
         raise DeixisError(
             f"{path} is not {layout}. At {place.lstrip('.') or 'the top'}: {first['msg'].lower()}."
         ) from error
+
+
+def _without_mask(fields: dict[str, Any]) -> dict[str, Any]:
+    """Nothing reads COCO's masks, and as Python objects they would take gigabytes."""
+    fields.pop("segmentation", None)
+    return fields
 
 
 def _is_utf8(data: bytes) -> bool:

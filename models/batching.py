@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from deixis.models.lexicon import END, PAD
+from deixis.models.token_ids import END, PAD
 
 SHUFFLED_SENTENCES = 8_192
 LENGTH_BUCKETS = [4, 5, 7, 10, 12, 14, 17, 22]

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from deixis.models.lexicon import END, PAD, START, UNKNOWN
+from deixis.models.token_ids import END, PAD, START, UNKNOWN
 
 IMPOSSIBLE = -1e9
 

@@ -6,9 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from deixis.formats.tokens import tokenize
+from deixis.models.token_ids import END, PAD, SPECIAL_TOKENS, UNKNOWN
 
-PAD, START, END, UNKNOWN = range(4)
-SPECIAL_TOKENS = ("<pad>", "<start>", "<end>", "<unknown>")
 MAX_WORDS = 64
 """Longer sentences are cut."""
 
@@ -42,10 +41,6 @@ class Lexicon(tf.Module):
         words = tokenize(texts)
         is_unknown = words.with_flat_values(self.table.lookup(words.flat_values) == UNKNOWN)
         return _join(tf.ragged.boolean_mask(words, is_unknown))
-
-
-def token_ids(words: Sequence[str]) -> dict[str, int]:
-    return {word: index for index, word in enumerate(words, start=len(SPECIAL_TOKENS))}
 
 
 def _join(words: Any) -> Any:

@@ -5,7 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from deixis.models.lexicon import PAD, START
+from deixis.models.precision import product
+from deixis.models.token_ids import PAD, START
 
 
 class GatedCell(keras.layers.Layer):
@@ -21,7 +22,7 @@ class GatedCell(keras.layers.Layer):
 
     def call(self, inputs: Any, states: list[Any]) -> tuple[Any, list[Any]]:
         hidden, memory = states
-        gates = inputs + ops.matmul(hidden, self.recurrent_kernel) + self.bias
+        gates = inputs + product(hidden, self.recurrent_kernel) + self.bias
         admit, keep, candidate, emit = ops.split(gates, 4, axis=-1)
         memory = ops.sigmoid(keep) * memory + ops.sigmoid(admit) * ops.tanh(candidate)
         hidden = ops.sigmoid(emit) * ops.tanh(memory)

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from deixis.formats.copies import local_copy
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import file_digest
+from deixis.formats.storage import absolute
 
 WEIGHTS_FILE = "model.safetensors"
+TOKENIZER_FILE = "spiece.model"
 
 
 @dataclass(frozen=True)
@@ -19,8 +22,9 @@ class Published:
     """The section of a recipe that names it."""
 
     @property
-    def local_weights(self) -> Path | None:
-        path = Path(self.name).expanduser().absolute()
+    def own_weights(self) -> Path | None:
+        """None for a repository."""
+        path = absolute(self.name)
         return path / WEIGHTS_FILE if path.is_dir() else path if path.exists() else None
 
     @property
@@ -30,11 +34,12 @@ class Published:
 
     def identity(self) -> str:
         """What tells these weights from others in a cache."""
-        return file_digest(self.local_weights) if self.local_weights else self.name
+        return file_digest(self.fetch()) if self.own_weights else self.name
 
     def fetch(self, file: str = WEIGHTS_FILE) -> Path:
-        if weights := self.local_weights:
-            return weights if file == WEIGHTS_FILE else weights.with_name(file)
+        """A local file."""
+        if weights := self.own_weights:
+            return local_copy(weights if file == WEIGHTS_FILE else weights.with_name(file))
         import huggingface_hub
 
         try:

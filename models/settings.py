@@ -21,6 +21,8 @@ class TrainingSettings(Settings):
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat = 10.0
     seed: NonNegativeInt = 0
+    mixed_precision: bool | None = None
+    """Multiply in bfloat16. By default, only on GPUs that are faster for it."""
 
 
 class SearchSettings(Settings):

@@ -15,6 +15,10 @@ import tensorflow as tf
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import atomically
 from deixis.formats.progress import progress, say
+from deixis.formats.storage import is_outage
+from deixis.models.devices import clipping_together, gpus_have_bfloat16, shared_out, weighted
+from deixis.models.objective import Loss, Objective, make_optimizer
+from deixis.models.precision import mixed_precision
 from deixis.models.settings import TrainingSettings
 
 History = list[dict[str, float]]
@@ -23,8 +27,7 @@ History = list[dict[str, float]]
 @dataclass(frozen=True)
 class Task:
     model: keras.Layer
-    loss: Callable[[Any, bool], Any]
-    """From a batch, and whether dropout applies, to each example's loss."""
+    loss: Loss
     batches: Callable[[int], tf.data.Dataset]
     """From a seed to one shuffled pass over the training data."""
     validate: Callable[[], dict[str, float]]
@@ -35,8 +38,10 @@ def train(task: Task, settings: TrainingSettings, checkpoints: Path, logs: Path)
     """Leaves the model at its best epoch, and returns each epoch's figures and that epoch's number."""
     # Counted, because batches of like length leave several part-filled ones at the end of a pass.
     steps = settings.steps_per_epoch or int(task.batches(0).reduce(0, lambda count, _: count + 1))
-    objective = Objective(task.model, task.loss)
-    objective.compile(optimizer=make_optimizer(settings, steps * settings.epochs))
+    objective = Objective(task.model, weighted(task.loss))
+    # On a GPU, Keras would have XLA compile the step anew for every shape of batch.
+    objective.compile(clipping_together(make_optimizer(settings, steps * settings.epochs)), jit_compile=False)
+    is_mixed = gpus_have_bfloat16() if settings.mixed_precision is None else settings.mixed_precision
     objective.optimizer.build(objective.trainable_variables)
     # With the optimiser's and the dropout seeds' state, a resumed run equals an uninterrupted one.
     checkpoint = _Checkpoint(checkpoints / "checkpoint.npz", [*task.model.variables, *objective.optimizer.variables])
@@ -44,13 +49,10 @@ def train(task: Task, settings: TrainingSettings, checkpoints: Path, logs: Path)
     writer = tf.summary.create_file_writer(str(logs))
     for epoch in range(len(history) + 1, settings.epochs + 1):
         label = f"epoch {epoch}/{settings.epochs}"
-        fitted = objective.fit(
-            task.batches(settings.seed * 10_007 + epoch).repeat().prefetch(4),
-            steps_per_epoch=steps,
-            shuffle=False,
-            verbose=0,
-            callbacks=[_ProgressBar(label, steps)],
-        )
+        batches = shared_out(task.batches(settings.seed * 10_007 + epoch).repeat().prefetch(4))
+        with mixed_precision(task.model, is_mixed):
+            bar = _ProgressBar(label, steps)
+            fitted = objective.fit(batches, steps_per_epoch=steps, shuffle=False, verbose=0, callbacks=[bar])
         loss = float(fitted.history["loss"][0])
         if not math.isfinite(loss):
             raise DeixisError(f"The loss became {loss} in {label}. Lower the learning rate.")
@@ -68,38 +70,10 @@ def train(task: Task, settings: TrainingSettings, checkpoints: Path, logs: Path)
     return history, _best_epoch(history)
 
 
-def mean_loss(loss: Callable[[Any, bool], Any], batches: tf.data.Dataset) -> Callable[[], dict[str, float]]:
+def mean_loss(loss: Loss, batches: tf.data.Dataset) -> Callable[[], dict[str, float]]:
     """A `validate` for models that are chosen by their loss on `val`."""
     traced = tf.function(lambda batch: loss(batch, False), [batches.element_spec])
     return lambda: {"val_loss": float(np.concatenate([traced(batch) for batch in batches]).mean())}
-
-
-class Objective(keras.Model):
-    """Lets stock `fit` minimise any function of a model and a batch."""
-
-    def __init__(self, model: keras.Layer, loss: Callable[[Any, bool], Any]) -> None:
-        super().__init__()
-        self.model = model
-        self._example_loss = loss
-        self.built = True
-
-    def call(self, batch: Any, training: bool = False) -> Any:
-        return self._example_loss(batch, training)
-
-    def compute_loss(self, x: Any = None, y: Any = None, y_pred: Any = None, *_: Any, **__: Any) -> Any:
-        return keras.ops.mean(y_pred)
-
-
-def make_optimizer(settings: TrainingSettings, total_steps: int) -> keras.optimizers.Optimizer:
-    schedules = keras.optimizers.schedules
-    if settings.halve_every:
-        rate = schedules.ExponentialDecay(settings.learning_rate, settings.halve_every, 0.5, staircase=True)
-    else:
-        rate = schedules.CosineDecay(settings.learning_rate, total_steps)
-    if settings.optimizer == "sgd":
-        decay = settings.weight_decay or None
-        return keras.optimizers.SGD(rate, settings.momentum, weight_decay=decay, global_clipnorm=settings.clip_norm)
-    return keras.optimizers.AdamW(rate, settings.weight_decay, global_clipnorm=settings.clip_norm)
 
 
 def _best_epoch(history: History) -> int:
@@ -121,10 +95,12 @@ class _Checkpoint:
 
     def restore(self) -> tuple[History, list[np.ndarray]]:
         try:
-            with np.load(self._path) as saved:
+            with self._path.open("rb") as file, np.load(file) as saved:
                 history = json.loads(str(saved["history"]))
                 arrays = [saved[f"arr_{index}"] for index in range(len(saved) - 1)]
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            if is_outage(self._path, error):
+                raise
             return [], []
         for variable, value in zip(self._variables, arrays, strict=False):
             variable.assign(value)

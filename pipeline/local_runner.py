@@ -1,7 +1,7 @@
 """Runs a stage graph in this process, redoing only what has changed."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, cast
@@ -9,17 +9,18 @@ from typing import Any, cast
 from pydantic_core import to_jsonable_python
 
 from deixis.components.stage import A, Context, Stage
+from deixis.formats.errors import DeixisError
 from deixis.formats.files import digest_of
 from deixis.formats.progress import say
 from deixis.pipeline.code_version import code_version
 from deixis.pipeline.graph import in_order
-from deixis.pipeline.store import ArtifactStore, Stored
+from deixis.pipeline.store import Stored, artifact_folder, open_store
 
 
 class LocalRunner:
     def __init__(self, folder: Path, beam_options: Sequence[str] = ()) -> None:
         self._folder = folder
-        self._store = ArtifactStore(folder / "artifacts")
+        self._store = open_store(folder)
         self._beam_options = tuple(beam_options)
         self.made: dict[str, Stored] = {}
         """The latest run's artifacts, by stage."""
@@ -28,22 +29,41 @@ class LocalRunner:
         self.made = {}
         stages = in_order(last)
         for number, stage in enumerate(stages, start=1):
-            origin = self._origin(stage)
-            key = digest_of(origin)
-            found = self._store.find(stage.name, key)
-            say(f"[{number}/{len(stages)}] {stage.name}" + (": up to date" if found else ""))
-            self.made[stage.name] = found or self._execute(stage, key, origin)
+            self._update(stage, f"[{number}/{len(stages)}] {stage.name}")
         return self.artifact(last)
+
+    def run_alone(self, stage: Stage[A], keys: Mapping[str, str], digests: Mapping[str, str]) -> A:
+        """Runs one stage on the artifacts that other processes made, whose `keys` and `digests` are by stage."""
+        self.made = {}
+        for name in {upstream.name for upstream in stage.inputs.values()}:
+            with self._store.locked(name):
+                stored = self._store.get(name, keys[name])
+            if stored is None or stored.digest != digests[name]:
+                raise DeixisError(
+                    f"{self._folder / artifact_folder(name, keys[name])} is missing, damaged or replaced. "
+                    "Use a run's folder that every task can reach and no other run uses, and run the pipeline again."
+                )
+            self.made[name] = stored
+        self._update(stage, stage.name)
+        return self.artifact(stage)
 
     def artifact(self, stage: Stage[A]) -> A:
         return cast(A, stage.produces(self.made[stage.name].path))
+
+    def _update(self, stage: Stage[Any], label: str) -> None:
+        origin = self._origin(stage)
+        key = digest_of(origin)
+        with self._store.locked(stage.name):
+            found = self._store.find(stage.name, key)
+            say(label + (": up to date" if found else ""))
+            self.made[stage.name] = found or self._execute(stage, key, origin)
 
     def _origin(self, stage: Stage[Any]) -> dict[str, Any]:
         return {
             "type": stage.produces.__name__,
             "component": type(stage).__name__,
             "code_version": code_version(type(stage).__module__),
-            "settings": to_jsonable_python(stage.parameters),
+            "settings": to_jsonable_python(stage.parameters, fallback=str),
             "inputs": {name: self.made[upstream.name].digest for name, upstream in stage.inputs.items()},
         }
 
@@ -53,7 +73,7 @@ class LocalRunner:
             inputs={upstream.name: self.artifact(upstream) for upstream in stage.inputs.values()},
             key=key,
             scratch=self._store.scratch(stage.name, key),
-            logs=self._folder / "logs" / stage.name / key[:8],
+            logs=self._store.logs(stage.name, key),
             beam_options=self._beam_options,
         )
         with self._store.drafting(stage.name, key) as draft:
@@ -63,7 +83,7 @@ class LocalRunner:
                 "made_at": datetime.now(UTC).isoformat(timespec="seconds"),
                 "seconds": seconds,
                 "input_folders": {
-                    name: self.made[upstream.name].path.relative_to(self._folder).as_posix()
+                    name: artifact_folder(upstream.name, self.made[upstream.name].key)
                     for name, upstream in stage.inputs.items()
                 },
             }

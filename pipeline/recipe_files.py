@@ -1,6 +1,7 @@
 """From a recipe's name or file, and overrides, to checked settings."""
 
 import difflib
+import re
 import typing
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,6 +11,8 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from deixis.formats.errors import DeixisError, suggestion
+from deixis.formats.storage import absolute, in_bucket, location
+from deixis.formats.text_files import read_text
 from deixis.pipeline.caption_recipe import CaptionRecipe, ConstrainedRecipe
 from deixis.pipeline.pragmatic_recipe import PragmaticRecipe
 from deixis.pipeline.refexp_recipe import RefexpRecipe
@@ -79,15 +82,17 @@ def keys_of(schema: type[BaseModel]) -> Iterator[str]:
 
 
 def _read(name: str, beside: Path, above: tuple[Path, ...]) -> dict[str, Any]:
-    path = built_in_recipes().get(name) or (beside / Path(name).expanduser()).resolve()
+    path = built_in_recipes().get(name) or absolute(name if in_bucket(name) else beside / str(location(name))).resolve()
     if not path.is_file():
         raise DeixisError(f"{name} is neither a built-in recipe nor a file. {suggestion(name, built_in_recipes())}")
     if path in above:
         raise DeixisError(f"{path} is its own base. Make `base:` name another recipe.")
     try:
-        content = yaml.safe_load(path.read_bytes())
+        content = yaml.safe_load(_with_plain_spaces(read_text(path)))
     except yaml.YAMLError as error:
-        raise DeixisError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        place = f", line {mark.line + 1}," if mark else ""
+        raise DeixisError(f"{path}{place} is not valid YAML: {problem}. Check its indents and brackets.") from error
     if not isinstance(content, dict):
         raise DeixisError(f"{path} must hold lines of `key: value`, such as `base: refexp-small`.")
     if content.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
@@ -96,6 +101,11 @@ def _read(name: str, beside: Path, above: tuple[Path, ...]) -> dict[str, Any]:
     for key, value in content.items():
         merged = _merged(merged, _nested(str(key), value))
     return merged
+
+
+def _with_plain_spaces(text: str) -> str:
+    """YAML refuses the tabs that editors indent with, and takes a web page's no-break space for a letter."""
+    return re.sub("[\u00a0\u2007\u202f]", " ", text).expandtabs(4)
 
 
 def _nested(dotted: str, value: Any) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from deixis.formats.files import read_stored, write_stored, write_text
+from deixis.formats.storage import is_file
 
 EXTRAS = Path("assets.extra")
 TRAINED_WEIGHTS = EXTRAS / "trained"
@@ -18,4 +19,4 @@ def write_card(model: Path, card: dict[str, Any], markdown: str) -> None:
 def read_card(model: Path) -> dict[str, Any]:
     """Empty for a model that deixis did not export."""
     path = model / EXTRAS / "model_card.json"
-    return read_stored(path) if path.is_file() else {}
+    return read_stored(path) if is_file(path) else {}

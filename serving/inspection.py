@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import digest_of, file_digest
 from deixis.formats.photos import list_files
+from deixis.formats.storage import absolute, in_bucket
 from deixis.serving import protos
 from deixis.serving.folders import find_saved_model
 from deixis.serving.predictor import is_remote
@@ -25,9 +26,9 @@ class ModelFacts:
 
 
 def inspect_model(reference: str | Path, default_name: str) -> ModelFacts:
-    if is_remote(reference) or "://" in str(reference):
+    if is_remote(reference) or ("://" in str(reference) and not in_bucket(reference)):
         return _inspect_served(str(reference), default_name)
-    folder = find_saved_model(Path(reference).expanduser().absolute(), default_name)
+    folder = find_saved_model(absolute(reference), default_name)
     graph = folder / "saved_model.pb"
     try:
         graphs = protos.SavedModel.FromString(graph.read_bytes()).meta_graphs

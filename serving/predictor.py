@@ -6,7 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
+from deixis.formats.copies import local_copy
 from deixis.formats.errors import DeixisError
+from deixis.formats.storage import in_bucket, location
 from deixis.serving.folders import find_saved_model
 from deixis.serving.session import Session
 from deixis.serving.tensors import Signature
@@ -55,6 +57,6 @@ def _open(reference: str | Path, default_name: str) -> Predictor:
         # Path("grpc://host") keeps only one of the slashes.
         scheme, _, rest = str(reference).partition(":")
         return Client.from_url(f"{scheme}://{rest.lstrip('/')}", default_name)
-    if "://" in str(reference):
+    if "://" in str(reference) and not in_bucket(reference):
         raise DeixisError(f"{reference} is not a model. Name a folder or grpc[s]://HOST:PORT[/NAME[@VERSION]].")
-    return Session(find_saved_model(Path(reference).expanduser(), default_name))
+    return Session(local_copy(find_saved_model(location(reference), default_name)))

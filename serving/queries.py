@@ -11,6 +11,7 @@ from deixis.formats.clips import is_clip, read_frames
 from deixis.formats.dataset import Box, Photo
 from deixis.formats.errors import DeixisError
 from deixis.formats.limits import FRAMES_PER_CLIP, MAX_PHRASES
+from deixis.formats.storage import location
 from deixis.serving.predictor import Predictor
 
 Outputs = dict[str, Any]
@@ -22,6 +23,10 @@ class PhotoQueries:
     def __init__(self, model: Predictor, image_bytes: bytes) -> None:
         self._model = model
         self._image_bytes = image_bytes
+
+    @property
+    def can_detect(self) -> bool:
+        return "detect" in self._model.signatures()
 
     def locate(self, texts: Sequence[str], boxes: Sequence[Box]) -> Outputs:
         return self._ask("locate", texts=_strings(texts), **_boxes(boxes))
@@ -79,7 +84,7 @@ class ExportedReader:
     """
 
     def __init__(self, model: Predictor, photo: Photo, own_detector: bool = True) -> None:
-        self._queries = PhotoQueries(model, Path(photo.path).read_bytes())
+        self._queries = PhotoQueries(model, location(photo.path).read_bytes())
         self._photo = photo
         self._own_detector = own_detector
 

@@ -1,18 +1,23 @@
 """A model's numbered versions, in the folder that a server watches.
 
-TF Serving takes any child with an integer name for a complete version, so every change here is one rename.
+TF Serving takes any child with an integer name for a complete version, so every change here is one rename. A
+bucket has none. There a version counts from when its saved_model.pb is written, which is last, until that is removed.
 """
 
+import itertools
 import re
 import shutil
-import uuid
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from filelock import FileLock
 
 from deixis.formats.errors import DeixisError
+from deixis.formats.files import digest_of, file_digest
+from deixis.formats.storage import children, claim, copy_folder, files_below, in_bucket, is_file, remove
 
 _WITHDRAWN = "withdrawn-"
+_GRAPH = "saved_model.pb"
 
 
 def list_versions(base: Path) -> dict[int, Path]:
@@ -26,23 +31,33 @@ def withdrawn_versions(base: Path) -> dict[int, Path]:
 
 
 def is_saved_model(folder: Path) -> bool:
-    return (folder / "saved_model.pb").is_file()
+    return is_file(folder / _GRAPH)
+
+
+def paths_to_watch(base: Path) -> list[Path]:
+    """One of these changes whenever a version comes or goes."""
+    return [base, *(base / name / _GRAPH for name in children(base) if name.isdigit())] if in_bucket(base) else [base]
 
 
 def publish(model: Path, base: Path) -> int:
     """Copies a SavedModel into `base` as the next version, whose number it returns and nothing had before."""
     if not is_saved_model(model):
         raise DeixisError(f"{model} has no saved_model.pb, so it can't be published. Name a SavedModel folder.")
-    draft = base / f".draft-{uuid.uuid4().hex[:12]}"
+    if in_bucket(base):
+        return _upload(model, base)
+    draft = base / ".draft-version"
     try:
-        shutil.copytree(model, draft)
+        base.mkdir(parents=True, exist_ok=True)
         with _lock(base):
-            version = max([0, *list_versions(base), *withdrawn_versions(base)]) + 1
-            draft.rename(base / str(version))
+            remove(draft)  # What a killed process left.
+            try:
+                shutil.copytree(model, draft)
+                version = _next_version(base)
+                draft.rename(base / str(version))
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
     except OSError as error:
         raise DeixisError(f"Could not publish into {base} ({error}). Check its permissions and space.") from error
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
     return version
 
 
@@ -53,21 +68,55 @@ def roll_back(base: Path) -> int:
     try:
         with _lock(base):
             versions = list_versions(base)
+            if _finish_withdrawal(base, max(versions)):
+                return max(versions)
             newest, folder = versions.popitem()
             if not versions:
                 raise DeixisError(f"Version {newest} is the only one in {base}: there is none to go back to.")
-            folder.rename(base / f"{_WITHDRAWN}{newest}")
+            _move(folder, base / f"{_WITHDRAWN}{newest}")
     except OSError as error:
         raise DeixisError(f"Could not roll back {base} ({error}). Check its permissions.") from error
     return max(versions)
 
 
-def _lock(base: Path) -> FileLock:
-    return FileLock(base / ".lock")
+def _finish_withdrawal(base: Path, newest: int) -> bool:
+    """Whether a rollback was cut off in a bucket. Repeating that command must not withdraw a second version."""
+    remains = [base / str(version) for version in withdrawn_versions(base) if version > newest and in_bucket(base)]
+    remains = list(filter(files_below, remains))
+    for folder in remains:
+        remove(folder)
+    return bool(remains)
+
+
+def _next_version(base: Path) -> int:
+    return max([0, *list_versions(base), *withdrawn_versions(base)]) + 1
+
+
+def _upload(model: Path, base: Path) -> int:
+    """The claim names the model, so that an upload that was cut off is finished under its own number."""
+    owner = digest_of({name: file_digest(model / name) for name in files_below(model)})
+    version = next(each for each in itertools.count(_next_version(base)) if claim(base / f".claim-{each}", owner))
+    copy_folder(model, base / str(version), last=_GRAPH)
+    return version
+
+
+def _move(folder: Path, target: Path) -> None:
+    if in_bucket(folder):
+        copy_folder(folder, target, last=_GRAPH)
+        remove(folder, first=_GRAPH)
+    else:
+        folder.rename(target)
+
+
+def _lock(base: Path) -> AbstractContextManager[object]:
+    return nullcontext() if in_bucket(base) else FileLock(base / ".lock")
 
 
 def _numbered(base: Path, prefix: str) -> dict[int, Path]:
-    if not base.is_dir():
-        return {}
-    matches = ((re.fullmatch(f"{prefix}([0-9]+)", child.name), child) for child in base.iterdir())
-    return dict(sorted((int(match[1]), child) for match, child in matches if match and child.is_dir()))
+    if in_bucket(base):
+        folders = [base / name for name in children(base)]
+    else:
+        folders = list(base.iterdir()) if base.is_dir() else []
+    matches = ((re.fullmatch(f"{prefix}([0-9]+)", child.name), child) for child in folders)
+    is_version = is_saved_model if in_bucket(base) else Path.is_dir
+    return dict(sorted((int(match[1]), child) for match, child in matches if match and is_version(child)))

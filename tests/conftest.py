@@ -5,6 +5,8 @@ import pytest
 from hypothesis import settings
 
 import deixis  # noqa: F401  Configures TensorFlow before any test imports it.
+from deixis.formats.storage import location
+from tests.bucket import Bucket, dask_setup
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,3 +23,13 @@ def shared_data():
 @pytest.fixture(scope="session", autouse=True)
 def _private_feature_cache(tmp_path_factory):
     os.environ["DEIXIS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def bucket(tmp_path_factory, monkeypatch):
+    """An empty folder of a bucket."""
+    monkeypatch.setenv("TEST_BUCKET", str(tmp_path_factory.mktemp("bucket")))
+    monkeypatch.setattr(Bucket, "uploads_left", None)
+    monkeypatch.setattr(Bucket, "is_down", False)
+    dask_setup()
+    return location("gs://bucket/my work")

@@ -8,19 +8,20 @@ from deixis.api.defaults import default_model, is_default
 from deixis.formats.boxes import check_boxes
 from deixis.formats.dataset import Box
 from deixis.formats.errors import DeixisError
-from deixis.formats.limits import MAX_BOXES
 from deixis.formats.photos import probe_photo
+from deixis.formats.storage import absolute, in_bucket
 from deixis.serving.folders import find_saved_model
 from deixis.serving.predictor import Predictor, is_remote, open_model
+from deixis.serving.queries import PhotoQueries
 
 
 def model_for(reference: str | Path | None, task: str, signature: str) -> Predictor:
     """Stays open for the next call, unless a newer version has been published meanwhile."""
     if reference is None or is_default(reference):
         reference = default_model(task)
-    if is_remote(reference) or "://" in str(reference):
+    if is_remote(reference) or ("://" in str(reference) and not in_bucket(reference)):
         return _opened(str(reference), None, signature)
-    folder = find_saved_model(Path(reference).expanduser().absolute(), task)
+    folder = find_saved_model(absolute(reference), task)
     graph = folder / "saved_model.pb"
     return _opened(str(folder), graph.stat().st_mtime_ns if graph.exists() else None, signature)
 
@@ -30,18 +31,16 @@ def _opened(reference: str, _changed: int | None, signature: str) -> Predictor:
     return open_model(reference, signature)
 
 
-def checked_boxes(image: Path, boxes: Sequence[Sequence[float]] | None) -> list[Box] | None:
-    """Checks the photo too, before any model is loaded."""
+def ask_about(
+    image: Path, boxes: Sequence[Sequence[float]] | None, reference: str | Path | None
+) -> tuple[PhotoQueries, list[Box] | None]:
+    """Checks the photo and clips its boxes before any model is loaded. Without boxes, the model must detect."""
     photo = probe_photo(image)
-    if boxes is None:
-        return None
-    if len(boxes) > MAX_BOXES:
-        raise DeixisError(f"{image} was given {len(boxes)} boxes, and the limit is {MAX_BOXES}. Give fewer.")
-    try:
-        given = [Box(*map(float, box)) for box in boxes]
-    except (TypeError, ValueError) as error:
-        raise DeixisError("Boxes must be a list with four numbers for each: x, y, width, height.") from error
-    return check_boxes(given, photo.width, photo.height, str(image))
+    clipped = None if boxes is None else check_boxes(boxes, photo.width, photo.height, str(image))
+    model = model_for(reference, "refexp", "locate")
+    if clipped is None:
+        require_detector(model)
+    return PhotoQueries(model, image.read_bytes()), clipped
 
 
 def require_detector(model: Predictor) -> None:

@@ -17,8 +17,8 @@ from deixis.formats.dataset import Dataset, Problem
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import write_stored
 from deixis.formats.locking import lock_folder
-from deixis.formats.photo_search import absolute
 from deixis.formats.photos import is_visible
+from deixis.formats.storage import absolute, make_folder
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def workspace(out: Path, kind: str, beam_options: Sequence[str]) -> Iterator[Wor
     shards = folder / f".{kind}-shards"
     if folder.exists() and not shards.is_dir() and any(is_visible(path.name) for path in folder.iterdir()):
         raise DeixisError(f"{folder} holds other files, which could be replaced. Give --out a new or empty folder.")
-    shards.mkdir(parents=True, exist_ok=True)
+    make_folder(shards)
     with lock_folder(folder, "job"):
         yield Workspace(folder, shards, beam_options)
 

@@ -9,6 +9,7 @@ from deixis.formats.clips import is_clip
 from deixis.formats.errors import DeixisError
 from deixis.formats.photos import list_media, probe_photo
 from deixis.formats.progress import progress
+from deixis.formats.storage import location, one_or_many
 from deixis.serving.predictor import Predictor
 from deixis.serving.queries import caption_file
 
@@ -24,14 +25,14 @@ class Caption:
 
 def caption(paths: str | Path | Sequence[str | Path], *, model: str | Path | None = None) -> list[Caption]:
     """Captions photos and clips. A folder stands for all those in and below it."""
-    files = media_in([paths] if isinstance(paths, str | Path) else paths)
+    files = media_in(one_or_many(paths))
     predictor = model_for(model, "caption", "caption")
     return [caption_one(predictor, file) for file in progress("captioning", files, unit="file")]
 
 
 def media_in(paths: Sequence[str | Path]) -> list[Path]:
     files: list[Path] = []
-    for path in (Path(given).expanduser() for given in paths):
+    for path in (location(given) for given in paths):
         if not path.exists():
             raise DeixisError(f"{path} does not exist. Check the path.")
         found = list_media(path) if path.is_dir() else [path]

@@ -1,6 +1,8 @@
 """The models that come with the package. It holds only their heads; the rest is downloaded on first use."""
 
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from deixis import __version__
@@ -35,11 +37,13 @@ def default_model(task: str) -> Path:
         with FileLock(model.parent / ".lock"):
             if not (model / "saved_model.pb").exists():
                 say(f"Setting up the default {task} model in {model.parent}. This happens once.")
-                _export(shipped, model)
+                export_heads(shipped, model)
+    with suppress(OSError):  # For `deixis cache`, which prunes what has long been unused.
+        os.utime(model.parents[1])
     return model
 
 
-def _export(shipped: Path, model: Path) -> None:
+def export_heads(shipped: Path, model: Path, **changed_keys: object) -> None:
     from deixis.components.artifacts import TrainedModel
     from deixis.components.exporter import BaseExporter
     from deixis.pipeline.graph import in_order
@@ -48,7 +52,7 @@ def _export(shipped: Path, model: Path) -> None:
     from deixis.pipeline.run_inputs import RunInputs
     from deixis.serving.export import export
 
-    recipe = checked_recipe(read_card(shipped)["recipe"], "the default model's recipe")
+    recipe = checked_recipe(read_card(shipped)["recipe"] | changed_keys, "the default model's recipe")
     stages = in_order(graph_of(recipe, RunInputs(data=(), destination=model.parent)))
     exporter = next(stage for stage in stages if isinstance(stage, BaseExporter))
     for remains in (model, *model.parent.glob(".draft-*")):

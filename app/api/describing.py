@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from deixis.api.asking import checked_boxes, model_for, require_detector
+from deixis.api.asking import ask_about
 from deixis.formats.boxes import iou
 from deixis.formats.dataset import HIT_IOU, Box
+from deixis.formats.storage import location
 from deixis.serving.queries import PhotoQueries, detected_boxes, naming
 
 
@@ -28,17 +29,13 @@ def describe(
 
     The boxes are each other's rivals. A lone box has the detected objects as its rivals.
     """
-    path = Path(image).expanduser()
-    targets = checked_boxes(path, boxes)
-    predictor = model_for(model, "refexp", "locate")
-    queries = PhotoQueries(predictor, path.read_bytes())
-    if targets is None:
-        require_detector(predictor)
+    path = location(image)
+    queries, targets = ask_about(path, boxes, model)
     rivals: list[Box] = []
     with naming(path):
         if targets is None:
             targets = detected_boxes(queries.detect())
-        elif len(targets) == 1 and "detect" in predictor.signatures():
+        elif len(targets) == 1 and queries.can_detect:
             detected = detected_boxes(queries.detect())
             overlaps = iou(np.array(targets), np.reshape(detected, (-1, 4)))[0]
             rivals = [box for box, overlap in zip(detected, overlaps, strict=True) if overlap < HIT_IOU]

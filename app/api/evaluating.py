@@ -19,6 +19,7 @@ from deixis.formats.errors import DeixisError
 from deixis.formats.grounding import read_grounding
 from deixis.formats.progress import progress
 from deixis.formats.splits import Splitting
+from deixis.formats.storage import location
 from deixis.formats.toolbox import Comprehension, Generation, read_results
 from deixis.serving.card import read_card
 from deixis.serving.folders import find_saved_model
@@ -41,7 +42,7 @@ class Scope:
         """The chosen split's. Where the data gives none, it is drawn as it was when the model was trained."""
         settings = DataSettings()
         if self.model and not (is_remote(self.model) or is_default(self.model)):
-            card = read_card(find_saved_model(Path(self.model).expanduser(), task))
+            card = read_card(find_saved_model(location(self.model), task))
             settings = DataSettings(**card.get("recipe", {}).get("data", {}))
         dataset = read(self.data, settings.splitting)
         announce(dataset.problems)
@@ -120,9 +121,9 @@ def _with_candidates(photos: list[Photo], boxes: str) -> list[Photo]:
         raise DeixisError("The data comes with no candidate boxes. Use --boxes true or --boxes detected.")
     if boxes in ("true", "detected", "dataset"):
         return photos
-    if not Path(boxes).is_file():
+    if not location(boxes).is_file():
         raise DeixisError(f"--boxes {boxes} is not a file. Give true, detected, dataset or a COCO results file.")
-    detections = read_detections(Path(boxes), photos)
+    detections = read_detections(location(boxes), photos)
     return [dataclasses.replace(photo, detections=detections.get(photo.id, ())) for photo in photos]
 
 

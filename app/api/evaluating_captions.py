@@ -1,7 +1,6 @@
 """Scoring a captioner or COCO caption results on a data set, for `deixis evaluate --captions`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from deixis.api.asking import model_for
 from deixis.api.captioning import caption_one
@@ -11,6 +10,7 @@ from deixis.evaluation.result_files import count_entries
 from deixis.formats.captions import read_captions
 from deixis.formats.coco import read_caption_results, write_caption_results
 from deixis.formats.concepts import new_concept, words_meant
+from deixis.formats.storage import location
 
 
 def evaluate_captions(scope: Scope, words: Sequence[str]) -> Evaluation:
@@ -22,7 +22,7 @@ def evaluate_captions(scope: Scope, words: Sequence[str]) -> Evaluation:
         counts = count_entries({str(photo.id) for photo in photos}, set(given))
     else:
         model = model_for(scope.model, "caption", "caption")
-        answered = for_each_photo(photos, lambda photo: caption_one(model, Path(photo.path)).text)
+        answered = for_each_photo(photos, lambda photo: caption_one(model, location(photo.path)).text)
         photos, captions = [photo for photo, _ in answered], {photo.id: text for photo, text in answered}
     if scope.write:
         write_caption_results(scope.write, captions)

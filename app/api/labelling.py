@@ -15,9 +15,9 @@ from deixis.evaluation.checks import FINE, Check, checks_of, label_verdicts
 from deixis.evaluation.report import Card, Gallery
 from deixis.formats.errors import DeixisError
 from deixis.formats.labelled import SOURCE, LabelledSet
-from deixis.formats.photo_search import absolute
 from deixis.formats.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES
 from deixis.formats.spreadsheets import write_csv
+from deixis.formats.storage import absolute, location
 from deixis.formats.unlabelled import category_ids, read_boxes, read_folder
 
 T = TypeVar("T")
@@ -81,7 +81,7 @@ def label_with_captions(photos: Path, out: Path, *, model: str | None, beam_opti
         made_by = {"model": job.model.reference}
         LabelledSet(space.folder, photos, captioned, made_by).write_captions()
         shown = _sample([photo for photo in captioned if not photo.is_clip])
-        cards = [Card(Path(photo.path), [("caption", photo.captions[0].text)]) for photo in shown]
+        cards = [Card(location(photo.path), [("caption", photo.captions[0].text)]) for photo in shown]
         return space.report(
             "deixis label: captions",
             f"Wrote a {SOURCE} caption for {len(captioned):,} files. Captions are not checked.",

@@ -7,12 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from deixis.api.asking import checked_boxes, model_for, require_detector
+from deixis.api.asking import ask_about
 from deixis.api.describing import Description, descriptions_of
 from deixis.evaluation.match_scores import NOT_HERE_BELOW
 from deixis.formats.dataset import Box
 from deixis.formats.errors import DeixisError
 from deixis.formats.limits import MAX_PHRASE_BYTES, MAX_PHRASES
+from deixis.formats.storage import location
 from deixis.serving.queries import Outputs, PhotoQueries, detected_boxes, naming
 
 
@@ -51,12 +52,8 @@ def locate(
     """Finds each phrase's box among `boxes` (x, y, width, height in pixels), or else among detected ones."""
     phrases = [phrases] if isinstance(phrases, str) else list(phrases)
     _check_phrases(phrases)
-    path = Path(image).expanduser()
-    candidates = checked_boxes(path, boxes)
-    predictor = model_for(model, "refexp", "locate")
-    queries = PhotoQueries(predictor, path.read_bytes())
-    if candidates is None:
-        require_detector(predictor)
+    path = location(image)
+    queries, candidates = ask_about(path, boxes, model)
     with naming(path):
         outputs = queries.find(phrases) if candidates is None else queries.locate(phrases, candidates)
         candidates = detected_boxes(outputs) if candidates is None else candidates

@@ -1,6 +1,5 @@
 """Training a model from a recipe."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,8 +9,9 @@ from typing import Any
 from deixis.api.defaults import is_default, shipped_model
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import read_stored
+from deixis.formats.storage import absolute, location, one_or_many
 from deixis.pipeline.graphs import graph_of
-from deixis.pipeline.recipe_files import load_recipe, recipe_as_yaml
+from deixis.pipeline.recipe_files import Recipe, load_recipe, recipe_as_yaml
 from deixis.pipeline.run_folder import run_in_folder
 from deixis.pipeline.run_inputs import RunInputs
 from deixis.serving.folders import find_saved_model
@@ -29,7 +29,7 @@ class RunResult:
     def model(self) -> Path | None:
         """The published SavedModel, or None if a gate refused it."""
         path = self.metrics["release"]["path"]
-        return Path(path) if path else None
+        return location(path) if path else None
 
     @property
     def refusals(self) -> list[str]:
@@ -54,22 +54,49 @@ def run(
     The arguments are those of `deixis run`; `settings` is `--set`, as in `{"training.epochs": 4}`.
     """
     resolved = load_recipe(recipe, settings)
-    name = resolved.task if name is None else name
-    if not re.fullmatch(r"[A-Za-z][\w.-]*", name, re.ASCII):
-        raise DeixisError(f"{name!r} can't name a served model. Use a letter, then letters, digits, - . or _.")
-    paths = [data] if isinstance(data, str | Path) else data
-    if not paths:
-        raise DeixisError("A run needs data. Name a folder or an annotation file.")
-    folder = _absolute(out)
-    inputs = RunInputs(
-        data=tuple(map(_existing, paths)),
-        destination=(_absolute(push_to) if push_to else folder / "serving") / name,
-        init_from=_earlier_model(init_from, resolved.task) if init_from else None,
-        text=_existing(text) if text else None,
-        objects=_existing(objects) if objects else None,
+    folder = absolute(out)
+    inputs = run_inputs(
+        resolved,
+        one_or_many(data),
+        folder,
+        text=text,
+        objects=objects,
+        init_from=init_from,
+        name=name,
+        push_to=push_to,
     )
     report = run_in_folder(graph_of(resolved, inputs), folder, recipe_as_yaml(resolved), beam_options)
     return RunResult(folder, read_stored(folder / "metrics.json"), report.summary["headline"])
+
+
+def run_inputs(
+    recipe: Recipe,
+    data: Sequence[str | Path],
+    folder: Path,
+    *,
+    text: str | Path | None,
+    objects: str | Path | None,
+    init_from: str | Path | None,
+    name: str | None,
+    push_to: str | Path | None,
+    must_exist: bool = True,
+) -> RunInputs:
+    name = recipe.task if name is None else name
+    if not re.fullmatch(r"[A-Za-z][\w.-]*", name, re.ASCII):
+        raise DeixisError(f"{name!r} can't name a served model. Use a letter, then letters, digits, - . or _.")
+    if not data:
+        raise DeixisError("A run needs data. Name a folder or an annotation file.")
+    find = _existing if must_exist else absolute
+    earlier = None
+    if init_from:
+        earlier = _earlier_model(init_from, recipe.task) if must_exist else absolute(init_from)
+    return RunInputs(
+        data=tuple(map(find, data)),
+        destination=(absolute(push_to) if push_to else folder / "serving") / name,
+        init_from=earlier,
+        text=find(text) if text else None,
+        objects=find(objects) if objects else None,
+    )
 
 
 def _earlier_model(reference: str | Path, task: str) -> Path:
@@ -78,13 +105,7 @@ def _earlier_model(reference: str | Path, task: str) -> Path:
     return find_saved_model(_existing(reference), task)
 
 
-def _absolute(path: str | Path) -> Path:
-    if "://" in str(path):
-        raise DeixisError(f"{path} is not on this machine. Name a local file or folder.")
-    return Path(os.path.normpath(Path(path).expanduser().absolute()))
-
-
-def _existing(path: str | Path) -> Path:
-    if not _absolute(path).exists():
-        raise DeixisError(f"{path} does not exist. Check the path.")
-    return _absolute(path)
+def _existing(given: str | Path) -> Path:
+    if not (path := absolute(given)).exists():
+        raise DeixisError(f"{given} does not exist. Check the path.")
+    return path

@@ -1,6 +1,5 @@
 """Teaching words to trained models."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +7,10 @@ from pathlib import Path
 from deixis.api.defaults import default_model
 from deixis.api.lessons import as_words, look_at, read_photos, read_words
 from deixis.formats.concepts import article_of, plural_of
+from deixis.formats.copies import local_copy
 from deixis.formats.errors import DeixisError, suggestion
 from deixis.formats.progress import progress, say
+from deixis.formats.storage import absolute, one_or_many
 from deixis.models.siglip.settings import SiglipSettings
 from deixis.models.taught.background import Mixture
 from deixis.models.taught.examples import Examples
@@ -85,6 +86,7 @@ class _Pupil:
             raise DeixisError(
                 f"{model} can't be taught. Give --model one made by the recipe caption, refexp or refexp-fast."
             )
+        model = local_copy(model)
         trained, card = model / TRAINED_WEIGHTS, read_card(model)
         self._name, self._model = name, model
         self.backbone = SiglipSettings(**card["recipe"]["backbone"])
@@ -158,7 +160,7 @@ def _pupils(references: Sequence[Path], out: Path) -> list[_Pupil]:
 
 
 def _paths(given: Paths) -> list[Path]:
-    paths = [given] if isinstance(given, str | Path) else given
-    if remote := next((path for path in paths if is_remote(path) or "://" in str(path)), None):
-        raise DeixisError(f"{remote} is not on this machine. Teaching reads and writes local folders.")
-    return [Path(os.path.normpath(Path(path).expanduser().absolute())) for path in paths]
+    paths = one_or_many(given)
+    if remote := next((path for path in paths if is_remote(path)), None):
+        raise DeixisError(f"{remote} is a server. Teaching needs the model's folder.")
+    return list(map(absolute, paths))

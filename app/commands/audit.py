@@ -1,17 +1,17 @@
 """Rank a data set's phrases that are ambiguous or point at the wrong box."""
 
 import argparse
-from pathlib import Path
 
 from deixis.commands.label import add_job_options, print_summary
 from deixis.commands.querying import add_model_option
 from deixis.formats.dataset import SPLITS
 from deixis.formats.errors import DeixisError
+from deixis.formats.storage import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--data", metavar="PATH", type=Path, nargs="+", action="extend", required=True, help="as in `deixis run`")
+    add("--data", metavar="PATH", type=location, nargs="+", action="extend", required=True, help="as in `deixis run`")
     add("--split", choices=SPLITS, help="default: every split")
     add_model_option(parser)
     add("--top", metavar="N", type=int, default=100, help="phrases of each fault to show in the page (default: 100)")

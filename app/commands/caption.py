@@ -8,13 +8,14 @@ from pathlib import Path
 from deixis.commands.querying import add_json_option, add_model_option, print_json
 from deixis.formats.dataset import Id
 from deixis.formats.errors import DeixisError
+from deixis.formats.storage import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", metavar="IMAGE_OR_CLIP", nargs="+", help="files, or folders of them")
     add_model_option(parser)
     add_json_option(parser)
-    parser.add_argument("--coco", metavar="FILE", type=Path, help="also write COCO results JSON")
+    parser.add_argument("--coco", metavar="FILE", type=location, help="also write COCO results JSON")
 
 
 def main(arguments: argparse.Namespace) -> None:

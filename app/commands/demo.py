@@ -9,12 +9,15 @@ from pathlib import Path
 
 from deixis.commands.querying import box_text
 from deixis.commands.run import print_result
+from deixis.formats.storage import in_bucket, location
 
 RECIPES = Path(__file__).parents[1] / "demo"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="DIR", type=Path, default=Path("deixis-demo"), help="default: deixis-demo")
+    parser.add_argument(
+        "--out", metavar="DIR", type=_local_folder, default=Path("deixis-demo"), help="default: deixis-demo"
+    )
 
 
 def main(arguments: argparse.Namespace) -> None:
@@ -60,3 +63,9 @@ def _program() -> str:
     """How the user can call deixis, whose environment may not be active."""
     script = Path(sys.executable).with_name("deixis")
     return "deixis" if shutil.which("deixis") == str(script) or not script.exists() else os.path.relpath(script)
+
+
+def _local_folder(given: str) -> Path:
+    if in_bucket(given):
+        raise argparse.ArgumentTypeError("the demo needs a local folder")
+    return location(given)

@@ -1,13 +1,13 @@
 """Describe objects so that nobody could mistake them."""
 
 import argparse
-from pathlib import Path
 
 from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json
+from deixis.formats.storage import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("image", metavar="IMAGE", type=Path)
+    parser.add_argument("image", metavar="IMAGE", type=location)
     add_box_options(parser)
 
 
@@ -26,4 +26,4 @@ def main(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         from deixis.evaluation.plots import plot_descriptions
 
-        plot_descriptions(Path(arguments.plot), arguments.image, [(each.text, each.box) for each in descriptions])
+        plot_descriptions(location(arguments.plot), arguments.image, [(each.text, each.box) for each in descriptions])

@@ -2,17 +2,17 @@
 
 import argparse
 import json
-from pathlib import Path
 
 from deixis.commands.querying import add_data_options, add_json_option, add_model_option
 from deixis.formats.errors import DeixisError
+from deixis.formats.storage import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_data_options(parser)
     add_model_option(parser)
-    add("--results", metavar="FILE", type=Path, help="a Google Refexp toolbox file, or COCO caption results")
+    add("--results", metavar="FILE", type=location, help="a Google Refexp toolbox file, or COCO caption results")
     add(
         "--boxes",
         metavar="KIND",
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="captions: report F1 for these; `paper` is its eight",
     )
-    add("--write", metavar="FILE", type=Path, help="save the model's answers as a result file")
+    add("--write", metavar="FILE", type=location, help="save the model's answers as a result file")
     add_json_option(parser)
 
 

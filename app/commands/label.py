@@ -1,22 +1,22 @@
 """Write a checked phrase for each box of many photos, or a caption for each photo."""
 
 import argparse
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deixis.commands.querying import add_model_option
 from deixis.formats.errors import DeixisError
+from deixis.formats.storage import location
 
 if TYPE_CHECKING:
     from deixis.api.bulk import Summary
 
-MIN_CHANCE = 0.5
+MIN_CHANCE = 0.8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("photos", metavar="PHOTOS", type=Path, help="a folder of photos")
-    add("--boxes", metavar="COCO_JSON", type=Path, help="a COCO instances file (default: detected boxes)")
+    add("photos", metavar="PHOTOS", type=location, help="a folder of photos")
+    add("--boxes", metavar="COCO_JSON", type=location, help="a COCO instances file (default: detected boxes)")
     add_model_option(parser)
     add("--checker", metavar="M", help="another model, to check the phrases (default: the model's held-out listener)")
     add(
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_job_options(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Whatever follows -- goes to Apache Beam."
     parser.add_argument(
-        "--out", metavar="DIR", type=Path, required=True, help="a new folder, or an earlier run's to resume"
+        "--out", metavar="DIR", type=location, required=True, help="a new folder, or an earlier run's to resume"
     )
 
 

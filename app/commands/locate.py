@@ -2,17 +2,17 @@
 
 import argparse
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json
+from deixis.formats.storage import location
 
 if TYPE_CHECKING:
     from deixis.api.locating import Location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("image", metavar="IMAGE", type=Path)
+    parser.add_argument("image", metavar="IMAGE", type=location)
     parser.add_argument("phrases", metavar="PHRASE", nargs="+", help="put quotes around each")
     add_box_options(parser)
 
@@ -37,7 +37,7 @@ def main(arguments: argparse.Namespace) -> None:
             else (f"{each.phrase}: not here", [])
             for each in locations
         ]
-        plot_locations(Path(arguments.plot), arguments.image, panels)
+        plot_locations(location(arguments.plot), arguments.image, panels)
 
 
 def _lines(location: "Location") -> Iterator[str]:

@@ -4,17 +4,17 @@ import argparse
 import dataclasses
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from deixis.formats.dataset import SPLITS, Box
+from deixis.formats.storage import location
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data",
         metavar="PATH",
-        type=Path,
+        type=location,
         nargs="+",
         action="extend",
         required=True,

@@ -1,10 +1,10 @@
 """Have people compare generated with human sentences, blind, and tally their ratings."""
 
 import argparse
-from pathlib import Path
 
 from deixis.commands.querying import add_data_options, add_json_option, add_model_option
 from deixis.formats.errors import DeixisError
+from deixis.formats.storage import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,13 +12,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     page = steps.add_parser("page", help="write a rating page, and its answer key beside it")
     add_data_options(page)
     add_model_option(page)
-    page.add_argument("--results", metavar="FILE", type=Path, help="generated sentences, in place of a model")
-    page.add_argument("--out", metavar="FILE", type=Path, required=True, help="the page")
+    page.add_argument("--results", metavar="FILE", type=location, help="generated sentences, in place of a model")
+    page.add_argument("--out", metavar="FILE", type=location, required=True, help="the page")
     page.add_argument("--count", type=int, default=100, help="how many pairs (default: 100)")
     page.add_argument("--seed", type=int, default=0)
     tally = steps.add_parser("tally", help="tally the ratings that people saved from a page")
-    tally.add_argument("key", metavar="KEY", type=Path, help="the page's answer key")
-    tally.add_argument("ratings", metavar="RATINGS", type=Path, nargs="+")
+    tally.add_argument("key", metavar="KEY", type=location, help="the page's answer key")
+    tally.add_argument("ratings", metavar="RATINGS", type=location, nargs="+")
     add_json_option(tally)
 
 
@@ -37,7 +37,7 @@ def _write_page(arguments: argparse.Namespace) -> None:
     photos, texts = descriptions(Scope(arguments.data, arguments.split, arguments.model, arguments.results))
     draw = random.Random(arguments.seed)
     pairs = [
-        Pair(Path(photo.path), region.box, draw.choice(region.sentences).text, texts[region.id])
+        Pair(location(photo.path), region.box, draw.choice(region.sentences).text, texts[region.id])
         for photo in photos
         for region in photo.regions
         if region.id in texts

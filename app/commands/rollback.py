@@ -1,12 +1,13 @@
 """Withdraw a model's newest version, so that the one before it is served."""
 
 import argparse
-from pathlib import Path
+
+from deixis.formats.storage import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "folder", type=Path, metavar="DIR", help="a run's folder, a folder of models or one model's folder"
+        "folder", type=location, metavar="DIR", help="a run's folder, a folder of models or one model's folder"
     )
     parser.add_argument("--name", help="the model, where DIR holds several")
 

@@ -8,27 +8,33 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_recipe_options(parser, needs_data=True)
+    parser.add_argument(
+        "--out", metavar="DIR", required=True, help="the run's folder; a second run redoes only what changed"
+    )
+
+
+def add_recipe_options(parser: argparse.ArgumentParser, needs_data: bool) -> None:
     parser.epilog = "Whatever follows -- goes to Apache Beam."
     add = parser.add_argument
     add(
         "recipe",
         metavar="RECIPE",
-        help="refexp-small, refexp-paper, caption-small, caption-paper or a YAML file",
+        help="refexp or caption, either with -small or -paper, refexp-fast, or a YAML file",
     )
     add(
         "--data",
         metavar="PATH",
         nargs="+",
         action="extend",
-        required=True,
+        required=needs_data,
         help="folders or annotation files to pool",
     )
-    add("--out", metavar="DIR", required=True, help="the run's folder; a second run redoes only what changed")
     add("--text", metavar="PATH", help="captions: unpaired sentences, a file or a folder, plain or gzip")
     add("--objects", metavar="DIR", help="captions: unpaired photos or clips, a folder a word")
-    add("--init-from", metavar="M", help="an earlier run or SavedModel to fine-tune")
+    add("--init-from", metavar="M", help="an earlier run, a SavedModel or `default`, to fine-tune")
     add("--name", help="the served model's name (default: refexp or caption)")
-    add("--push-to", metavar="DIR", help="the folder of served models (default: OUT/serving)")
+    add("--push-to", metavar="DIR", help="the folder of served models (default: serving/ in the run's folder)")
     add("--set", metavar="KEY=VALUE", action="append", default=[], help="change a recipe key")
 
 

@@ -5,6 +5,7 @@ import dataclasses
 from pathlib import Path
 
 from deixis.formats.errors import DeixisError
+from deixis.formats.storage import location
 from deixis.serving.server.settings import ServerSettings
 
 
@@ -12,13 +13,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folders",
         nargs="*",
-        type=Path,
+        type=location,
         metavar="DIR",
         help="a run's folder, a folder of models, one model's, or `default` for the built-in models",
     )
     parser.add_argument(
         "--config",
-        type=Path,
+        type=location,
         metavar="FILE",
         help="instead of DIR: a TF Serving model config, for policies and labels",
     )

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from deixis.formats.storage import absolute, location
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -17,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--teach-to",
         metavar="DIR",
-        type=Path,
+        type=location,
         default=Path("taught-models"),
         help="where models that learn a word are published (default: %(default)s)",
     )
@@ -33,7 +35,7 @@ def main(arguments: argparse.Namespace) -> None:
     from deixis.ui.actions import Actions, starting_models
     from deixis.ui.server import listen
 
-    teach_to = arguments.teach_to.expanduser().absolute()
+    teach_to = absolute(arguments.teach_to)
     actions = Actions(starting_models(arguments.model, teach_to), teach_to)
     server, address = listen(actions, arguments.port)
     print(address, flush=True)

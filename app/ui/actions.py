@@ -17,6 +17,7 @@ from deixis.formats.boxes import parse_box
 from deixis.formats.dataset import Box
 from deixis.formats.errors import DeixisError
 from deixis.formats.photos import probe_photo
+from deixis.formats.storage import location
 from deixis.serving.queries import PhotoQueries, detected_boxes, naming
 from deixis.serving.versions import list_versions
 
@@ -117,7 +118,7 @@ class Actions:
             raise DeixisError("Choose some photos of it first.")
         with self._teaching:
             places = [model_with(_SIGNATURES[task], model).reference for task, model in self._models.items()]
-            if not (pupils := [place for place in places if can_be_taught(Path(place))]):
+            if not (pupils := [place for place in places if can_be_taught(location(place))]):
                 raise DeixisError(
                     "None of these models can be taught. Start `deixis ui` with no --model, or with the folder "
                     "of one made by the recipe caption, refexp or refexp-fast."

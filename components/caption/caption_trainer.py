@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from deixis.components.artifacts import Records, TrainedModel, Vocabulary
 from deixis.components.caption.artifacts import Concepts
 from deixis.components.stage import Context, Stage
+from deixis.components.training import TrainingStage
 from deixis.formats.dataset import Split
 from deixis.models.backbones.settings import FINE_TUNED_WEIGHTS
 from deixis.models.dcc.settings import CaptionerSettings
@@ -14,8 +15,7 @@ if TYPE_CHECKING:
     from deixis.models.dcc.captioner import Captioner
 
 
-class CaptionTrainer(Stage[TrainedModel]):
-    produces = TrainedModel
+class CaptionTrainer(TrainingStage):
     concepts: Stage[Concepts]
     vocabulary: Stage[Vocabulary]
     classifier: Stage[TrainedModel]
@@ -26,7 +26,7 @@ class CaptionTrainer(Stage[TrainedModel]):
     for_delta: bool
     earlier: Stage[TrainedModel] | None
 
-    def run(self, context: Context, output: TrainedModel) -> None:
+    def train(self, context: Context, output: TrainedModel) -> None:
         from deixis.models.dcc.batches import paired_captions
         from deixis.models.lexicon import Lexicon
         from deixis.models.lstm import sentence_log_probs
@@ -64,7 +64,7 @@ class CaptionTrainer(Stage[TrainedModel]):
         import numpy as np
 
         from deixis.models.dcc.captioner import CLASSIFIER_WEIGHTS, LANGUAGE_WEIGHTS, Captioner
-        from deixis.models.lexicon import token_ids
+        from deixis.models.token_ids import token_ids
         from deixis.models.weights import copy_into_corner, load_weights
 
         keras.utils.set_random_seed(self.settings.training.seed)

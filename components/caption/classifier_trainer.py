@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from deixis.components.artifacts import Examples, Records, TrainedModel
 from deixis.components.caption.artifacts import Concepts
 from deixis.components.stage import Context, Stage
+from deixis.components.training import TrainingStage
 from deixis.formats.dataset import Photo, Split
 from deixis.formats.errors import DeixisError
 from deixis.models.backbones.settings import FINE_TUNED_WEIGHTS, BackboneSettings
@@ -15,8 +16,7 @@ if TYPE_CHECKING:
     from deixis.models.dcc.classifier import LexicalClassifier
 
 
-class _BaseClassifierTrainer(Stage[TrainedModel]):
-    produces = TrainedModel
+class _BaseClassifierTrainer(TrainingStage):
     concepts: Stage[Concepts]
     backbone: BackboneSettings
     settings: ClassifierSettings
@@ -56,10 +56,10 @@ class _BaseClassifierTrainer(Stage[TrainedModel]):
 class ClassifierTrainer(_BaseClassifierTrainer):
     records: tuple[Stage[Records], ...]
 
-    def run(self, context: Context, output: TrainedModel) -> None:
+    def train(self, context: Context, output: TrainedModel) -> None:
         from deixis.formats.records import read_records
         from deixis.models.dcc.batches import labelled_features
-        from deixis.models.dcc.classifier import Labeller
+        from deixis.models.dcc.labeller import Labeller
         from deixis.models.moments import Moments
 
         sources = [context.get(records) for records in self.records]
@@ -82,10 +82,11 @@ class ClassifierTrainer(_BaseClassifierTrainer):
 class FineTuner(_BaseClassifierTrainer):
     examples: tuple[Stage[Examples], ...]
 
-    def run(self, context: Context, output: TrainedModel) -> None:
+    def train(self, context: Context, output: TrainedModel) -> None:
         from deixis.models.backbones.backbone import Backbone
         from deixis.models.dcc.batches import labelled_pixels
-        from deixis.models.dcc.classifier import Labeller, PixelClassifier
+        from deixis.models.dcc.classifier import PixelClassifier
+        from deixis.models.dcc.labeller import Labeller
 
         sources = [context.get(examples) for examples in self.examples]
 

@@ -7,6 +7,7 @@ import numpy as np
 from deixis.components.artifacts import Examples, TrainedModel, Vocabulary
 from deixis.components.caption.artifacts import Concepts, Corpus, Tags
 from deixis.components.stage import Context, Stage
+from deixis.components.training import TrainingStage
 from deixis.formats.dataset import Split
 from deixis.formats.errors import DeixisError
 from deixis.models.constrained.settings import DecoderSettings
@@ -15,8 +16,7 @@ if TYPE_CHECKING:
     from deixis.models.constrained.decoder import Decoder
 
 
-class DecoderTrainer(Stage[TrainedModel]):
-    produces = TrainedModel
+class DecoderTrainer(TrainingStage):
     concepts: Stage[Concepts]
     vocabulary: Stage[Vocabulary]
     tags: Stage[Tags]
@@ -25,7 +25,7 @@ class DecoderTrainer(Stage[TrainedModel]):
     earlier: Stage[TrainedModel] | None
     settings: DecoderSettings
 
-    def run(self, context: Context, output: TrainedModel) -> None:
+    def train(self, context: Context, output: TrainedModel) -> None:
         import keras
         import tensorflow as tf
         from scipy.special import expit

@@ -1,12 +1,12 @@
 """The quality gate for captions."""
 
 from itertools import islice
-from pathlib import Path
 
 from deixis.components.caption.narrators import Search, open_narrator
 from deixis.components.evaluator import PHOTOS_CHECKED, BaseEvaluator
 from deixis.components.stage import Context
 from deixis.formats.progress import progress
+from deixis.formats.storage import location
 from deixis.serving.predictor import Predictor
 from deixis.serving.queries import caption_file
 
@@ -22,7 +22,7 @@ class Evaluator(BaseEvaluator):
         some = list(islice(read_records(records.shards("val") + records.shards("test")), PHOTOS_CHECKED))
         stored = open_narrator(context.get(self.trained), self.search).caption_records(some, len(some))
         return {
-            photo.path: caption_file(exported, Path(photo.path))["captions"].decode() == stored[photo.id]
+            photo.path: caption_file(exported, location(photo.path))["captions"].decode() == stored[photo.id]
             for photo in progress("checking the export", [record.photo for record in some], unit="photo")
         }
 
@@ -32,7 +32,7 @@ class Evaluator(BaseEvaluator):
 
         photos = [record.photo for record in read_records(context.get(self.records).shards("val"))]
         captions = {
-            photo.id: caption_file(served, Path(photo.path))["captions"].decode()
+            photo.id: caption_file(served, location(photo.path))["captions"].decode()
             for photo in progress("val", photos, unit="photo")
         }
         return score_captions(captions, photos, [], meteor=False).get("cider")

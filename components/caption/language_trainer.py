@@ -5,12 +5,12 @@ from typing import Any
 from deixis.components.artifacts import Examples, TrainedModel, Vocabulary
 from deixis.components.caption.artifacts import Corpus
 from deixis.components.stage import Context, Stage
+from deixis.components.training import TrainingStage
 from deixis.formats.errors import DeixisError
 from deixis.models.dcc.settings import LanguageModelSettings
 
 
-class LanguageTrainer(Stage[TrainedModel]):
-    produces = TrainedModel
+class LanguageTrainer(TrainingStage):
     corpus: Stage[Corpus]
     vocabulary: Stage[Vocabulary]
     examples: Stage[Examples]
@@ -18,7 +18,7 @@ class LanguageTrainer(Stage[TrainedModel]):
     settings: LanguageModelSettings
     earlier: Stage[TrainedModel] | None
 
-    def run(self, context: Context, output: TrainedModel) -> None:
+    def train(self, context: Context, output: TrainedModel) -> None:
         import keras
         import tensorflow as tf
 

@@ -1,12 +1,12 @@
 """The report of a captioning run."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from deixis.components.caption.artifacts import Sources
 from deixis.components.reporter import BaseReporter
 from deixis.components.stage import Context, Stage
 from deixis.evaluation.tables import Table
+from deixis.formats.storage import location
 
 if TYPE_CHECKING:
     from deixis.evaluation.report import Card, Gallery
@@ -50,6 +50,6 @@ def _card(example: dict[str, Any]) -> "Card":
     labels = {"final": "model", "human": "given"}
     if "without_transfer" in example:
         labels = {"without_transfer": "before", "final": "after", "human": "given"}
-    path = Path(example["photo"])
+    path = location(example["photo"])
     picture = read_frames(path, 1)[0] if example["is_clip"] and path.exists() else path
     return Card(picture, [(label, example[name]) for name, label in labels.items()])

@@ -85,14 +85,15 @@ def _label(records: Iterable["Record"], concepts: Sequence[Concept], texts: np.n
     from deixis.models.constrained.tagger import look
     from deixis.models.constrained.tagger_fitting import Labelled
 
-    photos, seen, labels, remaining = [], [], [], iter(records)
+    digests, is_captioned, seen, labels, remaining = [], [], [], [], iter(records)
     while some := list(islice(remaining, 256)):
-        photos += [record.photo for record in some]
+        photos = [record.photo for record in some]
+        digests += [photo.digest for photo in photos]
+        is_captioned += [not photo.word for photo in photos]
         seen.append(look(np.stack([record.photo_features for record in some]), texts))
-        labels.append(shown_in(photos[-len(some) :], concepts))
+        labels.append(shown_in(photos, concepts))
     vectors, best_windows = map(np.concatenate, zip(*seen, strict=True))
-    is_captioned = np.array([not photo.word for photo in photos])
-    return Labelled(vectors, best_windows, np.concatenate(labels), is_captioned), [photo.digest for photo in photos]
+    return Labelled(vectors, best_windows, np.concatenate(labels), np.array(is_captioned)), digests
 
 
 def shown_in(photos: Sequence[Photo], concepts: Sequence[Concept]) -> np.ndarray:

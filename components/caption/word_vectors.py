@@ -7,6 +7,7 @@ from typing import Any
 
 from deixis.components.caption.artifacts import Corpus, WordVectors
 from deixis.components.stage import Context, Stage
+from deixis.formats.copies import local_copy
 from deixis.formats.errors import DeixisError
 from deixis.formats.progress import progress
 from deixis.models.dcc.settings import WordVectorSettings
@@ -55,7 +56,8 @@ class _Sentences:
 def read_word2vec(path: Path) -> Any:
     from gensim.models import KeyedVectors
 
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+    local = local_copy(path)
+    with (gzip.open if path.suffix == ".gz" else open)(local, "rb") as file:
         first, second = file.readline(), file.readline()
     try:
         is_binary = len([float(number) for number in second.split()[1:]]) < 2
@@ -63,7 +65,7 @@ def read_word2vec(path: Path) -> Any:
         is_binary = True
     try:
         return KeyedVectors.load_word2vec_format(
-            str(path), binary=is_binary, no_header=len(first.split()) != 2, unicode_errors="replace"
+            str(local), binary=is_binary, no_header=len(first.split()) != 2, unicode_errors="replace"
         )
     except (ValueError, EOFError, NotImplementedError) as error:
         raise DeixisError(f"{path} is not a word2vec file, text or binary ({error}).") from error

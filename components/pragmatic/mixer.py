@@ -35,6 +35,7 @@ class _Asked(NamedTuple):
 
 class Mixer(Stage[TrainedModel]):
     produces = TrainedModel
+    gpus = "one"
     records: Stage[Records]
     lens: Stage[FittedLens]
     listener: Stage[TrainedModel]

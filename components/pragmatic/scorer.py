@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 class Scorer(BaseScorer):
+    gpus = "one"
     backbone: SiglipSettings
     crops: CropSettings | None
     choice: ChoiceSettings

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from deixis.components.artifacts import Records, TrainedModel
 from deixis.components.pragmatic.artifacts import FittedLens, WordVectors
 from deixis.components.stage import Context, Stage
+from deixis.components.training import TrainingStage
 from deixis.formats.errors import DeixisError
 from deixis.formats.settings import Settings
 from deixis.models.pragmatic.settings import ContextSpeakerSettings, ListenerSettings
@@ -17,8 +18,7 @@ if TYPE_CHECKING:
     from deixis.models.training import Task
 
 
-class _HeadTrainer(Stage[TrainedModel]):
-    produces = TrainedModel
+class _HeadTrainer(TrainingStage):
     records: Stage[Records]
     lens: Stage[FittedLens]
     training: TrainingSettings
@@ -27,7 +27,7 @@ class _HeadTrainer(Stage[TrainedModel]):
     @abstractmethod
     def task(self, context: Context, lens: "Lens") -> "Task": ...
 
-    def run(self, context: Context, output: TrainedModel) -> None:
+    def train(self, context: Context, output: TrainedModel) -> None:
         import keras
 
         from deixis.models.pragmatic.storage import load_lens, save_head
@@ -45,11 +45,11 @@ class ListenerTrainer(_HeadTrainer):
     listener: ListenerSettings
 
     def task(self, context: Context, lens: "Lens") -> "Task":
-        from deixis.models.lexicon import SPECIAL_TOKENS
         from deixis.models.pragmatic.batches import ListenerBatches
         from deixis.models.pragmatic.listener import Listener, listener_loss
         from deixis.models.pragmatic.storage import load_lens, load_listener
         from deixis.models.pragmatic.validation import ListenerValidation
+        from deixis.models.token_ids import SPECIAL_TOKENS
         from deixis.models.training import Task
         from deixis.models.weights import copy_into_corner
 

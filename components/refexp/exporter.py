@@ -35,7 +35,7 @@ class GroundingExporter(BaseExporter):
         return [precision_table(f"Locating on {split}", figures) for split, figures in scores.items()]
 
     def weight_files(self) -> list[Path | None]:
-        return [*super().weight_files(), self.detector.origin.local_weights if self.detector else None]
+        return [*super().weight_files(), self.detector.own_weights if self.detector else None]
 
     def licences(self) -> dict[str, str]:
         return super().licences() | (self.detector.origin.licences if self.detector else {})

@@ -34,6 +34,7 @@ class ProposalSettings(Settings):
 
 class ProposalGen(Stage[Examples]):
     produces = Examples
+    gpus = "one"
     examples: Stage[Examples]
     settings: ProposalSettings
     detector: DetectorSettings | None
@@ -66,7 +67,7 @@ class ProposalGen(Stage[Examples]):
         from deixis.beam_jobs.proposals import ProposeBoxes
         from deixis.beam_jobs.shards import cut_into_shards, read_shard, run_job
 
-        context.watch(self.detector.origin.local_weights)
+        context.watch(self.detector.own_weights)
         shards = cut_into_shards(photos, context.scratch, "photos")
         targets = {shard: shard.with_suffix(".detected") for shard in shards}
         run_job(ProposeBoxes(self.detector), targets, context.scratch, context.beam_options)

@@ -1,12 +1,12 @@
 """The report of a run on referring expressions."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from deixis.components.reporter import BaseReporter
 from deixis.components.stage import Context
 from deixis.evaluation.match_scores import match_table
 from deixis.evaluation.tables import Table
+from deixis.formats.storage import location
 
 if TYPE_CHECKING:
     from deixis.evaluation.report import Card, Gallery
@@ -42,4 +42,4 @@ def _card(example: dict[str, Any], is_generated: bool) -> "Card":
 
     lines = [("model", example["text"]), ("given", example["human"])] if is_generated else [("phrase", example["text"])]
     boxes = [("right" if example["is_right"] else "wrong", example["chosen"]), ("truth", example["truth"])]
-    return Card(Path(example["photo"]), lines, boxes)
+    return Card(location(example["photo"]), lines, boxes)

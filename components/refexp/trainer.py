@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from deixis.components.artifacts import Records, TrainedModel, Vocabulary
 from deixis.components.data_checks import check_splits
 from deixis.components.stage import Context, Stage
+from deixis.components.training import TrainingStage
 from deixis.formats.errors import DeixisError
 from deixis.models.backbones.settings import BackboneSettings
 from deixis.models.refexp.settings import LossSettings, SpeakerSettings
@@ -14,8 +15,7 @@ if TYPE_CHECKING:
     from deixis.models.refexp.speaker import Speaker
 
 
-class Trainer(Stage[TrainedModel]):
-    produces = TrainedModel
+class Trainer(TrainingStage):
     records: Stage[Records]
     vocabulary: Stage[Vocabulary]
     backbone: BackboneSettings
@@ -25,7 +25,7 @@ class Trainer(Stage[TrainedModel]):
     earlier: Stage[TrainedModel] | None = None
     self_labelled: Stage[Records] | None = None
 
-    def run(self, context: Context, output: TrainedModel) -> None:
+    def train(self, context: Context, output: TrainedModel) -> None:
         import keras
 
         from deixis.models.refexp.batches import SpeakerBatches

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from deixis.formats.copies import local_copy
 from deixis.formats.cropping import letterbox
 from deixis.formats.errors import DeixisError
 from deixis.models.backbones.settings import BackboneSettings
@@ -84,7 +85,7 @@ def _load(settings: BackboneSettings) -> keras.Model:
         ) from error
     if settings.weights:
         try:
-            network.load_weights(settings.weights)
+            network.load_weights(local_copy(settings.weights))
         except (OSError, ValueError) as error:
             raise DeixisError(
                 f"{settings.weights} is not a Keras weights file for {settings.name}: {str(error).splitlines()[0]}"

@@ -9,7 +9,8 @@ from scipy.special import expit
 
 from deixis.models.batching import batch_sentences
 from deixis.models.constrained.decoder import LEAST_CHANCE, Decoder
-from deixis.models.lexicon import Lexicon, token_ids
+from deixis.models.lexicon import Lexicon
+from deixis.models.token_ids import token_ids
 
 PHOTOS_TO_LEND = 4_096
 TAG_NOISE = 0.3

@@ -11,9 +11,10 @@ from keras import ops
 from deixis.formats.concepts import Concept
 from deixis.formats.files import read_stored, write_stored
 from deixis.models.layers import dense, embedding
-from deixis.models.lexicon import SPECIAL_TOKENS, token_ids
 from deixis.models.lstm import lstm, previous_tokens
+from deixis.models.precision import product
 from deixis.models.taught.arrays import read_arrays, write_arrays
+from deixis.models.token_ids import SPECIAL_TOKENS, token_ids
 
 DESCRIPTION_FILE = "captioner.json"
 DECODER_FILE = "decoder.safetensors"
@@ -76,7 +77,7 @@ class Decoder(keras.Model):
 
     def _logits(self, hidden: Any, scene: Any, votes: Any, said: Any, training: bool) -> Any:
         meaning = self.meaning(self.dropout(hidden, training=training)) + scene[..., : self.width]
-        flat = ops.matmul(ops.reshape(meaning, (-1, self.width)), ops.transpose(self.embedding.embeddings))
+        flat = product(ops.reshape(meaning, (-1, self.width)), ops.transpose(self.embedding.embeddings))
         logits = ops.reshape(flat, ops.shape(said)) + self.word_bias
         return logits + ops.softplus(self.trust(hidden)) * votes - said * (REPEAT_SCALE * self.repeat_penalty)
 

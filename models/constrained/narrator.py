@@ -15,11 +15,12 @@ from deixis.models.constrained.search import beams_for, constrained_search
 from deixis.models.constrained.settings import WINDOWS, ConstrainedSearchSettings
 from deixis.models.constrained.slots import NewWords, Slots
 from deixis.models.constrained.tagger import Tagger
-from deixis.models.lexicon import SPECIAL_TOKENS, UNKNOWN, Lexicon, token_ids
+from deixis.models.lexicon import Lexicon
 from deixis.models.narrating import CONCEPTS_SHOWN, BaseNarrator
 from deixis.models.taught.background import unit
 from deixis.models.taught.table import TaughtTable
 from deixis.models.taught.words import read_taught
+from deixis.models.token_ids import SPECIAL_TOKENS, UNKNOWN, token_ids
 
 LOOKALIKE = 5.0
 """Standard deviations of likeness, in use plus in looks. Four-legged animals reach it; people and dogs don't."""

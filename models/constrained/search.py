@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from deixis.models.beam_search import IMPOSSIBLE
-from deixis.models.lexicon import END, PAD, START, UNKNOWN
+from deixis.models.token_ids import END, PAD, START, UNKNOWN
 
 Step = Callable[[Any, list[Any]], tuple[Any, Any, list[Any]]]
 """From the last tokens, int32 [B*R], and a state, to the log-probabilities of the V ordinary tokens [B*R, V],

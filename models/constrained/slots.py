@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from deixis.models.constrained.decoder import Decoder
 from deixis.models.constrained.grammar import Grammar
-from deixis.models.lexicon import UNKNOWN, Lexicon, token_ids
+from deixis.models.lexicon import Lexicon
 from deixis.models.taught.table import TaughtTable
+from deixis.models.token_ids import UNKNOWN, token_ids
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ USUAL_WEIGHTS = np.array([0.5, 0.3, 0.3])
 KINSHIP = 10.0
 """The precision of the prior that holds each concept's weights near those that suit all concepts."""
 NEWTON_STEPS = 12
+CONCEPTS_AT_ONCE = 32
+"""Fitting takes some twenty numbers for each pair of photo and concept."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,53 @@ class Fit:
 
 def fit_tagger(data: Labelled, texts: np.ndarray, ridge: float, earlier: np.ndarray) -> Fit:
     """`earlier` [P, E] has an earlier tagger's log-odds for the first E concepts, which the fit is then added to."""
+    regression = _Ridge(data, ridge)
+    count = len(texts)
+    fit = Fit(np.empty(texts.shape), np.empty(count), np.empty(count), np.empty(data.labels.shape, np.float32))
+    for start in range(0, count, CONCEPTS_AT_ONCE):
+        some = slice(start, start + CONCEPTS_AT_ONCE)
+        part = Labelled(data.vectors, data.best_windows[:, some], data.labels[:, some], data.is_captioned)
+        fitted = _fit_some(part, texts[some], regression, earlier[:, some])
+        fit.kernel[some], fit.window_weight[some], fit.bias[some] = fitted.kernel, fitted.window_weight, fitted.bias
+        fit.left_out[:, some] = fitted.left_out
+    return fit
+
+
+class _Ridge:
+    """Ridge regression on the photos' centred vectors, solved once for all concepts."""
+
+    def __init__(self, data: Labelled, ridge: float) -> None:
+        self._vectors, self._is_captioned = data.vectors, data.is_captioned
+        self._on_captioned, _ = self._solve(data.vectors[data.is_captioned], ridge)
+        self._on_all, self._leverage = self._solve(data.vectors, ridge)
+
+    def fit(self, labels: np.ndarray, is_known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The kernel [C, D], and each photo's score [P, C] under the fit that leaves it out."""
+        # Filling an unknown label with its prediction leaves the fit as it would be without that photo.
+        targets, captioned = labels.astype(np.float32), self._is_captioned
+        predicted = self._vectors @ self._kernel(self._on_captioned, targets, captioned)
+        predicted += targets[captioned].mean(axis=0) - predicted[captioned].mean(axis=0)
+        targets = np.where(is_known, targets, predicted)
+        kernel = self._kernel(self._on_all, targets, np.ones_like(captioned))
+        scores, leverage = self._vectors @ kernel, self._leverage[:, None]
+        own_part = leverage * (targets - targets.mean(axis=0))
+        return kernel.T, (scores - scores.mean(axis=0) - own_part) / (1 - leverage)
+
+    def _kernel(self, inverse: np.ndarray, targets: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return inverse @ (self._vectors.T @ np.where(rows[:, None], targets - targets[rows].mean(axis=0), 0))
+
+    @staticmethod
+    def _solve(vectors: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse of the penalised scatter [D, D], and each vector's leverage [P]."""
+        centred = vectors - vectors.mean(axis=0)
+        inverse = np.linalg.inv(centred.T @ centred + ridge * np.eye(centred.shape[1])).astype(np.float32)
+        parts = np.array_split(centred, len(centred) // 4_096 + 1)
+        return inverse, np.concatenate([np.einsum("pd,pd->p", part @ inverse, part) for part in parts])
+
+
+def _fit_some(data: Labelled, texts: np.ndarray, regression: _Ridge, earlier: np.ndarray) -> Fit:
     is_known = data.labels | data.is_captioned[:, None]
-    kernel, learnt = _ridge(data, is_known, ridge)
+    kernel, learnt = regression.fit(data.labels, is_known)
     opinions = np.stack([learnt, data.vectors @ texts.T, data.best_windows], axis=-1).transpose(1, 0, 2)
     centre, scale = opinions.mean(axis=1, keepdims=True), opinions.std(axis=1, keepdims=True) + 1e-4
     inputs = np.concatenate([(opinions - centre) / scale, np.ones_like(opinions[..., :1])], axis=-1)
@@ -61,25 +108,7 @@ def fit_tagger(data: Labelled, texts: np.ndarray, ridge: float, earlier: np.ndar
     raw = weights[:, :3] / scale[:, 0]
     bias = weights[:, 3] - np.sum(raw * centre[:, 0], axis=1) - raw[:, 0] * (kernel @ data.vectors.mean(axis=0))
     left_out = ((inputs @ weights[..., None])[..., 0] + offsets).T
-    return Fit(raw[:, :1] * kernel + raw[:, 1:2] * texts, raw[:, 2], bias, left_out.astype(np.float32))
-
-
-def _ridge(data: Labelled, is_known: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel [C, D] for centred vectors, and each photo's score [P, C] under the fit that leaves it out."""
-
-    def solve(rows: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        centred = data.vectors[rows] - data.vectors[rows].mean(axis=0)
-        spread = np.linalg.solve(centred.T @ centred + ridge * np.eye(centred.shape[1], dtype=np.float32), centred.T)
-        return spread @ targets[rows], np.einsum("pd,dp->p", centred, spread)
-
-    # Filling an unknown label with its prediction leaves the fit as it would be without that photo.
-    targets, captioned = data.labels.astype(np.float32), data.is_captioned
-    kernel, _ = solve(captioned, targets)
-    predicted = (data.vectors - data.vectors[captioned].mean(axis=0)) @ kernel + targets[captioned].mean(axis=0)
-    targets = np.where(is_known, targets, predicted)
-    kernel, leverage = solve(np.ones_like(captioned), targets)
-    scores = (data.vectors - data.vectors.mean(axis=0)) @ kernel
-    return kernel.T, (scores - leverage[:, None] * (targets - targets.mean(axis=0))) / (1 - leverage[:, None])
+    return Fit(raw[:, :1] * kernel + raw[:, 1:2] * texts, raw[:, 2], bias, left_out)
 
 
 def shift_to_fit(logits: np.ndarray, labels: np.ndarray) -> float:

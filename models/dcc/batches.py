@@ -10,9 +10,10 @@ from deixis.formats.cropping import whole_box
 from deixis.formats.dataset import Photo
 from deixis.formats.decoding import decode_photo
 from deixis.formats.records import stream_records
+from deixis.formats.storage import is_outage, location
 from deixis.models.backbones.backbone import crop
 from deixis.models.batching import batch_sentences
-from deixis.models.dcc.classifier import Labeller
+from deixis.models.dcc.labeller import Labeller
 from deixis.models.lexicon import Lexicon
 
 SHUFFLED_PHOTOS = 4_096
@@ -30,16 +31,33 @@ def labelled_features(shards: Sequence[Path], size: int, label: Labeller, batch_
 def labelled_pixels(photos: Callable[[], Iterable[Photo]], label: Labeller, batch_size: int, seed: int) -> Any:
     """The same, with crops [B, 224, 224, 3] as inputs. The feature job reports the photos that fail here."""
 
-    def load(path: Any, captions: Any, word: Any) -> dict[str, Any]:
-        pixels = decode_photo(tf.io.read_file(path))
-        return {"inputs": crop(pixels, whole_box(pixels))[0], **label(captions, word)}
+    def load(path: Any, captions: Any, word: Any) -> tuple[dict[str, Any], Any]:
+        content, outage = (tf.reshape(part, []) for part in tf.numpy_function(_read, [path], [tf.string] * 2))
+        pixels = tf.cond(outage == "", lambda: decode_photo(content), lambda: tf.zeros([1, 1, 3], tf.uint8))
+        return {"inputs": crop(pixels, whole_box(pixels))[0], **label(captions, word)}, outage
+
+    def stop_at_outage(example: dict[str, Any], outage: Any) -> dict[str, Any]:
+        with tf.control_dependencies([tf.debugging.Assert(outage == "", [outage])]):
+            return {name: tf.identity(part) for name, part in example.items()}
 
     text, texts = tf.TensorSpec([], tf.string), tf.TensorSpec([None], tf.string)
     listed = tf.data.Dataset.from_generator(
         lambda: ((photo.path, [caption.text for caption in photo.captions], photo.word) for photo in photos()),
         output_signature=(text, texts, text),
     )
-    return listed.shuffle(64 * SHUFFLED_PHOTOS, seed).map(load, tf.data.AUTOTUNE).ignore_errors().batch(batch_size)
+    loaded = listed.shuffle(64 * SHUFFLED_PHOTOS, seed).map(load, tf.data.AUTOTUNE).ignore_errors()
+    return loaded.map(stop_at_outage).batch(batch_size)
+
+
+def _read(name: bytes) -> tuple[bytes, bytes]:
+    """The content, or what went wrong with its bucket. Raised here, that would pass for one damaged photo."""
+    path = location(name.decode())
+    try:
+        return path.read_bytes(), b""
+    except Exception as error:
+        if not is_outage(path, error):
+            raise
+        return b"", f"{path} can't be reached ({error})".encode()
 
 
 def unpaired_sentences(shards: Sequence[Path], lexicon: Lexicon, max_words: int, batch_size: int, seed: int) -> Any:

@@ -13,7 +13,7 @@ from deixis.formats.files import read_stored, write_stored
 from deixis.models.dcc.classifier import LexicalClassifier
 from deixis.models.dcc.language_model import LanguageModel
 from deixis.models.layers import dense
-from deixis.models.lexicon import SPECIAL_TOKENS
+from deixis.models.token_ids import SPECIAL_TOKENS
 from deixis.models.weights import load_weights, save_weights
 
 CLASSIFIER_WEIGHTS = "classifier.safetensors"

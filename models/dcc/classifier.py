@@ -1,15 +1,12 @@
 """The lexical classifier (section 3.1): from CNN features to each concept's probability."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
-from deixis.formats.concepts import Concept
-from deixis.formats.tokens import tokenize
 from deixis.models.layers import dense
 
 
@@ -63,22 +60,3 @@ class PixelClassifier(keras.Model):
 def concept_loss(logits: Any, labels: Any, is_known: Any) -> Any:
     """Sigmoid cross-entropy [B], summed over the concepts whose label is known."""
     return ops.sum(ops.where(is_known, ops.binary_crossentropy(labels, logits, from_logits=True), 0.0), axis=1)
-
-
-class Labeller:
-    """A photo shows a concept if any of its captions names it (section 4.1)."""
-
-    def __init__(self, concepts: Sequence[Concept]) -> None:
-        self._count = len(concepts)
-        indices = {name: index for index, concept in enumerate(concepts) for name in sorted(concept.names)}
-        initializer = tf.lookup.KeyValueTensorInitializer(list(indices), list(indices.values()))
-        self._table = tf.lookup.StaticHashTable(initializer, default_value=-1)
-
-    def __call__(self, captions: Any, word: Any) -> dict[str, Any]:
-        """Captions [S] and a folder's word [] to `labels` and `is_known` [C].
-
-        A folder's photo says nothing about concepts other than its own.
-        """
-        named = self._table.lookup(tokenize(tf.concat([captions, word[None]], axis=0)).flat_values)
-        is_named = tf.reduce_any(named[:, None] == tf.range(self._count), axis=0)
-        return {"labels": tf.cast(is_named, tf.float32), "is_known": is_named | (word == "")}

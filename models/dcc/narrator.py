@@ -8,8 +8,9 @@ import tensorflow as tf
 from deixis.models.beam_search import IMPOSSIBLE, beam_search
 from deixis.models.dcc.captioner import Captioner
 from deixis.models.dcc.settings import CaptionSearchSettings
-from deixis.models.lexicon import Lexicon, token_ids
+from deixis.models.lexicon import Lexicon
 from deixis.models.narrating import CONCEPTS_SHOWN, BaseNarrator
+from deixis.models.token_ids import token_ids
 
 
 class Narrator(BaseNarrator):

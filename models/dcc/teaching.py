@@ -14,7 +14,7 @@ from deixis.models.dcc.transfer import (
     direct_transfer,
     with_own_word_weight,
 )
-from deixis.models.lexicon import token_ids
+from deixis.models.token_ids import token_ids
 
 
 def transfer_words(

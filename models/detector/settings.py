@@ -1,5 +1,7 @@
 """What a recipe can say about the detector."""
 
+from pathlib import Path
+
 from pydantic import Field
 
 from deixis.formats.settings import Settings, Share
@@ -25,3 +27,7 @@ class DetectorSettings(Settings):
     @property
     def origin(self) -> Published:
         return Published(self.weights, usual=DETR, part="detector")
+
+    @property
+    def own_weights(self) -> Path | None:
+        return self.origin.own_weights

@@ -10,7 +10,7 @@ from deixis.formats.dataset import TEMPLATE_SOURCE
 from deixis.formats.records import stream_records
 from deixis.formats.tokens import tokenize
 from deixis.models.batching import SHUFFLED_SENTENCES, batch_sentences
-from deixis.models.lexicon import UNKNOWN, Lexicon
+from deixis.models.lexicon import Lexicon
 from deixis.models.pragmatic.geometry import mirrored
 from deixis.models.pragmatic.lens import Lens
 from deixis.models.pragmatic.scenes import HEARD_AS_THEY_ARE, MAX_WORDS, phrase_inputs, scene_of
@@ -19,6 +19,7 @@ from deixis.models.pragmatic.speaker import aspects_of, places_of
 from deixis.models.refexp.batches import draw_negatives, mirrored_ids
 from deixis.models.refexp.settings import LossSettings
 from deixis.models.taught.known import KnownWords
+from deixis.models.token_ids import UNKNOWN
 
 BOX_BUCKETS = (5, 9, 16)
 WORD_BUCKETS = (3, 6)

@@ -5,11 +5,9 @@ from typing import Any
 import tensorflow as tf
 
 from deixis.formats.cropping import stretch, whole_box, windows_in
-from deixis.models.pragmatic.settings import VIEWS
+from deixis.models.pragmatic.settings import COLOUR_SIZE, GREYS, HUES, SHADES, VIEWS
 from deixis.models.siglip.settings import ALL_OF_IT
 
-HUES, SHADES, GREYS = 10, 2, 4
-COLOUR_SIZE = (1 + len(VIEWS)) * (HUES * SHADES + GREYS)
 SIDE = 96
 
 

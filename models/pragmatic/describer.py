@@ -6,11 +6,11 @@ import tensorflow as tf
 
 from deixis.formats.limits import MAX_BOXES
 from deixis.models.beam_search import IMPOSSIBLE, beam_search
-from deixis.models.lexicon import END, PAD, UNKNOWN
 from deixis.models.pragmatic.hearing import pooled, speaker_view
 from deixis.models.pragmatic.locator import Locator
 from deixis.models.pragmatic.scenes import scene_spec
 from deixis.models.pragmatic.settings import ChoiceSettings
+from deixis.models.token_ids import END, PAD, UNKNOWN
 
 VAGUE_NOUNS = ("animal", "one", "thing")
 _LAST_RESORT, _TAKEN = -100.0, -1e4

@@ -5,11 +5,11 @@ from typing import Any
 import tensorflow as tf
 
 from deixis.models.chunks import in_chunks
-from deixis.models.lexicon import END, PAD
 from deixis.models.pragmatic.lens import Lens
 from deixis.models.pragmatic.listener import Hearing, Listener
 from deixis.models.pragmatic.scenes import HEARD_AS_THEY_ARE, phrase_inputs, scene_spec
 from deixis.models.pragmatic.speaker import ContextSpeaker, aspects_of, places_of
+from deixis.models.token_ids import END, PAD
 
 PAIRS_AT_ONCE = 1_024
 """Of phrase and box."""

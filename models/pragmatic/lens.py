@@ -11,9 +11,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from deixis.models.lexicon import SPECIAL_TOKENS
-from deixis.models.pragmatic.colours import COLOUR_SIZE
-from deixis.models.pragmatic.settings import VIEWS
+from deixis.models.pragmatic.settings import COLOUR_SIZE, VIEWS
+from deixis.models.token_ids import SPECIAL_TOKENS
 
 COMPONENTS = 48
 VIEW_COUNT = 1 + len(VIEWS)

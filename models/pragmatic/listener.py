@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from deixis.models.lexicon import UNKNOWN
-from deixis.models.pragmatic.colours import COLOUR_SIZE
 from deixis.models.pragmatic.geometry import LAYOUT_SIZE, RELATION_SIZE, layout, relations
 from deixis.models.pragmatic.lens import COMPONENTS, VIEW_COUNT
-from deixis.models.pragmatic.settings import ListenerSettings
+from deixis.models.pragmatic.settings import COLOUR_SIZE, ListenerSettings
+from deixis.models.precision import product
+from deixis.models.token_ids import UNKNOWN
 
 ROLES = 3
 """Soft choices of a phrase's words, each scored against the boxes apart: room for subject, attribute and landmark."""
@@ -145,7 +145,7 @@ class _Bank(keras.Layer):
     def call(self, values: Any) -> Any:
         members, inputs, outputs = self.kernel.shape
         given, rows, columns, _ = ops.shape(values)
-        flat = ops.matmul(ops.reshape(values, (given, rows * columns, inputs)), self.kernel) + self.bias
+        flat = product(ops.reshape(values, (given, rows * columns, inputs)), self.kernel) + self.bias
         return ops.reshape(flat, (members, rows, columns, outputs))
 
 
@@ -155,7 +155,8 @@ def _in_context(words: Any) -> Any:
     places = ops.arange(length)
     ahead = ops.expand_dims(places - places[:, None], 1)
     is_seen = ops.concatenate([ahead == 0, ahead == -1, ahead == 1, ahead < 0, ahead > 0], axis=1)
-    mixing = ops.reshape(ops.cast(is_seen, "float32") * [[1.0], [1.0], [1.0], [0.5], [0.5]], (5 * length, length))
+    shares = ops.convert_to_tensor([[1.0], [1.0], [1.0], [0.5], [0.5]])
+    mixing = ops.reshape(ops.cast(is_seen, "float32") * shares, (5 * length, length))
     return ops.reshape(ops.matmul(mixing, words), (members, phrases, length, 5 * width))
 
 

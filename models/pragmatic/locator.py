@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from deixis.formats.tokens import tokenize
-from deixis.models.lexicon import PAD, UNKNOWN, Lexicon
+from deixis.models.lexicon import Lexicon
 from deixis.models.pragmatic.hearing import pooled, speaker_log_probs, traced_listener
 from deixis.models.pragmatic.scenes import MAX_WORDS, scene_of, scene_spec
 from deixis.models.pragmatic.settings import CropSettings
 from deixis.models.pragmatic.storage import Heads
 from deixis.models.pragmatic.taught import TaughtNouns
+from deixis.models.token_ids import PAD, UNKNOWN
 
 Read = Callable[[Any], Any]
 """From texts, string [K], to SigLIP's vectors [K, D]."""

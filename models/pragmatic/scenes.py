@@ -4,8 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from deixis.models.pragmatic.colours import COLOUR_SIZE
 from deixis.models.pragmatic.lens import COMPONENTS, VIEW_COUNT, Lens
+from deixis.models.pragmatic.settings import COLOUR_SIZE
 
 MAX_WORDS = 24
 """The heads read no more of a phrase."""

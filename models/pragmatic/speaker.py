@@ -6,12 +6,11 @@ import keras
 from keras import ops
 
 from deixis.models.layers import dense, embedding
-from deixis.models.lexicon import SPECIAL_TOKENS
 from deixis.models.lstm import lstm, previous_tokens, sentence_log_probs
-from deixis.models.pragmatic.colours import COLOUR_SIZE
 from deixis.models.pragmatic.geometry import ALIKE_RELATIONS, LAYOUT_SIZE, RELATION_SIZE, layout, relations
 from deixis.models.pragmatic.lens import COMPONENTS, Lens
-from deixis.models.pragmatic.settings import ContextSpeakerSettings
+from deixis.models.pragmatic.settings import COLOUR_SIZE, ContextSpeakerSettings
+from deixis.models.token_ids import SPECIAL_TOKENS
 
 ASPECTS = 3
 """Of a box that words are compared with: all of it, its middle, and what sets it apart from its rivals."""
@@ -47,7 +46,6 @@ class ContextSpeaker(keras.Model):
         self.settings = settings
         self.lens = lens
         width, self.tokens = settings.width, len(SPECIAL_TOKENS) + len(lens.words)
-        self.visual_size = 4 * width + ASPECTS * self.tokens
         self.embedding = embedding(self.tokens, width)
         self.box_gates = dense(2 * COMPONENTS + COLOUR_SIZE + width + PLACE_SIZE, 4 * width, use_bias=False)
         self.word_gates = dense(width, 4 * width, use_bias=False)

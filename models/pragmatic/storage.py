@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from deixis.formats.files import read_stored, write_stored
-from deixis.models.lexicon import SPECIAL_TOKENS
 from deixis.models.pragmatic.lens import Lens
 from deixis.models.pragmatic.listener import Listener
 from deixis.models.pragmatic.mixing import Mixing
@@ -14,6 +13,7 @@ from deixis.models.pragmatic.settings import ContextSpeakerSettings, ListenerSet
 from deixis.models.pragmatic.speaker import ContextSpeaker
 from deixis.models.taught.known import KnownWords
 from deixis.models.taught.words import TaughtWord, read_taught
+from deixis.models.token_ids import SPECIAL_TOKENS
 from deixis.models.weights import load_weights, save_weights
 
 

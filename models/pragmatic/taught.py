@@ -6,11 +6,12 @@ from typing import Any
 import tensorflow as tf
 
 from deixis.formats.tokens import tokenize
-from deixis.models.lexicon import SPECIAL_TOKENS, Lexicon
+from deixis.models.lexicon import Lexicon
 from deixis.models.pragmatic.lens import Lens
 from deixis.models.pragmatic.scenes import MAX_WORDS
 from deixis.models.taught.table import TaughtTable
 from deixis.models.taught.words import TaughtWord
+from deixis.models.token_ids import SPECIAL_TOKENS
 
 LONGEST_NAME = 5
 """In words."""

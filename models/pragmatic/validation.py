@@ -11,13 +11,13 @@ from deixis.formats.boxes import iou
 from deixis.formats.dataset import HIT_IOU
 from deixis.formats.records import read_records
 from deixis.formats.tokens import tokenize_all
-from deixis.models.lexicon import UNKNOWN, token_ids
 from deixis.models.pragmatic.hearing import TOKENS, pooled, speaker_log_probs, traced_listener
 from deixis.models.pragmatic.lens import Lens
 from deixis.models.pragmatic.listener import Listener
 from deixis.models.pragmatic.scenes import MAX_WORDS, scene_of, scene_spec
 from deixis.models.pragmatic.speaker import ContextSpeaker
 from deixis.models.taught.known import KnownWords
+from deixis.models.token_ids import UNKNOWN, token_ids
 
 
 class _Validation:

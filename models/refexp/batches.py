@@ -10,9 +10,10 @@ from deixis.formats.cropping import overlaps
 from deixis.formats.dataset import HIT_IOU
 from deixis.formats.records import stream_records
 from deixis.models.batching import batch_sentences
-from deixis.models.lexicon import UNKNOWN, Lexicon, token_ids
+from deixis.models.lexicon import Lexicon
 from deixis.models.refexp.settings import LossSettings
 from deixis.models.refexp.speaker import locate_in_photo
+from deixis.models.token_ids import UNKNOWN, token_ids
 
 MIRRORED_WORDS = [("left", "right"), ("leftmost", "rightmost"), ("lefthand", "righthand"), ("l", "r")]
 

@@ -6,12 +6,14 @@ from typing import Any
 import tensorflow as tf
 
 from deixis.models.beam_search import IMPOSSIBLE, beam_search
-from deixis.models.lexicon import END, PAD, Lexicon
+from deixis.models.chunks import in_chunks
+from deixis.models.lexicon import Lexicon
 from deixis.models.refexp.speaker import Speaker, locate_in_photo
 from deixis.models.settings import SearchSettings
+from deixis.models.token_ids import END, PAD, START
 
 PAIRS_AT_ONCE = 512
-"""Of sentence and box. Each holds a row of logits for every token."""
+"""Of sentence and box. Each holds a row of logits."""
 
 
 class Grounder:
@@ -38,22 +40,39 @@ class Grounder:
         """log p(S|R,I) [T, N], and each text's number of tokens [T], which is 0 if it has no word."""
         tokens = self.lexicon.encode(texts)
         lengths = tf.math.count_nonzero(tokens != PAD, axis=1, dtype=tf.int32)
-        boxes = tf.shape(visual)[0]
-        texts_at_once = tf.maximum(PAIRS_AT_ONCE // tf.maximum(boxes, 1), 1)
-
-        def extend(done: Any) -> tuple[Any]:
-            rows = slice(tf.shape(done)[0], tf.shape(done)[0] + texts_at_once)
-            some = tokens[rows, : tf.reduce_max(lengths[rows])]
-            return (tf.concat([done, self._speaker.log_probs(visual[None], some)], axis=0),)
-
-        (log_probs,) = tf.while_loop(
-            lambda done: tf.shape(done)[0] < tf.size(texts),
-            extend,
-            (tf.zeros([tf.where(boxes > 0, 0, tf.size(texts)), boxes]),),
-            shape_invariants=(tf.TensorShape([None, None]),),
-            parallel_iterations=1,
+        log_probs = in_chunks(
+            lambda rows: self._follow(visual, tokens[rows]),
+            tf.maximum(tf.size(texts), 1),
+            PAIRS_AT_ONCE // tf.maximum(tf.shape(visual)[0], 1),
+            tf.TensorSpec([None, None]),
         )
         return log_probs, tf.where(tokens[:, 0] == END, 0, lengths)
+
+    def _follow(self, visual: Any, tokens: Any) -> Any:
+        """log p(S|R,I) [T, N], a word at a time. Sentences that begin alike share those steps, and padding has none."""
+        boxes, size, width = tf.shape(visual)[0], self._speaker.next_word.units, self._speaker.settings.hidden_size
+
+        def rows_of(beginnings: Any) -> Any:
+            return beginnings[:, None] * boxes + tf.range(boxes)
+
+        def read(place: Any, texts: Any, beginnings: Any, last: Any, state: list[Any], totals: Any) -> tuple[Any, ...]:
+            """`texts` are those that go on. Each has one of the `beginnings`, whose `last` tokens are read next."""
+            log_probs, state = self._speaker.step_for_each(visual, last, state)
+            token = tf.gather(tokens[:, place], texts)
+            gains = tf.gather(tf.reshape(log_probs, [-1]), rows_of(beginnings) * size + token[:, None])
+            totals = tf.tensor_scatter_nd_add(totals, texts[:, None], gains)
+            longer, beginnings = tf.unique(tf.boolean_mask(beginnings * size + token, token != END))
+            state = [tf.gather(part, tf.reshape(rows_of(longer // size), [-1])) for part in state]
+            return place + 1, tf.boolean_mask(texts, token != END), beginnings, longer % size, state, totals
+
+        texts, blank = tf.range(tf.shape(tokens)[0]), tf.zeros([boxes, width])
+        vector, matrix = tf.TensorShape([None]), tf.TensorShape([None, width])
+        return tf.while_loop(
+            lambda _, texts, *__: (tf.size(texts) > 0) & (boxes > 0),
+            read,
+            (0, texts, tf.zeros_like(texts), tf.constant([START]), [blank, blank], tf.zeros([tf.size(texts), boxes])),
+            (tf.TensorShape([]), vector, vector, vector, [matrix, matrix], tf.TensorShape([None, None])),
+        )[-1]
 
     def _speak(self, visual: Any) -> tuple[Any, Any]:
         """The likeliest sentence for each box, string [N], and its log-probability [N]."""

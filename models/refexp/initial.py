@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from deixis.formats.records import read_records
-from deixis.models.lexicon import SPECIAL_TOKENS
 from deixis.models.moments import Moments
 from deixis.models.refexp.settings import SpeakerSettings
 from deixis.models.refexp.speaker import Speaker, locate_in_photo
+from deixis.models.token_ids import SPECIAL_TOKENS
 
 
 def initial_speaker(

@@ -4,8 +4,8 @@ from typing import Any
 
 from keras import ops
 
-from deixis.models.lexicon import PAD
 from deixis.models.refexp.settings import LossSettings
+from deixis.models.token_ids import PAD
 
 
 def speaker_loss(log_probs: Any, is_real: Any, tokens: Any, settings: LossSettings) -> Any:

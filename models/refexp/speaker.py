@@ -77,8 +77,12 @@ class Speaker(keras.Model):
 
     def step(self, visual: Any, token: Any, state: list[Any]) -> tuple[Any, list[Any]]:
         """Gates [K, 4H] and the last token [K] to the next one's log-probabilities [K, V]."""
-        hidden, state = self.lstm.cell(self.word_gates(self.embedding(token)) + visual, state)
-        return ops.log_softmax(self.next_word(hidden)), state
+        return self._advance(self.word_gates(self.embedding(token)) + visual, state)
+
+    def step_for_each(self, visual: Any, token: Any, state: list[Any]) -> tuple[Any, list[Any]]:
+        """`step` for every pair of a token [K] and a region [N, 4H]. A token's N rows are adjacent."""
+        gates = self.word_gates(self.embedding(token))[:, None] + visual
+        return self._advance(ops.reshape(gates, (-1, 4 * self.settings.hidden_size)), state)
 
     def named_weights(self) -> dict[str, keras.Variable]:
         return {
@@ -96,6 +100,10 @@ class Speaker(keras.Model):
             "next_word_kernel": self.next_word.kernel,
             "next_word_bias": self.next_word.bias,
         }
+
+    def _advance(self, gates: Any, state: list[Any]) -> tuple[Any, list[Any]]:
+        hidden, state = self.lstm.cell(gates, state)
+        return ops.log_softmax(self.next_word(hidden)), state
 
     def _cnn_output(self, features: Any) -> Any:
         return self.last_layer((features - self.feature_mean) * self.feature_scale)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from deixis.formats.files import read_stored, write_stored
-from deixis.models.lexicon import SPECIAL_TOKENS
 from deixis.models.refexp.settings import LossSettings, SpeakerSettings
 from deixis.models.refexp.speaker import Speaker
+from deixis.models.token_ids import SPECIAL_TOKENS
 from deixis.models.weights import copy_into_corner, load_weights, save_weights, start_unlikely
 
 

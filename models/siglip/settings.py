@@ -26,7 +26,7 @@ class SiglipSettings(Settings):
 
     @property
     def own_weights(self) -> Path | None:
-        return self.origin.local_weights
+        return self.origin.own_weights
 
     @property
     def licences(self) -> dict[str, str]:

@@ -16,9 +16,9 @@ import tensorflow_text
 
 from deixis.formats.tokens import tokenize
 from deixis.models.checkpoint import Checkpoint, PretrainedLayer
+from deixis.models.published import TOKENIZER_FILE
 from deixis.models.siglip.encoder import EPSILON, attend, encoder_layers
 
-TOKENIZER_FILE = "spiece.model"
 LENGTH = 64
 END = 1
 """Also the padding."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from google.protobuf import text_format
 
-from deixis.formats.errors import DeixisError
+from deixis.formats.errors import DeixisError, is_storage_failure
 from deixis.formats.progress import say
 from deixis.serving import protos
 from deixis.serving.folders import find_models
@@ -24,7 +24,9 @@ class WatchedConfig:
     def __call__(self) -> Any:
         try:
             self._config, self._complaint = self._read(), ""
-        except (DeixisError, OSError) as error:
+        except Exception as error:
+            if not (isinstance(error, DeixisError) or is_storage_failure(error)):
+                raise
             if str(error) != self._complaint:
                 say(f"{error} The last good configuration stays in force.")
             self._complaint = str(error)
@@ -41,7 +43,7 @@ def config_for_folders(folders: Sequence[Path]) -> Any:
                 "Name the NAME folder of NAME/VERSION/saved_model.pb."
             )
         for name, base in find_models(folder).items():
-            if not bases.setdefault(name, base).samefile(base):
+            if bases.setdefault(name, base).resolve() != base.resolve():
                 raise DeixisError(f"{bases[name]} and {base} are both called {name!r}. Rename one's folder.")
     config = protos.ModelServerConfig()
     for name, base in bases.items():

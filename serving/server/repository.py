@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from deixis.formats.errors import DeixisError
+from deixis.formats.copies import local_copy
+from deixis.formats.errors import DeixisError, is_storage_failure
 from deixis.formats.progress import say
+from deixis.formats.storage import files_below, in_bucket, location
 from deixis.serving.server.config import chosen_versions
 from deixis.serving.server.memory import Arena
 from deixis.serving.session import Session
@@ -61,8 +63,10 @@ class Repository:
         for name, entry in entries.items():
             try:
                 self._update_model(self._models.setdefault(name, _Model()), entry)
-            except OSError:
-                continue  # A folder changed while it was being read. The next update sees the result.
+            except Exception as error:
+                # A folder changed while it was being read, or a bucket failed. The next update tries again.
+                if not is_storage_failure(error):
+                    raise
         for name in self._models.keys() - entries.keys():
             for number in self._models[name].available():
                 self._unload(name, number)
@@ -111,7 +115,7 @@ class Repository:
 
     def _update_model(self, model: _Model, entry: Any) -> None:
         """Loads, then moves labels, then unloads, so that no request falls between two versions."""
-        base = Path(entry.base_path)
+        base = location(entry.base_path)
         if not base.is_dir():
             return  # Unlike an emptied folder, a missing one may be a failing mount.
         folders = list_versions(base)
@@ -135,10 +139,11 @@ class Repository:
 
     def _load(self, name: str, number: int, folder: Path) -> None:
         version = _Version(_files(folder))
+        copy = local_copy(folder)  # A download that fails is not the version's fault.
         with self._changed:
             self._models[name].versions[number] = version
         try:
-            version.session = version.arena.fill(lambda: _warmed_session(folder))
+            version.session = version.arena.fill(lambda: _warmed_session(copy))
         except (DeixisError, OSError) as error:
             version.failure = (error.code if isinstance(error, ServingError) else Code.DATA_LOSS, str(error))
             version.arena.empty()
@@ -168,5 +173,7 @@ def _warmed_session(folder: Path) -> Session:
     return session
 
 
-def _files(folder: Path) -> set[tuple[Path, int, int]]:
+def _files(folder: Path) -> object:
+    if in_bucket(folder):
+        return files_below(folder)
     return {(path, (stat := path.lstat()).st_size, stat.st_ctime_ns) for path in folder.rglob("*")}

@@ -10,10 +10,11 @@ from deixis.beam_jobs import bulk, labelling
 from deixis.formats.captions import read_captions
 from deixis.formats.grounding import read_grounding
 from deixis.formats.splits import ALL_TRAIN
+from deixis.formats.storage import copy_file, copy_folder
 from deixis.formats.subjects import subject_span
 from deixis.formats.toolbox import read_results
 from tests.app.colour_world import SIZE, SLOTS, draw, phrase
-from tests.end_to_end.commands import deixis
+from tests.end_to_end.commands import box_options, deixis
 from tests.serving.harness import serve
 
 pytestmark = pytest.mark.xdist_group("colour-world")
@@ -246,3 +247,17 @@ def test_mistakes_are_refused_before_any_work(colour_models, labelled, tmp_path)
     ]:
         code, _, err = deixis("label", "--out", tmp_path / "out", *arguments)
         assert (code, message in err) == (2, True), err
+
+
+def test_photos_model_and_output_may_all_be_in_a_bucket(labelled, colour_models, bucket):
+    copy_folder(labelled / "my photos", bucket / "photos")
+    copy_file(labelled / "boxes.json", bucket / "boxes.json")
+    copy_folder(colour_models / "served", bucket / "served")
+    model = ["--model", bucket / "served"]
+    succeed("label", bucket / "photos", "--boxes", bucket / "boxes.json", *model, "--out", bucket / "out")
+    assert phrases_in(bucket / "out") == phrases_in(labelled / "out")
+    assert b"data:image/jpeg" in (bucket / "out/report.html").read_bytes()
+    model += box_options(SLOTS[:2])
+    found, _ = succeed("locate", bucket / "photos/clear.png", phrase("blue"), *model, "--plot", bucket / "found.png")
+    assert found == succeed("locate", labelled / "my photos/clear.png", phrase("blue"), *model)[0]
+    assert (bucket / "found.png").read_bytes().startswith(b"\x89PNG")

@@ -1,13 +1,16 @@
+import shutil
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from deixis.beam_jobs import shards
-from deixis.beam_jobs.cache import cache_root
 from deixis.beam_jobs.features import ExtractFeatures
 from deixis.beam_jobs.vocabulary import count_words
 from deixis.formats.dataset import Box, Photo, Region
-from deixis.formats.files import file_digest
+from deixis.formats.files import cache_root, file_digest
 from deixis.formats.records import read_records
 from deixis.models.backbones.settings import BackboneSettings
 
@@ -50,10 +53,10 @@ def photos(tmp_path, monkeypatch):
     return made
 
 
-def extract(photos, folder):
+def extract(photos, folder, scratch=None):
     (log := folder / "log").write_text("")
     targets = {shard: shard.with_suffix(".tfrecord") for shard in shards.cut_into_shards(photos, folder, "train")}
-    problems = shards.run_job(CentreColour(log), targets, folder, [])
+    problems = shards.run_job(CentreColour(log), targets, scratch or Path(tempfile.mkdtemp(dir=folder)), [])
     return list(read_records(list(targets.values()))), problems, sorted(log.read_text().split())
 
 
@@ -73,6 +76,22 @@ def test_the_cache_spares_the_network_and_a_damaged_entry_is_computed_again(phot
     again, _, log = extract(photos, tmp_path)
     assert log == ["11", "load"]
     np.testing.assert_array_equal(again[1].box_features, first[1].box_features)
+
+
+def test_a_second_attempt_redoes_only_the_shard_that_was_not_finished(photos, tmp_path):
+    first, _, _ = extract(photos, tmp_path, tmp_path / "scratch")
+    shutil.rmtree(cache_root())
+    next(tmp_path.glob("scratch/*/train-00001.tfrecord.done")).unlink()
+    again, _, log = extract(photos, tmp_path, tmp_path / "scratch")
+    assert (log, [record.photo for record in again]) == (["11", "load"], [record.photo for record in first])
+
+
+def test_a_second_attempt_looks_again_for_a_photo_that_was_set_aside(photos, tmp_path):
+    away = Path(photos[0].path).rename(tmp_path / "away")
+    assert len(extract(photos, tmp_path, tmp_path / "scratch")[1]) == 1
+    away.rename(photos[0].path)
+    records, problems, _ = extract(photos, tmp_path, tmp_path / "scratch")
+    assert ([record.photo for record in records], problems) == (photos, [])
 
 
 def test_a_corrupt_photo_is_set_aside_and_named(photos, tmp_path):

@@ -123,7 +123,7 @@ def test_training_further_keeps_the_words_and_the_grammar(run, taught, tmp_path)
         (["--word", "?!"], "letters or digits"),
         (["--not", "{data}/objects"], "is the same file as"),
         (["--not", "{data}/siglip"], "holds no photos"),
-        (["--model", "grpc://localhost:1"], "local folders"),
+        (["--model", "grpc://localhost:1"], "needs the model's folder"),
         (["--out", "{data}/text.txt"], "is not a folder"),
     ],
 )

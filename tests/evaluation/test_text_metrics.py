@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 from deixis.evaluation.ptb_tokenizer import tokenize
-from deixis.evaluation.text_metrics import cider_by_key, score_texts
+from deixis.evaluation.text_metrics import score_texts
 
 pytestmark = pytest.mark.xdist_group("meteor")
 needs_java = pytest.mark.skipif(shutil.which("java") is None, reason="METEOR needs Java")
@@ -109,9 +109,3 @@ def test_missing_sentences_count_as_empty_and_strays_are_told():
     assert scores.values["rouge_l"] == pytest.approx(0.5)
     assert [note.split(": ")[-1] for note in scores.notes] == ["1 of 2.", "1."]
     assert score_texts(CANDIDATES, {}).values == {}
-
-
-def test_cider_by_key_averages_to_the_whole():
-    each = cider_by_key(CANDIDATES, REFERENCES)
-    assert each["a"] > each["b", 2] > 0
-    assert sum(each.values()) / 2 == pytest.approx(score_texts(CANDIDATES, REFERENCES, meteor=False).values["cider"])

@@ -9,11 +9,11 @@ from deixis.formats.dataset import Box, Dataset, Detection, Photo, Problem, Regi
 from deixis.formats.dataset_store import (
     photo_from_json,
     photo_to_json,
-    read_dataset,
     read_photos,
     write_dataset,
 )
 from deixis.formats.errors import DeixisError
+from deixis.formats.files import read_stored
 from deixis.formats.toolbox import (
     Comprehension,
     Generation,
@@ -53,10 +53,12 @@ PHOTOS = [
 def test_a_data_set_survives_storage(tmp_path):
     dataset = Dataset(PHOTOS, [Problem("missing photos", "/é.jpg", loses_photo=True)])
     write_dataset(tmp_path / "one", dataset)
-    assert read_dataset(tmp_path / "one") == dataset
+    problems = [Problem(**fields) for fields in read_stored(tmp_path / "one/dataset.json")["problems"]]
+    stored = Dataset(list(read_photos(tmp_path / "one")), problems)
+    assert stored == dataset
     assert list(read_photos(tmp_path / "one", "val")) == PHOTOS[1:]
     assert photo_from_json(photo_to_json(PHOTOS[0])).regions[0].box.x == 0.1
-    write_dataset(tmp_path / "two", read_dataset(tmp_path / "one"))
+    write_dataset(tmp_path / "two", stored)
     for name in ("dataset.json", "photos.jsonl"):
         assert (tmp_path / "one" / name).read_bytes() == (tmp_path / "two" / name).read_bytes()
 

@@ -3,6 +3,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
+from deixis.formats.kinds import names_its_kind, nouns_of
 from deixis.formats.tokens import tokenize, tokenize_all
 
 pytestmark = pytest.mark.xdist_group("decoding")
@@ -22,6 +23,12 @@ in_a_graph = tf.function(tokenize, input_signature=[tf.TensorSpec([None], tf.str
 )
 def test_normalisation(text, words):
     assert tokenize_all([text]) == [words.split()]
+
+
+@pytest.mark.parametrize("category", ["Pâté", "pa\u0302te\u0301", "ｐａｔｅ", "ΜΉΛΟ", "がくせい", "чай"])
+def test_a_category_names_the_word_that_the_vocabulary_has(category):
+    ((word,),) = tokenize_all([category])
+    assert (nouns_of([category]), names_its_kind(f"the {word}", category)) == ({word}, True)
 
 
 def test_invalid_text_and_empty_batches_are_harmless():

@@ -6,7 +6,7 @@ import tensorflow as tf
 from scipy.special import log_softmax
 
 from deixis.models.beam_search import beam_search
-from deixis.models.lexicon import END, PAD, START
+from deixis.models.token_ids import END, PAD, START
 
 WORDS, SIZE, LONGEST = (4, 5, 6), 7, 3
 

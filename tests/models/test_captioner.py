@@ -5,11 +5,12 @@ from scipy.special import expit
 
 from deixis.formats.concepts import Concept, new_concept
 from deixis.models.dcc.captioner import Captioner
-from deixis.models.dcc.classifier import Labeller, concept_loss
+from deixis.models.dcc.classifier import concept_loss
+from deixis.models.dcc.labeller import Labeller
 from deixis.models.dcc.narrator import Narrator
 from deixis.models.dcc.settings import CaptionSearchSettings, TransferSettings
 from deixis.models.dcc.teaching import transfer_words
-from deixis.models.lexicon import END, START, token_ids
+from deixis.models.token_ids import END, START, token_ids
 
 WORDS = ["a", "giraffe", "giraffes", "zebra", "zebras"]
 IDS = token_ids(WORDS)

@@ -11,10 +11,10 @@ from deixis.models.constrained.grammar import Grammar, Usage
 from deixis.models.constrained.narrator import ConstrainedNarrator
 from deixis.models.constrained.settings import WINDOWS, ConstrainedSearchSettings
 from deixis.models.constrained.tagger import Tagger
-from deixis.models.lexicon import END, START, token_ids
 from deixis.models.taught.background import Mixture, unit
 from deixis.models.taught.known import KnownWords
 from deixis.models.taught.words import TaughtWord, write_taught
+from deixis.models.token_ids import END, START, token_ids
 from deixis.serving.card import TRAINED_WEIGHTS
 
 WORDS = ["a", "two", "teddy", "bear", "bears", "and", "owl", "owls", "an"]

@@ -6,7 +6,7 @@ import tensorflow as tf
 from scipy.special import log_softmax
 
 from deixis.models.constrained.search import constrained_search
-from deixis.models.lexicon import END, PAD, START
+from deixis.models.token_ids import END, PAD, START
 
 WORDS, SIZE, LONGEST = (4, 5), 6, 4
 SLOTS = ((6, 7), (8, 9))

@@ -5,12 +5,12 @@ import pytest
 import tensorflow as tf
 from scipy.special import expit, softmax
 
-from deixis.models.pragmatic.colours import COLOUR_SIZE, colour_shares
+from deixis.models.pragmatic.colours import colour_shares
 from deixis.models.pragmatic.describer import number_repeats, share_out
 from deixis.models.pragmatic.geometry import mirrored, relations
 from deixis.models.pragmatic.listener import Listener
 from deixis.models.pragmatic.mixing import fit_match, fit_weights
-from deixis.models.pragmatic.settings import ListenerSettings
+from deixis.models.pragmatic.settings import COLOUR_SIZE, ListenerSettings
 
 ROW = np.float32([[0.05, 0.4, 0.2, 0.2], [0.4, 0.4, 0.2, 0.2], [0.75, 0.4, 0.2, 0.2]])
 

@@ -6,7 +6,7 @@ from scipy.special import log_softmax, softmax
 
 from deixis.formats.dataset import Box, Detection, Photo
 from deixis.formats.records import Record
-from deixis.models.lexicon import END, PAD, START, UNKNOWN, Lexicon
+from deixis.models.lexicon import Lexicon
 from deixis.models.refexp import grounder as grounder_module
 from deixis.models.refexp.grounder import Grounder, posterior
 from deixis.models.refexp.record_reader import RecordReader
@@ -14,6 +14,7 @@ from deixis.models.refexp.settings import LossSettings, SpeakerSettings
 from deixis.models.refexp.speaker import Speaker, locate_in_photo
 from deixis.models.refexp.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
+from deixis.models.token_ids import END, PAD, START, UNKNOWN
 
 WORDS = ["the", "red", "blue", "ball"]
 SETTINGS = SpeakerSettings(embedding_size=5, hidden_size=6)
@@ -69,6 +70,16 @@ def test_a_spoken_sentence_has_the_probability_that_listening_gives_it(speaker, 
     texts, log_probs = grounder.speak(visual)
     heard, _ = grounder.log_likelihoods(visual, texts)
     np.testing.assert_allclose(np.diag(heard), log_probs, rtol=1e-4)
+
+
+def test_sentences_that_share_their_first_words_score_as_they_do_in_training(speaker, batch):
+    grounder = Grounder(speaker, WORDS, SearchSettings())
+    visual = speaker.see(batch["photo"], batch["regions"], batch["locations"])[0]
+    texts = tf.constant(["the red ball", "the", "", "the blue ball", "okapi ball", "the red ball", "red the red"])
+    expected = speaker.log_probs(visual[None], grounder.lexicon.encode(texts))
+    np.testing.assert_allclose(grounder.log_likelihoods(visual, texts)[0], expected, rtol=1e-4)
+    assert grounder.log_likelihoods(visual[:0], texts)[0].shape == [7, 0]
+    assert grounder.log_likelihoods(visual, texts[:0])[0].shape == [0, 3]
 
 
 def test_a_sentence_that_never_ends_is_cut_at_its_likeliest_end(speaker, batch):

@@ -8,8 +8,9 @@ from deixis.models.batching import batch_sentences
 from deixis.models.dcc.batches import unpaired_sentences
 from deixis.models.layers import dense
 from deixis.models.lexicon import Lexicon
+from deixis.models.objective import make_optimizer
 from deixis.models.settings import TrainingSettings
-from deixis.models.training import Task, make_optimizer, train
+from deixis.models.training import Task, train
 from deixis.pipeline.recipe_files import load_recipe
 
 SETTINGS = TrainingSettings(epochs=3, batch_size=4, learning_rate=0.1)

@@ -13,13 +13,20 @@ def test_a_resolved_recipe_reads_back_as_itself(name, tmp_path):
     assert load_recipe(tmp_path / "recipe.yaml") == load_recipe(name)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_file_changes_only_the_keys_that_it_names(encoding, tmp_path):
-    text = "base: refexp-paper\r\ntraining:\r\n  learning_rate: 1e-3\r\nloss.name: ml\r\n"
+@pytest.mark.parametrize("space", [" ", "\t", "\u00a0"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_changes_only_the_keys_that_it_names(encoding, space, tmp_path):
+    text = f"# Café\r\nbase: refexp-paper\r\ntraining:\r\n{space}learning_rate:{space}1e-3\r\nloss.name: ml\r\n"
     (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
     recipe = load_recipe(tmp_path / "mine.yaml", dict([parse_override("training.epochs=2")]))
     assert (recipe.training.learning_rate, recipe.training.epochs, recipe.training.batch_size) == (0.001, 2, 16)
     assert (recipe.loss.name, recipe.loss.negatives) == ("ml", "hard_detected")
+
+
+def test_a_slip_in_the_yaml_is_named_by_its_line(tmp_path):
+    (tmp_path / "mine.yaml").write_text("base: refexp-small\ntraining:\n    epochs: 2\n  seed: 1\n")
+    with pytest.raises(DeixisError, match=r"mine.yaml, line 4, is not valid YAML"):
+        load_recipe(tmp_path / "mine.yaml")
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,11 @@ from filelock import FileLock
 from deixis import DeixisError
 from deixis.components.artifacts import Vocabulary
 from deixis.components.stage import Stage
+from deixis.formats.files import write_text
 from deixis.pipeline import code_version, local_runner
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.run_folder import run_in_folder
+from tests.bucket import Bucket
 
 ran = []
 
@@ -107,3 +109,34 @@ def test_code_version_follows_imports_inside_functions_but_not_comments(tmp_path
     assert (
         version('"""Old."""\nrate = 1') == version('"""New."""\nrate  = 1  # Why.') != version('"""Old."""\nrate = 2')
     )
+
+
+@pytest.fixture
+def run_elsewhere(bucket, tmp_path_factory, monkeypatch):
+    """Each run is on a machine of its own, which has only the bucket."""
+    write_text(bucket / "words.txt", "red ball")
+
+    def run():
+        ran.clear()
+        monkeypatch.setenv("DEIXIS_CACHE", str(tmp_path_factory.mktemp("machine")))
+        return LocalRunner(bucket / "run").run(Repeat(source=ReadWords(file=bucket / "words.txt"), times=2))
+
+    return run
+
+
+def test_a_run_in_a_bucket_is_taken_up_by_another_machine(run_elsewhere, bucket):
+    assert (run_elsewhere().words, ran) == (["red", "ball"] * 2, ["read_words", "repeat"])
+    assert (run_elsewhere().words, ran) == (["red", "ball"] * 2, [])
+    write_text(next((bucket / "run/artifacts/repeat").iterdir()) / "vocabulary.txt", "rod\nball\nred\nball\n")
+    assert (run_elsewhere().words, ran) == (["red", "ball"] * 2, ["repeat"])
+    write_text(bucket / "words.txt", "big kite")
+    assert (run_elsewhere().words, ran) == (["big", "kite"] * 2, ["read_words", "repeat"])
+
+
+@pytest.mark.parametrize("uploads", range(4))
+def test_an_upload_cut_off_anywhere_is_no_artifact(run_elsewhere, uploads):
+    Bucket.uploads_left = uploads
+    with pytest.raises(ConnectionError):
+        run_elsewhere()
+    Bucket.uploads_left = None
+    assert (run_elsewhere().words, ran) == (["red", "ball"] * 2, ["read_words", "repeat"][uploads // 2 :])

@@ -4,8 +4,12 @@ import pytest
 
 from deixis.cli import parse
 from deixis.formats.errors import DeixisError
+from deixis.formats.files import write_text
 from deixis.serving.predictor import find_saved_model
+from deixis.serving.server.config import WatchedConfig, config_for_folders
+from deixis.serving.server.repository import Repository
 from deixis.serving.versions import list_versions, publish, roll_back, withdrawn_versions
+from tests.bucket import Bucket
 
 
 def fake_model(folder, content="graph"):
@@ -35,7 +39,7 @@ def test_a_failed_copy_leaves_nothing_behind(tmp_path):
     (model / "variables").symlink_to(tmp_path / "absent")
     with pytest.raises(DeixisError, match="Could not publish"):
         publish(model, tmp_path / "base")
-    assert list((tmp_path / "base").iterdir()) == []
+    assert [path.name for path in (tmp_path / "base").iterdir() if path.name != ".lock"] == []
 
 
 def test_a_rolled_back_version_is_kept_and_its_number_never_reused(tmp_path):
@@ -82,3 +86,45 @@ def test_rollback_command(run, capsys):
     rollback("--name", "refexp")
     assert "version 9" in capsys.readouterr().out
     assert list(list_versions(run / "serving/refexp")) == [9]
+
+
+def test_a_bucket_never_shows_half_a_version_and_a_cut_off_upload_is_finished(bucket, tmp_path):
+    for name in ("old", "new", "rival"):
+        for file in ("saved_model.pb", "variables/data"):
+            write_text(tmp_path / name / file, name)
+    assert publish(tmp_path / "old", bucket) == 1
+    Bucket.uploads_left = 2
+    with pytest.raises(ConnectionError):
+        publish(tmp_path / "new", bucket)
+    Bucket.uploads_left = None
+    assert (list(list_versions(bucket)), publish(tmp_path / "new", bucket)) == ([1], 2)
+    write_text(bucket / ".claim-3", "an upload under way")
+    assert (publish(tmp_path / "rival", bucket), roll_back(bucket)) == (4, 2)
+    assert [(bucket / name / "variables/data").read_text() for name in ("2", "withdrawn-4")] == ["new", "rival"]
+    assert not (bucket / "4").exists()
+
+
+def test_repeating_a_rollback_that_was_cut_off_withdraws_nothing_more(bucket, tmp_path):
+    for number in range(3):
+        publish(fake_model(tmp_path / str(number), str(number)), bucket)
+    roll_back(bucket)
+    write_text(bucket / "3/variables/data", "not yet removed")
+    assert (roll_back(bucket), roll_back(bucket)) == (2, 1)
+
+
+def test_a_server_outlasts_an_outage_and_then_loads_what_was_published(bucket, stand_in, monkeypatch):
+    publish(stand_in, bucket / "refexp")
+    config, repository = WatchedConfig(lambda: config_for_folders([bucket])), Repository()
+    repository.start(config())
+    publish(stand_in, bucket / "refexp")
+
+    def lost(*_, **__):
+        raise type("HttpError", (Exception,), {"__module__": "gcsfs.retry"})
+
+    for broken in ("info", "ls", "_open"):
+        with monkeypatch.context() as patch:
+            patch.setattr(Bucket, broken, lost)
+            repository.update(config())
+        assert {number: state for number, (state, *_) in repository.states("refexp").items()} == {1: "AVAILABLE"}
+    repository.update(config())
+    assert [state for state, *_ in repository.states("refexp").values()] == ["END", "AVAILABLE"]
