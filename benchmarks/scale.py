@@ -1,0 +1,140 @@
+"""Runs a recipe on the sample and on ten copies of it, and compares each stage's time and peak memory.
+
+A pretrained network costs the same for every photo, and would take hours here. So SigLIP is a tiny random one, there
+is no detector, and the heads train for one epoch. Run it as `python -m benchmarks.scale`.
+"""
+
+import argparse
+import gzip
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from deixis.evaluation.tables import Table
+from deixis.formats.captions import read_captions
+from deixis.formats.dataset import Photo
+from deixis.formats.grounding import read_grounding
+from deixis.formats.splits import Splitting
+from deixis.formats.spreadsheets import Cell, write_csv
+from tests.models.tiny_siglip import tiny_siglip
+
+RECIPES = {
+    "refexp": {
+        "detector": None,
+        "listener": {"members": 2, "width": 16, "rounds": 1},
+        "speaker": {"width": 16},
+        "choice": {"beam_width": 2},
+        "listener_training": {"epochs": 1},
+        "speaker_training": {"epochs": 1},
+    },
+    "caption": {"meteor": False, "decoder": {"width": 32, "training": {"epochs": 1, "steps_per_epoch": 100}}},
+}
+TIME_SLACK, MOST_MEMORY_GROWTH = 1.25, 1.5
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def copied(photos: Sequence[Photo], copies: int, folder: Path) -> Iterator[tuple[str, Photo]]:
+    """With other bytes after each copy's end, so that no two count as one photo."""
+    for number, photo in enumerate(photos):
+        for copy in range(copies):
+            name = f"{number}-{copy}.jpg"
+            (folder / name).write_bytes(Path(photo.path).read_bytes() + name.encode())
+            yield name, photo
+
+
+def write_data(recipe: str, sample: Path, copies: int, folder: Path) -> list[Path | str]:
+    """Returns the options that name it."""
+    table = folder / "data.csv"
+    rows: Iterator[list[Cell]]
+    if recipe == "refexp":
+        rows = (
+            [name, *region.box, text, region.category, photo.split]
+            for name, photo in copied(read_grounding([sample / "refexp"], Splitting()).photos, copies, folder)
+            for region in photo.regions
+            for text in [sentence.text for sentence in region.sentences] or [""]
+        )
+        write_csv(table, ["image", "x", "y", "width", "height", "text", "category", "split"], rows)
+        return ["--data", table]
+    photos = copied(read_captions([sample / "captions"], Splitting()).photos, copies, folder)
+    rows = ([name, caption.text, photo.split] for name, photo in photos for caption in photo.captions)
+    write_csv(table, ["image", "text", "split"], rows)
+    (folder / "text.txt").write_bytes(gzip.decompress((sample / "text/coco.txt.gz").read_bytes()) * copies)
+    return ["--data", table, "--text", folder / "text.txt"]
+
+
+def watch(arguments: Sequence[Path | str], cache: Path) -> dict[str, Cost]:
+    """A stage's memory is that of the whole process and its children, so it includes what earlier stages left."""
+    command = [sys.executable, "-m", "deixis.cli", "run", *map(str, arguments)]
+    options = {"env": os.environ | {"DEIXIS_CACHE": str(cache)}, "stdout": subprocess.DEVNULL, "text": True}
+    starts: list[tuple[str, float]] = []
+    peaks: dict[str, float] = {}
+    with psutil.Popen(command, stderr=subprocess.PIPE, **options) as run:
+
+        def follow() -> None:
+            for line in run.stderr:
+                print(line, end="", file=sys.stderr)
+                if stage := re.match(r"\[\d+/\d+] (\w+)", line):
+                    starts.append((stage[1], time.perf_counter()))
+
+        (follower := threading.Thread(target=follow)).start()
+        while run.poll() is None:
+            with suppress(psutil.NoSuchProcess, IndexError):
+                megabytes = sum(each.memory_info().rss for each in (run, *run.children())) / 1e6
+                peaks[starts[-1][0]] = max(peaks.get(starts[-1][0], 0), megabytes)
+            time.sleep(0.1)
+        follower.join()
+        if run.returncode:
+            sys.exit("The run failed.")
+    ends = [start for _, start in starts[1:]] + [time.perf_counter()]
+    return {name: Cost(end - start, peaks.get(name, 0)) for (name, start), end in zip(starts, ends, strict=True)}
+
+
+def measure(recipe: str, sample: Path, copies: int) -> dict[str, Cost]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        content = {"base": recipe, "backbone": {"weights": str(tiny_siglip(folder / "siglip"))}, **RECIPES[recipe]}
+        (folder / "recipe.yaml").write_text(json.dumps(content))
+        data = write_data(recipe, sample, copies, folder)
+        return watch([folder / "recipe.yaml", *data, "--out", folder / "run"], folder / "cache")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recipe", choices=RECIPES)
+    parser.add_argument("--data", type=Path, required=True, help="the sample")
+    parser.add_argument("--copies", type=int, default=10)
+    options = parser.parse_args()
+    small, large = (measure(options.recipe, options.data, copies) for copies in (1, options.copies))
+    rows, faults = [], []
+    for name, one in small.items():
+        many = large[name]
+        if many.seconds >= 2:
+            rows.append(
+                [name, *(f"{figure:,.0f}" for figure in (one.seconds, many.seconds, one.megabytes, many.megabytes))]
+            )
+            if many.seconds > TIME_SLACK * options.copies * max(one.seconds, 1):
+                faults.append(f"{name}'s time grows faster than the data.")
+            if many.megabytes > MOST_MEMORY_GROWTH * one.megabytes:
+                faults.append(f"{name}'s memory grows by more than half.")
+    header = ["stage", "seconds", f"at {options.copies} times", "peak MB", f"at {options.copies} times"]
+    print(Table(f"The stages of {options.recipe} that take 2 seconds or more", header, rows, " ".join(faults)))
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,38 @@
+"""Measures each speed target beside its baseline, and fails if one is missed. It needs an otherwise idle machine."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from deixis.evaluation.tables import Table
+from deixis.formats.grounding import read_grounding
+from deixis.formats.progress import say
+from deixis.formats.splits import Splitting
+from deixis.formats.startup import silence_libraries
+
+PARTS = ("features", "speaker", "product")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="photos with boxes and phrases; `val` is used")
+    parser.add_argument("--peer-python", default=sys.executable, help="one that has the packages of peer.lock")
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    options = parser.parse_args()
+    silence_libraries()
+    from benchmarks.speed import features, product, speaker
+
+    photos = [photo for photo in read_grounding([options.data], Splitting()).photos if photo.split == "val"]
+    parts = (features.lines(photos), speaker.lines(), product.lines(photos, options.peer_python))
+    lines = []
+    for name, part in zip(PARTS, parts, strict=True):
+        for line in part if name in options.only else ():
+            say(f"{line.work}: {line.measured}")
+            lines.append(line)
+    rows = [[*line[:-1], "yes" if line.is_met else "**no**"] for line in lines]
+    print(Table("Speed", ["work", "ours", "baseline", "measured", "target", "met"], rows))
+    return not all(line.is_met for line in lines)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

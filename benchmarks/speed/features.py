@@ -1,0 +1,66 @@
+"""The Beam feature job, from JPEG to TFRecord, beside its backbone alone on ready tensors."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import tensorflow as tf
+
+from benchmarks.speed.timing import Line, medians
+from deixis.beam_jobs.cached_siglip import PASSES_AT_ONCE
+from deixis.beam_jobs.features import ExtractFeatures
+from deixis.beam_jobs.shards import ShardJob, run_job, write_shard
+from deixis.beam_jobs.siglip_features import PoolFeatures
+from deixis.formats.dataset import Photo
+from deixis.formats.records import read_records
+from deixis.models.backbones.backbone import CROP_SIZE, CROPS_AT_ONCE, Backbone
+from deixis.models.backbones.settings import BackboneSettings
+from deixis.models.pragmatic.settings import VIEWS
+from deixis.models.siglip.settings import SiglipSettings
+from deixis.models.siglip.towers import Siglip
+
+LEAST_SHARE = 0.9
+WARM_UP, TIMED = 8, 48
+"""Photos."""
+
+
+def lines(photos: Sequence[Photo]) -> Iterator[Line]:
+    resnet, siglip = BackboneSettings(name="resnet18"), SiglipSettings()
+    warm_up, timed = photos[:WARM_UP], photos[WARM_UP : WARM_UP + TIMED]
+    crops = sum(1 + len(photo.regions) for photo in timed)
+    for name, job, network, batch, passes in (
+        ("ResNet-18", ExtractFeatures(resnet), Backbone(resnet).embed, CROPS_AT_ONCE, crops),
+        ("SigLIP", PoolFeatures(siglip, VIEWS, with_colours=True), Siglip(siglip).encode, PASSES_AT_ONCE, len(timed)),
+    ):
+        before, ours, after = (
+            _bare_rate(network, batch),
+            passes / _seconds(job, warm_up, timed),
+            _bare_rate(network, batch),
+        )
+        bare = (before + after) / 2
+        rates = (f"{rate:.3g} a second" for rate in (ours, bare))
+        yield Line(
+            f"the feature job, {name}", *rates, f"{ours / bare:.0%}", f"{LEAST_SHARE:.0%}", ours / bare >= LEAST_SHARE
+        )
+
+
+def _bare_rate(network: Callable[[Any], Any], batch: int) -> float:
+    pixels = tf.random.uniform([batch, CROP_SIZE, CROP_SIZE, 3], 0, 255)
+    return batch / medians(lambda: network(pixels).numpy(), rounds=2)[0]
+
+
+def _seconds(job: ShardJob, warm_up: Sequence[Photo], timed: Sequence[Photo]) -> float:
+    """For one shard of a job that is under way, with nothing cached. Starting Beam and loading weights are left out."""
+    with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, DEIXIS_CACHE=scratch):
+        targets = {Path(scratch, f"{name}.jsonl"): Path(scratch, f"{name}.tfrecord") for name in ("first", "second")}
+        for shard, photos in zip(targets, (warm_up, timed), strict=True):
+            write_shard(shard, photos)
+        run_job(job, targets, Path(scratch), ())
+        assert sum(1 for _ in read_records(list(targets.values()))) == len(warm_up) + len(timed)
+        (seconds,) = np.diff([target.stat().st_mtime for target in targets.values()])
+    assert seconds > 0, "Beam took the shards in another order."
+    return seconds
