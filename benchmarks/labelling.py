@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+from pragmatic_ablations import MEMBERS, precisions, quizzes
 
 from deixis.commands.label import MIN_CHANCE
 from deixis.evaluation.estimates import as_percent, auroc, estimate
@@ -24,7 +25,13 @@ from deixis.formats.grounding import read_grounding
 from deixis.formats.progress import say
 from deixis.formats.splits import Splitting
 from deixis.formats.spreadsheets import write_csv
+from deixis.formats.startup import silence_libraries
+from deixis.formats.storage import absolute
 from deixis.formats.toolbox import read_results
+from deixis.pipeline.local_runner import LocalRunner
+from deixis.pipeline.pragmatic_graph import training_graph
+from deixis.pipeline.recipe_files import load_recipe
+from deixis.pipeline.run_inputs import RunInputs
 
 Result = tuple[dict[str, Any], dict[str, bool]]
 """The figures, and whether each target is met."""
@@ -32,6 +39,8 @@ Result = tuple[dict[str, Any], dict[str, bool]]
 MIN_KEPT, MIN_RESOLVED, MIN_AUROC = 0.70, 0.90, 0.85
 MAX_SECONDS_A_PHOTO, MAX_MEMORY_GROWTH = 20 * 60 / 500, 0.05
 MOVED_SHARE, KILLED_AT = 0.1, 0.2
+TRAINING_CHANCE = 0.5
+"""Below the default, which leaves more phrases to train on."""
 DEIXIS = [sys.executable, "-m", "deixis.cli"]
 
 
@@ -100,6 +109,7 @@ def speed(options: argparse.Namespace) -> Result:
     write_json(boxes, coco)
     shutil.rmtree(out, ignore_errors=True)
     command = ["label", options.data / "captions/images", "--boxes", boxes, *models(options), "--out", out]
+    command += ["--min-chance", TRAINING_CHANCE]
 
     start = time.perf_counter()
     watch(command, out, kill=True)
@@ -146,12 +156,22 @@ def watch(arguments: Sequence[object], out: Path, kill: bool = False) -> list[tu
 
 
 def training(options: argparse.Namespace) -> Result:
-    """Trains a recipe without and with the output of `speed`. The runs print their scores, and there is no target."""
-    figures = {}
-    for name, more in {"without": [], "with": [options.out / "labelled"]}.items():
-        run = options.out / f"trained-{name}"
-        deixis("run", options.recipe, "--data", options.data / "refexp", *more, "--out", run)
-        figures[name] = read_stored(run / "metrics.json")["scores"]
+    """Scores two of `refexp-fast`'s listeners, trained without and with the output of `speed`. There is no target."""
+    silence_libraries()
+    from deixis.beam_jobs.pragmatic_reader import PragmaticReaders
+    from deixis.models.pragmatic.hearing import pooled
+    from deixis.models.pragmatic.storage import Heads
+
+    # The speaker has no say in these figures.
+    quick = {"listener.members": MEMBERS, "speaker_training.epochs": 1, "speaker_training.steps_per_epoch": 1}
+    runner, figures = LocalRunner(options.run.resolve()), {}
+    for name, more, changes in (("without", [], {}), ("with", [options.out / "labelled"], quick)):
+        recipe, data = load_recipe("refexp-fast", changes), tuple(map(absolute, [options.data / "refexp", *more]))
+        mixer = training_graph(recipe, RunInputs(data, options.run))
+        readers = PragmaticReaders(Heads.load(runner.run(mixer).path), recipe.backbone, None, recipe.choice)
+        for split in ("val", "test"):
+            asked = list(quizzes(readers, runner.artifact(mixer.records), split))
+            figures[f"{name}, {split}"] = precisions(asked, lambda quiz: pooled(quiz.evidence.members[:, :MEMBERS]))
     return figures, {}
 
 
@@ -167,6 +187,8 @@ def audit(options: argparse.Namespace) -> Result:
     moved = draw.sample([i for i, others in enumerate(places) if others], round(MOVED_SHARE * len(said)))
     for i in moved:
         said[i] = (said[i][0], draw.choice(places[i]), said[i][2])
+    # People describe large objects, so a sentence that lands on any other is easier to find.
+    subtle = [i for i in moved if said[i][1].sentences]
     rows = [[p.path, *region.box, text] for p, region, text in said]
     undescribed = [[p.path, *region.box, ""] for p in photos for region in p.regions]
     table, out = options.out / "moved.csv", options.out / f"audit-{options.split}"
@@ -177,8 +199,8 @@ def audit(options: argparse.Namespace) -> Result:
         return row["image"], *(f"{float(row[name]):.2f}" for name in ("x", "y", "width", "height")), row["text"]
 
     written, ranked = rows_of(table), rows_of(out / "audit.csv")
-    planted = {key(written[i]) for i in moved}
-    is_moved = np.array([key(row) in planted for row in ranked])
+    planted = [{key(written[i]) for i in some} for some in (moved, subtle)]
+    is_moved, is_subtle = (np.array([key(row) in keys for row in ranked]) for keys in planted)
     if (len(ranked), is_moved.sum()) != (len(said), len(moved)):
         sys.exit("The audit's rows are not the table's.")
     merit, verdicts = -np.arange(len(ranked)), np.array([row["verdict"] for row in ranked])
@@ -187,6 +209,8 @@ def audit(options: argparse.Namespace) -> Result:
         "sentences": len(said),
         "moved": len(moved),
         "AUROC": round(area, 3),
+        "moved to a described object": len(subtle),
+        "AUROC for those": round(auroc(merit[is_subtle].tolist(), merit[~is_moved].tolist()), 3),
         "moved among as many at the top": int(is_moved[: len(moved)].sum()),
         **{
             verdict: {"moved": int(is_moved[verdicts == verdict].sum()), "all": int((verdicts == verdict).sum())}
@@ -215,7 +239,7 @@ def main() -> int:
     add[phrases]("--judge", required=True, help="a model that neither wrote nor checked the phrases")
     add[phrases]("--min-chance", type=float, nargs="+", default=[], help="thresholds to try besides the default")
     add[speed]("--photos", type=int, default=500)
-    add[training]("recipe")
+    add[training]("run", type=Path, help="a run of refexp-fast on the sample, whose artifacts are reused")
     options = parser.parse_args()
 
     figures, targets = options.measure(options)
