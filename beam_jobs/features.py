@@ -1,18 +1,16 @@
 """The feature job: photos and clips to TFRecords."""
 
-import copy
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from deixis.beam_jobs.cache import PhotoCache
-from deixis.beam_jobs.handover import Handover
 from deixis.beam_jobs.pixels import decode, read_pixels
-from deixis.beam_jobs.shards import LazyModel, ShardJob, read_shard
+from deixis.beam_jobs.shards import LazyModel, PretrainedJob, read_shard
 from deixis.formats.clips import read_frames
 from deixis.formats.cropping import whole_box
 from deixis.formats.dataset import Box, Photo, Problem
@@ -27,22 +25,17 @@ from deixis.models.backbones.settings import BackboneSettings
 _crop = tf.function(crop, [tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([None, 4])], autograph=False)
 
 
-class ExtractFeatures(ShardJob):
+class ExtractFeatures(PretrainedJob[BackboneSettings]):
     label = "features"
 
     def __init__(self, backbone: BackboneSettings) -> None:
-        self._backbone = backbone
+        super().__init__(backbone)
         self.feature_size = backbone.architecture.feature_size
         weights = file_digest(backbone.weights) if backbone.weights else backbone.architecture.origin
         self._cache = PhotoCache.of(backbone.name, weights)
 
-    def sharing(self, handover: Handover) -> Self:
-        shared = copy.copy(self)
-        shared._backbone = handover.share_weights(self._backbone)
-        return shared
-
     def load(self) -> Backbone:
-        return Backbone(self._backbone)
+        return Backbone(self._settings)
 
     def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
         problems: list[Problem] = []

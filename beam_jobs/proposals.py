@@ -1,16 +1,14 @@
 """The detector's job: photos to photos with detections."""
 
-import copy
 import dataclasses
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import tensorflow as tf
 
 from deixis.beam_jobs.cache import PhotoCache
-from deixis.beam_jobs.handover import Handover
 from deixis.beam_jobs.pixels import read_pixels
-from deixis.beam_jobs.shards import LazyModel, ShardJob, read_shard, write_shard
+from deixis.beam_jobs.shards import LazyModel, PretrainedJob, read_shard, write_shard
 from deixis.formats.dataset import Box, Detection, Photo, Problem
 from deixis.formats.errors import DeixisError
 from deixis.models.detector.detector import Detector
@@ -18,19 +16,14 @@ from deixis.models.detector.selection import Proposals, select
 from deixis.models.detector.settings import DetectorSettings
 
 
-class ProposeBoxes(ShardJob):
+class ProposeBoxes(PretrainedJob[DetectorSettings]):
     label = "detector"
 
     def __init__(self, settings: DetectorSettings) -> None:
-        self._settings = settings
+        super().__init__(settings)
         weights = settings.origin.identity()
         # All of DETR's guesses are kept, so that another threshold costs nothing.
         self._cache = PhotoCache.of("detr", weights, settings.short_side)
-
-    def sharing(self, handover: Handover) -> Self:
-        shared = copy.copy(self)
-        shared._settings = handover.share_weights(self._settings)
-        return shared
 
     def load(self) -> Any:
         detector = Detector.pretrained(self._settings)

@@ -3,6 +3,7 @@
 Shards are cut before Beam starts and keep their names, so every runner writes the same files.
 """
 
+import copy
 import dataclasses
 import json
 import os
@@ -10,13 +11,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, Self
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.utils.shared import Shared
 
-from deixis.beam_jobs.handover import Handover, take
+from deixis.beam_jobs.handover import Handover, Pretrained, take
 from deixis.beam_jobs.running import pipeline, require_outputs, showing_progress
 from deixis.formats.dataset import Photo, Problem
 from deixis.formats.dataset_store import photo_from_json, photo_to_json
@@ -43,6 +44,18 @@ class ShardJob(ABC):
     @abstractmethod
     def convert(self, source: Path, target: Path, model: "LazyModel") -> Iterable[Problem]:
         """Writes `target` whole, and reports what it set aside."""
+
+
+class PretrainedJob(ShardJob, Generic[Pretrained]):
+    """A job whose only files are one pretrained network's weights."""
+
+    def __init__(self, settings: Pretrained) -> None:
+        self._settings: Pretrained = settings
+
+    def sharing(self, handover: Handover) -> Self:
+        shared = copy.copy(self)
+        shared._settings = handover.share_weights(self._settings)
+        return shared
 
 
 class LazyModel:

@@ -1,16 +1,13 @@
 """The feature job for SigLIP: one pass over each photo, from which all its boxes are pooled."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
 from deixis.beam_jobs.cached_siglip import PASSES_AT_ONCE, CachedSiglip
-from deixis.beam_jobs.handover import Handover
 from deixis.beam_jobs.pixels import read_pixels
-from deixis.beam_jobs.shards import LazyModel, ShardJob, read_shard
+from deixis.beam_jobs.shards import LazyModel, PretrainedJob, read_shard
 from deixis.formats.dataset import Photo, Problem
 from deixis.formats.errors import DeixisError
 from deixis.formats.records import Record, boxes_of, write_records
@@ -20,22 +17,17 @@ from deixis.models.siglip.settings import ALL_OF_IT, SiglipSettings, Window
 from deixis.models.siglip.towers import Siglip
 
 
-class PoolFeatures(ShardJob):
+class PoolFeatures(PretrainedJob[SiglipSettings]):
     label = "features"
 
     def __init__(self, backbone: SiglipSettings, windows: Sequence[Window], with_colours: bool) -> None:
-        self._backbone = backbone
+        super().__init__(backbone)
         self._windows = (ALL_OF_IT, *windows)
         self._with_colours = with_colours
         self.feature_size = len(self._windows) * Siglip(backbone).width + COLOUR_SIZE * with_colours
 
-    def sharing(self, handover: Handover) -> Self:
-        shared = copy.copy(self)
-        shared._backbone = handover.share_weights(self._backbone)
-        return shared
-
     def load(self) -> CachedSiglip:
-        return CachedSiglip(self._backbone)
+        return CachedSiglip(self._settings)
 
     def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
         problems: list[Problem] = []

@@ -1,16 +1,13 @@
 """The job that has SigLIP read a list of words."""
 
-import copy
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
 from deixis.beam_jobs.cached_siglip import CachedSiglip
-from deixis.beam_jobs.handover import Handover
-from deixis.beam_jobs.shards import LazyModel, ShardJob, run_job
+from deixis.beam_jobs.shards import LazyModel, PretrainedJob, run_job
 from deixis.formats.dataset import Problem
 from deixis.formats.files import atomically, write_text
 from deixis.models.siglip.settings import SiglipSettings
@@ -18,19 +15,11 @@ from deixis.models.siglip.settings import SiglipSettings
 WORDS_PER_SHARD = 256
 
 
-class _ReadWords(ShardJob):
+class _ReadWords(PretrainedJob[SiglipSettings]):
     label = "word vectors"
 
-    def __init__(self, backbone: SiglipSettings) -> None:
-        self._backbone = backbone
-
-    def sharing(self, handover: Handover) -> Self:
-        shared = copy.copy(self)
-        shared._backbone = handover.share_weights(self._backbone)
-        return shared
-
     def load(self) -> CachedSiglip:
-        return CachedSiglip(self._backbone)
+        return CachedSiglip(self._settings)
 
     def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
         with atomically(target) as draft:
