@@ -44,7 +44,7 @@ class BaseEvaluator(Stage[Verdict]):
     def score_on_val(self, context: Context, served: Predictor) -> float | None: ...
 
     def run(self, context: Context, output: Verdict) -> None:
-        with closing(open_model(context.get(self.model).model, self.signature)) as exported:
+        with closing(open_model(context.get(self.model).model, self.signature, quick_start=True)) as exported:
             agreement = self.compare(context, exported)
         differing = [photo for photo, agrees in agreement.items() if not agrees]
         refusals = []

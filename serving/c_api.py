@@ -47,6 +47,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "TF_DeleteGraph": (None, _P),
     "TF_GraphOperationByName": (_P, _P, c_char_p),
     "TF_NewSessionOptions": (_P,),
+    "TF_SetConfig": (None, _P, c_char_p, c_size_t, _P),
     "TF_DeleteSessionOptions": (None, _P),
     "TF_LoadSessionFromSavedModel": (_P, _P, _P, c_char_p, _P, c_int, _P, _P, _P),
     "TF_SessionRun": (None, _P, _P, _P, _P, c_int, _P, _P, c_int, _P, c_int, _P, _P),

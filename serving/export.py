@@ -1,6 +1,8 @@
 """Writes a graph as a SavedModel with its warm-up requests."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -26,18 +28,26 @@ def export(graph: Graph, folder: Path) -> None:
     root = tf.Module()
     root.weights = [weight.value for layer in graph.layers for weight in layer.weights]
     root.tables = list(graph.tables)
-    tf.saved_model.save(
-        root,
-        str(folder),
-        signatures,
-        tf.saved_model.SaveOptions(experimental_custom_gradients=False),
-    )
+    with _leaving_optimisation_to_the_session():
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        tf.saved_model.save(root, str(folder), signatures, options)
     samples = _sample_inputs()
     requests = [
         (name, {spec.name: samples[spec.name] for spec in function.structured_input_signature[0]})
         for name, function in signatures.items()
     ]
     write_warmup(folder, requests)
+
+
+@contextmanager
+def _leaving_optimisation_to_the_session() -> Iterator[None]:
+    """A saved call keeps the optimiser's settings. A session that optimises inlines it, and one that doesn't obeys."""
+    was_off = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": was_off})
 
 
 def _sample_inputs() -> dict[str, np.ndarray]:

@@ -29,15 +29,16 @@ def is_remote(reference: str | Path) -> bool:
     return str(reference).startswith(("grpc:/", "grpcs:/"))
 
 
-def open_model(reference: str | Path, signature: str) -> Predictor:
+def open_model(reference: str | Path, signature: str, quick_start: bool = False) -> Predictor:
     """Opens the model that has `signature`.
 
     Args:
         reference: a run's folder, a folder of models or of versions, a SavedModel folder, or
             `grpc[s]://HOST:PORT[/NAME[@VERSION]]`.
         signature: chooses among several models: `caption` for the captioning signatures, else `refexp`.
+        quick_start: for a few requests; see `Session`.
     """
-    predictor = _open(reference, default_name="caption" if signature.startswith("caption") else "refexp")
+    predictor = _open(reference, "caption" if signature.startswith("caption") else "refexp", quick_start)
     try:
         if signature not in (known := predictor.signatures()):
             raise DeixisError(
@@ -50,7 +51,7 @@ def open_model(reference: str | Path, signature: str) -> Predictor:
     return predictor
 
 
-def _open(reference: str | Path, default_name: str) -> Predictor:
+def _open(reference: str | Path, default_name: str, quick_start: bool) -> Predictor:
     if is_remote(reference):
         from deixis.serving.client import Client
 
@@ -59,4 +60,4 @@ def _open(reference: str | Path, default_name: str) -> Predictor:
         return Client.from_url(f"{scheme}://{rest.lstrip('/')}", default_name)
     if "://" in str(reference) and not in_bucket(reference):
         raise DeixisError(f"{reference} is not a model. Name a folder or grpc[s]://HOST:PORT[/NAME[@VERSION]].")
-    return Session(local_copy(find_saved_model(location(reference), default_name)))
+    return Session(local_copy(find_saved_model(location(reference), default_name)), quick_start)

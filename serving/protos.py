@@ -55,6 +55,7 @@ def message_class(file: str, name: str) -> Any:
     return message_factory.GetMessageClass(_pool.FindFileByName(f"{file}.proto").message_types_by_name[name])
 
 
+ConfigProto = message_class("tensorflow/core/protobuf/config", "ConfigProto")
 RunOptions = message_class("tensorflow/core/protobuf/config", "RunOptions")
 MetaGraphDef = message_class("tensorflow/core/protobuf/meta_graph", "MetaGraphDef")
 SavedModel = message_class("tensorflow/core/protobuf/saved_model", "SavedModel")

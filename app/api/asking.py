@@ -15,20 +15,20 @@ from deixis.serving.predictor import Predictor, is_remote, open_model
 from deixis.serving.queries import PhotoQueries
 
 
-def model_for(reference: str | Path | None, task: str, signature: str) -> Predictor:
+def model_for(reference: str | Path | None, task: str, signature: str, many_requests: bool = False) -> Predictor:
     """Stays open for the next call, unless a newer version has been published meanwhile."""
     if reference is None or is_default(reference):
         reference = default_model(task)
     if is_remote(reference) or ("://" in str(reference) and not in_bucket(reference)):
-        return _opened(str(reference), None, signature)
+        return _opened(str(reference), None, signature, many_requests)
     folder = find_saved_model(absolute(reference), task)
     graph = folder / "saved_model.pb"
-    return _opened(str(folder), graph.stat().st_mtime_ns if graph.exists() else None, signature)
+    return _opened(str(folder), graph.stat().st_mtime_ns if graph.exists() else None, signature, many_requests)
 
 
 @functools.lru_cache(maxsize=2)
-def _opened(reference: str, _changed: int | None, signature: str) -> Predictor:
-    return open_model(reference, signature)
+def _opened(reference: str, _changed: int | None, signature: str, many_requests: bool) -> Predictor:
+    return open_model(reference, signature, quick_start=not many_requests)
 
 
 def ask_about(

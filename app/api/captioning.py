@@ -13,6 +13,9 @@ from deixis.formats.storage import location, one_or_many
 from deixis.serving.predictor import Predictor
 from deixis.serving.queries import caption_file
 
+MANY_FILES = 50
+"""From about here, optimising the graph saves more time than it takes."""
+
 
 @dataclass(frozen=True)
 class Caption:
@@ -26,8 +29,12 @@ class Caption:
 def caption(paths: str | Path | Sequence[str | Path], *, model: str | Path | None = None) -> list[Caption]:
     """Captions photos and clips. A folder stands for all those in and below it."""
     files = media_in(one_or_many(paths))
-    predictor = model_for(model, "caption", "caption")
+    predictor = captioner_for(files, model)
     return [caption_one(predictor, file) for file in progress("captioning", files, unit="file")]
+
+
+def captioner_for(files: Sequence[Path], model: str | Path | None) -> Predictor:
+    return model_for(model, "caption", "caption", many_requests=len(files) >= MANY_FILES)
 
 
 def media_in(paths: Sequence[str | Path]) -> list[Path]:

@@ -111,7 +111,7 @@ def descriptions(scope: Scope) -> tuple[list[Photo], dict[Id, str]]:
     if scope.results:
         entries = [entry for entry in read_results(scope.results) if isinstance(entry, Generation)]
         return photos, generated_texts(entries, photos)[0]
-    model = model_for(scope.model, "refexp", "locate")
+    model = model_for(scope.model, "refexp", "locate", many_requests=True)
     described = for_each_photo(photos, lambda photo: describe_photo(photo, ExportedReader(model, photo)))
     return photos, {region: text for _, texts in described for region, text in texts.items()}
 
@@ -131,7 +131,7 @@ def _ask_model(
     scope: Scope, photos: list[Photo], boxes: str, generate: bool, given: dict[Id, str] | None = None
 ) -> list[Answer]:
     """With `given` sentences the model only listens, and without a model nobody does."""
-    model = model_for(scope.model, "refexp", "locate") if scope.model else None
+    model = model_for(scope.model, "refexp", "locate", many_requests=True) if scope.model else None
     if model and boxes == "detected":
         require_detector(model)
 

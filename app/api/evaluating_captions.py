@@ -21,7 +21,7 @@ def evaluate_captions(scope: Scope, words: Sequence[str]) -> Evaluation:
         captions = {photo.id: given[str(photo.id)] for photo in photos if str(photo.id) in given}
         counts = count_entries({str(photo.id) for photo in photos}, set(given))
     else:
-        model = model_for(scope.model, "caption", "caption")
+        model = model_for(scope.model, "caption", "caption", many_requests=True)
         answered = for_each_photo(photos, lambda photo: caption_one(model, location(photo.path)).text)
         photos, captions = [photo for photo, _ in answered], {photo.id: text for photo, text in answered}
     if scope.write:

@@ -19,14 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    from deixis.api.asking import model_for
-    from deixis.api.captioning import caption_one, media_in
+    from deixis.api.captioning import caption_one, captioner_for, media_in
     from deixis.formats.coco import write_caption_results
     from deixis.formats.progress import progress, say
     from deixis.serving.status import Code, ServingError
 
     files = media_in(arguments.paths)
-    model = model_for(arguments.model, "caption", "caption")
+    model = captioner_for(files, arguments.model)
     captions = {}
     for photo_id, file in progress("captioning", list(zip(coco_ids(files), files, strict=True)), unit="file"):
         try:
