@@ -30,15 +30,25 @@ class _Cache:
         """`identity` is whatever else changes the network's output, such as a digest of its weights."""
         return cls(f"v{FORMAT_VERSION}/{network}-{digest_of(*identity)[:16]}")
 
+    def _require_finite(self, arrays: Iterable[Any]) -> None:
+        """One faulty process must not spoil every later run."""
+        if not _are_finite(arrays):
+            raise DeixisError(
+                f"A network gave numbers that are not finite, so they were not kept in {self.name}. "
+                "If the weights are your own, check them. Otherwise run the same command again."
+            )
+
 
 class PhotoCache(_Cache):
     def get(self, digest: str) -> dict[str, np.ndarray]:
-        """Empty if the entry is absent or fails its checksum, so that it is simply computed again."""
+        """Empty if the entry is absent or damaged, so that it is simply computed again."""
         path = self._path(digest)
         try:
             with np.load(io.BytesIO(path.read_bytes())) as entry:
                 arrays = dict(entry)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return {}
+        if not _are_finite(arrays.values()):
             return {}
         if not in_bucket(path):
             with suppress(OSError):  # Pruning goes by this time.
@@ -46,6 +56,7 @@ class PhotoCache(_Cache):
         return arrays
 
     def put(self, digest: str, arrays: Mapping[str, Any]) -> None:
+        self._require_finite(arrays.values())
         with atomically(self._path(digest)) as draft:
             np.savez(draft, **arrays)
 
@@ -66,6 +77,7 @@ class TextCache(_Cache):
         return found
 
     def put(self, vectors: Mapping[str, np.ndarray]) -> None:
+        self._require_finite(vectors.values())
         rows = [(text, vector.astype("<f4").tobytes()) for text, vector in vectors.items()]
         with self._database() as database:
             database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
@@ -80,3 +92,7 @@ class TextCache(_Cache):
                 yield database
         except sqlite3.DatabaseError as error:
             raise DeixisError(f"The cache {path} can't be used ({error}). Free some disk, or delete it.") from error
+
+
+def _are_finite(arrays: Iterable[Any]) -> bool:
+    return all(np.isfinite(array).all() for array in map(np.asarray, arrays) if array.dtype.kind == "f")
