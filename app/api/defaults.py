@@ -12,6 +12,8 @@ from deixis.formats.progress import say
 from deixis.serving.card import EXTRAS, TRAINED_WEIGHTS, read_card
 
 _SHIPPED = Path(__file__).parents[1] / "default_models"
+_GRAPH_REVISION = 2
+"""Raise it when a mend changes the exported graph, so that exports in the cache are made again."""
 
 
 def is_default(reference: str | Path | None) -> bool:
@@ -29,7 +31,8 @@ def shipped_model(task: str) -> Path:
 def default_model(task: str) -> Path:
     """The SavedModel, which is put together in the cache the first time."""
     shipped = shipped_model(task)
-    model = cache_root() / "models" / f"{__version__}-{read_card(shipped)['id'][:16]}" / task / "1"
+    name = f"{__version__}-{_GRAPH_REVISION}-{read_card(shipped)['id'][:16]}"
+    model = cache_root() / "models" / name / task / "1"
     if not (model / "saved_model.pb").exists():
         from filelock import FileLock
 

@@ -113,4 +113,6 @@ class ContextSpeaker(keras.Model):
         return visual[..., :gates], ops.reshape(visual[..., gates:], (*ops.shape(visual)[:-1], ASPECTS, self.tokens))
 
     def _logits(self, hidden: Any, similarities: Any) -> Any:
+        # Left to broadcast [S, 1, ...] by [1, 1, ...], as for one box, oneDNN in TensorFlow 2.21 corrupts the heap.
+        similarities = ops.broadcast_to(similarities, (*ops.shape(hidden)[:-2], ASPECTS, self.tokens))
         return self.next_word(hidden) + ops.matmul(self.trust(hidden), similarities)

@@ -23,12 +23,14 @@ def model(stand_in):
         yield model
 
 
-def test_answers_match_the_python_loader(model, stand_in):
+@pytest.mark.parametrize("quick_start", [False, True])
+def test_answers_match_the_python_loader(stand_in, quick_start):
     import tensorflow as tf
 
     loaded = tf.saved_model.load(str(stand_in))
     expected = loaded.signatures["locate"](**{name: tf.constant(x) for name, x in locate_inputs().items()})
-    outputs = model.predict("locate", locate_inputs())
+    with closing(open_model(stand_in, "locate", quick_start)) as model:
+        outputs = model.predict("locate", locate_inputs())
     assert outputs.keys() == expected.keys()
     for name, array in outputs.items():
         np.testing.assert_allclose(array, expected[name], rtol=1e-6)
