@@ -91,7 +91,7 @@ def test_evaluate_gives_the_runs_figures_from_the_model_and_from_its_result_file
 
 
 def test_grpc_rest_and_in_process_agree_and_padding_frames_change_nothing(run):
-    model, photo = model_for(run.out, "caption", "caption"), run.star.read_bytes()
+    model, photo = model_for(run.out, "caption", "caption", many_requests=True), run.star.read_bytes()
     still = {"image_bytes": np.array([photo], object)}
     padded = {"frames_bytes": np.array([[photo, b"padding"]], object), "num_frames": np.int32([1])}
     np.testing.assert_allclose(
@@ -100,9 +100,9 @@ def test_grpc_rest_and_in_process_agree_and_padding_frames_change_nothing(run):
     with serve(run.out) as server:
         assert_agreement(server, "caption", model, "caption", still)
         assert_agreement(server, "caption", model, "caption_video", padded)
-        assert deixis_json("caption", run.star, "--model", server.url()) == deixis_json(
-            "caption", run.star, "--model", run.out
-        )
+        (served,), (local,) = (deixis_json("caption", run.star, "--model", each) for each in (server.url(), run.out))
+    # One photo is captioned without the graph optimiser, which changes the rounding.
+    assert served == local | {name: pytest.approx(local[name], abs=1e-4) for name in ("log_prob", "concepts")}
 
 
 def test_a_photo_model_is_trained_further_on_clips_and_a_folder_of_clips_teaches_a_word(run, tmp_path):

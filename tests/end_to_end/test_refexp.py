@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 import deixis as api
+from deixis.api.asking import model_for
 from deixis.demo.datasets import write_refexp_data
 from deixis.formats.grounding import read_grounding
 from deixis.formats.records import read_records
@@ -60,8 +61,6 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(run):
-    from deixis.api.asking import model_for
-
     return model_for(run.out, "refexp", "locate")
 
 
@@ -189,7 +188,8 @@ def test_a_users_mistake_is_a_short_message_and_exit_code_2(run, arguments, mess
     assert len(err.splitlines()) <= 2
 
 
-def test_grpc_rest_and_in_process_agree_for_every_signature(run, model):
+def test_grpc_rest_and_in_process_agree_for_every_signature(run):
+    model = model_for(run.out, "refexp", "locate", many_requests=True)
     with serve(run.out) as server:
         for signature in ("locate", "describe", "detect", "find"):
             inputs = {name: request(run)[name] for name in model.signatures()[signature].inputs}
