@@ -34,6 +34,11 @@ def pipeline(label: str, scratch: Path, beam_options: Sequence[str]) -> Iterator
     except DeixisError as error:
         # Beam appends the name of the failed step, which means nothing to a user.
         raise DeixisError(str(error).partition(" [while running")[0]) from error
+    except RuntimeError as error:
+        # What the local runner makes of Ctrl-C in the middle of a step.
+        if str(error).startswith(KeyboardInterrupt.__name__):
+            raise KeyboardInterrupt from error
+        raise
 
 
 def _run(built: beam.Pipeline) -> None:

@@ -49,7 +49,8 @@ def test_a_run_killed_in_every_stage_ends_as_an_uninterrupted_one(refexp, tmp_pa
 
 
 def test_ctrl_c_a_full_disk_and_other_runs_each_end_in_a_message_and_then_the_same_model(refexp, tmp_path):
-    first = start(refexp, tmp_path)
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    first = start(refexp, tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     said = stop_when(first, tmp_path, "cache/v1/*/*/*.npz", signal.SIGINT)
     assert (first.returncode, said.splitlines()[-1], "Traceback" in said) == (130, "deixis: interrupted.", False)
     entry = next(tmp_path.glob("cache/v1/*/*/[!.]*.npz"))
