@@ -14,7 +14,7 @@ from deixis.serving.predictor import Predictor
 from deixis.serving.queries import caption_file
 
 MANY_FILES = 50
-"""From about here, optimising the graph saves more time than it takes."""
+"""With this many, faster answers matter more than a quick start."""
 
 
 @dataclass(frozen=True)
