@@ -56,9 +56,9 @@ def sentences_of(photo: Photo) -> list[Sentence]:
     return [*photo.captions, *(sentence for region in photo.regions for sentence in region.sentences)]
 
 
-def save_examples(output: Examples, photos: Sequence[Photo], problems: Sequence[Problem]) -> None:
-    write_dataset(output.path, Dataset(list(photos), list(problems)))
-    output.write_summary(counts=count_by_split(photos), problems=list(map(dataclasses.asdict, problems)))
+def save_examples(output: Examples, photos: Iterable[Photo], problems: Sequence[Problem]) -> None:
+    write_dataset(output.path, photos, problems)
+    output.write_summary(counts=count_by_split(output.photos()), problems=list(map(dataclasses.asdict, problems)))
 
 
 def count_by_split(photos: Iterable[Photo]) -> dict[str, Any]:

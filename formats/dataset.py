@@ -25,7 +25,7 @@ class Box(NamedTuple):
     height: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sentence:
     id: Id
     text: str
@@ -35,7 +35,7 @@ class Sentence:
     """The source's own name for a part of the split, such as `testA`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Region:
     """A true box. One with no sentences is an object that nobody described."""
 
@@ -45,7 +45,7 @@ class Region:
     sentences: tuple[Sentence, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Detection:
     """A proposed box."""
 
@@ -54,7 +54,7 @@ class Detection:
     confidence: float = 1.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Photo:
     """A photo or clip, with what one split says about it."""
 

@@ -1,11 +1,11 @@
 """A data set as a folder of our own: `dataset.json`, and one line of `photos.jsonl` for each photo."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from deixis.formats.dataset import Box, Dataset, Detection, Photo, Region, Sentence, Split
+from deixis.formats.dataset import Box, Detection, Photo, Problem, Region, Sentence, Split
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import atomically, read_stored, write_stored
 
@@ -13,13 +13,13 @@ _SUMMARY = "dataset.json"
 _PHOTOS = "photos.jsonl"
 
 
-def write_dataset(folder: Path, dataset: Dataset) -> None:
-    """The same data set always gives the same bytes. `paths_read` is not stored."""
+def write_dataset(folder: Path, photos: Iterable[Photo], problems: Sequence[Problem]) -> None:
+    """The same data set always gives the same bytes."""
     with atomically(folder / _PHOTOS) as draft, draft.open("w", encoding="ascii", newline="\n") as file:
-        file.writelines(photo_to_json(photo) + "\n" for photo in dataset.photos)
+        file.writelines(photo_to_json(photo) + "\n" for photo in photos)
     # A file's name may hold bytes that are not UTF-8, and a problem is only ever shown.
-    problems = json.dumps(dataset.problems, default=vars, ensure_ascii=False).encode(errors="replace")
-    write_stored(folder / _SUMMARY, {"problems": json.loads(problems)})
+    shown = json.dumps(problems, default=vars, ensure_ascii=False).encode(errors="replace")
+    write_stored(folder / _SUMMARY, {"problems": json.loads(shown)})
 
 
 def read_photos(folder: Path, split: Split | None = None) -> Iterator[Photo]:
@@ -37,11 +37,15 @@ def read_photos(folder: Path, split: Split | None = None) -> Iterator[Photo]:
 
 def photo_to_json(photo: Photo) -> str:
     """One line of ASCII."""
-    return json.dumps(photo, default=vars, sort_keys=True, separators=(",", ":"))
+    return json.dumps(photo, default=_fields_of, sort_keys=True, separators=(",", ":"))
 
 
 def photo_from_json(line: str) -> Photo:
     return _photo(json.loads(line))
+
+
+def _fields_of(part: Any) -> dict[str, Any]:
+    return {name: getattr(part, name) for name in part.__slots__}
 
 
 def _photo(fields: dict[str, Any]) -> Photo:

@@ -15,7 +15,7 @@ class Said(NamedTuple):
     split: Split | None
 
 
-@dataclass
+@dataclass(slots=True)
 class RegionDraft:
     id: Id
     box: Box

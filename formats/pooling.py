@@ -44,20 +44,23 @@ def _absorb(draft: PhotoDraft, other: PhotoDraft) -> None:
 
 def _make_ids_unique(drafts: Sequence[PhotoDraft]) -> None:
     """An id changes only where it clashes: a sentence's gains its source, and any other `~2`, `~3`..."""
-    sources = defaultdict(set)
-    for draft in drafts:
-        for sentence, _ in draft.all_said():
-            sources[sentence.id].add(sentence.source)
-    uses: Counter[tuple[str, str]] = Counter()
+    first_source: dict[Id, str] = {}
+    shared = {
+        sentence.id
+        for draft in drafts
+        for sentence, _ in draft.all_said()
+        if first_source.setdefault(sentence.id, sentence.source) != sentence.source
+    }
+    uses: dict[str, Counter[str]] = defaultdict(Counter)
 
     def unique(kind: str, given: Id) -> Id:
-        uses[kind, str(given)] += 1
-        count = uses[kind, str(given)]
+        uses[kind][str(given)] += 1
+        count = uses[kind][str(given)]
         return given if count == 1 else f"{given}~{count}"
 
     def renamed(said: Said) -> Said:
         sentence = said.sentence
-        clashes = len(sources[sentence.id]) > 1 and sentence.source != GREF
+        clashes = sentence.id in shared and sentence.source != GREF
         name = unique("sentence", f"{sentence.source}:{sentence.id}" if clashes else sentence.id)
         return said if name == sentence.id else Said(replace(sentence, id=name), said.split)
 

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ class MissingColumnsError(DeixisError):
     """The file may be a table, but not the kind that was asked for."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     where: str
     cells: dict[str, str]
@@ -50,7 +51,8 @@ def read_rows(path: Path, required: Columns, optional: Columns, numeric: Sequenc
     for where, cells in lines:
         if any(cells[len(header) :]):
             raise DeixisError(f"{where} has more cells than the header. Put quotes around any with {delimiter!r}.")
-        named = {name: cells[place] for name, place in places.items() if place < len(cells)}
+        # A photo's rows repeat most of their cells.
+        named = {name: sys.intern(cells[place]) for name, place in places.items() if place < len(cells)}
         if any(named.values()) and cells != header:
             rows.append(Row(where, dict.fromkeys([*required, *optional], "") | named))
     _standardize_numbers(rows, numeric, delimiter)
@@ -149,7 +151,7 @@ def _standardize_numbers(rows: Sequence[Row], columns: Sequence[str], delimiter:
         cell = cell.replace("." if decimal == "," else ",", "").replace(",", ".")
         if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", cell):
             raise DeixisError(f"{row.where}: {column} is {given!r}. Give a number.")
-        row.cells[column] = cell
+        row.cells[column] = sys.intern(cell)
 
 
 def _decimal_marks(cells: Iterable[str]) -> set[str]:

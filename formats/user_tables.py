@@ -5,6 +5,7 @@ Ids are made from what a row says, not from where it stands, so that reordering 
 
 import posixpath
 import re
+import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -93,7 +94,7 @@ def _add_photos(rows: Sequence[Row], annotations: Annotations) -> Iterator[tuple
 
 def _category(row: Row) -> str:
     """`Dog` and `dog` must be one class, or they would not be each other's hard negatives."""
-    return unicodedata.normalize("NFKC", row.cells["category"]).casefold().rstrip(".")
+    return sys.intern(unicodedata.normalize("NFKC", row.cells["category"]).casefold().rstrip("."))
 
 
 def _split(row: Row, path: Path) -> tuple[Split | None, str]:
@@ -103,8 +104,8 @@ def _split(row: Row, path: Path) -> tuple[Split | None, str]:
 
 
 def _sentences(rows: Iterable[Row], id_prefix: str, path: Path) -> list[Said]:
-    said = []
+    said, source = [], sys.intern(path.stem)
     for number, row in enumerate(sorted(rows, key=lambda row: (row.cells["text"], row.cells["split"])), 1):
         split, subset = _split(row, path)
-        said.append(Said(Sentence(f"{id_prefix}{number}", row.cells["text"], path.stem, subset), split))
+        said.append(Said(Sentence(f"{id_prefix}{number}", row.cells["text"], source, subset), split))
     return said

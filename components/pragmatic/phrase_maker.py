@@ -2,7 +2,8 @@
 
 import dataclasses
 import random
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 
 from pydantic import NonNegativeInt
 
@@ -10,7 +11,7 @@ from deixis.components.artifacts import Examples
 from deixis.components.data_checks import save_examples
 from deixis.components.pragmatic.templates import template_phrases
 from deixis.components.stage import Context, Stage
-from deixis.formats.dataset import ABSENT_SOURCE, SPLITS, TEMPLATE_SOURCE, Photo, Sentence
+from deixis.formats.dataset import ABSENT_SOURCE, SPLITS, TEMPLATE_SOURCE, Photo, Sentence, Split
 from deixis.formats.kinds import names_its_kind, nouns_of
 from deixis.formats.settings import Settings
 
@@ -31,20 +32,23 @@ class PhraseMaker(Stage[Examples]):
     settings: PhraseSettings
 
     def run(self, context: Context, output: Examples) -> None:
-        examples, made = context.get(self.examples), []
-        for split in SPLITS:
-            photos = list(examples.photos(split))
-            if split == "train":
-                photos = [self._with_templates(photo) for photo in photos]
-            named = [
-                (sentence.text, region.category)
-                for photo in photos
-                for region in photo.regions
-                for sentence in region.sentences
-                if names_its_kind(sentence.text, region.category)
-            ]
-            made += [self._with_absent(photo, named) for photo in photos]
-        save_examples(output, made, examples.problems)
+        examples = context.get(self.examples)
+        save_examples(output, (photo for split in SPLITS for photo in self._made(examples, split)), examples.problems)
+
+    def _made(self, examples: Examples, split: Split) -> Iterator[Photo]:
+        """Reads the photos twice, so as to hold only their phrases."""
+
+        def photos() -> Iterator[Photo]:
+            return map(self._with_templates, examples.photos(split)) if split == "train" else examples.photos(split)
+
+        named = [
+            (sentence.text, sys.intern(region.category))
+            for photo in photos()
+            for region in photo.regions
+            for sentence in region.sentences
+            if names_its_kind(sentence.text, region.category)
+        ]
+        return (self._with_absent(photo, named) for photo in photos())
 
     def _with_templates(self, photo: Photo) -> Photo:
         phrases = template_phrases(photo, self.settings.templates, random.Random(photo.digest))

@@ -1,7 +1,7 @@
 """Gives photos the boxes that a user would have at query time (Mao et al., section 4.2)."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Literal, Self
 
 import numpy as np
@@ -43,17 +43,19 @@ class ProposalGen(Stage[Examples]):
 
     def run(self, context: Context, output: Examples) -> None:
         examples = context.get(self.examples)
-        photos = list(examples.photos())
-        wanted = [photo for photo in photos if self.for_training or photo.split != "train" or len(photo.regions) == 1]
-        found = self._propose(wanted, context)
-        photos = [_with_rivals(dataclasses.replace(photo, detections=found.get(photo.id, ()))) for photo in photos]
-        save_examples(output, photos, examples.problems)
+        found = self._propose(filter(self._is_wanted, examples.photos()), context)
+        photos = (dataclasses.replace(photo, detections=found.get(photo.id, ())) for photo in examples.photos())
+        save_examples(output, map(_with_rivals, photos), examples.problems)
 
-    def _propose(self, photos: Sequence[Photo], context: Context) -> dict[Id, tuple[Detection, ...]]:
+    def _is_wanted(self, photo: Photo) -> bool:
+        return self.for_training or photo.split != "train" or len(photo.regions) == 1
+
+    def _propose(self, photos: Iterable[Photo], context: Context) -> dict[Id, tuple[Detection, ...]]:
         if self.settings.source == "dataset":
-            if not any(photo.detections for photo in photos):
+            given = {photo.id: photo.detections for photo in photos}
+            if not any(given.values()):
                 raise DeixisError("The data comes with no candidate boxes. Use --set proposals.source=detector.")
-            return {photo.id: photo.detections for photo in photos}
+            return given
         if self.settings.file:
             from deixis.formats.coco import read_detections
 

@@ -52,13 +52,13 @@ PHOTOS = [
 
 def test_a_data_set_survives_storage(tmp_path):
     dataset = Dataset(PHOTOS, [Problem("missing photos", "/é.jpg", loses_photo=True)])
-    write_dataset(tmp_path / "one", dataset)
+    write_dataset(tmp_path / "one", dataset.photos, dataset.problems)
     problems = [Problem(**fields) for fields in read_stored(tmp_path / "one/dataset.json")["problems"]]
     stored = Dataset(list(read_photos(tmp_path / "one")), problems)
     assert stored == dataset
     assert list(read_photos(tmp_path / "one", "val")) == PHOTOS[1:]
     assert photo_from_json(photo_to_json(PHOTOS[0])).regions[0].box.x == 0.1
-    write_dataset(tmp_path / "two", stored)
+    write_dataset(tmp_path / "two", stored.photos, stored.problems)
     for name in ("dataset.json", "photos.jsonl"):
         assert (tmp_path / "one" / name).read_bytes() == (tmp_path / "two" / name).read_bytes()
 
