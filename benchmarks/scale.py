@@ -108,6 +108,8 @@ def measure(recipe: str, sample: Path, copies: int) -> dict[str, Cost]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         content = {"base": recipe, "backbone": {"weights": str(tiny_siglip(folder / "siglip"))}, **RECIPES[recipe]}
+        # Copies lift every word over a higher threshold, and the two runs would train models of different sizes.
+        content["vocabulary"] = {"min_count": 1}
         (folder / "recipe.yaml").write_text(json.dumps(content))
         data = write_data(recipe, sample, copies, folder)
         return watch([folder / "recipe.yaml", *data, "--out", folder / "run"], folder / "cache")
