@@ -51,17 +51,21 @@ class Grounder:
     def _follow(self, visual: Any, tokens: Any) -> Any:
         """log p(S|R,I) [T, N], a word at a time. Sentences that begin alike share those steps, and padding has none."""
         boxes, size, width = tf.shape(visual)[0], self._speaker.next_word.units, self._speaker.settings.hidden_size
+        # One product for all the words: a step's few would leave it waiting for the kernel to come from memory.
+        distinct, numbers = tf.unique(tf.concat([[START], tf.reshape(tokens, [-1])], axis=0))
+        words, numbers = self._speaker.hear(distinct), tf.reshape(numbers[1:], tf.shape(tokens))
 
         def rows_of(beginnings: Any) -> Any:
             return beginnings[:, None] * boxes + tf.range(boxes)
 
         def read(place: Any, texts: Any, beginnings: Any, last: Any, state: list[Any], totals: Any) -> tuple[Any, ...]:
-            """`texts` are those that go on. Each has one of the `beginnings`, whose `last` tokens are read next."""
-            log_probs, state = self._speaker.step_for_each(visual, last, state)
-            token = tf.gather(tokens[:, place], texts)
+            """`texts` are those that go on. Each has one of the `beginnings`, whose `last` words are read next."""
+            log_probs, state = self._speaker.step_for_each(visual, tf.gather(words, last), state)
+            number = tf.gather(numbers[:, place], texts)
+            token = tf.gather(distinct, number)
             gains = tf.gather(tf.reshape(log_probs, [-1]), rows_of(beginnings) * size + token[:, None])
             totals = tf.tensor_scatter_nd_add(totals, texts[:, None], gains)
-            longer, beginnings = tf.unique(tf.boolean_mask(beginnings * size + token, token != END))
+            longer, beginnings = tf.unique(tf.boolean_mask(beginnings * size + number, token != END))
             state = [tf.gather(part, tf.reshape(rows_of(longer // size), [-1])) for part in state]
             return place + 1, tf.boolean_mask(texts, token != END), beginnings, longer % size, state, totals
 
@@ -70,7 +74,7 @@ class Grounder:
         return tf.while_loop(
             lambda _, texts, *__: (tf.size(texts) > 0) & (boxes > 0),
             read,
-            (0, texts, tf.zeros_like(texts), tf.constant([START]), [blank, blank], tf.zeros([tf.size(texts), boxes])),
+            (0, texts, tf.zeros_like(texts), tf.constant([0]), [blank, blank], tf.zeros([tf.size(texts), boxes])),
             (tf.TensorShape([]), vector, vector, vector, [matrix, matrix], tf.TensorShape([None, None])),
         )[-1]
 

@@ -77,12 +77,15 @@ class Speaker(keras.Model):
 
     def step(self, visual: Any, token: Any, state: list[Any]) -> tuple[Any, list[Any]]:
         """Gates [K, 4H] and the last token [K] to the next one's log-probabilities [K, V]."""
-        return self._advance(self.word_gates(self.embedding(token)) + visual, state)
+        return self._advance(self.hear(token) + visual, state)
 
-    def step_for_each(self, visual: Any, token: Any, state: list[Any]) -> tuple[Any, list[Any]]:
-        """`step` for every pair of a token [K] and a region [N, 4H]. A token's N rows are adjacent."""
-        gates = self.word_gates(self.embedding(token))[:, None] + visual
-        return self._advance(ops.reshape(gates, (-1, 4 * self.settings.hidden_size)), state)
+    def hear(self, tokens: Any) -> Any:
+        """Tokens [K] to their share of the gates, [K, 4H]."""
+        return self.word_gates(self.embedding(tokens))
+
+    def step_for_each(self, visual: Any, words: Any, state: list[Any]) -> tuple[Any, list[Any]]:
+        """`step` for every pair of a word [K, 4H] and a region [N, 4H]. A word's N rows are adjacent."""
+        return self._advance(ops.reshape(words[:, None] + visual, (-1, 4 * self.settings.hidden_size)), state)
 
     def named_weights(self) -> dict[str, keras.Variable]:
         return {
