@@ -36,6 +36,22 @@ def lstm(units: int) -> keras.layers.RNN:
     return layer
 
 
+def read_for_each(layer: keras.layers.RNN, words: Any, regions: Any, training: bool) -> Any:
+    """Reads each sentence once for each region. From their gates [B, L, 4H] and [B or 1, R, 4H] to [B, R, L, H]."""
+    units = layer.cell.output_size
+    if training and keras.backend.backend() == "tensorflow":
+        from deixis.models.lstm_gradient import run_lstm
+
+        gates = ops.swapaxes(words + layer.cell.bias, 0, 1)[:, :, None] + regions
+        length, sentences, count, _ = ops.shape(gates)
+        hidden = run_lstm(ops.reshape(gates, (length, sentences * count, 4 * units)), layer.cell.recurrent_kernel)
+        return ops.transpose(ops.reshape(hidden, (length, sentences, count, units)), (1, 2, 0, 3))
+    gates = words[:, None] + regions[:, :, None]
+    sentences, count, length, _ = ops.shape(gates)
+    hidden = layer(ops.reshape(gates, (sentences * count, length, 4 * units)))
+    return ops.reshape(hidden, (sentences, count, length, units))
+
+
 def sentence_log_probs(tokens: Any, logits: Any) -> Any:
     """Tokens [..., L] and logits [..., L, V] to each sentence's log-probability [...]. Padding counts nothing."""
     surprise = ops.sparse_categorical_crossentropy(tokens, logits, from_logits=True)

@@ -37,14 +37,17 @@ def lines() -> Iterator[Line]:
 
 def _compared(work: str, ours: Callable[[], Any], theirs: Callable[[], Any], times: float) -> Line:
     np.testing.assert_allclose([ours(), ours()], [theirs(), theirs()], rtol=1e-3)
-    return faster(work, *medians(ours, theirs, rounds=7), times=times)
+    return faster(work, *medians(ours, theirs, rounds=21), times=times)
 
 
 def _training(speaker: Speaker, batch: dict[str, np.ndarray]) -> Line:
     """The sentences have one length, as nearly all of a training batch's do."""
 
     def step(model: keras.Model) -> Callable[[], float]:
-        objective = Objective(model, lambda x, _: speaker_loss(model(x), x["is_real"], x["tokens"], SOFTMAX_MMI))
+        def loss(x: Any, training: bool) -> Any:
+            return speaker_loss(model(x, training=training), x["is_real"], x["tokens"], SOFTMAX_MMI)
+
+        objective = Objective(model, loss)
         objective.compile(make_optimizer(TrainingSettings(optimizer="sgd", learning_rate=0.01), 100), jit_compile=False)
         return lambda: float(objective.train_on_batch(batch))
 

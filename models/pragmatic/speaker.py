@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from deixis.models.layers import dense, embedding
-from deixis.models.lstm import lstm, previous_tokens, sentence_log_probs
+from deixis.models.lstm import lstm, previous_tokens, read_for_each, sentence_log_probs
 from deixis.models.pragmatic.geometry import ALIKE_RELATIONS, LAYOUT_SIZE, RELATION_SIZE, layout, relations
 from deixis.models.pragmatic.lens import COMPONENTS, Lens
 from deixis.models.pragmatic.settings import COLOUR_SIZE, ContextSpeakerSettings
@@ -82,10 +82,7 @@ class ContextSpeaker(keras.Model):
         """What `see` gave [B or 1, R, ...] and tokens [B, L] to log p(S|R,I) [B, R], summed over the tokens."""
         box_gates, similarities = self._parts(visual)
         words = self.word_gates(self.word_dropout(self.embedding(previous_tokens(tokens)), training=training))
-        gates = words[:, None] + box_gates[:, :, None]
-        sentences, regions, length, size = ops.shape(gates)
-        hidden = self.lstm(ops.reshape(gates, (sentences * regions, length, size)))
-        hidden = ops.reshape(hidden, (sentences, regions, length, self.settings.width))
+        hidden = read_for_each(self.lstm, words, box_gates, training)
         logits = self._logits(self.output_dropout(hidden, training=training), similarities)
         return sentence_log_probs(ops.broadcast_to(tokens[:, None], ops.shape(logits)[:3]), logits)
 

@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from deixis.models.layers import dense, embedding
-from deixis.models.lstm import lstm, previous_tokens, sentence_log_probs
+from deixis.models.lstm import lstm, previous_tokens, read_for_each, sentence_log_probs
 from deixis.models.refexp.settings import SpeakerSettings
 
 LOCATION_SIZE = 5
@@ -69,10 +69,7 @@ class Speaker(keras.Model):
     def logits(self, visual: Any, tokens: Any, training: bool = False) -> Any:
         """Each token's logits given those before it, [B, R, L, V]."""
         words = self.word_gates(self.word_dropout(self.embedding(previous_tokens(tokens)), training=training))
-        gates = words[:, None] + visual[:, :, None]
-        sentences, regions, length, width = ops.shape(gates)
-        hidden = self.lstm(ops.reshape(gates, (sentences * regions, length, width)))
-        hidden = ops.reshape(hidden, (sentences, regions, length, self.settings.hidden_size))
+        hidden = read_for_each(self.lstm, words, visual, training)
         return self.next_word(self.output_dropout(hidden, training=training))
 
     def step(self, visual: Any, token: Any, state: list[Any]) -> tuple[Any, list[Any]]:
