@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from deixis.serving.compaction import compact
 from deixis.serving.session import DEFAULT_SIGNATURE
 from deixis.serving.warmup import write_warmup
 
@@ -22,15 +23,16 @@ class Graph(Protocol):
 
 
 def export(graph: Graph, folder: Path) -> None:
-    signatures = graph.signatures()
-    signatures[DEFAULT_SIGNATURE] = next(iter(signatures.values()))
     # Saving bare variables, not layers, keeps Keras's object graph out of the model and its load time.
     root = tf.Module()
     root.weights = [weight.value for layer in graph.layers for weight in layer.weights]
     root.tables = list(graph.tables)
     with _leaving_optimisation_to_the_session():
+        signatures = graph.signatures()
+        signatures[DEFAULT_SIGNATURE] = next(iter(signatures.values()))
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(root, str(folder), signatures, options)
+    compact(folder)
     samples = _sample_inputs()
     requests = [
         (name, {spec.name: samples[spec.name] for spec in function.structured_input_signature[0]})

@@ -12,7 +12,7 @@ from deixis.formats.progress import say
 from deixis.serving.card import EXTRAS, TRAINED_WEIGHTS, read_card
 
 _SHIPPED = Path(__file__).parents[1] / "default_models"
-_GRAPH_REVISION = 2
+_GRAPH_REVISION = 3
 """Raise it when a mend changes the exported graph, so that exports in the cache are made again."""
 
 
