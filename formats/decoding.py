@@ -3,10 +3,12 @@
 import tensorflow as tf
 
 from deixis.formats import photo_headers as headers
+from deixis.formats.chunks import in_chunks
 from deixis.formats.gif_frames import first_frame
 from deixis.formats.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
 from deixis.formats.photo_headers import number_at, text_at
 
+_STRIP_PIXELS = 2**20
 _Decoded = tuple[tf.Tensor, tf.Tensor]
 """The pixels as stored, uint8 [H, W, 3], and the EXIF block, string []."""
 
@@ -96,14 +98,17 @@ def _webp(data: tf.Tensor) -> _Decoded:
 
 
 def _over_white(rgba: tf.Tensor) -> tf.Tensor:
-    colour, alpha = rgba[:, :, :3], rgba[:, :, 3:]
+    """A strip at a time, since each step of the sum would copy a large photo."""
 
-    def blend() -> tf.Tensor:
-        # 16 bits hold the product, in half the memory that floats would take.
-        ink = (tf.cast(255 - colour, tf.uint16) * tf.cast(alpha, tf.uint16) + 127) // 255
-        return 255 - tf.cast(ink, tf.uint8)
+    def blend(rows: slice) -> tf.Tensor:
+        colour, alpha = (tf.cast(part, tf.uint16) for part in tf.split(rgba[rows], [3, 1], axis=2))
+        return 255 - tf.cast(((255 - colour) * alpha + 127) // 255, tf.uint8)
 
-    return tf.cond(tf.reduce_all(alpha == 255), lambda: colour, blend)
+    def in_strips() -> tf.Tensor:
+        rows_at_once = _STRIP_PIXELS // tf.shape(rgba)[1]
+        return in_chunks(blend, tf.shape(rgba)[0], rows_at_once, tf.TensorSpec([None, None, 3], tf.uint8))
+
+    return tf.cond(tf.reduce_all(rgba[:, :, 3] == 255), lambda: rgba[:, :, :3], in_strips)
 
 
 def _upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:

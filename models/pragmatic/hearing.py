@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from deixis.models.chunks import in_chunks
+from deixis.formats.chunks import in_chunks
 from deixis.models.pragmatic.lens import Lens
 from deixis.models.pragmatic.listener import Hearing, Listener
 from deixis.models.pragmatic.scenes import HEARD_AS_THEY_ARE, phrase_inputs, scene_spec

@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from deixis.formats.chunks import in_chunks
 from deixis.models.beam_search import IMPOSSIBLE, beam_search
-from deixis.models.chunks import in_chunks
 from deixis.models.lexicon import Lexicon
 from deixis.models.refexp.speaker import Speaker, locate_in_photo
 from deixis.models.settings import SearchSettings

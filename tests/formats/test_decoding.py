@@ -69,6 +69,11 @@ def test_formats_look_as_they_do_in_pillow(decode, probe, kind, mode, options):
     assert_shown_alike(decode(data), data)
 
 
+def test_a_transparent_photo_of_several_strips(decode):
+    data = encode(picture("RGBA").resize((1_500, 1_501)), "PNG", compress_level=1)
+    assert_shown_alike(decode(data), data)
+
+
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
 @pytest.mark.parametrize("endian", ["<", ">"])
 def test_every_orientation(decode, probe, kind, endian):
