@@ -1,7 +1,8 @@
 """Finding the object that a phrase means."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
@@ -13,8 +14,11 @@ from deixis.evaluation.match_scores import NOT_HERE_BELOW
 from deixis.formats.dataset import Box
 from deixis.formats.errors import DeixisError
 from deixis.formats.limits import MAX_PHRASE_BYTES, MAX_PHRASES
+from deixis.formats.progress import progress
 from deixis.formats.storage import location
 from deixis.serving.queries import Outputs, PhotoQueries, detected_boxes, naming
+
+_TellApart = Callable[[tuple[int, ...]], dict[int, Description]]
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,12 @@ def locate(
     with naming(path):
         outputs = queries.find(phrases) if candidates is None else queries.locate(phrases, candidates)
         candidates = detected_boxes(outputs) if candidates is None else candidates
-        return [_location(phrase, row, outputs, candidates, queries) for row, phrase in enumerate(phrases)]
+        tell_apart = cache(partial(_tell_apart, queries, candidates))  # Phrases often have the same rivals.
+        asked = progress("describing rivals", phrases, unit="phrase") if len(phrases) > 1 else phrases
+        return [_location(phrase, row, outputs, candidates, tell_apart) for row, phrase in enumerate(asked)]
 
 
-def _location(phrase: str, row: int, outputs: Outputs, boxes: Sequence[Box], queries: PhotoQueries) -> Location:
+def _location(phrase: str, row: int, outputs: Outputs, boxes: Sequence[Box], tell_apart: _TellApart) -> Location:
     scores, is_close = outputs["scores"][row, : len(boxes)], outputs["within_margin"][row]
     order = np.argsort(-scores, kind="stable")
     ranked = tuple(Candidate(boxes[i], float(scores[i]), bool(is_close[i])) for i in order)
@@ -71,9 +77,14 @@ def _location(phrase: str, row: int, outputs: Outputs, boxes: Sequence[Box], que
     close = [i for i in order if i == order[0] or ("rivals" in outputs and outputs["rivals"][row, i])]
     if len(close) == 1:
         return Location(phrase, ranked[0].box, ranked[0].score, ranked, unknown, match)
+    described = tell_apart(tuple(sorted(close)))
+    rivals = tuple(described[i] for i in close)
+    return Location(phrase, ranked[0].box, ranked[0].score, ranked, unknown, match, "ambiguous", rivals)
+
+
+def _tell_apart(queries: PhotoQueries, boxes: Sequence[Box], close: tuple[int, ...]) -> dict[int, Description]:
     others = [box for i, box in enumerate(boxes) if i not in close]
-    rivals = descriptions_of(queries, [boxes[i] for i in close], others)
-    return Location(phrase, ranked[0].box, ranked[0].score, ranked, unknown, match, "ambiguous", tuple(rivals))
+    return dict(zip(close, descriptions_of(queries, [boxes[i] for i in close], others), strict=True))
 
 
 def _check_phrases(phrases: Sequence[str]) -> None:

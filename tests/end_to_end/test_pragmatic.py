@@ -133,6 +133,22 @@ def test_the_command_asks_which_one_and_says_not_here(run, model, monkeypatch, t
     assert verdicts == [("ambiguous", False), ("not_here", True), ("found", False)]
 
 
+def test_phrases_with_the_same_rivals_share_their_descriptions(run, model, monkeypatch):
+    predict, asked = model.predict, []
+
+    def torn(signature, inputs):
+        asked.append(signature)
+        outputs = predict(signature, inputs)
+        if signature == "locate":
+            outputs["match"][0], outputs["rivals"][0], outputs["scores"][0] = 1, True, [[0.6, 0.4], [0.4, 0.6]]
+        return outputs
+
+    monkeypatch.setattr(model, "predict", torn)
+    one, other = api.locate(run.photo.path, ["the toy", "a toy"], run.boxes[:2], model=run.result.model)
+    assert (asked, one.rivals) == (["locate", "describe"], other.rivals[::-1])
+    assert (one.rivals[0].box, other.rivals[0].box) == (one.box, other.box)
+
+
 def test_a_taught_word_names_its_box_and_finds_it(run, model, tmp_path):
     from deixis.beam_jobs.cached_siglip import CachedSiglip
     from deixis.models.siglip.settings import SiglipSettings
