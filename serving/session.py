@@ -26,8 +26,8 @@ class Session:
     """One loaded model. Many threads may call `predict` at once.
 
     Args:
-        quick_start: skip the session's own graph optimiser. That takes about a quarter off the time to the first
-            answer, and makes later ones slightly slower.
+        quick_start: skip the session's own graph optimiser. That more than halves the time to the first answer,
+            and makes later ones somewhat slower.
 
     Attributes:
         definitions: the model's SignatureDefMap message.
