@@ -1,6 +1,6 @@
 """One way to ask a model, whether it is in this process or behind a server."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Protocol
 
@@ -13,7 +13,7 @@ from deixis.serving.folders import find_saved_model
 from deixis.serving.session import Session
 from deixis.serving.tensors import Signature
 
-__all__ = ["Predictor", "find_saved_model", "is_remote", "open_model"]
+__all__ = ["Predictor", "find_saved_model", "is_remote", "open_model", "require_signature"]
 
 
 class Predictor(Protocol):
@@ -40,15 +40,19 @@ def open_model(reference: str | Path, signature: str, quick_start: bool = False)
     """
     predictor = _open(reference, "caption" if signature.startswith("caption") else "refexp", quick_start)
     try:
-        if signature not in (known := predictor.signatures()):
-            raise DeixisError(
-                f"The model at {reference} has no signature {signature!r}, "
-                f"only {', '.join(known) or 'none'}. Name a model that has it."
-            )
+        require_signature(signature, predictor.signatures(), reference)
     except DeixisError:
         predictor.close()
         raise
     return predictor
+
+
+def require_signature(signature: str, known: Collection[str], reference: str | Path) -> None:
+    if signature not in known:
+        raise DeixisError(
+            f"The model at {reference} has no signature {signature!r}, "
+            f"only {', '.join(known) or 'none'}. Name a model that has it."
+        )
 
 
 def _open(reference: str | Path, default_name: str, quick_start: bool) -> Predictor:
