@@ -33,6 +33,7 @@ class Pairs:
     def real(self, captions: Sequence[tuple[int, str]], logits: Any, batch_size: int, seed: int, noise: float) -> Any:
         """Each caption comes with its photo's row of the tagger's `logits` [P, C]."""
         rows, texts = zip(*captions, strict=True)
+        logits = tf.constant(logits)  # An array would be written into the graph, which is copied many times.
         examples = tf.data.Dataset.from_tensor_slices((list(rows), list(texts))).shuffle(len(rows), seed).batch(1_024)
         examples = examples.map(lambda row, text: {"row": row, "tokens": self.lexicon.encode(text)}).unbatch()
 
