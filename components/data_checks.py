@@ -57,16 +57,28 @@ def sentences_of(photo: Photo) -> list[Sentence]:
 
 
 def save_examples(output: Examples, photos: Iterable[Photo], problems: Sequence[Problem]) -> None:
-    write_dataset(output.path, photos, problems)
-    output.write_summary(counts=count_by_split(output.photos()), problems=list(map(dataclasses.asdict, problems)))
+    counts = count_by_split(())
+
+    def counted(photo: Photo) -> Photo:
+        _add_to(counts, photo)
+        return photo
+
+    write_dataset(output.path, map(counted, photos), problems)
+    output.write_summary(counts=counts, problems=list(map(dataclasses.asdict, problems)))
 
 
 def count_by_split(photos: Iterable[Photo]) -> dict[str, Any]:
-    counts = {split: Counter(photos=0, boxes=0, sentences=0) for split in SPLITS}
+    counts: dict[str, Any] = {split: {"photos": 0, "boxes": 0, "sentences": 0} for split in SPLITS}
     for photo in photos:
-        sentences = sum(sentence.source not in MADE_UP_SOURCES for sentence in sentences_of(photo))
-        counts[photo.split].update(photos=1, boxes=len(photo.regions), sentences=sentences)
-    return {split: dict(count) for split, count in counts.items()}
+        _add_to(counts, photo)
+    return counts
+
+
+def _add_to(counts: dict[str, Any], photo: Photo) -> None:
+    count = counts[photo.split]
+    count["photos"] += 1
+    count["boxes"] += len(photo.regions)
+    count["sentences"] += sum(sentence.source not in MADE_UP_SOURCES for sentence in sentences_of(photo))
 
 
 def announce(problems: Sequence[Problem]) -> None:
