@@ -4,7 +4,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import NonNegativeInt
 
@@ -17,7 +17,9 @@ from deixis.formats.files import atomically
 from deixis.formats.progress import say
 from deixis.formats.settings import Settings, Share
 from deixis.formats.splits import Splitting
-from deixis.formats.storage import location
+
+if TYPE_CHECKING:
+    from deixis.formats.assembly import Assembly
 
 
 class DataSettings(Settings):
@@ -35,9 +37,9 @@ class DataSettings(Settings):
         return Splitting(self.split_seed, self.val_share, self.test_share, self.keep_leaks)
 
 
-def accept(dataset: Dataset, max_lost_share: float, context: Context, output: Examples) -> None:
+def accept(dataset: "Dataset | Assembly", max_lost_share: float, context: Context, output: Examples) -> None:
     """Stores what a reader returned, unless too much of it was lost."""
-    context.watch(*map(location, dataset.paths_read))
+    context.watch(*dataset.paths_read)
     announce(dataset.problems)
     check_losses(len(dataset.photos), dataset.problems, max_lost_share)
     save_examples(output, dataset.photos, dataset.problems)

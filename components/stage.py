@@ -46,14 +46,14 @@ class Context:
     """
     logs: Path
     beam_options: tuple[str, ...] = ()
-    watched: list[Path] = field(default_factory=list)
+    watched: list[str] = field(default_factory=list)
 
     def get(self, stage: "Stage[A]") -> A:
         return cast(A, self.inputs[stage.name])
 
-    def watch(self, *paths: Path | None) -> None:
+    def watch(self, *paths: Path | str | None) -> None:
         """Has the stage run again when one of these files or folders changes, appears or goes."""
-        self.watched.extend(path for path in paths if path)
+        self.watched.extend(str(path) for path in paths if path)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)

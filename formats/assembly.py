@@ -9,74 +9,52 @@ from deixis.formats.clips import is_clip
 from deixis.formats.dataset import SPLITS, Box, Dataset, Detection, Photo, Problem, Region, Sentence, Split
 from deixis.formats.drafts import Annotations, CheckedPhoto, Said
 from deixis.formats.limits import MAX_BOXES
-from deixis.formats.pooling import pool
-from deixis.formats.splits import Splitting, deal
+from deixis.formats.on_disk import DiskList
+from deixis.formats.pooling import Pool
+from deixis.formats.split_plan import Claim, SplitPlan
+from deixis.formats.splits import Splitting
+
+
+class Assembly:
+    """A `Dataset` whose photos are on disk, in order of split and then of id."""
+
+    def __init__(self, files: Sequence[Annotations], splitting: Splitting) -> None:
+        checker = Checker()
+        pool = Pool(photo for annotations in files for photo in checker.check(annotations))
+        self.photos = DiskList[Photo]()
+        leaks = self._separate(pool.with_unique_ids(), SplitPlan(pool, splitting))
+        problems = [*checker.problems, *(_leak(views, splitting.keep_leaks) for views in leaks)]
+        self.problems = list(dict.fromkeys(problems))  # Pooled sets often share their boxes, and so their faults.
+        self.paths_read = sorted(checker.paths_read)
+
+    def _separate(self, pooled: Iterable[CheckedPhoto], plan: SplitPlan) -> list[list[Photo]]:
+        """Adds a Photo for each split that keeps it. Returns all the views of each photo that leaks."""
+        leaks: dict[str, list[Photo]] = defaultdict(list)
+        for photo in pooled:
+            claim = Claim.of(photo)
+            splits, kept = plan.splits(claim), plan.kept(claim.digest)
+            views = [_view(photo, split, plan.default(claim)) for split in SPLITS if split in splits]
+            if len(plan.named(claim.digest)) > 1:
+                leaks[claim.digest] += views
+            for view in views:
+                if view.split in kept:
+                    split = plan.final(view.digest, view.split)
+                    self.photos.append(replace(view, split=split), key=str(SPLITS.index(split)))
+        return list(leaks.values())
 
 
 def assemble(files: Sequence[Annotations], splitting: Splitting) -> Dataset:
-    """Photos come in order of split, then of id."""
-    checker = Checker()
-    pooled = pool([photo for annotations in files for photo in checker.check(annotations)])
-    photos = _separate(pooled, splitting, checker.problems)
-    if not any(photo.split == "val" for photo in photos):
-        photos = _take_val_from_train(photos, {photo.info.digest: _group(photo) for photo in pooled}, splitting)
-    paths = {path for file in files for path in (file.path, *file.paths_read)}
-    paths |= {draft.path for file in files for draft in file.photos}
-    return Dataset(
-        sorted(photos, key=lambda photo: SPLITS.index(photo.split)),
-        list(dict.fromkeys(checker.problems)),  # Pooled sets often share their boxes, and so their faults.
-        sorted(map(str, paths)),
-    )
+    assembly = Assembly(files, splitting)
+    return Dataset(list(assembly.photos), assembly.problems, assembly.paths_read)
 
 
-def _group(photo: CheckedPhoto) -> str:
-    return photo.draft.group or photo.info.digest
-
-
-def _given_splits(photo: CheckedPhoto) -> set[Split]:
-    splits = {said.split for said in photo.draft.all_said()} or {photo.draft.split}
-    return {split for split in splits if split}
-
-
-def _latest(splits: Iterable[Split]) -> Split:
-    return max(splits, key=SPLITS.index)
-
-
-def _default_splits(pooled: Sequence[CheckedPhoto], splitting: Splitting) -> dict[str, Split]:
-    """By group, where sentences with no split go: with the rest of the group, or else as dealt."""
-    given: dict[str, set[Split]] = defaultdict(set)
-    for photo in pooled:
-        given[_group(photo)] |= _given_splits(photo)
-    # A photo that nobody described tests nothing, so it takes no place in val or test.
-    free = [_group(photo) for photo in pooled if photo.draft.all_said() and not given[_group(photo)]]
-    dealt = deal(free, splitting.seed, splitting.val_share, splitting.test_share)
-    return {group: _latest(splits) if splits else dealt.get(group, "train") for group, splits in given.items()}
-
-
-def _separate(pooled: Sequence[CheckedPhoto], splitting: Splitting, problems: list[Problem]) -> list[Photo]:
-    """One Photo for each split that keeps it. Files with the same content leak as one."""
-    defaults = _default_splits(pooled, splitting)
-    copies: dict[str, list[Photo]] = defaultdict(list)
-    for photo in pooled:
-        default = defaults[_group(photo)]
-        splits = {said.split or default for said in photo.draft.all_said()} or {photo.draft.split or default}
-        copies[photo.info.digest] += [_view(photo, split, default) for split in SPLITS if split in splits]
-    kept = []
-    for views in copies.values():
-        last = _latest(view.split for view in views)
-        if earlier := [view for view in views if view.split != last]:
-            problems.append(_leak(views, earlier, splitting.keep_leaks))
-        kept += [view for view in views if splitting.keep_leaks or view.split == last]
-    place = {photo.draft.id: index for index, photo in enumerate(pooled)}
-    return sorted(kept, key=lambda photo: place[photo.id])
-
-
-def _leak(views: Sequence[Photo], earlier: Sequence[Photo], keep: bool) -> Problem:
-    splits = " and ".join(split for split in SPLITS if any(view.split == split for view in views))
+def _leak(views: Sequence[Photo], keep: bool) -> Problem:
+    splits = [split for split in SPLITS if any(view.split == split for view in views)]
+    earlier = (view for view in views if view.split != splits[-1])
     count = sum(len(view.captions) + sum(len(region.sentences) for region in view.regions) for view in earlier)
     outcome = "kept in each" if keep else f"kept in the last only; sentences set aside: {count}"
     paths = ", ".join(dict.fromkeys(view.path for view in views))
-    return Problem("photos in more than one split", paths, f"in {splits}; {outcome}")
+    return Problem("photos in more than one split", paths, f"in {' and '.join(splits)}; {outcome}")
 
 
 def _view(photo: CheckedPhoto, split: Split, default: Split) -> Photo:
@@ -103,11 +81,3 @@ def _view(photo: CheckedPhoto, split: Split, default: Split) -> Photo:
         is_clip=is_clip(draft.path),
         box_orientation=photo.box_orientation,
     )
-
-
-def _take_val_from_train(photos: list[Photo], groups: dict[str, str], splitting: Splitting) -> list[Photo]:
-    described = (photo for photo in photos if photo.captions or any(each.sentences for each in photo.regions))
-    free = {groups[photo.digest] for photo in described}
-    free -= {groups[photo.digest] for photo in photos if photo.split != "train"}
-    dealt = deal(free, splitting.seed, splitting.val_share, test_share=0)
-    return [replace(photo, split=dealt.get(groups[photo.digest], photo.split)) for photo in photos]

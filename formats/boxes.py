@@ -1,6 +1,7 @@
 """Boxes as x, y, width and height in pixels: overlap, clipping, checks and EXIF turns."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -58,7 +59,8 @@ def check_boxes(boxes: Iterable[Sequence[float]], width: int, height: int, where
     if len(given) > MAX_BOXES:
         raise DeixisError(f"{where}: {len(given)} boxes are more than the limit of {MAX_BOXES}. Give fewer.")
     for box in given:
-        _refuse_fractions(np.array([box]), np.array([(width, height)]), where)
+        if _is_fraction(box, width, height):
+            refuse_other_conventions([box], [(width, height)], where)
     refuse_other_conventions(given, [(width, height)] * len(given), where)
     kept = []
     for box in given:
@@ -71,31 +73,52 @@ def check_boxes(boxes: Iterable[Sequence[float]], width: int, height: int, where
     return kept
 
 
+class Conventions:
+    """Tells whether boxes, taken together, look like fractions or corners."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._first: dict[str, Box] = {}
+
+    def see(self, box: Box, width: int, height: int) -> None:
+        """`width` and `height` are its photo's."""
+        signs = {
+            "box": True,
+            "fraction": _is_fraction(box, width, height),
+            "fits as corners": box.x < box.width <= width + 1 and box.y < box.height <= height + 1,
+            "overhang": box.x + box.width > 1.05 * width or box.y + box.height > 1.05 * height,
+        }
+        for sign in filter(signs.get, signs):
+            self._counts[sign] += 1
+            self._first.setdefault(sign, box)
+
+    def refuse_others(self, where: str) -> None:
+        if self._share("fraction") > 0.5:
+            raise DeixisError(
+                f"{where}: boxes such as {format_box(self._first['fraction'])} look like fractions of the "
+                "photo. Multiply them by its size, to give left, top, width and height in pixels."
+            )
+        # Corners nearly all make sense as corners, and read as sizes many of them run well off the photo.
+        if self._share("fits as corners") >= 0.9 and self._share("overhang") >= 0.2:
+            raise DeixisError(
+                f"{where}: boxes such as {format_box(self._first['overhang'])} run off the photo, and look "
+                "like corners (x1,y1,x2,y2). Give x, y, width and height: the width is x2 - x1."
+            )
+
+    def _share(self, sign: str) -> float:
+        return self._counts[sign] / max(self._counts["box"], 1)
+
+
 def refuse_other_conventions(boxes: Sequence[Box], sizes: Sequence[tuple[int, int]], where: str) -> None:
-    """Raises if the boxes, taken together, look like fractions or corners. `sizes` are their photos'."""
-    if boxes:
-        _refuse_fractions(np.array(boxes), np.array(sizes), where)
-        _refuse_corners(np.array(boxes), np.array(sizes), where)
+    """`sizes` are those of the boxes' photos."""
+    conventions = Conventions()
+    for box, size in zip(boxes, sizes, strict=True):
+        conventions.see(box, *size)
+    conventions.refuse_others(where)
 
 
-def _refuse_fractions(boxes: NDArray[np.float64], sizes: NDArray[np.int64], where: str) -> None:
-    is_fraction = (np.abs(boxes) <= 1.05).all(1) & (boxes[:, 2:] > 0).all(1) & (sizes > 1).all(1)
-    if is_fraction.mean() > 0.5:
-        raise DeixisError(
-            f"{where}: boxes such as {format_box(boxes[is_fraction.argmax()])} look like fractions of the "
-            "photo. Multiply them by its size, to give left, top, width and height in pixels."
-        )
-
-
-def _refuse_corners(boxes: NDArray[np.float64], sizes: NDArray[np.int64], where: str) -> None:
-    """Corners nearly all make sense as corners, and read as sizes many of them run well off the photo."""
-    fits_as_corners = ((boxes[:, 2:] > boxes[:, :2]) & (boxes[:, 2:] <= sizes + 1)).all(1)
-    overhangs = (boxes[:, :2] + boxes[:, 2:] > 1.05 * sizes).any(1)
-    if fits_as_corners.mean() >= 0.9 and overhangs.mean() >= 0.2:
-        raise DeixisError(
-            f"{where}: boxes such as {format_box(boxes[overhangs.argmax()])} run off the photo, and look "
-            "like corners (x1,y1,x2,y2). Give x, y, width and height: the width is x2 - x1."
-        )
+def _is_fraction(box: Box, width: int, height: int) -> bool:
+    return all(abs(each) <= 1.05 for each in box) and min(box[2:]) > 0 and min(width, height) > 1
 
 
 def to_viewer_frame(box: Sequence[float], photo: Photo) -> Box:

@@ -10,7 +10,7 @@ from deixis.formats.assembly import assemble
 from deixis.formats.dataset import Dataset, Id, Problem, Sentence
 from deixis.formats.drafts import Annotations, PhotoDraft, Said
 from deixis.formats.errors import DeixisError
-from deixis.formats.photo_search import find_photos
+from deixis.formats.photo_search import photo_finder
 from deixis.formats.photos import list_media
 from deixis.formats.sources import read_sources
 from deixis.formats.splits import ALL_TRAIN, Splitting, split_in_name
@@ -39,8 +39,12 @@ class _CocoCaptions:
 
 
 def read_captions(paths: Sequence[Path], splitting: Splitting) -> Dataset:
-    """Reads and pools folders or annotation files: COCO captions and the user's own tables."""
-    return read_sources(paths, lambda path: _read_folder(path) if path.is_dir() else [_read_file(path)], splitting)
+    return assemble(caption_annotations(paths), splitting)
+
+
+def caption_annotations(paths: Sequence[Path]) -> list[Annotations]:
+    """Reads folders or annotation files: COCO captions and the user's own tables."""
+    return read_sources(paths, lambda path: _read_folder(path) if path.is_dir() else [_read_file(path)])
 
 
 def read_word_folders(folder: Path) -> Dataset:
@@ -94,7 +98,7 @@ def _read_coco(path: Path, content: Any) -> Annotations:
         else:
             where = f"{path}, annotations[{index}]"
             annotations.problems.append(Problem("captions of unlisted photos", where, f"photo {each.image_id}"))
-    paths = find_photos((images[key].file_name for key in captions), path, annotations)
+    find = photo_finder((images[key].file_name for key in captions), path, annotations)
     for key, said in captions.items():
-        annotations.photos.append(PhotoDraft(images[key].id, paths[images[key].file_name], captions=said))
+        annotations.photos.append(PhotoDraft(images[key].id, find(images[key].file_name), captions=said))
     return annotations

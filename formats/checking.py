@@ -1,60 +1,75 @@
 """Holding drafts to their photos: what is wrong is mended or set aside, and counted either way."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from deixis.formats.boxes import clip_box, format_box, refuse_other_conventions, turn_box
+from more_itertools import chunked
+
+from deixis.formats.boxes import Conventions, clip_box, format_box, turn_box
 from deixis.formats.clips import is_clip, probe_clip
 from deixis.formats.dataset import Box, Problem
 from deixis.formats.drafts import Annotations, CheckedPhoto, PhotoDraft, RegionDraft, Said
 from deixis.formats.errors import DeixisError
 from deixis.formats.limits import MAX_BOXES, MAX_PHRASE_BYTES
+from deixis.formats.on_disk import DiskDict
 from deixis.formats.photos import PhotoInfo, probe_photo
 from deixis.formats.progress import progress
 from deixis.formats.storage import in_bucket
 
 _READS_AT_ONCE = 32
+_READ_AHEAD = 256
 _ROUNDING = 1.0  # Pixels. An overhang this small is clipped without a word.
 
 
 class Checker:
-    """Checks annotation files in turn, reading each photo once."""
+    """Checks annotation files in turn, reading each sound photo once."""
 
     def __init__(self) -> None:
         self.problems: list[Problem] = []
-        self._probed: dict[Path, PhotoInfo | None] = {}
+        self.paths_read: set[str] = set()
+        self._probed = DiskDict[PhotoInfo]()
 
-    def check(self, annotations: Annotations) -> list[CheckedPhoto]:
+    def check(self, annotations: Annotations) -> Iterator[CheckedPhoto]:
+        """Boxes of another convention are known only once all have been seen, and are refused at the end."""
         self.problems += annotations.problems
-        self._probe_in_parallel({draft.path for draft in annotations.photos if in_bucket(draft.path)})
-        drafts = progress(f"Checking {annotations.path.name}", annotations.photos, unit="photo")
-        photos = [photo for draft in drafts if (photo := self._open(draft))]
-        _refuse_other_conventions(photos, annotations.path)
-        return [photo for photo in photos if self._mend(photo)]
+        self.paths_read.update(map(str, (annotations.path, *annotations.paths_read)))
+        conventions = Conventions()
+        drafts = self._reading_ahead(annotations.photos)
+        for draft in progress(f"Checking {annotations.path.name}", drafts, total=len(annotations.photos), unit="photo"):
+            self.paths_read.add(str(draft.path))
+            if photo := self._open(draft):
+                for region in draft.regions:
+                    conventions.see(region.box, *(draft.declared_size or (photo.info.width, photo.info.height)))
+                if self._mend(photo):
+                    yield photo
+        conventions.refuse_others(str(annotations.path))
 
-    def _probe_in_parallel(self, paths: set[Path]) -> None:
+    def _reading_ahead(self, drafts: Iterable[PhotoDraft]) -> Iterator[PhotoDraft]:
         """Each of a bucket's photos is a wait on the network. Faulty ones are left to be reported in their turn."""
 
-        def probe(path: Path) -> None:
+        def probe(path: Path) -> PhotoInfo | None:
             with suppress(DeixisError):
-                self._probed[path] = _probe(path)
+                return _probe(path)
+            return None
 
-        paths -= self._probed.keys()
-        # Probing changes the warning filters, which threads would not put back in order.
-        with warnings.catch_warnings(), ThreadPoolExecutor(_READS_AT_ONCE) as threads:
-            list(progress("Reading photos", threads.map(probe, paths), total=len(paths), unit="photo"))
+        for some in chunked(drafts, _READ_AHEAD):
+            paths = {each.path for each in some if in_bucket(each.path) and not self._probed.get(str(each.path))}
+            # Probing changes the warning filters, which threads would not put back in order.
+            with warnings.catch_warnings(), ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+                for path, info in zip(paths, threads.map(probe, paths), strict=True):
+                    if info:
+                        self._probed[str(path)] = info
+            yield from some
 
     def _open(self, draft: PhotoDraft) -> CheckedPhoto | None:
         if draft.regions and is_clip(draft.path):
             self.problems.append(Problem("clips with boxes", str(draft.path), "boxes need a photo", True))
             return None
-        if draft.path not in self._probed:
-            self._probed[draft.path] = self._probe(draft.path)
-        if (info := self._probed[draft.path]) is None:
+        if (info := self._probed.get(str(draft.path)) or self._probe(draft.path)) is None:
             return None
         if draft.declared_size in (None, (info.width, info.height)):
             return CheckedPhoto(draft, info, box_orientation=1)
@@ -66,11 +81,12 @@ class Checker:
 
     def _probe(self, path: Path) -> PhotoInfo | None:
         try:
-            return _probe(path)
+            self._probed[str(path)] = info = _probe(path)
         except DeixisError as error:
             kind = "missing photos" if isinstance(error.__cause__, FileNotFoundError) else "unreadable photos"
             self.problems.append(Problem(kind, str(path), str(error).removeprefix(f"{path} "), True))
             return None
+        return info
 
     def _mend(self, photo: CheckedPhoto) -> bool:
         """Mends the draft in place. False if it had sentences and none is left."""
@@ -117,11 +133,3 @@ def _probe(path: Path) -> PhotoInfo:
 def _in_view(box: Box, photo: CheckedPhoto) -> Box | None:
     size = photo.info.width, photo.info.height
     return clip_box(turn_box(box, photo.box_orientation, *size), *size)
-
-
-def _refuse_other_conventions(photos: Sequence[CheckedPhoto], path: Path) -> None:
-    boxes, sizes = [], []
-    for photo in photos:
-        boxes += [region.box for region in photo.draft.regions]
-        sizes += [photo.draft.declared_size or (photo.info.width, photo.info.height)] * len(photo.draft.regions)
-    refuse_other_conventions(boxes, sizes, str(path))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from deixis.formats.dataset import Box, Detection, Id, Problem, Sentence, Split
+from deixis.formats.on_disk import DiskList
 from deixis.formats.photos import PhotoInfo
 
 
@@ -48,7 +49,7 @@ class Annotations:
     """One annotation file's drafts."""
 
     path: Path
-    photos: list[PhotoDraft] = field(default_factory=list)
+    photos: list[PhotoDraft] | DiskList[PhotoDraft] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     paths_read: list[Path] = field(default_factory=list)
     """Besides `path` and the photos."""

@@ -38,6 +38,8 @@ def as_users_error(error: Exception) -> str | None:
                 f"The disk is full ({os.strerror(code)}). Finished work is kept.\n"
                 "Free some space, as `deixis cache --prune` does, and run the same command again."
             )
+    if getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_WRITE"):
+        return "The disk is full where temporary files go. Free some space, or set TMPDIR to a folder that has it."
     if isinstance(error, DeixisError | OSError):
         return str(error)
     if is_storage_failure(error):

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from deixis.formats.assembly import assemble
 from deixis.formats.dataset import Dataset
 from deixis.formats.drafts import Annotations
 from deixis.formats.errors import DeixisError
@@ -20,11 +21,13 @@ _Reader = Callable[[Path], Annotations]
 
 
 def read_grounding(paths: Sequence[Path], splitting: Splitting) -> Dataset:
-    """Reads and pools folders or annotation files: `refer` sets, G-Ref and the user's own tables."""
+    return assemble(grounding_annotations(paths), splitting)
+
+
+def grounding_annotations(paths: Sequence[Path]) -> list[Annotations]:
+    """Reads folders or annotation files: `refer` sets, G-Ref and the user's own tables."""
     read_file = functools.partial(_read_file, open_instances=functools.cache(Instances))
-    return read_sources(
-        paths, lambda path: _read_folder(path, read_file) if path.is_dir() else [read_file(path)], splitting
-    )
+    return read_sources(paths, lambda path: _read_folder(path, read_file) if path.is_dir() else [read_file(path)])
 
 
 def _read_file(path: Path, open_instances: Callable[[Path], Instances]) -> Annotations:

@@ -12,7 +12,7 @@ from typing_extensions import TypedDict  # Pydantic needs this one before Python
 from deixis.formats.coco_categories import COCO_CATEGORIES
 from deixis.formats.dataset import Box, Id, Problem
 from deixis.formats.drafts import Annotations, PhotoDraft, RegionDraft
-from deixis.formats.photo_search import find_photos
+from deixis.formats.photo_search import photo_finder
 from deixis.formats.text_files import read_json, validate
 
 
@@ -79,12 +79,12 @@ class Instances:
     def add_photos(
         self, image_ids: Iterable[Id], annotations: Annotations, photo_folder: Path | None = None
     ) -> dict[str, PhotoDraft]:
-        """Adds those that the file lists to `annotations`, with all their boxes. Keys are ids as text."""
+        """Gives `annotations` those that the file lists, with all their boxes. Keys are ids as text."""
         listed = dict.fromkeys(self._image_ids[str(each)] for each in image_ids if self.has_image(each))
         images = self._index.loadImgs(list(listed))
-        paths = find_photos((image["file_name"] for image in images), self.path, annotations, photo_folder)
-        drafts = {str(image["id"]): self._draft(image, paths[image["file_name"]]) for image in images}
-        annotations.photos += drafts.values()
+        find = photo_finder((image["file_name"] for image in images), self.path, annotations, photo_folder)
+        drafts = {str(image["id"]): self._draft(image, find(image["file_name"])) for image in images}
+        annotations.photos = list(drafts.values())
         annotations.paths_read.append(self.path)
         return drafts
 

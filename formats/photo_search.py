@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from deixis.formats.drafts import Annotations
@@ -20,34 +20,36 @@ _USUAL_FOLDER = re.compile(
 _MAX_DEPTH = 4  # As in images/mscoco/images/train2014.
 
 
-def find_photos(
+def photo_finder(
     names: Iterable[str], beside: Path, annotations: Annotations, photo_folder: Path | None = None
-) -> dict[str, Path]:
-    """Where each named photo is, or where it would be expected.
+) -> Callable[[str], Path]:
+    """A function that says where one of `names` is, or where it would be expected.
 
     The search covers the folder of the file `beside` and usual folders in it. Only if no photo is there
     does it move one level up. `photo_folder` takes the place of both. The places where a missing photo
     may yet turn up go into `paths_read`.
     """
-    names = list(dict.fromkeys(names))
-    paths = {name: absolute(name) for name in names if in_bucket(name)}
-    names = [name for name in names if name not in paths]
+    names = [name for name in names if not in_bucket(name)]
     files = _Files()
     tried: list[Path] = []
     bases = [photo_folder] if photo_folder else [beside.parent, beside.parent.parent]
     for base in bases:
         folders = list(_usual_folders(base))
-        found = {name: _find(name, folders, beside, files) for name in names}
         tried += folders
-        if any(found.values()):
+        if first := next(filter(None, (_find(name, folders, beside, files) for name in names)), None):
             break
-    expected_in = next((path.parent for path in found.values() if path), bases[0])
-    for name, path in found.items():
+    expected_in = first.parent if first else bases[0]
+
+    def find(name: str) -> Path:
+        if in_bucket(name):
+            return absolute(name)
+        if first and (path := _find(name, folders, beside, files)):
+            return absolute(path)
         written = _as_path(name)
-        paths[name] = absolute(path or (expected_in if len(written.parts) == 1 else bases[0]) / str(written))
-        if path is None:
-            annotations.paths_read += [absolute(folder / str(written)) for folder in tried]
-    return paths
+        annotations.paths_read += [absolute(folder / str(written)) for folder in tried]
+        return absolute((expected_in if len(written.parts) == 1 else bases[0]) / str(written))
+
+    return find
 
 
 def _usual_folders(folder: Path, depth: int = 0) -> Iterator[Path]:

@@ -1,31 +1,67 @@
 """Merging the photos of several annotation files, and keeping their ids apart."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from deixis.formats.dataset import Id
 from deixis.formats.drafts import CheckedPhoto, PhotoDraft, Said
+from deixis.formats.on_disk import DiskDict, DiskList
 
 GREF = "gref"
 """The source whose sentence ids always stay as they are, since result files refer to them."""
 
 
-def pool(photos: Iterable[CheckedPhoto]) -> list[CheckedPhoto]:
-    """Merges drafts of one file, or of one id and content. The result is in order of id."""
-    known: dict[object, CheckedPhoto] = {}
-    pooled = []
-    for photo in photos:
-        keys = photo.draft.path, (photo.draft.id, photo.info.digest)
-        first = known.get(keys[0]) or known.get(keys[1]) or photo
-        known.update(dict.fromkeys(keys, first))
-        if first is photo:
-            pooled.append(photo)
-        else:
-            _absorb(first.draft, photo.draft)
-    pooled.sort(key=lambda photo: (isinstance(photo.draft.id, str), photo.draft.id, photo.draft.path))
-    _make_ids_unique([photo.draft for photo in pooled])
-    return pooled
+class Pool:
+    """Merges drafts of one file, or of one id and content, and gives them in order of id."""
+
+    def __init__(self, photos: Iterable[CheckedPhoto]) -> None:
+        self._photos = DiskList[CheckedPhoto]()
+        self._sources = DiskDict[set[str]]()
+        places = DiskDict[str]()
+        for photo in photos:
+            path, content = str(photo.draft.path), (photo.draft.id, photo.info.digest)
+            places[path] = places[content] = place = places.get(path) or places.get(content) or _place(photo.draft)
+            self._photos.append(photo, key=place)
+            for sentence, _ in photo.draft.all_said():
+                self._sources[sentence.id] = self._sources_of(sentence.id) | {sentence.source}
+
+    def __iter__(self) -> Iterator[CheckedPhoto]:
+        for first, *others in self._photos.groups():
+            for other in others:
+                _absorb(first.draft, other.draft)
+            yield first
+
+    def with_unique_ids(self) -> Iterator[CheckedPhoto]:
+        """An id changes only where it clashes: a sentence's gains its source, and any other `~2`, `~3`..."""
+        uses = DiskDict[int]()
+
+        def unique(kind: str, given: Id) -> Id:
+            uses[kind, str(given)] = count = (uses.get((kind, str(given))) or 0) + 1
+            return given if count == 1 else f"{given}~{count}"
+
+        def renamed(said: Said) -> Said:
+            sentence = said.sentence
+            clashes = len(self._sources_of(sentence.id)) > 1 and sentence.source != GREF
+            name = unique("sentence", f"{sentence.source}:{sentence.id}" if clashes else sentence.id)
+            return said if name == sentence.id else Said(replace(sentence, id=name), said.split)
+
+        for photo in self:
+            draft = photo.draft
+            draft.id = unique("photo", draft.id)
+            draft.captions = [renamed(said) for said in draft.captions]
+            for region in draft.regions:
+                region.id = unique("region", region.id)
+                region.said = [renamed(said) for said in region.said]
+            yield photo
+
+    def _sources_of(self, sentence: Id) -> set[str]:
+        return self._sources.get(sentence) or set()
+
+
+def _place(draft: PhotoDraft) -> str:
+    """Text that sorts by id, with numbers first and by value, and then by path."""
+    rank = f"text {draft.id}" if isinstance(draft.id, str) else f"number {draft.id + 10**50:060d}"
+    return "\0".join([rank, *draft.path.parts])
 
 
 def _absorb(draft: PhotoDraft, other: PhotoDraft) -> None:
@@ -40,33 +76,3 @@ def _absorb(draft: PhotoDraft, other: PhotoDraft) -> None:
     draft.captions = list(dict.fromkeys(draft.captions + other.captions))
     draft.detections += other.detections
     draft.split = draft.split or other.split
-
-
-def _make_ids_unique(drafts: Sequence[PhotoDraft]) -> None:
-    """An id changes only where it clashes: a sentence's gains its source, and any other `~2`, `~3`..."""
-    first_source: dict[Id, str] = {}
-    shared = {
-        sentence.id
-        for draft in drafts
-        for sentence, _ in draft.all_said()
-        if first_source.setdefault(sentence.id, sentence.source) != sentence.source
-    }
-    uses: dict[str, Counter[str]] = defaultdict(Counter)
-
-    def unique(kind: str, given: Id) -> Id:
-        uses[kind][str(given)] += 1
-        count = uses[kind][str(given)]
-        return given if count == 1 else f"{given}~{count}"
-
-    def renamed(said: Said) -> Said:
-        sentence = said.sentence
-        clashes = sentence.id in shared and sentence.source != GREF
-        name = unique("sentence", f"{sentence.source}:{sentence.id}" if clashes else sentence.id)
-        return said if name == sentence.id else Said(replace(sentence, id=name), said.split)
-
-    for draft in drafts:
-        draft.id = unique("photo", draft.id)
-        draft.captions = [renamed(said) for said in draft.captions]
-        for region in draft.regions:
-            region.id = unique("region", region.id)
-            region.said = [renamed(said) for said in region.said]

@@ -1,22 +1,19 @@
-"""What the readers of `--data` have in common: paths in, one data set out."""
+"""What the readers of `--data` have in common: paths in, annotations out."""
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from pathlib import Path
 
-from deixis.formats.assembly import assemble
-from deixis.formats.dataset import Dataset
 from deixis.formats.drafts import Annotations
 from deixis.formats.errors import DeixisError
-from deixis.formats.splits import Splitting
 from deixis.formats.storage import absolute
 
 _PARTS = attrgetter("parts")
 """Local paths and those in buckets can't be compared with each other."""
 
 
-def read_sources(paths: Sequence[Path], read: Callable[[Path], list[Annotations]], splitting: Splitting) -> Dataset:
-    """Pools what `read` finds at each path, in whatever order. A file named twice counts once."""
+def read_sources(paths: Sequence[Path], read: Callable[[Path], list[Annotations]]) -> list[Annotations]:
+    """What `read` finds at each path, in one order whatever theirs. A file named twice counts once."""
     files: dict[Path, Annotations] = {}
     for path in sorted(set(map(absolute, paths)), key=_PARTS):
         if not path.exists():
@@ -25,4 +22,4 @@ def read_sources(paths: Sequence[Path], read: Callable[[Path], list[Annotations]
             files.setdefault(annotations.path, annotations).paths_read.extend(
                 [path, *([annotations.path.parent] if path.is_dir() else [])]
             )
-    return assemble([files[path] for path in sorted(files, key=_PARTS)], splitting)
+    return [files[path] for path in sorted(files, key=_PARTS)]

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, cast
 
@@ -26,6 +26,10 @@ class Entry(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.size} bytes, changed {self.changed}"
+
+
+State = Entry | list[str] | None
+"""A file's entry, a folder's visible names, or None for a path that isn't there."""
 
 
 def location(given: str | Path) -> Path:
@@ -110,23 +114,23 @@ def children(folder: Path) -> dict[str, Entry | None]:
     }
 
 
-def states(paths: Iterable[Path]) -> dict[str, Entry | list[str] | None]:
-    """For each path: a file's entry, a folder's visible names, or None. A bucket is asked once a folder."""
-    found: dict[str, Entry | list[str] | None] = {}
+def states(paths: Iterable[Path]) -> dict[str, State]:
+    return dict(each_state(paths))
+
+
+def each_state(paths: Iterable[Path]) -> Iterator[tuple[str, State]]:
+    """A bucket is asked once a folder."""
     by_folder = defaultdict(list)
     for path in paths:
         if in_bucket(path):
             by_folder[path.parent].append(path)
         else:
-            found[str(path)] = _local_state(path)
+            yield str(path), _local_state(path)
     for folder, some in by_folder.items():
         listed = children(folder)
         for path in some:
-            if path == folder or path.name in listed:
-                found[str(path)] = listed.get(path.name) or _visible(children(path))
-            else:
-                found[str(path)] = None
-    return found
+            is_there = path == folder or path.name in listed
+            yield str(path), (listed.get(path.name) or _visible(children(path))) if is_there else None
 
 
 def copy_file(source: Path, target: Path) -> None:
@@ -197,7 +201,7 @@ def _local_entry(path: Path) -> Entry:
     return Entry(status.st_size, status.st_mtime_ns)
 
 
-def _local_state(path: Path) -> Entry | list[str] | None:
+def _local_state(path: Path) -> State:
     try:
         return _visible(child.name for child in path.iterdir()) if path.is_dir() else _local_entry(path)
     except OSError:

@@ -1,18 +1,16 @@
 """A user's table: CSV, TSV or JSON Lines, as programs and spreadsheets save them."""
 
 import csv
-import io
+import functools
 import itertools
 import re
-import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from deixis.formats.errors import DeixisError
-from deixis.formats.text_files import parse_json, read_text
+from deixis.formats.text_files import TextLines, parse_json
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 _SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
@@ -21,42 +19,51 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234 are each
 
 Columns = Mapping[str, Sequence[str]]
 """Each column's name, with the other names that it may go by, best first."""
+_Lines = Iterator[tuple[str, list[str]]]
+"""Where each line is, and its cells."""
 
 
 class MissingColumnsError(DeixisError):
     """The file may be a table, but not the kind that was asked for."""
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     where: str
     cells: dict[str, str]
     """By column name, trimmed. Optional columns that the table lacks are empty."""
 
 
-def read_rows(path: Path, required: Columns, optional: Columns, numeric: Sequence[str] = ()) -> list[Row]:
-    """The rows under the header, without empty ones. `numeric` cells come back with a decimal point."""
+def read_rows(path: Path, required: Columns, optional: Columns, numeric: Sequence[str] = ()) -> Iterator[Row]:
+    """Streams the rows under the header, without empty ones. `numeric` cells come back with a decimal point."""
     if path.suffix.lower() in _SPREADSHEET_SUFFIXES:
         raise DeixisError(f"{path} is a spreadsheet's own format. Save it as CSV.")
-    text = read_text(path)
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r"\s*(\[\s*)?\{", text)
-    delimiter = "" if is_json else _delimiter(text, required)
-    lines = _json_lines(text, path) if is_json else _delimited_lines(text, delimiter, path)
+    text = TextLines(path)
+    head = "".join(itertools.islice(filter(str.strip, text), _HEADER_WITHIN_ROWS))
+    is_json = path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r"\s*(\[\s*)?\{", head)
+    delimiter = "" if is_json else _delimiter(head, required)
+
+    def rows() -> Iterator[Row]:
+        lines = _json_lines(text, head, path) if is_json else _delimited_lines(text, delimiter, path)
+        return _rows(lines, required, optional, delimiter, path)
+
+    marks = functools.cache(lambda: _decimal_marks(row.cells[column] for row in rows() for column in numeric))
+    for row in rows():
+        row.cells.update({column: _standard_number(row, column, marks, delimiter) for column in numeric})
+        yield row
+
+
+def _rows(lines: _Lines, required: Columns, optional: Columns, delimiter: str, path: Path) -> Iterator[Row]:
     header = _find_header(lines, required, path)
     places = _places(header, {**required, **optional})
     for place in places.values():
         if [_plain(name) for name in header].count(_plain(header[place])) > 1:
             raise DeixisError(f"{path} has two columns named {header[place]!r}. Rename one.")
-    rows = []
     for where, cells in lines:
         if any(cells[len(header) :]):
             raise DeixisError(f"{where} has more cells than the header. Put quotes around any with {delimiter!r}.")
-        # A photo's rows repeat most of their cells.
-        named = {name: sys.intern(cells[place]) for name, place in places.items() if place < len(cells)}
+        named = {name: cells[place] for name, place in places.items() if place < len(cells)}
         if any(named.values()) and cells != header:
-            rows.append(Row(where, dict.fromkeys([*required, *optional], "") | named))
-    _standardize_numbers(rows, numeric, delimiter)
-    return rows
+            yield Row(where, dict.fromkeys([*required, *optional], "") | named)
 
 
 def _plain(name: str) -> str:
@@ -78,7 +85,7 @@ def _delimiter(text: str, required: Columns) -> str:
     return max(",\t;|", key=lambda mark: max((len(_places(line.split(mark), required)) for line in head), default=0))
 
 
-def _find_header(lines: Iterator[tuple[str, list[str]]], required: Columns, path: Path) -> list[str]:
+def _find_header(lines: _Lines, required: Columns, path: Path) -> list[str]:
     seen = []
     for _, cells in itertools.islice(lines, _HEADER_WITHIN_ROWS):
         if len(_places(cells, required)) == len(required):
@@ -93,10 +100,10 @@ def _find_header(lines: Iterator[tuple[str, list[str]]], required: Columns, path
     )
 
 
-def _delimited_lines(text: str, delimiter: str, path: Path) -> Iterator[tuple[str, list[str]]]:
-    has_bare_quotes = delimiter == "\t" and not _quotes_pair_up(text)
+def _delimited_lines(text: TextLines, delimiter: str, path: Path) -> _Lines:
+    has_bare_quotes = delimiter == "\t" and not all(map(_quotes_pair_up, _cut_at_tabs(text)))
     reader = csv.reader(
-        io.StringIO(text, newline=""),
+        text,
         delimiter=delimiter,
         skipinitialspace=True,
         strict=True,  # Otherwise an unclosed quote swallows the rows after it.
@@ -111,47 +118,62 @@ def _delimited_lines(text: str, delimiter: str, path: Path) -> Iterator[tuple[st
         raise DeixisError(f"{path}, line {line} cannot be read: {error}. Check its quotes.") from error
 
 
+def _cut_at_tabs(text: TextLines) -> Iterator[str]:
+    """A quoted cell may run over the end of a line, so the pieces end just before tabs."""
+    rest = ""
+    for line in text:
+        start, tab, end = line.rpartition("\t")
+        if tab:
+            yield rest + start
+            rest = ""
+        rest += tab + end
+    yield rest
+
+
 def _quotes_pair_up(text: str) -> bool:
     """Spreadsheets quote cells of a TSV file as in CSV; programs mostly leave quotes as plain text."""
     return all(opened.group(1) for opened in re.finditer(r'(?:^|\t) *"((?:[^"\t]|"")*" *(?=[\t\r\n]|\Z))?', text, re.M))
 
 
-def _json_lines(text: str, path: Path) -> Iterator[tuple[str, list[str]]]:
+def _json_lines(text: TextLines, head: str, path: Path) -> _Lines:
     """Objects, one a line or in one list, as a header and rows."""
-    records: list[tuple[str, Any]]
-    if text.lstrip().startswith("["):
-        records = [(f"{path}, entry {n}", record) for n, record in enumerate(parse_json(text, path), 1)]
-    else:
-        lines = enumerate(io.StringIO(text, newline=None), 1)
-        records = [(f"{path}, line {n}", parse_json(line.strip(), path, n)) for n, line in lines if line.strip()]
-    for where, record in records:
+    listed = parse_json("".join(text), path) if head.lstrip().startswith("[") else None
+
+    def records() -> Iterator[tuple[str, Any]]:
+        if listed is not None:
+            return ((f"{path}, entry {n}", record) for n, record in enumerate(listed, 1))
+        lines = enumerate(map(str.strip, text), 1)
+        return ((f"{path}, line {n}", parse_json(line, path, n)) for n, line in lines if line)
+
+    header: dict[str, None] = {}
+    for where, record in records():
         if not isinstance(record, dict):
             raise DeixisError(f"{where} is not a JSON object. Give one object for each row.")
-    header = list(dict.fromkeys(key for _, record in records for key in record))
-    yield str(path), header
-    for where, record in records:
+        header |= dict.fromkeys(record)
+    yield str(path), list(header)
+    for where, record in records():
         yield where, ["" if record.get(key) is None else str(record[key]).strip() for key in header]
 
 
-def _standardize_numbers(rows: Sequence[Row], columns: Sequence[str], delimiter: str) -> None:
-    marks = _decimal_marks(row.cells[column] for row in rows for column in columns)
-    for row, column in itertools.product(rows, columns):
-        given = row.cells[column]
-        cell = unicodedata.normalize("NFKC", given)
-        cell = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)|\s*px$", "", cell).replace("\u2212", "-")
-        if _GROUPED.fullmatch(cell):
-            if len(marks) != 1 and ("," in cell or delimiter == ";"):
-                raise DeixisError(
-                    f"{row.where}: {column} is {given}, which is ambiguous. "
-                    f"Write it as {cell[:-4]}{cell[-3:]} or {cell[:-4]}.{cell[-3:]}0."
-                )
-            decimal = next(iter(marks)) if len(marks) == 1 else "."
-        else:
-            decimal = "," if cell.rfind(",") > cell.rfind(".") else "."
-        cell = cell.replace("." if decimal == "," else ",", "").replace(",", ".")
-        if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", cell):
-            raise DeixisError(f"{row.where}: {column} is {given!r}. Give a number.")
-        row.cells[column] = sys.intern(cell)
+def _standard_number(row: Row, column: str, decimal_marks: Callable[[], set[str]], delimiter: str) -> str:
+    """`decimal_marks` gives those of the whole table."""
+    given = row.cells[column]
+    cell = unicodedata.normalize("NFKC", given)
+    cell = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)|\s*px$", "", cell).replace("\u2212", "-")
+    if _GROUPED.fullmatch(cell):
+        marks = decimal_marks()
+        if len(marks) != 1 and ("," in cell or delimiter == ";"):
+            raise DeixisError(
+                f"{row.where}: {column} is {given}, which is ambiguous. "
+                f"Write it as {cell[:-4]}{cell[-3:]} or {cell[:-4]}.{cell[-3:]}0."
+            )
+        decimal = next(iter(marks)) if len(marks) == 1 else "."
+    else:
+        decimal = "," if cell.rfind(",") > cell.rfind(".") else "."
+    cell = cell.replace("." if decimal == "," else ",", "").replace(",", ".")
+    if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", cell):
+        raise DeixisError(f"{row.where}: {column} is {given!r}. Give a number.")
+    return cell
 
 
 def _decimal_marks(cells: Iterable[str]) -> set[str]:

@@ -1,8 +1,12 @@
 """Users' text and JSON files, in whatever encoding they were saved."""
 
+import codecs
+import io
 import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import charset_normalizer
 from pydantic import TypeAdapter, ValidationError
@@ -13,18 +17,40 @@ from deixis.formats.storage import is_outage
 T = TypeVar("T")
 
 
-def read_bytes(path: Path) -> bytes:
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except OSError as error:
         if is_outage(path, error):
             raise
         raise DeixisError(f"{path} cannot be read: {reason(error)}. Check the path.") from error
 
 
+def read_bytes(path: Path) -> bytes:
+    with _opened(path) as file:
+        return file.read()
+
+
+class TextLines:
+    """A file's lines with their ends, read anew for each pass. Only one that isn't UTF-8 is ever held whole."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with _opened(path) as file:
+            is_utf8 = _is_utf8(iter(lambda: file.read(2**20), b""))
+        self._encoding = "utf-8" if is_utf8 else guess_encoding(read_bytes(path), path)
+
+    def __iter__(self) -> Iterator[str]:
+        with _opened(self._path) as file, io.TextIOWrapper(file, self._encoding, newline="") as text:
+            yield text.readline().lstrip("\ufeff")
+            yield from text
+
+
 def guess_encoding(data: bytes, path: Path) -> str:
     """The encoding of `data`, which is all of a file or its first lines."""
-    if b"\0" not in data and _is_utf8(data):
+    if _is_utf8([data]):
         return "utf-8"
     guesses = charset_normalizer.from_bytes(data)
     if (best := guesses.best()) is None:
@@ -70,9 +96,9 @@ def _without_mask(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _is_utf8(data: bytes) -> bool:
+def _is_utf8(parts: Iterable[bytes]) -> bool:
+    """Zero bytes are valid in it, but a sign of UTF-16."""
     try:
-        data.decode()
+        return not any("\0" in text for text in codecs.iterdecode(parts, "utf-8"))
     except UnicodeDecodeError:
         return False
-    return True

@@ -5,18 +5,19 @@ Ids are made from what a row says, not from where it stands, so that reordering 
 
 import posixpath
 import re
-import sys
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from deixis.formats.clips import is_clip
 from deixis.formats.dataset import Box, Problem, Sentence, Split
 from deixis.formats.drafts import Annotations, PhotoDraft, RegionDraft, Said
 from deixis.formats.errors import DeixisError
-from deixis.formats.photo_search import find_photos
+from deixis.formats.on_disk import DiskList
+from deixis.formats.photo_search import photo_finder
 from deixis.formats.photos import is_visible
+from deixis.formats.progress import progress
 from deixis.formats.splits import parse_split, split_in_name
 from deixis.formats.tables import TABLE_SUFFIXES, Columns, MissingColumnsError, Row, read_rows
 
@@ -40,8 +41,8 @@ _MSVD_NAME = re.compile(r"([\w-]{11})_\d+_\d+")  # A YouTube id, and the seconds
 def read_box_table(path: Path) -> Annotations:
     required = {"image": _IMAGE, **_BOX, "text": _TEXT}
     rows = read_rows(path, required, {"category": ("class", "label"), "split": ()}, numeric=list(_BOX))
-    annotations = Annotations(path)
-    for draft, its_rows in _add_photos(rows, annotations):
+
+    def add_boxes(draft: PhotoDraft, its_rows: list[Row]) -> None:
         by_box = defaultdict(list)
         for row in its_rows:
             by_box[Box(*(float(row.cells[name]) for name in _BOX))].append(row)
@@ -51,16 +52,17 @@ def read_box_table(path: Path) -> Annotations:
             said = _sentences([row for row in same if row.cells["text"]], f"{name}.", path)
             draft.regions.append(RegionDraft(name, box, category, said=said))
         draft.split = min((split for row in its_rows if (split := _split(row, path)[0])), default=None)
-    return annotations
+
+    return _annotations(path, rows, add_boxes)
 
 
 def read_caption_table(path: Path) -> Annotations:
-    annotations = Annotations(path)
-    for draft, rows in _add_photos(read_rows(path, {"image": _IMAGE, "text": _TEXT}, {"split": ()}), annotations):
-        draft.captions = _sentences(rows, f"{draft.id}#", path)
+    def add_captions(draft: PhotoDraft, its_rows: list[Row]) -> None:
+        draft.captions = _sentences(its_rows, f"{draft.id}#", path)
         if is_clip(draft.path) and (cut := _MSVD_NAME.fullmatch(draft.path.stem)):
             draft.group = cut.group(1)
-    return annotations
+
+    return _annotations(path, read_rows(path, {"image": _IMAGE, "text": _TEXT}, {"split": ()}), add_captions)
 
 
 def read_folder_of_tables(folder: Path, read: Callable[[Path], Annotations]) -> list[Annotations]:
@@ -79,22 +81,26 @@ def read_folder_of_tables(folder: Path, read: Callable[[Path], Annotations]) -> 
     return tables
 
 
-def _add_photos(rows: Sequence[Row], annotations: Annotations) -> Iterator[tuple[PhotoDraft, list[Row]]]:
-    if not rows:
-        raise DeixisError(f"{annotations.path} has a header but no rows. Add some.")
-    by_name = defaultdict(list)
-    for row in rows:
+def _annotations(path: Path, rows: Iterable[Row], fill: Callable[[PhotoDraft, list[Row]], None]) -> Annotations:
+    by_name = DiskList[Row]()
+    for row in progress(f"Reading {path.name}", rows, unit="row"):
         if not row.cells["image"]:
             raise DeixisError(f"{row.where} names no image. Give the file's name in every row.")
-        by_name[posixpath.normpath(row.cells["image"].replace("\\", "/"))].append(row)
-    for name, path in find_photos(sorted(by_name), annotations.path, annotations).items():
-        annotations.photos.append(PhotoDraft(name, path))
-        yield annotations.photos[-1], by_name[name]
+        by_name.append(row, key=posixpath.normpath(row.cells["image"].replace("\\", "/")))
+    if not by_name:
+        raise DeixisError(f"{path} has a header but no rows. Add some.")
+    annotations = Annotations(path, DiskList())
+    find = photo_finder(by_name.keys(), path, annotations)
+    for name, its_rows in zip(by_name.keys(), by_name.groups(), strict=True):
+        draft = PhotoDraft(name, find(name))
+        fill(draft, its_rows)
+        annotations.photos.append(draft)
+    return annotations
 
 
 def _category(row: Row) -> str:
     """`Dog` and `dog` must be one class, or they would not be each other's hard negatives."""
-    return sys.intern(unicodedata.normalize("NFKC", row.cells["category"]).casefold().rstrip("."))
+    return unicodedata.normalize("NFKC", row.cells["category"]).casefold().rstrip(".")
 
 
 def _split(row: Row, path: Path) -> tuple[Split | None, str]:
@@ -104,8 +110,8 @@ def _split(row: Row, path: Path) -> tuple[Split | None, str]:
 
 
 def _sentences(rows: Iterable[Row], id_prefix: str, path: Path) -> list[Said]:
-    said, source = [], sys.intern(path.stem)
+    said = []
     for number, row in enumerate(sorted(rows, key=lambda row: (row.cells["text"], row.cells["split"])), 1):
         split, subset = _split(row, path)
-        said.append(Said(Sentence(f"{id_prefix}{number}", row.cells["text"], source, subset), split))
+        said.append(Said(Sentence(f"{id_prefix}{number}", row.cells["text"], path.stem, subset), split))
     return said

@@ -11,7 +11,7 @@ from filelock import FileLock
 from deixis.formats.copies import mirror_of
 from deixis.formats.errors import DeixisError
 from deixis.formats.files import atomically, digest_of, file_digest, read_stored, write_stored
-from deixis.formats.storage import copy_folder, files_below, in_bucket, location, make_folder, remove, states
+from deixis.formats.storage import copy_folder, each_state, files_below, in_bucket, location, make_folder, remove
 
 MANIFEST = "artifact.json"
 
@@ -41,7 +41,7 @@ class ArtifactStore:
     def find(self, stage: str, key: str) -> Stored | None:
         """The artifact, unless it is absent, damaged, or was made from files that have since changed."""
         manifest = _manifest(self._run / artifact_folder(stage, key))
-        is_fresh = manifest and manifest["watched"] == _states(map(location, manifest["watched"]))
+        is_fresh = manifest and manifest["watched"] == _states(manifest["watched"])
         return self.get(stage, key) if is_fresh else None
 
     def get(self, stage: str, key: str) -> Stored | None:
@@ -70,7 +70,7 @@ class ArtifactStore:
         self._keep(stage, key)
         remove(self.scratch(stage, key))
 
-    def seal(self, draft: Path, stage: str, key: str, origin: dict[str, Any], watched: list[Path]) -> Stored:
+    def seal(self, draft: Path, stage: str, key: str, origin: dict[str, Any], watched: list[str]) -> Stored:
         digest = _digest(draft)
         facts = {"stage": stage, "key": key, "digest": digest, "files": _sizes(draft), "watched": _states(watched)}
         write_stored(draft / MANIFEST, origin | facts)
@@ -136,8 +136,8 @@ def _digest(folder: Path) -> str:
     return digest_of({name: file_digest(folder / name) for name in _sizes(folder)})
 
 
-def _states(paths: Iterable[Path]) -> dict[str, str]:
+def _states(paths: Iterable[str]) -> dict[str, str]:
     return {
         path: "absent" if state is None else digest_of(state) if isinstance(state, list) else str(state)
-        for path, state in states(paths).items()
+        for path, state in each_state(map(location, paths))
     }

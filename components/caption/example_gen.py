@@ -13,9 +13,11 @@ class ExampleGen(Stage[Examples]):
     settings: DataSettings
 
     def run(self, context: Context, output: Examples) -> None:
-        from deixis.formats.captions import read_captions
+        from deixis.formats.assembly import Assembly
+        from deixis.formats.captions import caption_annotations
 
-        accept(read_captions(self.paths, self.settings.splitting), self.settings.max_lost_share, context, output)
+        dataset = Assembly(caption_annotations(self.paths), self.settings.splitting)
+        accept(dataset, self.settings.max_lost_share, context, output)
         check_splits(output.counts)
 
 

@@ -75,7 +75,7 @@ class BoxesOnlyPart(Stage[Examples]):
         from deixis.formats.coco import read_instances
 
         dataset = read_instances(path)
-        context.watch(*map(Path, dataset.paths_read))
+        context.watch(*dataset.paths_read)
         held = {photo.digest for photo in examples.photos() if photo.split != "train"}
         leaks = [
             Problem("boxes-only photos that are in val or test", p.path) for p in dataset.photos if p.digest in held

@@ -13,7 +13,9 @@ class ExampleGen(Stage[Examples]):
     settings: DataSettings
 
     def run(self, context: Context, output: Examples) -> None:
-        from deixis.formats.grounding import read_grounding
+        from deixis.formats.assembly import Assembly
+        from deixis.formats.grounding import grounding_annotations
 
-        accept(read_grounding(self.paths, self.settings.splitting), self.settings.max_lost_share, context, output)
+        dataset = Assembly(grounding_annotations(self.paths), self.settings.splitting)
+        accept(dataset, self.settings.max_lost_share, context, output)
         check_splits(output.counts)

@@ -138,3 +138,10 @@ def test_reading_needs_no_tensorflow():
     modules = ("grounding", "captions", "coco", "corpus", "toolbox", "dataset_store")
     imports = "; ".join(f"import deixis.formats.{module}" for module in modules)
     subprocess.run([sys.executable, "-c", f"{imports}; import sys; sys.exit('tensorflow' in sys.modules)"], check=True)
+
+
+def test_photos_come_in_order_of_id_with_numbers_first(make_photo, make_file):
+    ids = [-3, 2, 10, 2**70, "11", "a", "a.b"]
+    images = [{"id": each, "file_name": make_photo(f"{index}.jpg").name} for index, each in enumerate(ids[::-1])]
+    dataset = read_instances(make_file("instances.json", {"images": images, "annotations": []}))
+    assert [photo.id for photo in dataset.photos] == ids
