@@ -9,6 +9,7 @@ import numpy as np
 
 from deixis.formats.boxes import iou
 from deixis.formats.dataset import HIT_IOU, Box, Id, Photo, Region, Sentence
+from deixis.formats.errors import DeixisError
 
 
 class PhotoReader(Protocol):
@@ -64,6 +65,8 @@ def generated_questions(photo: Photo, texts: Mapping[Id, str]) -> list[Answer]:
 def locate_all(questions: Sequence[Answer], reader: PhotoReader, among_detected: bool) -> list[Answer]:
     texts = list(dict.fromkeys(question.sentence.text for question in questions))
     boxes, scores = reader.rank(texts, among_detected)
+    if not np.isfinite(scores).all():
+        raise DeixisError(f"The model's scores for {questions[0].photo.path} are not numbers. Export it again.")
     rankings = {
         text: [boxes[index] for index in np.argsort(-row, kind="stable")] if row.any() else []
         for text, row in zip(texts, scores, strict=True)

@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from deixis.evaluation.answers import Answer
+from deixis.evaluation.answers import Answer, human_questions, locate_all
 from deixis.evaluation.caption_scores import score_captions
 from deixis.evaluation.estimates import auroc, calibration_error, estimate
 from deixis.evaluation.grounding_scores import score_answers
 from deixis.evaluation.result_files import answers_from, write_answers
 from deixis.formats.concepts import new_concept
 from deixis.formats.dataset import Box, Photo, Region, Sentence
+from deixis.formats.errors import DeixisError
 from deixis.formats.toolbox import read_results
 
 SMALL, LARGE, HALF_OF_SMALL = Box(0, 0, 10, 10), Box(20, 0, 30, 30), Box(0, 0, 10, 5)
@@ -29,6 +30,15 @@ def test_a_photo_with_one_box_is_reported_apart():
     lone = Answer(Photo(2, "", "", 60, 40, "test", (TARGET,)), TARGET, SENTENCES[0], [SMALL])
     scores = score_answers([*ANSWERS, lone])["set"]
     assert (scores["true_boxes"]["human"]["precision_at_1"]["count"], scores["sentences_without_rivals"]) == (4, 1)
+
+
+def test_scores_that_are_not_numbers_are_refused():
+    class Broken:
+        def rank(self, texts, among_detected):
+            return [SMALL, LARGE], np.full((len(texts), 2), np.nan)
+
+    with pytest.raises(DeixisError, match="not numbers"):
+        locate_all(human_questions(PHOTO), Broken(), among_detected=False)
 
 
 def test_the_interval_is_that_of_the_photos_not_of_their_sentences():
