@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import deixis
-from deixis.cli import parse
+from deixis.cli import main, parse
 
 
 def test_help_loads_nothing_heavy():
@@ -18,3 +18,9 @@ def test_what_follows_two_dashes_goes_to_beam():
 
 def test_every_public_name_resolves_to_its_namesake():
     assert [getattr(deixis, name).__name__ for name in deixis.__all__] == deixis.__all__
+
+
+def test_a_lone_bad_photo_is_refused_before_a_model_is_opened(tmp_path, capsys):
+    (photo := tmp_path / "notes.jpg").write_text("not a photo")
+    assert main(["caption", str(photo), "--model", str(tmp_path / "no-such-model")]) == 2
+    assert "notes.jpg" in capsys.readouterr().err

@@ -34,6 +34,9 @@ def caption(paths: str | Path | Sequence[str | Path], *, model: str | Path | Non
 
 
 def captioner_for(files: Sequence[Path], model: str | Path | None) -> Predictor:
+    """A lone photo is checked first, so that its refusal doesn't wait for a model to load."""
+    if len(files) == 1 and not is_clip(files[0]):
+        probe_photo(files[0])
     return model_for(model, "caption", "caption", many_requests=len(files) >= MANY_FILES)
 
 
