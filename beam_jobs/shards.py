@@ -9,13 +9,13 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any, Generic, Self
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.utils.shared import Shared
+from more_itertools import chunked
 
 from deixis.beam_jobs.handover import Handover, Pretrained, take
 from deixis.beam_jobs.running import pipeline, require_outputs, showing_progress
@@ -141,9 +141,8 @@ def _problems(target: Path) -> list[Problem]:
 
 
 def cut_into_shards(photos: Iterable[Photo], folder: Path, prefix: str) -> list[Path]:
-    remaining = iter(photos)
     shards: list[Path] = []
-    while some := list(islice(remaining, PHOTOS_PER_SHARD)):
+    for some in chunked(photos, PHOTOS_PER_SHARD):
         shards.append(folder / f"{prefix}-{len(shards):05}.jsonl")
         write_shard(shards[-1], some)
     return shards

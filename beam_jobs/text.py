@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 import apache_beam as beam
+from more_itertools import chunked
 
 from deixis.beam_jobs.handover import Handover, take
 from deixis.beam_jobs.running import collect, pipeline
@@ -46,7 +47,7 @@ def shard_text(files: Sequence[Path], folder: Path, keep_every: int, scratch: Pa
 def _shard_file(numbered: tuple[int, str], folder: str, keep_every: int) -> Iterator[tuple[str, int]]:
     number, file = numbered[0], location(numbered[1])
     lines = islice(progress(file.name, read_lines(file), unit="line"), 0, None, keep_every)
-    for index, some in enumerate(iter(lambda: list(islice(lines, SENTENCES_PER_SHARD)), [])):
+    for index, some in enumerate(chunked(lines, SENTENCES_PER_SHARD)):
         shard = location(folder) / f"text-{number:05}-{index:06}.txt"
         if not shard.exists():
             write_text(shard, "".join(" ".join(words) + "\n" for words in tokenize_all(some) if words))

@@ -1,9 +1,14 @@
 """The one way from raw text to words, for training and for the exported graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import tensorflow as tf
 import tensorflow_text
+from more_itertools import chunked
+
+T = TypeVar("T")
+_TEXTS_AT_ONCE = 1_024
 
 # Curly quotes, the modifier letter, the prime and the two accents that people type as an apostrophe.
 _APOSTROPHES = r"[\x{2018}\x{2019}\x{02BC}\x{2032}\x{00B4}`]"
@@ -22,6 +27,12 @@ def tokenize_all(texts: Sequence[str]) -> list[list[str]]:
     encoded = tf.constant([text.encode(errors="replace") for text in texts], tf.string)
     # Only spaces are left between words, and Python splits those faster than a ragged tensor converts.
     return [text.decode().split() for text in _normalize(encoded).numpy()]
+
+
+def with_words(items: Iterable[T], text_of: Callable[[T], str]) -> Iterator[tuple[T, list[str]]]:
+    """Streams each item with the words of its text."""
+    for some in chunked(items, _TEXTS_AT_ONCE):
+        yield from zip(some, tokenize_all(list(map(text_of, some))), strict=True)
 
 
 def _normalize(texts: tf.Tensor) -> tf.Tensor:

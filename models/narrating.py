@@ -1,10 +1,10 @@
 """What both captioners offer to scoring and to the exported graph."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from typing import Any
 
 import numpy as np
+from more_itertools import chunked
 
 from deixis.formats.concepts import Concept
 from deixis.formats.dataset import Id
@@ -25,8 +25,7 @@ class BaseNarrator:
 
     def caption_records(self, records: Iterable[Record], total: int) -> dict[Id, str]:
         captions: dict[Id, str] = {}
-        remaining = iter(progress("captioning", records, total=total, unit="photo"))
-        while some := list(islice(remaining, PHOTOS_AT_ONCE)):
+        for some in chunked(progress("captioning", records, total=total, unit="photo"), PHOTOS_AT_ONCE):
             texts = self.caption(np.stack([record.photo_features for record in some]))["captions"].numpy()
             captions |= {record.photo.id: text.decode() for record, text in zip(some, texts, strict=True)}
         return captions

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import islice
 
 from deixis.components.artifacts import Examples, TrainedModel
 from deixis.components.caption.artifacts import Concepts
@@ -68,11 +67,12 @@ class ConceptMiner(Stage[Concepts]):
         output.write(concepts.values(), paired_words=sorted(tags, key=lambda word: (-tags[word].total(), word)))
 
     def _check_evidence(self, context: Context, new: list[Concept]) -> None:
-        from deixis.formats.tokens import tokenize_all
+        from deixis.formats.tokens import with_words
 
-        photos = [photo for source in self.evidence for photo in context.get(source).photos("train")]
-        texts = [" ".join([photo.word, *(caption.text for caption in photo.captions)]) for photo in photos]
-        seen = {photo.word for photo in photos}.union(*tokenize_all(texts))
+        photos = (photo for source in self.evidence for photo in context.get(source).photos("train"))
+        seen: set[str] = set()
+        for photo, words in with_words(photos, lambda photo: " ".join([photo.word, *(c.text for c in photo.captions)])):
+            seen.update([photo.word], words)
         if unseen := [concept.word for concept in new if concept.names.isdisjoint(seen)]:
             mend = "Add a folder of photos for each under --objects, or change the words with --set hold_out=[...]."
             if self.folders and self.folders not in self.evidence:
@@ -121,12 +121,11 @@ def _usual(counts: Counter[str]) -> str:
 def _tag(captions: Iterable[str]) -> TagCounts:
     from textblob.taggers import PatternTagger
 
-    from deixis.formats.tokens import tokenize_all
+    from deixis.formats.tokens import with_words
 
     tagger, tags = PatternTagger(), defaultdict[str, Counter[str]](Counter)
-    remaining = iter(progress("tagging", captions, unit="caption"))
-    while some := list(islice(remaining, 4_096)):
-        for words in filter(None, tokenize_all(some)):
+    for _, words in with_words(progress("tagging", captions, unit="caption"), str):
+        if words:
             for word, tag in tagger.tag(" ".join(words), tokenize=False):
                 tags[word][tag] += 1
     return tags

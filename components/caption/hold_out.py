@@ -51,14 +51,13 @@ class PairWithholder(Stage[Examples]):
     held_out: Stage[Concepts]
 
     def run(self, context: Context, output: Examples) -> None:
-        from deixis.formats.tokens import tokenize_all
+        from deixis.formats.tokens import with_words
 
         examples = context.get(self.examples)
         names = {name for concept in context.get(self.held_out).concepts for name in concept.names}
-        photos = [photo for photo in examples.photos() if photo.split != "test"]
-        words = tokenize_all([" ".join(caption.text for caption in photo.captions) for photo in photos])
-        kept = [photo for photo, said in zip(photos, words, strict=True) if names.isdisjoint(said)]
-        save_examples(output, kept, [])
+        photos = (photo for photo in examples.photos() if photo.split != "test")
+        said = with_words(photos, lambda photo: " ".join(caption.text for caption in photo.captions))
+        save_examples(output, (photo for photo, words in said if names.isdisjoint(words)), [])
         withheld = examples.counts["train"]["photos"] - output.counts["train"]["photos"]
         say(f"  the captions of {withheld:,} training photos are withheld")
         check_splits(output.counts)

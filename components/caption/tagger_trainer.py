@@ -1,10 +1,11 @@
 """Fits the tagger on every labelled photo, and calibrates its new words on `val`."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
+from more_itertools import chunked
 
 from deixis.components.artifacts import Records, TrainedModel
 from deixis.components.caption.artifacts import Concepts, Tags
@@ -85,8 +86,8 @@ def _label(records: Iterable["Record"], concepts: Sequence[Concept], texts: np.n
     from deixis.models.constrained.tagger import look
     from deixis.models.constrained.tagger_fitting import Labelled
 
-    digests, is_captioned, seen, labels, remaining = [], [], [], [], iter(records)
-    while some := list(islice(remaining, 256)):
+    digests, is_captioned, seen, labels = [], [], [], []
+    for some in chunked(records, 256):
         photos = [record.photo for record in some]
         digests += [photo.digest for photo in photos]
         is_captioned += [not photo.word for photo in photos]

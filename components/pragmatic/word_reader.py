@@ -16,14 +16,15 @@ class WordReader(Stage[WordVectors]):
 
     def run(self, context: Context, output: WordVectors) -> None:
         from deixis.beam_jobs.word_vectors import read_words
-        from deixis.formats.tokens import tokenize_all
+        from deixis.formats.tokens import with_words
 
         context.watch(self.backbone.own_weights)
         examples = context.get(self.examples)
-        texts, categories = set[str](), set[str]()
-        for photo in (photo for photo in examples.photos() if photo.split != "test"):
-            texts.update(sentence.text for sentence in sentences_of(photo))
+        seen, categories = set[str](), set[str]()
+        photos = (photo for photo in examples.photos() if photo.split != "test")
+        for photo, said in with_words(photos, lambda photo: " ".join(each.text for each in sentences_of(photo))):
+            seen.update(said)
             categories.update(region.category for region in photo.regions)
-        words = sorted({word for phrase in tokenize_all(list(texts)) for word in phrase})
+        words = sorted(seen)
         vectors = read_words(words, self.backbone, context.scratch, context.beam_options)
         KnownWords(words, vectors, sorted(nouns_of(categories).intersection(words))).write(output.path)

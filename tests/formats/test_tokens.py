@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deixis.formats.kinds import names_its_kind, nouns_of
-from deixis.formats.tokens import tokenize, tokenize_all
+from deixis.formats.tokens import tokenize, tokenize_all, with_words
 
 pytestmark = pytest.mark.xdist_group("decoding")
 in_a_graph = tf.function(tokenize, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
@@ -41,3 +41,8 @@ def test_invalid_text_and_empty_batches_are_harmless():
 def test_python_and_the_graph_agree(texts):
     served = [[word.decode() for word in row] for row in in_a_graph(texts).to_list()]
     assert tokenize_all(texts) == served
+
+
+def test_a_long_stream_keeps_each_item_with_its_own_words():
+    found = with_words(iter(range(2_500)), lambda number: f"Box {number}!")
+    assert list(found) == [(number, ["box", str(number)]) for number in range(2_500)]
