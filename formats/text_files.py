@@ -12,7 +12,7 @@ import charset_normalizer
 from pydantic import TypeAdapter, ValidationError
 
 from deixis.formats.errors import DeixisError, reason
-from deixis.formats.storage import is_outage
+from deixis.formats.storage import is_file, is_outage
 
 T = TypeVar("T")
 
@@ -34,18 +34,23 @@ def read_bytes(path: Path) -> bytes:
 
 
 class TextLines:
-    """A file's lines with their ends, read anew for each pass. Only one that isn't UTF-8 is ever held whole."""
+    """A file's lines with their ends, read anew for each pass. A pipe, or a file that isn't UTF-8, is held whole."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        with _opened(path) as file:
-            is_utf8 = _is_utf8(iter(lambda: file.read(2**20), b""))
-        self._encoding = "utf-8" if is_utf8 else guess_encoding(read_bytes(path), path)
+        self._held = None if is_file(path) and _is_utf8(_blocks(path)) else read_bytes(path)
+        self._encoding = "utf-8" if self._held is None else guess_encoding(self._held, path)
 
     def __iter__(self) -> Iterator[str]:
-        with _opened(self._path) as file, io.TextIOWrapper(file, self._encoding, newline="") as text:
+        source = _opened(self._path) if self._held is None else io.BytesIO(self._held)
+        with source as file, io.TextIOWrapper(file, self._encoding, newline="") as text:
             yield text.readline().lstrip("\ufeff")
             yield from text
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    with _opened(path) as file:
+        yield from iter(lambda: file.read(2**20), b"")
 
 
 def guess_encoding(data: bytes, path: Path) -> str:

@@ -1,7 +1,9 @@
 import json
+import os
 import random
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -57,6 +59,15 @@ def test_every_spelling_reads_alike(tmp_path, make_photo, make_file, name, text,
     assert [region.box for region in photo.regions] == [(10.5, 5, 20, 30), (50, 5, 20, 30)]
     assert texts(photo) == ["the café, left"]
     assert photo.regions[0].sentences[0].source == "boxes"
+
+
+def test_a_table_may_come_through_a_pipe(make_photo):
+    outlet, inlet = os.pipe()
+    with os.fdopen(inlet, "w") as pipe:
+        pipe.write(f"{HEADER}\n{make_photo('a.jpg')},10.125,5,20,30,a mug\n")
+    with os.fdopen(outlet):
+        (photo,) = read_grounding([Path(f"/dev/fd/{outlet}")], Splitting()).photos
+    assert texts(photo) == ["a mug"]
 
 
 def test_categories_ignore_case(make_photo, read):
