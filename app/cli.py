@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -46,8 +47,16 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     return build_parser().parse_args(own, argparse.Namespace(beam_options=beam_options))
 
 
+def _print_whatever_the_encoding() -> None:
+    """A letter that the output's encoding lacks is escaped, so that it doesn't cost the user the answer."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        keeps_every_byte = (sys.stdout.encoding, sys.stdout.errors) == ("utf-8", "surrogateescape")
+        sys.stdout.reconfigure(errors=sys.stdout.errors if keeps_every_byte else "backslashreplace")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     debugging = bool(os.environ.get("DEIXIS_DEBUG"))
+    _print_whatever_the_encoding()
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         if not debugging:

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -24,3 +25,9 @@ def test_a_lone_bad_photo_is_refused_before_a_model_is_opened(tmp_path, capsys):
     (photo := tmp_path / "notes.jpg").write_text("not a photo")
     assert main(["caption", str(photo), "--model", str(tmp_path / "no-such-model")]) == 2
     assert "notes.jpg" in capsys.readouterr().err
+
+
+def test_a_letter_that_the_terminal_lacks_is_escaped(tmp_path):
+    environment = os.environ | {"DEIXIS_CACHE": str(tmp_path / "café"), "PYTHONIOENCODING": "ascii"}
+    shown = subprocess.check_output([sys.executable, "-m", "deixis.cli", "cache"], env=environment)
+    assert rb"caf\xe9" in shown
