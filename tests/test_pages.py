@@ -9,6 +9,7 @@ from deixis.pipeline.recipe_files import load_recipe, parse_override
 from tests.pages import PAGES, ROOT, commands
 
 
+@pytest.mark.usefixtures("bucket")  # Some commands name one, and Google's libraries are an extra.
 def test_every_command_shown_is_well_formed_and_every_command_is_shown():
     shown = commands("deixis")
     for arguments in map(parse, shown):
