@@ -50,6 +50,11 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "TF_SetConfig": (None, _P, c_char_p, c_size_t, _P),
     "TF_DeleteSessionOptions": (None, _P),
     "TF_LoadSessionFromSavedModel": (_P, _P, _P, c_char_p, _P, c_int, _P, _P, _P),
+    "TF_NewSession": (_P, _P, _P, _P),
+    "TF_SessionListDevices": (_P, _P, _P),
+    "TF_DeviceListCount": (c_int, _P),
+    "TF_DeviceListType": (c_char_p, _P, c_int, _P),
+    "TF_DeleteDeviceList": (None, _P),
     "TF_SessionRun": (None, _P, _P, _P, _P, c_int, _P, _P, c_int, _P, c_int, _P, _P),
     "TF_CloseSession": (None, _P, _P),
     "TF_DeleteSession": (None, _P, _P),
@@ -94,6 +99,24 @@ def checked(tf: ctypes.CDLL) -> Iterator[int]:
             raise ServingError(Code(code), plain_words(tf.TF_Message(status).decode(errors="replace")))
     finally:
         tf.TF_DeleteStatus(status)
+
+
+@functools.cache
+def device_types() -> frozenset[str]:
+    """Of the devices that a session gets, such as CPU and GPU."""
+    tf = library()
+    with ExitStack() as cleanup:
+        graph, options = tf.TF_NewGraph(), tf.TF_NewSessionOptions()
+        cleanup.callback(tf.TF_DeleteGraph, graph)
+        cleanup.callback(tf.TF_DeleteSessionOptions, options)
+        with checked(tf) as status:
+            session = tf.TF_NewSession(graph, options, status)
+        status = cleanup.enter_context(checked(tf))
+        cleanup.callback(tf.TF_DeleteSession, session, status)
+        devices = tf.TF_SessionListDevices(session, status)
+        cleanup.callback(tf.TF_DeleteDeviceList, devices)
+        count = tf.TF_DeviceListCount(devices)
+        return frozenset(tf.TF_DeviceListType(devices, index, status).decode() for index in range(count))
 
 
 def new_tensor(array: np.ndarray, cleanup: ExitStack) -> int:

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 import re
 import tempfile
 import threading
@@ -15,6 +16,7 @@ import numpy as np
 
 from deixis.formats.errors import suggestion
 from deixis.serving import c_api, protos
+from deixis.serving.quick_start import write_quick_copy
 from deixis.serving.status import Code, ServingError, invalid
 from deixis.serving.tensors import Signature, as_tensor, read_signatures, read_tensors, type_name
 
@@ -26,8 +28,8 @@ class Session:
     """One loaded model. Many threads may call `predict` at once.
 
     Args:
-        quick_start: skip the session's own graph optimiser. That more than halves the time to the first answer,
-            and makes later ones somewhat slower.
+        quick_start: skip the graph optimiser and, on a CPU, most other passes. The first answer comes several times
+            sooner, and later ones are somewhat slower.
 
     Attributes:
         definitions: the model's SignatureDefMap message.
@@ -37,7 +39,7 @@ class Session:
         tf = c_api.library()
         self._graph = tf.TF_NewGraph()
         try:
-            self._session, meta_graph = _load(folder, self._graph, _config(quick_start))
+            self._session, meta_graph = _load(folder, self._graph, quick_start)
         except ServingError as error:
             tf.TF_DeleteGraph(self._graph)
             raise ServingError(error.code, f"{folder} does not load as a SavedModel: {error}") from None
@@ -142,17 +144,22 @@ def _config(quick_start: bool) -> bytes:
     if quick_start:
         config.graph_options.optimizer_options.opt_level = _NO_OPTIMISATION
         config.graph_options.rewrite_options.disable_meta_optimizer = True
+        if "TF_NUM_INTRAOP_THREADS" not in os.environ:
+            # The default number, but weights are read in parallel only when it is stated.
+            config.intra_op_parallelism_threads = _usable_cores()
     return config.SerializeToString()
 
 
-def _load(folder: Path, graph: int, config: bytes) -> tuple[int, Any]:
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _load(folder: Path, graph: int, quick_start: bool) -> tuple[int, Any]:
     """The TF_Session and the MetaGraphDef of the graph tagged `serve`."""
     tf = c_api.library()
+    config = _config(quick_start)
     with ExitStack() as cleanup:
-        if re.search(r"[][*?\\]", str(folder)):  # The loader would read the weights' path as a pattern.
-            link = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "model")
-            link.symlink_to(folder.absolute())
-            folder = link
+        folder = cleanup.enter_context(_as_loaded(folder, quick_start))
         options, meta_graph = tf.TF_NewSessionOptions(), tf.TF_NewBuffer()
         cleanup.callback(tf.TF_DeleteSessionOptions, options)
         cleanup.callback(tf.TF_DeleteBuffer, meta_graph)
@@ -164,6 +171,26 @@ def _load(folder: Path, graph: int, config: bytes) -> tuple[int, Any]:
                 options, None, bytes(folder), tags, len(tags), graph, meta_graph, status
             )
         return session, protos.MetaGraphDef.FromString(meta_graph.contents.read())
+
+
+@contextmanager
+def _as_loaded(folder: Path, quick_start: bool) -> Iterator[Path]:
+    # A function that is called by name runs on one device, and a GPU has no ops for photos' bytes or text.
+    is_rewritten = quick_start and c_api.device_types() == {"CPU"}
+    is_pattern = re.search(r"[][*?\\]", str(folder))  # The loader would read the weights' path as one.
+    if not (is_rewritten or is_pattern):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        stand_in = Path(scratch, "model")
+        if is_rewritten:
+            write_quick_copy(folder, stand_in)
+        else:
+            stand_in.symlink_to(folder.absolute())
+        try:
+            yield stand_in
+        except ServingError as error:
+            raise ServingError(error.code, str(error).replace(str(stand_in), str(folder))) from None
 
 
 def _unload(session: int, graph: int) -> None:
