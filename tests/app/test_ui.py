@@ -109,6 +109,8 @@ def test_a_dropped_photo_is_captioned_searched_and_described_by_mouse(page, addr
 
 
 def test_everything_can_be_done_from_the_keyboard(page, address, tmp_path):
+    # Playwright starts to catch choosers some time after their first listener is added, and a key can come sooner.
+    page.on("filechooser", lambda _: None)
     start(page, address)
     page.keyboard.press("Tab")
     with page.expect_file_chooser() as chooser:
