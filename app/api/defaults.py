@@ -1,15 +1,16 @@
 """The models that come with the package. It holds only their heads; the rest is downloaded on first use."""
 
 import os
-import shutil
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 from deixis import __version__
 from deixis.formats.errors import DeixisError
-from deixis.formats.files import atomically, cache_root
+from deixis.formats.files import cache_root
 from deixis.formats.progress import say
-from deixis.serving.card import EXTRAS, TRAINED_WEIGHTS, read_card
+from deixis.serving.card import read_card
 
 _SHIPPED = Path(__file__).parents[1] / "default_models"
 _GRAPH_REVISION = 3
@@ -34,33 +35,21 @@ def default_model(task: str) -> Path:
     name = f"{__version__}-{_GRAPH_REVISION}-{read_card(shipped)['id'][:16]}"
     model = cache_root() / "models" / name / task / "1"
     if not (model / "saved_model.pb").exists():
-        from filelock import FileLock
-
         model.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(model.parent / ".lock"):
-            if not (model / "saved_model.pb").exists():
-                say(f"Setting up the default {task} model in {model.parent}. This happens once.")
-                export_heads(shipped, model)
+        say(f"Setting up the default {task} model in {model.parent}. This happens once.")
+        _set_up(shipped, model)
     with suppress(OSError):  # For `deixis cache`, which prunes what has long been unused.
         os.utime(model.parents[1])
     return model
 
 
-def export_heads(shipped: Path, model: Path, **changed_keys: object) -> None:
-    from deixis.components.artifacts import TrainedModel
-    from deixis.components.exporter import BaseExporter
-    from deixis.pipeline.graph import in_order
-    from deixis.pipeline.graphs import graph_of
-    from deixis.pipeline.recipe_files import checked_recipe
-    from deixis.pipeline.run_inputs import RunInputs
-    from deixis.serving.export import export
-
-    recipe = checked_recipe(read_card(shipped)["recipe"] | changed_keys, "the default model's recipe")
-    stages = in_order(graph_of(recipe, RunInputs(data=(), destination=model.parent)))
-    exporter = next(stage for stage in stages if isinstance(stage, BaseExporter))
-    for remains in (model, *model.parent.glob(".draft-*")):
-        shutil.rmtree(remains, ignore_errors=True)
-    with atomically(model) as draft:
-        export(exporter.graph(TrainedModel(shipped / TRAINED_WEIGHTS)), draft)
-        # Without the package's permissions, which may be read-only.
-        shutil.copytree(shipped / EXTRAS, draft / EXTRAS, copy_function=shutil.copyfile, dirs_exist_ok=True)
+def _set_up(shipped: Path, model: Path) -> None:
+    """In a process of its own, since TensorFlow never gives back the gigabyte that an export takes."""
+    command = [sys.executable, "-P", "-m", "deixis.api.default_export", str(shipped), str(model)]
+    export = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    if export.returncode:
+        raise DeixisError(
+            os.fsdecode(export.stdout).strip()
+            or f"The process that set up {model} ended with code {export.returncode}. "
+            "If it printed no error, it may have run out of memory."
+        )

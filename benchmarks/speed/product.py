@@ -14,7 +14,8 @@ from PIL import Image
 
 import deixis
 from benchmarks.speed.timing import Line, faster, medians, seconds, under
-from deixis.api.defaults import default_model, export_heads, shipped_model
+from deixis.api.default_export import export_heads
+from deixis.api.defaults import default_model, shipped_model
 from deixis.formats.dataset import Photo
 from deixis.serving.predictor import open_model
 from deixis.serving.queries import PhotoQueries

@@ -17,7 +17,7 @@ from deixis.pipeline.constrained_graph import training_graph
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe
 from deixis.pipeline.run_inputs import RunInputs
-from deixis.serving.card import read_card
+from deixis.serving.card import EXTRAS, TRAINED_WEIGHTS, read_card
 from tests.end_to_end.commands import deixis, deixis_json
 from tests.end_to_end.test_caption import run_without_a_trial_process, write_clip
 from tests.models.tiny_siglip import tiny_siglip
@@ -54,6 +54,15 @@ def run(tmp_path_factory):
         "caption", **inputs, out=data / "run", settings=settings | {"hold_out": "star"}
     )
     return SimpleNamespace(data=data, star=star, result=result, model=result.model, settings=settings)
+
+
+@pytest.fixture
+def shipped(run, tmp_path, monkeypatch):
+    """The run's heads as the default model, with an empty cache."""
+    shutil.copytree(run.model / EXTRAS, tmp_path / "shipped/caption" / EXTRAS)
+    monkeypatch.setattr("deixis.api.defaults._SHIPPED", tmp_path / "shipped")
+    monkeypatch.setenv("DEIXIS_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "shipped/caption"
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +105,19 @@ def test_it_is_taught_further_from_a_clip_and_keeps_its_words(run, taught, tmp_p
     assert "unchecked" in result["warnings"][-1]
     captions = api.caption([photo, run.data / "photos/Orange_Otters/0.jpg"], model=models)
     assert ("umbra" in captions[0].text, "orange otter" in captions[1].text) == (True, True)
+
+
+def test_the_default_model_is_exported_once_and_in_another_process(run, shipped, monkeypatch, capsys):
+    monkeypatch.setattr("tensorflow.saved_model.save", lambda *_: pytest.fail("A server would keep the memory."))
+    assert [api.caption(run.star)[0].text for _ in range(2)] == [api.caption(run.star, model=run.model)[0].text] * 2
+    assert capsys.readouterr().err.count("This happens once") == 1
+
+
+def test_a_default_model_that_cannot_be_exported_gives_the_reason(run, shipped, tmp_path):
+    shutil.rmtree(shipped / TRAINED_WEIGHTS)
+    with pytest.raises(api.DeixisError, match=Path(TRAINED_WEIGHTS).name):
+        api.caption(run.star)
+    assert not list(tmp_path.rglob("saved_model.pb"))
 
 
 def test_without_a_model_both_defaults_are_taught_and_later_words_add_up(run, taught, tmp_path, monkeypatch):
