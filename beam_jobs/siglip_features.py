@@ -1,10 +1,13 @@
 """The feature job for SigLIP: one pass over each photo, from which all its boxes are pooled."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from more_itertools import chunked
 
+from deixis.beam_jobs.ahead import map_ahead
 from deixis.beam_jobs.cached_siglip import PASSES_AT_ONCE, CachedSiglip
 from deixis.beam_jobs.pixels import read_pixels
 from deixis.beam_jobs.shards import LazyModel, PretrainedJob, read_shard
@@ -35,13 +38,12 @@ class PoolFeatures(PretrainedJob[SiglipSettings]):
         return problems
 
     def _records(self, photos: list[Photo], siglip: CachedSiglip, problems: list[Problem]) -> Iterator[Record]:
-        for start in range(0, len(photos), PASSES_AT_ONCE):
-            some = photos[start : start + PASSES_AT_ONCE]
-            for photo, frames in zip(some, siglip.patches_of(some), strict=True):
-                try:
-                    yield self._record(photo, frames, siglip.towers)
-                except DeixisError as error:
-                    problems.append(Problem("corrupt photos", photo.path, str(error), loses_photo=True))
+        batches = map_ahead(siglip.patches_of, chunked(photos, PASSES_AT_ONCE))
+        for photo, frames in zip(photos, chain.from_iterable(batches), strict=True):
+            try:
+                yield self._record(photo, frames, siglip.towers)
+            except DeixisError as error:
+                problems.append(Problem("corrupt photos", photo.path, str(error), loses_photo=True))
 
     def _record(self, photo: Photo, frames: np.ndarray | DeixisError, siglip: Siglip) -> Record:
         if isinstance(frames, DeixisError):
