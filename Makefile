@@ -2,7 +2,7 @@ PYTHON ?= python3.11
 VENV := .venv
 BIN := $(VENV)/bin
 UV_VERSION := 0.13.15
-PACKAGE_FOLDERS := app pipeline components beam_jobs serving evaluation models formats
+PACKAGE_FOLDERS := app pipeline components beam_jobs serving evaluation models data preprocessing core
 DATA ?= ../shared/data/refexp
 LOCK := $(BIN)/uv pip compile setup.cfg --python-version 3.11 --no-header --quiet
 

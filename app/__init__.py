@@ -6,8 +6,8 @@ The names in `__all__` are the public Python interface. Every other module is in
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from deixis.formats.errors import DeixisError
-from deixis.formats.startup import configure_libraries
+from deixis.core.errors import DeixisError
+from deixis.core.startup import configure_libraries
 
 if TYPE_CHECKING:
     from deixis.api.captioning import Caption, caption
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from deixis.api.locating import Location, locate
     from deixis.api.running import RunResult, run
     from deixis.api.teaching import Taught, teach
-    from deixis.formats.dataset import Box
-    from deixis.serving.client import Client
+    from deixis.data.dataset import Box
+    from deixis.serving.runtime.client import Client
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,9 +37,9 @@ __all__ = [
 
 # Imported on first use, so that `deixis --help` loads nothing heavy.
 _HOMES = {
-    "Box": "formats.dataset",
+    "Box": "data.dataset",
     "Caption": "api.captioning",
-    "Client": "serving.client",
+    "Client": "serving.runtime.client",
     "Description": "api.describing",
     "Location": "api.locating",
     "RunResult": "api.running",

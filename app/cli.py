@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import deixis
-from deixis.formats.errors import as_users_error
-from deixis.formats.startup import silence_libraries
+from deixis.core.errors import as_users_error
+from deixis.core.startup import silence_libraries
 
 COMMANDS = (
     *("demo", "run", "locate", "describe", "caption", "teach"),

@@ -1,1 +1,1 @@
-"""Apache Beam jobs: features, vocabulary, TFRecords and bulk inference."""
+"""Apache Beam jobs: features, proposals, text and bulk inference."""

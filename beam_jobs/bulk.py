@@ -8,17 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from deixis.beam_jobs.handover import Handover
+from deixis.beam_jobs.running import Staging
 from deixis.beam_jobs.shards import LazyModel, ShardJob, convert_shards, read_shard, write_shard
-from deixis.formats.dataset import Photo, Problem
-from deixis.formats.dataset_store import photo_from_json, photo_to_json
-from deixis.formats.errors import DeixisError
-from deixis.formats.files import digest_of, write_text
-from deixis.formats.progress import say
-from deixis.formats.storage import location, remove
-from deixis.serving.inspection import ModelFacts
-from deixis.serving.predictor import is_remote
-from deixis.serving.status import Code, ServingError
+from deixis.core.errors import DeixisError
+from deixis.core.files import digest_of, write_text
+from deixis.core.progress import say
+from deixis.core.storage import location, remove
+from deixis.data.dataset import Photo, Problem
+from deixis.data.dataset_store import photo_from_json, photo_to_json
+from deixis.serving.runtime.predictor import ModelFacts, is_remote
+from deixis.serving.runtime.status import Code, ServingError
 
 FORMAT_VERSION = 1
 """Raise it when a job comes to answer differently, so that no older shard is taken for done."""
@@ -40,8 +39,8 @@ class BulkJob(ShardJob):
     @abstractmethod
     def answer(self, photo: Photo, models: LazyModel) -> Answered: ...
 
-    def sharing(self, handover: Handover) -> Self:
-        return dataclasses.replace(self, model=shared_model(self.model, handover))
+    def sharing(self, staging: Staging) -> Self:
+        return dataclasses.replace(self, model=shared_model(self.model, staging))
 
     def identity(self) -> list[str]:
         """Everything but the photos that the answers depend on."""
@@ -64,10 +63,10 @@ class BulkJob(ShardJob):
         return {"photo": photo_to_json(answered.photo), "chances": answered.chances}
 
 
-def shared_model(model: ModelFacts, handover: Handover) -> ModelFacts:
+def shared_model(model: ModelFacts, staging: Staging) -> ModelFacts:
     if is_remote(model.reference):
         return model
-    return dataclasses.replace(model, reference=str(handover.share(location(model.reference))))
+    return dataclasses.replace(model, reference=str(staging.share(location(model.reference))))
 
 
 def run_bulk(
@@ -88,7 +87,7 @@ def run_bulk(
     if done:
         say(f"{done:,} of {len(photos):,} photos were done by an earlier run.")
     if to_do:
-        convert_shards(job.sharing(Handover(folder, beam_options)), to_do, folder, beam_options)
+        convert_shards(job.sharing(Staging(folder, beam_options)), to_do, folder, beam_options)
     for leftover in set(folder.iterdir()).difference(answers):
         remove(leftover)
     return (outcome for path in answers for outcome in _read_answers(path))

@@ -1,26 +1,34 @@
-"""The feature job: photos and clips to TFRecords."""
+"""The jobs that run an encoder: photos and clips to TFRecords, and words to vectors."""
 
+import io
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from more_itertools import chunked
 
-from deixis.beam_jobs.cache import PhotoCache
-from deixis.beam_jobs.pixels import decode, read_pixels
-from deixis.beam_jobs.shards import LazyModel, PretrainedJob, read_shard
-from deixis.formats.clips import read_frames
-from deixis.formats.cropping import whole_box
-from deixis.formats.dataset import Box, Photo, Problem
-from deixis.formats.errors import DeixisError
-from deixis.formats.files import file_digest
-from deixis.formats.limits import FRAMES_PER_CLIP
-from deixis.formats.records import Record, boxes_of, write_records
-from deixis.formats.storage import location
-from deixis.models.backbones.backbone import CROPS_AT_ONCE, Backbone, crop
-from deixis.models.backbones.settings import BackboneSettings
+from deixis.beam_jobs.shards import LazyModel, PretrainedJob, read_shard, run_job
+from deixis.core.errors import DeixisError
+from deixis.core.files import atomically, file_digest, write_text
+from deixis.core.limits import FRAMES_PER_CLIP
+from deixis.core.prefetch import map_prefetching
+from deixis.core.storage import location
+from deixis.data.cache import PhotoCache
+from deixis.data.clips import read_frames
+from deixis.data.dataset import Box, Photo, Problem
+from deixis.data.pixels import decode, read_pixels
+from deixis.data.records import Record, boxes_of, write_records
+from deixis.models.encoders.cached import PASSES_AT_ONCE, CachedSiglip
+from deixis.models.encoders.cnn import CROPS_AT_ONCE, Backbone, crop
+from deixis.models.encoders.image_text import Siglip
+from deixis.models.encoders.settings import ALL_OF_IT, BackboneSettings, SiglipSettings, Window
+from deixis.models.refexp.pragmatic.colours import colour_shares
+from deixis.models.refexp.pragmatic.settings import COLOUR_SIZE
+from deixis.preprocessing.cropping import whole_box
 
 _crop = tf.function(crop, [tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([None, 4])], autograph=False)
 
@@ -111,3 +119,65 @@ class _Entry:
 def _as_keys(boxes: Any) -> list[tuple[float, ...]]:
     """Rounded as the graph will round them."""
     return [tuple(box) for box in np.asarray(boxes, np.float32).tolist()]
+
+
+class PoolFeatures(PretrainedJob[SiglipSettings]):
+    label = "features"
+
+    def __init__(self, backbone: SiglipSettings, windows: Sequence[Window], with_colours: bool) -> None:
+        super().__init__(backbone)
+        self._windows = (ALL_OF_IT, *windows)
+        self._with_colours = with_colours
+        self.feature_size = len(self._windows) * Siglip(backbone).width + COLOUR_SIZE * with_colours
+
+    def load(self) -> CachedSiglip:
+        return CachedSiglip(self._settings)
+
+    def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
+        problems: list[Problem] = []
+        write_records(target, self._records(read_shard(source), model(), problems))
+        return problems
+
+    def _records(self, photos: list[Photo], siglip: CachedSiglip, problems: list[Problem]) -> Iterator[Record]:
+        batches = map_prefetching(siglip.patches_of, chunked(photos, PASSES_AT_ONCE))
+        for photo, frames in zip(photos, chain.from_iterable(batches), strict=True):
+            try:
+                yield self._record(photo, frames, siglip.towers)
+            except DeixisError as error:
+                problems.append(Problem("corrupt photos", photo.path, str(error), loses_photo=True))
+
+    def _record(self, photo: Photo, frames: np.ndarray | DeixisError, siglip: Siglip) -> Record:
+        if isinstance(frames, DeixisError):
+            raise frames
+        size = np.array([photo.width, photo.height] * 2, np.float32)
+        parts = np.array([size * ALL_OF_IT, *boxes_of(photo)], np.float32) / size
+        features = np.mean([siglip.features(frame, parts, self._windows) for frame in frames], axis=0)
+        if self._with_colours:
+            features = np.concatenate([features, colour_shares(read_pixels(photo), parts)], axis=1)
+        return Record(photo, features[0], features[1:])
+
+
+WORDS_PER_SHARD = 256
+
+
+class _EmbedWords(PretrainedJob[SiglipSettings]):
+    label = "word vectors"
+
+    def load(self) -> CachedSiglip:
+        return CachedSiglip(self._settings)
+
+    def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
+        with atomically(target) as draft:
+            np.save(draft, model().read(source.read_text("utf-8").split()))
+        return []
+
+
+def embed_words(words: Sequence[str], backbone: SiglipSettings, scratch: Path, options: Sequence[str]) -> np.ndarray:
+    """One or more tokenised words to their vectors [K, D]."""
+    targets = {}
+    for start in range(0, len(words), WORDS_PER_SHARD):
+        shard = scratch / f"words-{start:07}.txt"
+        write_text(shard, "\n".join(words[start : start + WORDS_PER_SHARD]))
+        targets[shard] = shard.with_suffix(".npy")
+    run_job(_EmbedWords(backbone), targets, scratch, options)
+    return np.concatenate([np.load(io.BytesIO(target.read_bytes())) for target in targets.values()])

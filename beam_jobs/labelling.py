@@ -4,17 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from deixis.beam_jobs.bulk import Answered, BulkJob, shared_model
-from deixis.beam_jobs.handover import Handover
+from deixis.beam_jobs.running import Staging
 from deixis.beam_jobs.shards import LazyModel
-from deixis.formats.boxes import iou
-from deixis.formats.dataset import HIT_IOU, Box, Detection, Photo, Region, Sentence
-from deixis.formats.labelled import SOURCE
-from deixis.formats.limits import MAX_BOXES, MAX_PHRASES
-from deixis.formats.storage import location
-from deixis.formats.text_files import read_bytes
-from deixis.serving.inspection import ModelFacts
-from deixis.serving.predictor import Predictor, open_model
-from deixis.serving.queries import PhotoQueries, caption_file, detected_boxes
+from deixis.core.limits import MAX_BOXES, MAX_PHRASES
+from deixis.core.storage import location
+from deixis.core.text_files import read_bytes
+from deixis.data.boxes import iou
+from deixis.data.dataset import HIT_IOU, Box, Detection, Photo, Region, Sentence
+from deixis.data.labelled import SOURCE
+from deixis.serving.runtime.predictor import ModelFacts, Predictor, open_model
+from deixis.serving.runtime.queries import PhotoQueries, caption_file, detected_boxes
 
 
 @dataclass
@@ -35,8 +34,8 @@ class LabelBoxes(BulkJob):
     def identity(self) -> list[str]:
         return [*super().identity(), self.checker.identity if self.checker else "", str(self.detects)]
 
-    def sharing(self, handover: Handover) -> Self:
-        return replace(super().sharing(handover), checker=self.checker and shared_model(self.checker, handover))
+    def sharing(self, staging: Staging) -> Self:
+        return replace(super().sharing(staging), checker=self.checker and shared_model(self.checker, staging))
 
     def load(self) -> _Pair:
         checker = open_model(self.checker.reference, "locate") if self.checker else None

@@ -6,14 +6,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from deixis.beam_jobs.cache import PhotoCache
-from deixis.beam_jobs.pixels import read_pixels
 from deixis.beam_jobs.shards import LazyModel, PretrainedJob, read_shard, write_shard
-from deixis.formats.dataset import Box, Detection, Photo, Problem
-from deixis.formats.errors import DeixisError
-from deixis.models.detector.detector import Detector
-from deixis.models.detector.selection import Proposals, select
-from deixis.models.detector.settings import DetectorSettings
+from deixis.core.errors import DeixisError
+from deixis.data.cache import PhotoCache
+from deixis.data.dataset import Box, Detection, Photo, Problem
+from deixis.data.pixels import read_pixels
+from deixis.models.detectors.detr import Detector
+from deixis.models.detectors.selection import Proposals, select
+from deixis.models.detectors.settings import DetectorSettings
 
 
 class ProposeBoxes(PretrainedJob[DetectorSettings]):

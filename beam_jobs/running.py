@@ -1,19 +1,80 @@
-"""Runs a Beam pipeline with the user's options."""
+"""Running a Beam pipeline: the user's options, progress, and staging files for workers on other machines."""
 
 import json
+import os
+import re
 import threading
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import apache_beam as beam
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, StandardOptions
 
-from deixis.beam_jobs.options import options_for, unknown_options
-from deixis.formats.errors import DeixisError
-from deixis.formats.files import write_json
-from deixis.formats.progress import progress, say
-from deixis.formats.storage import in_bucket, states
+from deixis.core.errors import DeixisError
+from deixis.core.files import atomically, digest_of, fingerprint, write_json, write_text
+from deixis.core.progress import progress, say
+from deixis.core.storage import copy_file, copy_folder, in_bucket, states
+from deixis.models.detectors.settings import DetectorSettings
+from deixis.models.encoders.settings import BackboneSettings, SiglipSettings
+from deixis.models.pretrained import TOKENIZER_FILE
+
+_ON_THIS_MACHINE = ("fnapi", "direct", "bundlebaseddirect", "prism")
+_DASK_RUNNER = "apache_beam.runners.dask.dask_runner.DaskRunner"
+_WAYS_TO_INSTALL = ("--sdk_container_image", "--extra_package", "--setup_file", "--requirements_file")
+
+
+def options_for(label: str, scratch: Path, given: Sequence[str]) -> PipelineOptions:
+    runner, defaults = _runner(given), []
+    if not _named_runner(given):
+        defaults = ["--runner=FnApiRunner"]  # Beam's own default would first try to download a runner.
+    elif runner == "dask":
+        given = [*given, f"--runner={_DASK_RUNNER}"]  # Beam doesn't know it by its short name.
+        if not _has(given, "--dask_npartitions"):
+            defaults = ["--dask_partition_size=1"]  # Otherwise one worker gets the first 128 shards.
+    elif runner == "dataflow":
+        _check_for_dataflow(scratch, given)
+        defaults = [f"--temp_location={scratch / 'beam'}"]
+    options = PipelineOptions([*defaults, *given])
+    if runner == "dataflow":
+        # A run has several jobs, and no two that are running may share a name.
+        cloud = options.view_as(GoogleCloudOptions)
+        cloud.job_name = f"{cloud.job_name or 'deixis'}-{re.sub('[^a-z]+', '-', label)}-{uuid.uuid4().hex[:8]}"
+    return options
+
+
+def workers_are_local(given: Sequence[str]) -> bool:
+    return _runner(given) in _ON_THIS_MACHINE
+
+
+def unknown_options(options: PipelineOptions) -> list[str]:
+    """Beam passes over them in silence. Ask once the runner is loaded, which may add options of its own."""
+    return sorted(options.get_all_options(retain_unknown_options=True).keys() - options.get_all_options().keys())
+
+
+def _named_runner(given: Sequence[str]) -> str | None:
+    return PipelineOptions(list(given)).view_as(StandardOptions).runner
+
+
+def _runner(given: Sequence[str]) -> str:
+    return (_named_runner(given) or "fnapi").rpartition(".")[2].lower().removesuffix("runner")
+
+
+def _has(given: Sequence[str], *names: str) -> bool:
+    return any(option.startswith(names) for option in given)
+
+
+def _check_for_dataflow(scratch: Path, given: Sequence[str]) -> None:
+    if not in_bucket(scratch):
+        raise DeixisError("Dataflow's workers can't reach this machine. Use gs:// paths for --out and the photos.")
+    if not _has(given, *_WAYS_TO_INSTALL):
+        raise DeixisError(
+            "Dataflow's workers need deixis. Add --sdk_container_image=IMAGE, built from deploy/Dockerfile, "
+            "or --extra_package=WHEEL."
+        )
+
 
 _SECONDS_BETWEEN_LOOKS = {False: 1, True: 10}
 """By whether the outputs are in a bucket."""
@@ -93,3 +154,47 @@ def showing_progress(label: str, outputs: Sequence[Path]) -> Iterator[None]:
         stop.set()
         follower.join()
         bar.close()
+
+
+Pretrained = TypeVar("Pretrained", BackboneSettings, DetectorSettings, SiglipSettings)
+
+
+class Staging:
+    """Everything goes through `scratch`, which both can reach."""
+
+    def __init__(self, scratch: Path, beam_options: Sequence[str]) -> None:
+        self._scratch = scratch
+        self._uploads = in_bucket(scratch) and not workers_are_local(beam_options)
+        self._fingerprints: list[str] = []
+
+    def share(self, path: Path, *beside: str) -> Path:
+        """Where workers find a file or folder. The files called `beside` go with it, if they are there."""
+        self._fingerprints.append(name := fingerprint(path))
+        if in_bucket(path) or not self._uploads:
+            return path
+        folder = self._scratch / "shared" / name
+        if not (folder / ".whole").exists():
+            for each in filter(Path.exists, (path, *map(path.with_name, beside))):
+                (copy_folder if each.is_dir() else copy_file)(each, folder / each.name)
+            write_text(folder / ".whole", "")
+        return folder / path.name
+
+    def share_weights(self, settings: Pretrained) -> Pretrained:
+        """Only a user's own weights need it. Workers download published ones by name, or have them in their image."""
+        if not settings.own_weights:
+            return settings
+        shared = self.share(settings.own_weights, TOKENIZER_FILE)
+        return settings.model_copy(update={"weights": str(shared) if isinstance(settings.weights, str) else shared})
+
+    def results(self) -> Path:
+        """A folder for the workers' output. It is an earlier attempt's, if the files shared so far are the same."""
+        return self._scratch / f"results-{digest_of(self._fingerprints)[:12]}"
+
+
+def take(result: Path, target: Path) -> None:
+    """The result stays where it is too, so that an attempt killed after this need not make it again."""
+    with atomically(target) as draft:
+        try:
+            os.link(str(result), draft)
+        except OSError:  # It is in a bucket, or the file system has no links.
+            copy_file(result, draft)

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from deixis.beam_jobs.handover import Handover
+from deixis.beam_jobs.running import Staging
 from deixis.beam_jobs.shards import LazyModel, ShardJob
-from deixis.formats.copies import local_copy
-from deixis.formats.dataset import Photo, Problem, Region, Sentence
-from deixis.formats.records import Record, read_records, write_records
-from deixis.models.refexp.grounder import Grounder
-from deixis.models.refexp.record_reader import RecordReader
-from deixis.models.refexp.storage import TrainedSpeaker
+from deixis.core.files import local_copy
+from deixis.data.dataset import Photo, Problem, Region, Sentence
+from deixis.data.records import Record, read_records, write_records
+from deixis.models.refexp.mmi.grounder import Grounder, RecordReader
+from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
 
 SOURCE = "model-labelled"
@@ -26,8 +25,8 @@ class DescribeBoxes(ShardJob):
     min_area: float
     label = "describing"
 
-    def sharing(self, handover: Handover) -> Self:
-        return dataclasses.replace(self, speaker=handover.share(self.speaker))
+    def sharing(self, staging: Staging) -> Self:
+        return dataclasses.replace(self, speaker=staging.share(self.speaker))
 
     def load(self) -> Grounder:
         return _load_grounder(self.speaker, self.search)
@@ -55,8 +54,8 @@ class VerifySentences(ShardJob):
     listeners: Sequence[Path]
     label = "verifying"
 
-    def sharing(self, handover: Handover) -> Self:
-        return dataclasses.replace(self, listeners=list(map(handover.share, self.listeners)))
+    def sharing(self, staging: Staging) -> Self:
+        return dataclasses.replace(self, listeners=list(map(staging.share, self.listeners)))
 
     def load(self) -> "_Ensemble":
         return _Ensemble([_load_grounder(path, SearchSettings()) for path in self.listeners])

@@ -17,13 +17,12 @@ from apache_beam.metrics import Metrics
 from apache_beam.utils.shared import Shared
 from more_itertools import chunked
 
-from deixis.beam_jobs.handover import Handover, Pretrained, take
-from deixis.beam_jobs.running import pipeline, require_outputs, showing_progress
-from deixis.formats.dataset import Photo, Problem
-from deixis.formats.dataset_store import photo_from_json, photo_to_json
-from deixis.formats.files import SHARED_CACHE, write_text
-from deixis.formats.progress import say
-from deixis.formats.storage import location, remove, states
+from deixis.beam_jobs.running import Pretrained, Staging, pipeline, require_outputs, showing_progress, take
+from deixis.core.files import SHARED_CACHE, write_text
+from deixis.core.progress import say
+from deixis.core.storage import location, remove, states
+from deixis.data.dataset import Photo, Problem
+from deixis.data.dataset_store import photo_from_json, photo_to_json
 
 PHOTOS_PER_SHARD = 64
 
@@ -34,7 +33,7 @@ class ShardJob(ABC):
     label: str
 
     @abstractmethod
-    def sharing(self, handover: Handover) -> "ShardJob":
+    def sharing(self, staging: Staging) -> "ShardJob":
         """The same job, with the files that it loads where workers can reach them."""
 
     @abstractmethod
@@ -52,9 +51,9 @@ class PretrainedJob(ShardJob, Generic[Pretrained]):
     def __init__(self, settings: Pretrained) -> None:
         self._settings: Pretrained = settings
 
-    def sharing(self, handover: Handover) -> Self:
+    def sharing(self, staging: Staging) -> Self:
         shared = copy.copy(self)
-        shared._settings = handover.share_weights(self._settings)
+        shared._settings = staging.share_weights(self._settings)
         return shared
 
 
@@ -103,8 +102,8 @@ class _Convert(beam.DoFn):
 
 def run_job(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options: Sequence[str]) -> list[Problem]:
     """`targets` maps each source shard to the file to make of it. What an attempt in `scratch` finished is kept."""
-    handover = Handover(scratch, options)
-    job, folder = job.sharing(handover), handover.results()
+    staging = Staging(scratch, options)
+    job, folder = job.sharing(staging), staging.results()
     results = {source: folder / target.name for source, target in targets.items()}
     finished = states(map(_receipt, results.values()))
     to_do = {}
@@ -112,7 +111,7 @@ def run_job(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options:
         # A photo that was set aside may have been on a disk that is back.
         if not finished[str(_receipt(result))] or _problems(result):
             remove(_receipt(result))
-            to_do[handover.share(source)] = result
+            to_do[staging.share(source)] = result
     if len(to_do) < len(results):
         say(f"  resuming with {len(results) - len(to_do)} of {len(results)} shards done")
     convert_shards(job, to_do, scratch, options)

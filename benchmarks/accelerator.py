@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from deixis.core.progress import progress
+from deixis.core.startup import silence_libraries
 from deixis.evaluation.tables import Table
-from deixis.formats.progress import progress
-from deixis.formats.startup import silence_libraries
 
 TOLERANCES = {"float32": 1e-3, "mixed": 3e-2}
 """Of each step's loss, as a share of the CPU's first."""
@@ -35,9 +35,9 @@ def measure(sizes: str, steps: int, precision: str) -> dict[str, Any]:
     import keras
     from training_steps import SIZES, Steps
 
-    from deixis.models.objective import Objective, make_optimizer
-    from deixis.models.precision import mixed_precision
     from deixis.models.settings import TrainingSettings
+    from deixis.models.training.objective import Objective, make_optimizer
+    from deixis.models.training.precision import mixed_precision
 
     def fit(name: str) -> dict[str, Any]:
         model, loss, batch = Steps(SIZES[sizes]).build(name)

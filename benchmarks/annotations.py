@@ -16,11 +16,11 @@ from typing import Any
 
 from PIL import Image
 
+from deixis.core.progress import progress
+from deixis.data.captions import read_captions
+from deixis.data.formats.coco import read_instances
+from deixis.data.splits import Splitting
 from deixis.evaluation.tables import Table
-from deixis.formats.captions import read_captions
-from deixis.formats.coco import read_instances
-from deixis.formats.progress import progress
-from deixis.formats.splits import Splitting
 
 PHOTOS, BOXES, CAPTIONS = 83_000, 600_000, 400_000
 MASK_POINTS = 30

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 import deixis
-from deixis.components.caption.artifacts import Concepts
+from deixis.components.artifacts import Concepts
 from deixis.components.caption.scorer import Scorer
 from deixis.components.importer import Importer
 from deixis.components.stage import Context, Stage
-from deixis.evaluation.estimates import as_percent
+from deixis.core.startup import silence_libraries
+from deixis.data.corpus import list_corpus_files
+from deixis.data.words import PAPER_WORDS
+from deixis.evaluation.metrics.estimates import as_percent
 from deixis.evaluation.tables import Table
-from deixis.formats.concepts import PAPER_WORDS
-from deixis.formats.corpus import list_corpus_files
-from deixis.formats.startup import silence_libraries
 from deixis.pipeline.caption_graph import training_graph
+from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe
-from deixis.pipeline.run_inputs import RunInputs
 
 RECIPE = "caption-small"
 VIDEO_RECIPE = Path(__file__).with_name("video.yaml")

@@ -79,13 +79,13 @@ def record(out: Path, photos: list[Path]) -> None:
 
 
 def compare(recorded: Path) -> None:
-    from deixis.formats.startup import configure_libraries
+    from deixis.core.startup import configure_libraries
 
     configure_libraries()
     import tensorflow as tf
 
-    from deixis.models.detector.detector import Detector
-    from deixis.models.detector.settings import DetectorSettings
+    from deixis.models.detectors.detr import Detector
+    from deixis.models.detectors.settings import DetectorSettings
 
     detector = Detector.pretrained(DetectorSettings(weights=REPOSITORY))
     network = tf.function(detector.call, input_signature=[tf.TensorSpec([None, None, 3])], autograph=False)

@@ -18,20 +18,20 @@ import psutil
 from pragmatic_ablations import MEMBERS, precisions, quizzes
 
 from deixis.commands.label import MIN_CHANCE
-from deixis.evaluation.estimates import as_percent, auroc, estimate
-from deixis.formats.dataset import Photo
-from deixis.formats.files import read_stored, write_json
-from deixis.formats.grounding import read_grounding
-from deixis.formats.progress import say
-from deixis.formats.splits import Splitting
-from deixis.formats.spreadsheets import write_csv
-from deixis.formats.startup import silence_libraries
-from deixis.formats.storage import absolute
-from deixis.formats.toolbox import read_results
+from deixis.core.files import read_stored, write_json
+from deixis.core.progress import say
+from deixis.core.startup import silence_libraries
+from deixis.core.storage import absolute
+from deixis.data.dataset import Photo
+from deixis.data.formats.gref import read_results
+from deixis.data.grounding import read_grounding
+from deixis.data.splits import Splitting
+from deixis.data.tabular import write_csv
+from deixis.evaluation.metrics.estimates import as_percent, auroc, estimate
+from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.pragmatic_graph import training_graph
 from deixis.pipeline.recipe_files import load_recipe
-from deixis.pipeline.run_inputs import RunInputs
 
 Result = tuple[dict[str, Any], dict[str, bool]]
 """The figures, and whether each target is met."""
@@ -158,19 +158,19 @@ def watch(arguments: Sequence[object], out: Path, kill: bool = False) -> list[tu
 def training(options: argparse.Namespace) -> Result:
     """Scores two of `refexp-fast`'s listeners, trained without and with the output of `speed`. There is no target."""
     silence_libraries()
-    from deixis.beam_jobs.pragmatic_reader import PragmaticReaders
-    from deixis.models.pragmatic.hearing import pooled
-    from deixis.models.pragmatic.storage import Heads
+    from deixis.models.refexp.pragmatic.locator import pooled
+    from deixis.models.refexp.pragmatic.readers import PragmaticReaders
+    from deixis.models.refexp.pragmatic.storage import Heads
 
     # The speaker has no say in these figures.
     quick = {"listener.members": MEMBERS, "speaker_training.epochs": 1, "speaker_training.steps_per_epoch": 1}
     runner, figures = LocalRunner(options.run.resolve()), {}
     for name, more, changes in (("without", [], {}), ("with", [options.out / "labelled"], quick)):
         recipe, data = load_recipe("refexp-fast", changes), tuple(map(absolute, [options.data / "refexp", *more]))
-        mixer = training_graph(recipe, RunInputs(data, options.run))
-        readers = PragmaticReaders(Heads.load(runner.run(mixer).path), recipe.backbone, None, recipe.choice)
+        fusion = training_graph(recipe, RunInputs(data, options.run))
+        readers = PragmaticReaders(Heads.load(runner.run(fusion).path), recipe.backbone, None, recipe.choice)
         for split in ("val", "test"):
-            asked = list(quizzes(readers, runner.artifact(mixer.records), split))
+            asked = list(quizzes(readers, runner.artifact(fusion.records), split))
             figures[f"{name}, {split}"] = precisions(asked, lambda quiz: pooled(quiz.evidence.members[:, :MEMBERS]))
     return figures, {}
 

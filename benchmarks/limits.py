@@ -16,10 +16,10 @@ import numpy as np
 from PIL import Image
 
 from deixis.api.defaults import default_model
+from deixis.core.limits import MAX_BOXES, MAX_CLIP_SECONDS, MAX_PHOTO_PIXELS, MAX_PHRASE_BYTES, MAX_PHRASES
+from deixis.core.progress import say
+from deixis.core.startup import silence_libraries
 from deixis.evaluation.tables import Table
-from deixis.formats.limits import MAX_BOXES, MAX_CLIP_SECONDS, MAX_PHOTO_PIXELS, MAX_PHRASE_BYTES, MAX_PHRASES
-from deixis.formats.progress import say
-from deixis.formats.startup import silence_libraries
 
 PHOTO = Path(__file__).parents[1] / "docs/found.jpg"
 WIDTH = 12_000

@@ -5,14 +5,13 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from deixis.evaluation.estimates import as_percent
+from deixis.core.startup import silence_libraries
+from deixis.evaluation.metrics.estimates import as_percent
 from deixis.evaluation.tables import Table
-from deixis.formats.startup import silence_libraries
-from deixis.pipeline.graph import in_order
+from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe, parse_override
 from deixis.pipeline.refexp_graph import scoring_graph
-from deixis.pipeline.run_inputs import RunInputs
 
 ML, FULL = "ML (baseline)", "max-margin, hard detected (full)"
 VARIANTS = {

@@ -11,14 +11,14 @@ import numpy as np
 
 from deixis.components.artifacts import Records
 from deixis.components.stage import Context, Stage
+from deixis.core.startup import silence_libraries
+from deixis.data.boxes import iou
+from deixis.data.dataset import HIT_IOU, TEMPLATE_SOURCE, Photo
 from deixis.evaluation.tables import Table
-from deixis.formats.boxes import iou
-from deixis.formats.dataset import HIT_IOU, TEMPLATE_SOURCE, Photo
-from deixis.formats.startup import silence_libraries
+from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.pragmatic_graph import training_graph
 from deixis.pipeline.recipe_files import load_recipe
-from deixis.pipeline.run_inputs import RunInputs
 
 MEMBERS = 2
 RETRAINED = {
@@ -31,7 +31,7 @@ PHOTO_COUNTS = (64, 192, 448)
 
 
 class Thinned(Stage[Records]):
-    """The records with fewer training photos, or without templates. The lens stays that of all the photos."""
+    """The records with fewer training photos, or without templates. The whitening stays that of all the photos."""
 
     produces = Records
     records: Stage[Records]
@@ -41,7 +41,7 @@ class Thinned(Stage[Records]):
     def run(self, context: Context, output: Records) -> None:
         from itertools import islice
 
-        from deixis.formats.records import read_records, write_records
+        from deixis.data.records import read_records, write_records
 
         records = context.get(self.records)
         kept = islice(read_records(records.shards("train")), self.photos)
@@ -73,8 +73,8 @@ class Quiz:
 def quizzes(readers: Any, records: Records, split: Any) -> Iterator[Quiz]:
     import tensorflow as tf
 
-    from deixis.beam_jobs.pragmatic_reader import Candidates
-    from deixis.formats.records import read_records
+    from deixis.data.records import read_records
+    from deixis.models.refexp.pragmatic.readers import Candidates
 
     for record in read_records(records.shards(split)):
         given = [(s, region.box) for region in record.photo.regions for s in region.sentences]
@@ -117,25 +117,25 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, help="where to draw the curve")
     arguments = parser.parse_args()
     silence_libraries()
-    from deixis.beam_jobs.pragmatic_reader import PragmaticReaders
-    from deixis.models.pragmatic.hearing import pooled, traced_listener
-    from deixis.models.pragmatic.storage import Heads, load_listener
+    from deixis.models.refexp.pragmatic.locator import pooled, traced_listener
+    from deixis.models.refexp.pragmatic.readers import PragmaticReaders
+    from deixis.models.refexp.pragmatic.storage import Heads, load_listener
 
     recipe, runner = load_recipe("refexp-fast"), LocalRunner(arguments.out.resolve())
-    mixer = training_graph(recipe, RunInputs((arguments.data.resolve(),), arguments.out))
-    heads, records = Heads.load(runner.run(mixer).path), runner.artifact(mixer.records)
+    fusion = training_graph(recipe, RunInputs((arguments.data.resolve(),), arguments.out))
+    heads, records = Heads.load(runner.run(fusion).path), runner.artifact(fusion.records)
     asked = list(quizzes(PragmaticReaders(heads, recipe.backbone, None, recipe.choice), records, arguments.split))
 
     def mixed(*kept: int) -> dict[str, float]:
-        weights = [weight * (index in kept) for index, weight in enumerate(heads.mixing.boxes)]
+        weights = [weight * (index in kept) for index, weight in enumerate(heads.fusion.boxes)]
         return precisions(asked, lambda quiz: quiz.evidence.boxes.numpy() @ weights)
 
     def retrained(changes: dict[str, Any], **thinning: Any) -> dict[str, float]:
         settings = recipe.listener.model_copy(update={"members": MEMBERS, **changes})
-        given = Thinned(records=mixer.records, **thinning) if thinning else mixer.records
-        trained = runner.run(dataclasses.replace(mixer.listener, listener=settings, records=given))
-        hear = traced_listener(load_listener(trained.path, heads.lens), heads.lens)
-        return precisions(asked, lambda quiz: pooled(hear(*quiz.inputs).log_probs))
+        given = Thinned(records=fusion.records, **thinning) if thinning else fusion.records
+        trained = runner.run(dataclasses.replace(fusion.listener, listener=settings, records=given))
+        listen = traced_listener(load_listener(trained.path, heads.whitening), heads.whitening)
+        return precisions(asked, lambda quiz: pooled(listen(*quiz.inputs).log_probs))
 
     parts = {
         "untrained similarity of phrase and box": precisions(asked, lambda quiz: quiz.evidence.boxes[..., 2]),

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from deixis.components.artifacts import Records
-from deixis.evaluation.answers import describe_photo, generated_questions, human_questions, locate_all
-from deixis.evaluation.estimates import as_percent, auroc, estimate
-from deixis.evaluation.grounding_scores import score_answers
+from deixis.core.files import read_stored
+from deixis.core.progress import progress
+from deixis.core.startup import silence_libraries
+from deixis.data.dataset import Photo
+from deixis.data.words import nouns_of, plain_words
+from deixis.evaluation.metrics.answers import describe_photo, generated_questions, human_questions, locate_all
+from deixis.evaluation.metrics.estimates import as_percent, auroc, estimate
+from deixis.evaluation.metrics.grounding import score_answers
 from deixis.evaluation.tables import Table
-from deixis.formats.dataset import Photo
-from deixis.formats.files import read_stored
-from deixis.formats.kinds import nouns_of, plain_words
-from deixis.formats.progress import progress
-from deixis.formats.startup import silence_libraries
 from deixis.pipeline.recipe_files import load_recipe
 
 COLOURS = ("red", "blue", "green", "yellow", "white", "black", "pink", "purple", "brown")
@@ -99,10 +99,10 @@ def main() -> None:
     parser.add_argument("--split", default="test")
     arguments = parser.parse_args()
     silence_libraries()
-    from deixis.beam_jobs.pragmatic_reader import PragmaticReaders
-    from deixis.formats.records import read_records
-    from deixis.models.pragmatic.storage import Heads
-    from deixis.models.refexp.record_reader import record_readers
+    from deixis.data.records import read_records
+    from deixis.models.refexp.mmi.grounder import record_readers
+    from deixis.models.refexp.pragmatic.readers import PragmaticReaders
+    from deixis.models.refexp.pragmatic.storage import Heads
 
     recipe, judges_recipe = (load_recipe(run / "recipe.yaml") for run in (arguments.run, arguments.judge))
     # Without crops: they only reorder a few boxes, by looks, and each altered phrase would need new ones.

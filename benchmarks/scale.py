@@ -21,12 +21,12 @@ from typing import NamedTuple
 
 import psutil
 
+from deixis.data.captions import read_captions
+from deixis.data.dataset import Photo
+from deixis.data.grounding import read_grounding
+from deixis.data.splits import Splitting
+from deixis.data.tabular import Cell, write_csv
 from deixis.evaluation.tables import Table
-from deixis.formats.captions import read_captions
-from deixis.formats.dataset import Photo
-from deixis.formats.grounding import read_grounding
-from deixis.formats.splits import Splitting
-from deixis.formats.spreadsheets import Cell, write_csv
 from tests.models.tiny_siglip import tiny_siglip
 
 RECIPES = {

@@ -24,11 +24,11 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from deixis.formats.progress import progress, say
-from deixis.serving.client import Client
-from deixis.serving.predictor import Predictor, find_saved_model, open_model
-from deixis.serving.status import ServingError
-from deixis.serving.versions import publish, roll_back
+from deixis.core.progress import progress, say
+from deixis.serving.runtime.client import Client
+from deixis.serving.runtime.predictor import Predictor, find_saved_model, open_model
+from deixis.serving.runtime.status import ServingError
+from deixis.serving.runtime.versions import publish, roll_back
 
 Arrays = dict[str, np.ndarray]
 

@@ -52,9 +52,9 @@ def compare(path: Path) -> bool:
     import deixis  # noqa: F401, I001  Configures TensorFlow.
     import tensorflow as tf
 
-    from deixis.formats.cropping import whole_box
-    from deixis.models.siglip.settings import SiglipSettings
-    from deixis.models.siglip.towers import WHOLE, Siglip
+    from deixis.preprocessing.cropping import whole_box
+    from deixis.models.encoders.settings import SiglipSettings
+    from deixis.models.encoders.image_text import WHOLE, Siglip
 
     theirs, exact = np.load(path), Siglip(SiglipSettings(exact_text=True))
     read = exact.read(tf.constant(TEXTS)).numpy()

@@ -19,27 +19,27 @@ from scipy.special import expit
 
 import deixis
 from deixis.api.defaults import default_model
-from deixis.beam_jobs.cached_siglip import CachedSiglip
-from deixis.components.caption.tagger_trainer import shown_in
-from deixis.evaluation.caption_scores import score_captions
+from deixis.components.caption.constrained import shown_in
+from deixis.core.progress import progress
+from deixis.core.startup import silence_libraries
+from deixis.data.captions import read_captions, read_word_folders
+from deixis.data.dataset import Id, Photo
+from deixis.data.photos import list_media
+from deixis.data.records import Record
+from deixis.data.splits import Splitting
+from deixis.data.words import new_concept
+from deixis.evaluation.metrics.captions import score_captions
 from deixis.evaluation.tables import Table
-from deixis.formats.captions import read_captions, read_word_folders
-from deixis.formats.concepts import new_concept
-from deixis.formats.dataset import Id, Photo
-from deixis.formats.photos import list_media
-from deixis.formats.progress import progress
-from deixis.formats.records import Record
-from deixis.formats.splits import Splitting
-from deixis.formats.startup import silence_libraries
-from deixis.formats.tokens import tokenize_all
-from deixis.models.constrained.decoder import Decoder
-from deixis.models.constrained.narrator import ConstrainedNarrator
-from deixis.models.constrained.settings import WINDOWS, ConstrainedSearchSettings
-from deixis.models.constrained.tagger import Tagger
-from deixis.models.siglip.settings import ALL_OF_IT, SiglipSettings
-from deixis.models.siglip.towers import WHOLE
-from deixis.serving.card import TRAINED_WEIGHTS, read_card
-from deixis.serving.folders import find_saved_model
+from deixis.models.caption.constrained.decoder import Decoder
+from deixis.models.caption.constrained.generator import ConstrainedGenerator
+from deixis.models.caption.constrained.settings import WINDOWS, ConstrainedSearchSettings
+from deixis.models.caption.constrained.tagger import Tagger
+from deixis.models.encoders.cached import CachedSiglip
+from deixis.models.encoders.image_text import WHOLE
+from deixis.models.encoders.settings import ALL_OF_IT, SiglipSettings
+from deixis.preprocessing.tokens import tokenize_all
+from deixis.serving.export.card import TRAINED_WEIGHTS, read_card
+from deixis.serving.runtime.versions import find_saved_model
 
 PARTS = ("held_out", "calibration", "captions", "pairs", "timing")
 SHOTS = (1, 5, 20)
@@ -50,7 +50,7 @@ HALF = (320, 256)
 class Benchmark:
     def __init__(self, data: Path, out: Path, models: dict[str, Path | None], scratch: Path) -> None:
         self._data, self._out, self._models, self._scratch = data, out, models, scratch
-        self._lessons = data / "animals" / "teach"
+        self._supports = data / "animals" / "teach"
         self._animals = read_word_folders(data / "animals" / "test").photos
         self._names = sorted({photo.word for photo in self._animals})
 
@@ -151,7 +151,7 @@ class Benchmark:
             "-m",
             "deixis.cli",
             "teach",
-            self._lessons / "otter",
+            self._supports / "otter",
             "--out",
             self._scratch / "timed",
         ]
@@ -174,7 +174,7 @@ class Benchmark:
         folder = self._scratch / f"{shots} photos"
         for name in self._names:
             (folder / name).mkdir(parents=True, exist_ok=True)
-            for photo in list_media(self._lessons / name)[:shots]:
+            for photo in list_media(self._supports / name)[:shots]:
                 shutil.copyfile(photo, folder / name / photo.name)
         taught = deixis.teach(folder, models=model, out=self._scratch / "taught")
         for each in taught:
@@ -193,7 +193,7 @@ class Benchmark:
 
 def _captions(model: Path, records: Sequence[Record]) -> dict[Id, str]:
     search = ConstrainedSearchSettings(**read_card(model)["recipe"]["search"])
-    return ConstrainedNarrator(model / TRAINED_WEIGHTS, search).caption_records(records, len(records))
+    return ConstrainedGenerator(model / TRAINED_WEIGHTS, search).caption_records(records, len(records))
 
 
 def _named(texts: Iterable[str], words: Sequence[str]) -> list[set[str]]:

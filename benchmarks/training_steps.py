@@ -7,21 +7,18 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from deixis.formats.concepts import Concept
-from deixis.models.constrained.decoder import Decoder
-from deixis.models.dcc.captioner import Captioner
-from deixis.models.dcc.classifier import LexicalClassifier, concept_loss
-from deixis.models.dcc.language_model import LanguageModel
-from deixis.models.lstm import sentence_log_probs
-from deixis.models.objective import Loss
-from deixis.models.pragmatic.lens import COMPONENTS, VIEW_COUNT, Lens
-from deixis.models.pragmatic.listener import Listener, listener_loss
-from deixis.models.pragmatic.settings import COLOUR_SIZE, ContextSpeakerSettings, ListenerSettings
-from deixis.models.pragmatic.speaker import ASPECTS, PLACE_SIZE, ContextSpeaker
-from deixis.models.refexp.losses import speaker_loss
-from deixis.models.refexp.settings import LossSettings, SpeakerSettings
-from deixis.models.refexp.speaker import LOCATION_SIZE, Speaker
+from deixis.data.words import Concept
+from deixis.models.caption.constrained.decoder import Decoder
+from deixis.models.caption.dcc.model import Captioner, LanguageModel, LexicalClassifier, concept_loss
+from deixis.models.layers import sentence_log_probs
+from deixis.models.refexp.mmi.settings import LossSettings, SpeakerSettings
+from deixis.models.refexp.mmi.speaker import LOCATION_SIZE, Speaker, speaker_loss
+from deixis.models.refexp.pragmatic.listener import Listener, listener_loss
+from deixis.models.refexp.pragmatic.settings import COLOUR_SIZE, ContextSpeakerSettings, ListenerSettings
+from deixis.models.refexp.pragmatic.speaker import ASPECTS, PLACE_SIZE, ContextSpeaker
+from deixis.models.refexp.pragmatic.whitening import COMPONENTS, VIEW_COUNT, Whitening
 from deixis.models.token_ids import END, SPECIAL_TOKENS
+from deixis.models.training.objective import Loss
 
 SOFTMAX_MMI = LossSettings(name="softmax")
 REGIONS = 1 + SOFTMAX_MMI.negative_count
@@ -85,13 +82,15 @@ class Steps:
 
     def _context_speaker(self) -> Step:
         sizes, rows = self._sizes, self._sizes.speaker_batch
-        lens = Lens(self._words, self._normal(sizes.words, sizes.siglip) * sizes.siglip**-0.5, kinds=())
+        whitening = Whitening(self._words, self._normal(sizes.words, sizes.siglip) * sizes.siglip**-0.5, kinds=())
         batch = {
             "aspects": self._normal(rows, REGIONS, ASPECTS, sizes.siglip),
             "colours": self._normal(rows, REGIONS, COLOUR_SIZE),
             "places": self._normal(rows, REGIONS, PLACE_SIZE),
         }
-        return self._speaking(ContextSpeaker(ContextSpeakerSettings(width=sizes.head_width, dropout=0), lens), batch)
+        return self._speaking(
+            ContextSpeaker(ContextSpeakerSettings(width=sizes.head_width, dropout=0), whitening), batch
+        )
 
     def _listener(self) -> Step:
         sizes, rows = self._sizes, self._sizes.speaker_batch
@@ -104,7 +103,7 @@ class Steps:
             "aspect": 1 + self._shares(rows),
             "looks": self._normal(rows, REGIONS, COMPONENTS),
             "colours": self._normal(rows, REGIONS, COLOUR_SIZE),
-            "likeness": self._shares(rows, REGIONS, REGIONS),
+            "affinity": self._shares(rows, REGIONS, REGIONS),
             "target": np.arange(rows, dtype=np.int32) % REGIONS - 1,
         }
         return Step(model, lambda x, training: listener_loss(model(x, training=training), x["target"]), batch)

@@ -12,7 +12,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
-from deixis.models.backbones.backbone import IMAGENET_DEVIATION
+from deixis.models.encoders.cnn import IMAGENET_DEVIATION
 
 REPOSITORY = "timm/vgg16.tv_in1k"
 CONVOLUTIONS = (0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28)

@@ -1,1 +1,1 @@
-"""One stage a module: declared inputs, output and settings. Stages know no runner."""
+"""Stages, with declared inputs, output and settings. They know no runner."""

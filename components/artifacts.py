@@ -1,13 +1,19 @@
 """The kinds of folder that stages pass to each other."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from deixis.components.stage import Artifact
-from deixis.formats.dataset import Photo, Problem, Split
-from deixis.formats.dataset_store import read_photos
-from deixis.formats.files import write_text
-from deixis.models.backbones.settings import FINE_TUNED_WEIGHTS, BackboneSettings
+from deixis.core.files import write_text
+from deixis.data.dataset import Photo, Problem, Split
+from deixis.data.dataset_store import read_photos
+from deixis.data.words import Concept
+from deixis.models.encoders.settings import FINE_TUNED_WEIGHTS, BackboneSettings
+
+if TYPE_CHECKING:
+    from gensim.models import KeyedVectors
 
 
 class _Data(Artifact):
@@ -84,3 +90,47 @@ class Release(Verdict):
 
 class Report(Artifact):
     """`metrics.json` and `report.html`."""
+
+
+class Corpus(Artifact):
+    """Files of one tokenised sentence a line. Summary: `sentences`."""
+
+    @property
+    def shards(self) -> list[Path]:
+        return sorted(self.path.glob("text-*.txt"))
+
+
+class WordVectors(Artifact):
+    @property
+    def file(self) -> Path:
+        return self.path / "vectors.bin"
+
+    def load(self) -> "KeyedVectors":
+        from gensim.models import KeyedVectors
+
+        return KeyedVectors.load_word2vec_format(str(self.file), binary=True)
+
+
+class Concepts(Artifact):
+    @property
+    def concepts(self) -> list[Concept]:
+        return [Concept.from_json(stored) for stored in self.summary["concepts"]]
+
+    @property
+    def new(self) -> list[Concept]:
+        return [concept for concept in self.concepts if concept.is_new]
+
+    def write(self, concepts: Iterable[Concept], **facts: object) -> None:
+        self.write_summary(concepts=[dataclasses.asdict(concept) for concept in concepts], **facts)
+
+
+class Tags(Artifact):
+    """A tagger and a background, and in `tags.npz` what the tagger makes of the `train` and `val` photos."""
+
+    @property
+    def file(self) -> Path:
+        return self.path / "tags.npz"
+
+
+class Sources(Artifact):
+    """Summary: `pairs`, each with a new `word`, its `source`, and their `similarity` unless the user chose."""

@@ -9,12 +9,12 @@ from pydantic import NonNegativeFloat
 
 from deixis.components.artifacts import Records, SavedModel, Scores, ServedModel, TrainedModel, Verdict
 from deixis.components.stage import Context, Stage
-from deixis.formats.errors import DeixisError
-from deixis.formats.progress import say
-from deixis.formats.settings import Settings
-from deixis.formats.storage import location
-from deixis.serving.card import read_card
-from deixis.serving.predictor import Predictor, open_model
+from deixis.core.errors import DeixisError
+from deixis.core.progress import say
+from deixis.core.settings import Settings
+from deixis.core.storage import location
+from deixis.serving.export.card import read_card
+from deixis.serving.runtime.predictor import Predictor, open_model
 
 PHOTOS_CHECKED = 20
 

@@ -10,12 +10,11 @@ import yaml
 from deixis.components.artifacts import Records, SavedModel, Scores, TrainedModel
 from deixis.components.stage import Context, Stage
 from deixis.evaluation.tables import Table, counts_table
-from deixis.models.backbones.settings import BackboneSettings
-from deixis.models.siglip.settings import SiglipSettings
-from deixis.serving.card import TRAINED_WEIGHTS, write_card
+from deixis.models.encoders.settings import BackboneSettings, SiglipSettings
+from deixis.serving.export.card import TRAINED_WEIGHTS, write_card
 
 if TYPE_CHECKING:
-    from deixis.serving.export import Graph
+    from deixis.serving.export.saved_model import Graph
 
 
 class BaseExporter(Stage[SavedModel]):
@@ -41,7 +40,7 @@ class BaseExporter(Stage[SavedModel]):
         return [self.backbone.own_weights]
 
     def run(self, context: Context, output: SavedModel) -> None:
-        from deixis.serving.export import export
+        from deixis.serving.export.saved_model import export
 
         context.watch(*self.weight_files())
         trained = context.get(self.trained)

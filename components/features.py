@@ -4,15 +4,13 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from deixis.components.artifacts import Examples, Records, TrainedModel
-from deixis.components.data_checks import announce, check_losses, count_by_split
+from deixis.components.examples import announce, check_losses, count_by_split
 from deixis.components.stage import Context, Stage
-from deixis.formats.dataset import SPLITS
-from deixis.models.backbones.settings import BackboneSettings
-from deixis.models.siglip.settings import SiglipSettings, Window
+from deixis.data.dataset import SPLITS
+from deixis.models.encoders.settings import BackboneSettings, SiglipSettings, Window
 
 if TYPE_CHECKING:
-    from deixis.beam_jobs.features import ExtractFeatures
-    from deixis.beam_jobs.siglip_features import PoolFeatures
+    from deixis.beam_jobs.features import ExtractFeatures, PoolFeatures
 
 
 class FeatureGen(Stage[Records]):
@@ -50,8 +48,7 @@ class FeatureGen(Stage[Records]):
         )
 
     def _job(self, context: Context) -> "ExtractFeatures | PoolFeatures":
-        from deixis.beam_jobs.features import ExtractFeatures
-        from deixis.beam_jobs.siglip_features import PoolFeatures
+        from deixis.beam_jobs.features import ExtractFeatures, PoolFeatures
 
         if isinstance(self.backbone, SiglipSettings):
             return PoolFeatures(self.backbone, self.windows, self.with_colours)

@@ -4,11 +4,10 @@ from pathlib import Path
 
 from deixis.components.artifacts import TrainedModel
 from deixis.components.stage import Context, Stage
-from deixis.formats.errors import DeixisError
-from deixis.formats.storage import copy_folder
-from deixis.models.backbones.settings import BackboneSettings
-from deixis.models.siglip.settings import SiglipSettings
-from deixis.serving.card import TRAINED_WEIGHTS, read_card
+from deixis.core.errors import DeixisError
+from deixis.core.storage import copy_folder
+from deixis.models.encoders.settings import BackboneSettings, SiglipSettings
+from deixis.serving.export.card import TRAINED_WEIGHTS, read_card
 
 
 class Importer(Stage[TrainedModel]):

@@ -7,11 +7,11 @@ import yaml
 
 from deixis.components.artifacts import Records, Release, Report, Scores, TrainedModel, Verdict
 from deixis.components.stage import Context, Stage
+from deixis.core.files import write_stored
 from deixis.evaluation.tables import Table, counts_table
-from deixis.formats.files import write_stored
 
 if TYPE_CHECKING:
-    from deixis.evaluation.report import Gallery
+    from deixis.evaluation.reports.page import Gallery
 
 
 class BaseReporter(Stage[Report]):
@@ -31,7 +31,7 @@ class BaseReporter(Stage[Report]):
     def galleries(self, context: Context) -> list["Gallery"]: ...
 
     def run(self, context: Context, output: Report) -> None:
-        from deixis.evaluation.report import Curves, Page, write_report
+        from deixis.evaluation.reports.page import Curves, Page, write_report
 
         records, release = context.get(self.records), context.get(self.release).summary
         blessing = context.get(self.blessing).summary

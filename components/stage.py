@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar, cast, dataclass_transform
 
-from deixis.formats.files import read_stored, write_stored
+from deixis.core.files import read_stored, write_stored
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,9 @@ class Stage(_Declared, ABC, Generic[A]):
     produces: ClassVar[type[Artifact]]
     gpus: ClassVar[Literal["none", "one", "all"]] = "none"
     """How many of a machine's it can use."""
+    kind: ClassVar[str] = ""
+    """Its name in run folders and compiled pipelines, so it can't change. By default, the class's in snake case."""
+
     role: str = ""
     """Tells apart the stages of one class in a graph."""
 
@@ -76,7 +79,7 @@ class Stage(_Declared, ABC, Generic[A]):
 
     @property
     def name(self) -> str:
-        kind = re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
+        kind = self.kind or re.sub(r"(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
         return f"{kind}.{self.role}" if self.role else kind
 
     @property

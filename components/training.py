@@ -14,7 +14,7 @@ class TrainingStage(Stage[TrainedModel]):
     def train(self, context: Context, output: TrainedModel) -> None: ...
 
     def run(self, context: Context, output: TrainedModel) -> None:
-        from deixis.models.devices import on_all_devices
+        from deixis.models.training.devices import on_all_devices
 
         with on_all_devices():
             self.train(context, output)

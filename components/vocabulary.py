@@ -3,11 +3,11 @@
 from pydantic import PositiveInt
 
 from deixis.components.artifacts import Examples, Vocabulary
-from deixis.components.data_checks import write_training_text
+from deixis.components.examples import write_training_text
 from deixis.components.stage import Context, Stage
-from deixis.formats.errors import DeixisError
-from deixis.formats.progress import say
-from deixis.formats.settings import Settings
+from deixis.core.errors import DeixisError
+from deixis.core.progress import say
+from deixis.core.settings import Settings
 
 
 class VocabularySettings(Settings):
@@ -21,7 +21,7 @@ class VocabularyGen(Stage[Vocabulary]):
     settings: VocabularySettings
 
     def run(self, context: Context, output: Vocabulary) -> None:
-        from deixis.beam_jobs.vocabulary import count_words
+        from deixis.beam_jobs.text import count_words
 
         text = write_training_text(context.get(self.examples), context.scratch)
         words = count_words([text], self.settings.min_count, context.scratch, context.beam_options)

@@ -1,14 +1,14 @@
-"""Prints serving/linked_ops.txt. Run it with the wheels of the oldest supported TF Serving release:
+"""Prints serving/export/linked_ops.txt. Run it with the wheels of the oldest supported TF Serving release:
 
 pip install --no-deps --target /tmp/oldest tensorflow-cpu==2.20.0 tensorflow-text==2.20.0
-PYTHONPATH=/tmp/oldest python deploy/list_linked_ops.py > serving/linked_ops.txt
+PYTHONPATH=/tmp/oldest python deploy/list_linked_ops.py > serving/export/linked_ops.txt
 """
 
 import re
 import textwrap
 from importlib import metadata
 
-from deixis.serving import c_api, protos
+from deixis.serving.runtime import c_api, protos
 
 # In the wheel, but left out of the server, off there by default, or for other hardware.
 WHEEL_ONLY = re.compile(r"^_|PyFunc|Xla|XLA|XRT|TPU|TRT|DTensor|Nccl|^Rpc|^DeleteRpc|^Debug|^Copy(Host)?$|Relayout")

@@ -4,9 +4,9 @@ import argparse
 import shutil
 from pathlib import Path
 
-from deixis.serving.card import EXTRAS, read_card
-from deixis.serving.folders import find_saved_model
-from deixis.serving.warmup import WARMUP_FILE
+from deixis.serving.export.card import EXTRAS, read_card
+from deixis.serving.runtime.versions import find_saved_model
+from deixis.serving.runtime.warmup import WARMUP_FILE
 
 DEFAULT_MODELS = Path(__file__).resolve().parents[1] / "app" / "default_models"
 MOST_MEGABYTES = {"refexp": 12, "caption": 15}

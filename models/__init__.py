@@ -1,1 +1,1 @@
-"""Keras models: backbones, the detector, the speaker, the captioner and beam search."""
+"""Keras models: encoders, detectors, listeners, speakers and captioners, and their training."""

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 import safetensors
 
-from deixis.formats.errors import DeixisError
-from deixis.models.published import WEIGHTS_FILE, Published
+from deixis.core.errors import DeixisError
+from deixis.models.pretrained import WEIGHTS_FILE, PretrainedSource
 
 _EPSILON = 1e-5  # PyTorch's default, in both kinds of normalisation.
 
@@ -17,13 +17,13 @@ _EPSILON = 1e-5  # PyTorch's default, in both kinds of normalisation.
 class Checkpoint:
     """The tensors under one prefix. `checkpoint / "encoder"` goes a level down."""
 
-    origin: Published
+    origin: PretrainedSource
     path: Path
     file: safetensors.safe_open
     prefix: str = ""
 
     @classmethod
-    def open(cls, origin: Published) -> "Checkpoint":
+    def open(cls, origin: PretrainedSource) -> "Checkpoint":
         path = origin.fetch()
         try:
             return cls(origin, path, safetensors.safe_open(path, "numpy"))

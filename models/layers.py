@@ -1,10 +1,15 @@
-"""Layers that are built at once, so that a model has its weights before its first batch."""
+"""Layers that are built at once, so that a model has its weights before its first batch.
+
+The LSTM's inputs are already projected, so that callers can project each input only once.
+"""
 
 from typing import Any
 
 import keras
+from keras import ops
 
-from deixis.models.precision import product
+from deixis.models.token_ids import PAD, START
+from deixis.models.training.precision import product
 
 
 class Dense(keras.layers.Dense):
@@ -25,3 +30,61 @@ def embedding(tokens: int, size: int) -> keras.layers.Embedding:
     layer = keras.layers.Embedding(tokens, size)
     layer.build()
     return layer
+
+
+class GatedCell(keras.layers.Layer):
+    """Keras's `LSTMCell` without the input kernel. Inputs are [B, 4H], in Keras's order of gates."""
+
+    def __init__(self, units: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.state_size = [units, units]
+        self.output_size = units
+        self.recurrent_kernel = self.add_weight(shape=(units, 4 * units), initializer="orthogonal")
+        self.bias = self.add_weight(shape=(4 * units,), initializer=_remember_at_first)
+        self.built = True
+
+    def call(self, inputs: Any, states: list[Any]) -> tuple[Any, list[Any]]:
+        hidden, memory = states
+        gates = inputs + product(hidden, self.recurrent_kernel) + self.bias
+        admit, keep, candidate, emit = ops.split(gates, 4, axis=-1)
+        memory = ops.sigmoid(keep) * memory + ops.sigmoid(admit) * ops.tanh(candidate)
+        hidden = ops.sigmoid(emit) * ops.tanh(memory)
+        return hidden, [hidden, memory]
+
+
+def lstm(units: int) -> keras.layers.RNN:
+    """From gate inputs [B, L, 4H] to outputs [B, L, H]."""
+    layer = keras.layers.RNN(GatedCell(units), return_sequences=True)
+    layer.build((None, None, 4 * units))
+    return layer
+
+
+def read_for_each(layer: keras.layers.RNN, words: Any, regions: Any, training: bool) -> Any:
+    """Reads each sentence once for each region. From their gates [B, L, 4H] and [B or 1, R, 4H] to [B, R, L, H]."""
+    units = layer.cell.output_size
+    if training and keras.backend.backend() == "tensorflow":
+        from deixis.models.training.lstm_gradient import run_lstm
+
+        gates = ops.swapaxes(words + layer.cell.bias, 0, 1)[:, :, None] + regions
+        length, sentences, count, _ = ops.shape(gates)
+        hidden = run_lstm(ops.reshape(gates, (length, sentences * count, 4 * units)), layer.cell.recurrent_kernel)
+        return ops.transpose(ops.reshape(hidden, (length, sentences, count, units)), (1, 2, 0, 3))
+    gates = words[:, None] + regions[:, :, None]
+    sentences, count, length, _ = ops.shape(gates)
+    hidden = layer(ops.reshape(gates, (sentences * count, length, 4 * units)))
+    return ops.reshape(hidden, (sentences, count, length, units))
+
+
+def sentence_log_probs(tokens: Any, logits: Any) -> Any:
+    """Tokens [..., L] and logits [..., L, V] to each sentence's log-probability [...]. Padding counts nothing."""
+    surprise = ops.sparse_categorical_crossentropy(tokens, logits, from_logits=True)
+    return -ops.sum(surprise * ops.cast(tokens != PAD, surprise.dtype), axis=-1)
+
+
+def previous_tokens(tokens: Any) -> Any:
+    """[B, L] to [B, L]: what the LSTM reads while it predicts `tokens`."""
+    return ops.concatenate([ops.full_like(tokens[:, :1], START), tokens[:, :-1]], axis=1)
+
+
+def _remember_at_first(shape: tuple[int], dtype: Any = None) -> Any:
+    return ops.repeat(ops.convert_to_tensor([0.0, 1.0, 0.0, 0.0], dtype), shape[0] // 4)

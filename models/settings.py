@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from deixis.formats.settings import Settings, Share
+from deixis.core.settings import Settings, Share
 
 
 class TrainingSettings(Settings):

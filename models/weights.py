@@ -2,27 +2,43 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import keras
+import numpy as np
 import safetensors
 import safetensors.numpy
 
-from deixis.formats.errors import DeixisError
+from deixis.core.errors import DeixisError
+from deixis.core.files import atomically
 
-NamedWeights = Mapping[str, keras.Variable]
+if TYPE_CHECKING:
+    import keras
+
+NamedWeights = Mapping[str, "keras.Variable"]
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], dtype: str = "float16") -> None:
+    stored = {name: np.ascontiguousarray(array, dtype) for name, array in arrays.items()}
+    with atomically(path) as draft:
+        draft.write_bytes(safetensors.numpy.save(stored))
+
+
+def read_arrays(path: Path, *names: str) -> list[np.ndarray]:
+    """As float32."""
+    try:
+        stored = safetensors.numpy.load_file(path)
+        return [stored[name].astype(np.float32) for name in names]
+    except (OSError, KeyError, safetensors.SafetensorError) as error:
+        raise DeixisError(f"{path} is missing or damaged ({error}). Restore it, or train again.") from error
 
 
 def save_weights(weights: NamedWeights, path: Path, dtype: str = "float32") -> None:
-    path.write_bytes(safetensors.numpy.save({name: weight.numpy().astype(dtype) for name, weight in weights.items()}))
+    write_arrays(path, {name: weight.numpy() for name, weight in weights.items()}, dtype)
 
 
 def load_weights(weights: NamedWeights, path: Path) -> None:
-    try:
-        stored = safetensors.numpy.load_file(path)
-    except (OSError, safetensors.SafetensorError) as error:
-        raise DeixisError(f"{path} is missing or damaged ({error}). Restore it, or train again.") from error
-    for name, weight in weights.items():
-        weight.assign(stored[name].astype(weight.dtype))
+    for weight, value in zip(weights.values(), read_arrays(path, *weights), strict=True):
+        weight.assign(value)
 
 
 def copy_into_corner(old: NamedWeights, new: NamedWeights) -> None:
@@ -33,7 +49,7 @@ def copy_into_corner(old: NamedWeights, new: NamedWeights) -> None:
         new[name].assign(value)
 
 
-def start_unlikely(new: keras.layers.Dense, old: keras.layers.Dense) -> None:
+def start_unlikely(new: "keras.layers.Dense", old: "keras.layers.Dense") -> None:
     """Before an output layer grows: its added outputs start out as unlikely as any that it had."""
-    new.kernel.assign(keras.ops.zeros(new.kernel.shape))
-    new.bias.assign(keras.ops.full(new.bias.shape, old.bias.numpy().min()))
+    new.kernel.assign(np.zeros(new.kernel.shape))
+    new.bias.assign(np.full(new.bias.shape, old.bias.numpy().min()))

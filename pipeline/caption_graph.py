@@ -3,30 +3,22 @@
 from dataclasses import dataclass
 from typing import Any
 
-from deixis.components.artifacts import Examples, Report, TrainedModel
-from deixis.components.caption.artifacts import Sources
-from deixis.components.caption.caption_trainer import CaptionTrainer
-from deixis.components.caption.classifier_trainer import ClassifierTrainer, FineTuner
-from deixis.components.caption.concept_miner import ConceptMiner
+from deixis.components.artifacts import Examples, Report, Sources, TrainedModel
+from deixis.components.caption.concepts import CLUSTERED, ConceptMiner, PairWithholder, WordChooser
+from deixis.components.caption.dcc import CaptionTrainer, ClassifierTrainer, FineTuner, LanguageTrainer
 from deixis.components.caption.evaluator import Evaluator
 from deixis.components.caption.example_gen import ExampleGen, FolderGen
 from deixis.components.caption.exporter import Exporter
-from deixis.components.caption.hold_out import CLUSTERED, PairWithholder, WordChooser
-from deixis.components.caption.language_trainer import LanguageTrainer
 from deixis.components.caption.reporter import Reporter
 from deixis.components.caption.scorer import Scorer
-from deixis.components.caption.source_picker import SourcePicker
-from deixis.components.caption.text_gen import TextGen
-from deixis.components.caption.transferrer import Transferrer
-from deixis.components.caption.vocabulary import VocabularyGen
-from deixis.components.caption.word_vectors import VectorTrainer
+from deixis.components.caption.text import TextGen, VectorTrainer, VocabularyGen
+from deixis.components.caption.transfer import SourcePicker, Transferrer
 from deixis.components.features import FeatureGen
 from deixis.components.importer import Importer
-from deixis.components.resolver import Resolver
+from deixis.components.release import Resolver
 from deixis.components.stage import Stage
-from deixis.pipeline.caption_recipe import CaptionRecipe, ConstrainedRecipe
-from deixis.pipeline.releasing import card_recipe, release
-from deixis.pipeline.run_inputs import RunInputs
+from deixis.pipeline.graph import RunInputs, card_recipe, release
+from deixis.pipeline.recipe_keys import CaptionRecipe, ConstrainedRecipe
 
 
 @dataclass(frozen=True)

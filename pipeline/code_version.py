@@ -7,7 +7,7 @@ import importlib.util
 import sys
 from pathlib import Path
 
-from deixis.formats.files import digest_of, file_digest
+from deixis.core.files import digest_of, file_digest
 
 PACKAGE = "deixis"
 # The libraries whose upgrade can change a stage's numbers, by the name that they are imported under.

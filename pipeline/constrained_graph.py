@@ -3,19 +3,16 @@
 from typing import Any
 
 from deixis.components.artifacts import Report
-from deixis.components.caption.assembler import Assembler
-from deixis.components.caption.concept_miner import ConceptMiner
-from deixis.components.caption.decoder_trainer import DecoderTrainer
-from deixis.components.caption.grammar_miner import GrammarMiner
+from deixis.components.caption.concepts import ConceptMiner
+from deixis.components.caption.constrained import Assembler, DecoderTrainer, GrammarMiner, TaggerTrainer
 from deixis.components.caption.scorer import Scorer
-from deixis.components.caption.tagger_trainer import TaggerTrainer
-from deixis.components.caption.vocabulary import VocabularyGen
+from deixis.components.caption.text import VocabularyGen
 from deixis.components.features import FeatureGen
 from deixis.components.stage import Stage
-from deixis.models.constrained.settings import WINDOWS
+from deixis.models.caption.constrained.settings import WINDOWS
 from deixis.pipeline.caption_graph import Training, data_graph, release_graph
-from deixis.pipeline.caption_recipe import ConstrainedRecipe
-from deixis.pipeline.run_inputs import RunInputs
+from deixis.pipeline.graph import RunInputs
+from deixis.pipeline.recipe_keys import ConstrainedRecipe
 
 
 def constrained_graph(recipe: ConstrainedRecipe, inputs: RunInputs) -> Stage[Report]:

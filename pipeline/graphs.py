@@ -3,14 +3,12 @@
 from deixis.components.artifacts import Report
 from deixis.components.stage import Stage
 from deixis.pipeline.caption_graph import caption_graph
-from deixis.pipeline.caption_recipe import ConstrainedRecipe
 from deixis.pipeline.constrained_graph import constrained_graph
+from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.pragmatic_graph import pragmatic_graph
-from deixis.pipeline.pragmatic_recipe import PragmaticRecipe
 from deixis.pipeline.recipe_files import Recipe
+from deixis.pipeline.recipe_keys import ConstrainedRecipe, PragmaticRecipe, RefexpRecipe
 from deixis.pipeline.refexp_graph import refexp_graph
-from deixis.pipeline.refexp_recipe import RefexpRecipe
-from deixis.pipeline.run_inputs import RunInputs
 
 
 def graph_of(recipe: Recipe, inputs: RunInputs) -> Stage[Report]:

@@ -16,7 +16,7 @@ from kfp import compiler, dsl
 
 from deixis.components.artifacts import Examples, Records, SavedModel, TrainedModel
 from deixis.components.stage import Stage
-from deixis.formats.files import atomically
+from deixis.core.files import atomically
 from deixis.pipeline.graph import in_order
 
 _KINDS = {Examples: "Dataset", Records: "Dataset", TrainedModel: "Model", SavedModel: "Model"}

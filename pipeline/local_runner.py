@@ -1,4 +1,4 @@
-"""Runs a stage graph in this process, redoing only what has changed."""
+"""Runs a stage graph in this process, redoing only what has changed, and puts the results at the top of its folder."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -8,10 +8,12 @@ from typing import Any, cast
 
 from pydantic_core import to_jsonable_python
 
+from deixis.components.artifacts import Report
 from deixis.components.stage import A, Context, Stage
-from deixis.formats.errors import DeixisError
-from deixis.formats.files import digest_of
-from deixis.formats.progress import say
+from deixis.core.errors import DeixisError
+from deixis.core.files import atomically, digest_of, lock_folder, read_stored, write_stored, write_text
+from deixis.core.progress import say
+from deixis.core.storage import copy_file
 from deixis.pipeline.code_version import code_version
 from deixis.pipeline.graph import in_order
 from deixis.pipeline.store import Stored, artifact_folder, open_store
@@ -91,3 +93,33 @@ class LocalRunner:
         if seconds >= 5:
             say(f"  done in {seconds:.0f} s")
         return stored
+
+
+RESULTS = ("metrics.json", "report.html")
+
+
+def run_in_folder(graph: Stage[Report], folder: Path, recipe_yaml: str, beam_options: Sequence[str]) -> Report:
+    refuse_another_folder(folder)
+    with lock_folder(folder, "run"):
+        runner = LocalRunner(folder, beam_options)
+        report = runner.run(graph)
+        write_results(folder, report, {name: stored.key for name, stored in runner.made.items()}, recipe_yaml)
+    return report
+
+
+def refuse_another_folder(folder: Path) -> None:
+    if (folder / "run.json").exists():
+        read_stored(folder / "run.json")
+    elif taken := [name for name in (*RESULTS, "recipe.yaml") if (folder / name).exists()]:
+        raise DeixisError(
+            f"{folder} is not a run's folder, and a run would replace its {taken[0]}. Choose another --out."
+        )
+
+
+def write_results(folder: Path, report: Report, keys: Mapping[str, str], recipe_yaml: str) -> None:
+    """`keys` are those of every stage's artifact."""
+    write_stored(folder / "run.json", {"artifacts": {name: artifact_folder(name, key) for name, key in keys.items()}})
+    write_text(folder / "recipe.yaml", recipe_yaml)
+    for name in RESULTS:
+        with atomically(folder / name) as draft:
+            copy_file(report.path / name, draft)

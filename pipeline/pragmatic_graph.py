@@ -5,22 +5,19 @@ from typing import Any
 from deixis.components.artifacts import Report
 from deixis.components.features import FeatureGen
 from deixis.components.importer import Importer
-from deixis.components.pragmatic.exporter import Exporter
-from deixis.components.pragmatic.lens_fitter import LensFitter
-from deixis.components.pragmatic.mixer import Mixer
-from deixis.components.pragmatic.phrase_maker import PhraseMaker
-from deixis.components.pragmatic.scorer import Scorer
-from deixis.components.pragmatic.trainers import ListenerTrainer, SpeakerTrainer
-from deixis.components.pragmatic.word_reader import WordReader
 from deixis.components.refexp.example_gen import ExampleGen
+from deixis.components.refexp.fusion import ScoreFusion
+from deixis.components.refexp.phrases import PhraseMaker
+from deixis.components.refexp.pragmatic import ListenerTrainer, SpeakerTrainer, WhiteningFitter, WordEmbedder
+from deixis.components.refexp.pragmatic_exporter import Exporter
+from deixis.components.refexp.pragmatic_scorer import Scorer
 from deixis.components.refexp.proposals import ProposalGen
 from deixis.components.stage import Stage
 from deixis.components.vocabulary import VocabularyGen
-from deixis.models.pragmatic.settings import VIEWS
-from deixis.pipeline.pragmatic_recipe import PragmaticRecipe
+from deixis.models.refexp.pragmatic.settings import VIEWS
+from deixis.pipeline.graph import RunInputs, card_recipe
+from deixis.pipeline.recipe_keys import PragmaticRecipe
 from deixis.pipeline.refexp_graph import gates_and_report
-from deixis.pipeline.releasing import card_recipe
-from deixis.pipeline.run_inputs import RunInputs
 
 PHOTOS_CHECKED = 6
 """Fewer than usual, since each takes the export several passes of SigLIP."""
@@ -29,11 +26,11 @@ SCORE_TOLERANCE = 0.01
 
 
 def pragmatic_graph(recipe: PragmaticRecipe, inputs: RunInputs) -> Stage[Report]:
-    mixer = training_graph(recipe, inputs)
-    scores = scorer(recipe, mixer)
+    fusion = training_graph(recipe, inputs)
+    scores = scorer(recipe, fusion)
     model = Exporter(
-        trained=mixer,
-        records=mixer.records,
+        trained=fusion,
+        records=fusion.records,
         scores=scores,
         backbone=recipe.backbone,
         detector=recipe.detector,
@@ -42,12 +39,12 @@ def pragmatic_graph(recipe: PragmaticRecipe, inputs: RunInputs) -> Stage[Report]
         margin=recipe.mixing.margin,
         recipe=card_recipe(recipe),
     )
-    trainers = (mixer.listener, mixer.speaker)
+    trainers = (fusion.listener, fusion.speaker)
     checking = {"photos_checked": PHOTOS_CHECKED, "tolerance": SCORE_TOLERANCE}
     return gates_and_report(recipe, inputs, scores, model, trainers, **checking)
 
 
-def training_graph(recipe: PragmaticRecipe, inputs: RunInputs) -> Mixer:
+def training_graph(recipe: PragmaticRecipe, inputs: RunInputs) -> ScoreFusion:
     given = ExampleGen(paths=inputs.data, settings=recipe.data)
     proposed = ProposalGen(examples=given, settings=recipe.proposals, detector=recipe.detector, for_training=False)
     examples = PhraseMaker(examples=proposed, settings=recipe.phrases)
@@ -58,16 +55,16 @@ def training_graph(recipe: PragmaticRecipe, inputs: RunInputs) -> Mixer:
         with_colours=True,
         max_lost_share=recipe.data.max_lost_share,
     )
-    word_vectors = WordReader(examples=examples, backbone=recipe.backbone)
+    word_vectors = WordEmbedder(examples=examples, backbone=recipe.backbone)
     earlier = None
     if inputs.init_from:
         earlier = Importer(model=inputs.init_from, task=recipe.task, backbone=recipe.backbone)
     vocabulary = VocabularyGen(examples=examples, settings=recipe.vocabulary)
-    lens = LensFitter(records=records, vocabulary=vocabulary, word_vectors=word_vectors, earlier=earlier)
-    shared: dict[str, Any] = {"records": records, "lens": lens, "earlier": earlier}
-    return Mixer(
+    whitening = WhiteningFitter(records=records, vocabulary=vocabulary, word_vectors=word_vectors, earlier=earlier)
+    shared: dict[str, Any] = {"records": records, "whitening": whitening, "earlier": earlier}
+    return ScoreFusion(
         records=records,
-        lens=lens,
+        whitening=whitening,
         listener=ListenerTrainer(
             **shared, word_vectors=word_vectors, listener=recipe.listener, training=recipe.listener_training
         ),
@@ -79,10 +76,10 @@ def training_graph(recipe: PragmaticRecipe, inputs: RunInputs) -> Mixer:
     )
 
 
-def scorer(recipe: PragmaticRecipe, mixer: Mixer) -> Scorer:
+def scorer(recipe: PragmaticRecipe, fusion: ScoreFusion) -> Scorer:
     return Scorer(
-        trained=mixer,
-        records=mixer.records,
+        trained=fusion,
+        records=fusion.records,
         among_detected=recipe.has_proposals,
         backbone=recipe.backbone,
         crops=recipe.crops,

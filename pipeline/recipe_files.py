@@ -10,12 +10,10 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from deixis.formats.errors import DeixisError, suggestion
-from deixis.formats.storage import absolute, in_bucket, location
-from deixis.formats.text_files import read_text
-from deixis.pipeline.caption_recipe import CaptionRecipe, ConstrainedRecipe
-from deixis.pipeline.pragmatic_recipe import PragmaticRecipe
-from deixis.pipeline.refexp_recipe import RefexpRecipe
+from deixis.core.errors import DeixisError, suggestion
+from deixis.core.storage import absolute, in_bucket, location
+from deixis.core.text_files import read_text
+from deixis.pipeline.recipe_keys import CaptionRecipe, ConstrainedRecipe, PragmaticRecipe, RefexpRecipe
 
 Recipe = RefexpRecipe | PragmaticRecipe | CaptionRecipe | ConstrainedRecipe
 FORMAT_VERSION = 1

@@ -5,22 +5,20 @@ from typing import Any
 from deixis.components.artifacts import Examples, Records, Report, SavedModel, TrainedModel
 from deixis.components.features import FeatureGen
 from deixis.components.importer import Importer
-from deixis.components.refexp.divider import BoxesOnlyPart, DescribedPart
 from deixis.components.refexp.evaluator import Evaluator
 from deixis.components.refexp.example_gen import ExampleGen
 from deixis.components.refexp.exporter import Exporter
+from deixis.components.refexp.mmi import Trainer
 from deixis.components.refexp.proposals import ProposalGen
 from deixis.components.refexp.reporter import Reporter
 from deixis.components.refexp.scorer import BaseScorer, Scorer
-from deixis.components.refexp.self_labeller import Describer, Verifier
-from deixis.components.refexp.trainer import Trainer
-from deixis.components.resolver import Resolver
+from deixis.components.refexp.semi_supervised import BoxesOnlyPart, DescribedPart, Describer, Verifier
+from deixis.components.release import Resolver
 from deixis.components.stage import Stage
 from deixis.components.vocabulary import VocabularyGen
-from deixis.formats.errors import DeixisError
-from deixis.pipeline.refexp_recipe import GroundingRecipe, RefexpRecipe
-from deixis.pipeline.releasing import card_recipe, release
-from deixis.pipeline.run_inputs import RunInputs
+from deixis.core.errors import DeixisError
+from deixis.pipeline.graph import RunInputs, card_recipe, release
+from deixis.pipeline.recipe_keys import GroundingRecipe, RefexpRecipe
 
 
 def refexp_graph(recipe: RefexpRecipe, inputs: RunInputs) -> Stage[Report]:

@@ -8,10 +8,9 @@ from typing import Any
 
 from filelock import FileLock
 
-from deixis.formats.copies import mirror_of
-from deixis.formats.errors import DeixisError
-from deixis.formats.files import atomically, digest_of, file_digest, read_stored, write_stored
-from deixis.formats.storage import copy_folder, each_state, files_below, in_bucket, location, make_folder, remove
+from deixis.core.errors import DeixisError
+from deixis.core.files import atomically, digest_of, file_digest, mirror_of, read_stored, write_stored
+from deixis.core.storage import copy_folder, each_state, files_below, in_bucket, location, make_folder, remove
 
 MANIFEST = "artifact.json"
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import deixis  # noqa: F401  Configures TensorFlow before any test imports it.
-from deixis.formats.storage import location
+from deixis.core.storage import location
 from tests.bucket import Bucket, dask_setup
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)

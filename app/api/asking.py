@@ -5,14 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from deixis.api.defaults import default_model, is_default
-from deixis.formats.boxes import check_boxes
-from deixis.formats.dataset import Box
-from deixis.formats.errors import DeixisError
-from deixis.formats.photos import probe_photo
-from deixis.formats.storage import absolute, in_bucket
-from deixis.serving.folders import find_saved_model
-from deixis.serving.predictor import Predictor, is_remote, open_model
-from deixis.serving.queries import PhotoQueries
+from deixis.core.errors import DeixisError
+from deixis.core.storage import absolute, in_bucket
+from deixis.data.boxes import check_boxes
+from deixis.data.dataset import Box
+from deixis.data.photos import probe_photo
+from deixis.serving.runtime.predictor import (
+    ModelFacts,
+    Predictor,
+    inspect_model,
+    is_remote,
+    open_model,
+    require_signature,
+)
+from deixis.serving.runtime.queries import PhotoQueries
+from deixis.serving.runtime.versions import find_saved_model
 
 
 def model_for(reference: str | Path | None, task: str, signature: str, many_requests: bool = False) -> Predictor:
@@ -46,3 +53,11 @@ def ask_about(
 def require_detector(model: Predictor) -> None:
     if "detect" not in model.signatures():
         raise DeixisError("This model was exported without a detector. Give the boxes with --box.")
+
+
+def model_with(signature: str, reference: str | Path | None) -> ModelFacts:
+    """The model at `reference`, or else the default one, which must have `signature`."""
+    task = "caption" if signature == "caption" else "refexp"
+    model = inspect_model(default_model(task) if reference is None or is_default(reference) else reference, task)
+    require_signature(signature, model.signatures, model.reference)
+    return model

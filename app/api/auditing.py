@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from deixis.api.asking import model_with
 from deixis.api.bulk import Summary, workspace
-from deixis.api.choosing import model_with
 from deixis.beam_jobs.labelling import CheckSentences
-from deixis.evaluation.check_views import COLUMNS, LEGEND, check_card, check_row, verdicts_table
-from deixis.evaluation.checks import AMBIGUOUS, WRONG_BOX, Check, audit_verdict, checks_of
-from deixis.evaluation.report import Gallery
-from deixis.formats.dataset import Dataset, Split
-from deixis.formats.errors import DeixisError
-from deixis.formats.grounding import read_grounding
-from deixis.formats.splits import ALL_TRAIN
-from deixis.formats.spreadsheets import write_csv
+from deixis.core.errors import DeixisError
+from deixis.data.dataset import Dataset, Split
+from deixis.data.grounding import read_grounding
+from deixis.data.splits import ALL_TRAIN
+from deixis.data.tabular import write_csv
+from deixis.evaluation.metrics.checks import AMBIGUOUS, WRONG_BOX, Check, audit_verdict, checks_of
+from deixis.evaluation.reports.checks import COLUMNS, LEGEND, check_card, check_row, verdicts_table
+from deixis.evaluation.reports.page import Gallery
 
 
 def audit(

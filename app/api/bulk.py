@@ -10,15 +10,14 @@ from typing import Any
 import yaml
 
 from deixis.beam_jobs.bulk import Answered, BulkJob, run_bulk
-from deixis.components.data_checks import announce
-from deixis.evaluation.report import Gallery, Page, write_report
+from deixis.components.examples import announce
+from deixis.core.errors import DeixisError
+from deixis.core.files import lock_folder, write_stored
+from deixis.core.storage import absolute, make_folder
+from deixis.data.dataset import Dataset, Problem
+from deixis.data.photos import is_visible
+from deixis.evaluation.reports.page import Gallery, Page, write_report
 from deixis.evaluation.tables import Table
-from deixis.formats.dataset import Dataset, Problem
-from deixis.formats.errors import DeixisError
-from deixis.formats.files import write_stored
-from deixis.formats.locking import lock_folder
-from deixis.formats.photos import is_visible
-from deixis.formats.storage import absolute, make_folder
 
 
 @dataclass(frozen=True)

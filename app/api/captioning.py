@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from deixis.api.asking import model_for
-from deixis.formats.clips import is_clip
-from deixis.formats.errors import DeixisError
-from deixis.formats.photos import list_media, probe_photo
-from deixis.formats.progress import progress
-from deixis.formats.storage import location, one_or_many
-from deixis.serving.predictor import Predictor
-from deixis.serving.queries import caption_file
+from deixis.core.errors import DeixisError
+from deixis.core.progress import progress
+from deixis.core.storage import location, one_or_many
+from deixis.data.clips import is_clip
+from deixis.data.photos import list_media, probe_photo
+from deixis.serving.runtime.predictor import Predictor
+from deixis.serving.runtime.queries import caption_file
 
 MANY_FILES = 50
 """With this many, faster answers matter more than a quick start."""

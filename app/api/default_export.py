@@ -7,20 +7,19 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from deixis.formats.errors import as_users_error
-from deixis.formats.files import atomically
-from deixis.formats.startup import silence_libraries
-from deixis.serving.card import EXTRAS, TRAINED_WEIGHTS, read_card
+from deixis.core.errors import as_users_error
+from deixis.core.files import atomically
+from deixis.core.startup import silence_libraries
+from deixis.serving.export.card import EXTRAS, TRAINED_WEIGHTS, read_card
 
 
 def export_heads(shipped: Path, model: Path, **changed_keys: object) -> None:
     from deixis.components.artifacts import TrainedModel
     from deixis.components.exporter import BaseExporter
-    from deixis.pipeline.graph import in_order
+    from deixis.pipeline.graph import RunInputs, in_order
     from deixis.pipeline.graphs import graph_of
     from deixis.pipeline.recipe_files import checked_recipe
-    from deixis.pipeline.run_inputs import RunInputs
-    from deixis.serving.export import export
+    from deixis.serving.export.saved_model import export
 
     recipe = checked_recipe(read_card(shipped)["recipe"] | changed_keys, "the default model's recipe")
     stages = in_order(graph_of(recipe, RunInputs(data=(), destination=model.parent)))

@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from deixis import __version__
-from deixis.formats.errors import DeixisError
-from deixis.formats.files import cache_root
-from deixis.formats.progress import say
-from deixis.serving.card import read_card
+from deixis.core.errors import DeixisError
+from deixis.core.files import cache_root
+from deixis.core.progress import say
+from deixis.serving.export.card import read_card
 
 _SHIPPED = Path(__file__).parents[1] / "default_models"
 _GRAPH_REVISION = 3

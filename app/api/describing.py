@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from deixis.api.asking import ask_about
-from deixis.formats.boxes import iou
-from deixis.formats.dataset import HIT_IOU, Box
-from deixis.formats.storage import location
-from deixis.serving.queries import PhotoQueries, detected_boxes, naming
+from deixis.core.storage import location
+from deixis.data.boxes import iou
+from deixis.data.dataset import HIT_IOU, Box
+from deixis.serving.runtime.queries import PhotoQueries, detected_boxes, naming
 
 
 @dataclass(frozen=True)

@@ -7,25 +7,38 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from deixis.api.asking import model_for, require_detector
+from deixis.api.captioning import caption_one
 from deixis.api.defaults import is_default
-from deixis.components.data_checks import DataSettings, announce, check_losses
-from deixis.evaluation.answers import Answer, describe_photo, generated_questions, human_questions, locate_all
-from deixis.evaluation.grounding_scores import precision_table, score_answers, text_table
-from deixis.evaluation.result_files import answers_from, generated_texts, write_answers
+from deixis.components.examples import DataSettings, announce, check_losses
+from deixis.core.errors import DeixisError
+from deixis.core.progress import progress
+from deixis.core.storage import location
+from deixis.data.captions import read_captions
+from deixis.data.dataset import Dataset, Id, Photo, Problem, Split
+from deixis.data.formats.coco import read_caption_results, read_detections, write_caption_results
+from deixis.data.formats.gref import Comprehension, Generation, read_results
+from deixis.data.grounding import read_grounding
+from deixis.data.splits import Splitting
+from deixis.data.words import new_concept, words_meant
+from deixis.evaluation.metrics.answers import (
+    Answer,
+    answers_from,
+    count_entries,
+    describe_photo,
+    generated_questions,
+    generated_texts,
+    human_questions,
+    locate_all,
+    write_answers,
+)
+from deixis.evaluation.metrics.captions import caption_table, f1_table, score_captions
+from deixis.evaluation.metrics.grounding import precision_table, score_answers, text_table
 from deixis.evaluation.tables import Table
-from deixis.formats.coco import read_detections
-from deixis.formats.dataset import Dataset, Id, Photo, Problem, Split
-from deixis.formats.errors import DeixisError
-from deixis.formats.grounding import read_grounding
-from deixis.formats.progress import progress
-from deixis.formats.splits import Splitting
-from deixis.formats.storage import location
-from deixis.formats.toolbox import Comprehension, Generation, read_results
-from deixis.serving.card import read_card
-from deixis.serving.folders import find_saved_model
-from deixis.serving.predictor import is_remote
-from deixis.serving.queries import ExportedReader
-from deixis.serving.status import Code, ServingError
+from deixis.serving.export.card import read_card
+from deixis.serving.runtime.predictor import is_remote
+from deixis.serving.runtime.queries import ExportedReader
+from deixis.serving.runtime.status import Code, ServingError
+from deixis.serving.runtime.versions import find_saved_model
 
 T = TypeVar("T")
 
@@ -146,3 +159,22 @@ def _ask_model(
         return locate_all(questions, reader, among_detected=boxes != "true") if reader else questions
 
     return [each for _, answers in for_each_photo(photos, answer) for each in answers]
+
+
+def evaluate_captions(scope: Scope, words: Sequence[str]) -> Evaluation:
+    photos = scope.photos(read_captions, "caption")
+    counts: dict[str, int] = {}
+    if scope.results:
+        given = {str(photo): text for photo, text in read_caption_results(scope.results).items()}
+        captions = {photo.id: given[str(photo.id)] for photo in photos if str(photo.id) in given}
+        counts = count_entries({str(photo.id) for photo in photos}, set(given))
+    else:
+        model = model_for(scope.model, "caption", "caption", many_requests=True)
+        answered = for_each_photo(photos, lambda photo: caption_one(model, location(photo.path)).text)
+        photos, captions = [photo for photo, _ in answered], {photo.id: text for photo, text in answered}
+    if scope.write:
+        write_caption_results(scope.write, captions)
+    concepts = [new_concept(word.lower()) for word in words_meant(words)]
+    scores, split = score_captions(captions, photos, concepts, meteor=True), photos[0].split
+    tables = [caption_table(f"Captions on {split}", {"all": scores}), f1_table("Words", {"F1": scores})]
+    return Evaluation({"split": split, "scores": scores, **counts}, [*tables, entries_table(counts)])

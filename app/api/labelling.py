@@ -7,18 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from deixis.api.asking import model_with
 from deixis.api.bulk import Summary, workspace
-from deixis.api.choosing import model_with
 from deixis.beam_jobs.labelling import CaptionPhotos, LabelBoxes
-from deixis.evaluation.check_views import COLUMNS, LEGEND, check_card, check_row, verdicts_table
-from deixis.evaluation.checks import FINE, Check, checks_of, label_verdicts
-from deixis.evaluation.report import Card, Gallery
-from deixis.formats.errors import DeixisError
-from deixis.formats.labelled import SOURCE, LabelledSet
-from deixis.formats.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES
-from deixis.formats.spreadsheets import write_csv
-from deixis.formats.storage import absolute, location
-from deixis.formats.unlabelled import category_ids, read_boxes, read_folder
+from deixis.core.errors import DeixisError
+from deixis.core.storage import absolute, location
+from deixis.data.labelled import SOURCE, LabelledSet
+from deixis.data.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES
+from deixis.data.tabular import write_csv
+from deixis.data.unlabelled import category_ids, read_boxes, read_folder
+from deixis.evaluation.metrics.checks import FINE, Check, checks_of, label_verdicts
+from deixis.evaluation.reports.checks import COLUMNS, LEGEND, check_card, check_row, verdicts_table
+from deixis.evaluation.reports.page import Card, Gallery
 
 T = TypeVar("T")
 

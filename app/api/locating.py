@@ -10,13 +10,13 @@ import numpy as np
 
 from deixis.api.asking import ask_about
 from deixis.api.describing import Description, descriptions_of
-from deixis.evaluation.match_scores import NOT_HERE_BELOW
-from deixis.formats.dataset import Box
-from deixis.formats.errors import DeixisError
-from deixis.formats.limits import MAX_PHRASE_BYTES, MAX_PHRASES
-from deixis.formats.progress import progress
-from deixis.formats.storage import location
-from deixis.serving.queries import Outputs, PhotoQueries, detected_boxes, naming
+from deixis.core.errors import DeixisError
+from deixis.core.limits import MAX_PHRASE_BYTES, MAX_PHRASES
+from deixis.core.progress import progress
+from deixis.core.storage import location
+from deixis.data.dataset import Box
+from deixis.evaluation.metrics.match import NOT_HERE_BELOW
+from deixis.serving.runtime.queries import Outputs, PhotoQueries, detected_boxes, naming
 
 _TellApart = Callable[[tuple[int, ...]], dict[int, Description]]
 

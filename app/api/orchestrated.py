@@ -8,15 +8,14 @@ from typing import Any
 from deixis import __version__
 from deixis.api.running import run_inputs
 from deixis.components.artifacts import Report
-from deixis.formats.errors import DeixisError
-from deixis.formats.files import read_stored
-from deixis.formats.startup import silence_libraries
-from deixis.formats.storage import absolute, copy_file
+from deixis.core.errors import DeixisError
+from deixis.core.files import read_stored
+from deixis.core.startup import silence_libraries
+from deixis.core.storage import absolute, copy_file
 from deixis.pipeline.graph import in_order
 from deixis.pipeline.graphs import graph_of
-from deixis.pipeline.local_runner import LocalRunner
+from deixis.pipeline.local_runner import LocalRunner, refuse_another_folder, write_results
 from deixis.pipeline.recipe_files import Recipe, checked_recipe, recipe_as_yaml
-from deixis.pipeline.run_folder import refuse_another_folder, write_results
 from deixis.pipeline.store import artifact_folder
 
 

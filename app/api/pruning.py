@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from deixis.formats.copies import COPIES
-from deixis.formats.storage import files_below, remove
+from deixis.core.files import COPIES
+from deixis.core.storage import files_below, remove
 
 SECONDS_A_DAY = 86_400
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from deixis.api.defaults import is_default, shipped_model
-from deixis.formats.errors import DeixisError
-from deixis.formats.files import read_stored
-from deixis.formats.storage import absolute, location, one_or_many
+from deixis.core.errors import DeixisError
+from deixis.core.files import read_stored
+from deixis.core.storage import absolute, location, one_or_many
+from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.graphs import graph_of
+from deixis.pipeline.local_runner import run_in_folder
 from deixis.pipeline.recipe_files import Recipe, load_recipe, recipe_as_yaml
-from deixis.pipeline.run_folder import run_in_folder
-from deixis.pipeline.run_inputs import RunInputs
-from deixis.serving.folders import find_saved_model
+from deixis.serving.runtime.versions import find_saved_model
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,32 @@
-"""Teaching words to trained models."""
+"""Teaching words to trained models, from a support set of photos for each."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from deixis.api.defaults import default_model
-from deixis.api.lessons import as_words, look_at, read_photos, read_words
-from deixis.formats.concepts import article_of, plural_of
-from deixis.formats.copies import local_copy
-from deixis.formats.errors import DeixisError, suggestion
-from deixis.formats.progress import progress, say
-from deixis.formats.storage import absolute, one_or_many
-from deixis.models.siglip.settings import SiglipSettings
-from deixis.models.taught.background import Mixture
-from deixis.models.taught.examples import Examples
-from deixis.models.taught.known import KnownWords
-from deixis.models.taught.learning import FEWEST_TO_CHECK, Check, Learner
-from deixis.models.taught.words import TaughtWord, read_taught
-from deixis.serving.card import TRAINED_WEIGHTS, read_card
-from deixis.serving.folders import find_models, find_saved_model
-from deixis.serving.predictor import is_remote
-from deixis.serving.taught_versions import can_be_taught, publish_taught
-from deixis.serving.versions import is_saved_model, list_versions
+from deixis.core.errors import DeixisError, suggestion
+from deixis.core.files import local_copy
+from deixis.core.progress import progress, say
+from deixis.core.storage import absolute, one_or_many
+from deixis.data.captions import read_word_folders
+from deixis.data.dataset import Photo
+from deixis.data.words import article_of, plural_of, singular_name
+from deixis.models.encoders.cached import PASSES_AT_ONCE, CachedSiglip
+from deixis.models.encoders.settings import SiglipSettings
+from deixis.models.few_shot.background import GaussianMixture
+from deixis.models.few_shot.fitting import FEWEST_TO_CHECK, Check, FewShotLearner
+from deixis.models.few_shot.known import KnownWords, prompt
+from deixis.models.few_shot.support import VIEWS, SupportSet, SupportSets, example_of
+from deixis.models.few_shot.words import TaughtWord, read_taught
+from deixis.preprocessing.tokens import tokenize_all
+from deixis.serving.export.card import TRAINED_WEIGHTS, read_card
+from deixis.serving.export.taught_versions import can_be_taught, publish_taught
+from deixis.serving.runtime.predictor import is_remote
+from deixis.serving.runtime.versions import find_models, find_saved_model, is_saved_model, list_versions
 
 Paths = str | Path | Sequence[str | Path]
 TASKS = ("caption", "refexp")
@@ -68,17 +73,17 @@ def teach(
     shown = {photo.digest: photo for photos in words.values() for photo in photos}
     if both := next((photo for photo in others if photo.digest in shown), None):
         raise DeixisError(f"{both.path}, under --not, is the same file as {shown[both.digest].path}. Remove one.")
-    pupils = _pupils(_paths(models), out)
+    teachable = _teachable_models(_paths(models), out)
     like = like if like is None else as_words(like, "--like")
-    if like and not any(like in pupil.known.words for pupil in pupils):
-        kinds = {kind for pupil in pupils for kind in pupil.known.kinds}
+    if like and not any(like in each.known.words for each in teachable):
+        kinds = {kind for each in teachable for kind in each.known.kinds}
         raise DeixisError(f"--like {like!r} is not a word that the model knows. {suggestion(like, kinds)}")
 
-    seen = {backbone: look_at(words, others, backbone) for backbone in {pupil.backbone for pupil in pupils}}
-    return [taught for pupil in pupils for taught in pupil.learn(seen[pupil.backbone], like, out)]
+    seen = {backbone: embed_support_sets(words, others, backbone) for backbone in {each.backbone for each in teachable}}
+    return [taught for each in teachable for taught in each.learn(seen[each.backbone], like, out)]
 
 
-class _Pupil:
+class _TeachableModel:
     """A model to teach. All that it needs is read at once, so that a fault stops the command before any work."""
 
     def __init__(self, name: str, model: Path) -> None:
@@ -90,25 +95,25 @@ class _Pupil:
         trained, card = model / TRAINED_WEIGHTS, read_card(model)
         self._name, self._model = name, model
         self.backbone = SiglipSettings(**card["recipe"]["backbone"])
-        self.known, self._background = KnownWords.read(trained), Mixture.read(trained)
+        self.known, self._background = KnownWords.read(trained), GaussianMixture.read(trained)
         self._earlier = {each.word: each for each in read_taught(trained)}
-        self._examples = Examples.read(trained) if self._earlier else Examples()
+        self._examples = SupportSets.read(trained) if self._earlier else SupportSets()
 
-    def learn(self, new: Examples, like: str | None, out: Path) -> list[Taught]:
+    def learn(self, new: SupportSets, like: str | None, out: Path) -> list[Taught]:
         """Earlier words are fitted again, since the new photos are examples of what they are not."""
         examples = self._examples | new
-        learner = Learner(examples, self._background, self.known)
+        learner = FewShotLearner(examples, self._background, self.known)
         if like and like not in self.known.words:
             say(f"The {self._name} model doesn't know {like!r}, and borrows from its own nearest word.")
             like = None
         words = {}
-        for word in progress("learning", examples.lessons, unit="word"):
-            source = (word in new.lessons and like) or (word in self._earlier and self._earlier[word].like)
+        for word in progress("learning", examples.supports, unit="word"):
+            source = (word in new.supports and like) or (word in self._earlier and self._earlier[word].like)
             words[word] = TaughtWord(
                 word, plural_of(word), article_of(word), source or learner.like(word), learner.weights(word)
             )
-        checks = {word: learner.check(word) for word in progress("checking", new.lessons, unit="word")}
-        counts = {word: len(lesson.shown) for word, lesson in examples.lessons.items()}
+        checks = {word: learner.check(word) for word in progress("checking", new.supports, unit="word")}
+        counts = {word: len(support.shown) for word, support in examples.supports.items()}
         facts = [{"word": word, "like": each.like, "photos": counts[word]} for word, each in words.items()]
         version = publish_taught(self._model, out / self._name, list(words.values()), examples, facts)
         return [
@@ -139,11 +144,13 @@ def _warnings(word: str, check: Check) -> tuple[str, ...]:
     return tuple(warnings)
 
 
-def _pupils(references: Sequence[Path], out: Path) -> list[_Pupil]:
+def _teachable_models(references: Sequence[Path], out: Path) -> list[_TeachableModel]:
     if not references:
         # Starting afresh from the defaults would make the newest version forget what the one before was taught.
         return [
-            _Pupil(task, find_saved_model(out / task, task) if list_versions(out / task) else default_model(task))
+            _TeachableModel(
+                task, find_saved_model(out / task, task) if list_versions(out / task) else default_model(task)
+            )
             for task in TASKS
         ]
     models: dict[str, Path] = {}
@@ -156,7 +163,7 @@ def _pupils(references: Sequence[Path], out: Path) -> list[_Pupil]:
         for name, model in found.items():
             if models.setdefault(name, model) != model:
                 raise DeixisError(f"{models[name]} and {model} would both be {out / name}. Teach them one at a time.")
-    return [_Pupil(name, model) for name, model in models.items()]
+    return [_TeachableModel(name, model) for name, model in models.items()]
 
 
 def _paths(given: Paths) -> list[Path]:
@@ -164,3 +171,71 @@ def _paths(given: Paths) -> list[Path]:
     if remote := next((path for path in paths if is_remote(path)), None):
         raise DeixisError(f"{remote} is a server. Teaching needs the model's folder.")
     return list(map(absolute, paths))
+
+
+MAX_WORDS_IN_NAME = 5
+
+
+def read_words(folders: Sequence[Path], word: str | None) -> dict[str, list[Photo]]:
+    """A folder's name is made singular; `word` is taken as it is."""
+    photos: dict[str, list[Photo]] = defaultdict(list)
+    for folder in folders:
+        found = read_photos(folder)
+        if word is None:
+            words = {
+                name: singular_name(as_words(name, f"In {folder}, the folder name")) for name in {p.word for p in found}
+            }
+        else:
+            words = dict.fromkeys((photo.word for photo in found), as_words(word, "--word"))
+        for photo in found:
+            photos[words[photo.word]].append(photo)
+    return dict(photos)
+
+
+def read_photos(folder: Path) -> list[Photo]:
+    dataset = read_word_folders(folder)
+    for problem in dataset.problems:
+        say(f"Skipped {problem.where}: {problem.detail or problem.kind}")
+    if not dataset.photos:
+        raise DeixisError(f"No photo or clip in {folder} can be read. Mend them, or name another folder.")
+    return dataset.photos
+
+
+def as_words(text: str, source: str) -> str:
+    """In the spelling that the models read and write."""
+    (words,) = tokenize_all([text])
+    if not 1 <= len(words) <= MAX_WORDS_IN_NAME:
+        raise DeixisError(
+            f"{source} {text!r} must have 1 to {MAX_WORDS_IN_NAME} words of letters or digits. Change it."
+        )
+    return " ".join(words)
+
+
+def embed_support_sets(
+    words: Mapping[str, Sequence[Photo]], negatives: Sequence[Photo], backbone: SiglipSettings
+) -> SupportSets:
+    # A rare name is where the text tower's shortcut is least to be trusted, and there are few of them.
+    siglip = CachedSiglip(backbone.model_copy(update={"exact_text": True}))
+    photos = list({photo.digest: photo for group in (*words.values(), negatives) for photo in group}.values())
+    vectors = {}
+    with progress("looking", total=len(photos), unit="photo") as bar:
+        for start in range(0, len(photos), PASSES_AT_ONCE):
+            some = photos[start : start + PASSES_AT_ONCE]
+            for photo, frames in zip(some, siglip.patches_of(some), strict=True):
+                if isinstance(frames, DeixisError):
+                    say(f"Skipped {photo.path}: {frames}")
+                else:
+                    vectors[photo.digest] = example_of(np.stack([siglip.towers.pool(frame, VIEWS) for frame in frames]))
+            bar.update(len(some))
+
+    def digests(group: Sequence[Photo]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(photo.digest for photo in group if photo.digest in vectors))
+
+    if unseen := [word for word, group in words.items() if not digests(group)]:
+        raise DeixisError(f"No photo of {unseen[0]!r} can be decoded, such as {words[unseen[0]][0].path}. Mend them.")
+    texts = siglip.read(list(map(prompt, words)))
+    supports = {
+        word: SupportSet(text, digests(words[word]), digests(negatives))
+        for word, text in zip(words, texts, strict=True)
+    }
+    return SupportSets(supports, vectors)

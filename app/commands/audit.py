@@ -4,9 +4,9 @@ import argparse
 
 from deixis.commands.label import add_job_options, print_summary
 from deixis.commands.querying import add_model_option
-from deixis.formats.dataset import SPLITS
-from deixis.formats.errors import DeixisError
-from deixis.formats.storage import location
+from deixis.core.errors import DeixisError
+from deixis.core.storage import location
+from deixis.data.dataset import SPLITS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

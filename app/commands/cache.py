@@ -2,7 +2,7 @@
 
 import argparse
 
-from deixis.formats.errors import DeixisError
+from deixis.core.errors import DeixisError
 
 KEEP_DAYS = 30
 
@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     from deixis.api.pruning import list_cache, prune
+    from deixis.core.files import cache_root
     from deixis.evaluation.tables import Table
-    from deixis.formats.files import cache_root
 
     days, gigabytes = limits = arguments.keep_days, arguments.keep_gb
     if not all(limit is None or (arguments.prune and limit >= 0) for limit in limits):

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from deixis.commands.querying import add_json_option, add_model_option, print_json
-from deixis.formats.dataset import Id
-from deixis.formats.errors import DeixisError
-from deixis.formats.storage import location
+from deixis.core.errors import DeixisError
+from deixis.core.storage import location
+from deixis.data.dataset import Id
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,9 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     from deixis.api.captioning import caption_one, captioner_for, media_in
-    from deixis.formats.coco import write_caption_results
-    from deixis.formats.progress import progress, say
-    from deixis.serving.status import Code, ServingError
+    from deixis.core.progress import progress, say
+    from deixis.data.formats.coco import write_caption_results
+    from deixis.serving.runtime.status import Code, ServingError
 
     files = media_in(arguments.paths)
     model = captioner_for(files, arguments.model)

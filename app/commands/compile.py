@@ -6,8 +6,8 @@ from pathlib import Path
 
 import deixis
 from deixis.commands.run import add_recipe_options
-from deixis.formats.errors import DeixisError
-from deixis.formats.storage import absolute, location
+from deixis.core.errors import DeixisError
+from deixis.core.storage import absolute, location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> None:
     from deixis.api.orchestrated import write_plan
     from deixis.api.running import run_inputs
-    from deixis.formats.files import SHARED_CACHE
+    from deixis.core.files import SHARED_CACHE
     from deixis.pipeline.graph import in_order
     from deixis.pipeline.graphs import graph_of
     from deixis.pipeline.recipe_files import load_recipe, parse_override

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from deixis.commands.querying import box_text
 from deixis.commands.run import print_result
-from deixis.formats.storage import in_bucket, location
+from deixis.core.storage import in_bucket, location
 
 RECIPES = Path(__file__).parents[1] / "demo"
 
@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     from deixis.api.running import run
+    from deixis.core.progress import say
     from deixis.demo.datasets import NEW_WORD, write_caption_data, write_refexp_data
-    from deixis.demo.wording import expressions
-    from deixis.formats.progress import say
+    from deixis.demo.scenes import expressions
 
     out = arguments.out
     data, models = out / "data", out / "models"

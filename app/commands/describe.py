@@ -3,7 +3,7 @@
 import argparse
 
 from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json
-from deixis.formats.storage import location
+from deixis.core.storage import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     from deixis.api.describing import describe
-    from deixis.formats.progress import say
+    from deixis.core.progress import say
 
     descriptions = describe(arguments.image, given_boxes(arguments), model=arguments.model)
     if not descriptions:
@@ -24,6 +24,6 @@ def main(arguments: argparse.Namespace) -> None:
         for description in descriptions:
             print(f"{box_text(description.box)}\t{description.clarity:.2f}\t{description.text}")
     if arguments.plot:
-        from deixis.evaluation.plots import plot_descriptions
+        from deixis.evaluation.reports.plots import plot_descriptions
 
         plot_descriptions(location(arguments.plot), arguments.image, [(each.text, each.box) for each in descriptions])

@@ -4,8 +4,8 @@ import argparse
 import json
 
 from deixis.commands.querying import add_data_options, add_json_option, add_model_option
-from deixis.formats.errors import DeixisError
-from deixis.formats.storage import location
+from deixis.core.errors import DeixisError
+from deixis.core.storage import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,8 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    from deixis.api.evaluating import Scope, evaluate_grounding
-    from deixis.api.evaluating_captions import evaluate_captions
+    from deixis.api.evaluating import Scope, evaluate_captions, evaluate_grounding
 
     if not (arguments.model or arguments.results):
         raise DeixisError("There is nothing to score. Give --model (`default` is the built-in one) or --results.")

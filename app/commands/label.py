@@ -4,8 +4,8 @@ import argparse
 from typing import TYPE_CHECKING
 
 from deixis.commands.querying import add_model_option
-from deixis.formats.errors import DeixisError
-from deixis.formats.storage import location
+from deixis.core.errors import DeixisError
+from deixis.core.storage import location
 
 if TYPE_CHECKING:
     from deixis.api.bulk import Summary

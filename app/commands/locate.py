@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json
-from deixis.formats.storage import location
+from deixis.core.storage import location
 
 if TYPE_CHECKING:
     from deixis.api.locating import Location
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     from deixis.api.locating import locate
-    from deixis.formats.progress import say
+    from deixis.core.progress import say
 
     locations = locate(arguments.image, arguments.phrases, given_boxes(arguments), model=arguments.model)
     if unknown := dict.fromkeys(word for location in locations for word in location.unknown_words):
@@ -29,7 +29,7 @@ def main(arguments: argparse.Namespace) -> None:
     else:
         print("\n".join(line for location in locations for line in _lines(location)))
     if arguments.plot:
-        from deixis.evaluation.plots import plot_locations
+        from deixis.evaluation.reports.plots import plot_locations
 
         panels = [
             (each.phrase, [c.box for c in each.candidates if c.within_margin])

@@ -6,8 +6,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from deixis.formats.dataset import SPLITS, Box
-from deixis.formats.storage import location
+from deixis.core.storage import location
+from deixis.data.dataset import SPLITS, Box
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +46,7 @@ def add_box_options(parser: argparse.ArgumentParser) -> None:
 
 
 def given_boxes(arguments: argparse.Namespace) -> list[Box] | None:
-    from deixis.formats.boxes import parse_box
+    from deixis.data.boxes import parse_box
 
     return [parse_box(text) for text in arguments.box] if arguments.box else None
 

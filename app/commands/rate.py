@@ -3,8 +3,8 @@
 import argparse
 
 from deixis.commands.querying import add_data_options, add_json_option, add_model_option
-from deixis.formats.errors import DeixisError
-from deixis.formats.storage import location
+from deixis.core.errors import DeixisError
+from deixis.core.storage import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +30,7 @@ def _write_page(arguments: argparse.Namespace) -> None:
     import random
 
     from deixis.api.evaluating import Scope, descriptions
-    from deixis.evaluation.rating_page import Pair, write_rating_page
+    from deixis.evaluation.reports.rating import Pair, write_rating_page
 
     if bool(arguments.model) == bool(arguments.results):
         raise DeixisError("The generated sentences come from --model or from --results. Give one of them.")
@@ -50,7 +50,7 @@ def _tally(arguments: argparse.Namespace) -> None:
     import dataclasses
     import json
 
-    from deixis.evaluation.rating_tally import tally
+    from deixis.evaluation.reports.rating import tally
 
     result = tally(arguments.key, arguments.ratings)
     print(json.dumps(dataclasses.asdict(result), indent=1) if arguments.json else result)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from deixis.formats.storage import location
+from deixis.core.storage import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,8 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    from deixis.serving.folders import find_model
-    from deixis.serving.versions import roll_back
+    from deixis.serving.runtime.versions import find_model, roll_back
 
     base = find_model(arguments.folder, arguments.name)
     print(f"{base} is back at version {roll_back(base)}.")

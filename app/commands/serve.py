@@ -4,8 +4,8 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from deixis.formats.errors import DeixisError
-from deixis.formats.storage import location
+from deixis.core.errors import DeixisError
+from deixis.core.storage import location
 from deixis.serving.server.settings import ServerSettings
 
 

@@ -36,8 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     from deixis.api.teaching import teach
+    from deixis.core.progress import say
     from deixis.evaluation.tables import Table
-    from deixis.formats.progress import say
 
     taught = teach(
         arguments.folders,

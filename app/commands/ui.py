@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from deixis.formats.storage import absolute, location
+from deixis.core.storage import absolute, location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def main(arguments: argparse.Namespace) -> None:
     import threading
     import webbrowser
 
-    from deixis.formats.progress import say
+    from deixis.core.progress import say
     from deixis.ui.actions import Actions, starting_models
     from deixis.ui.server import listen
 

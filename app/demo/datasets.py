@@ -7,9 +7,8 @@ import random
 from pathlib import Path
 from typing import Any
 
-from deixis.demo.scenes import HEIGHT, KINDS, WIDTH, Scene, arrange, paint
-from deixis.demo.wording import caption, expressions
-from deixis.formats.files import atomically
+from deixis.core.files import atomically
+from deixis.demo.scenes import HEIGHT, KINDS, WIDTH, Scene, arrange, caption, expressions, paint
 
 NEW_WORD = "star"
 CAPTIONS_PER_PHOTO = 4

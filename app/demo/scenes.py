@@ -1,4 +1,4 @@
-"""Drawn scenes of look-alike toys."""
+"""Drawn scenes of look-alike toys, and what can truthfully be said of them."""
 
 import math
 import random
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from PIL import Image, ImageDraw
 
-from deixis.formats.dataset import Box
+from deixis.data.dataset import Box
 
 WIDTH, HEIGHT = 320, 224
 COLOURS = {"red": "#d62f2f", "blue": "#2456d6", "yellow": "#f5cf1b", "purple": "#8b35b8", "white": "#fafafa"}
@@ -65,3 +65,23 @@ def _outline(kind: str) -> list[tuple[float, float]]:
     radii = [0.5, 0.2] * 5 if kind == "star" else [0.5] * 48
     angles = [2 * math.pi * index / len(radii) for index in range(len(radii))]
     return [(0.5 + r * math.sin(angle), 0.5 - r * math.cos(angle)) for r, angle in zip(radii, angles, strict=True)]
+
+
+def expressions(toy: Toy, scene: Scene) -> list[str]:
+    """Phrases that fit `toy` and nothing else in the scene."""
+    alike = [other for other in scene.toys if other.kind == toy.kind]
+    if len(alike) == 1:
+        return [f"the {toy.kind}", f"the {toy.colour} {toy.kind}"]
+    phrases = []
+    if sum(other.colour == toy.colour for other in alike) == 1:
+        phrases += [f"the {toy.colour} {toy.kind}", f"{toy.colour} {toy.kind}"]
+    place = "left" if toy == alike[0] else "right" if toy == alike[-1] else "middle"
+    preposition = "in" if place == "middle" else "on"
+    return [*phrases, f"the {toy.kind} {preposition} the {place}", f"{place} {toy.kind}"]
+
+
+def caption(scene: Scene, draw: random.Random) -> str:
+    """For a scene of one toy, or of two of a kind."""
+    toy, verb = scene.toys[0], draw.choice(["", "lying ", "resting "])
+    subject = f"two {toy.kind}s" if len(scene.toys) == 2 else draw.choice([f"a {toy.colour} ", "a "]) + toy.kind
+    return f"{subject} {verb}on the {scene.ground}"

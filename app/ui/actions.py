@@ -7,19 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from deixis.api.asking import model_for
+from deixis.api.asking import model_for, model_with
 from deixis.api.captioning import caption
-from deixis.api.choosing import model_with
 from deixis.api.describing import describe
 from deixis.api.locating import locate
-from deixis.evaluation.thumbnails import thumbnail
-from deixis.formats.boxes import parse_box
-from deixis.formats.dataset import Box
-from deixis.formats.errors import DeixisError
-from deixis.formats.photos import probe_photo
-from deixis.formats.storage import location
-from deixis.serving.queries import PhotoQueries, detected_boxes, naming
-from deixis.serving.versions import list_versions
+from deixis.core.errors import DeixisError
+from deixis.core.storage import location
+from deixis.data.boxes import parse_box
+from deixis.data.dataset import Box
+from deixis.data.photos import probe_photo
+from deixis.evaluation.reports.thumbnails import thumbnail
+from deixis.serving.runtime.queries import PhotoQueries, detected_boxes, naming
+from deixis.serving.runtime.versions import list_versions
 
 SHOWN_SIDE = 1_600
 _SIGNATURES = {"refexp": "locate", "caption": "caption"}
@@ -112,18 +111,20 @@ class Actions:
         """Teaches those of the page's models that can learn, and goes on with their new versions."""
         # These load TensorFlow's Python package, which nothing else here needs.
         from deixis.api.teaching import teach
-        from deixis.serving.taught_versions import can_be_taught
+        from deixis.serving.export.taught_versions import can_be_taught
 
         if not form.photos:
             raise DeixisError("Choose some photos of it first.")
         with self._teaching:
             places = [model_with(_SIGNATURES[task], model).reference for task, model in self._models.items()]
-            if not (pupils := [place for place in places if can_be_taught(location(place))]):
+            if not (teachable := [place for place in places if can_be_taught(location(place))]):
                 raise DeixisError(
                     "None of these models can be taught. Start `deixis ui` with no --model, or with the folder "
                     "of one made by the recipe caption, refexp or refexp-fast."
                 )
-            taught = teach(form.photos[0].parent, out=self._teach_to, word=form.fields.get("word", ""), models=pupils)
+            taught = teach(
+                form.photos[0].parent, out=self._teach_to, word=form.fields.get("word", ""), models=teachable
+            )
             learners = _by_task([each.model for each in taught])
             self._models |= learners
         return {"taught": taught, "tasks": list(learners), "folder": str(self._teach_to)}

@@ -16,8 +16,8 @@ from werkzeug.exceptions import Forbidden, HTTPException, NotFound, RequestEntit
 from werkzeug.serving import BaseWSGIServer, make_server
 from werkzeug.wrappers import Request, Response
 
-from deixis.formats.errors import DeixisError
-from deixis.formats.progress import say
+from deixis.core.errors import DeixisError
+from deixis.core.progress import say
 from deixis.ui.actions import Actions, Form
 
 HOST = "127.0.0.1"

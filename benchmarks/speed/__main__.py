@@ -4,11 +4,11 @@ import argparse
 import sys
 from pathlib import Path
 
+from deixis.core.progress import say
+from deixis.core.startup import silence_libraries
+from deixis.data.grounding import read_grounding
+from deixis.data.splits import Splitting
 from deixis.evaluation.tables import Table
-from deixis.formats.grounding import read_grounding
-from deixis.formats.progress import say
-from deixis.formats.splits import Splitting
-from deixis.formats.startup import silence_libraries
 
 PARTS = ("features", "speaker", "product")
 

@@ -11,17 +11,15 @@ import numpy as np
 import tensorflow as tf
 
 from benchmarks.speed.timing import Line, medians
-from deixis.beam_jobs.cached_siglip import PASSES_AT_ONCE
-from deixis.beam_jobs.features import ExtractFeatures
+from deixis.beam_jobs.features import ExtractFeatures, PoolFeatures
 from deixis.beam_jobs.shards import ShardJob, run_job, write_shard
-from deixis.beam_jobs.siglip_features import PoolFeatures
-from deixis.formats.dataset import Photo
-from deixis.formats.records import read_records
-from deixis.models.backbones.backbone import CROP_SIZE, CROPS_AT_ONCE, Backbone
-from deixis.models.backbones.settings import BackboneSettings
-from deixis.models.pragmatic.settings import VIEWS
-from deixis.models.siglip.settings import SiglipSettings
-from deixis.models.siglip.towers import Siglip
+from deixis.data.dataset import Photo
+from deixis.data.records import read_records
+from deixis.models.encoders.cached import PASSES_AT_ONCE
+from deixis.models.encoders.cnn import CROP_SIZE, CROPS_AT_ONCE, Backbone
+from deixis.models.encoders.image_text import Siglip
+from deixis.models.encoders.settings import BackboneSettings, SiglipSettings
+from deixis.models.refexp.pragmatic.settings import VIEWS
 
 LEAST_SHARE = 0.9
 WARM_UP, TIMED = 8, 48

@@ -16,9 +16,9 @@ import deixis
 from benchmarks.speed.timing import Line, faster, medians, seconds, under
 from deixis.api.default_export import export_heads
 from deixis.api.defaults import default_model, shipped_model
-from deixis.formats.dataset import Photo
-from deixis.serving.predictor import open_model
-from deixis.serving.queries import PhotoQueries
+from deixis.data.dataset import Photo
+from deixis.serving.runtime.predictor import open_model
+from deixis.serving.runtime.queries import PhotoQueries
 
 PHOTOS, PHRASES = 8, 10
 DEIXIS = [sys.executable, "-m", "deixis.cli"]

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from deixis.models.lstm import previous_tokens, sentence_log_probs
-from deixis.models.refexp.speaker import Speaker
+from deixis.models.layers import previous_tokens, sentence_log_probs
+from deixis.models.refexp.mmi.speaker import Speaker
 from deixis.models.settings import SearchSettings
 from deixis.models.token_ids import END, START, UNKNOWN
 
@@ -31,9 +31,9 @@ class ReplicatedSpeaker(keras.Model):
         self._step = tf.function(self._next_log_probs, reduce_retracing=True)
 
     def call(self, batch: dict[str, Any], training: bool = False) -> Any:
-        return self.log_probs(self.see(batch["photo"], batch["regions"], batch["locations"]), batch["tokens"])
+        return self.log_probs(self.encode(batch["photo"], batch["regions"], batch["locations"]), batch["tokens"])
 
-    def see(self, photo: Any, regions: Any, locations: Any) -> Any:
+    def encode(self, photo: Any, regions: Any, locations: Any) -> Any:
         """The visual vectors [B, R, 2005]."""
         regions = self.last_layer(regions)
         photo = ops.broadcast_to(self.last_layer(photo)[:, None], regions.shape)

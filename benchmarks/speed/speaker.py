@@ -10,12 +10,11 @@ import tensorflow as tf
 from benchmarks.speed.replicated_speaker import ReplicatedSpeaker
 from benchmarks.speed.timing import Line, faster, medians
 from benchmarks.training_steps import SOFTMAX_MMI, Sizes, Steps
-from deixis.models.objective import Objective, make_optimizer
-from deixis.models.refexp.grounder import Grounder
-from deixis.models.refexp.losses import speaker_loss
-from deixis.models.refexp.speaker import Speaker, locate_in_photo
+from deixis.models.refexp.mmi.grounder import Grounder
+from deixis.models.refexp.mmi.speaker import Speaker, locate_in_photo, speaker_loss
 from deixis.models.settings import SearchSettings, TrainingSettings
 from deixis.models.token_ids import END
+from deixis.models.training.objective import Objective, make_optimizer
 
 MEAN_WORDS = 8.43
 """Of G-Ref's sentences."""
@@ -63,9 +62,9 @@ class _Photo:
         self._replicated = replicated = ReplicatedSpeaker(speaker)
         self._features = features = random.standard_normal((1 + BOXES, SIZES.features), np.float32)
         boxes, size = 200 * random.random((BOXES, 4), np.float32), np.array([640, 480], np.float32)
-        self._see = lambda: self._grounder.see(features[0], features[1:], boxes, size)
+        self._encode = lambda: self._grounder.encode(features[0], features[1:], boxes, size)
         self._see_replicated = tf.function(
-            lambda features: replicated.see(features[:1], features[None, 1:], locate_in_photo(boxes, size)[None])
+            lambda features: replicated.encode(features[:1], features[None, 1:], locate_in_photo(boxes, size)[None])
         )
 
     def ranking(self) -> Line:
@@ -80,7 +79,7 @@ class _Photo:
 
         return _compared(
             f"ranking {SENTENCES} sentences against {BOXES} boxes",
-            lambda: self._grounder.log_likelihoods(self._see(), texts)[0].numpy(),
+            lambda: self._grounder.log_likelihoods(self._encode(), texts)[0].numpy(),
             lambda: replicated(self._features, tokens).numpy(),
             times=3,
         )
@@ -88,7 +87,7 @@ class _Photo:
     def describing(self) -> Line:
         return _compared(
             f"describing {BOXES} boxes, beam {SEARCH.beam_width}",
-            lambda: self._grounder.speak(self._see())[1].numpy(),
+            lambda: self._grounder.speak(self._encode())[1].numpy(),
             lambda: [self._replicated.search(box, SEARCH) for box in self._see_replicated(self._features)[0]],
             times=5,
         )

@@ -2,13 +2,13 @@
 
 from itertools import islice
 
-from deixis.components.caption.narrators import Search, open_narrator
+from deixis.components.caption.generators import Search, open_generator
 from deixis.components.evaluator import PHOTOS_CHECKED, BaseEvaluator
 from deixis.components.stage import Context
-from deixis.formats.progress import progress
-from deixis.formats.storage import location
-from deixis.serving.predictor import Predictor
-from deixis.serving.queries import caption_file
+from deixis.core.progress import progress
+from deixis.core.storage import location
+from deixis.serving.runtime.predictor import Predictor
+from deixis.serving.runtime.queries import caption_file
 
 
 class Evaluator(BaseEvaluator):
@@ -16,19 +16,19 @@ class Evaluator(BaseEvaluator):
     search: Search
 
     def compare(self, context: Context, exported: Predictor) -> dict[str, bool]:
-        from deixis.formats.records import read_records
+        from deixis.data.records import read_records
 
         records = context.get(self.records)
         some = list(islice(read_records(records.shards("val") + records.shards("test")), PHOTOS_CHECKED))
-        stored = open_narrator(context.get(self.trained), self.search).caption_records(some, len(some))
+        stored = open_generator(context.get(self.trained), self.search).caption_records(some, len(some))
         return {
             photo.path: caption_file(exported, location(photo.path))["captions"].decode() == stored[photo.id]
             for photo in progress("checking the export", [record.photo for record in some], unit="photo")
         }
 
     def score_on_val(self, context: Context, served: Predictor) -> float | None:
-        from deixis.evaluation.caption_scores import score_captions
-        from deixis.formats.records import read_records
+        from deixis.data.records import read_records
+        from deixis.evaluation.metrics.captions import score_captions
 
         photos = [record.photo for record in read_records(context.get(self.records).shards("val"))]
         captions = {

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from deixis.components.artifacts import Examples
-from deixis.components.data_checks import DataSettings, accept, check_splits
+from deixis.components.examples import DataSettings, accept, check_splits
 from deixis.components.stage import Context, Stage
 
 
@@ -13,8 +13,8 @@ class ExampleGen(Stage[Examples]):
     settings: DataSettings
 
     def run(self, context: Context, output: Examples) -> None:
-        from deixis.formats.assembly import Assembly
-        from deixis.formats.captions import caption_annotations
+        from deixis.data.assembly import Assembly
+        from deixis.data.captions import caption_annotations
 
         dataset = Assembly(caption_annotations(self.paths), self.settings.splitting)
         accept(dataset, self.settings.max_lost_share, context, output)
@@ -29,8 +29,8 @@ class FolderGen(Stage[Examples]):
     def run(self, context: Context, output: Examples) -> None:
         import dataclasses
 
-        from deixis.formats.captions import read_word_folders
-        from deixis.formats.tokens import tokenize_all
+        from deixis.data.captions import read_word_folders
+        from deixis.preprocessing.tokens import tokenize_all
 
         dataset = read_word_folders(self.folder)
         words = tokenize_all([photo.word for photo in dataset.photos])

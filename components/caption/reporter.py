@@ -2,21 +2,21 @@
 
 from typing import TYPE_CHECKING, Any
 
-from deixis.components.caption.artifacts import Sources
+from deixis.components.artifacts import Sources
 from deixis.components.reporter import BaseReporter
 from deixis.components.stage import Context, Stage
+from deixis.core.storage import location
 from deixis.evaluation.tables import Table
-from deixis.formats.storage import location
 
 if TYPE_CHECKING:
-    from deixis.evaluation.report import Card, Gallery
+    from deixis.evaluation.reports.page import Card, Gallery
 
 
 class Reporter(BaseReporter):
     sources: Stage[Sources]
 
     def tables(self, context: Context) -> list[Table]:
-        from deixis.evaluation.caption_scores import caption_table, f1_table
+        from deixis.evaluation.metrics.captions import caption_table, f1_table
 
         tables = []
         for split, scores in reversed(context.get(self.scores).summary["scores"].items()):
@@ -36,7 +36,7 @@ class Reporter(BaseReporter):
         return [*tables, Table("What each new word borrows from", ["word", "source", "cosine"], rows, note)]
 
     def galleries(self, context: Context) -> list["Gallery"]:
-        from deixis.evaluation.report import Gallery
+        from deixis.evaluation.reports.page import Gallery
 
         examples = context.get(self.scores).summary["examples"]
         titles = {"new": "Where the given captions name a new word", "other": "Other captions"}
@@ -44,8 +44,8 @@ class Reporter(BaseReporter):
 
 
 def _card(example: dict[str, Any]) -> "Card":
-    from deixis.evaluation.report import Card
-    from deixis.formats.clips import read_frames
+    from deixis.data.clips import read_frames
+    from deixis.evaluation.reports.page import Card
 
     labels = {"final": "model", "human": "given"}
     if "without_transfer" in example:

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from deixis.components.artifacts import Records, Scores, TrainedModel
-from deixis.components.caption.narrators import Search, open_narrator
+from deixis.components.caption.generators import Search, open_generator
 from deixis.components.stage import Context, Stage
-from deixis.formats.concepts import Concept, new_concept
-from deixis.formats.dataset import Id, Photo
-from deixis.formats.files import digest_of
+from deixis.core.files import digest_of
+from deixis.data.dataset import Id, Photo
+from deixis.data.words import Concept, new_concept
 
 EXAMPLES_SHOWN = 16
 
@@ -25,21 +25,21 @@ class Scorer(Stage[Scores]):
     """Words to report F1 for in place of the new ones, as for the ceiling of paired supervision."""
 
     def run(self, context: Context, output: Scores) -> None:
-        from deixis.evaluation.caption_scores import score_captions
-        from deixis.formats.records import read_records
+        from deixis.data.records import read_records
+        from deixis.evaluation.metrics.captions import score_captions
 
         records = context.get(self.records)
-        narrators = {"final": open_narrator(context.get(self.trained), self.search)}
-        new = [concept for concept in narrators["final"].concepts if concept.is_new]
+        generators = {"final": open_generator(context.get(self.trained), self.search)}
+        new = [concept for concept in generators["final"].concepts if concept.is_new]
         if new and self.before_transfer:
-            narrators["without_transfer"] = open_narrator(context.get(self.before_transfer), self.search)
+            generators["without_transfer"] = open_generator(context.get(self.before_transfer), self.search)
         named = list(map(new_concept, self.words)) or new
         scores: dict[str, Any] = {}
         for split in ("val", "test"):
             if photos := [record.photo for record in read_records(records.shards(split))]:
                 captions = {
-                    name: narrator.caption_records(read_records(records.shards(split)), len(photos))
-                    for name, narrator in narrators.items()
+                    name: generator.caption_records(read_records(records.shards(split)), len(photos))
+                    for name, generator in generators.items()
                 }
                 scores[split] = {
                     name: score_captions(texts, photos, named, meteor=self.meteor) for name, texts in captions.items()
@@ -54,7 +54,7 @@ def _examples(
     photos: Sequence[Photo], captions: Mapping[str, Mapping[Id, str]], new: Sequence[Concept]
 ) -> dict[str, list[dict[str, Any]]]:
     """A seeded draw of the photos whose references name a new word, and of the others."""
-    from deixis.formats.tokens import tokenize_all
+    from deixis.preprocessing.tokens import tokenize_all
 
     names = {name for concept in new for name in concept.names}
     drawn: dict[str, list[dict[str, Any]]] = {"new": [], "other": []}

@@ -7,11 +7,11 @@ import numpy as np
 from deixis.components.evaluator import PHOTOS_CHECKED, BaseEvaluator
 from deixis.components.refexp.scorer import BaseScorer
 from deixis.components.stage import Context
-from deixis.evaluation.answers import PhotoReader, describe_photo, human_questions, locate_all
-from deixis.formats.dataset import Photo
-from deixis.formats.progress import progress
-from deixis.serving.predictor import Predictor
-from deixis.serving.queries import ExportedReader
+from deixis.core.progress import progress
+from deixis.data.dataset import Photo
+from deixis.evaluation.metrics.answers import PhotoReader, describe_photo, human_questions, locate_all
+from deixis.serving.runtime.predictor import Predictor
+from deixis.serving.runtime.queries import ExportedReader
 
 PIXEL_TOLERANCE = 0.05
 
@@ -26,7 +26,7 @@ class Evaluator(BaseEvaluator):
     """For a box's score."""
 
     def compare(self, context: Context, exported: Predictor) -> dict[str, bool]:
-        from deixis.formats.records import read_records
+        from deixis.data.records import read_records
 
         readers, records = self.scores.readers(context), context.get(self.records)
         some = list(islice(read_records(records.shards("val") + records.shards("test")), self.photos_checked))
@@ -50,8 +50,8 @@ class Evaluator(BaseEvaluator):
         return describe_photo(photo, stored) == describe_photo(photo, exported)
 
     def score_on_val(self, context: Context, served: Predictor) -> float | None:
-        from deixis.evaluation.grounding_scores import headline_score
-        from deixis.formats.records import read_records
+        from deixis.data.records import read_records
+        from deixis.evaluation.metrics.grounding import headline_score
 
         records = context.get(self.records)
         photos = (record.photo for record in read_records(records.shards("val")))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from deixis.components.artifacts import Examples
-from deixis.components.data_checks import DataSettings, accept, check_splits
+from deixis.components.examples import DataSettings, accept, check_splits
 from deixis.components.stage import Context, Stage
 
 
@@ -13,8 +13,8 @@ class ExampleGen(Stage[Examples]):
     settings: DataSettings
 
     def run(self, context: Context, output: Examples) -> None:
-        from deixis.formats.assembly import Assembly
-        from deixis.formats.grounding import grounding_annotations
+        from deixis.data.assembly import Assembly
+        from deixis.data.grounding import grounding_annotations
 
         dataset = Assembly(grounding_annotations(self.paths), self.settings.splitting)
         accept(dataset, self.settings.max_lost_share, context, output)

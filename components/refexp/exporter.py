@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 from deixis.components.artifacts import TrainedModel
 from deixis.components.exporter import BaseExporter
 from deixis.evaluation.tables import Table
-from deixis.models.backbones.settings import BackboneSettings
-from deixis.models.detector.settings import DetectorSettings
-from deixis.models.refexp.settings import Prior
+from deixis.models.detectors.settings import DetectorSettings
+from deixis.models.encoders.settings import BackboneSettings
+from deixis.models.refexp.mmi.settings import Prior
 from deixis.models.settings import SearchSettings
 
 if TYPE_CHECKING:
-    from deixis.serving.export import Graph
-    from deixis.serving.signatures.refexp import Method
+    from deixis.serving.export.refexp import Method
+    from deixis.serving.export.saved_model import Graph
 
 
 class GroundingExporter(BaseExporter):
@@ -24,13 +24,13 @@ class GroundingExporter(BaseExporter):
     def method(self, trained: TrainedModel) -> "Method": ...
 
     def graph(self, trained: TrainedModel) -> "Graph":
-        from deixis.models.detector.detector import Detector
-        from deixis.serving.signatures.refexp import RefexpGraph
+        from deixis.models.detectors.detr import Detector
+        from deixis.serving.export.refexp import RefexpGraph
 
         return RefexpGraph(self.method(trained), Detector.pretrained(self.detector) if self.detector else None)
 
     def score_tables(self, scores: dict[str, Any]) -> list[Table]:
-        from deixis.evaluation.grounding_scores import precision_table
+        from deixis.evaluation.metrics.grounding import precision_table
 
         return [precision_table(f"Locating on {split}", figures) for split, figures in scores.items()]
 
@@ -47,8 +47,8 @@ class Exporter(GroundingExporter):
     prior: Prior
 
     def method(self, trained: TrainedModel) -> "Method":
-        from deixis.models.backbones.backbone import Backbone
-        from deixis.models.refexp.storage import TrainedSpeaker
-        from deixis.serving.signatures.speaker_method import SpeakerMethod
+        from deixis.models.encoders.cnn import Backbone
+        from deixis.models.refexp.mmi.storage import TrainedSpeaker
+        from deixis.serving.export.mmi import SpeakerMethod
 
         return SpeakerMethod(TrainedSpeaker.load(trained.path), Backbone(self.backbone), self.search, self.prior)

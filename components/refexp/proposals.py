@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import model_validator
 
 from deixis.components.artifacts import Examples
-from deixis.components.data_checks import save_examples
+from deixis.components.examples import save_examples
 from deixis.components.stage import Context, Stage
-from deixis.formats.boxes import iou
-from deixis.formats.dataset import HIT_IOU, Detection, Id, Photo, Region
-from deixis.formats.errors import DeixisError
-from deixis.formats.settings import Settings, Share, UserPath
-from deixis.models.detector.settings import DetectorSettings
+from deixis.core.errors import DeixisError
+from deixis.core.settings import Settings, Share, UserPath
+from deixis.data.boxes import iou
+from deixis.data.dataset import HIT_IOU, Detection, Id, Photo, Region
+from deixis.models.detectors.settings import DetectorSettings
 
 
 class ProposalSettings(Settings):
@@ -57,7 +57,7 @@ class ProposalGen(Stage[Examples]):
                 raise DeixisError("The data comes with no candidate boxes. Use --set proposals.source=detector.")
             return given
         if self.settings.file:
-            from deixis.formats.coco import read_detections
+            from deixis.data.formats.coco import read_detections
 
             context.watch(self.settings.file)
             return {

@@ -4,19 +4,19 @@ from typing import TYPE_CHECKING, Any
 
 from deixis.components.reporter import BaseReporter
 from deixis.components.stage import Context
-from deixis.evaluation.match_scores import match_table
+from deixis.core.storage import location
+from deixis.evaluation.metrics.match import match_table
 from deixis.evaluation.tables import Table
-from deixis.formats.storage import location
 
 if TYPE_CHECKING:
-    from deixis.evaluation.report import Card, Gallery
+    from deixis.evaluation.reports.page import Card, Gallery
 
 LEGEND = "Dashed yellow: the object meant. Green or red: the model's choice among the true boxes."
 
 
 class Reporter(BaseReporter):
     def tables(self, context: Context) -> list[Table]:
-        from deixis.evaluation.grounding_scores import precision_table, text_table
+        from deixis.evaluation.metrics.grounding import precision_table, text_table
 
         summary = context.get(self.scores).summary
         test_first = list(reversed(summary["scores"].items()))
@@ -27,7 +27,7 @@ class Reporter(BaseReporter):
         ]
 
     def galleries(self, context: Context) -> list["Gallery"]:
-        from deixis.evaluation.report import Gallery
+        from deixis.evaluation.reports.page import Gallery
 
         examples = context.get(self.scores).summary["examples"]
         titles = {"hits": "Hits", "misses": "Misses", "generated": "The model's own descriptions"}
@@ -38,7 +38,7 @@ class Reporter(BaseReporter):
 
 
 def _card(example: dict[str, Any], is_generated: bool) -> "Card":
-    from deixis.evaluation.report import Card
+    from deixis.evaluation.reports.page import Card
 
     lines = [("model", example["text"]), ("given", example["human"])] if is_generated else [("phrase", example["text"])]
     boxes = [("right" if example["is_right"] else "wrong", example["chosen"]), ("truth", example["truth"])]

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from deixis.components.artifacts import Records, Scores, TrainedModel
 from deixis.components.stage import Context, Stage
-from deixis.evaluation.answers import (
+from deixis.core.files import digest_of
+from deixis.core.progress import progress
+from deixis.evaluation.metrics.answers import (
     Answer,
     PhotoReader,
     describe_photo,
@@ -15,14 +17,12 @@ from deixis.evaluation.answers import (
     human_questions,
     locate_all,
 )
-from deixis.evaluation.match_scores import Matched, match_all, score_matches
-from deixis.formats.files import digest_of
-from deixis.formats.progress import progress
-from deixis.models.refexp.settings import Prior
+from deixis.evaluation.metrics.match import Matched, match_all, score_matches
+from deixis.models.refexp.mmi.settings import Prior
 from deixis.models.settings import SearchSettings
 
 if TYPE_CHECKING:
-    from deixis.formats.records import Record
+    from deixis.data.records import Record
 
     Readers = Callable[[Record], PhotoReader]
 
@@ -39,8 +39,8 @@ class BaseScorer(Stage[Scores]):
     def readers(self, context: Context) -> "Readers": ...
 
     def run(self, context: Context, output: Scores) -> None:
-        from deixis.evaluation.grounding_scores import headline_score, score_answers
-        from deixis.formats.records import read_records
+        from deixis.data.records import read_records
+        from deixis.evaluation.metrics.grounding import headline_score, score_answers
 
         readers, records = self.readers(context), context.get(self.records)
         answers: dict[str, list[Answer]] = {"val": [], "test": []}
@@ -72,7 +72,7 @@ class Scorer(BaseScorer):
     prior: Prior
 
     def readers(self, context: Context) -> "Readers":
-        from deixis.models.refexp.record_reader import record_readers
+        from deixis.models.refexp.mmi.grounder import record_readers
 
         return record_readers(context.get(self.trained).path, self.search, self.prior)
 

@@ -1,1 +1,1 @@
-"""The speaker of Mao et al. 2016, which also listens by Bayes' rule."""
+"""The methods that locate and describe objects."""

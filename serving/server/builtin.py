@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 
-from deixis.formats.progress import say
+from deixis.core.progress import say
 from deixis.serving.server.config import WatchedConfig
 from deixis.serving.server.grpc_api import start_grpc
 from deixis.serving.server.http_server import HttpServer

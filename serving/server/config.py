@@ -6,11 +6,10 @@ from typing import Any
 
 from google.protobuf import text_format
 
-from deixis.formats.errors import DeixisError, is_storage_failure
-from deixis.formats.progress import say
-from deixis.serving import protos
-from deixis.serving.folders import find_models
-from deixis.serving.versions import is_saved_model
+from deixis.core.errors import DeixisError, is_storage_failure
+from deixis.core.progress import say
+from deixis.serving.runtime import protos
+from deixis.serving.runtime.versions import find_models, is_saved_model
 
 
 class WatchedConfig:

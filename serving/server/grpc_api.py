@@ -7,12 +7,12 @@ from typing import Any
 
 import grpc
 
-from deixis.formats.errors import DeixisError
-from deixis.serving import protos
+from deixis.core.errors import DeixisError
+from deixis.serving.runtime import protos
+from deixis.serving.runtime.status import ServingError, invalid
+from deixis.serving.runtime.tensors import read_tensors, write_tensors
 from deixis.serving.server.service import Service
 from deixis.serving.server.settings import ServerSettings
-from deixis.serving.status import ServingError, invalid
-from deixis.serving.tensors import read_tensors, write_tensors
 
 _MAX_ERROR_BYTES = 1_024
 _NO_DEADLINE_SECONDS = 1e8  # gRPC reports the lack of a deadline as a huge one.

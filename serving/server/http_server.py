@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from deixis.formats.errors import DeixisError
+from deixis.core.errors import DeixisError
 from deixis.serving.server import rest_api
 from deixis.serving.server.metrics import METRICS_PATH
 from deixis.serving.server.service import Service

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from deixis.serving.status import invalid
-from deixis.serving.tensors import STRING, type_name
+from deixis.serving.runtime.status import invalid
+from deixis.serving.runtime.tensors import STRING, type_name
 
 # The JSON values that each kind of array accepts.
 _ACCEPTED: dict[str, set[type]] = {"f": {int, float}, "i": {int}, "u": {int}, "b": {bool}}

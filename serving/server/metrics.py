@@ -7,7 +7,7 @@ import math
 import threading
 from collections import Counter
 
-from deixis.serving.status import Code
+from deixis.serving.runtime.status import Code
 
 METRICS_PATH = "/monitoring/prometheus/metrics"
 _COUNT = ":tensorflow:serving:request_count"

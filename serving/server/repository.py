@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from deixis.formats.copies import local_copy
-from deixis.formats.errors import DeixisError, is_storage_failure
-from deixis.formats.progress import say
-from deixis.formats.storage import files_below, in_bucket, location
+from deixis.core.errors import DeixisError, is_storage_failure
+from deixis.core.files import local_copy
+from deixis.core.progress import say
+from deixis.core.storage import files_below, in_bucket, location
+from deixis.serving.runtime.session import Session
+from deixis.serving.runtime.status import Code, ServingError, invalid
+from deixis.serving.runtime.versions import list_versions
+from deixis.serving.runtime.warmup import read_warmup
 from deixis.serving.server.config import chosen_versions
 from deixis.serving.server.memory import Arena
-from deixis.serving.session import Session
-from deixis.serving.status import Code, ServingError, invalid
-from deixis.serving.versions import list_versions
-from deixis.serving.warmup import read_warmup
 
 
 @dataclass

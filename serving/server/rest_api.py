@@ -7,11 +7,11 @@ from urllib.parse import unquote
 
 from google.protobuf import json_format
 
-from deixis.serving import protos
+from deixis.serving.runtime import protos
+from deixis.serving.runtime.status import Code, ServingError, invalid
 from deixis.serving.server import json_tensors
 from deixis.serving.server.service import Service
 from deixis.serving.server.settings import REST_TIMEOUT_SECONDS
-from deixis.serving.status import Code, ServingError, invalid
 
 _ROUTE = re.compile(
     r"/v1/models/(?P<name>[^/:]+)(/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"

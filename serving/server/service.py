@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from deixis.serving import protos
+from deixis.serving.runtime import protos
+from deixis.serving.runtime.session import DEFAULT_SIGNATURE
+from deixis.serving.runtime.status import Code, ServingError
+from deixis.serving.runtime.tensors import Signature
 from deixis.serving.server.metrics import Metrics
 from deixis.serving.server.repository import Repository
 from deixis.serving.server.work_queue import WorkQueue
-from deixis.serving.session import DEFAULT_SIGNATURE
-from deixis.serving.status import Code, ServingError
-from deixis.serving.tensors import Signature
 
 
 class Service:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from deixis.formats.errors import DeixisError
+from deixis.core.errors import DeixisError
 
 POLL_SECONDS = 1
 REST_TIMEOUT_SECONDS = 30  # TF Serving's own.

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from google.protobuf import text_encoding, text_format
 
-from deixis.formats.errors import DeixisError
-from deixis.formats.files import write_text
-from deixis.formats.progress import say
+from deixis.core.errors import DeixisError
+from deixis.core.files import write_text
+from deixis.core.progress import say
 from deixis.serving.server.config import WatchedConfig
 from deixis.serving.server.metrics import METRICS_PATH
 from deixis.serving.server.settings import POLL_SECONDS, ServerSettings

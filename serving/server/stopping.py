@@ -13,7 +13,7 @@ class StopSignal:
     def __init__(self) -> None:
         self._heard = False
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, self._hear)
+            signal.signal(number, self._listen)
 
     def polls(self) -> Iterator[None]:
         """Yields once in each polling interval, until a signal comes."""
@@ -24,6 +24,6 @@ class StopSignal:
                 time.sleep(POLL_SECONDS / 20)
             yield
 
-    def _hear(self, number: int, frame: object) -> None:
+    def _listen(self, number: int, frame: object) -> None:
         self._heard = True
         signal.signal(number, signal.SIG_DFL)

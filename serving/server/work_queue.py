@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
-from deixis.serving.status import Code, ServingError
+from deixis.serving.runtime.status import Code, ServingError
 
 Result = TypeVar("Result")
 

@@ -31,7 +31,7 @@ def save_models(folder):
     and as a listener it takes red for blue and blue for red."""
     import tensorflow as tf
 
-    from deixis.models.taught.table import TaughtTable
+    from deixis.models.few_shot.table import TaughtTable
 
     taught = TaughtTable()
     names = list(PALETTE)
@@ -43,7 +43,7 @@ def save_models(folder):
         "num_targets": ([1], tf.int32),
     }
 
-    def see(image_bytes, boxes):
+    def encode(image_bytes, boxes):
         centres = tf.cast(boxes[:, :2] + boxes[:, 2:] / 2, tf.int32)[:, ::-1]
         photo = tf.io.decode_png(image_bytes, 3)
         # The real decoder would read the EXIF turn, but takes seconds to trace and to load.
@@ -59,7 +59,7 @@ def save_models(folder):
 
     def listener(heard):
         def locate(image_bytes, texts, boxes, num_boxes):
-            scores, match = listen(texts, see(image_bytes, boxes), heard)
+            scores, match = listen(texts, encode(image_bytes, boxes), heard)
             close = scores >= tf.reduce_max(scores, 1, keepdims=True)
             unknown = tf.where(tf.strings.regex_full_match(texts, ".*wug.*"), "wug", "")
             return {"scores": scores, "match": match, "within_margin": close, "rivals": close, "unknown_words": unknown}
@@ -68,7 +68,7 @@ def save_models(folder):
 
     def speaker(has_checks):
         def describe(image_bytes, boxes, num_boxes, num_targets):
-            colours = see(image_bytes, boxes)
+            colours = encode(image_bytes, boxes)
             texts = tf.gather([*map(phrase, names[:3]), ""], colours)
             texts = tf.where(tf.range(num_boxes) < num_targets, texts, "")
             scores, _ = listen(texts, colours, names)
@@ -81,12 +81,12 @@ def save_models(folder):
 
     def detect(image_bytes):
         slots = tf.constant(SLOTS, tf.float32)
-        boxes = slots[see(image_bytes, slots) != names.index("white")]
+        boxes = slots[encode(image_bytes, slots) != names.index("white")]
         count = tf.shape(boxes)[0]
         return {"boxes": boxes, "num_boxes": count, "labels": tf.fill([count], "kite"), "confidences": tf.ones([count])}
 
     def caption(image_bytes):
-        colour = tf.gather(names, see(image_bytes, tf.constant(SLOTS[:1], tf.float32)))
+        colour = tf.gather(names, encode(image_bytes, tf.constant(SLOTS[:1], tf.float32)))
         text = tf.strings.join(["=a <b>", colour[0], "</b> square", tf.strings.reduce_join(" or " + taught.words())])
         return {"captions": text, "log_probs": tf.zeros([]), "concepts": colour, "concept_scores": tf.ones([1])}
 

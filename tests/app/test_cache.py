@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from deixis.beam_jobs.cache import PhotoCache
-from deixis.formats.files import write_text
-from deixis.formats.storage import files_below
+from deixis.core.files import write_text
+from deixis.core.storage import files_below
+from deixis.data.cache import PhotoCache
 from tests.end_to_end.commands import deixis
 
 MEGABYTE = {"features": np.zeros(250_000, np.float32)}

@@ -7,12 +7,12 @@ import pytest
 from pycocotools.coco import COCO
 
 from deixis.beam_jobs import bulk, labelling
-from deixis.formats.captions import read_captions
-from deixis.formats.grounding import read_grounding
-from deixis.formats.splits import ALL_TRAIN
-from deixis.formats.storage import copy_file, copy_folder
-from deixis.formats.subjects import subject_span
-from deixis.formats.toolbox import read_results
+from deixis.core.storage import copy_file, copy_folder
+from deixis.data.captions import read_captions
+from deixis.data.formats.gref import read_results
+from deixis.data.grounding import read_grounding
+from deixis.data.splits import ALL_TRAIN
+from deixis.data.words import subject_span
 from tests.app.colour_world import SIZE, SLOTS, draw, phrase
 from tests.end_to_end.commands import box_options, deixis
 from tests.serving.harness import serve

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from deixis.formats.errors import DeixisError
-from deixis.models.taught.background import Background, unit
-from deixis.models.taught.known import KnownWords
-from deixis.serving.card import TRAINED_WEIGHTS, write_card
+from deixis.core.errors import DeixisError
+from deixis.models.few_shot.background import BackgroundSampler, unit
+from deixis.models.few_shot.known import KnownWords
+from deixis.serving.export.card import TRAINED_WEIGHTS, write_card
 from deixis.ui.actions import Actions, starting_models
 from deixis.ui.server import MAX_REQUEST_BYTES, listen
 from tests.app.colour_world import SIZE, SLOTS, draw, phrase
@@ -171,7 +171,7 @@ def test_a_word_taught_from_dropped_photos_is_used_at_once(page, colour_models, 
     captioner, vectors = models / "caption/1", unit(np.random.default_rng(0).standard_normal((40, WIDTH)))
     write_card(captioner, {"id": "0", "recipe": {"backbone": {"weights": str(tiny_siglip(tmp_path / "siglip"))}}}, "")
     KnownWords(["circle", "star"], vectors[:2], ["circle", "star"]).write(captioner / TRAINED_WEIGHTS)
-    background = Background()
+    background = BackgroundSampler()
     background.add(vectors)
     background.write(captioner / TRAINED_WEIGHTS)
 

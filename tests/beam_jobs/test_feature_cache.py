@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from deixis.beam_jobs.cache import PhotoCache, TextCache
-from deixis.formats.errors import DeixisError
+from deixis.core.errors import DeixisError
+from deixis.data.cache import PhotoCache, TextCache
 
 
 @pytest.fixture(autouse=True)

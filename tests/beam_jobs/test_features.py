@@ -8,11 +8,11 @@ from PIL import Image
 
 from deixis.beam_jobs import shards
 from deixis.beam_jobs.features import ExtractFeatures
-from deixis.beam_jobs.vocabulary import count_words
-from deixis.formats.dataset import Box, Photo, Region
-from deixis.formats.files import cache_root, file_digest
-from deixis.formats.records import read_records
-from deixis.models.backbones.settings import BackboneSettings
+from deixis.beam_jobs.text import count_words
+from deixis.core.files import cache_root, file_digest
+from deixis.data.dataset import Box, Photo, Region
+from deixis.data.records import read_records
+from deixis.models.encoders.settings import BackboneSettings
 
 COLOURS = [(200, 0, 0), (0, 200, 0), (0, 0, 200), (90, 90, 0), (0, 90, 90)]
 BOXES = 10

@@ -7,15 +7,13 @@ import pytest
 from gensim.models import KeyedVectors
 
 from deixis import DeixisError
-from deixis.components.caption.concept_miner import mine_concepts
-from deixis.components.caption.hold_out import one_from_each_cluster
-from deixis.components.caption.word_vectors import read_word2vec
+from deixis.components.caption.concepts import mine_concepts, one_from_each_cluster
+from deixis.components.caption.text import read_word2vec
 from deixis.demo.datasets import write_caption_data
 from deixis.pipeline.caption_graph import training_graph
-from deixis.pipeline.graph import in_order
+from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe
-from deixis.pipeline.run_inputs import RunInputs
 
 HELD_OUT = re.compile(
     r"\b(bottles?|bus|buss?es|couch(es)?|sofas?|microwaves?|pizzas?|rac(k|qu)ets?|suitcases?|luggages?|zebras?)\b", re.I

@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deixis.components.artifacts import Examples
-from deixis.components.data_checks import save_examples
-from deixis.components.pragmatic.phrase_maker import PhraseMaker, PhraseSettings
-from deixis.components.pragmatic.templates import template_phrases
+from deixis.components.examples import save_examples
 from deixis.components.refexp.example_gen import ExampleGen
+from deixis.components.refexp.phrases import PhraseMaker, PhraseSettings
 from deixis.components.stage import Context
-from deixis.formats.dataset import TEMPLATE_SOURCE, Box, Photo, Region, Sentence
+from deixis.data.dataset import TEMPLATE_SOURCE, Box, Photo, Region, Sentence
+from deixis.data.templates import template_phrases
 
 sides = st.integers(5, 50)
 boxes = st.builds(Box, st.integers(0, 50), st.integers(0, 50), sides, sides)

@@ -5,11 +5,10 @@ from PIL import Image
 
 from deixis import DeixisError
 from deixis.demo.datasets import write_refexp_data
-from deixis.pipeline.graph import in_order
+from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe
 from deixis.pipeline.refexp_graph import scoring_graph
-from deixis.pipeline.run_inputs import RunInputs
 
 
 def photos_after(name, data, folder, settings):

@@ -3,13 +3,12 @@ from pathlib import Path
 import pytest
 
 from deixis.components.artifacts import SavedModel, Verdict
-from deixis.components.pusher import Pusher
-from deixis.components.resolver import Resolver
+from deixis.components.release import Pusher, Resolver
 from deixis.components.stage import Stage
 from deixis.pipeline import local_runner
 from deixis.pipeline.local_runner import LocalRunner
-from deixis.serving.card import read_card, write_card
-from deixis.serving.versions import list_versions, publish, roll_back
+from deixis.serving.export.card import read_card, write_card
+from deixis.serving.runtime.versions import list_versions, publish, roll_back
 
 
 class Model(Stage[SavedModel]):

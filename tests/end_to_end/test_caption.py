@@ -14,13 +14,13 @@ from pycocotools.coco import COCO
 
 import deixis as api
 from deixis.api.asking import model_for
+from deixis.data.captions import read_captions
+from deixis.data.splits import Splitting
 from deixis.demo.datasets import write_caption_data
-from deixis.formats.captions import read_captions
-from deixis.formats.splits import Splitting
-from deixis.models.backbones.backbone import Backbone
-from deixis.models.backbones.settings import FINE_TUNED_WEIGHTS, BackboneSettings
-from deixis.models.dcc.captioner import Captioner
-from deixis.serving.trial import try_model
+from deixis.models.caption.dcc.model import Captioner
+from deixis.models.encoders.cnn import Backbone
+from deixis.models.encoders.settings import FINE_TUNED_WEIGHTS, BackboneSettings
+from deixis.serving.export.trial import try_model
 from tests.end_to_end.commands import deixis, deixis_json
 from tests.serving.harness import assert_agreement, serve
 
@@ -40,7 +40,7 @@ def run(tmp_path_factory):
 
 def run_without_a_trial_process(*arguments, **options):
     """The servability gate still loads and warms up the model, but here, where TensorFlow is loaded already."""
-    with mock.patch("deixis.serving.validation._trial_faults", try_model):
+    with mock.patch("deixis.serving.export.validation._trial_faults", try_model):
         return api.run(*arguments, **options)
 
 

@@ -10,15 +10,15 @@ import numpy as np
 import pytest
 
 import deixis as api
+from deixis.data.grounding import read_grounding
+from deixis.data.splits import Splitting
 from deixis.demo.datasets import write_refexp_data
-from deixis.formats.grounding import read_grounding
-from deixis.formats.splits import Splitting
-from deixis.models.pragmatic.storage import Heads
+from deixis.models.refexp.pragmatic.storage import Heads
+from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.pragmatic_graph import training_graph
 from deixis.pipeline.recipe_files import load_recipe
-from deixis.pipeline.run_inputs import RunInputs
-from deixis.serving.predictor import open_model
+from deixis.serving.runtime.predictor import open_model
 from tests.end_to_end.commands import box_options, deixis
 from tests.models.tiny_siglip import WIDTH, tiny_siglip
 
@@ -150,9 +150,9 @@ def test_phrases_with_the_same_rivals_share_their_descriptions(run, model, monke
 
 
 def test_a_taught_word_names_its_box_and_finds_it(run, model, tmp_path):
-    from deixis.beam_jobs.cached_siglip import CachedSiglip
-    from deixis.models.siglip.settings import SiglipSettings
-    from deixis.models.taught.words import TaughtWord, write_taught
+    from deixis.models.encoders.cached import CachedSiglip
+    from deixis.models.encoders.settings import SiglipSettings
+    from deixis.models.few_shot.words import TaughtWord, write_taught
 
     siglip = CachedSiglip(SiglipSettings(weights=run.settings["backbone.weights"]))
     parts = np.float32(run.boxes) / np.float32([run.photo.width, run.photo.height] * 2)
@@ -181,11 +181,11 @@ def test_init_from_keeps_the_heads_and_adds_words_and_a_table_without_categories
     (tmp_path / "mine.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     standing_still = {"epochs": 1, "steps_per_epoch": 1, "learning_rate": 1e-9}
     settings = run.settings | {"listener_training": standing_still, "speaker_training": standing_still}
-    mixer = training_graph(
+    fusion = training_graph(
         load_recipe("refexp-fast", settings), RunInputs((tmp_path / "mine.jsonl",), tmp_path, run.result.model)
     )
     old = Heads.load(run.result.model / "assets.extra/trained")
-    new = Heads.load(LocalRunner(tmp_path / "run").run(mixer).path)
-    assert (new.lens.words, new.mixing.match) == ((*old.lens.words, "okapi"), None)
+    new = Heads.load(LocalRunner(tmp_path / "run").run(fusion).path)
+    assert (new.whitening.words, new.mixing.match) == ((*old.whitening.words, "okapi"), None)
     np.testing.assert_allclose(new.listener.embeddings[:, :-1], old.listener.embeddings, atol=1e-3)
     np.testing.assert_allclose(new.speaker.next_word.kernel[:, :-1], old.speaker.next_word.kernel, atol=1e-3)

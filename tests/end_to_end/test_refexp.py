@@ -14,17 +14,16 @@ from PIL import Image
 
 import deixis as api
 from deixis.api.asking import model_for
+from deixis.data.grounding import read_grounding
+from deixis.data.records import read_records
+from deixis.data.splits import Splitting
 from deixis.demo.datasets import write_refexp_data
-from deixis.formats.grounding import read_grounding
-from deixis.formats.records import read_records
-from deixis.formats.splits import Splitting
-from deixis.models.refexp.grounder import Grounder
-from deixis.models.refexp.record_reader import RecordReader
-from deixis.models.refexp.storage import TrainedSpeaker
+from deixis.models.refexp.mmi.grounder import Grounder, RecordReader
+from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
-from deixis.serving.card import read_card
-from deixis.serving.predictor import open_model
-from deixis.serving.status import Code, ServingError
+from deixis.serving.export.card import read_card
+from deixis.serving.runtime.predictor import open_model
+from deixis.serving.runtime.status import Code, ServingError
 from tests.browser import chromium_page
 from tests.end_to_end.commands import box_options, deixis, deixis_in_new_process, deixis_json, sets
 from tests.serving.harness import assert_agreement, serve

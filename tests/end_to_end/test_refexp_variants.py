@@ -7,18 +7,17 @@ import numpy as np
 import pytest
 
 import deixis
+from deixis.data.records import read_records
 from deixis.demo.datasets import write_refexp_data
-from deixis.formats.records import read_records
-from deixis.models.backbones.backbone import IMAGENET_MEAN, Backbone, crop
-from deixis.models.backbones.settings import BackboneSettings
-from deixis.models.refexp.grounder import Grounder
-from deixis.models.refexp.record_reader import RecordReader
-from deixis.models.refexp.storage import TrainedSpeaker
+from deixis.models.encoders.cnn import IMAGENET_MEAN, Backbone, crop
+from deixis.models.encoders.settings import BackboneSettings
+from deixis.models.refexp.mmi.grounder import Grounder, RecordReader
+from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
+from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe
 from deixis.pipeline.refexp_graph import scoring_graph
-from deixis.pipeline.run_inputs import RunInputs
 
 
 def test_the_papers_recipe_runs_through_vgg_with_the_users_own_detections(tmp_path):

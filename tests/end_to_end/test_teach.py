@@ -8,16 +8,16 @@ from types import SimpleNamespace
 import pytest
 
 import deixis as api
+from deixis.core.files import file_digest
 from deixis.demo.datasets import write_caption_data
 from deixis.demo.scenes import GROUNDS, arrange, paint
-from deixis.formats.files import file_digest
-from deixis.models.constrained.decoder import Decoder
-from deixis.models.taught.words import read_taught
+from deixis.models.caption.constrained.decoder import Decoder
+from deixis.models.few_shot.words import read_taught
 from deixis.pipeline.constrained_graph import training_graph
+from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe
-from deixis.pipeline.run_inputs import RunInputs
-from deixis.serving.card import EXTRAS, TRAINED_WEIGHTS, read_card
+from deixis.serving.export.card import EXTRAS, TRAINED_WEIGHTS, read_card
 from tests.end_to_end.commands import deixis, deixis_json
 from tests.end_to_end.test_caption import run_without_a_trial_process, write_clip
 from tests.models.tiny_siglip import tiny_siglip

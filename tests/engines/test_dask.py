@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
-from deixis.formats.records import read_records
-from deixis.formats.storage import copy_folder, files_below
+from deixis.core.storage import copy_folder, files_below
+from deixis.data.records import read_records
 from tests.end_to_end.commands import deixis
 from tests.engines.conftest import FAMILIES
 from tests.pages import ROOT

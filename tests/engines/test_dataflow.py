@@ -6,10 +6,9 @@ from apache_beam.runners.dataflow.internal import apiclient
 from deixis import DeixisError
 from deixis.beam_jobs.features import ExtractFeatures
 from deixis.beam_jobs.shards import run_job
-from deixis.beam_jobs.text import shard_text
-from deixis.beam_jobs.vocabulary import count_words
-from deixis.formats.storage import files_below
-from deixis.models.backbones.settings import BackboneSettings
+from deixis.beam_jobs.text import count_words, shard_text
+from deixis.core.storage import files_below
+from deixis.models.encoders.settings import BackboneSettings
 
 IMAGE = "registry.example/deixis:1"
 OPTIONS = ["--runner=DataflowRunner", "--project=project", "--region=europe-west4", "--no_auth", "--dry_run=true"]

@@ -16,7 +16,7 @@ tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfigur
 def trained(name):
     from benchmarks.training_steps import SIZES, Steps
     from deixis.models.settings import TrainingSettings
-    from deixis.models.training import Task, train
+    from deixis.models.training.loop import Task, train
 
     with devices.on_all_devices(), tempfile.TemporaryDirectory() as folder:
         model, loss, batch = Steps(SIZES["tiny"]).build(name)
@@ -37,7 +37,7 @@ def trained(name):
 
 if __name__ == "__main__":
     from deixis import cli
-    from deixis.models import devices
+    from deixis.models.training import devices
 
     one = {name: trained(name) for name in sys.argv[2:]} if sys.argv[1] == "steps" else None
     devices.training_devices = lambda: ["CPU:0", "CPU:1"]

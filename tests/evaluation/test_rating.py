@@ -9,11 +9,10 @@ import pytest
 from PIL import ExifTags, Image
 from scipy.stats import binomtest
 
-from deixis.evaluation.rating_page import Pair, write_rating_page
-from deixis.evaluation.rating_tally import tally
-from deixis.evaluation.thumbnails import thumbnail
-from deixis.formats.dataset import Box
-from deixis.formats.errors import DeixisError
+from deixis.core.errors import DeixisError
+from deixis.data.dataset import Box
+from deixis.evaluation.reports.rating import Pair, tally, write_rating_page
+from deixis.evaluation.reports.thumbnails import thumbnail
 from tests.browser import chromium_page
 
 BOX = Box(500, 100, 300, 200)

@@ -2,15 +2,14 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from deixis.evaluation.answers import Answer, human_questions, locate_all
-from deixis.evaluation.caption_scores import score_captions
-from deixis.evaluation.estimates import auroc, calibration_error, estimate
-from deixis.evaluation.grounding_scores import score_answers
-from deixis.evaluation.result_files import answers_from, write_answers
-from deixis.formats.concepts import new_concept
-from deixis.formats.dataset import Box, Photo, Region, Sentence
-from deixis.formats.errors import DeixisError
-from deixis.formats.toolbox import read_results
+from deixis.core.errors import DeixisError
+from deixis.data.dataset import Box, Photo, Region, Sentence
+from deixis.data.formats.gref import read_results
+from deixis.data.words import new_concept
+from deixis.evaluation.metrics.answers import Answer, answers_from, human_questions, locate_all, write_answers
+from deixis.evaluation.metrics.captions import score_captions
+from deixis.evaluation.metrics.estimates import auroc, calibration_error, estimate
+from deixis.evaluation.metrics.grounding import score_answers
 
 SMALL, LARGE, HALF_OF_SMALL = Box(0, 0, 10, 10), Box(20, 0, 30, 30), Box(0, 0, 10, 5)
 SENTENCES = tuple(Sentence(number, "the cup", "set") for number in range(4))

@@ -6,8 +6,8 @@ from collections import defaultdict
 
 import pytest
 
-from deixis.evaluation.ptb_tokenizer import tokenize
-from deixis.evaluation.text_metrics import score_texts
+from deixis.evaluation.metrics.ptb_tokenizer import tokenize
+from deixis.evaluation.metrics.text import score_texts
 
 pytestmark = pytest.mark.xdist_group("meteor")
 needs_java = pytest.mark.skipif(shutil.which("java") is None, reason="METEOR needs Java")
@@ -89,7 +89,7 @@ def test_a_broken_java_gives_a_note_and_a_clean_exit(tmp_path):
     (tmp_path / "java").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "java").chmod(0o755)
     script = (
-        "import sys; from deixis.evaluation.text_metrics import score_texts\n"
+        "import sys; from deixis.evaluation.metrics.text import score_texts\n"
         "for _ in range(2): print(score_texts({1: 'a'}, {1: ['a']}).notes)\n"
         "assert 'tensorflow' not in sys.modules"
     )

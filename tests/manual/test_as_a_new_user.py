@@ -10,11 +10,11 @@ from urllib.request import urlopen
 
 import pytest
 
+from deixis.data.grounding import read_grounding
+from deixis.data.splits import Splitting
+from deixis.data.tabular import write_csv
 from deixis.demo.datasets import write_caption_data, write_refexp_data
-from deixis.formats.grounding import read_grounding
-from deixis.formats.splits import Splitting
-from deixis.formats.spreadsheets import write_csv
-from tests.formats.test_caption_data import make_clip
+from tests.data.test_caption_data import make_clip
 from tests.pages import commands
 from tests.wheel import build_wheel
 

@@ -3,13 +3,12 @@ import pytest
 import tensorflow as tf
 from scipy.special import expit
 
-from deixis.formats.concepts import Concept, new_concept
-from deixis.models.dcc.captioner import Captioner
-from deixis.models.dcc.classifier import concept_loss
-from deixis.models.dcc.labeller import Labeller
-from deixis.models.dcc.narrator import Narrator
-from deixis.models.dcc.settings import CaptionSearchSettings, TransferSettings
-from deixis.models.dcc.teaching import transfer_words
+from deixis.data.words import Concept, new_concept
+from deixis.models.caption.dcc.batches import ConceptLabeller
+from deixis.models.caption.dcc.generator import DccGenerator
+from deixis.models.caption.dcc.model import Captioner, concept_loss
+from deixis.models.caption.dcc.settings import CaptionSearchSettings, TransferSettings
+from deixis.models.caption.dcc.transfer import transfer_words
 from deixis.models.token_ids import END, START, token_ids
 
 WORDS = ["a", "giraffe", "giraffes", "zebra", "zebras"]
@@ -55,13 +54,13 @@ def test_no_word_comes_twice_in_a_row_and_a_new_one_may_be_held_to_once(captione
     bias[[IDS["zebra"], IDS["zebras"], END]] = 40, 20, -40
     captioner.language.next_word.bias.assign(bias)
     search = CaptionSearchSettings(beam_width=1, max_words=4, new_words_once=once)
-    words = Narrator(captioner, search).caption(FEATURES)["captions"].numpy()[0].decode().split()
+    words = DccGenerator(captioner, search).caption(FEATURES)["captions"].numpy()[0].decode().split()
     assert all(first != second for first, second in zip(words, words[1:], strict=False))  # noqa: RUF007
     assert sum(word.startswith("zebra") for word in words) == zebras
 
 
 def test_a_folders_photo_says_nothing_about_other_concepts():
-    label, logits = Labeller(CONCEPTS), np.float32([[3.0, -1.0]])
+    label, logits = ConceptLabeller(CONCEPTS), np.float32([[3.0, -1.0]])
     paired = label(tf.constant(["Two GIRAFFES.", "a tree"]), tf.constant(""))
     folder = label(tf.constant([], tf.string), tf.constant("zebra"))
     losses = [float(concept_loss(logits, each["labels"][None], each["is_known"][None])[0]) for each in (paired, folder)]

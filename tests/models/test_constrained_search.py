@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from scipy.special import log_softmax
 
-from deixis.models.constrained.search import constrained_search
+from deixis.models.caption.constrained.search import constrained_search
 from deixis.models.token_ids import END, PAD, START
 
 WORDS, SIZE, LONGEST = (4, 5), 6, 4

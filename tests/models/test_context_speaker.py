@@ -2,24 +2,24 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deixis.models.pragmatic.hearing import speaker_log_probs
-from deixis.models.pragmatic.lens import Lens
-from deixis.models.pragmatic.scenes import scene_of
-from deixis.models.pragmatic.settings import ContextSpeakerSettings
-from deixis.models.pragmatic.speaker import ContextSpeaker
+from deixis.models.refexp.pragmatic.locator import speaker_log_probs
+from deixis.models.refexp.pragmatic.scenes import scene_of
+from deixis.models.refexp.pragmatic.settings import ContextSpeakerSettings
+from deixis.models.refexp.pragmatic.speaker import ContextSpeaker
+from deixis.models.refexp.pragmatic.whitening import Whitening
 
 
 @pytest.mark.parametrize("boxes", [1, 3])
 def test_phrases_score_together_as_alone_and_no_product_broadcasts(boxes):
     """With one box, broadcasting corrupts memory, but only on some processors. So the graph is checked too."""
     random = np.random.default_rng(0)
-    lens = Lens([f"word{number}" for number in range(60)], random.standard_normal((60, 64), np.float32), [])
-    features = random.standard_normal((80, lens.feature_size), np.float32)
-    lens.fit([features])
-    speaker = ContextSpeaker(ContextSpeakerSettings(width=8), lens)
+    whitening = Whitening([f"word{number}" for number in range(60)], random.standard_normal((60, 64), np.float32), [])
+    features = random.standard_normal((80, whitening.feature_size), np.float32)
+    whitening.fit([features])
+    speaker = ContextSpeaker(ContextSpeakerSettings(width=8), whitening)
     speaker.trust.kernel.assign(random.standard_normal(speaker.trust.kernel.shape))
     places = tf.constant(10 + 40 * random.random((boxes, 4), np.float32))
-    scene = scene_of(lens, tf.constant(features[:boxes]), places, tf.constant([100.0, 100.0]))
+    scene = scene_of(whitening, tf.constant(features[:boxes]), places, tf.constant([100.0, 100.0]))
     tokens = tf.constant(random.integers(4, 64, (13, 3), np.int32))
 
     visual = tf.TensorSpec([1, boxes, 4 * 8 + 3 * speaker.tokens])

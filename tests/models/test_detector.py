@@ -4,10 +4,10 @@ import pytest
 import tensorflow as tf
 from safetensors.numpy import save_file
 
-from deixis.formats.errors import DeixisError
-from deixis.models.detector.detector import Detector, input_size
-from deixis.models.detector.selection import Proposals, select
-from deixis.models.detector.settings import DetectorSettings
+from deixis.core.errors import DeixisError
+from deixis.models.detectors.detr import Detector, input_size
+from deixis.models.detectors.selection import Proposals, select
+from deixis.models.detectors.settings import DetectorSettings
 from tests.models.drawn_clock import CLOCK_BOX, drawn_clock
 
 pytestmark = pytest.mark.xdist_group("detector")

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deixis.formats.dataset import Box, Photo, Region, Sentence
-from deixis.formats.records import Record, write_records
+from deixis.data.dataset import Box, Photo, Region, Sentence
+from deixis.data.records import Record, write_records
 from deixis.models.lexicon import Lexicon
-from deixis.models.refexp.batches import SpeakerBatches, draw_negatives
-from deixis.models.refexp.losses import speaker_loss
-from deixis.models.refexp.settings import LossSettings
+from deixis.models.refexp.mmi.settings import LossSettings
+from deixis.models.refexp.mmi.speaker import speaker_loss
+from deixis.models.refexp.mmi.training import SpeakerBatches, draw_negatives
 
 LIKELIHOODS = np.float32([[0.2, 0.3, 0.01], [0.4, 0.001, 0.5], [0.1, 0.1, 0.1]])
 IS_REAL = np.array([[True, True, True], [True, True, False], [True, False, False]])

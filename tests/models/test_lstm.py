@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deixis.models.lstm import lstm, read_for_each
+from deixis.models.layers import lstm, read_for_each
 
 UNITS = 3
 

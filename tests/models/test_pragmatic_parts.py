@@ -5,26 +5,26 @@ import pytest
 import tensorflow as tf
 from scipy.special import expit, softmax
 
-from deixis.models.pragmatic.colours import colour_shares
-from deixis.models.pragmatic.describer import number_repeats, share_out
-from deixis.models.pragmatic.geometry import mirrored, relations
-from deixis.models.pragmatic.listener import Listener
-from deixis.models.pragmatic.mixing import fit_match, fit_weights
-from deixis.models.pragmatic.settings import COLOUR_SIZE, ListenerSettings
+from deixis.models.refexp.pragmatic.colours import colour_shares
+from deixis.models.refexp.pragmatic.describer import assign_greedily, number_repeats
+from deixis.models.refexp.pragmatic.fusion import fit_match, fit_weights
+from deixis.models.refexp.pragmatic.geometry import mirrored, relations
+from deixis.models.refexp.pragmatic.listener import Listener
+from deixis.models.refexp.pragmatic.settings import COLOUR_SIZE, ListenerSettings
 
 ROW = np.float32([[0.05, 0.4, 0.2, 0.2], [0.4, 0.4, 0.2, 0.2], [0.75, 0.4, 0.2, 0.2]])
 
 
 def test_summed_relations_count_the_boxes_on_each_side_and_those_alike():
-    likeness = np.float32([[1, -1, 1], [-1, 1, -1], [1, -1, 1]])
-    counts = np.sum(relations(ROW, likeness), axis=1)
+    affinity = np.float32([[1, -1, 1], [-1, 1, -1], [1, -1, 1]])
+    counts = np.sum(relations(ROW, affinity), axis=1)
     np.testing.assert_allclose(counts[:, [0, 2, 13]].T, [[0, 1, 2], [2, 1, 0], [0, 0, 1]], atol=1e-3)
-    np.testing.assert_allclose(np.sum(relations(mirrored(ROW), likeness), axis=1)[:, 0], counts[:, 2], atol=1e-3)
+    np.testing.assert_allclose(np.sum(relations(mirrored(ROW), affinity), axis=1)[:, 0], counts[:, 2], atol=1e-3)
 
 
 def listener_batch(random, words, boxes):
     shapes = {"codes": (words, 48), "similarities": (words, boxes, 5), "looks": (boxes, 48)}
-    shapes |= {"colours": (boxes, COLOUR_SIZE), "likeness": (boxes, boxes)}
+    shapes |= {"colours": (boxes, COLOUR_SIZE), "affinity": (boxes, boxes)}
     batch = {name: np.float32(random.standard_normal((1, *shape))) for name, shape in shapes.items()}
     places = np.float32(random.uniform(0.05, 0.5, (1, boxes, 4)))
     return batch | {"tokens": random.integers(3, 9, (1, words), np.int32), "boxes": places, "aspect": np.float32([1.5])}
@@ -47,7 +47,7 @@ def test_a_listener_ignores_padding_and_the_order_of_the_boxes():
     plain |= {name: padded[name][:, :3] for name in ("tokens", "codes")}
     plain |= {
         "similarities": padded["similarities"][:, :3, order],
-        "likeness": padded["likeness"][:, order][..., order],
+        "affinity": padded["affinity"][:, order][..., order],
     }
     with_padding, without = listener(padded), listener(plain)
     np.testing.assert_allclose(with_padding.log_probs.numpy()[..., order], without.log_probs, atol=1e-4)
@@ -81,7 +81,7 @@ def test_match_is_calibrated_for_the_stated_share_of_absent_phrases():
 
 def test_a_phrase_goes_to_the_box_that_it_is_worth_most_to():
     texts = tf.constant([["cat", "left cat"], ["cat", "big cat"], ["big cat", "cat"]])
-    assert share_out(texts, tf.constant([[-2.0, -3], [-1, -9], [-4, -5]])).numpy().tolist() == [1, 0, 0]
+    assert assign_greedily(texts, tf.constant([[-2.0, -3], [-1, -9], [-4, -5]])).numpy().tolist() == [1, 0, 0]
 
 
 def test_repeats_are_numbered_from_the_left():

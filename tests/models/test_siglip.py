@@ -5,9 +5,9 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from deixis.formats.errors import DeixisError
-from deixis.models.siglip.settings import SiglipSettings
-from deixis.models.siglip.towers import WHOLE, Siglip
+from deixis.core.errors import DeixisError
+from deixis.models.encoders.image_text import WHOLE, Siglip
+from deixis.models.encoders.settings import SiglipSettings
 from tests.models.drawn_clock import drawn_clock
 from tests.models.tiny_siglip import tiny_siglip
 

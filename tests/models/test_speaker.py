@@ -4,15 +4,14 @@ import pytest
 import tensorflow as tf
 from scipy.special import log_softmax, softmax
 
-from deixis.formats.dataset import Box, Detection, Photo
-from deixis.formats.records import Record
+from deixis.data.dataset import Box, Detection, Photo
+from deixis.data.records import Record
 from deixis.models.lexicon import Lexicon
-from deixis.models.refexp import grounder as grounder_module
-from deixis.models.refexp.grounder import Grounder, posterior
-from deixis.models.refexp.record_reader import RecordReader
-from deixis.models.refexp.settings import LossSettings, SpeakerSettings
-from deixis.models.refexp.speaker import Speaker, locate_in_photo
-from deixis.models.refexp.storage import TrainedSpeaker
+from deixis.models.refexp.mmi import grounder as grounder_module
+from deixis.models.refexp.mmi.grounder import Grounder, RecordReader, posterior
+from deixis.models.refexp.mmi.settings import LossSettings, SpeakerSettings
+from deixis.models.refexp.mmi.speaker import Speaker, locate_in_photo
+from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
 from deixis.models.token_ids import END, PAD, START, UNKNOWN
 
@@ -66,7 +65,7 @@ def test_location_is_corners_and_area_as_shares_of_the_photo():
 def test_a_spoken_sentence_has_the_probability_that_listening_gives_it(speaker, batch, monkeypatch):
     monkeypatch.setattr(grounder_module, "PAIRS_AT_ONCE", 6)  # Two texts at a time.
     grounder = Grounder(speaker, WORDS, SearchSettings(max_words=4))
-    visual = speaker.see(batch["photo"], batch["regions"], batch["locations"])[0]
+    visual = speaker.encode(batch["photo"], batch["regions"], batch["locations"])[0]
     texts, log_probs = grounder.speak(visual)
     heard, _ = grounder.log_likelihoods(visual, texts)
     np.testing.assert_allclose(np.diag(heard), log_probs, rtol=1e-4)
@@ -74,7 +73,7 @@ def test_a_spoken_sentence_has_the_probability_that_listening_gives_it(speaker, 
 
 def test_sentences_that_share_their_first_words_score_as_they_do_in_training(speaker, batch):
     grounder = Grounder(speaker, WORDS, SearchSettings())
-    visual = speaker.see(batch["photo"], batch["regions"], batch["locations"])[0]
+    visual = speaker.encode(batch["photo"], batch["regions"], batch["locations"])[0]
     texts = tf.constant(["the red ball", "the", "", "the blue ball", "okapi ball", "the red ball", "red the red"])
     expected = speaker.log_probs(visual[None], grounder.lexicon.encode(texts))
     np.testing.assert_allclose(grounder.log_likelihoods(visual, texts)[0], expected, rtol=1e-4)
@@ -85,7 +84,7 @@ def test_sentences_that_share_their_first_words_score_as_they_do_in_training(spe
 def test_a_sentence_that_never_ends_is_cut_at_its_likeliest_end(speaker, batch):
     speaker.next_word.bias[END].assign(-30.0)
     grounder = Grounder(speaker, WORDS, SearchSettings(max_words=12))
-    visual = speaker.see(batch["photo"], batch["regions"], batch["locations"])[0]
+    visual = speaker.encode(batch["photo"], batch["regions"], batch["locations"])[0]
     texts, log_probs = grounder.speak(visual)
     assert grounder.speak(visual[:0])[0].shape == [0]
     assert all(1 <= len(text.split()) <= 3 for text in texts.numpy())

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from deixis.models.constrained.tagger import Tagger, look
-from deixis.models.constrained.tagger_fitting import Labelled, fit_tagger, shift_to_fit
-from deixis.models.taught.background import unit
+from deixis.models.caption.constrained.tagger import Labelled, Tagger, fit_tagger, shift_to_fit, window_similarities
+from deixis.models.few_shot.background import unit
 
 WIDTH, CONCEPTS = 48, 6
 
@@ -16,7 +15,11 @@ def world(photos, seed):
     strengths = np.array([[3, 0, 2, 2, 2, 0], [0, 5, 0, 0, 0, 0]])
     windows = unit((labels[:, None] * strengths) @ looks[:-1] + random.standard_normal((photos, 2, WIDTH)))
     features, texts = windows.reshape(photos, -1).astype("f"), looks[[-1, 1, 2, 3, 4, 5]].astype("f")
-    return features, texts, Labelled(*map(np.array, look(features, texts)), labels, np.ones(photos, bool))
+    return (
+        features,
+        texts,
+        Labelled(*map(np.array, window_similarities(features, texts)), labels, np.ones(photos, bool)),
+    )
 
 
 def surprise(logits, labels):

@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 
 from deixis import DeixisError
-from deixis.models.taught.background import VECTORS_KEPT, Background, Mixture, unit
-from deixis.models.taught.examples import Examples, Lesson
-from deixis.models.taught.fitting import logits
-from deixis.models.taught.known import KnownWords
-from deixis.models.taught.learning import Learner
-from deixis.models.taught.table import TaughtTable
-from deixis.models.taught.words import WORDS_FILE, TaughtWord, read_taught, write_taught
+from deixis.models.few_shot.background import VECTORS_KEPT, BackgroundSampler, GaussianMixture, unit
+from deixis.models.few_shot.fitting import FewShotLearner, logits
+from deixis.models.few_shot.known import KnownWords
+from deixis.models.few_shot.support import SupportSet, SupportSets
+from deixis.models.few_shot.table import TaughtTable
+from deixis.models.few_shot.words import WORDS_FILE, TaughtWord, read_taught, write_taught
 
 WIDTH = 64
 NAMES = ("common", "dog", "car", "cup", "bed", "otter", "paws", "nonsense")
@@ -28,16 +27,16 @@ def photos(look, count, seed):
 ORDINARY = np.concatenate([photos(LOOKS[name], 100, seed) for seed, name in enumerate(KNOWN.kinds)])
 
 
-def lesson(word, shown, not_shown=(), text="nonsense"):
+def support(word, shown, not_shown=(), text="nonsense"):
     sides = [
         {f"{word} {side} {i}": np.stack([v, v]) for i, v in enumerate(each)}
         for side, each in enumerate((shown, not_shown))
     ]
-    return Examples({word: Lesson(LOOKS[text], tuple(sides[0]), tuple(sides[1]))}, sides[0] | sides[1])
+    return SupportSets({word: SupportSet(LOOKS[text], tuple(sides[0]), tuple(sides[1]))}, sides[0] | sides[1])
 
 
 def learner(examples):
-    return Learner(examples, Mixture.of(ORDINARY), KNOWN)
+    return FewShotLearner(examples, GaussianMixture.of(ORDINARY), KNOWN)
 
 
 def passing(weights, vectors):
@@ -46,7 +45,7 @@ def passing(weights, vectors):
 
 @pytest.mark.parametrize("count", [1, 2, 10])
 def test_a_word_is_learnt_from_few_photos_and_checked_from_five(count):
-    taught = learner(lesson("otter", photos(OTTER, count, seed=5), text="otter text"))
+    taught = learner(support("otter", photos(OTTER, count, seed=5), text="otter text"))
     weights, check = taught.weights("otter"), taught.check("otter")
     assert (passing(weights, photos(OTTER, 200, seed=6)) > 0.95, passing(weights, ORDINARY)) == (True, 0)
     assert (taught.like("otter"), check.lookalike) == ("dog", None)
@@ -54,22 +53,22 @@ def test_a_word_is_learnt_from_few_photos_and_checked_from_five(count):
 
 
 def test_a_name_that_the_photos_do_not_bear_out_is_ignored():
-    weights = learner(lesson("biscuit", photos(OTTER, 10, seed=5))).weights("biscuit")
+    weights = learner(support("biscuit", photos(OTTER, 10, seed=5))).weights("biscuit")
     assert passing(weights, photos(2 * LOOKS["nonsense"], 100, seed=6)) == 0
 
 
 def test_photos_of_what_it_is_not_and_later_words_tell_it_from_a_lookalike():
     otters, beaver = photos(OTTER, 10, seed=5), OTTER + 0.5 * LOOKS["paws"]
-    beavers, alone = photos(beaver, 10, seed=6), lesson("otter", otters)
-    lessons = (alone, lesson("otter", otters, beavers), alone | lesson("beaver", beavers))
-    weights = [learner(each).weights("otter") for each in lessons]
+    beavers, alone = photos(beaver, 10, seed=6), support("otter", otters)
+    supports = (alone, support("otter", otters, beavers), alone | support("beaver", beavers))
+    weights = [learner(each).weights("otter") for each in supports]
     assert [round(passing(each, photos(beaver, 200, seed=7)), 1) for each in weights] == [1, 0, 0]
     assert min(passing(each, photos(OTTER, 200, seed=8)) for each in weights) > 0.9
 
 
 def test_the_check_names_the_known_or_taught_word_that_the_photos_pass_for():
-    assert learner(lesson("blorp", photos(LOOKS["cup"], 10, seed=5))).check("blorp").lookalike == "cup"
-    twins = lesson("otter", photos(OTTER, 20, seed=5)) | lesson("twin", photos(OTTER, 20, seed=6))
+    assert learner(support("blorp", photos(LOOKS["cup"], 10, seed=5))).check("blorp").lookalike == "cup"
+    twins = support("otter", photos(OTTER, 20, seed=5)) | support("twin", photos(OTTER, 20, seed=6))
     check = learner(twins).check("twin")
     assert (check.lookalike, check.precision < 0.3) == ("otter", True)
 
@@ -77,11 +76,11 @@ def test_the_check_names_the_known_or_taught_word_that_the_photos_pass_for():
 def test_teaching_a_word_again_adds_photos_and_the_later_verdict_holds(tmp_path):
     vectors = {digest: np.full((2, WIDTH), index, "f") for index, digest in enumerate("abcd")}
     first, later = (
-        Examples({"w": Lesson(OTTER, *sides)}, vectors) for sides in ((("a", "b"), ("c",)), (("c", "d"), ("b",)))
+        SupportSets({"w": SupportSet(OTTER, *sides)}, vectors) for sides in ((("a", "b"), ("c",)), (("c", "d"), ("b",)))
     )
     (first | later).write(tmp_path)
-    both = Examples.read(tmp_path)
-    assert (both.lessons["w"].shown, both.lessons["w"].not_shown, both.photos["d"][0, 0]) == (
+    both = SupportSets.read(tmp_path)
+    assert (both.supports["w"].shown, both.supports["w"].not_shown, both.photos["d"][0, 0]) == (
         ("a", "c", "d"),
         ("b",),
         3,
@@ -89,11 +88,11 @@ def test_teaching_a_word_again_adds_photos_and_the_later_verdict_holds(tmp_path)
 
 
 def test_the_background_is_a_fair_sample_of_a_long_stream(tmp_path):
-    background = Background()
+    background = BackgroundSampler()
     for name, count in (("dog", VECTORS_KEPT), ("car", 3 * VECTORS_KEPT)):
         background.add(photos(LOOKS[name], count, seed=0)[:, :8])
     background.write(tmp_path)
-    drawn = Mixture.read(tmp_path).sample(4_000, seed=0)
+    drawn = GaussianMixture.read(tmp_path).sample(4_000, seed=0)
     assert np.mean(drawn[:, 1] > drawn[:, 2]) == pytest.approx(0.25, abs=0.03)
 
 

@@ -4,13 +4,12 @@ import pytest
 import tensorflow as tf
 
 from deixis import DeixisError
-from deixis.models.batching import batch_sentences
-from deixis.models.dcc.batches import unpaired_sentences
+from deixis.models.caption.dcc.batches import unpaired_sentences
 from deixis.models.layers import dense
-from deixis.models.lexicon import Lexicon
-from deixis.models.objective import make_optimizer
+from deixis.models.lexicon import Lexicon, batch_sentences
 from deixis.models.settings import TrainingSettings
-from deixis.models.training import Task, train
+from deixis.models.training.loop import Task, train
+from deixis.models.training.objective import make_optimizer
 from deixis.pipeline.recipe_files import load_recipe
 
 SETTINGS = TrainingSettings(epochs=3, batch_size=4, learning_rate=0.1)

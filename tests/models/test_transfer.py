@@ -1,7 +1,13 @@
 import numpy as np
 import pytest
 
-from deixis.models.dcc.transfer import Link, MultimodalUnit, delta_transfer, direct_transfer, with_own_word_weight
+from deixis.models.caption.dcc.transfer import (
+    Link,
+    MultimodalUnit,
+    delta_transfer,
+    direct_transfer,
+    with_own_word_weight,
+)
 
 # Rows: sheep, grass, alpaca, llama. Columns: sheep, sheeps, the, alpaca, alpacas, llama.
 ALPACA = Link(new_row=2, source_row=0, new_columns=[3, 4], source_columns=[0, 1])

@@ -8,10 +8,9 @@ from filelock import FileLock
 from deixis import DeixisError
 from deixis.components.artifacts import Vocabulary
 from deixis.components.stage import Stage
-from deixis.formats.files import write_text
+from deixis.core.files import write_text
 from deixis.pipeline import code_version, local_runner
-from deixis.pipeline.local_runner import LocalRunner
-from deixis.pipeline.run_folder import run_in_folder
+from deixis.pipeline.local_runner import LocalRunner, run_in_folder
 from tests.bucket import Bucket
 
 ran = []

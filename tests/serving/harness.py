@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from deixis.serving.client import Client
-from deixis.serving.predictor import open_model
+from deixis.serving.runtime.client import Client
+from deixis.serving.runtime.predictor import open_model
 
 DEIXIS = [sys.executable, "-m", "deixis.cli"]
 

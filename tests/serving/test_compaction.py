@@ -1,9 +1,9 @@
 import numpy as np
 import tensorflow as tf
 
-from deixis.serving import protos
-from deixis.serving.compaction import compact
-from deixis.serving.session import Session
+from deixis.serving.export.saved_model import compact
+from deixis.serving.runtime import protos
+from deixis.serving.runtime.session import Session
 
 
 def ops_in(folder):

@@ -15,10 +15,10 @@ import grpc
 import numpy as np
 import pytest
 
-from deixis.serving.client import Client
+from deixis.serving.runtime.client import Client
+from deixis.serving.runtime.status import ServingError
+from deixis.serving.runtime.versions import publish, roll_back
 from deixis.serving.server.stock import BINARY, EVERY_INTERFACE
-from deixis.serving.status import ServingError
-from deixis.serving.versions import publish, roll_back
 from tests.serving.harness import assert_agreement, eventually, serve
 from tests.serving.tiny_models import locate_inputs, photo_bytes
 
@@ -287,7 +287,7 @@ def test_the_calls_in_the_docs(ours, tmp_path, monkeypatch, capfd, marker):
 
 def test_the_client_does_not_load_tensorflow(ours):
     code = (
-        "import sys; from deixis.serving.predictor import open_model;"
+        "import sys; from deixis.serving.runtime.predictor import open_model;"
         f"print(open_model('{ours.url()}', 'echo').predict('echo', {{'texts': ['hi']}})['lengths']);"
         "print('tensorflow' in sys.modules, 'libtensorflow' in open('/proc/self/maps').read())"
     )

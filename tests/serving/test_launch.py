@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from deixis.cli import parse
-from deixis.formats.errors import DeixisError
+from deixis.core.errors import DeixisError
 from deixis.serving.server.config import WatchedConfig, read_config
 from deixis.serving.server.metrics import METRICS_PATH
 from deixis.serving.server.settings import ServerSettings

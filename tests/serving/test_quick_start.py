@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deixis.serving import protos
-from deixis.serving.quick_start import write_quick_copy
-from deixis.serving.session import Session
-from deixis.serving.status import ServingError
+from deixis.serving.runtime import protos
+from deixis.serving.runtime.quick_start import write_quick_copy
+from deixis.serving.runtime.session import Session
+from deixis.serving.runtime.status import ServingError
 
 TABLE = np.array([[1, -2], [0.5, 3]], np.float32)
 

@@ -16,11 +16,11 @@ import numpy as np
 import psutil
 import pytest
 
-from deixis.serving import protos
-from deixis.serving.client import Client
+from deixis.serving.runtime import protos
+from deixis.serving.runtime.client import Client
+from deixis.serving.runtime.status import Code, ServingError
+from deixis.serving.runtime.versions import publish, roll_back
 from deixis.serving.server.work_queue import WorkQueue
-from deixis.serving.status import Code, ServingError
-from deixis.serving.versions import publish, roll_back
 from tests.serving.harness import DEIXIS, eventually, serve
 from tests.serving.tiny_models import locate_inputs, save_stand_in
 

@@ -6,12 +6,12 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from deixis.formats.errors import DeixisError
-from deixis.serving import protos
-from deixis.serving.predictor import open_model
-from deixis.serving.status import Code, ServingError, plain_words
-from deixis.serving.tensors import read_tensors, write_tensors
-from deixis.serving.warmup import WARMUP_FILE, read_warmup, write_warmup
+from deixis.core.errors import DeixisError
+from deixis.serving.runtime import protos
+from deixis.serving.runtime.predictor import open_model
+from deixis.serving.runtime.status import Code, ServingError, plain_words
+from deixis.serving.runtime.tensors import read_tensors, write_tensors
+from deixis.serving.runtime.warmup import WARMUP_FILE, read_warmup, write_warmup
 from tests.serving.tiny_models import locate_inputs
 
 pytestmark = pytest.mark.xdist_group("serving")

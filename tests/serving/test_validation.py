@@ -3,9 +3,9 @@ import shutil
 import numpy as np
 import pytest
 
-from deixis.serving import protos
-from deixis.serving.validation import graph_faults, validate
-from deixis.serving.warmup import write_warmup
+from deixis.serving.export.validation import graph_faults, validate
+from deixis.serving.runtime import protos
+from deixis.serving.runtime.warmup import write_warmup
 from tests.serving.tiny_models import locate_inputs, save_function
 
 pytestmark = pytest.mark.xdist_group("serving")

@@ -3,12 +3,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from deixis.cli import parse
-from deixis.formats.errors import DeixisError
-from deixis.formats.files import write_text
-from deixis.serving.predictor import find_saved_model
+from deixis.core.errors import DeixisError
+from deixis.core.files import write_text
+from deixis.serving.runtime.predictor import find_saved_model
+from deixis.serving.runtime.versions import list_versions, publish, roll_back, withdrawn_versions
 from deixis.serving.server.config import WatchedConfig, config_for_folders
 from deixis.serving.server.repository import Repository
-from deixis.serving.versions import list_versions, publish, roll_back, withdrawn_versions
 from tests.bucket import Bucket
 
 

@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from deixis.serving.warmup import write_warmup
+from deixis.serving.runtime.warmup import write_warmup
 
 
 def photo_bytes(shade=200):

@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 
 from deixis import DeixisError
-from deixis.formats.files import read_stored, write_stored
-from deixis.formats.records import read_records, stream_records
-from deixis.models.dcc.captioner import Captioner
-from deixis.models.dcc.narrator import Narrator
-from deixis.models.dcc.settings import CaptionSearchSettings
-from deixis.models.refexp.grounder import Grounder
-from deixis.models.refexp.record_reader import RecordReader
-from deixis.models.refexp.storage import TrainedSpeaker
+from deixis.core.files import read_stored, write_stored
+from deixis.data.records import read_records, stream_records
+from deixis.models.caption.dcc.generator import DccGenerator
+from deixis.models.caption.dcc.model import Captioner
+from deixis.models.caption.dcc.settings import CaptionSearchSettings
+from deixis.models.refexp.mmi.grounder import Grounder, RecordReader
+from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
 from deixis.pipeline.recipe_files import load_recipe
 
@@ -39,7 +38,9 @@ def test_a_speaker_gives_the_scores_that_it_gave(record):
 
 
 def test_a_captioner_gives_the_caption_that_it_gave(record):
-    said = Narrator(Captioner.read(STORED / "captioner"), CaptionSearchSettings()).caption(record.photo_features[None])
+    said = DccGenerator(Captioner.read(STORED / "captioner"), CaptionSearchSettings()).caption(
+        record.photo_features[None]
+    )
     assert (said["captions"].numpy()[0], float(said["log_probs"][0])) == (b"the red", pytest.approx(-5.29987, abs=1e-4))
 
 

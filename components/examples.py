@@ -1,0 +1,108 @@
+"""How data is split, counted and stored, and how much of it may be lost."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import NonNegativeInt
+
+from deixis.components.artifacts import Examples
+from deixis.components.stage import Context
+from deixis.core.errors import DeixisError
+from deixis.core.files import atomically
+from deixis.core.progress import say
+from deixis.core.settings import Settings, Share
+from deixis.data.dataset import MADE_UP_SOURCES, SPLITS, Dataset, Photo, Problem, Sentence
+from deixis.data.dataset_store import write_dataset
+from deixis.data.splits import Splitting
+
+if TYPE_CHECKING:
+    from deixis.data.assembly import Assembly
+
+
+class DataSettings(Settings):
+    val_share: Share = 0.1
+    test_share: Share = 0.1
+    split_seed: NonNegativeInt = 0
+    """These three apply where the data gives no split."""
+    keep_leaks: bool = False
+    """Train on a photo even if it has sentences in `val` or `test`, as splits by object do."""
+    max_lost_share: Share = 0.05
+    """The share of photos that may be missing or corrupt."""
+
+    @property
+    def splitting(self) -> Splitting:
+        return Splitting(self.split_seed, self.val_share, self.test_share, self.keep_leaks)
+
+
+def accept(dataset: "Dataset | Assembly", max_lost_share: float, context: Context, output: Examples) -> None:
+    """Stores what a reader returned, unless too much of it was lost."""
+    context.watch(*dataset.paths_read)
+    announce(dataset.problems)
+    check_losses(len(dataset.photos), dataset.problems, max_lost_share)
+    save_examples(output, dataset.photos, dataset.problems)
+
+
+def write_training_text(examples: Examples, folder: Path) -> Path:
+    """The training sentences as a corpus file."""
+    path = folder / "sentences.txt"
+    with atomically(path) as draft, draft.open("w", encoding="utf-8", errors="replace") as file:
+        for photo in examples.photos("train"):
+            file.writelines(" ".join(sentence.text.split()) + "\n" for sentence in sentences_of(photo))
+    return path
+
+
+def sentences_of(photo: Photo) -> list[Sentence]:
+    return [*photo.captions, *(sentence for region in photo.regions for sentence in region.sentences)]
+
+
+def save_examples(output: Examples, photos: Iterable[Photo], problems: Sequence[Problem]) -> None:
+    counts = count_by_split(())
+
+    def counted(photo: Photo) -> Photo:
+        _add_to(counts, photo)
+        return photo
+
+    write_dataset(output.path, map(counted, photos), problems)
+    output.write_summary(counts=counts, problems=list(map(dataclasses.asdict, problems)))
+
+
+def count_by_split(photos: Iterable[Photo]) -> dict[str, Any]:
+    counts: dict[str, Any] = {split: {"photos": 0, "boxes": 0, "sentences": 0} for split in SPLITS}
+    for photo in photos:
+        _add_to(counts, photo)
+    return counts
+
+
+def _add_to(counts: dict[str, Any], photo: Photo) -> None:
+    count = counts[photo.split]
+    count["photos"] += 1
+    count["boxes"] += len(photo.regions)
+    count["sentences"] += sum(sentence.source not in MADE_UP_SOURCES for sentence in sentences_of(photo))
+
+
+def announce(problems: Sequence[Problem]) -> None:
+    first = {problem.kind: problem for problem in reversed(problems)}
+    for kind, count in Counter(problem.kind for problem in problems).items():
+        say(f"  {kind}: {count} (first: {first[kind].where})")
+
+
+def check_losses(kept: int, problems: Sequence[Problem], max_lost_share: float) -> None:
+    lost = [problem for problem in problems if problem.loses_photo]
+    if len(lost) > max_lost_share * (kept + len(lost)):
+        raise DeixisError(
+            f"{len(lost)} of {kept + len(lost)} photos can't be used; the first is {lost[0].where} "
+            f"({lost[0].detail or lost[0].kind}).\n"
+            f"Mend them, or allow more than {max_lost_share:.0%} with --set data.max_lost_share=SHARE."
+        )
+
+
+def check_splits(counts: dict[str, Any]) -> None:
+    for split in ("train", "val"):
+        if not counts[split]["sentences"]:
+            raise DeixisError(
+                f"The data has no usable sentence in its {split} split. Training needs described photos in "
+                "both train and val: add some, or leave the split out to have one drawn."
+            )

@@ -1,1 +1,0 @@
-"""The stages that only the pragmatic listener and speaker need."""

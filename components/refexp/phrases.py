@@ -1,0 +1,70 @@
+"""Adds made-up phrases: templates to train on, and phrases for things that a photo lacks."""
+
+import dataclasses
+import random
+import sys
+from collections.abc import Iterator, Sequence
+
+from pydantic import NonNegativeInt
+
+from deixis.components.artifacts import Examples
+from deixis.components.examples import save_examples
+from deixis.components.stage import Context, Stage
+from deixis.core.settings import Settings
+from deixis.data.dataset import ABSENT_SOURCE, SPLITS, TEMPLATE_SOURCE, Photo, Sentence, Split
+from deixis.data.templates import template_phrases
+from deixis.data.words import names_its_kind, nouns_of
+
+DRAWS_PER_PHRASE = 20
+
+
+class PhraseSettings(Settings):
+    templates: NonNegativeInt = 5
+    absent: NonNegativeInt = 5
+    """The most of each kind for a training photo."""
+
+
+class PhraseMaker(Stage[Examples]):
+    """A phrase for something absent becomes a caption of its photo, since it belongs to no box."""
+
+    produces = Examples
+    examples: Stage[Examples]
+    settings: PhraseSettings
+
+    def run(self, context: Context, output: Examples) -> None:
+        examples = context.get(self.examples)
+        save_examples(output, (photo for split in SPLITS for photo in self._made(examples, split)), examples.problems)
+
+    def _made(self, examples: Examples, split: Split) -> Iterator[Photo]:
+        """Reads the photos twice, so as to hold only their phrases."""
+
+        def photos() -> Iterator[Photo]:
+            return map(self._with_templates, examples.photos(split)) if split == "train" else examples.photos(split)
+
+        named = [
+            (sentence.text, sys.intern(region.category))
+            for photo in photos()
+            for region in photo.regions
+            for sentence in region.sentences
+            if names_its_kind(sentence.text, region.category)
+        ]
+        return (self._with_absent(photo, named) for photo in photos())
+
+    def _with_templates(self, photo: Photo) -> Photo:
+        phrases = template_phrases(photo, self.settings.templates, random.Random(photo.digest))
+        regions = []
+        for region in photo.regions:
+            own = (Sentence(text, text, TEMPLATE_SOURCE) for target, text in phrases if target is region)
+            regions.append(dataclasses.replace(region, sentences=(*region.sentences, *own)))
+        return dataclasses.replace(photo, regions=tuple(regions))
+
+    def _with_absent(self, photo: Photo, named: Sequence[tuple[str, str]]) -> Photo:
+        """Other photos' phrases that name a kind which no box of this one has."""
+        if not (named and all(region.category for region in photo.regions)):
+            return photo
+        given = sum(len(region.sentences) for region in photo.regions)
+        count = min(given, self.settings.absent) if photo.split == "train" else given
+        present = nouns_of(region.category for region in photo.regions)
+        drawn = random.Random(photo.digest).choices(named, k=DRAWS_PER_PHRASE * count)
+        texts = list(dict.fromkeys(text for text, category in drawn if present.isdisjoint(nouns_of([category]))))
+        return dataclasses.replace(photo, captions=tuple(Sentence(t, t, ABSENT_SOURCE) for t in texts[:count]))

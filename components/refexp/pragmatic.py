@@ -1,0 +1,176 @@
+"""The stages that make the pragmatic heads: word vectors, their PCA whitening, the listener and the speaker."""
+
+import shutil
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any
+
+from deixis.components.artifacts import Examples, Records, TrainedModel, Vocabulary
+from deixis.components.examples import check_splits, sentences_of
+from deixis.components.stage import Artifact, Context, Stage
+from deixis.components.training import TrainingStage
+from deixis.core.errors import DeixisError
+from deixis.core.settings import Settings
+from deixis.data.words import nouns_of
+from deixis.models.encoders.settings import SiglipSettings
+from deixis.models.few_shot.background import BackgroundSampler
+from deixis.models.few_shot.known import KnownWords
+from deixis.models.refexp.mmi.settings import LossSettings
+from deixis.models.refexp.pragmatic.settings import ContextSpeakerSettings, ListenerSettings
+from deixis.models.settings import TrainingSettings
+
+if TYPE_CHECKING:
+    from deixis.models.refexp.pragmatic.whitening import Whitening
+    from deixis.models.training.loop import Task
+
+
+class WordVectors(Artifact):
+    """SigLIP's vector of every word in `train` and `val`."""
+
+    @property
+    def table(self) -> KnownWords:
+        return KnownWords.read(self.path)
+
+
+class FittedWhitening(Artifact):
+    """The frozen part of the heads, with the statistics that teaching needs."""
+
+
+class WordEmbedder(Stage[WordVectors]):
+    kind = "word_reader"
+    produces = WordVectors
+    examples: Stage[Examples]
+    backbone: SiglipSettings
+
+    def run(self, context: Context, output: WordVectors) -> None:
+        from deixis.beam_jobs.features import embed_words
+        from deixis.preprocessing.tokens import with_words
+
+        context.watch(self.backbone.own_weights)
+        examples = context.get(self.examples)
+        seen, categories = set[str](), set[str]()
+        photos = (photo for photo in examples.photos() if photo.split != "test")
+        for photo, said in with_words(photos, lambda photo: " ".join(each.text for each in sentences_of(photo))):
+            seen.update(said)
+            categories.update(region.category for region in photo.regions)
+        words = sorted(seen)
+        vectors = embed_words(words, self.backbone, context.scratch, context.beam_options)
+        KnownWords(words, vectors, sorted(nouns_of(categories).intersection(words))).write(output.path)
+
+
+class WhiteningFitter(Stage[FittedWhitening]):
+    kind = "lens_fitter"
+    produces = FittedWhitening
+    records: Stage[Records]
+    vocabulary: Stage[Vocabulary]
+    word_vectors: Stage[WordVectors]
+    earlier: Stage[TrainedModel] | None = None
+    """Its heads depend on its lens, which therefore only gains words."""
+
+    def run(self, context: Context, output: FittedWhitening) -> None:
+        from deixis.data.records import read_records
+        from deixis.models.refexp.pragmatic.storage import load_whitening, save_whitening
+        from deixis.models.refexp.pragmatic.whitening import Whitening
+
+        records, every_word = context.get(self.records), context.get(self.word_vectors).table
+        check_splits(records.counts)
+        words, rows = context.get(self.vocabulary).words, {word: row for row, word in enumerate(every_word.words)}
+        kinds = [word for word in words if word in every_word.kinds]
+        known = KnownWords(words, every_word.vectors[[rows[word] for word in words]], kinds)
+        if self.earlier:
+            whitening = load_whitening(context.get(self.earlier).path, added=known)
+            for taught in context.get(self.earlier).path.glob("taught_*"):
+                shutil.copy(taught, output.path)
+        else:
+            whitening = Whitening(known.words, known.vectors, known.kinds)
+            whitening.fit(record.box_features for record in read_records(records.shards("train")))
+        save_whitening(whitening, output.path)
+
+        background = BackgroundSampler()
+        for record in read_records(records.shards("train")):
+            background.add(record.photo_features[None, : whitening.width])
+            background.add(record.box_features[:, : whitening.width])
+        background.write(output.path)
+
+
+class _HeadTrainer(TrainingStage):
+    records: Stage[Records]
+    whitening: Stage[FittedWhitening]
+    training: TrainingSettings
+    earlier: Stage[TrainedModel] | None = None
+
+    @abstractmethod
+    def task(self, context: Context, whitening: "Whitening") -> "Task": ...
+
+    def train(self, context: Context, output: TrainedModel) -> None:
+        import keras
+
+        from deixis.models.refexp.pragmatic.storage import load_whitening, save_head
+        from deixis.models.training.loop import train
+
+        keras.utils.set_random_seed(self.training.seed)
+        task = self.task(context, load_whitening(context.get(self.whitening).path))
+        history, best_epoch = train(task, self.training, context.scratch, context.logs)
+        save_head(task.model, output.path)
+        output.write_summary(history=history, best_epoch=best_epoch)
+
+
+class ListenerTrainer(_HeadTrainer):
+    word_vectors: Stage[WordVectors]
+    listener: ListenerSettings
+
+    def task(self, context: Context, whitening: "Whitening") -> "Task":
+        from deixis.models.refexp.pragmatic.listener import Listener, listener_loss
+        from deixis.models.refexp.pragmatic.storage import load_listener, load_whitening
+        from deixis.models.refexp.pragmatic.training import ListenerBatches, ListenerValidation
+        from deixis.models.token_ids import SPECIAL_TOKENS
+        from deixis.models.training.loop import Task
+        from deixis.models.weights import copy_into_corner
+
+        records, every_word = context.get(self.records), context.get(self.word_vectors).table
+        listener = Listener(self.listener, len(SPECIAL_TOKENS) + len(whitening.words))
+        if self.earlier:
+            folder = context.get(self.earlier).path
+            old = load_listener(folder, load_whitening(folder))
+            _check_sizes("listener", old.settings, self.listener, "members", "width", "rounds")
+            copy_into_corner(old.named_weights(), listener.named_weights())
+        return Task(
+            model=listener,
+            loss=lambda batch, training: listener_loss(listener(batch, training=training), batch["target"]),
+            batches=ListenerBatches(
+                records.shards("train"), whitening, self.training.batch_size, self.listener, every_word
+            ),
+            validate=ListenerValidation(listener, whitening, records.shards("val"), every_word),
+        )
+
+
+class SpeakerTrainer(_HeadTrainer):
+    speaker: ContextSpeakerSettings
+    loss: LossSettings
+
+    def task(self, context: Context, whitening: "Whitening") -> "Task":
+        from deixis.models.refexp.mmi.speaker import speaker_loss
+        from deixis.models.refexp.pragmatic.speaker import ContextSpeaker
+        from deixis.models.refexp.pragmatic.storage import load_speaker, load_whitening
+        from deixis.models.refexp.pragmatic.training import SpeakerBatches, SpeakerValidation
+        from deixis.models.training.loop import Task
+        from deixis.models.weights import copy_into_corner, start_unlikely
+
+        records, speaker = context.get(self.records), ContextSpeaker(self.speaker, whitening)
+        if self.earlier:
+            folder = context.get(self.earlier).path
+            old = load_speaker(folder, load_whitening(folder))
+            _check_sizes("speaker", old.settings, self.speaker, "width")
+            start_unlikely(speaker.next_word, old.next_word)
+            copy_into_corner(old.named_weights(), speaker.named_weights())
+
+        def loss(batch: dict[str, Any], training: bool) -> Any:
+            return speaker_loss(speaker(batch, training=training), batch["is_real"], batch["tokens"], self.loss)
+
+        batches = SpeakerBatches(records.shards("train"), whitening, self.training.batch_size, self.loss)
+        return Task(speaker, loss, batches, SpeakerValidation(speaker, records.shards("val")))
+
+
+def _check_sizes(group: str, old: Settings, new: Settings, *keys: str) -> None:
+    for key in keys:
+        if (size := getattr(old, key)) != getattr(new, key):
+            raise DeixisError(f"The model given to --init-from has another {key}. Add --set {group}.{key}={size}.")

@@ -1,0 +1,1 @@
+"""Data sets, splits, checks, records and the feature cache."""

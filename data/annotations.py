@@ -1,0 +1,64 @@
+"""What an annotation file claims, before it is checked against the photos and pooled with others."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from deixis.core.on_disk import DiskList
+from deixis.data.dataset import Box, Detection, Id, Problem, Sentence, Split
+from deixis.data.photos import PhotoInfo
+
+
+class RawSentence(NamedTuple):
+    """A sentence, and the split that its file puts it in."""
+
+    sentence: Sentence
+    split: Split | None
+
+
+@dataclass(slots=True)
+class RawRegion:
+    id: Id
+    box: Box
+    category: str = ""
+    is_crowd: bool = False
+    sentences: list[RawSentence] = field(default_factory=list)
+
+
+@dataclass
+class RawPhoto:
+    id: Id
+    path: Path
+    declared_size: tuple[int, int] | None = None
+    """The width and height that the boxes refer to, if the file says."""
+    regions: list[RawRegion] = field(default_factory=list)
+    detections: list[Detection] = field(default_factory=list)
+    captions: list[RawSentence] = field(default_factory=list)
+    word: str = ""
+    split: Split | None = None
+    """Counts only for a photo without sentences."""
+    group: str = ""
+    """Photos of one group, such as the clips of one video, are dealt into the same split."""
+
+    def all_sentences(self) -> list[RawSentence]:
+        return [*self.captions, *(said for region in self.regions for said in region.sentences)]
+
+
+@dataclass
+class Annotations:
+    """One annotation file's drafts."""
+
+    path: Path
+    photos: list[RawPhoto] | DiskList[RawPhoto] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    paths_read: list[Path] = field(default_factory=list)
+    """Besides `path` and the photos."""
+
+
+@dataclass
+class CheckedPhoto:
+    """A draft whose file is sound, with its boxes inside the photo as a viewer shows it."""
+
+    raw: RawPhoto
+    info: PhotoInfo
+    box_orientation: int

@@ -1,0 +1,151 @@
+"""From annotation files' raw annotations to one data set: checked, pooled, split and free of leaks."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from deixis.core.limits import MAX_BOXES
+from deixis.core.on_disk import DiskDict, DiskList
+from deixis.data.annotations import Annotations, CheckedPhoto, RawPhoto, RawSentence
+from deixis.data.checks import Checker
+from deixis.data.clips import is_clip
+from deixis.data.dataset import SPLITS, Box, Dataset, Detection, Id, Photo, Problem, Region, Sentence, Split
+from deixis.data.splits import SplitClaim, SplitPlan, Splitting
+
+GREF = "gref"
+"""The source whose sentence ids always stay as they are, since result files refer to them."""
+
+
+class Pool:
+    """Merges drafts of one file, or of one id and content, and gives them in order of id."""
+
+    def __init__(self, photos: Iterable[CheckedPhoto]) -> None:
+        self._photos = DiskList[CheckedPhoto]()
+        self._sources = DiskDict[set[str]]()
+        places = DiskDict[str]()
+        for photo in photos:
+            path, content = str(photo.raw.path), (photo.raw.id, photo.info.digest)
+            places[path] = places[content] = place = places.get(path) or places.get(content) or _place(photo.raw)
+            self._photos.append(photo, key=place)
+            for sentence, _ in photo.raw.all_sentences():
+                self._sources[sentence.id] = self._sources_of(sentence.id) | {sentence.source}
+
+    def __iter__(self) -> Iterator[CheckedPhoto]:
+        for first, *others in self._photos.groups():
+            for other in others:
+                _absorb(first.raw, other.raw)
+            yield first
+
+    def with_unique_ids(self) -> Iterator[CheckedPhoto]:
+        """An id changes only where it clashes: a sentence's gains its source, and any other `~2`, `~3`..."""
+        uses = DiskDict[int]()
+
+        def unique(kind: str, given: Id) -> Id:
+            uses[kind, str(given)] = count = (uses.get((kind, str(given))) or 0) + 1
+            return given if count == 1 else f"{given}~{count}"
+
+        def renamed(said: RawSentence) -> RawSentence:
+            sentence = said.sentence
+            clashes = len(self._sources_of(sentence.id)) > 1 and sentence.source != GREF
+            name = unique("sentence", f"{sentence.source}:{sentence.id}" if clashes else sentence.id)
+            return said if name == sentence.id else RawSentence(replace(sentence, id=name), said.split)
+
+        for photo in self:
+            raw = photo.raw
+            raw.id = unique("photo", raw.id)
+            raw.captions = [renamed(said) for said in raw.captions]
+            for region in raw.regions:
+                region.id = unique("region", region.id)
+                region.sentences = [renamed(said) for said in region.sentences]
+            yield photo
+
+    def _sources_of(self, sentence: Id) -> set[str]:
+        return self._sources.get(sentence) or set()
+
+
+def _place(raw: RawPhoto) -> str:
+    """Text that sorts by id, with numbers first and by value, and then by path."""
+    rank = f"text {raw.id}" if isinstance(raw.id, str) else f"number {raw.id + 10**50:060d}"
+    return "\0".join([rank, *raw.path.parts])
+
+
+def _absorb(raw: RawPhoto, other: RawPhoto) -> None:
+    by_annotation = {(region.id, region.box): region for region in raw.regions}
+    by_box = {region.box: region for region in raw.regions}
+    for region in other.regions:
+        if same := by_annotation.get((region.id, region.box)) or by_box.get(region.box):
+            same.sentences = list(dict.fromkeys(same.sentences + region.sentences))
+            same.category = same.category or region.category
+        else:
+            raw.regions.append(region)
+    raw.captions = list(dict.fromkeys(raw.captions + other.captions))
+    raw.detections += other.detections
+    raw.split = raw.split or other.split
+
+
+class Assembly:
+    """A `Dataset` whose photos are on disk, in order of split and then of id."""
+
+    def __init__(self, files: Sequence[Annotations], splitting: Splitting) -> None:
+        checker = Checker()
+        pool = Pool(photo for annotations in files for photo in checker.check(annotations))
+        self.photos = DiskList[Photo]()
+        leaks = self._separate(pool.with_unique_ids(), SplitPlan(pool, splitting))
+        problems = [*checker.problems, *(_leak(views, splitting.keep_leaks) for views in leaks)]
+        self.problems = list(dict.fromkeys(problems))  # Pooled sets often share their boxes, and so their faults.
+        self.paths_read = sorted(checker.paths_read)
+
+    def _separate(self, pooled: Iterable[CheckedPhoto], plan: SplitPlan) -> list[list[Photo]]:
+        """Adds a Photo for each split that keeps it. Returns all the views of each photo that leaks."""
+        leaks: dict[str, list[Photo]] = defaultdict(list)
+        for photo in pooled:
+            claim = SplitClaim.of(photo)
+            splits, kept = plan.splits(claim), plan.kept(claim.digest)
+            views = [_view(photo, split, plan.default(claim)) for split in SPLITS if split in splits]
+            if len(plan.named(claim.digest)) > 1:
+                leaks[claim.digest] += views
+            for view in views:
+                if view.split in kept:
+                    split = plan.final(view.digest, view.split)
+                    self.photos.append(replace(view, split=split), key=str(SPLITS.index(split)))
+        return list(leaks.values())
+
+
+def assemble(files: Sequence[Annotations], splitting: Splitting) -> Dataset:
+    assembly = Assembly(files, splitting)
+    return Dataset(list(assembly.photos), assembly.problems, assembly.paths_read)
+
+
+def _leak(views: Sequence[Photo], keep: bool) -> Problem:
+    splits = [split for split in SPLITS if any(view.split == split for view in views)]
+    earlier = (view for view in views if view.split != splits[-1])
+    count = sum(len(view.captions) + sum(len(region.sentences) for region in view.regions) for view in earlier)
+    outcome = "kept in each" if keep else f"kept in the last only; sentences set aside: {count}"
+    paths = ", ".join(dict.fromkeys(view.path for view in views))
+    return Problem("photos in more than one split", paths, f"in {' and '.join(splits)}; {outcome}")
+
+
+def _view(photo: CheckedPhoto, split: Split, default: Split) -> Photo:
+    """The photo with all its boxes, and with what one split says about it."""
+
+    def sentences(said: Sequence[RawSentence]) -> tuple[Sentence, ...]:
+        return tuple(sentence for sentence, given in said if (given or default) == split)
+
+    raw, info = photo.raw, photo.info
+    detections: dict[Box, Detection] = {}
+    for detection in raw.detections:
+        detections.setdefault(detection.box, detection)
+    return Photo(
+        id=raw.id,
+        path=str(raw.path),
+        digest=info.digest,
+        width=info.width,
+        height=info.height,
+        split=split,
+        regions=tuple(Region(each.id, each.box, each.category, sentences(each.sentences)) for each in raw.regions),
+        detections=tuple(detections.values())[:MAX_BOXES],
+        captions=sentences(raw.captions),
+        word=raw.word,
+        is_clip=is_clip(raw.path),
+        box_orientation=photo.box_orientation,
+    )

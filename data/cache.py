@@ -1,0 +1,98 @@
+"""What a network made of a photo or a text, kept by its content outside any run, for all runs to share."""
+
+import io
+import os
+import sqlite3
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from deixis.core.errors import DeixisError
+from deixis.core.files import atomically, cache_root, digest_of, features_root
+from deixis.core.storage import in_bucket
+
+FORMAT_VERSION = 1
+"""Raise it when decoding, cropping or a network comes to give other numbers."""
+
+
+@dataclass(frozen=True)
+class _Cache:
+    name: str
+    """Not a path, since a worker's cache need not be where the launcher's is."""
+
+    @classmethod
+    def of(cls, network: str, *identity: Any) -> Self:
+        """`identity` is whatever else changes the network's output, such as a digest of its weights."""
+        return cls(f"v{FORMAT_VERSION}/{network}-{digest_of(*identity)[:16]}")
+
+    def _require_finite(self, arrays: Iterable[Any]) -> None:
+        """One faulty process must not spoil every later run."""
+        if not _are_finite(arrays):
+            raise DeixisError(
+                f"A network gave numbers that are not finite, so they were not kept in {self.name}. "
+                "If the weights are your own, check them. Otherwise run the same command again."
+            )
+
+
+class PhotoCache(_Cache):
+    def get(self, digest: str) -> dict[str, np.ndarray]:
+        """Empty if the entry is absent or damaged, so that it is simply computed again."""
+        path = self._path(digest)
+        try:
+            with np.load(io.BytesIO(path.read_bytes())) as entry:
+                arrays = dict(entry)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return {}
+        if not _are_finite(arrays.values()):
+            return {}
+        if not in_bucket(path):
+            with suppress(OSError):  # Pruning goes by this time.
+                os.utime(path)
+        return arrays
+
+    def put(self, digest: str, arrays: Mapping[str, Any]) -> None:
+        self._require_finite(arrays.values())
+        with atomically(self._path(digest)) as draft:
+            np.savez(draft, **arrays)
+
+    def _path(self, digest: str) -> Path:
+        return features_root() / self.name / digest[:2] / f"{digest}.npz"
+
+
+class TextCache(_Cache):
+    """A vector for each text. A file for each would waste most of a disk block, so they share a database."""
+
+    def get(self, texts: Iterable[str]) -> dict[str, np.ndarray]:
+        """Those that are there."""
+        found = {}
+        with self._database() as database:
+            for text in set(texts):
+                if row := database.execute("SELECT vector FROM vectors WHERE text = ?", (text,)).fetchone():
+                    found[text] = np.frombuffer(row[0], "<f4")
+        return found
+
+    def put(self, vectors: Mapping[str, np.ndarray]) -> None:
+        self._require_finite(vectors.values())
+        rows = [(text, vector.astype("<f4").tobytes()) for text, vector in vectors.items()]
+        with self._database() as database:
+            database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        path = cache_root() / self.name / "vectors.sqlite"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with closing(sqlite3.connect(path, timeout=600)) as database, database:
+                database.execute("CREATE TABLE IF NOT EXISTS vectors (text TEXT PRIMARY KEY, vector BLOB)")
+                yield database
+        except sqlite3.DatabaseError as error:
+            raise DeixisError(f"The cache {path} can't be used ({error}). Free some disk, or delete it.") from error
+
+
+def _are_finite(arrays: Iterable[Any]) -> bool:
+    return all(np.isfinite(array).all() for array in map(np.asarray, arrays) if array.dtype.kind == "f")

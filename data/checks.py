@@ -1,0 +1,135 @@
+"""Holding drafts to their photos: what is wrong is mended or set aside, and counted either way."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from more_itertools import chunked
+
+from deixis.core.errors import DeixisError
+from deixis.core.limits import MAX_BOXES, MAX_PHRASE_BYTES
+from deixis.core.on_disk import DiskDict
+from deixis.core.progress import progress
+from deixis.core.storage import in_bucket
+from deixis.data.annotations import Annotations, CheckedPhoto, RawPhoto, RawRegion, RawSentence
+from deixis.data.boxes import Conventions, clip_box, format_box, turn_box
+from deixis.data.clips import is_clip, probe_clip
+from deixis.data.dataset import Box, Problem
+from deixis.data.photos import PhotoInfo, probe_photo
+
+_READS_AT_ONCE = 32
+_PREFETCHED = 256
+_ROUNDING = 1.0  # Pixels. An overhang this small is clipped without a word.
+
+
+class Checker:
+    """Checks annotation files in turn, reading each sound photo once."""
+
+    def __init__(self) -> None:
+        self.problems: list[Problem] = []
+        self.paths_read: set[str] = set()
+        self._probed = DiskDict[PhotoInfo]()
+
+    def check(self, annotations: Annotations) -> Iterator[CheckedPhoto]:
+        """Boxes of another convention are known only once all have been seen, and are refused at the end."""
+        self.problems += annotations.problems
+        self.paths_read.update(map(str, (annotations.path, *annotations.paths_read)))
+        conventions = Conventions()
+        raws = self._prefetching(annotations.photos)
+        for raw in progress(f"Checking {annotations.path.name}", raws, total=len(annotations.photos), unit="photo"):
+            self.paths_read.add(str(raw.path))
+            if photo := self._open(raw):
+                for region in raw.regions:
+                    conventions.add(region.box, *(raw.declared_size or (photo.info.width, photo.info.height)))
+                if self._mend(photo):
+                    yield photo
+        conventions.refuse_others(str(annotations.path))
+
+    def _prefetching(self, raws: Iterable[RawPhoto]) -> Iterator[RawPhoto]:
+        """Each of a bucket's photos is a wait on the network. Faulty ones are left to be reported in their turn."""
+
+        def probe(path: Path) -> PhotoInfo | None:
+            with suppress(DeixisError):
+                return _probe(path)
+            return None
+
+        for some in chunked(raws, _PREFETCHED):
+            paths = {each.path for each in some if in_bucket(each.path) and not self._probed.get(str(each.path))}
+            # Probing changes the warning filters, which threads would not put back in order.
+            with warnings.catch_warnings(), ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+                for path, info in zip(paths, threads.map(probe, paths), strict=True):
+                    if info:
+                        self._probed[str(path)] = info
+            yield from some
+
+    def _open(self, raw: RawPhoto) -> CheckedPhoto | None:
+        if raw.regions and is_clip(raw.path):
+            self.problems.append(Problem("clips with boxes", str(raw.path), "boxes need a photo", True))
+            return None
+        if (info := self._probed.get(str(raw.path)) or self._probe(raw.path)) is None:
+            return None
+        if raw.declared_size in (None, (info.width, info.height)):
+            return CheckedPhoto(raw, info, box_orientation=1)
+        if info.orientation > 4 and raw.declared_size == (info.height, info.width):
+            return CheckedPhoto(raw, info, info.orientation)
+        detail = "declared as {}x{}, but {}x{}".format(*raw.declared_size, info.width, info.height)
+        self.problems.append(Problem("photos of another size than declared", str(raw.path), detail, True))
+        return None
+
+    def _probe(self, path: Path) -> PhotoInfo | None:
+        try:
+            self._probed[str(path)] = info = _probe(path)
+        except DeixisError as error:
+            kind = "missing photos" if isinstance(error.__cause__, FileNotFoundError) else "unreadable photos"
+            self.problems.append(Problem(kind, str(path), str(error).removeprefix(f"{path} "), True))
+            return None
+        return info
+
+    def _mend(self, photo: CheckedPhoto) -> bool:
+        """Mends the draft in place. False if it had sentences and none is left."""
+        raw = photo.raw
+        had_sentences = bool(raw.all_sentences())
+        raw.captions = list(self._usable(raw.captions, str(raw.path)))
+        raw.regions = [mended for region in raw.regions if (mended := self._region(region, photo))]
+        if len(raw.regions) > MAX_BOXES:
+            detail = f"{len(raw.regions)} boxes; {MAX_BOXES} are kept, described ones first"
+            self.problems.append(Problem("photos with too many boxes", str(raw.path), detail))
+            raw.regions = sorted(raw.regions, key=lambda region: not region.sentences)[:MAX_BOXES]
+        raw.detections = [
+            replace(detection, box=box) for detection in raw.detections if (box := _in_view(detection.box, photo))
+        ]
+        return bool(raw.all_sentences()) or not had_sentences
+
+    def _region(self, region: RawRegion, photo: CheckedPhoto) -> RawRegion | None:
+        where, detail = f"{photo.raw.path}, box {region.id}", format_box(region.box)
+        box = _in_view(region.box, photo)
+        if region.is_crowd or box is None:
+            lost = f"; sentences set aside with it: {len(region.sentences)}" if region.sentences else ""
+            self.problems.append(Problem("crowd boxes" if region.is_crowd else "empty boxes", where, detail + lost))
+            return None
+        if sum(region.box[2:]) - sum(box[2:]) > _ROUNDING:
+            self.problems.append(Problem("boxes clipped to the photo", where, detail))
+        return replace(region, box=box, sentences=list(self._usable(region.sentences, where)))
+
+    def _usable(self, sentences: Sequence[RawSentence], where: str) -> Iterator[RawSentence]:
+        for sentence, split in sentences:
+            encoded = " ".join(sentence.text.split()).encode(errors="replace")
+            place = f"{where}, sentence {sentence.id} of {sentence.source}"
+            if not any(map(str.isalnum, sentence.text)):
+                self.problems.append(Problem("phrases without words", place, encoded.decode()))
+            elif len(encoded) > MAX_PHRASE_BYTES:
+                self.problems.append(Problem("phrases past the limit", place, f"{len(encoded)} bytes"))
+            else:
+                yield RawSentence(replace(sentence, text=encoded.decode()), split)
+
+
+def _probe(path: Path) -> PhotoInfo:
+    return probe_clip(path) if is_clip(path) else probe_photo(path)
+
+
+def _in_view(box: Box, photo: CheckedPhoto) -> Box | None:
+    size = photo.info.width, photo.info.height
+    return clip_box(turn_box(box, photo.box_orientation, *size), *size)

@@ -1,0 +1,120 @@
+"""Video clips, read with PyAV as a few evenly spaced photos."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from deixis.core.errors import DeixisError, reason
+from deixis.core.files import file_digest
+from deixis.core.limits import MAX_CLIP_SECONDS, MAX_FRAMES, MAX_PHOTO_PIXELS
+from deixis.core.storage import is_outage
+from deixis.data.photos import CLIP_SUFFIXES, PhotoInfo
+
+# Not playlists, through which a file could make FFmpeg open other files or addresses.
+_CONTAINERS = "mov,avi,matroska,mpeg,mpegts,mpegvideo,m4v,ogg,asf,flv"
+
+
+def is_clip(path: Path) -> bool:
+    return path.suffix.lower() in CLIP_SUFFIXES
+
+
+def probe_clip(path: Path) -> PhotoInfo:
+    """The size of its frames as a player shows them. Raises DeixisError if the first cannot be read."""
+    with _open_video(path) as stream:
+        for frame in stream.container.decode(stream):
+            return PhotoInfo(*_upright(frame).size, orientation=1, digest=file_digest(path))
+    raise _no_frames(path)
+
+
+def read_frames(path: Path, count: int) -> list[bytes]:
+    """The middle frames of `count` equal parts of the clip, or all of a shorter one, as upright JPEGs."""
+    if not 1 <= count <= MAX_FRAMES:
+        raise DeixisError(f"{count} frames of {path} were asked for. Ask for 1 to {MAX_FRAMES}.")
+    total, keyframes = _survey(path)
+    count = min(count, total)
+    wanted = (2 * np.arange(count) + 1) * total // (2 * count)
+    nearest = [min(keyframes, key=lambda key: abs(key - index), default=total * 2) for index in wanted]
+    with _open_video(path) as stream:
+        # In a long clip a keyframe lies close enough to each, which saves decoding all that is between.
+        if np.abs(nearest - wanted).max() <= total // count // 8:
+            frames = _decode_keyframes(stream, set(nearest))
+        else:
+            frames = (frame for index, frame in enumerate(stream.container.decode(stream)) if index in wanted)
+        encoded = [_encode(frame) for frame in frames]
+    if not encoded:
+        raise _no_frames(path)
+    return encoded
+
+
+def _survey(path: Path) -> tuple[int, list[int]]:
+    """Counts the frames, which headers often misstate, and finds the keyframes, without decoding."""
+    total, keyframes, first_time = 0, [], None
+    with _open_video(path) as stream:
+        for packet in _packets(stream):
+            if packet.is_keyframe:
+                keyframes.append(total)
+            total += 1
+            if packet.pts is not None:
+                first_time = packet.pts if first_time is None else first_time
+                _check_length(path, (packet.pts - first_time) * stream.time_base)
+    if not total:
+        raise _no_frames(path)
+    return total, keyframes
+
+
+def _packets(stream: Any) -> Iterator[Any]:
+    return (packet for packet in stream.container.demux(stream) if packet.size and not packet.is_discard)
+
+
+def _decode_keyframes(stream: Any, indices: set[int]) -> Iterator[Any]:
+    for index, packet in enumerate(_packets(stream)):
+        if index in indices:
+            yield from (stream.decode(packet) + stream.decode(None))[:1]
+            stream.codec_context.flush_buffers()
+
+
+@contextmanager
+def _open_video(path: Path) -> Iterator[Any]:
+    import av  # Slow to import, and most data sets have no clips.
+
+    try:
+        with (
+            path.open("rb") as file,
+            av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore") as clip,
+        ):
+            stream: Any = clip.streams.best("video")
+            if stream is None or stream.codec_context is None:
+                raise _no_frames(path)
+            if stream.width * stream.height > MAX_PHOTO_PIXELS:
+                raise DeixisError(f"{path} has frames of over {MAX_PHOTO_PIXELS // 10**6} megapixels. Shrink it.")
+            _check_length(path, (clip.duration or 0) / av.time_base)
+            yield stream
+    except (av.FFmpegError, OSError) as error:
+        if is_outage(path, error) and not isinstance(error, av.FFmpegError):
+            raise
+        raise DeixisError(f"{path} cannot be read as a clip: {reason(error)}. Check the file.") from error
+
+
+def _check_length(path: Path, seconds: float) -> None:
+    if seconds > MAX_CLIP_SECONDS:
+        raise DeixisError(f"{path} is longer than the limit of {MAX_CLIP_SECONDS // 60} minutes. Cut it up.")
+
+
+def _no_frames(path: Path) -> DeixisError:
+    return DeixisError(f"{path} has no video frames that can be read. Check the file.")
+
+
+def _upright(frame: Any) -> Image.Image:
+    image: Image.Image = frame.to_image()
+    return image.rotate(frame.rotation, expand=True)
+
+
+def _encode(frame: Any) -> bytes:
+    file = io.BytesIO()
+    _upright(frame).save(file, "JPEG", quality=95)
+    return file.getvalue()

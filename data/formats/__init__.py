@@ -1,0 +1,1 @@
+"""A module for each outside format of annotations."""

@@ -1,0 +1,132 @@
+"""Photo files, without TensorFlow. What `probe_photo` accepts, `decoding.decode_photo` reads."""
+
+import hashlib
+import io
+import os
+import struct
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from PIL import ExifTags, Image
+
+from deixis.core.errors import DeixisError, reason
+from deixis.core.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
+from deixis.core.storage import files_below, in_bucket, is_outage
+
+# The second group cannot be read, but is listed so that such photos are reported rather than passed over.
+PHOTO_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".webp"),
+    *(".heic", ".heif", ".avif", ".tif", ".tiff"),
+)
+CLIP_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ogv", ".wmv", ".3gp")
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP")
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, struct.error)
+
+
+@dataclass(frozen=True)
+class PhotoInfo:
+    width: int
+    height: int
+    """Both as a viewer shows the photo."""
+    orientation: int
+    """EXIF's 1 to 8."""
+    digest: str
+    """SHA-256 of the file."""
+
+
+def probe_photo(path: Path) -> PhotoInfo:
+    """Reads the header, and raises DeixisError for a missing, unsupported, cut-off or over-limit file."""
+    data = _read(path)
+    too_large = DeixisError(f"{path} is larger than the limit of {MAX_PHOTO_PIXELS // 10**6} megapixels. Shrink it.")
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            Image.open(io.BytesIO(data), formats=_FORMATS) as image,
+        ):
+            if image.width * image.height > MAX_PHOTO_PIXELS:
+                raise too_large
+            _refuse_odd_forms(path, image, data)
+            orientation = _orientation(image)
+            if not _ends_properly(image, data):
+                image.load()
+            width, height = image.size[::-1] if orientation > 4 else image.size
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except Image.UnidentifiedImageError:
+        raise DeixisError(f"{path} is not a JPEG, PNG, GIF, BMP or WebP photo. Save it as one.") from None
+    except _DECODING_ERRORS as error:
+        raise DeixisError(f"{path} is damaged ({error}). Restore it, or leave it out.") from error
+    return PhotoInfo(width, height, orientation, hashlib.sha256(data).hexdigest())
+
+
+def list_media(folder: Path) -> list[Path]:
+    """The photos and clips in a folder and below it, sorted, without hidden files and folders."""
+    return list_files(folder, PHOTO_SUFFIXES + CLIP_SUFFIXES)
+
+
+def list_files(folder: Path, suffixes: tuple[str, ...] = ("",)) -> list[Path]:
+    """The visible files in a folder and below it whose names end in one of `suffixes`, in any case."""
+    if not folder.is_dir():
+        raise DeixisError(f"{folder} is not a folder. Check the path.")
+    if in_bucket(folder):
+        names = [name for name in files_below(folder) if all(map(is_visible, name.split("/")))]
+        return [folder / name for name in names if name.lower().endswith(suffixes)]
+    found, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:  # Links may form a loop.
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(filter(is_visible, folders))
+        found += [Path(parent, name) for name in names if is_visible(name) and name.lower().endswith(suffixes)]
+    return sorted(found)
+
+
+def is_visible(name: str) -> bool:
+    """False for what operating systems leave in folders, such as `.DS_Store` and `._photo.jpg`."""
+    return not name.startswith(".") and name not in ("__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def _read(path: Path) -> bytes:
+    try:
+        file: Any
+        with path.open("rb") as file:
+            if (file.size if in_bucket(path) else os.fstat(file.fileno()).st_size) > MAX_PHOTO_BYTES:
+                raise DeixisError(f"{path} is larger than the limit of {MAX_PHOTO_BYTES // 2**20} MiB. Shrink it.")
+            return file.read(MAX_PHOTO_BYTES)
+    except OSError as error:
+        if is_outage(path, error):
+            raise
+        raise DeixisError(f"{path} cannot be read: {reason(error)}. Check the path.") from error
+
+
+def _orientation(image: Image.Image) -> int:
+    """From EXIF alone, as in browsers. Pillow's `getexif` would also obey XMP, and decode a whole PNG."""
+    exif = Image.Exif()
+    try:
+        exif.load(image.info.get("exif", b""))
+        orientation = exif.get(ExifTags.Base.Orientation)
+    except _DECODING_ERRORS:
+        return 1
+    return orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1
+
+
+def _ends_properly(image: Image.Image, data: bytes) -> bool:
+    """A cheap sign that a download was not cut off. Only files without it are decoded to find out."""
+    if image.format in ("JPEG", "MPO"):
+        return data.rfind(b"\xff\xd9") > data.rfind(b"\xff\xda")
+    if image.format == "PNG":
+        return data.endswith(b"IEND\xaeB`\x82")
+    return image.format == "WEBP"  # Opening one checks its length.
+
+
+def _refuse_odd_forms(path: Path, image: Image.Image, data: bytes) -> None:
+    if image.format == "WEBP" and data[12:16] == b"VP8X" and data[20] & 2:
+        raise DeixisError(f"{path} is an animated WebP file, which is not read. Save one frame as a photo.")
+    if image.format == "BMP":
+        header_bytes, bits, compression = struct.unpack_from("<I10xHI", data, 14)
+        is_masked_bgra = compression == 3 and bits == 32 and data[54:58] == b"\0\0\xff\0"
+        if header_bytes < 40 or not (is_masked_bgra or (compression == 0 and bits in (8, 24, 32))):
+            raise DeixisError(f"{path} is a kind of BMP file that is not read. Save it as a PNG.")

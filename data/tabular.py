@@ -1,0 +1,202 @@
+"""Tables as programs and spreadsheets save them: reading CSV, TSV and JSON Lines, and writing CSV."""
+
+import csv
+import functools
+import itertools
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from deixis.core.errors import DeixisError
+from deixis.core.files import atomically
+from deixis.core.text_files import TextLines, parse_json
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
+_SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+_HEADER_WITHIN_ROWS = 50
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234 are each read two ways.
+
+Columns = Mapping[str, Sequence[str]]
+"""Each column's name, with the other names that it may go by, best first."""
+_Lines = Iterator[tuple[str, list[str]]]
+"""Where each line is, and its cells."""
+
+
+class MissingColumnsError(DeixisError):
+    """The file may be a table, but not the kind that was asked for."""
+
+
+class Row(NamedTuple):
+    where: str
+    cells: dict[str, str]
+    """By column name, trimmed. Optional columns that the table lacks are empty."""
+
+
+def read_rows(path: Path, required: Columns, optional: Columns, numeric: Sequence[str] = ()) -> Iterator[Row]:
+    """Streams the rows under the header, without empty ones. `numeric` cells come back with a decimal point."""
+    if path.suffix.lower() in _SPREADSHEET_SUFFIXES:
+        raise DeixisError(f"{path} is a spreadsheet's own format. Save it as CSV.")
+    text = TextLines(path)
+    head = "".join(itertools.islice(filter(str.strip, text), _HEADER_WITHIN_ROWS))
+    is_json = path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r"\s*(\[\s*)?\{", head)
+    delimiter = "" if is_json else _delimiter(head, required)
+
+    def rows() -> Iterator[Row]:
+        lines = _json_lines(text, head, path) if is_json else _delimited_lines(text, delimiter, path)
+        return _rows(lines, required, optional, delimiter, path)
+
+    marks = functools.cache(lambda: _decimal_marks(row.cells[column] for row in rows() for column in numeric))
+    for row in rows():
+        row.cells.update({column: _standard_number(row, column, marks, delimiter) for column in numeric})
+        yield row
+
+
+def _rows(lines: _Lines, required: Columns, optional: Columns, delimiter: str, path: Path) -> Iterator[Row]:
+    header = _find_header(lines, required, path)
+    places = _places(header, {**required, **optional})
+    for place in places.values():
+        if [_plain(name) for name in header].count(_plain(header[place])) > 1:
+            raise DeixisError(f"{path} has two columns named {header[place]!r}. Rename one.")
+    for where, cells in lines:
+        if any(cells[len(header) :]):
+            raise DeixisError(f"{where} has more cells than the header. Put quotes around any with {delimiter!r}.")
+        named = {name: cells[place] for name, place in places.items() if place < len(cells)}
+        if any(named.values()) and cells != header:
+            yield Row(where, dict.fromkeys([*required, *optional], "") | named)
+
+
+def _plain(name: str) -> str:
+    """`Width (px)` and `File_Name` become `width` and `filename`."""
+    return re.sub(r"\(.*\)|[\W_]", "", name.casefold())
+
+
+def _places(header: Sequence[str], columns: Columns) -> dict[str, int]:
+    names = [_plain(cell) for cell in header]
+    found = {
+        column: [names.index(name) for name in (column, *others) if name in names] for column, others in columns.items()
+    }
+    return {column: places[0] for column, places in found.items() if places}
+
+
+def _delimiter(text: str, required: Columns) -> str:
+    """The one that splits some early line into the most column names."""
+    head = text[:100_000].splitlines()[:_HEADER_WITHIN_ROWS]
+    return max(",\t;|", key=lambda mark: max((len(_places(line.split(mark), required)) for line in head), default=0))
+
+
+def _find_header(lines: _Lines, required: Columns, path: Path) -> list[str]:
+    seen = []
+    for _, cells in itertools.islice(lines, _HEADER_WITHIN_ROWS):
+        if len(_places(cells, required)) == len(required):
+            return cells
+        seen.append(cells)
+    closest = max(seen, key=lambda cells: len(_places(cells, required)), default=[])
+    missing = [name for name in required if name not in _places(closest, required)]
+    has_corners = "width" in required and {"x2", "xmax", "right"} & set(map(_plain, closest))
+    raise MissingColumnsError(
+        f"{path} has no column named {', '.join(missing)}. Give it a header row with {', '.join(required)}."
+        + (" Its boxes look like corners: the width is the right edge minus the left." if has_corners else "")
+    )
+
+
+def _delimited_lines(text: TextLines, delimiter: str, path: Path) -> _Lines:
+    has_bare_quotes = delimiter == "\t" and not all(map(_quotes_pair_up, _cut_at_tabs(text)))
+    reader = csv.reader(
+        text,
+        delimiter=delimiter,
+        skipinitialspace=True,
+        strict=True,  # Otherwise an unclosed quote swallows the rows after it.
+        quoting=csv.QUOTE_NONE if has_bare_quotes else csv.QUOTE_MINIMAL,
+    )
+    line = 1
+    try:
+        for cells in reader:
+            yield f"{path}, line {line}", [cell.strip() for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise DeixisError(f"{path}, line {line} cannot be read: {error}. Check its quotes.") from error
+
+
+def _cut_at_tabs(text: TextLines) -> Iterator[str]:
+    """A quoted cell may run over the end of a line, so the pieces end just before tabs."""
+    rest = ""
+    for line in text:
+        start, tab, end = line.rpartition("\t")
+        if tab:
+            yield rest + start
+            rest = ""
+        rest += tab + end
+    yield rest
+
+
+def _quotes_pair_up(text: str) -> bool:
+    """Spreadsheets quote cells of a TSV file as in CSV; programs mostly leave quotes as plain text."""
+    return all(opened.group(1) for opened in re.finditer(r'(?:^|\t) *"((?:[^"\t]|"")*" *(?=[\t\r\n]|\Z))?', text, re.M))
+
+
+def _json_lines(text: TextLines, head: str, path: Path) -> _Lines:
+    """Objects, one a line or in one list, as a header and rows."""
+    listed = parse_json("".join(text), path) if head.lstrip().startswith("[") else None
+
+    def records() -> Iterator[tuple[str, Any]]:
+        if listed is not None:
+            return ((f"{path}, entry {n}", record) for n, record in enumerate(listed, 1))
+        lines = enumerate(map(str.strip, text), 1)
+        return ((f"{path}, line {n}", parse_json(line, path, n)) for n, line in lines if line)
+
+    header: dict[str, None] = {}
+    for where, record in records():
+        if not isinstance(record, dict):
+            raise DeixisError(f"{where} is not a JSON object. Give one object for each row.")
+        header |= dict.fromkeys(record)
+    yield str(path), list(header)
+    for where, record in records():
+        yield where, ["" if record.get(key) is None else str(record[key]).strip() for key in header]
+
+
+def _standard_number(row: Row, column: str, decimal_marks: Callable[[], set[str]], delimiter: str) -> str:
+    """`decimal_marks` gives those of the whole table."""
+    given = row.cells[column]
+    cell = unicodedata.normalize("NFKC", given)
+    cell = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)|\s*px$", "", cell).replace("\u2212", "-")
+    if _GROUPED.fullmatch(cell):
+        marks = decimal_marks()
+        if len(marks) != 1 and ("," in cell or delimiter == ";"):
+            raise DeixisError(
+                f"{row.where}: {column} is {given}, which is ambiguous. "
+                f"Write it as {cell[:-4]}{cell[-3:]} or {cell[:-4]}.{cell[-3:]}0."
+            )
+        decimal = next(iter(marks)) if len(marks) == 1 else "."
+    else:
+        decimal = "," if cell.rfind(",") > cell.rfind(".") else "."
+    cell = cell.replace("." if decimal == "," else ",", "").replace(",", ".")
+    if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", cell):
+        raise DeixisError(f"{row.where}: {column} is {given!r}. Give a number.")
+    return cell
+
+
+def _decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The marks that some number uses as nothing but a decimal mark can be used."""
+    found = (re.search(r"[.,](?=\d+$)", cell) for cell in cells if not _GROUPED.fullmatch(cell))
+    return {mark.group() for mark in found if mark}
+
+
+Cell = str | int | float | None
+
+_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    """None is an empty cell. Without the byte-order mark, Excel would not take the file for UTF-8."""
+    with atomically(path) as draft, draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(header)
+        table.writerows(map(_as_shown, row) for row in rows)
+
+
+def _as_shown(cell: Cell) -> Cell:
+    if isinstance(cell, float):
+        return round(cell, 4)
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_MARKS) else cell

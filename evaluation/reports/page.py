@@ -1,0 +1,87 @@
+"""A run's report: one HTML file that needs nothing beside it."""
+
+import base64
+import io
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from deixis.core.errors import DeixisError
+from deixis.core.files import write_text
+from deixis.data.dataset import Problem
+from deixis.evaluation.reports.thumbnails import thumbnail
+from deixis.evaluation.tables import Table
+
+THUMBNAIL_SIDE = 360
+PROBLEMS_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Card:
+    photo: Path | bytes
+    lines: Sequence[tuple[str, str]]
+    """Labels and their texts."""
+    boxes: Sequence[tuple[str, Sequence[float]]] = ()
+    """Each box's look (`truth`, `right` or `wrong`) and xywh."""
+
+
+@dataclass(frozen=True)
+class Gallery:
+    title: str
+    cards: Sequence[Card]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Curves:
+    title: str
+    history: Sequence[Mapping[str, float]]
+    best_epoch: int
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    verdict: str
+    tables: Sequence[Table]
+    curves: Sequence[Curves]
+    galleries: Sequence[Gallery]
+    problems: Sequence[Problem]
+    recipe: str
+    refusals: Sequence[str] = field(default_factory=list)
+
+
+def write_report(path: Path, page: Page) -> None:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
+    template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("report.html")
+    problems = defaultdict(list)
+    for problem in page.problems:
+        problems[problem.kind].append(problem)
+    html = template.render(page=page, problems=problems, named=PROBLEMS_NAMED, plot=_plot, picture=_picture)
+    write_text(path, html)
+
+
+def _picture(photo: Path | bytes) -> tuple[str, tuple[int, int]] | None:
+    try:
+        return thumbnail(io.BytesIO(photo) if isinstance(photo, bytes) else photo, THUMBNAIL_SIDE)
+    except DeixisError:
+        return None  # A photo that has moved since it was scored is no reason to lose the report.
+
+
+def _plot(curves: Curves) -> str:
+    names = list(curves.history[0])
+    figure = Figure(figsize=(3.4 * len(names), 2.4), layout="constrained")
+    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        axes.plot(range(1, len(curves.history) + 1), [epoch[name] for epoch in curves.history], "o-", markersize=3)
+        axes.axvline(curves.best_epoch, color="grey", linestyle=":")
+        axes.set(xlabel="epoch", title=name.replace("_", " "))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.spines[["top", "right"]].set_visible(False)
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=110)
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

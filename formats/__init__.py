@@ -1,1 +1,0 @@
-"""Outside file formats, boxes, images, the record schema and errors."""

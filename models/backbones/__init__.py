@@ -1,1 +1,0 @@
-"""Pretrained CNNs that turn a crop into a feature vector."""

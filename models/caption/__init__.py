@@ -1,0 +1,1 @@
+"""The methods that caption photos and clips."""

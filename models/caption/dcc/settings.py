@@ -1,0 +1,64 @@
+"""The captioner's recipe keys."""
+
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from deixis.core.settings import DropoutRate, Settings, UserPath
+from deixis.models.settings import SearchSettings, TrainingSettings
+
+
+class WordVectorSettings(Settings):
+    file: UserPath | None = None
+    """A word2vec file, text or binary, to use instead of training on the unpaired text."""
+    size: PositiveInt = 100
+    window: PositiveInt = 5
+    epochs: PositiveInt = 5
+    min_count: PositiveInt = 3
+
+
+class ClassifierSettings(Settings):
+    new_words_from: Literal["both", "in_domain", "folders"] = "both"
+    """In-domain photos are those whose captions were held out; folders are those of `--objects`."""
+    fine_tune: bool = False
+    """Train the CNN too, on pixels."""
+    dropout: DropoutRate = 0.0
+    training: TrainingSettings = TrainingSettings()
+
+
+class LanguageModelSettings(Settings):
+    width: PositiveInt = 256
+    """Of the word embeddings, and of the LSTM."""
+    dropout: DropoutRate = 0.0
+    max_words: PositiveInt = 50
+    """Longer unpaired sentences are passed over."""
+    training: TrainingSettings = TrainingSettings()
+
+
+class CaptionerSettings(Settings):
+    own_word_weight: float = 0.0
+    """What each known concept's weight on its own word starts at."""
+    dropout: DropoutRate = 0.0
+    """On the language features."""
+    training: TrainingSettings = TrainingSettings()
+    """For direct transfer: image and language weights together."""
+    delta_frozen: TrainingSettings = TrainingSettings()
+    delta_joint: TrainingSettings = TrainingSettings()
+    """For delta transfer: first the image weights alone, then both."""
+
+
+class TransferSettings(Settings):
+    method: Literal["direct", "delta"] = "direct"
+    own_word_weight: float | None = None
+    """A new concept's weight on its own word. By default, the source's on its."""
+    logit_boost: float = 0.0
+    """Added to the logits of new words' classifiers, which few examples leave under-confident."""
+
+
+class CaptionSearchSettings(SearchSettings):
+    new_words_once: bool = False
+    """A caption may name each new concept only once."""
+
+
+class ConceptSettings(Settings):
+    count: PositiveInt = 471

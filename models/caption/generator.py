@@ -1,0 +1,31 @@
+"""What both captioners offer to scoring and to the exported graph."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from more_itertools import chunked
+
+from deixis.core.progress import progress
+from deixis.data.dataset import Id
+from deixis.data.records import Record
+from deixis.data.words import Concept
+
+CONCEPTS_SHOWN = 10
+PHOTOS_AT_ONCE = 64
+
+
+class CaptionGenerator:
+    caption: Any
+    """A traced function from features [B, D] to the outputs of the `caption` signature."""
+    concepts: Sequence[Concept]
+    layers: list[Any]
+    tables: list[Any]
+    """These two are what an export must track."""
+
+    def caption_records(self, records: Iterable[Record], total: int) -> dict[Id, str]:
+        captions: dict[Id, str] = {}
+        for some in chunked(progress("captioning", records, total=total, unit="photo"), PHOTOS_AT_ONCE):
+            texts = self.caption(np.stack([record.photo_features for record in some]))["captions"].numpy()
+            captions |= {record.photo.id: text.decode() for record, text in zip(some, texts, strict=True)}
+        return captions

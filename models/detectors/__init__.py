@@ -1,0 +1,1 @@
+"""Networks that propose boxes for a photo that comes without any."""

@@ -1,0 +1,1 @@
+"""Pretrained networks that turn photos and texts into vectors."""

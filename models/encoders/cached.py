@@ -1,0 +1,83 @@
+"""SigLIP behind the shared cache. A tower is loaded only when something is missing from it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from deixis.core.errors import DeixisError
+from deixis.core.limits import FRAMES_PER_CLIP
+from deixis.core.storage import location
+from deixis.data.cache import PhotoCache, TextCache
+from deixis.data.clips import read_frames
+from deixis.data.dataset import Photo
+from deixis.data.pixels import decode, read_pixels
+from deixis.models.encoders.image_text import WHOLE, Siglip, squares
+from deixis.models.encoders.settings import SiglipSettings
+from deixis.preprocessing.cropping import whole_box
+
+PASSES_AT_ONCE = 8
+
+
+class CachedSiglip:
+    def __init__(self, settings: SiglipSettings) -> None:
+        self.towers = Siglip(settings)
+        weights = settings.origin.identity()
+        self._patches = PhotoCache.of("siglip-patches", weights)
+        self._crops = PhotoCache.of("siglip-crops", weights)
+        self._texts = TextCache.of("siglip-texts", weights, settings.exact_text)
+
+    def patches(self, photo: Photo) -> np.ndarray:
+        """float16 [F, 196, D] for a clip's F frames; F is 1 for a photo. Any box can be pooled from them."""
+        (patches,) = self.patches_of([photo])
+        if isinstance(patches, DeixisError):
+            raise patches
+        return patches
+
+    def patches_of(self, photos: Sequence[Photo]) -> list[np.ndarray | DeixisError]:
+        """`patches` for a few photos together, which is faster. One that can't be read gives its error."""
+        found: dict[int, np.ndarray | DeixisError] = {}
+        unseen: dict[int, list[np.ndarray]] = {}
+        for index, photo in enumerate(photos):
+            if stored := self._patches.get(photo.digest):
+                found[index] = stored["patches"]
+                continue
+            try:
+                unseen[index] = [squares(frame, whole_box(frame))[0].numpy() for frame in _frames(photo)]
+            except DeixisError as error:
+                found[index] = error
+        computed = self._encode([square for frames in unseen.values() for square in frames])
+        for index, frames in unseen.items():
+            found[index] = patches = np.stack(list(islice(computed, len(frames))))
+            self._patches.put(photos[index].digest, {"patches": patches})
+        return [found[index] for index in range(len(photos))]
+
+    def crops(self, photo: Photo, boxes: np.ndarray) -> np.ndarray:
+        """float32 xywh [N, 4] to unit vectors [N, D], each from a pass over that box alone."""
+        stored = self._crops.get(photo.digest)
+        known = dict(zip(map(tuple, stored["boxes"]), stored["vectors"], strict=True)) if stored else {}
+        if missing := [box for box in dict.fromkeys(map(tuple, boxes)) if box not in known]:
+            computed = self._encode(list(squares(read_pixels(photo), np.array(missing)).numpy()))
+            for box, patches in zip(missing, computed, strict=True):
+                known[box] = self.towers.pool(patches, WHOLE)[0].numpy()
+            self._crops.put(photo.digest, {"boxes": np.array(list(known)), "vectors": np.stack(list(known.values()))})
+        return np.array([known[tuple(box)] for box in boxes], np.float32).reshape(-1, self.towers.width)
+
+    def read(self, texts: Sequence[str]) -> np.ndarray:
+        """Unit vectors [N, D]. Many texts at once are much faster than one at a time."""
+        known = self._texts.get(texts)
+        if missing := [text for text in dict.fromkeys(texts) if text not in known]:
+            computed = dict(zip(missing, self.towers.read(tf.constant(missing)).numpy(), strict=True))
+            self._texts.put(computed)
+            known |= computed
+        return np.array([known[text] for text in texts], np.float32).reshape(-1, self.towers.width)
+
+    def _encode(self, pixels: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+        for start in range(0, len(pixels), PASSES_AT_ONCE):
+            yield from self.towers.encode(np.stack(pixels[start : start + PASSES_AT_ONCE])).numpy()
+
+
+def _frames(photo: Photo) -> Iterable[Any]:
+    return map(decode, read_frames(location(photo.path), FRAMES_PER_CLIP)) if photo.is_clip else [read_pixels(photo)]

@@ -1,0 +1,93 @@
+"""From a photo and boxes to feature vectors, the same way in Beam and in the exported graph."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from deixis.core.errors import DeixisError
+from deixis.core.files import local_copy
+from deixis.models.encoders.settings import BackboneSettings
+from deixis.preprocessing.cropping import letterbox
+
+CROP_SIZE = 224
+CROPS_AT_ONCE = 32
+IMAGENET_MEAN = (123.68, 116.779, 103.939)
+IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
+
+
+class Backbone:
+    """`network` takes RGB crops, float32 [N, 224, 224, 3] in 0..255, to features [N, D]."""
+
+    def __init__(self, settings: BackboneSettings) -> None:
+        self.feature_size = settings.architecture.feature_size
+        self._is_vgg = settings.name == "vgg16"
+        self._published = _load(settings)
+        mean, deviation = np.array([IMAGENET_MEAN, IMAGENET_DEVIATION], np.float32)
+        crops = keras.Input((CROP_SIZE, CROP_SIZE, 3))
+        if self._is_vgg:
+            up_to_fc7 = keras.Model(self._published.input, self._published.get_layer("fc2").output)
+            features = up_to_fc7(keras.ops.flip(crops, axis=-1) - mean[::-1])
+        else:
+            standardised = (crops - mean) / deviation
+            features = keras.ops.mean(self._published(standardised), axis=(1, 2))
+        self.network = keras.Model(crops, features, name=settings.name)
+        self.embed = tf.function(
+            lambda crops: self.network(crops, training=False),
+            input_signature=[tf.TensorSpec([None, CROP_SIZE, CROP_SIZE, 3])],
+            autograph=False,
+        )
+
+    @property
+    def last_layer(self) -> list[np.ndarray]:
+        """Kernel and bias of VGG's 1000-way layer, which the speaker goes on training. A ResNet gives none."""
+        return self._published.get_layer("predictions").get_weights() if self._is_vgg else []
+
+    def save_weights(self, path: Any) -> None:
+        """Writes a file that `BackboneSettings.weights` can name."""
+        self._published.save_weights(path)
+
+    def features(self, photo: Any, boxes: Any) -> Any:
+        """uint8 [H, W, 3] and xywh [N, 4] to [N, D]. Memory does not grow with N."""
+
+        def extend(done: Any) -> tuple[Any]:
+            start = tf.shape(done)[0]
+            return (tf.concat([done, self.embed(crop(photo, boxes[start : start + CROPS_AT_ONCE]))], 0),)
+
+        return tf.while_loop(
+            lambda done: tf.shape(done)[0] < tf.shape(boxes)[0],
+            extend,
+            (tf.zeros([0, self.feature_size]),),
+            shape_invariants=(tf.TensorShape([None, self.feature_size]),),
+            parallel_iterations=1,
+        )[0]
+
+
+def crop(photo: Any, boxes: Any) -> Any:
+    """Each region keeps its aspect and is padded with the mean pixel (Mao et al., section 5.1)."""
+    return letterbox(photo, boxes, CROP_SIZE, IMAGENET_MEAN)
+
+
+def _load(settings: BackboneSettings) -> keras.Model:
+    origin = settings.architecture.origin
+    try:
+        if settings.name == "vgg16":
+            network = keras.applications.VGG16(weights=None if settings.weights else "imagenet")
+        else:
+            import keras_hub
+
+            network = keras_hub.models.Backbone.from_preset(f"hf://{origin}", load_weights=not settings.weights)
+    except Exception as error:  # Keras reports a failed download as a bare Exception.
+        raise DeixisError(
+            f"Could not download {origin}: {str(error).splitlines()[0]}\n"
+            "Check the connection, or name a weights file with --set backbone.weights=FILE."
+        ) from error
+    if settings.weights:
+        try:
+            network.load_weights(local_copy(settings.weights))
+        except (OSError, ValueError) as error:
+            raise DeixisError(
+                f"{settings.weights} is not a Keras weights file for {settings.name}: {str(error).splitlines()[0]}"
+            ) from error
+    return network

@@ -1,0 +1,67 @@
+"""Which encoder a recipe uses: a CNN, or an image-text encoder."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from deixis.core.settings import Settings, UserPath
+from deixis.models.pretrained import PretrainedSource
+
+FINE_TUNED_WEIGHTS = "backbone.weights.h5"
+
+
+class Architecture(NamedTuple):
+    feature_size: int
+    origin: str
+    licence: str
+
+
+ARCHITECTURES = {
+    "resnet18": Architecture(512, "timm/resnet18.a1_in1k", "Apache-2.0"),
+    "resnet50": Architecture(2048, "timm/resnet50.a1_in1k", "Apache-2.0"),
+    "vgg16": Architecture(4096, "keras.applications.VGG16", "CC-BY-4.0"),
+}
+
+
+class BackboneSettings(Settings):
+    name: Literal["resnet18", "resnet50", "vgg16"] = "resnet18"
+    weights: UserPath | None = None
+    """A Keras `.weights.h5` file to use instead of the published ImageNet weights."""
+
+    @property
+    def architecture(self) -> Architecture:
+        return ARCHITECTURES[self.name]
+
+    @property
+    def own_weights(self) -> Path | None:
+        return self.weights
+
+    @property
+    def licences(self) -> dict[str, str]:
+        return {self.architecture.origin: self.architecture.licence}
+
+
+SIGLIP = "google/siglip-base-patch16-224"
+
+Window = tuple[float, float, float, float]
+"""A part of a photo or box: x, y, width and height in shares of it."""
+ALL_OF_IT: Window = (0.0, 0.0, 1.0, 1.0)
+
+
+class SiglipSettings(Settings):
+    name: Literal["siglip"] = "siglip"
+    weights: str = SIGLIP
+    """A Hugging Face repository, or a folder that holds its `model.safetensors` and `spiece.model`."""
+    exact_text: bool = False
+    """Compute every padding position of a text, which takes three times as long."""
+
+    @property
+    def origin(self) -> PretrainedSource:
+        return PretrainedSource(self.weights, usual=SIGLIP, part="backbone")
+
+    @property
+    def own_weights(self) -> Path | None:
+        return self.origin.own_weights
+
+    @property
+    def licences(self) -> dict[str, str]:
+        return self.origin.licences

@@ -1,0 +1,184 @@
+"""SigLIP's text transformer with its tokenizer, from raw text to a vector inside the graph.
+
+SigLIP pads every text to 64 tokens and attends to the padding, so it can't be dropped. But most padding
+positions hardly vary with the text, and the rest vary together. So only a text's own tokens and a few padding
+positions are computed, and the others' keys and values are linear estimates from those. The estimates are
+fitted to the weights when the tower is built.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+import tensorflow_text
+from keras import ops
+
+from deixis.models.checkpoint import Checkpoint, PretrainedLayer, dense_holding
+from deixis.models.encoders.transformer import EPSILON, FeedForward, attend, encoder_layers
+from deixis.models.pretrained import TOKENIZER_FILE
+from deixis.preprocessing.tokens import tokenize
+
+LENGTH = 64
+END = 1
+"""Also the padding."""
+TEXTS_AT_ONCE = 64
+_BUSIEST = (15, 19, 21, 25, 27, 32, 34, 41, 46, 47, 51, 53, 56, LENGTH - 1)
+TIERS = {4: _BUSIEST, 8: (*_BUSIEST, 8, 9, 20, 24, 28, 31, 40, 50, 54, 59, 60, 61), LENGTH: ()}
+"""By the most tokens that a text may have, its END included: the further positions that are computed.
+
+They are those that told most about the others in the published weights, and the last, which is read out.
+Longer texts use more of the padding, and are computed in full.
+"""
+FITTING_TEXTS = (
+    *("boy", "right", "bottle", "orange", "a thing", "green car", "middle sheep", "black jacket", "laptop screen"),
+    *("kid sitting down", "two small birds", "nearest one", "tall lady wearing a hat", "cat under the table"),
+    *("white plate of food", "old person with glasses", "big brown horse in front", "train behind the fence"),
+    "the second wooden chair from the far end of the room",
+    "a photo of people who are playing a game on the grass",
+)
+
+
+class TextTower(PretrainedLayer):
+    def __init__(self, checkpoint: Checkpoint, exact: bool = False) -> None:
+        super().__init__()
+        self.tokenizer = tensorflow_text.FastSentencepieceTokenizer(
+            checkpoint.origin.fetch(TOKENIZER_FILE).read_bytes()
+        )
+        checkpoint /= "text_model"
+        self.pieces = checkpoint.table("embeddings.token_embedding.weight")
+        self.positions = checkpoint.table("embeddings.position_embedding.weight")
+        self.encoder = encoder_layers(checkpoint)
+        self.norm = checkpoint.layer_norm("final_layer_norm", EPSILON)
+        self.head = checkpoint.dense("head")
+        self.width: int = self.positions.shape[1]
+        self._tiers = [LENGTH] if exact else list(TIERS)
+        self._is_computed = np.array([[p < tier or p in TIERS[tier] for p in range(LENGTH)] for tier in self._tiers])
+        self.usual, self.mixing = (keras.Variable(part, trainable=False) for part in self._fit_estimates())
+
+    def call(self, texts: Any) -> Any:
+        """string [N] to unit vectors [N, D]. Each text's vector is its own, whatever it comes with."""
+        ids, lengths = self.token_ids(texts)
+        tiers = tf.searchsorted(tf.constant(self._tiers), lengths)
+
+        def extend(vectors: Any, is_left: Any) -> tuple[Any, Any]:
+            tier = tf.reduce_min(tf.boolean_mask(tiers, is_left))
+            rows = tf.where(is_left & (tiers == tier))[:TEXTS_AT_ONCE]
+            return (
+                tf.tensor_scatter_nd_update(vectors, rows, self._encode(tf.gather_nd(ids, rows), tier)),
+                tf.tensor_scatter_nd_update(is_left, rows, tf.zeros_like(rows[:, 0], tf.bool)),
+            )
+
+        return tf.while_loop(
+            lambda _, is_left: tf.reduce_any(is_left),
+            extend,
+            (tf.zeros([tf.size(texts), self.width]), tf.ones_like(lengths, tf.bool)),
+            shape_invariants=(tf.TensorShape([None, self.width]), tf.TensorShape([None])),
+            parallel_iterations=1,
+        )[0]
+
+    def token_ids(self, texts: Any) -> tuple[Any, Any]:
+        """int32 [N, 64], and how many of each row are the text and its END."""
+        # SigLIP was trained on lower-case text with the punctuation taken out, apostrophes included.
+        plain = tf.strings.regex_replace(tf.strings.reduce_join(tokenize(texts), axis=-1, separator=" "), "'", "")
+        pieces = self.tokenizer.tokenize(plain)
+        lengths = tf.minimum(tf.cast(pieces.row_lengths(), tf.int32) + 1, LENGTH)
+        return tf.pad(pieces.to_tensor(END, shape=[None, LENGTH - 1]), [[0, 0], [0, 1]], constant_values=END), lengths
+
+    def _encode(self, ids: Any, tier: Any) -> Any:
+        computed = tf.where(tf.gather(self._is_computed, tier))[:, 0]
+        tokens = tf.gather(self.pieces, tf.gather(ids, computed, axis=1)) + tf.gather(self.positions, computed)
+        mixing = tf.gather(tf.gather(self.mixing, tier), computed, axis=-1)
+        offsets = self.usual - mixing @ tf.gather(self.usual, computed, axis=-2)
+        for number, layer in enumerate(self.encoder):
+            query, *known = layer.project(tokens)
+            if number == len(self.encoder) - 1:
+                tokens, query = tokens[:, -1:], query[:, -1:]
+            key, value = (mixing[number, i] @ part + offsets[number, i] for i, part in enumerate(known))
+            tokens = layer.finish(tokens, attend(query, key, value))
+        return keras.ops.normalize(self.head(self.norm(tokens[:, 0])))
+
+    def _fit_estimates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The usual keys and values [layers, 2, 64, D], and for each tier how departures from them spread."""
+        ids, lengths = (part.numpy() for part in self.token_ids(tf.constant(FITTING_TEXTS)))
+        tokens = tf.gather(self.pieces, ids) + self.positions
+        seen = []
+        for layer in self.encoder:
+            query, key, value = layer.project(tokens)
+            seen.append([key.numpy(), value.numpy()])
+            tokens = layer.finish(tokens, attend(query, key, value))
+        states = np.array(seen)
+        usual = states.mean(axis=2)
+        departures = (states - usual[:, :, None]).astype(float)
+        products = departures @ departures.swapaxes(-1, -2)
+        mixing = [
+            _least_squares(products[:, :, lengths <= tier].sum(axis=2), np.flatnonzero(is_computed))
+            for tier, is_computed in zip(self._tiers, self._is_computed, strict=True)
+        ]
+        return usual, np.array(mixing, np.float32)
+
+
+def _least_squares(products: np.ndarray, computed: Sequence[int] | np.ndarray) -> np.ndarray:
+    """From positions' inner products [..., 64, 64], each position as a sum of the computed ones [..., 64, 64]."""
+    mixing = np.zeros_like(products)
+    mixing[..., computed] = products[..., computed] @ np.linalg.pinv(products[..., computed, :][..., computed], 1e-7)
+    mixing[..., computed, :] = np.eye(LENGTH)[computed]
+    return mixing
+
+
+PATCH = 16
+GRID = 14
+SIZE = GRID * PATCH
+EDGE_SHARPNESS = 4
+"""A patch counts by this power of the share of it that a box covers, since an edge's patches show the neighbours."""
+
+
+class PhotoTower(PretrainedLayer):
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__()
+        checkpoint /= "vision_model"
+        self.patch = checkpoint.dense("embeddings.patch_embedding")
+        self.positions = checkpoint.table("embeddings.position_embedding.weight")
+        self.encoder = encoder_layers(checkpoint)
+        self.norm = checkpoint.layer_norm("post_layernorm", EPSILON)
+        self.width: int = self.positions.shape[1]
+
+    def call(self, pixels: Any) -> Any:
+        """RGB squares, float32 [N, 224, 224, 3] in 0..255, to patches [N, 196, D], row by row."""
+        cut = ops.reshape(pixels / 127.5 - 1, (-1, GRID, PATCH, GRID, PATCH, 3))
+        flat = ops.reshape(ops.transpose(cut, (0, 1, 3, 5, 2, 4)), (-1, 3 * PATCH * PATCH))
+        tokens = ops.reshape(self.patch(flat), (-1, GRID**2, self.width)) + self.positions
+        for layer in self.encoder:
+            tokens = layer(tokens)
+        return self.norm(tokens)
+
+
+class Pooler(PretrainedLayer):
+    """SigLIP's attention head, which turns patches into a vector that can be compared with a text's."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__()
+        head = checkpoint / "vision_model.head"
+        self.probe = head.table("probe")
+        weights, biases = (np.split(head[f"attention.in_proj_{part}"], 3) for part in ("weight", "bias"))
+        self.query, self.key, self.value = map(dense_holding, weights, biases)
+        self.out = head.dense("attention.out_proj")
+        self.feed_forward = FeedForward(head, "layernorm")
+        self.width: int = self.probe.shape[-1]
+
+    def call(self, patches: Any, parts: Any) -> Any:
+        """Patches [196, D] and xywh parts [N, 4] in shares of the photo to unit vectors [N, D].
+
+        The part (0, 0, 1, 1) gives SigLIP's own vector of the photo.
+        """
+        patches = ops.cast(patches, "float32")[None]
+        probes = ops.tile(self.query(self.probe), (1, ops.shape(parts)[0], 1))
+        pooled = attend(probes, self.key(patches), self.value(patches), self._log_weights(parts)[None])[0]
+        return ops.normalize(self.feed_forward(self.out(pooled)))
+
+    def _log_weights(self, parts: Any) -> Any:
+        start, stop = parts[:, :2, None] * GRID, (parts[:, :2] + parts[:, 2:])[..., None] * GRID
+        edges = ops.arange(GRID, dtype="float32")
+        covered = ops.log(ops.maximum(ops.minimum(stop, edges + 1) - ops.maximum(start, edges), 1e-9))
+        return EDGE_SHARPNESS * ops.reshape(covered[:, 1, :, None] + covered[:, 0, None, :], (-1, GRID**2))

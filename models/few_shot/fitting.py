@@ -1,0 +1,169 @@
+"""A linear classifier for a word, from its name and as little as one photo.
+
+It starts as the direction from the background to the photos, whitened so that what varies among ordinary photos
+counts for little, and turned towards the name's text vector if the photos bear the name out. A few photos can't
+place a boundary against everything that was never shown, so that goes a fixed share of the way to a typical photo.
+A logistic regression then corrects whatever examples are still on the wrong side.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from deixis.models.few_shot.background import GaussianMixture, unit
+from deixis.models.few_shot.known import KnownWords
+from deixis.models.few_shot.support import SupportSets
+
+BACKGROUND_SAMPLES = 2_048
+SHRINKAGE = 1.5
+"""Added to each direction's variance before whitening, in multiples of the mean variance."""
+FULL_AGREEMENT = 0.15
+"""The cosine between the photos' direction and the text's at which they count equally. A pet's name has about 0."""
+BOUNDARY = 0.55
+STEEPNESS = 16.0
+"""The log-odds gained between the background's mean and a typical photo of the word."""
+FREEDOM = 6.0
+"""The prior standard deviation of the correction, along each whitened direction."""
+HARD_NEGATIVES = 256
+
+
+class LinearProbe:
+    def __init__(self, background: GaussianMixture) -> None:
+        self._ordinary = unit(background.sample(BACKGROUND_SAMPLES, seed=0))
+        self.mean = self._ordinary.mean(axis=0)
+        variances, directions = np.linalg.eigh(np.cov(self._ordinary.T, dtype=np.float32))
+        floor = SHRINKAGE * variances.mean() + 1e-9
+        self._whiten = (directions * np.sqrt(floor / (np.maximum(variances, 0) + floor))) @ directions.T
+
+    def start(self, text: np.ndarray, shown: np.ndarray) -> np.ndarray:
+        """The weights [D + 1] before any correction, from a text vector [D] and examples [N, 2, D]."""
+        count, offsets = len(shown), shown[:, 1] - self.mean
+        # The first is from all the photos, and each of the others leaves one out.
+        sums = offsets.sum(axis=0) - np.pad(offsets, [(1, 0), (0, 0)])
+        seen, named, trust = self._directions(text, sums)
+        directions = unit(seen + trust[:, None] * named)
+        wholes = shown[:, 0] - self.mean
+        if count >= 3:
+            typical = np.median(np.sum(wholes * directions[1:], axis=1))
+        else:  # A photo scores about half as much again under a direction that it alone gave.
+            typical = np.mean(wholes @ directions[0]) / (1 + 0.5 / count)
+        kernel = directions[0] * STEEPNESS / max(typical, np.std(self._ordinary @ directions[0]), 1e-6)
+        return np.append(kernel, -kernel @ self.mean - STEEPNESS * BOUNDARY)
+
+    def bears_out(self, text: np.ndarray, shown: np.ndarray) -> bool:
+        """Whether SigLIP knows the name, and means these photos by it."""
+        return bool(self._directions(text, shown[:, 1].mean(axis=0) - self.mean)[2] > 0.4)
+
+    def _directions(self, text: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Those of photos' offsets [..., D] and of the name [D], and how far to trust the name, from 0 to 1."""
+        name = text - (text @ unit(self.mean)) * unit(self.mean)
+        seen, named = (unit(part @ self._whiten @ self._whiten) for part in (offsets, name))
+        return seen, named, np.clip(seen @ named / FULL_AGREEMENT, 0, 1) ** 2
+
+    def fit(self, text: np.ndarray, shown: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """`start`, corrected by the background and by examples of other things [M, 2, D]."""
+        start = self.start(text, shown)
+        negatives = np.concatenate([self._ordinary, others.reshape(-1, len(text))])
+        negatives = negatives[np.argsort(-logits(start, negatives))[:HARD_NEGATIVES]]
+        vectors = np.concatenate([shown.reshape(-1, len(text)), negatives])
+        labels = np.arange(len(vectors)) < 2 * len(shown)
+        whitened, offsets = (vectors - self.mean) @ self._whiten * FREEDOM, logits(start, vectors)
+
+        def loss(correction: np.ndarray) -> tuple[float, np.ndarray]:
+            odds = whitened @ correction + offsets
+            surprise = np.logaddexp(0, np.where(labels, -odds, odds)).sum()
+            return surprise + correction @ correction / 2, (expit(odds) - labels) @ whitened + correction
+
+        correction = minimize(loss, np.zeros(len(text)), jac=True, method="L-BFGS-B", tol=1e-5).x
+        change = self._whiten @ correction * FREEDOM
+        return (start + np.append(change, -change @ self.mean)).astype(np.float32)
+
+
+def logits(weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return vectors @ weights[:-1] + weights[-1]
+
+
+FEWEST_TO_CHECK = FOLDS = 5
+PREVALENCE = 1 / 20
+"""Precision is for a stream of photos in which this share shows the word."""
+CONFUSED = 0.25
+"""Two words can't be told apart if this share of one's held-back photos passes for the other."""
+
+
+@dataclass(frozen=True)
+class Check:
+    precision: float | None
+    recall: float | None
+    """Both None with too few photos to hold any back."""
+    lookalike: str | None
+    """A known or taught word whose photos pass for this one's."""
+
+
+class FewShotLearner:
+    def __init__(self, examples: SupportSets, background: GaussianMixture, known: KnownWords) -> None:
+        self._supports, self._known, self._probe = examples.supports, known, LinearProbe(background)
+        self._rows = {digest: row for row, digest in enumerate(examples.photos)}
+        self._photos = np.stack(list(examples.photos.values()))
+        self._is_of_a_word = self._among([digest for support in self._supports.values() for digest in support.shown])
+        self._scenes = unit(background.centres)
+        self._unseen = unit(background.sample(BACKGROUND_SAMPLES, seed=1))
+
+    def weights(self, word: str) -> np.ndarray:
+        shown, others = self._sides(word)
+        return self._probe.fit(self._supports[word].text, self._photos[shown], self._photos[others])
+
+    def like(self, word: str) -> str:
+        if word in self._known.kinds:
+            return word
+        if (noun := word.split()[-1]) in self._known.kinds:
+            return noun
+        text, shown = self._supports[word].text, self._photos[self._sides(word)[0]]
+        if self._probe.bears_out(text, shown):
+            return self._known.kind_like(text)
+        return self._known.kind_in(shown[:, 0].mean(axis=0) - self._probe.mean)
+
+    def check(self, word: str) -> Check:
+        """By cross-validation, so every photo is held back once."""
+        text, (shown, others) = self._supports[word].text, self._sides(word)
+        lookalike = self._known_lookalike(text, self._photos[shown])
+        if shown.sum() < FEWEST_TO_CHECK:
+            return Check(None, None, lookalike)
+        folds = np.where(shown, np.cumsum(shown), np.cumsum(others)) % FOLDS
+        passes, ordinary = np.zeros(len(folds), bool), 0.0
+        for fold in range(FOLDS):
+            held = folds == fold
+            weights = self._probe.fit(text, self._photos[shown & ~held], self._photos[others & ~held])
+            passes[held] = logits(weights, self._photos[held, 0]) > 0
+            ordinary += np.mean(logits(weights, self._unseen) > 0) / FOLDS
+        recall = float(passes[shown].mean())
+        false_rate = max(ordinary, passes[others].mean() if others.any() else 0.0)
+        found = PREVALENCE * recall
+        precision = float(found / (found + (1 - PREVALENCE) * false_rate)) if found else 0.0
+        return Check(precision, recall, self._taught_lookalike(passes & others) or lookalike)
+
+    def _known_lookalike(self, text: np.ndarray, shown: np.ndarray) -> str | None:
+        """Asked of the uncorrected classifier, since a correction can always learn a cluster's centre by heart."""
+        passing = self._scenes[logits(self._probe.start(text, shown), self._scenes) > 0]
+        return self._known.kind_in(passing.mean(axis=0) - self._probe.mean) if len(passing) else None
+
+    def _taught_lookalike(self, is_mistaken: np.ndarray) -> str | None:
+        mistaken = {digest for digest, row in self._rows.items() if is_mistaken[row]}
+        shares = {
+            word: len(mistaken.intersection(support.shown)) / len(support.shown)
+            for word, support in self._supports.items()
+        }
+        worst = max(shares, key=shares.__getitem__)
+        return worst if shares[worst] >= CONFUSED else None
+
+    def _sides(self, word: str) -> tuple[np.ndarray, np.ndarray]:
+        """Which photos show the word, and which show something else. Both bool [P]."""
+        shown = self._among(self._supports[word].shown)
+        return shown, (self._is_of_a_word | self._among(self._supports[word].not_shown)) & ~shown
+
+    def _among(self, digests: Sequence[str]) -> np.ndarray:
+        chosen = np.zeros(len(self._rows), bool)
+        chosen[[self._rows[digest] for digest in digests]] = True
+        return chosen

@@ -1,0 +1,49 @@
+"""The nouns that a trained model knows, one of which lends a taught word its grammar."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from deixis.core.files import read_stored, write_stored
+from deixis.data.words import article_of
+from deixis.models.few_shot.background import unit
+from deixis.models.weights import read_arrays, write_arrays
+
+
+def prompt(noun: str) -> str:
+    """What SigLIP is given to read for a noun."""
+    return f"{article_of(noun)} {noun}"
+
+
+@dataclass(frozen=True, eq=False)
+class KnownWords:
+    words: list[str]
+    vectors: np.ndarray
+    """[V, D]: SigLIP's vector of each word, alone or in any one phrasing."""
+    kinds: list[str]
+    """Those of `words` that are singular nouns for a kind of object."""
+
+    def kind_like(self, text: np.ndarray) -> str:
+        """The kind whose name is most like a text's vector [D]."""
+        return self.kind_in(text - self.vectors.mean(axis=0))
+
+    def kind_in(self, departure: np.ndarray) -> str:
+        """The kind that best explains how a vector differs from the usual one of its sort, [D]."""
+        return self.kinds[int(np.argmax(self._kind_vectors @ departure))]
+
+    @cached_property
+    def _kind_vectors(self) -> np.ndarray:
+        """Centred, or a vague word that is near every other would always win."""
+        rows = {word: row for row, word in enumerate(self.words)}
+        return unit(self.vectors[[rows[kind] for kind in self.kinds]] - self.vectors.mean(axis=0))
+
+    def write(self, folder: Path) -> None:
+        write_stored(folder / "words.json", {"words": self.words, "kinds": self.kinds})
+        write_arrays(folder / "words.safetensors", {"vectors": self.vectors})
+
+    @classmethod
+    def read(cls, folder: Path) -> "KnownWords":
+        stored = read_stored(folder / "words.json")
+        return cls(stored["words"], read_arrays(folder / "words.safetensors", "vectors")[0], stored["kinds"])

@@ -1,0 +1,69 @@
+"""The vectors that words were taught from. A model keeps them, so that later words can be told from earlier ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from deixis.core.files import read_stored, write_stored
+from deixis.models.encoders.settings import ALL_OF_IT, Window
+from deixis.models.few_shot.background import unit
+from deixis.models.weights import read_arrays, write_arrays
+
+VIEWS: tuple[Window, ...] = (ALL_OF_IT, (0.15, 0.15, 0.7, 0.7), (0.0, 0.0, 0.5, 1.0), (0.5, 0.0, 0.5, 1.0))
+"""A box's vector is pooled from a part of a photo, so a word is learnt from parts too."""
+_LIST, _ARRAYS = "taught_examples.json", "taught_examples.safetensors"
+
+
+def example_of(views: np.ndarray) -> np.ndarray:
+    """The vectors of `VIEWS` in each frame [F, 4, D] to what is kept [2, D]: the whole, and the mean of all views."""
+    return unit(np.stack([views[:, 0].mean(axis=0), views.mean(axis=(0, 1))]))
+
+
+@dataclass(frozen=True, eq=False)
+class SupportSet:
+    """Photos are named by their digests."""
+
+    text: np.ndarray
+    """[D]."""
+    shown: tuple[str, ...]
+    not_shown: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class SupportSets:
+    supports: Mapping[str, SupportSet] = field(default_factory=dict)
+    """By word."""
+    photos: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """[2, D] by digest."""
+
+    def __or__(self, later: "SupportSets") -> "SupportSets":
+        """A word in both gets the photos of both. Where they disagree about a photo, `later` holds."""
+        supports = {**self.supports, **later.supports}
+        for word in self.supports.keys() & later.supports.keys():
+            old, new = self.supports[word], later.supports[word]
+            shown = [digest for digest in old.shown + new.shown if digest not in new.not_shown]
+            not_shown = [digest for digest in old.not_shown + new.not_shown if digest not in new.shown]
+            supports[word] = SupportSet(new.text, tuple(dict.fromkeys(shown)), tuple(dict.fromkeys(not_shown)))
+        return SupportSets(supports, {**self.photos, **later.photos})
+
+    def write(self, folder: Path) -> None:
+        rows = {digest: row for row, digest in enumerate(self.photos)}
+        supports = {
+            word: {"shown": [rows[d] for d in support.shown], "not_shown": [rows[d] for d in support.not_shown]}
+            for word, support in self.supports.items()
+        }
+        write_stored(folder / _LIST, {"digests": list(rows), "lessons": supports})
+        texts = np.stack([support.text for support in self.supports.values()])
+        write_arrays(folder / _ARRAYS, {"texts": texts, "photos": np.stack(list(self.photos.values()))})
+
+    @classmethod
+    def read(cls, folder: Path) -> "SupportSets":
+        stored = read_stored(folder / _LIST)
+        digests, (texts, photos) = stored["digests"], read_arrays(folder / _ARRAYS, "texts", "photos")
+        supports = {
+            word: SupportSet(text, *(tuple(digests[row] for row in rows[name]) for name in ("shown", "not_shown")))
+            for (word, rows), text in zip(stored["lessons"].items(), texts, strict=True)
+        }
+        return cls(supports, dict(zip(digests, photos, strict=True)))

@@ -1,0 +1,1 @@
+"""The speaker of Mao et al. 2016, which also listens by Bayes' rule."""

@@ -1,0 +1,82 @@
+"""Asks the pragmatic heads about one photo, from its record and the SigLIP cache."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from deixis.data.dataset import Box
+from deixis.data.records import Record, boxes_of
+from deixis.models.encoders.cached import CachedSiglip
+from deixis.models.encoders.settings import SiglipSettings
+from deixis.models.refexp.pragmatic.describer import Describer
+from deixis.models.refexp.pragmatic.locator import Locator
+from deixis.models.refexp.pragmatic.settings import ChoiceSettings, CropSettings
+from deixis.models.refexp.pragmatic.storage import Heads
+from deixis.preprocessing.tokens import tokenize_all
+
+
+class PragmaticReaders:
+    """Call it with a record. Which phrases and crops are needed depends on the heads, so they are computed here."""
+
+    def __init__(
+        self, heads: Heads, backbone: SiglipSettings, crops: CropSettings | None, choice: ChoiceSettings
+    ) -> None:
+        self.siglip = siglip = CachedSiglip(backbone)
+        self.locator = Locator(heads, lambda texts: siglip.read([text.decode() for text in texts.numpy()]), crops)
+        self.describer = Describer(self.locator, choice)
+
+    def __call__(self, record: Record) -> "PragmaticReader":
+        return PragmaticReader(self, record)
+
+
+class Candidates:
+    """A photo's true or detected boxes, in the forms that `Locator` takes."""
+
+    def __init__(self, readers: PragmaticReaders, record: Record, among_detected: bool) -> None:
+        self._siglip = readers.siglip
+        self._photo = photo = record.photo
+        chosen = slice(len(photo.regions), None) if among_detected else slice(len(photo.regions))
+        self.boxes = boxes_of(photo)[chosen]
+        self.array = np.array(self.boxes, np.float32).reshape(-1, 4)
+        confidences = [1.0] * len(photo.regions) + [detection.confidence for detection in photo.detections]
+        # A file of detections may score them on any scale.
+        self.confidences = np.clip(np.array(confidences[chosen], np.float32), 1e-3, 1)
+        size = np.array([photo.width, photo.height], np.float32)
+        self.scene = readers.locator.encode(record.box_features[chosen], self.array, size)
+
+    def crop(self, indices: Any) -> np.ndarray:
+        return self._siglip.crops(self._photo, self.array[indices.numpy()])
+
+
+class PragmaticReader:
+    def __init__(self, readers: PragmaticReaders, record: Record) -> None:
+        self._readers = readers
+        self._candidates = [Candidates(readers, record, among_detected) for among_detected in (False, True)]
+
+    def describe(self, regions: Sequence[int]) -> list[str]:
+        if not regions:
+            return []
+        texts = self._readers.describer.describe(self._candidates[False].scene, list(regions)).texts
+        return [text.decode() for text in texts.numpy()]
+
+    def rank(self, texts: Sequence[str], among_detected: bool) -> tuple[list[Box], np.ndarray]:
+        return self._candidates[among_detected].boxes, self._ask(texts, among_detected, with_crops=True)[0]
+
+    def match(self, texts: Sequence[str], among_detected: bool) -> np.ndarray:
+        """[T], or empty if the model has no `match`."""
+        has_match = self._readers.locator.heads.fusion.match is not None
+        return self._ask(texts, among_detected, with_crops=False)[1] if has_match else np.zeros(0)
+
+    def _ask(self, texts: Sequence[str], among_detected: bool, with_crops: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Scores [T, N] and `match` [T]."""
+        candidates = self._candidates[among_detected]
+        scores, match = np.zeros((len(texts), len(candidates.boxes))), np.zeros(len(texts))
+        rows = [row for row, words in enumerate(tokenize_all(texts)) if words]
+        if rows and candidates.boxes:
+            worded = tf.constant([texts[row] for row in rows])
+            scores[rows], match[rows] = self._readers.locator.rank(
+                candidates.scene, worded, candidates.confidences, candidates.crop if with_crops else None
+            )
+        return scores, match

@@ -1,0 +1,63 @@
+"""The recipe keys of the pragmatic method."""
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from deixis.core.settings import DropoutRate, Settings, Share
+from deixis.models.encoders.settings import Window
+
+VIEWS: tuple[Window, ...] = (
+    (0.15, 0.0, 0.7, 0.3),
+    (0.2, 0.25, 0.6, 0.4),
+    (0.0, 0.6, 1.0, 0.4),
+    (-0.25, -0.25, 1.5, 1.5),
+)
+"""Pooled besides each whole box: its top, middle and bottom, where a hat, a shirt and shoes are, and its setting."""
+HUES, SHADES, GREYS = 10, 2, 4
+COLOUR_SIZE = (1 + len(VIEWS)) * (HUES * SHADES + GREYS)
+
+
+class ListenerSettings(Settings):
+    members: int = Field(default=5, ge=2)
+    """Listeners trained side by side. The last takes no part in choosing phrases, so that it can check them."""
+    width: PositiveInt = 64
+    rounds: NonNegativeInt = 2
+    """Times that each box looks at the others."""
+    dropout: DropoutRate = 0.2
+    word_dropout: DropoutRate = 0.1
+    """How often a known word is read as an unknown one, from its SigLIP vector alone."""
+    similarity_gain: NonNegativeFloat = 1.0
+    looks_gain: NonNegativeFloat = 0.3
+    colour_gain: NonNegativeFloat = 0.03
+    """These scale the frozen similarities, a box's own features and its colours. With all at 0 it is blind."""
+    mirror: bool = True
+
+
+class ContextSpeakerSettings(Settings):
+    width: PositiveInt = 128
+    dropout: DropoutRate = 0.3
+    looks_gain: NonNegativeFloat = 0.3
+
+
+class CropSettings(Settings):
+    max_boxes: int = Field(default=3, ge=2)
+    min_score: Share = 0.05
+    """A phrase's likeliest boxes are cropped, up to `max_boxes` of those that score this much."""
+
+
+class ChoiceSettings(Settings):
+    """How `describe` chooses among the speaker's phrases."""
+
+    beam_width: PositiveInt = 8
+    max_words: PositiveInt = 8
+    enough_clarity: float = Field(default=0.9, gt=0, le=1)
+    """A phrase gains nothing by being clearer than this."""
+    clarity_weight: NonNegativeFloat = 4.0
+    word_cost: float = 0.0
+    """A phrase is worth its log-probability, plus `clarity_weight` times its log clarity, less this for each word."""
+
+
+class FusionSettings(Settings):
+    absent_share: float = Field(default=0.2, gt=0, lt=1)
+    """`match` is calibrated for this share of phrases naming something that isn't there."""
+    margin: PositiveFloat = 0.7
+    """A box is a rival of the best if its log score is within this."""

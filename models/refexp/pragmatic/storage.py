@@ -1,0 +1,77 @@
+"""The lens, the listener and the speaker as files, apart or together. Weights are kept in float16."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from deixis.core.files import read_stored, write_stored
+from deixis.models.few_shot.known import KnownWords
+from deixis.models.few_shot.words import TaughtWord, read_taught
+from deixis.models.refexp.pragmatic.fusion import FusionWeights
+from deixis.models.refexp.pragmatic.listener import Listener
+from deixis.models.refexp.pragmatic.settings import ContextSpeakerSettings, ListenerSettings
+from deixis.models.refexp.pragmatic.speaker import ContextSpeaker
+from deixis.models.refexp.pragmatic.whitening import Whitening
+from deixis.models.token_ids import SPECIAL_TOKENS
+from deixis.models.weights import load_weights, save_weights
+
+
+def save_whitening(whitening: Whitening, folder: Path) -> None:
+    KnownWords(list(whitening.words), whitening.vectors.numpy(), list(whitening.kinds)).write(folder)
+    save_weights(whitening.named_weights(), folder / "lens.safetensors", "float16")
+
+
+def load_whitening(folder: Path, added: KnownWords | None = None) -> Whitening:
+    """With `added`, the lens also knows those words, after its own."""
+    known = KnownWords.read(folder)
+    vectors = dict(zip(known.words, known.vectors, strict=True))
+    kinds: Sequence[str] = known.kinds
+    if added:
+        vectors |= {
+            word: vector for word, vector in zip(added.words, added.vectors, strict=True) if word not in vectors
+        }
+        kinds = list(dict.fromkeys([*kinds, *added.kinds]))
+    whitening = Whitening(list(vectors), list(vectors.values()), kinds)
+    load_weights(whitening.named_weights(), folder / "lens.safetensors")
+    return whitening
+
+
+def save_head(head: Listener | ContextSpeaker, folder: Path) -> None:
+    write_stored(folder / f"{head.name}.json", {"settings": head.settings.model_dump()})
+    save_weights(head.named_weights(), folder / f"{head.name}.safetensors", "float16")
+
+
+def load_listener(folder: Path, whitening: Whitening) -> Listener:
+    settings = ListenerSettings(**read_stored(folder / "listener.json")["settings"])
+    listener = Listener(settings, len(SPECIAL_TOKENS) + len(whitening.words))
+    load_weights(listener.named_weights(), folder / "listener.safetensors")
+    return listener
+
+
+def load_speaker(folder: Path, whitening: Whitening) -> ContextSpeaker:
+    speaker = ContextSpeaker(
+        ContextSpeakerSettings(**read_stored(folder / "context_speaker.json")["settings"]), whitening
+    )
+    load_weights(speaker.named_weights(), folder / "context_speaker.safetensors")
+    return speaker
+
+
+def save_fusion(fusion: FusionWeights, folder: Path) -> None:
+    write_stored(folder / "mixing.json", dataclasses.asdict(fusion))
+
+
+@dataclass(frozen=True)
+class Heads:
+    whitening: Whitening
+    listener: Listener
+    speaker: ContextSpeaker
+    fusion: FusionWeights
+    taught: Sequence[TaughtWord] = ()
+
+    @classmethod
+    def load(cls, folder: Path) -> "Heads":
+        whitening, fusion = load_whitening(folder), FusionWeights(**read_stored(folder / "mixing.json"))
+        return cls(
+            whitening, load_listener(folder, whitening), load_speaker(folder, whitening), fusion, read_taught(folder)
+        )

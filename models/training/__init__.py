@@ -1,0 +1,1 @@
+"""The training loop that all models share, on one device or several."""

@@ -1,0 +1,146 @@
+"""The keys of each method's recipes."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+
+from deixis.components.caption.concepts import ClusterSettings
+from deixis.components.caption.text import CaptionVocabularySettings
+from deixis.components.evaluator import GateSettings
+from deixis.components.examples import DataSettings
+from deixis.components.refexp.phrases import PhraseSettings
+from deixis.components.refexp.proposals import ProposalSettings
+from deixis.components.refexp.semi_supervised import SemiSupervisedSettings
+from deixis.components.vocabulary import VocabularySettings
+from deixis.core.settings import Settings
+from deixis.models.caption.constrained.settings import ConstrainedSearchSettings, DecoderSettings, TaggerSettings
+from deixis.models.caption.dcc.settings import (
+    CaptionerSettings,
+    CaptionSearchSettings,
+    ClassifierSettings,
+    ConceptSettings,
+    LanguageModelSettings,
+    TransferSettings,
+    WordVectorSettings,
+)
+from deixis.models.detectors.settings import DetectorSettings
+from deixis.models.encoders.settings import BackboneSettings, SiglipSettings
+from deixis.models.refexp.mmi.settings import LossSettings, Prior, SpeakerSettings
+from deixis.models.refexp.pragmatic.settings import (
+    ChoiceSettings,
+    ContextSpeakerSettings,
+    CropSettings,
+    FusionSettings,
+    ListenerSettings,
+)
+from deixis.models.settings import SearchSettings, TrainingSettings
+
+
+class GroundingRecipe(Settings):
+    """The keys that both methods have."""
+
+    task: Literal["refexp"]
+    data: DataSettings = DataSettings()
+    detector: DetectorSettings | None = DetectorSettings()
+    proposals: ProposalSettings = ProposalSettings()
+    vocabulary: VocabularySettings = VocabularySettings()
+    gate: GateSettings = GateSettings()
+
+    @property
+    def runs_detector(self) -> bool:
+        return self.proposals.source == "detector" and self.detector is not None
+
+    @property
+    def has_proposals(self) -> bool:
+        return self.runs_detector or self.proposals.source in ("file", "dataset")
+
+
+class RefexpRecipe(GroundingRecipe):
+    method: Literal["paper"] = "paper"
+    backbone: BackboneSettings = BackboneSettings()
+    speaker: SpeakerSettings = SpeakerSettings()
+    loss: LossSettings = LossSettings()
+    training: TrainingSettings = TrainingSettings()
+    semi_supervised: SemiSupervisedSettings = SemiSupervisedSettings()
+    search: SearchSettings = SearchSettings()
+    prior: Prior = "uniform"
+
+    @model_validator(mode="after")
+    def _negatives_have_a_source(self) -> Self:
+        if self.loss.needs_detections and not self.has_proposals:
+            raise ValueError("loss.negatives=hard_detected needs proposals: choose hard_true, or keep the detector")
+        return self
+
+
+class PragmaticRecipe(GroundingRecipe):
+    method: Literal["pragmatic"]
+    backbone: SiglipSettings = SiglipSettings()
+    phrases: PhraseSettings = PhraseSettings()
+    listener: ListenerSettings = ListenerSettings()
+    listener_training: TrainingSettings = TrainingSettings()
+    speaker: ContextSpeakerSettings = ContextSpeakerSettings()
+    loss: LossSettings = LossSettings()
+    speaker_training: TrainingSettings = TrainingSettings()
+    crops: CropSettings | None = None
+    mixing: FusionSettings = FusionSettings()
+    choice: ChoiceSettings = ChoiceSettings()
+
+    @model_validator(mode="after")
+    def _negatives_are_true_boxes(self) -> Self:
+        if self.loss.needs_detections:
+            raise ValueError("this method trains on true boxes only: choose loss.negatives=hard_true")
+        return self
+
+
+def _as_words(value: Any) -> Any:
+    """`dog,cat` is as good as `[dog, cat]`, and nothing as good as `[]`."""
+    if value is None or isinstance(value, str):
+        return [word.strip() for word in (value or "").split(",") if word.strip()]
+    return value
+
+
+Words = Annotated[tuple[str, ...], BeforeValidator(_as_words)]
+
+
+class TextSettings(Settings):
+    keep_every: PositiveInt = 1
+    """Subsamples the unpaired text: 10 keeps every tenth sentence."""
+
+
+class _CaptionKeys(Settings):
+    task: Literal["caption"]
+    hold_out: Words = ()
+    """Words whose caption pairs are withheld. `paper` is the paper's eight; `clustered` chooses as it did."""
+    synonyms: dict[str, Words] = Field(default_factory=dict)
+    """Other words that name a held-out one."""
+    sources: dict[str, str] = Field(default_factory=dict)
+    """For a new word, the known word to borrow from, in place of the nearest."""
+    clusters: ClusterSettings = ClusterSettings()
+    data: DataSettings = DataSettings()
+    text: TextSettings = TextSettings()
+    word_vectors: WordVectorSettings = WordVectorSettings()
+    vocabulary: CaptionVocabularySettings = CaptionVocabularySettings()
+    concepts: ConceptSettings = ConceptSettings()
+    meteor: bool = True
+    """Report METEOR, which needs Java and a while to start."""
+    gate: GateSettings = GateSettings()
+
+
+class CaptionRecipe(_CaptionKeys):
+    method: Literal["paper"] = "paper"
+    backbone: BackboneSettings = BackboneSettings()
+    classifier: ClassifierSettings = ClassifierSettings()
+    language_model: LanguageModelSettings = LanguageModelSettings()
+    captioner: CaptionerSettings = CaptionerSettings()
+    transfer: TransferSettings = TransferSettings()
+    search: CaptionSearchSettings = CaptionSearchSettings()
+
+
+class ConstrainedRecipe(_CaptionKeys):
+    """`word_vectors` serve only `hold_out: clustered` here."""
+
+    method: Literal["constrained"]
+    backbone: SiglipSettings = SiglipSettings()
+    tagger: TaggerSettings = TaggerSettings()
+    decoder: DecoderSettings = DecoderSettings()
+    search: ConstrainedSearchSettings = ConstrainedSearchSettings()

@@ -1,0 +1,1 @@
+"""Decoding, cropping and tokenising, which Beam and the exported graph share."""

@@ -1,0 +1,128 @@
+"""From an encoded photo to the pixels that a viewer shows, in ops that TF Serving links."""
+
+import tensorflow as tf
+
+from deixis.core.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
+from deixis.preprocessing import headers
+from deixis.preprocessing.chunks import in_chunks
+from deixis.preprocessing.headers import first_frame, number_at, text_at
+
+_STRIP_PIXELS = 2**20
+_Decoded = tuple[tf.Tensor, tf.Tensor]
+"""The pixels as stored, uint8 [H, W, 3], and the EXIF block, string []."""
+
+
+def decode_photo(image_bytes: tf.Tensor) -> tf.Tensor:
+    """Decodes a JPEG, PNG, GIF, BMP or WebP file, string [], to upright RGB, uint8 [H, W, 3].
+
+    Anything else, and anything past the limits, raises InvalidArgumentError before it is decoded.
+    """
+    data = tf.ensure_shape(tf.convert_to_tensor(image_bytes, tf.string), [])
+    data = _require(
+        data,
+        headers.byte_count(data) <= MAX_PHOTO_BYTES,
+        f"The photo is larger than the limit of {MAX_PHOTO_BYTES // 2**20} MiB. Save a smaller copy.",
+    )
+    is_format = {
+        _jpeg: text_at(data, 0, 3) == b"\xff\xd8\xff",
+        _png: text_at(data, 0, 8) == b"\x89PNG\r\n\x1a\n",
+        _gif: text_at(data, 0, 4) == b"GIF8",
+        _bmp: text_at(data, 0, 2) == b"BM",
+        _webp: (text_at(data, 0, 4) == b"RIFF") & (text_at(data, 8, 4) == b"WEBP"),
+    }
+    matches = tf.stack(list(is_format.values()))
+    data = _require(data, tf.reduce_any(matches), "The photo is not a JPEG, PNG, GIF, BMP or WebP file.")
+    pixels, exif = tf.switch_case(
+        tf.argmax(tf.cast(matches, tf.int32), output_type=tf.int32),
+        [lambda decode=decode: decode(data) for decode in is_format],
+    )
+    return tf.ensure_shape(_upright(pixels, headers.exif_orientation(exif)), [None, None, 3])
+
+
+def _jpeg(data: tf.Tensor) -> _Decoded:
+    data = _within_limit(data, tf.reduce_prod(tf.io.extract_jpeg_shape(data, tf.int64)[:2]))
+    # The default, fast transform is several levels away from what other decoders give.
+    return tf.io.decode_jpeg(data, channels=3, dct_method="INTEGER_ACCURATE"), headers.jpeg_exif(data)
+
+
+def _png(data: tf.Tensor) -> _Decoded:
+    width, height = (tf.cast(number_at(data, at, 4, "big"), tf.float64) for at in (16, 20))
+    data = _within_limit(data, width * height)
+    # Asked for an alpha channel that a file of under 8 bits lacks, TensorFlow makes it nearly transparent.
+    pixels = tf.cond(
+        (number_at(data, 25, 1) >= 4) | (headers.png_chunk(data, b"tRNS") != b""),
+        lambda: _over_white(tf.io.decode_png(data, channels=4)),
+        lambda: tf.io.decode_png(data, channels=3),
+    )
+    return pixels, headers.png_chunk(data, b"eXIf")
+
+
+def _gif(data: tf.Tensor) -> _Decoded:
+    frame = first_frame(data)
+    pixels = tf.io.decode_gif(_within_limit(frame.data, tf.reduce_prod(frame.canvas)))[0]
+    rest = frame.canvas - frame.corner - tf.shape(pixels, tf.int64)[:2]
+    margins = tf.pad(tf.stack([frame.corner, rest], axis=1), [[0, 1], [0, 0]])
+    return tf.pad(pixels, margins, constant_values=255), tf.constant(b"")
+
+
+def _bmp(data: tf.Tensor) -> _Decoded:
+    header_bytes, bits, compression = number_at(data, 14, 4), number_at(data, 28, 2), number_at(data, 30, 4)
+    is_plain = (compression == 0) & ((bits == 8) | (bits == 24) | (bits == 32))
+    is_masked_bgra = (compression == 3) & (bits == 32) & (number_at(data, 54, 4) == 0xFF0000)
+    data = _require(
+        data,
+        (header_bytes >= 40) & (is_plain | is_masked_bgra),
+        "Only uncompressed BMP files of 8, 24 or 32 bits are read. Save the photo as a PNG.",
+    )
+    size = tf.io.decode_raw(text_at(data, 18, 8), tf.int32, fixed_length=8)  # A top-down height is negative.
+    data = _within_limit(data, tf.reduce_prod(tf.abs(tf.cast(size, tf.float64))))
+
+    def through_palette() -> tf.Tensor:
+        colours = tf.io.decode_raw(text_at(data, 14 + header_bytes, 1024), tf.uint8, fixed_length=1024)
+        indices = tf.cast(tf.io.decode_bmp(data)[:, :, 0], tf.int32)
+        return tf.gather(tf.reshape(colours, [256, 4])[:, 2::-1], indices)
+
+    return tf.cond(bits == 8, through_palette, lambda: tf.io.decode_bmp(data, channels=3)), tf.constant(b"")
+
+
+def _webp(data: tf.Tensor) -> _Decoded:
+    is_animated = (text_at(data, 12, 4) == b"VP8X") & (number_at(data, 20, 1) // 2 % 2 == 1)
+    data = _require(data, ~is_animated, "Animated WebP files are not read. Save one frame as a photo.")
+    data = _within_limit(data, headers.webp_pixels(data))
+    # DecodeImage, not DecodeWebP: a server without the newer op can then still load the model.
+    pixels = tf.io.decode_image(data, expand_animations=False)
+    pixels = tf.reshape(pixels, tf.shape(pixels)[-3:])
+    pixels = tf.cond(tf.shape(pixels)[2] == 4, lambda: _over_white(pixels), lambda: pixels)
+    return pixels, headers.webp_exif(data)
+
+
+def _over_white(rgba: tf.Tensor) -> tf.Tensor:
+    """A strip at a time, since each step of the sum would copy a large photo."""
+
+    def blend(rows: slice) -> tf.Tensor:
+        colour, alpha = (tf.cast(part, tf.uint16) for part in tf.split(rgba[rows], [3, 1], axis=2))
+        return 255 - tf.cast(((255 - colour) * alpha + 127) // 255, tf.uint8)
+
+    def in_strips() -> tf.Tensor:
+        rows_at_once = _STRIP_PIXELS // tf.shape(rgba)[1]
+        return in_chunks(blend, tf.shape(rgba)[0], rows_at_once, tf.TensorSpec([None, None, 3], tf.uint8))
+
+    return tf.cond(tf.reduce_all(rgba[:, :, 3] == 255), lambda: rgba[:, :, :3], in_strips)
+
+
+def _upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+    """Orientations 1 to 4 flip nothing, the columns, both axes or the rows; 5 to 8 transpose first."""
+    turned = tf.cond(orientation > 4, lambda: tf.transpose(pixels, [1, 0, 2]), lambda: pixels)
+    flips = tf.gather([[False, False], [False, True], [True, True], [True, False]], (orientation - 1) % 4)
+    return tf.cond(tf.reduce_any(flips), lambda: tf.reverse(turned, tf.where(flips)[:, 0]), lambda: turned)
+
+
+def _within_limit(data: tf.Tensor, pixel_count: tf.Tensor) -> tf.Tensor:
+    message = f"The photo is larger than the limit of {MAX_PHOTO_PIXELS // 10**6} megapixels. Shrink it."
+    return _require(data, pixel_count <= MAX_PHOTO_PIXELS, message)
+
+
+def _require(data: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
+    """Passes `data` on only once the check has run, so that no decoder can start before it."""
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=condition, data=[message])]):
+        return tf.identity(data)

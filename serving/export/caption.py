@@ -1,0 +1,97 @@
+"""The signatures `caption` and `caption_video`."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import tensorflow as tf
+
+from deixis.core.limits import MAX_FRAMES
+from deixis.models.caption.constrained.settings import WINDOWS
+from deixis.models.caption.generator import CaptionGenerator
+from deixis.models.encoders.cnn import Backbone, crop
+from deixis.models.encoders.image_text import WHOLE, Siglip
+from deixis.models.encoders.settings import ALL_OF_IT
+from deixis.preprocessing.cropping import whole_box
+from deixis.preprocessing.decoding import decode_photo
+from deixis.serving.export.rows import (
+    COUNTS,
+    IMAGE_BYTES,
+    STRING_ROWS,
+    after,
+    for_each_row,
+    require,
+    signature,
+)
+
+CAPTION = {
+    "captions": tf.TensorSpec([], tf.string),
+    "log_probs": tf.TensorSpec([]),
+    "concepts": tf.TensorSpec([None], tf.string),
+    "concept_scores": tf.TensorSpec([None]),
+}
+
+
+class CaptionGraph(ABC):
+    def __init__(self, generator: CaptionGenerator, backbone_layers: list[Any]) -> None:
+        self._generator = generator
+        self._generate = tf.function(self._caption_frames, [tf.TensorSpec([None], tf.string)], autograph=False)
+        self.layers = [*generator.layers, *backbone_layers]
+        self.tables = generator.tables
+
+    @abstractmethod
+    def features(self, frames: Any) -> Any:
+        """Encoded photos, string [F], to their features [F, D]."""
+
+    def signatures(self) -> dict[str, Any]:
+        """The first is the default."""
+        return {
+            "caption": signature(self._caption, image_bytes=IMAGE_BYTES),
+            "caption_video": signature(self._caption_video, frames_bytes=STRING_ROWS, num_frames=COUNTS),
+        }
+
+    def _caption(self, image_bytes: Any) -> Any:
+        return for_each_row(lambda content: self._generate(content[None]), [image_bytes], CAPTION)
+
+    def _caption_video(self, frames_bytes: Any, num_frames: Any) -> Any:
+        given = tf.shape(frames_bytes)[1]
+        checks = [
+            require(given <= MAX_FRAMES, f"a clip may have at most {MAX_FRAMES} frames"),
+            require((num_frames >= 1) & (num_frames <= given), "num_frames must be from 1 to the frames given"),
+        ]
+        inputs = after(checks, frames_bytes, num_frames)
+        return for_each_row(lambda frames, count: self._generate(frames[:count]), inputs, CAPTION)
+
+    def _caption_frames(self, frames: Any) -> dict[str, Any]:
+        """A clip's features are its frames' mean (section 4.2), and a photo is a clip of one frame."""
+        features = tf.reduce_mean(self.features(frames), axis=0, keepdims=True)
+        return {name: output[0] for name, output in self._generator.caption(features).items()}
+
+
+class CnnCaptionGraph(CaptionGraph):
+    def __init__(self, generator: CaptionGenerator, backbone: Backbone) -> None:
+        super().__init__(generator, [backbone.network])
+        self._backbone = backbone
+
+    def features(self, frames: Any) -> Any:
+        def whole(content: Any) -> Any:
+            photo = decode_photo(content)
+            return crop(photo, whole_box(photo))[0]
+
+        return self._backbone.embed(tf.map_fn(whole, frames, fn_output_signature=tf.float32, parallel_iterations=1))
+
+
+class SiglipCaptionGraph(CaptionGraph):
+    """The text tower stays out: the tagger holds the only text vectors that it needs."""
+
+    def __init__(self, generator: CaptionGenerator, siglip: Siglip) -> None:
+        _ = siglip.encode, siglip.pool  # Loads them, so that their layers are listed.
+        super().__init__(generator, siglip.layers)
+        self._siglip = siglip
+
+    def features(self, frames: Any) -> Any:
+        def pooled(content: Any) -> Any:
+            photo = decode_photo(content)
+            patches = self._siglip.patches(photo, whole_box(photo)[0])
+            return self._siglip.features(patches, tf.constant(WHOLE), (ALL_OF_IT, *WINDOWS))[0]
+
+        return tf.map_fn(pooled, frames, fn_output_signature=tf.float32, parallel_iterations=1)

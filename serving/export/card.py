@@ -1,0 +1,22 @@
+"""The model card that travels inside an exported model: for programs as JSON, for people as Markdown."""
+
+from pathlib import Path
+from typing import Any
+
+from deixis.core.files import read_stored, write_stored, write_text
+from deixis.core.storage import is_file
+
+EXTRAS = Path("assets.extra")
+TRAINED_WEIGHTS = EXTRAS / "trained"
+"""The Keras weights, for `--init-from`."""
+
+
+def write_card(model: Path, card: dict[str, Any], markdown: str) -> None:
+    write_stored(model / EXTRAS / "model_card.json", card)
+    write_text(model / EXTRAS / "model_card.md", markdown)
+
+
+def read_card(model: Path) -> dict[str, Any]:
+    """Empty for a model that deixis did not export."""
+    path = model / EXTRAS / "model_card.json"
+    return read_stored(path) if is_file(path) else {}

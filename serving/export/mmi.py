@@ -1,0 +1,52 @@
+"""Mao et al.'s answers about one photo: the speaker alone, on a crop of every box."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from deixis.models.encoders.cnn import Backbone
+from deixis.models.refexp.mmi.grounder import Grounder, posterior
+from deixis.models.refexp.mmi.settings import Prior
+from deixis.models.refexp.mmi.storage import TrainedSpeaker
+from deixis.models.settings import SearchSettings
+from deixis.preprocessing.cropping import whole_box
+from deixis.serving.export.refexp import DESCRIPTIONS, PHOTO, RANKING
+
+
+class SpeakerMethod:
+    ranking = RANKING
+    descriptions = DESCRIPTIONS
+
+    def __init__(self, trained: TrainedSpeaker, backbone: Backbone, search: SearchSettings, prior: Prior) -> None:
+        self._grounder = Grounder(trained.speaker, trained.words, search)
+        self._loss = trained.loss
+        self._backbone = backbone
+        self._prior = prior
+        self._encode = tf.function(self._encode_boxes, [PHOTO, tf.TensorSpec([None, 4])], autograph=False)
+        self.layers: list[Any] = [trained.speaker, backbone.network]
+        self.tables = [self._grounder.lexicon.table]
+
+    def rank(self, photo: Any, boxes: Any, confidences: Any, texts: Any) -> dict[str, Any]:
+        log_likelihoods, lengths = self._grounder.log_likelihoods(self._encode(photo, boxes), texts)
+        lengths = tf.cast(lengths, tf.float32)[:, None]
+        priors = confidences if self._prior == "confidence" else tf.ones_like(confidences)
+        scores = tf.where(lengths > 0, posterior(log_likelihoods, priors), 0.0)
+        # Equation 6's margin, in the units that the model was trained in.
+        margin = self._loss.margin * (lengths if self._loss.average_tokens else 1.0)
+        return {
+            "scores": scores,
+            "within_margin": (scores > 0) & (scores >= tf.reduce_max(scores, axis=1, keepdims=True) * tf.exp(-margin)),
+            "unknown_words": self._grounder.lexicon.unknown_words(texts),
+        }
+
+    def describe(self, photo: Any, boxes: Any, targets: Any) -> dict[str, Any]:
+        visual, count = self._encode(photo, boxes), tf.shape(boxes)[0]
+        texts, log_probs = self._grounder.speak(visual[:targets])
+        log_likelihoods, _ = self._grounder.log_likelihoods(visual, texts)
+        clarity = tf.reduce_sum(tf.eye(tf.size(texts), count) * posterior(log_likelihoods, tf.ones([count])), axis=1)
+        return {"texts": texts, "log_probs": log_probs, "clarity": clarity}
+
+    def _encode_boxes(self, photo: Any, boxes: Any) -> Any:
+        whole = whole_box(photo)
+        features = self._backbone.features(photo, tf.concat([whole, boxes], axis=0))
+        return self._grounder.encode(features[0], features[1:], boxes, whole[0, 2:])

@@ -1,0 +1,85 @@
+"""The pragmatic heads' answers about one photo, from one pass of SigLIP and perhaps a few crops."""
+
+import math
+from typing import Any
+
+import tensorflow as tf
+
+from deixis.data.dataset import HIT_IOU
+from deixis.models.encoders.image_text import WHOLE, Siglip
+from deixis.models.encoders.settings import ALL_OF_IT
+from deixis.models.refexp.pragmatic.colours import colour_shares
+from deixis.models.refexp.pragmatic.describer import Describer
+from deixis.models.refexp.pragmatic.locator import Locator
+from deixis.models.refexp.pragmatic.settings import VIEWS, ChoiceSettings, CropSettings
+from deixis.models.refexp.pragmatic.storage import Heads
+from deixis.preprocessing.cropping import overlaps, whole_box
+from deixis.preprocessing.tokens import tokenize
+from deixis.serving.export.refexp import DESCRIPTIONS, PHOTO, RANKING
+
+
+class PragmaticMethod:
+    def __init__(
+        self, heads: Heads, siglip: Siglip, crops: CropSettings | None, choice: ChoiceSettings, margin: float
+    ) -> None:
+        self._siglip = siglip
+        self._margin = margin
+        self._locator = Locator(heads, siglip.read, crops)
+        self._describer = Describer(self._locator, choice)
+        self._encode = tf.function(self._encode_boxes, [PHOTO, tf.TensorSpec([None, 4])], autograph=False)
+        self.layers = [heads.listener, heads.speaker, *siglip.load_all()]
+        self.tables = [self._locator.lexicon.table, self._locator.taught.table.table]
+        match = {"match": tf.TensorSpec([None])} if heads.fusion.match else {}
+        self.ranking = {**RANKING, "rivals": tf.TensorSpec([None, None], tf.bool), **match}
+        self.descriptions = {**DESCRIPTIONS, "checks": tf.TensorSpec([None, None])}
+
+    def rank(self, photo: Any, boxes: Any, confidences: Any, texts: Any) -> dict[str, Any]:
+        rows, shape = tf.where(tokenize(texts).row_lengths() > 0), [tf.size(texts), tf.shape(boxes)[0]]
+
+        def answer() -> tuple[Any, Any]:
+            scores, match = self._locator.rank(
+                self._encode(photo, boxes),
+                tf.gather_nd(texts, rows),
+                confidences,
+                lambda indices: self._crops(photo, tf.gather(boxes, indices)),
+            )
+            return tf.scatter_nd(rows, scores, shape), tf.scatter_nd(rows, match, shape[:1])
+
+        is_question = (tf.size(rows) > 0) & (shape[1] > 0)
+        scores, match = tf.cond(is_question, answer, lambda: (tf.zeros(shape), tf.zeros(shape[:1])))
+        best = tf.reduce_max(scores, axis=1, keepdims=True)
+        is_close = (scores > 0) & (scores >= best * math.exp(-self._margin))
+        # A second box around the best one's object is no rival.
+        is_same = tf.matmul(_first(scores == best), tf.cast(overlaps(boxes, boxes) >= HIT_IOU, tf.float32)) > 0
+        outputs = {"scores": scores, "within_margin": is_close, "rivals": is_close & ~is_same, "match": match}
+        # SigLIP reads any word.
+        outputs["unknown_words"] = tf.zeros_like(texts)
+        return {name: outputs[name] for name in self.ranking}
+
+    def describe(self, photo: Any, boxes: Any, targets: Any) -> dict[str, Any]:
+        nothing = {name: tf.zeros([0] * len(spec.shape), spec.dtype) for name, spec in self.descriptions.items()}
+        return tf.cond(
+            targets > 0,
+            lambda: self._describer.describe(self._encode(photo, boxes), tf.range(targets))._asdict(),
+            lambda: nothing,
+        )
+
+    def _encode_boxes(self, photo: Any, boxes: Any) -> dict[str, Any]:
+        whole = whole_box(photo)[0]
+        parts = boxes / tf.tile(whole[2:], [2])
+        features = self._siglip.features(self._siglip.patches(photo, whole), parts, (ALL_OF_IT, *VIEWS))
+        return self._locator.encode(tf.concat([features, colour_shares(photo, parts)], axis=1), boxes, whole[2:])
+
+    def _crops(self, photo: Any, boxes: Any) -> Any:
+        return tf.map_fn(
+            lambda box: self._siglip.pool(self._siglip.patches(photo, box), WHOLE)[0],
+            boxes,
+            fn_output_signature=tf.TensorSpec([self._siglip.width]),
+            parallel_iterations=1,
+        )
+
+
+def _first(is_set: Any) -> Any:
+    """1.0 at the first that is set in each row."""
+    ones = tf.cast(is_set, tf.float32)
+    return ones * tf.cast(tf.cumsum(ones, axis=1) == 1, tf.float32)

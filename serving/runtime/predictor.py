@@ -1,0 +1,104 @@
+"""One way to inspect and ask a model, whether it is in this process or behind a server."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from deixis.core.errors import DeixisError
+from deixis.core.files import digest_of, file_digest, local_copy
+from deixis.core.storage import absolute, in_bucket, location
+from deixis.data.photos import list_files
+from deixis.serving.runtime import protos
+from deixis.serving.runtime.session import Session
+from deixis.serving.runtime.tensors import Signature, read_signatures
+from deixis.serving.runtime.versions import find_saved_model
+
+__all__ = ["Predictor", "find_saved_model", "is_remote", "open_model", "require_signature"]
+
+
+class Predictor(Protocol):
+    def predict(self, signature: str, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Every output of `signature`. Strings are object arrays of bytes. Refusals raise `ServingError`."""
+
+    def signatures(self) -> Mapping[str, Signature]: ...
+
+    def close(self) -> None: ...
+
+
+def is_remote(reference: str | Path) -> bool:
+    return str(reference).startswith(("grpc:/", "grpcs:/"))
+
+
+def open_model(reference: str | Path, signature: str, quick_start: bool = False) -> Predictor:
+    """Opens the model that has `signature`.
+
+    Args:
+        reference: a run's folder, a folder of models or of versions, a SavedModel folder, or
+            `grpc[s]://HOST:PORT[/NAME[@VERSION]]`.
+        signature: chooses among several models: `caption` for the captioning signatures, else `refexp`.
+        quick_start: for a few requests; see `Session`.
+    """
+    predictor = _open(reference, "caption" if signature.startswith("caption") else "refexp", quick_start)
+    try:
+        require_signature(signature, predictor.signatures(), reference)
+    except DeixisError:
+        predictor.close()
+        raise
+    return predictor
+
+
+def require_signature(signature: str, known: Collection[str], reference: str | Path) -> None:
+    if signature not in known:
+        raise DeixisError(
+            f"The model at {reference} has no signature {signature!r}, "
+            f"only {', '.join(known) or 'none'}. Name a model that has it."
+        )
+
+
+def _open(reference: str | Path, default_name: str, quick_start: bool) -> Predictor:
+    if is_remote(reference):
+        from deixis.serving.runtime.client import Client
+
+        # Path("grpc://host") keeps only one of the slashes.
+        scheme, _, rest = str(reference).partition(":")
+        return Client.from_url(f"{scheme}://{rest.lstrip('/')}", default_name)
+    if "://" in str(reference) and not in_bucket(reference):
+        raise DeixisError(f"{reference} is not a model. Name a folder or grpc[s]://HOST:PORT[/NAME[@VERSION]].")
+    return Session(local_copy(find_saved_model(location(reference), default_name)), quick_start)
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    reference: str
+    """For `open_model`. A local one names the version that was the newest, so it stays the same model."""
+    identity: str
+    """Changes when the model's answers may: with its files, or with the versions that its server has."""
+    signatures: Mapping[str, Signature]
+
+
+def inspect_model(reference: str | Path, default_name: str) -> ModelFacts:
+    if is_remote(reference) or ("://" in str(reference) and not in_bucket(reference)):
+        return _inspect_served(str(reference), default_name)
+    folder = find_saved_model(absolute(reference), default_name)
+    graph = folder / "saved_model.pb"
+    try:
+        graphs = protos.SavedModel.FromString(graph.read_bytes()).meta_graphs
+    except DecodeError as error:
+        raise DeixisError(f"{graph} is damaged ({error}). Export the model again.") from error
+    # The variables' index holds a checksum of each.
+    files = [graph, *(path for path in list_files(folder) if path.suffix == ".index" or path.parent.name == "assets")]
+    definitions = {name: each for served in graphs for name, each in served.signature_def.items()}
+    return ModelFacts(str(folder), digest_of(*map(file_digest, files)), read_signatures(definitions))
+
+
+def _inspect_served(url: str, default_name: str) -> ModelFacts:
+    from deixis.serving.runtime.client import Client
+
+    with Client.from_url(url, default_name) as client:
+        signatures = client.signatures()
+        versions = sorted(number for number, state in client.versions().items() if state == "AVAILABLE")
+    return ModelFacts(url, digest_of(url, versions), signatures)

@@ -1,0 +1,116 @@
+"""One photo's questions as requests to a model, wherever it runs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deixis.core.errors import DeixisError
+from deixis.core.limits import FRAMES_PER_CLIP, MAX_PHRASES
+from deixis.core.storage import location
+from deixis.data.clips import is_clip, read_frames
+from deixis.data.dataset import Box, Photo
+from deixis.serving.runtime.predictor import Predictor
+
+Outputs = dict[str, Any]
+
+
+class PhotoQueries:
+    """Each method returns the signature's outputs without their batch axis."""
+
+    def __init__(self, model: Predictor, image_bytes: bytes) -> None:
+        self._model = model
+        self._image_bytes = image_bytes
+
+    @property
+    def can_detect(self) -> bool:
+        return "detect" in self._model.signatures()
+
+    def locate(self, texts: Sequence[str], boxes: Sequence[Box]) -> Outputs:
+        return self._ask("locate", texts=_strings(texts), **_boxes(boxes))
+
+    def find(self, texts: Sequence[str]) -> Outputs:
+        return self._ask("find", texts=_strings(texts))
+
+    def detect(self) -> Outputs:
+        return self._ask("detect")
+
+    def describe(self, boxes: Sequence[Box], targets: int) -> Outputs:
+        return self._ask("describe", num_targets=np.array(targets, np.int32), **_boxes(boxes))
+
+    def _ask(self, signature: str, **inputs: np.ndarray) -> Outputs:
+        return _ask_one_row(self._model, signature, image_bytes=np.array(self._image_bytes, object), **inputs)
+
+
+def caption_file(model: Predictor, path: Path) -> Outputs:
+    """Captions a photo or a clip."""
+    if is_clip(path):
+        frames = np.array(read_frames(path, FRAMES_PER_CLIP), object)
+        signature, inputs = (
+            "caption_video",
+            {"frames_bytes": frames, "num_frames": np.array(len(frames), np.int32)},
+        )
+    else:
+        signature, inputs = "caption", {"image_bytes": np.array(path.read_bytes(), object)}
+    with naming(path):
+        return _ask_one_row(model, signature, **inputs)
+
+
+def _ask_one_row(model: Predictor, signature: str, **inputs: np.ndarray) -> Outputs:
+    outputs = model.predict(signature, {name: value[None] for name, value in inputs.items()})
+    return {name: value[0] for name, value in outputs.items()}
+
+
+@contextmanager
+def naming(photo: Path | str) -> Iterator[None]:
+    """A model's refusal can't name the file, which it never saw."""
+    try:
+        yield
+    except DeixisError as error:
+        error.args = (f"{photo}: {error}",)
+        raise
+
+
+def detected_boxes(outputs: Outputs) -> list[Box]:
+    return [Box(*box) for box in outputs["boxes"][: outputs["num_boxes"]].tolist()]
+
+
+class ExportedReader:
+    """Asks an exported model about a data set's photo, from its bytes.
+
+    With `own_detector` false, the detected boxes are the ones that the photo comes with.
+    """
+
+    def __init__(self, model: Predictor, photo: Photo, own_detector: bool = True) -> None:
+        self._queries = PhotoQueries(model, location(photo.path).read_bytes())
+        self._photo = photo
+        self._own_detector = own_detector
+
+    def describe(self, regions: Sequence[int]) -> list[str]:
+        boxes = [region.box for region in self._photo.regions]
+        targets_first = [boxes[i] for i in regions] + [box for i, box in enumerate(boxes) if i not in regions]
+        texts = self._queries.describe(targets_first, len(regions))["texts"]
+        return [text.decode() for text in texts[: len(regions)]]
+
+    def rank(self, texts: Sequence[str], among_detected: bool) -> tuple[list[Box], np.ndarray]:
+        boxes = [item.box for item in (self._photo.detections if among_detected else self._photo.regions)]
+        scores = []
+        for start in range(0, len(texts), MAX_PHRASES):
+            some = texts[start : start + MAX_PHRASES]
+            if among_detected and self._own_detector:
+                outputs = self._queries.find(some)
+                boxes = detected_boxes(outputs)
+            else:
+                outputs = self._queries.locate(some, boxes)
+            scores.extend(outputs["scores"][:, : len(boxes)])
+        return boxes, np.reshape(scores, (len(texts), len(boxes)))
+
+
+def _strings(texts: Sequence[str]) -> np.ndarray:
+    return np.array([text.encode(errors="replace") for text in texts], object)
+
+
+def _boxes(boxes: Sequence[Box]) -> Outputs:
+    return {"boxes": np.array(boxes, np.float32).reshape(-1, 4), "num_boxes": np.array(len(boxes), np.int32)}

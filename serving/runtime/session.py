@@ -1,0 +1,201 @@
+"""A SavedModel loaded as TF Serving loads it: by TensorFlow's C++ loader, into a session."""
+
+import ctypes
+import math
+import os
+import re
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deixis.core.errors import suggestion
+from deixis.serving.runtime import c_api, protos
+from deixis.serving.runtime.quick_start import write_quick_copy
+from deixis.serving.runtime.status import Code, ServingError, invalid
+from deixis.serving.runtime.tensors import Signature, as_tensor, read_signatures, read_tensors, type_name
+
+DEFAULT_SIGNATURE = "serving_default"
+_NO_OPTIMISATION = -1  # OptimizerOptions.L0
+
+
+class Session:
+    """One loaded model. Many threads may call `predict` at once.
+
+    Args:
+        quick_start: skip the graph optimiser and, on a CPU, most other passes. The first answer comes several times
+            sooner, and later ones are somewhat slower.
+
+    Attributes:
+        definitions: the model's SignatureDefMap message.
+    """
+
+    def __init__(self, folder: Path, quick_start: bool = False) -> None:
+        tf = c_api.library()
+        self._graph = tf.TF_NewGraph()
+        try:
+            self._session, meta_graph = _load(folder, self._graph, quick_start)
+        except ServingError as error:
+            tf.TF_DeleteGraph(self._graph)
+            raise ServingError(error.code, f"{folder} does not load as a SavedModel: {error}") from None
+        self._unload = weakref.finalize(self, _unload, self._session, self._graph)
+        self._unload.atexit = False  # Other threads may still be running the model then.
+        self._idle = threading.Condition()
+        self._running = 0
+        self._closed = False
+        # A copy, since a part of a message keeps the whole graph in memory.
+        self.definitions = protos.SignatureDefMap(signature_def=meta_graph.signature_def)
+        self._signatures = read_signatures(self.definitions.signature_def)
+
+    def signatures(self) -> Mapping[str, Signature]:
+        return self._signatures
+
+    def signature(self, name: str) -> Signature:
+        if name not in self._signatures:
+            message = f"The model has no signature {name!r}. {suggestion(name, self._signatures)}"
+            raise ServingError(Code.FAILED_PRECONDITION, message)
+        return self._signatures[name]
+
+    def predict(
+        self, signature: str, inputs: Mapping[str, np.ndarray], timeout: float | None = None
+    ) -> dict[str, np.ndarray]:
+        """Every output of `signature`, within `timeout` seconds. Declared shapes are not enforced."""
+        types = self.signature(signature).inputs
+        definition = self.definitions.signature_def[signature]
+        arrays = read_tensors(definition.defaults) | {name: as_tensor(value) for name, value in inputs.items()}
+        _check_inputs(signature, types, arrays)
+        outputs = sorted(definition.outputs)
+        with self._in_use():
+            results = self._run(
+                {definition.inputs[name].name: array for name, array in arrays.items()},
+                [definition.outputs[name].name for name in outputs],
+                timeout,
+            )
+        return dict(zip(outputs, results, strict=True))
+
+    def close(self) -> None:
+        """Waits for running calls, then frees the model."""
+        with self._idle:
+            self._closed = True
+            self._idle.wait_for(lambda: not self._running)
+        self._unload()
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        with self._idle:
+            if self._closed:
+                raise ServingError(Code.UNAVAILABLE, "The model has been closed.")
+            self._running += 1
+        try:
+            yield
+        finally:
+            with self._idle:
+                self._running -= 1
+                self._idle.notify_all()
+
+    def _run(self, feeds: dict[str, np.ndarray], fetches: list[str], timeout: float | None) -> list[np.ndarray]:
+        tf = c_api.library()
+        milliseconds = 0 if timeout is None else max(1, math.ceil(timeout * 1000))
+        serialised = protos.RunOptions(timeout_in_ms=milliseconds).SerializeToString()
+        with ExitStack() as cleanup:
+            options = tf.TF_NewBufferFromString(serialised, len(serialised))
+            cleanup.callback(tf.TF_DeleteBuffer, options)
+            fed = (ctypes.c_void_p * len(feeds))(*(c_api.new_tensor(array, cleanup) for array in feeds.values()))
+            fetched = (ctypes.c_void_p * len(fetches))()
+            with c_api.checked(tf) as status:
+                tf.TF_SessionRun(
+                    self._session, options,
+                    self._tensors(list(feeds)), fed, len(feeds),
+                    self._tensors(fetches), fetched, len(fetches),
+                    None, 0, None, status,
+                )  # fmt: skip
+            for tensor in fetched:
+                cleanup.callback(tf.TF_DeleteTensor, tensor)
+            return [c_api.read_tensor(tensor) for tensor in fetched]
+
+    def _tensors(self, names: list[str]) -> Any:
+        """The graph's tensors called `operation:index`, as a C array."""
+        tensors = (c_api.Output * len(names))()
+        for tensor, name in zip(tensors, names, strict=True):
+            operation, _, index = name.partition(":")
+            tensor.operation = c_api.library().TF_GraphOperationByName(self._graph, operation.encode())
+            tensor.index = int(index or 0)
+            if not tensor.operation:
+                raise ServingError(Code.NOT_FOUND, f"The signature names {name!r}, which the graph lacks.")
+        return tensors
+
+
+def _check_inputs(signature: str, types: Mapping[str, np.dtype], arrays: Mapping[str, np.ndarray]) -> None:
+    if arrays.keys() != types.keys():
+        sent = ", ".join(sorted(arrays)) or "none"
+        raise invalid(f"{signature!r} takes the inputs {', '.join(types)}, but the request has {sent}.")
+    for name, dtype in types.items():
+        if arrays[name].dtype != dtype:
+            raise invalid(f"The input {name!r} must be {type_name(dtype)}, not {type_name(arrays[name].dtype)}.")
+
+
+def _config(quick_start: bool) -> bytes:
+    config = protos.ConfigProto()
+    if quick_start:
+        config.graph_options.optimizer_options.opt_level = _NO_OPTIMISATION
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        if "TF_NUM_INTRAOP_THREADS" not in os.environ:
+            # The default number, but weights are read in parallel only when it is stated.
+            config.intra_op_parallelism_threads = _usable_cores()
+    return config.SerializeToString()
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _load(folder: Path, graph: int, quick_start: bool) -> tuple[int, Any]:
+    """The TF_Session and the MetaGraphDef of the graph tagged `serve`."""
+    tf = c_api.library()
+    config = _config(quick_start)
+    with ExitStack() as cleanup:
+        folder = cleanup.enter_context(_as_loaded(folder, quick_start))
+        options, meta_graph = tf.TF_NewSessionOptions(), tf.TF_NewBuffer()
+        cleanup.callback(tf.TF_DeleteSessionOptions, options)
+        cleanup.callback(tf.TF_DeleteBuffer, meta_graph)
+        with c_api.checked(tf) as status:
+            tf.TF_SetConfig(options, config, len(config), status)
+        tags = (ctypes.c_char_p * 1)(b"serve")
+        with c_api.checked(tf) as status:
+            session = tf.TF_LoadSessionFromSavedModel(
+                options, None, bytes(folder), tags, len(tags), graph, meta_graph, status
+            )
+        return session, protos.MetaGraphDef.FromString(meta_graph.contents.read())
+
+
+@contextmanager
+def _as_loaded(folder: Path, quick_start: bool) -> Iterator[Path]:
+    # A function that is called by name runs on one device, and a GPU has no ops for photos' bytes or text.
+    is_rewritten = quick_start and c_api.device_types() == {"CPU"}
+    is_pattern = re.search(r"[][*?\\]", str(folder))  # The loader would read the weights' path as one.
+    if not (is_rewritten or is_pattern):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        stand_in = Path(scratch, "model")
+        if is_rewritten:
+            write_quick_copy(folder, stand_in)
+        else:
+            stand_in.symlink_to(folder.absolute())
+        try:
+            yield stand_in
+        except ServingError as error:
+            raise ServingError(error.code, str(error).replace(str(stand_in), str(folder))) from None
+
+
+def _unload(session: int, graph: int) -> None:
+    tf = c_api.library()
+    with c_api.checked(tf) as status:
+        tf.TF_CloseSession(session, status)
+        tf.TF_DeleteSession(session, status)
+    tf.TF_DeleteGraph(graph)

@@ -1,1 +1,0 @@
-"""The graphs that go from encoded photos and raw text to answers."""

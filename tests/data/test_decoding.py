@@ -1,0 +1,163 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image, ImageOps
+
+from deixis.core.errors import DeixisError
+from deixis.data.photos import probe_photo
+from deixis.preprocessing.decoding import decode_photo
+
+pytestmark = pytest.mark.xdist_group("decoding")
+
+
+@pytest.fixture(scope="module")
+def decode():
+    graph = tf.function(decode_photo, input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
+    return lambda data: graph(data).numpy()
+
+
+@pytest.fixture
+def probe(make_file):
+    return lambda data: probe_photo(make_file("photo.jpg", data))
+
+
+def picture(mode="RGB"):
+    noise = np.random.default_rng(0).integers(0, 256, (5, 7, 4), dtype=np.uint8)
+    image = Image.fromarray(noise).resize((37, 22), Image.Resampling.BILINEAR)
+    return image.convert(mode) if "A" in mode else image.convert("RGB").convert(mode)
+
+
+def encode(image, kind, **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def as_pillow_shows(data):
+    image = ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGBA")
+    return np.asarray(Image.alpha_composite(Image.new("RGBA", image.size, "white"), image))[..., :3]
+
+
+def assert_shown_alike(pixels, data):
+    np.testing.assert_allclose(pixels.astype(int), as_pillow_shows(data).astype(int), atol=1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "options"),
+    [
+        *[("JPEG", mode, {}) for mode in ("RGB", "L", "CMYK")],
+        ("JPEG", "RGB", {"progressive": True}),
+        *[("PNG", mode, {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")],
+        ("PNG", "P", {"transparency": 0}),
+        ("PNG", "P", {"bits": 4}),
+        ("PNG", "P", {"bits": 2, "transparency": 1}),
+        ("PNG", "L", {"transparency": 128}),
+        ("GIF", "P", {}),
+        ("GIF", "P", {"transparency": 0, "comment": "x" * 600}),
+        ("GIF", "P", {"save_all": True, "append_images": [Image.new("RGB", (37, 22), "red")]}),
+        *[("BMP", mode, {}) for mode in ("RGB", "RGBA", "L", "P")],
+        *[("WEBP", mode, {"lossless": lossless}) for mode in ("RGB", "RGBA") for lossless in (False, True)],
+    ],
+)
+def test_formats_look_as_they_do_in_pillow(decode, probe, kind, mode, options):
+    data = encode(picture(mode), kind, **options)
+    assert (probe(data).width, probe(data).height) == (37, 22)
+    assert_shown_alike(decode(data), data)
+
+
+def test_a_transparent_photo_of_several_strips(decode):
+    data = encode(picture("RGBA").resize((1_500, 1_501)), "PNG", compress_level=1)
+    assert_shown_alike(decode(data), data)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("endian", ["<", ">"])
+def test_every_orientation(decode, probe, kind, endian):
+    for orientation in range(10):
+        exif = Image.Exif()
+        exif.endian = endian
+        exif.update({0x010F: "maker", 0x0112: orientation})
+        data = encode(picture(), kind, exif=exif)
+        pixels, info = decode(data), probe(data)
+        assert_shown_alike(pixels, data)
+        assert pixels.shape == (info.height, info.width, 3)
+        assert info.orientation == (orientation if 1 <= orientation <= 8 else 1)
+
+
+def test_exif_is_found_after_other_segments_and_damage_is_ignored(decode, probe):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    data = encode(picture(), "JPEG", exif=exif)
+    assert decode(data[:2] + b"\xff\xff\xe1\x00\x06http" + data[2:]).shape == (37, 22, 3)
+    damaged = encode(picture(), "JPEG", exif=b"Exif\0\0MM\0*\xff\xff\xff\xff")
+    assert decode(damaged).shape == (22, 37, 3)
+    assert probe(damaged).orientation == 1
+
+
+def test_sixteen_bits_are_scaled(decode):
+    levels = np.arange(256, dtype=np.uint16).reshape(16, 16)
+    assert (decode(encode(Image.fromarray(levels * 257), "PNG")) == levels[..., None]).all()
+
+
+def test_a_small_gif_frame_keeps_its_place_on_the_canvas(decode):
+    data = encode(picture("P"), "GIF")
+    moved = data[:6] + struct.pack("<HH", 50, 30) + data[10:].replace(b",\0\0\0\0%", b",\3\0\2\0%", 1)
+    pixels = decode(moved)
+    assert pixels.shape == (30, 50, 3)
+    assert_shown_alike(pixels[2:24, 3:40], data)
+
+
+def claiming_to_be_huge(kind):
+    data = bytearray(encode(picture(), kind))
+    if kind == "PNG":
+        data[16:24] = struct.pack(">II", 16000, 16000)
+        data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    else:
+        at, layout = {
+            "JPEG": (data.find(b"\xff\xc0") + 5, ">HH"),
+            "GIF": (6, "<HH"),
+            "BMP": (18, "<ii"),
+            "WEBP": (26, "<HH"),
+        }[kind]
+        struct.pack_into(layout, data, at, 16000, 16000)
+    return bytes(data)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "WEBP"])
+def test_huge_and_truncated_photos_are_refused(decode, probe, kind):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="120 megapixels"):
+        decode(claiming_to_be_huge(kind))
+    with pytest.raises(DeixisError, match="120 megapixels"):
+        probe(claiming_to_be_huge(kind))
+    whole = encode(picture(), kind)
+    for length in (14, len(whole) * 3 // 4):
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            decode(whole[:length])
+        with pytest.raises(DeixisError, match=r"photo\.jpg"):
+            probe(whole[:length])
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "not a JPEG"),
+        (encode(picture(), "TIFF"), "not a JPEG"),
+        (encode(picture("1"), "BMP"), "Only uncompressed BMP"),
+        (encode(picture(), "WEBP", save_all=True, append_images=[picture("L")]), "Animated"),
+    ],
+    ids=["empty", "tiff", "one-bit", "animated"],
+)
+def test_other_files_are_refused_with_the_reason(decode, probe, data, message):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        decode(data)
+    with pytest.raises(DeixisError, match=f"(?i){message.split()[-1]}"):
+        probe(data)
+
+
+def test_it_also_runs_eagerly():
+    data = encode(picture(), "JPEG")
+    assert_shown_alike(decode_photo(data).numpy(), data)
