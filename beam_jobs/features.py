@@ -22,15 +22,15 @@ from deixis.data.clips import read_frames
 from deixis.data.dataset import Box, Photo, Problem
 from deixis.data.pixels import decode, read_pixels
 from deixis.data.records import Record, boxes_of, write_records
-from deixis.models.encoders.cached import PASSES_AT_ONCE, CachedSiglip
+from deixis.models.encoders.cached import PASSES_AT_ONCE, CachedEncoder
 from deixis.models.encoders.cnn import CROPS_AT_ONCE, Backbone, crop
-from deixis.models.encoders.image_text import Siglip
-from deixis.models.encoders.settings import ALL_OF_IT, BackboneSettings, SiglipSettings, Window
+from deixis.models.encoders.image_text import ImageTextEncoder
+from deixis.models.encoders.settings import ALL_OF_IT, BackboneSettings, ImageTextSettings, Window
 from deixis.models.refexp.pragmatic.colours import colour_shares
 from deixis.models.refexp.pragmatic.settings import COLOUR_SIZE
-from deixis.preprocessing.cropping import whole_box
+from deixis.preprocessing.cropping import PHOTO, whole_box
 
-_crop = tf.function(crop, [tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([None, 4])], autograph=False)
+_crop = tf.function(crop, [PHOTO, tf.TensorSpec([None, 4])], autograph=False)
 
 
 class ExtractFeatures(PretrainedJob[BackboneSettings]):
@@ -121,37 +121,37 @@ def _as_keys(boxes: Any) -> list[tuple[float, ...]]:
     return [tuple(box) for box in np.asarray(boxes, np.float32).tolist()]
 
 
-class PoolFeatures(PretrainedJob[SiglipSettings]):
+class PoolFeatures(PretrainedJob[ImageTextSettings]):
     label = "features"
 
-    def __init__(self, backbone: SiglipSettings, windows: Sequence[Window], with_colours: bool) -> None:
+    def __init__(self, backbone: ImageTextSettings, windows: Sequence[Window], with_colours: bool) -> None:
         super().__init__(backbone)
         self._windows = (ALL_OF_IT, *windows)
         self._with_colours = with_colours
-        self.feature_size = len(self._windows) * Siglip(backbone).width + COLOUR_SIZE * with_colours
+        self.feature_size = len(self._windows) * ImageTextEncoder(backbone).width + COLOUR_SIZE * with_colours
 
-    def load(self) -> CachedSiglip:
-        return CachedSiglip(self._settings)
+    def load(self) -> CachedEncoder:
+        return CachedEncoder(self._settings)
 
     def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
         problems: list[Problem] = []
         write_records(target, self._records(read_shard(source), model(), problems))
         return problems
 
-    def _records(self, photos: list[Photo], siglip: CachedSiglip, problems: list[Problem]) -> Iterator[Record]:
-        batches = map_prefetching(siglip.patches_of, chunked(photos, PASSES_AT_ONCE))
+    def _records(self, photos: list[Photo], encoder: CachedEncoder, problems: list[Problem]) -> Iterator[Record]:
+        batches = map_prefetching(encoder.patches_of, chunked(photos, PASSES_AT_ONCE))
         for photo, frames in zip(photos, chain.from_iterable(batches), strict=True):
             try:
-                yield self._record(photo, frames, siglip.towers)
+                yield self._record(photo, frames, encoder.towers)
             except DeixisError as error:
                 problems.append(Problem("corrupt photos", photo.path, str(error), loses_photo=True))
 
-    def _record(self, photo: Photo, frames: np.ndarray | DeixisError, siglip: Siglip) -> Record:
+    def _record(self, photo: Photo, frames: np.ndarray | DeixisError, encoder: ImageTextEncoder) -> Record:
         if isinstance(frames, DeixisError):
             raise frames
         size = np.array([photo.width, photo.height] * 2, np.float32)
         parts = np.array([size * ALL_OF_IT, *boxes_of(photo)], np.float32) / size
-        features = np.mean([siglip.features(frame, parts, self._windows) for frame in frames], axis=0)
+        features = np.mean([encoder.features(frame, parts, self._windows) for frame in frames], axis=0)
         if self._with_colours:
             features = np.concatenate([features, colour_shares(read_pixels(photo), parts)], axis=1)
         return Record(photo, features[0], features[1:])
@@ -160,19 +160,19 @@ class PoolFeatures(PretrainedJob[SiglipSettings]):
 WORDS_PER_SHARD = 256
 
 
-class _EmbedWords(PretrainedJob[SiglipSettings]):
+class _EmbedWords(PretrainedJob[ImageTextSettings]):
     label = "word vectors"
 
-    def load(self) -> CachedSiglip:
-        return CachedSiglip(self._settings)
+    def load(self) -> CachedEncoder:
+        return CachedEncoder(self._settings)
 
     def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
         with atomically(target) as draft:
-            np.save(draft, model().read(source.read_text("utf-8").split()))
+            np.save(draft, model().embed_texts(source.read_text("utf-8").split()))
         return []
 
 
-def embed_words(words: Sequence[str], backbone: SiglipSettings, scratch: Path, options: Sequence[str]) -> np.ndarray:
+def embed_words(words: Sequence[str], backbone: ImageTextSettings, scratch: Path, options: Sequence[str]) -> np.ndarray:
     """One or more tokenised words to their vectors [K, D]."""
     targets = {}
     for start in range(0, len(words), WORDS_PER_SHARD):

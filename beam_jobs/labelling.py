@@ -83,7 +83,7 @@ class CaptionPhotos(BulkJob):
         return open_model(self.model.reference, "caption")
 
     def answer(self, photo: Photo, models: LazyModel) -> Answered:
-        text = caption_file(models(), location(photo.path))["captions"].decode()
+        text = caption_file(models(), location(photo.path))["captions"].item().decode()
         return Answered(replace(photo, captions=(Sentence(photo.id, text, SOURCE),)))
 
 

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, StandardOptions
@@ -17,9 +17,8 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import atomically, digest_of, fingerprint, write_json, write_text
 from deixis.core.progress import progress, say
 from deixis.core.storage import copy_file, copy_folder, in_bucket, states
-from deixis.models.detectors.settings import DetectorSettings
-from deixis.models.encoders.settings import BackboneSettings, SiglipSettings
-from deixis.models.pretrained import TOKENIZER_FILE
+from deixis.models.encoders.settings import BackboneSettings
+from deixis.models.pretrained import PretrainedSettings
 
 _ON_THIS_MACHINE = ("fnapi", "direct", "bundlebaseddirect", "prism")
 _DASK_RUNNER = "apache_beam.runners.dask.dask_runner.DaskRunner"
@@ -156,7 +155,7 @@ def showing_progress(label: str, outputs: Sequence[Path]) -> Iterator[None]:
         bar.close()
 
 
-Pretrained = TypeVar("Pretrained", BackboneSettings, DetectorSettings, SiglipSettings)
+Pretrained = TypeVar("Pretrained", bound=BackboneSettings | PretrainedSettings)
 
 
 class Staging:
@@ -183,8 +182,11 @@ class Staging:
         """Only a user's own weights need it. Workers download published ones by name, or have them in their image."""
         if not settings.own_weights:
             return settings
-        shared = self.share(settings.own_weights, TOKENIZER_FILE)
-        return settings.model_copy(update={"weights": str(shared) if isinstance(settings.weights, str) else shared})
+        if isinstance(settings, PretrainedSettings):
+            shared: Path | str = str(self.share(settings.own_weights, *settings.network.other_files))
+        else:
+            shared = self.share(settings.own_weights)
+        return cast(Pretrained, settings.model_copy(update={"weights": shared}))
 
     def results(self) -> Path:
         """A folder for the workers' output. It is an earlier attempt's, if the files shared so far are the same."""

@@ -7,18 +7,17 @@ from typing import Any
 
 import deixis
 from deixis.components.artifacts import Concepts
-from deixis.components.caption.scorer import Scorer
-from deixis.components.importer import Importer
+from deixis.components.evaluator import Scorer
+from deixis.components.exporter import Importer
 from deixis.components.stage import Context, Stage
 from deixis.core.startup import silence_libraries
 from deixis.data.corpus import list_corpus_files
 from deixis.data.words import PAPER_WORDS
 from deixis.evaluation.metrics.estimates import as_percent
 from deixis.evaluation.tables import Table
-from deixis.pipeline.caption_graph import training_graph
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
-from deixis.pipeline.recipe_files import load_recipe
+from deixis.pipeline.recipe_files import load_recipe, training_graph
 
 RECIPE = "caption-small"
 VIDEO_RECIPE = Path(__file__).with_name("video.yaml")
@@ -107,9 +106,10 @@ class AllKnown(Stage[Concepts]):
 
 def with_every_pair(scorer: Any) -> Scorer:
     """The ceiling: the same classifier and language model, with the held-out pairs in place of transfer."""
-    withheld = scorer.before_transfer
+    withheld = scorer.baseline
     trained = dataclasses.replace(withheld, paired=scorer.records, concepts=AllKnown(concepts=withheld.concepts))
-    return dataclasses.replace(scorer, trained=trained, before_transfer=trained, words=PAPER_WORDS)
+    method = scorer.method.model_copy(update={"words": PAPER_WORDS})
+    return dataclasses.replace(scorer, trained=trained, baseline=trained, method=method)
 
 
 def source_table(lab: Experiments) -> list[Table]:

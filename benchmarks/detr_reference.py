@@ -84,10 +84,9 @@ def compare(recorded: Path) -> None:
     configure_libraries()
     import tensorflow as tf
 
-    from deixis.models.detectors.detr import Detector
     from deixis.models.detectors.settings import DetectorSettings
 
-    detector = Detector.pretrained(DetectorSettings(weights=REPOSITORY))
+    (detector,) = DetectorSettings(weights=REPOSITORY).build().layers
     network = tf.function(detector.call, input_signature=[tf.TensorSpec([None, None, 3])], autograph=False)
     theirs = np.load(recorded)
     ours = [network(theirs[f"arr_{i}"].astype("float32")) for i in range(len(theirs["boxes"]))]

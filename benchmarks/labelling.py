@@ -30,8 +30,7 @@ from deixis.data.tabular import write_csv
 from deixis.evaluation.metrics.estimates import as_percent, auroc, estimate
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
-from deixis.pipeline.pragmatic_graph import training_graph
-from deixis.pipeline.recipe_files import load_recipe
+from deixis.pipeline.recipe_files import load_recipe, training_graph
 
 Result = tuple[dict[str, Any], dict[str, bool]]
 """The figures, and whether each target is met."""
@@ -167,7 +166,7 @@ def training(options: argparse.Namespace) -> Result:
     runner, figures = LocalRunner(options.run.resolve()), {}
     for name, more, changes in (("without", [], {}), ("with", [options.out / "labelled"], quick)):
         recipe, data = load_recipe("refexp-fast", changes), tuple(map(absolute, [options.data / "refexp", *more]))
-        fusion = training_graph(recipe, RunInputs(data, options.run))
+        fusion = training_graph(recipe, RunInputs(data, options.run)).scores.trained
         readers = PragmaticReaders(Heads.load(runner.run(fusion).path), recipe.backbone, None, recipe.choice)
         for split in ("val", "test"):
             asked = list(quizzes(readers, runner.artifact(fusion.records), split))

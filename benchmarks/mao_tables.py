@@ -10,8 +10,7 @@ from deixis.evaluation.metrics.estimates import as_percent
 from deixis.evaluation.tables import Table
 from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import LocalRunner
-from deixis.pipeline.recipe_files import load_recipe, parse_override
-from deixis.pipeline.refexp_graph import scoring_graph
+from deixis.pipeline.recipe_files import load_recipe, parse_override, training_graph
 
 ML, FULL = "ML (baseline)", "max-margin, hard detected (full)"
 VARIANTS = {
@@ -63,7 +62,7 @@ def main() -> None:
 
     def graph(variant: str, data: tuple[Path, ...], **more: Any) -> Any:
         recipe = load_recipe(arguments.recipe, overrides | {"loss": VARIANTS[variant]} | more)
-        return scoring_graph(recipe, RunInputs(data, arguments.out))
+        return training_graph(recipe, RunInputs(data, arguments.out)).scores
 
     def scores(last: Any) -> dict[str, Any]:
         return runner.run(last).summary["scores"]

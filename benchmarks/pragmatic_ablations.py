@@ -17,8 +17,7 @@ from deixis.data.dataset import HIT_IOU, TEMPLATE_SOURCE, Photo
 from deixis.evaluation.tables import Table
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
-from deixis.pipeline.pragmatic_graph import training_graph
-from deixis.pipeline.recipe_files import load_recipe
+from deixis.pipeline.recipe_files import load_recipe, training_graph
 
 MEMBERS = 2
 RETRAINED = {
@@ -122,7 +121,7 @@ def main() -> None:
     from deixis.models.refexp.pragmatic.storage import Heads, load_listener
 
     recipe, runner = load_recipe("refexp-fast"), LocalRunner(arguments.out.resolve())
-    fusion = training_graph(recipe, RunInputs((arguments.data.resolve(),), arguments.out))
+    fusion = training_graph(recipe, RunInputs((arguments.data.resolve(),), arguments.out)).scores.trained
     heads, records = Heads.load(runner.run(fusion).path), runner.artifact(fusion.records)
     asked = list(quizzes(PragmaticReaders(heads, recipe.backbone, None, recipe.choice), records, arguments.split))
 

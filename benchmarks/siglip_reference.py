@@ -53,11 +53,11 @@ def compare(path: Path) -> bool:
     import tensorflow as tf
 
     from deixis.preprocessing.cropping import whole_box
-    from deixis.models.encoders.settings import SiglipSettings
-    from deixis.models.encoders.image_text import WHOLE, Siglip
+    from deixis.models.encoders.settings import ImageTextSettings
+    from deixis.models.encoders.image_text import WHOLE, ImageTextEncoder
 
-    theirs, exact = np.load(path), Siglip(SiglipSettings(exact_text=True))
-    read = exact.read(tf.constant(TEXTS)).numpy()
+    theirs, exact = np.load(path), ImageTextEncoder(ImageTextSettings(exact_text=True))
+    read = exact.embed_texts(tf.constant(TEXTS)).numpy()
     same_ids = np.array_equal(exact.layers[0].token_ids(tf.constant(TEXTS))[0], theirs["ids"])
     seen = np.concatenate([exact.pool(patches, WHOLE) for patches in exact.encode(theirs["squares"].astype("float32"))])
     gaps = {"photo": np.abs(seen - theirs["seen"]).max(), "text": np.abs(read - theirs["read"]).max()}
@@ -65,7 +65,7 @@ def compare(path: Path) -> bool:
 
     photos = [theirs[f"arr_{index}"] for index in range(len(seen))]
     resized = np.concatenate([exact.pool(exact.patches(photo, whole_box(photo)[0]), WHOLE) for photo in photos])
-    estimated = Siglip(SiglipSettings()).read(tf.constant(TEXTS)).numpy()
+    estimated = ImageTextEncoder(ImageTextSettings()).embed_texts(tf.constant(TEXTS)).numpy()
     for name, ours, key in (("our own resizing", resized, "seen"), ("estimated padding", estimated, "read")):
         print(f"Least cosine with {name}: {np.sum(ours * theirs[key], axis=1).min():.4f}")
     return same_ids and max(gaps.values()) < TOLERANCE

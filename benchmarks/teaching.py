@@ -34,9 +34,9 @@ from deixis.models.caption.constrained.decoder import Decoder
 from deixis.models.caption.constrained.generator import ConstrainedGenerator
 from deixis.models.caption.constrained.settings import WINDOWS, ConstrainedSearchSettings
 from deixis.models.caption.constrained.tagger import Tagger
-from deixis.models.encoders.cached import CachedSiglip
+from deixis.models.encoders.cached import CachedEncoder
 from deixis.models.encoders.image_text import WHOLE
-from deixis.models.encoders.settings import ALL_OF_IT, SiglipSettings
+from deixis.models.encoders.settings import ALL_OF_IT, ImageTextSettings
 from deixis.preprocessing.tokens import tokenize_all
 from deixis.serving.export.card import TRAINED_WEIGHTS, read_card
 from deixis.serving.runtime.versions import find_saved_model
@@ -183,7 +183,7 @@ class Benchmark:
 
     @staticmethod
     def _records(model: Path, photos: Sequence[Photo]) -> list[Record]:
-        siglip = CachedSiglip(SiglipSettings(**read_card(model)["recipe"]["backbone"]))
+        siglip = CachedEncoder(ImageTextSettings(**read_card(model)["recipe"]["backbone"]))
         pooled = (
             siglip.towers.features(siglip.patches(photo)[0], tf.constant(WHOLE), (ALL_OF_IT, *WINDOWS)).numpy()
             for photo in progress("features", photos, unit="photo")

@@ -7,13 +7,17 @@ from typing import TYPE_CHECKING
 
 from deixis.components.stage import Artifact
 from deixis.core.files import write_text
+from deixis.core.progress import progress
 from deixis.data.dataset import Photo, Problem, Split
 from deixis.data.dataset_store import read_photos
 from deixis.data.words import Concept
+from deixis.evaluation.tables import Table
 from deixis.models.encoders.settings import FINE_TUNED_WEIGHTS, BackboneSettings
 
 if TYPE_CHECKING:
     from gensim.models import KeyedVectors
+
+    from deixis.data.records import Record
 
 
 class _Data(Artifact):
@@ -50,6 +54,14 @@ class Records(_Data):
 
     def shards(self, split: Split) -> list[Path]:
         return sorted(self.path.glob(f"{split}-*.tfrecord"))
+
+    def read(self, *splits: Split, label: str = "") -> Iterator["Record"]:
+        """Streams those splits' records, with a progress bar if it has a `label`."""
+        from deixis.data.records import read_records
+
+        records = read_records([shard for split in splits for shard in self.shards(split)])
+        total = sum(self.counts[split]["photos"] for split in splits)
+        return iter(progress(label, records, total=total, unit="photo")) if label else records
 
 
 class TrainedModel(Artifact):
@@ -92,6 +104,13 @@ class Report(Artifact):
     """`metrics.json` and `report.html`."""
 
 
+class Appendix(Artifact):
+    """One that has something of its own for the report."""
+
+    def tables(self) -> list[Table]:
+        return []
+
+
 class Corpus(Artifact):
     """Files of one tokenised sentence a line. Summary: `sentences`."""
 
@@ -132,5 +151,17 @@ class Tags(Artifact):
         return self.path / "tags.npz"
 
 
-class Sources(Artifact):
+class Sources(Appendix):
     """Summary: `pairs`, each with a new `word`, its `source`, and their `similarity` unless the user chose."""
+
+    def tables(self) -> list[Table]:
+        rows = [
+            [
+                pair["word"],
+                pair["source"],
+                "chosen by you" if pair["similarity"] is None else f"{pair['similarity']:.2f}",
+            ]
+            for pair in self.summary["pairs"]
+        ]
+        note = "Change one with --set sources.WORD=SOURCE."
+        return [Table("What each new word borrows from", ["word", "source", "cosine"], rows, note)]

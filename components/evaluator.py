@@ -1,22 +1,19 @@
-"""The quality gate: blesses a model, on `val`, or records why not."""
+"""Scoring a trained model, and the quality gate, which blesses its export on `val` or records why not."""
 
-from abc import abstractmethod
 from contextlib import closing
 from pathlib import Path
-from typing import ClassVar
 
 from pydantic import NonNegativeFloat
 
 from deixis.components.artifacts import Records, SavedModel, Scores, ServedModel, TrainedModel, Verdict
+from deixis.components.method import Method
 from deixis.components.stage import Context, Stage
 from deixis.core.errors import DeixisError
 from deixis.core.progress import say
 from deixis.core.settings import Settings
 from deixis.core.storage import location
 from deixis.serving.export.card import read_card
-from deixis.serving.runtime.predictor import Predictor, open_model
-
-PHOTOS_CHECKED = 20
+from deixis.serving.runtime.predictor import open_model
 
 
 class GateSettings(Settings):
@@ -26,26 +23,39 @@ class GateSettings(Settings):
     """How far the score may be below the served version's on the same photos. `null` skips the comparison."""
 
 
-class BaseEvaluator(Stage[Verdict]):
+class Scorer(Stage[Scores]):
+    """A trained model and the records of `val` and `test`, to its figures on each and examples of its answers."""
+
+    produces = Scores
+    gpus = "one"
+
+    trained: Stage[TrainedModel]
+    records: Stage[Records]
+    method: Method
+    baseline: Stage[TrainedModel] | None = None
+    """A model to score beside it."""
+
+    def run(self, context: Context, output: Scores) -> None:
+        baseline = context.get(self.baseline) if self.baseline else None
+        output.write_summary(**self.method.score(context.get(self.trained), context.get(self.records), baseline))
+
+
+class Evaluator(Stage[Verdict]):
+    """An export and its scores, to the reasons to refuse it: it answers unlike the trained model, or scores too low."""
+
     produces = Verdict
-    signature: ClassVar[str]
+
     model: Stage[SavedModel]
     trained: Stage[TrainedModel]
     records: Stage[Records]
     scores: Stage[Scores]
     served: Stage[ServedModel]
+    method: Method
     gate: GateSettings
 
-    @abstractmethod
-    def compare(self, context: Context, exported: Predictor) -> dict[str, bool]:
-        """By photo: whether the export answers from its bytes as the trained model does from its features."""
-
-    @abstractmethod
-    def score_on_val(self, context: Context, served: Predictor) -> float | None: ...
-
     def run(self, context: Context, output: Verdict) -> None:
-        with closing(open_model(context.get(self.model).model, self.signature, quick_start=True)) as exported:
-            agreement = self.compare(context, exported)
+        with closing(open_model(context.get(self.model).model, self.method.signature, quick_start=True)) as exported:
+            agreement = self.method.compare(context.get(self.trained), context.get(self.records), exported)
         differing = [photo for photo, agrees in agreement.items() if not agrees]
         refusals = []
         if differing:
@@ -81,5 +91,5 @@ class BaseEvaluator(Stage[Verdict]):
         if card.get("val_digest") == context.get(self.scores).summary["val_digest"]:
             return card["val_score"]
         say("  scoring the served version on this run's val")
-        with closing(open_model(served, self.signature)) as predictor:
-            return self.score_on_val(context, predictor)
+        with closing(open_model(served, self.method.signature)) as predictor:
+            return self.method.score_on_val(context.get(self.records), predictor)

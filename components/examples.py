@@ -1,4 +1,4 @@
-"""How data is split, counted and stored, and how much of it may be lost."""
+"""Reading a run's data: how it is split, counted and stored, and how much of it may be lost."""
 
 import dataclasses
 from collections import Counter
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import NonNegativeInt
 
 from deixis.components.artifacts import Examples
-from deixis.components.stage import Context
+from deixis.components.stage import Context, Stage
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically
 from deixis.core.progress import say
@@ -35,6 +35,45 @@ class DataSettings(Settings):
     @property
     def splitting(self) -> Splitting:
         return Splitting(self.split_seed, self.val_share, self.test_share, self.keep_leaks)
+
+
+class ExampleGen(Stage[Examples]):
+    """Folders or annotation files, to their photos pooled, checked and split, with boxes in pixels and sentences."""
+
+    produces = Examples
+
+    task: str
+    paths: tuple[Path, ...]
+    settings: DataSettings
+
+    def run(self, context: Context, output: Examples) -> None:
+        from deixis.data.assembly import Assembly
+        from deixis.data.captions import caption_annotations
+        from deixis.data.grounding import grounding_annotations
+
+        read = caption_annotations if self.task == "caption" else grounding_annotations
+        accept(Assembly(read(self.paths), self.settings.splitting), self.settings.max_lost_share, context, output)
+        check_splits(output.counts)
+
+
+class FolderGen(Stage[Examples]):
+    """A folder of photos or clips for each word, to `train` photos that each have their `word`."""
+
+    produces = Examples
+    folder: Path
+    max_lost_share: float
+
+    def run(self, context: Context, output: Examples) -> None:
+        from deixis.data.captions import read_word_folders
+        from deixis.preprocessing.tokens import tokenize_all
+
+        dataset = read_word_folders(self.folder)
+        words = tokenize_all([photo.word for photo in dataset.photos])
+        dataset.photos = [
+            dataclasses.replace(photo, word=" ".join(word) or photo.word)
+            for photo, word in zip(dataset.photos, words, strict=True)
+        ]
+        accept(dataset, self.max_lost_share, context, output)
 
 
 def accept(dataset: "Dataset | Assembly", max_lost_share: float, context: Context, output: Examples) -> None:

@@ -7,24 +7,26 @@ from deixis.components.artifacts import Examples, Records, TrainedModel
 from deixis.components.examples import announce, check_losses, count_by_split
 from deixis.components.stage import Context, Stage
 from deixis.data.dataset import SPLITS
-from deixis.models.encoders.settings import BackboneSettings, SiglipSettings, Window
+from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings, Window
 
 if TYPE_CHECKING:
     from deixis.beam_jobs.features import ExtractFeatures, PoolFeatures
 
 
 class FeatureGen(Stage[Records]):
+    """Photos and their boxes, to TFRecords with float32 features [D] of each photo and [N, D] of its N boxes."""
+
     produces = Records
     gpus = "one"
     examples: Stage[Examples]
-    backbone: BackboneSettings | SiglipSettings
+    backbone: BackboneSettings | ImageTextSettings
     max_lost_share: float
     fine_tuned: Stage[TrainedModel] | None = None
     """A model whose own backbone weights, if it has any, replace the pretrained ones."""
     windows: tuple[Window, ...] = ()
-    """For SigLIP: parts of each photo and box whose vectors follow that of the whole in its features."""
+    """For an image-text encoder: parts of each photo and box whose vectors follow that of the whole in its features."""
     with_colours: bool = False
-    """For SigLIP and photos only: colour histograms follow those."""
+    """For that and photos only: colour histograms follow those."""
 
     def run(self, context: Context, output: Records) -> None:
         from deixis.beam_jobs.shards import cut_into_shards, run_job
@@ -50,7 +52,7 @@ class FeatureGen(Stage[Records]):
     def _job(self, context: Context) -> "ExtractFeatures | PoolFeatures":
         from deixis.beam_jobs.features import ExtractFeatures, PoolFeatures
 
-        if isinstance(self.backbone, SiglipSettings):
+        if isinstance(self.backbone, ImageTextSettings):
             return PoolFeatures(self.backbone, self.windows, self.with_colours)
         return ExtractFeatures(
             context.get(self.fine_tuned).backbone(self.backbone) if self.fine_tuned else self.backbone

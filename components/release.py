@@ -10,6 +10,8 @@ from deixis.serving.runtime.versions import list_versions, paths_to_watch, publi
 
 
 class Resolver(Stage[ServedModel]):
+    """A new model and its folder of versions, to the served version that it has to match, if there is one."""
+
     produces = ServedModel
     model: Stage[SavedModel]
     destination: Path
@@ -28,6 +30,8 @@ def newest_rival(destination: Path, model_id: str) -> int | None:
 
 
 class InfraValidator(Stage[Verdict]):
+    """A SavedModel, to the reasons that stock TF Serving could not load it or answer its warm-up requests."""
+
     produces = Verdict
     model: Stage[SavedModel]
 
@@ -38,6 +42,8 @@ class InfraValidator(Stage[Verdict]):
 
 
 class Pusher(Stage[Release]):
+    """A SavedModel and the gates' verdicts, to its version number. A refusal leaves the served model alone."""
+
     produces = Release
     model: Stage[SavedModel]
     served: Stage[ServedModel]

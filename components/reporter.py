@@ -1,20 +1,19 @@
 """Gathers a run's results into `metrics.json` and `report.html`."""
 
-from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import yaml
 
-from deixis.components.artifacts import Records, Release, Report, Scores, TrainedModel, Verdict
+from deixis.components.artifacts import Appendix, Records, Release, Report, Scores, TrainedModel, Verdict
+from deixis.components.method import Method
 from deixis.components.stage import Context, Stage
 from deixis.core.files import write_stored
-from deixis.evaluation.tables import Table, counts_table
-
-if TYPE_CHECKING:
-    from deixis.evaluation.reports.page import Gallery
+from deixis.evaluation.tables import counts_table
 
 
-class BaseReporter(Stage[Report]):
+class Reporter(Stage[Report]):
+    """A run's scores, learning curves, verdict and problems, to `metrics.json` and `report.html`."""
+
     produces = Report
     scores: Stage[Scores]
     records: Stage[Records]
@@ -22,24 +21,19 @@ class BaseReporter(Stage[Report]):
     blessing: Stage[Verdict]
     release: Stage[Release]
     recipe: dict[str, Any]
-
-    @abstractmethod
-    def tables(self, context: Context) -> list[Table]:
-        """The first is the headline, which `deixis run` prints."""
-
-    @abstractmethod
-    def galleries(self, context: Context) -> list["Gallery"]: ...
+    method: Method
+    appendices: tuple[Stage[Appendix], ...] = ()
 
     def run(self, context: Context, output: Report) -> None:
         from deixis.evaluation.reports.page import Curves, Page, write_report
 
         records, release = context.get(self.records), context.get(self.release).summary
-        blessing = context.get(self.blessing).summary
+        blessing, scores = context.get(self.blessing).summary, context.get(self.scores).summary
         training = {trainer.name: context.get(trainer).summary for trainer in self.trainers}
         metrics = {
             "task": self.recipe["task"],
-            "scores": context.get(self.scores).summary["scores"],
-            **({"match": match} if (match := context.get(self.scores).summary.get("match")) else {}),
+            "scores": scores["scores"],
+            **({"match": match} if (match := scores.get("match")) else {}),
             "evaluation": blessing,
             "release": release,
             "training": training,
@@ -50,7 +44,9 @@ class BaseReporter(Stage[Report]):
 
         agreeing = blessing["photos_checked"] - blessing["photos_differing"]
         verdict = "Not published." if release["refusals"] else f"Published as version {release['version']}."
-        tables = self.tables(context)
+        tables = self.method.tables(scores) + [
+            table for each in self.appendices for table in context.get(each).tables()
+        ]
         page = Page(
             title=f"deixis report: {self.recipe['task']}",
             verdict=f"{verdict} From their bytes, the exported model gave the trained one's answers for "
@@ -61,7 +57,7 @@ class BaseReporter(Stage[Report]):
                 Curves(f"Learning curves: {name.replace('_', ' ')}", summary["history"], summary["best_epoch"])
                 for name, summary in training.items()
             ],
-            galleries=self.galleries(context),
+            galleries=self.method.galleries(scores),
             problems=records.problems,
             recipe=yaml.safe_dump(self.recipe, sort_keys=False, allow_unicode=True),
         )

@@ -1,12 +1,15 @@
-"""The base of the stages that train a Keras model."""
+"""What the stages that train a Keras model share."""
 
 from abc import abstractmethod
 
 from deixis.components.artifacts import TrainedModel
 from deixis.components.stage import Context, Stage
+from deixis.core.errors import DeixisError
 
 
 class TrainingStage(Stage[TrainedModel]):
+    """Runs `train` on all of the machine's GPUs, if it has any."""
+
     produces = TrainedModel
     gpus = "all"
 
@@ -18,3 +21,10 @@ class TrainingStage(Stage[TrainedModel]):
 
         with on_all_devices():
             self.train(context, output)
+
+
+def check_sizes(group: str, old: object, new: object, *keys: str) -> None:
+    """Refuses an earlier model whose settings `old` differ from the recipe's `group`, `new`, in any of `keys`."""
+    for key in keys:
+        if (size := getattr(old, key)) != getattr(new, key):
+            raise DeixisError(f"The model given to --init-from has another {key}. Add --set {group}.{key}={size}.")

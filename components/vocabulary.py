@@ -16,6 +16,8 @@ class VocabularySettings(Settings):
 
 
 class VocabularyGen(Stage[Vocabulary]):
+    """The `train` sentences, to the words that occur `min_count` times or more, commonest first."""
+
     produces = Vocabulary
     examples: Stage[Examples]
     settings: VocabularySettings

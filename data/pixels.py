@@ -12,6 +12,10 @@ from deixis.data.dataset import Photo
 from deixis.preprocessing.decoding import decode_photo
 
 
+class UnreadablePhotoError(DeixisError):
+    """The fault is one photo's, so a job can set it aside and go on."""
+
+
 def read_pixels(photo: Photo) -> Any:
     """uint8 [H, W, 3]."""
     path = location(photo.path)
@@ -20,10 +24,10 @@ def read_pixels(photo: Photo) -> Any:
     except OSError as error:
         if is_outage(path, error):
             raise
-        raise DeixisError(f"it can't be read ({reason(error)})") from error
+        raise UnreadablePhotoError(f"it can't be read ({reason(error)})") from error
     # Otherwise another photo's features would be cached under this one's digest.
     if hashlib.sha256(content).hexdigest() != photo.digest:
-        raise DeixisError("it changed during the run")
+        raise UnreadablePhotoError("it changed during the run")
     return decode(content)
 
 
@@ -31,7 +35,7 @@ def decode(content: bytes) -> Any:
     try:
         return _traced_decoder()(content)
     except tf.errors.InvalidArgumentError as error:
-        raise DeixisError("its pixels can't be decoded; the file may be cut short") from error
+        raise UnreadablePhotoError("its pixels can't be decoded; the file may be cut short") from error
 
 
 @functools.cache

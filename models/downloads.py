@@ -2,17 +2,17 @@
 
 from deixis.core.startup import silence_libraries
 from deixis.models.detectors.settings import DetectorSettings
-from deixis.models.encoders.settings import BackboneSettings, SiglipSettings
-from deixis.models.pretrained import TOKENIZER_FILE
+from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
+from deixis.models.pretrained import WEIGHTS_FILE
 
 
 def download_all() -> None:
     """But for VGG-16's, which only the papers' own recipes need."""
     from deixis.models.encoders.cnn import Backbone
 
-    SiglipSettings().origin.fetch()
-    SiglipSettings().origin.fetch(TOKENIZER_FILE)
-    DetectorSettings().origin.fetch()
+    for settings in (kind(name=name) for kind in (ImageTextSettings, DetectorSettings) for name in kind.table):
+        for file in (WEIGHTS_FILE, *settings.network.other_files):
+            settings.origin.fetch(file)
     Backbone(BackboneSettings())
 
 

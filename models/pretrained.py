@@ -1,14 +1,19 @@
-"""Where a pretrained network's files come from."""
+"""Where a pretrained network's files come from, and how a recipe names one."""
 
+import pkgutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
 
-from deixis.core.errors import DeixisError
+from pydantic import model_validator
+
+from deixis.core.errors import DeixisError, suggestion
 from deixis.core.files import file_digest, local_copy
+from deixis.core.settings import Settings
 from deixis.core.storage import absolute
 
 WEIGHTS_FILE = "model.safetensors"
-TOKENIZER_FILE = "spiece.model"
 
 
 @dataclass(frozen=True)
@@ -25,11 +30,6 @@ class PretrainedSource:
         """None for a repository."""
         path = absolute(self.name)
         return path / WEIGHTS_FILE if path.is_dir() else path if path.exists() else None
-
-    @property
-    def licences(self) -> dict[str, str]:
-        """For a model card. Both of our usual repositories are under one licence."""
-        return {self.name: "Apache-2.0" if self.name == self.usual else "see its source"}
 
     def identity(self) -> str:
         """What tells these weights from others in a cache."""
@@ -51,3 +51,58 @@ class PretrainedSource:
                 f"Hugging Face ({type(error).__name__}).\nCheck the name and the connection, or set the "
                 f"{self.part}'s `weights` to a folder that holds the files of {self.usual}."
             ) from error
+
+
+class Network(NamedTuple):
+    """A row in the table of encoders or of detectors."""
+
+    implementation: str
+    """`module:Class`, as text, so that reading a recipe loads no TensorFlow."""
+    weights: str
+    """Its usual Hugging Face repository."""
+    licence: str
+    other_files: tuple[str, ...] = ()
+    """What it needs beside the weights, such as a tokenizer."""
+
+
+class PretrainedSettings(Settings):
+    """The recipe keys that choose a row of `table`, and its weights."""
+
+    table: ClassVar[Mapping[str, Network]]
+    part: ClassVar[str]
+    """The section of a recipe that holds these keys."""
+
+    name: str = ""
+    """By default, the table's first."""
+    weights: str = ""
+    """A Hugging Face repository, or a folder that holds its files. By default, the row's own."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict):
+            return keys
+        if (name := str(keys.get("name", next(iter(cls.table))))) not in cls.table:
+            raise ValueError(f"there is none named {name!r}. {suggestion(name, cls.table)}".rstrip("."))
+        return {"name": name, "weights": cls.table[name].weights} | keys
+
+    @property
+    def network(self) -> Network:
+        return self.table[self.name]
+
+    @property
+    def origin(self) -> PretrainedSource:
+        return PretrainedSource(self.weights, self.network.weights, self.part)
+
+    @property
+    def own_weights(self) -> Path | None:
+        return self.origin.own_weights
+
+    @property
+    def licences(self) -> dict[str, str]:
+        """By weights, for a model card."""
+        return {self.weights: self.network.licence if self.weights == self.network.weights else "see its source"}
+
+    def build(self, *arguments: Any) -> Any:
+        """The row's class, given these settings and `arguments`."""
+        return pkgutil.resolve_name(self.network.implementation)(self, *arguments)

@@ -1,23 +1,22 @@
-"""The stage graph of Hendricks et al., whose two ends every captioning recipe shares."""
+"""The stage graphs of captioning, as far as the scores."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from deixis.components.artifacts import Examples, Report, Sources, TrainedModel
+from deixis.components.artifacts import Examples
 from deixis.components.caption.concepts import CLUSTERED, ConceptMiner, PairWithholder, WordChooser
+from deixis.components.caption.constrained import Assembler, DecoderTrainer, GrammarMiner, TaggerTrainer
 from deixis.components.caption.dcc import CaptionTrainer, ClassifierTrainer, FineTuner, LanguageTrainer
-from deixis.components.caption.evaluator import Evaluator
-from deixis.components.caption.example_gen import ExampleGen, FolderGen
-from deixis.components.caption.exporter import Exporter
-from deixis.components.caption.reporter import Reporter
-from deixis.components.caption.scorer import Scorer
+from deixis.components.caption.method import CaptionMethod
 from deixis.components.caption.text import TextGen, VectorTrainer, VocabularyGen
 from deixis.components.caption.transfer import SourcePicker, Transferrer
+from deixis.components.evaluator import Scorer
+from deixis.components.examples import ExampleGen, FolderGen
+from deixis.components.exporter import Importer
 from deixis.components.features import FeatureGen
-from deixis.components.importer import Importer
-from deixis.components.release import Resolver
 from deixis.components.stage import Stage
-from deixis.pipeline.graph import RunInputs, card_recipe, release
+from deixis.models.caption.constrained.settings import WINDOWS
+from deixis.pipeline.graph import RunInputs, Training, earlier_model
 from deixis.pipeline.recipe_keys import CaptionRecipe, ConstrainedRecipe
 
 
@@ -34,43 +33,11 @@ class Data:
     paired: PairWithholder
 
 
-@dataclass(frozen=True)
-class Training:
-    """The graph as far as the scores, which is all that comparing recipes needs."""
-
-    scores: Scorer
-    sources: Stage[Sources]
-    trainers: tuple[Stage[TrainedModel], ...]
-
-
-def caption_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Stage[Report]:
-    return release_graph(training_graph(recipe, inputs), recipe, inputs)
-
-
-def release_graph(training: Training, recipe: CaptionRecipe | ConstrainedRecipe, inputs: RunInputs) -> Stage[Report]:
-    scores = training.scores
-    shared: dict[str, Any] = {"trained": scores.trained, "records": scores.records, "scores": scores}
-    model = Exporter(**shared, search=recipe.search, backbone=recipe.backbone, recipe=card_recipe(recipe))
-    served = Resolver(model=model, destination=inputs.destination)
-    blessing = Evaluator(**shared, search=recipe.search, model=model, served=served, gate=recipe.gate)
-    return Reporter(
-        scores=scores,
-        records=scores.records,
-        trainers=training.trainers,
-        sources=training.sources,
-        blessing=blessing,
-        release=release(blessing, inputs.destination),
-        recipe=recipe.model_dump(mode="json"),
-    )
-
-
 def data_graph(recipe: CaptionRecipe | ConstrainedRecipe, inputs: RunInputs, reader: str) -> Data:
     """`reader` is the group of keys for the model that reads the unpaired text."""
     lost = recipe.data.max_lost_share
-    earlier = None
-    if inputs.init_from:
-        earlier = Importer(model=inputs.init_from, task=recipe.task, backbone=recipe.backbone)
-    examples = ExampleGen(paths=inputs.data, settings=recipe.data)
+    earlier = earlier_model(recipe, inputs)
+    examples = ExampleGen(task=recipe.task, paths=inputs.data, settings=recipe.data)
     folders = FolderGen(folder=inputs.objects, max_lost_share=lost) if inputs.objects else None
     corpus = TextGen(
         text=inputs.text,
@@ -90,7 +57,8 @@ def data_graph(recipe: CaptionRecipe | ConstrainedRecipe, inputs: RunInputs, rea
     return Data(earlier, examples, folders, corpus, vectors, held_out, paired)
 
 
-def training_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
+def dcc_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
+    """The Deep Compositional Captioner of Hendricks et al., with transfer to its new words."""
     data = data_graph(recipe, inputs, "language_model")
     earlier, examples, folders, corpus, paired = data.earlier, data.examples, data.folders, data.corpus, data.paired
     evidence: list[Stage[Examples]] = [paired if recipe.classifier.new_words_from == "folders" else examples]
@@ -148,9 +116,50 @@ def training_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
     )
     scores = Scorer(
         trained=Transferrer(sources=sources, captioner=captioner, language=language, settings=recipe.transfer),
-        before_transfer=captioner,
+        baseline=captioner,
         records=records[examples],
-        search=recipe.search,
-        meteor=recipe.meteor,
+        method=CaptionMethod(backbone=recipe.backbone, search=recipe.search, meteor=recipe.meteor),
     )
-    return Training(scores, sources, (classifier, language, captioner))
+    return Training(scores, (classifier, language, captioner), (sources,))
+
+
+def constrained_graph(recipe: ConstrainedRecipe, inputs: RunInputs) -> Training:
+    """A tagger and a decoder of tags, whose search must use the new words."""
+    data = data_graph(recipe, inputs, "decoder")
+    concepts = ConceptMiner(
+        paired=data.paired,
+        held_out=data.held_out,
+        folders=data.folders,
+        evidence=tuple(filter(None, (data.examples, data.folders))),
+        earlier=data.earlier,
+        count=recipe.concepts.count,
+        min_count=recipe.vocabulary.min_count,
+        broad=True,
+    )
+    seeing: dict[str, Any] = {"backbone": recipe.backbone, "max_lost_share": recipe.data.max_lost_share}
+    records = FeatureGen(examples=data.examples, windows=WINDOWS, **seeing)
+    tags = TaggerTrainer(
+        concepts=concepts,
+        records=records,
+        folders=FeatureGen(role="folders", examples=data.folders, windows=WINDOWS, **seeing) if data.folders else None,
+        earlier=data.earlier,
+        backbone=recipe.backbone,
+        settings=recipe.tagger,
+    )
+    vocabulary = VocabularyGen(concepts=concepts, corpus=data.corpus, earlier=data.earlier, settings=recipe.vocabulary)
+    language: dict[str, Any] = {
+        "concepts": concepts,
+        "vocabulary": vocabulary,
+        "tags": tags,
+        "paired": data.paired,
+        "corpus": data.corpus,
+        "earlier": data.earlier,
+    }
+    grammar = GrammarMiner(**language, chosen=recipe.sources)
+    decoder = DecoderTrainer(**language, settings=recipe.decoder)
+    scores = Scorer(
+        trained=Assembler(tags=tags, grammar=grammar, decoder=decoder, earlier=data.earlier),
+        records=records,
+        method=CaptionMethod(backbone=recipe.backbone, search=recipe.search, meteor=recipe.meteor),
+    )
+    return Training(scores, (decoder,), (grammar,))

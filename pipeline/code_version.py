@@ -4,6 +4,7 @@ import ast
 import functools
 import importlib.metadata
 import importlib.util
+import re
 import sys
 from pathlib import Path
 
@@ -14,10 +15,13 @@ PACKAGE = "deixis"
 NUMERICAL_LIBRARIES = ("tensorflow", "tensorflow_text", "keras", "keras_hub", "gensim", "av", "textblob")
 
 
-def code_version(module: str) -> str:
-    """Follows imports, those inside functions too. Comments, docstrings and layout don't count."""
+def code_version(*modules: str) -> str:
+    """A digest of `modules` and all that they can reach. Comments, docstrings and layout don't count.
+
+    It follows imports, those inside functions too, and text that names a module, as a table's row or a command does.
+    """
     digests: dict[str, str] = {}
-    pending = [module]
+    pending = list(modules)
     while pending:
         name = pending.pop()
         if name not in digests:
@@ -33,7 +37,7 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
     source = _source_of(module)
     tree = ast.parse(source.read_bytes())
     imports: set[str] = set()
-    data = {}
+    data: list[str] = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             imports |= {alias.name for alias in node.names}
@@ -41,10 +45,12 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
             imports |= {node.module, *(_submodule(node.module, alias.name) for alias in node.names)}
         elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             node.value.value = None
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.endswith(".html"):
-            # A page's template is part of the code that names it.
-            template = source.parent / "templates" / node.value
-            data[node.value] = file_digest(template) if template.is_file() else ""
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            if re.fullmatch(rf"{PACKAGE}(\.\w+)+(:\w+)?", node.value):
+                imports.add(node.value.partition(":")[0])
+            elif re.fullmatch(r"\w+\.(html|txt|binpb)", node.value):
+                # A template or a list that comes with the package is part of the code that names it.
+                data += map(file_digest, sorted(source.parent.rglob(node.value)))
     followed = {name for name in imports if name.startswith(f"{PACKAGE}.") or name in NUMERICAL_LIBRARIES}
     return digest_of(ast.dump(tree), data), frozenset(followed)
 

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from deixis.components.evaluator import BaseEvaluator
-from deixis.components.release import InfraValidator, Pusher
+from deixis.components.artifacts import Report, TrainedModel
+from deixis.components.evaluator import Evaluator, Scorer
+from deixis.components.exporter import Exporter, Importer
+from deixis.components.release import InfraValidator, Pusher, Resolver
+from deixis.components.reporter import Reporter
 from deixis.components.stage import Stage
-from deixis.core.settings import Settings
+from deixis.pipeline.recipe_keys import Recipe
 
 
 def in_order(last: Stage[Any]) -> list[Stage[Any]]:
@@ -38,11 +41,36 @@ class RunInputs:
     objects: Path | None = None
 
 
-def card_recipe(recipe: Settings) -> dict[str, Any]:
-    """The gate is no part of a model, so moving it must not make a new one."""
-    return recipe.model_dump(mode="json", exclude={"gate"})
+@dataclass(frozen=True)
+class Training:
+    """A graph as far as the scores, which is all that comparing recipes needs."""
+
+    scores: Scorer
+    trainers: tuple[Stage[TrainedModel], ...]
+    """Those whose learning curves the report shows."""
+    appendices: tuple[Stage[Any], ...] = ()
 
 
-def release(blessing: BaseEvaluator, destination: Path) -> Pusher:
-    gates = (blessing, InfraValidator(model=blessing.model))
-    return Pusher(model=blessing.model, served=blessing.served, gates=gates, destination=destination)
+def earlier_model(recipe: Recipe, inputs: RunInputs) -> Importer | None:
+    """The stage that opens `--init-from`, if it was given."""
+    return Importer(model=inputs.init_from, task=recipe.task, backbone=recipe.backbone) if inputs.init_from else None
+
+
+def release_graph(training: Training, recipe: Recipe, destination: Path) -> Stage[Report]:
+    """The end of every graph: export, both gates, the push to the folder of versions `destination`, and the report."""
+    scores = training.scores
+    shared: dict[str, Any] = {"records": scores.records, "scores": scores, "method": scores.method}
+    # The gate is no part of a model, so moving it must not make a new one.
+    model = Exporter(**shared, trained=scores.trained, recipe=recipe.model_dump(mode="json", exclude={"gate"}))
+    served = Resolver(model=model, destination=destination)
+    blessing = Evaluator(**shared, trained=scores.trained, model=model, served=served, gate=recipe.gate)
+    return Reporter(
+        **shared,
+        trainers=training.trainers,
+        appendices=training.appendices,
+        blessing=blessing,
+        release=Pusher(
+            model=model, served=served, gates=(blessing, InfraValidator(model=model)), destination=destination
+        ),
+        recipe=recipe.model_dump(mode="json"),
+    )

@@ -13,6 +13,7 @@ from deixis.components.stage import A, Context, Stage
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically, digest_of, lock_folder, read_stored, write_stored, write_text
 from deixis.core.progress import say
+from deixis.core.settings import Settings
 from deixis.core.storage import copy_file
 from deixis.pipeline.code_version import code_version
 from deixis.pipeline.graph import in_order
@@ -57,14 +58,15 @@ class LocalRunner:
         key = digest_of(origin)
         with self._store.locked(stage.name):
             found = self._store.find(stage.name, key)
-            say(label + (": up to date" if found else ""))
+            say(label + (": up to date" if found else _why_again(self._store.latest(stage.name, key), origin)))
             self.made[stage.name] = found or self._execute(stage, key, origin)
 
     def _origin(self, stage: Stage[Any]) -> dict[str, Any]:
+        settings = [value for value in stage.parameters.values() if isinstance(value, Settings)]  # A method is code.
         return {
             "type": stage.produces.__name__,
             "component": type(stage).__name__,
-            "code_version": code_version(type(stage).__module__),
+            "code_version": code_version(*{type(part).__module__ for part in (stage, *settings)}),
             "settings": to_jsonable_python(stage.parameters, fallback=str),
             "inputs": {name: self.made[upstream.name].digest for name, upstream in stage.inputs.items()},
         }
@@ -96,6 +98,18 @@ class LocalRunner:
 
 
 RESULTS = ("metrics.json", "report.html")
+
+
+def _why_again(earlier: dict[str, Any] | None, origin: dict[str, Any]) -> str:
+    """How what made a stage's `earlier` artifact differs from `origin`, to follow the stage's name."""
+    if earlier is None:
+        return ""
+    if earlier["code_version"] != origin["code_version"]:
+        return ": again, since deixis or a library that it uses has changed"
+    for part in ("settings", "inputs"):
+        if changed := sorted({name for name, value in origin[part].items() if earlier[part].get(name) != value}):
+            return f": again, since its {part} have changed ({', '.join(changed)})"
+    return ": again, since a file that it read or wrote has changed"
 
 
 def run_in_folder(graph: Stage[Report], folder: Path, recipe_yaml: str, beam_options: Sequence[str]) -> Report:

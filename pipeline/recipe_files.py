@@ -1,27 +1,37 @@
-"""From a recipe's name or file, and overrides, to checked settings."""
+"""From a recipe's name or file, and overrides, to checked settings, and from those to a stage graph."""
 
 import difflib
 import re
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from deixis.components.artifacts import Report
+from deixis.components.stage import Stage
 from deixis.core.errors import DeixisError, suggestion
 from deixis.core.storage import absolute, in_bucket, location
 from deixis.core.text_files import read_text
-from deixis.pipeline.recipe_keys import CaptionRecipe, ConstrainedRecipe, PragmaticRecipe, RefexpRecipe
+from deixis.pipeline.caption_graph import constrained_graph, dcc_graph
+from deixis.pipeline.graph import RunInputs, Training, release_graph
+from deixis.pipeline.recipe_keys import CaptionRecipe, ConstrainedRecipe, PragmaticRecipe, Recipe, RefexpRecipe
+from deixis.pipeline.refexp_graph import mmi_graph, pragmatic_graph
 
-Recipe = RefexpRecipe | PragmaticRecipe | CaptionRecipe | ConstrainedRecipe
 FORMAT_VERSION = 1
 SCHEMAS: dict[str, dict[str, type[Recipe]]] = {
     "refexp": {"paper": RefexpRecipe, "pragmatic": PragmaticRecipe},
     "caption": {"paper": CaptionRecipe, "constrained": ConstrainedRecipe},
 }
 """By `task` and `method`."""
+_GRAPHS: dict[type[Recipe], Callable[[Any, RunInputs], Training]] = {
+    RefexpRecipe: mmi_graph,
+    PragmaticRecipe: pragmatic_graph,
+    CaptionRecipe: dcc_graph,
+    ConstrainedRecipe: constrained_graph,
+}
 _BUILT_IN = Path(__file__).parent / "recipes"
 
 
@@ -52,6 +62,18 @@ def checked_recipe(content: Mapping[str, Any], recipe: str) -> Recipe:
         return schema.model_validate(content)
     except ValidationError as error:
         raise DeixisError(f"{recipe}: {_explain(error, schema)}") from error
+
+
+def training_graph(recipe: Recipe, inputs: RunInputs) -> Training:
+    """The stages that `recipe` calls for, as far as the scores."""
+    if recipe.task != "caption" and (inputs.text or inputs.objects):
+        raise DeixisError("--text and --objects are for caption recipes. Leave them out.")
+    return _GRAPHS[type(recipe)](recipe, inputs)
+
+
+def graph_of(recipe: Recipe, inputs: RunInputs) -> Stage[Report]:
+    """All the stages that `recipe` calls for, as the last one."""
+    return release_graph(training_graph(recipe, inputs), recipe, inputs.destination)
 
 
 def recipe_as_yaml(recipe: Recipe) -> str:

@@ -24,7 +24,7 @@ from deixis.models.caption.dcc.settings import (
     WordVectorSettings,
 )
 from deixis.models.detectors.settings import DetectorSettings
-from deixis.models.encoders.settings import BackboneSettings, SiglipSettings
+from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
 from deixis.models.refexp.mmi.settings import LossSettings, Prior, SpeakerSettings
 from deixis.models.refexp.pragmatic.settings import (
     ChoiceSettings,
@@ -74,7 +74,7 @@ class RefexpRecipe(GroundingRecipe):
 
 class PragmaticRecipe(GroundingRecipe):
     method: Literal["pragmatic"]
-    backbone: SiglipSettings = SiglipSettings()
+    backbone: ImageTextSettings = ImageTextSettings()
     phrases: PhraseSettings = PhraseSettings()
     listener: ListenerSettings = ListenerSettings()
     listener_training: TrainingSettings = TrainingSettings()
@@ -140,7 +140,10 @@ class ConstrainedRecipe(_CaptionKeys):
     """`word_vectors` serve only `hold_out: clustered` here."""
 
     method: Literal["constrained"]
-    backbone: SiglipSettings = SiglipSettings()
+    backbone: ImageTextSettings = ImageTextSettings()
     tagger: TaggerSettings = TaggerSettings()
     decoder: DecoderSettings = DecoderSettings()
     search: ConstrainedSearchSettings = ConstrainedSearchSettings()
+
+
+Recipe = RefexpRecipe | PragmaticRecipe | CaptionRecipe | ConstrainedRecipe

@@ -1,81 +1,33 @@
-"""The stage graph of Mao et al."""
+"""The stage graphs of referring expressions, as far as the scores."""
 
 from typing import Any
 
-from deixis.components.artifacts import Examples, Records, Report, SavedModel, TrainedModel
+from deixis.components.artifacts import Examples, Records, TrainedModel
+from deixis.components.evaluator import Scorer
+from deixis.components.examples import ExampleGen
 from deixis.components.features import FeatureGen
-from deixis.components.importer import Importer
-from deixis.components.refexp.evaluator import Evaluator
-from deixis.components.refexp.example_gen import ExampleGen
-from deixis.components.refexp.exporter import Exporter
+from deixis.components.refexp.fusion import ScoreFusion
+from deixis.components.refexp.method import MmiMethod, PragmaticMethod
 from deixis.components.refexp.mmi import Trainer
+from deixis.components.refexp.phrases import PhraseMaker
+from deixis.components.refexp.pragmatic import ListenerTrainer, SpeakerTrainer, WhiteningFitter, WordEmbedder
 from deixis.components.refexp.proposals import ProposalGen
-from deixis.components.refexp.reporter import Reporter
-from deixis.components.refexp.scorer import BaseScorer, Scorer
 from deixis.components.refexp.semi_supervised import BoxesOnlyPart, DescribedPart, Describer, Verifier
-from deixis.components.release import Resolver
 from deixis.components.stage import Stage
 from deixis.components.vocabulary import VocabularyGen
-from deixis.core.errors import DeixisError
-from deixis.pipeline.graph import RunInputs, card_recipe, release
-from deixis.pipeline.recipe_keys import GroundingRecipe, RefexpRecipe
+from deixis.models.refexp.pragmatic.settings import VIEWS
+from deixis.pipeline.graph import RunInputs, Training, earlier_model
+from deixis.pipeline.recipe_keys import PragmaticRecipe, RefexpRecipe
 
 
-def refexp_graph(recipe: RefexpRecipe, inputs: RunInputs) -> Stage[Report]:
-    scores = scoring_graph(recipe, inputs)
-    shared: dict[str, Any] = {"trained": scores.trained, "records": scores.records, "scores": scores}
-    model = Exporter(
-        **shared,
-        search=recipe.search,
-        prior=recipe.prior,
-        backbone=recipe.backbone,
-        detector=recipe.detector,
-        recipe=card_recipe(recipe),
-    )
-    return gates_and_report(recipe, inputs, scores, model, (scores.trained,))
-
-
-def gates_and_report(
-    recipe: GroundingRecipe,
-    inputs: RunInputs,
-    scores: BaseScorer,
-    model: Stage[SavedModel],
-    trainers: tuple[Stage[TrainedModel], ...],
-    **checking: Any,
-) -> Stage[Report]:
-    """What follows the export, for either method. `checking` is for the Evaluator."""
-    if inputs.text or inputs.objects:
-        raise DeixisError("--text and --objects are for caption recipes. Leave them out.")
-    blessing = Evaluator(
-        trained=scores.trained,
-        records=scores.records,
-        scores=scores,
-        model=model,
-        served=Resolver(model=model, destination=inputs.destination),
-        gate=recipe.gate,
-        check_detector=recipe.runs_detector,
-        **checking,
-    )
-    return Reporter(
-        records=scores.records,
-        trainers=trainers,
-        scores=scores,
-        blessing=blessing,
-        release=release(blessing, inputs.destination),
-        recipe=recipe.model_dump(mode="json"),
-    )
-
-
-def scoring_graph(recipe: RefexpRecipe, inputs: RunInputs) -> Scorer:
-    """The graph as far as the scores, which is all that comparing recipes needs."""
+def mmi_graph(recipe: RefexpRecipe, inputs: RunInputs) -> Training:
+    """Mao et al.'s speaker, and with `semi_supervised` the loop that labels more boxes for it."""
     semi = recipe.semi_supervised
-    everything = ExampleGen(paths=inputs.data, settings=recipe.data)
+    everything = ExampleGen(task=recipe.task, paths=inputs.data, settings=recipe.data)
     described = DescribedPart(examples=everything, share=semi.share) if semi.share else everything
     vocabulary = VocabularyGen(examples=described, settings=recipe.vocabulary)
     records = _records(recipe, described)
-    earlier = None
-    if inputs.init_from:
-        earlier = Importer(model=inputs.init_from, task=recipe.task, backbone=recipe.backbone)
+    earlier = earlier_model(recipe, inputs)
 
     def trainer(role: str = "", seed_offset: int = 0, extra: Stage[Records] | None = None) -> Stage[TrainedModel]:
         return Trainer(
@@ -101,13 +53,16 @@ def scoring_graph(recipe: RefexpRecipe, inputs: RunInputs) -> Scorer:
         )
         ensemble = tuple(trainer(f"ensemble_{number}", number) for number in range(1, semi.ensemble + 1))
         verified = Verifier(records=generated, ensemble=ensemble)
-    return Scorer(
-        records=records,
-        trained=trainer(extra=verified),
-        search=recipe.search,
-        prior=recipe.prior,
-        among_detected=recipe.has_proposals,
+    method, trained = (
+        MmiMethod(**_shared_keys(recipe), search=recipe.search, prior=recipe.prior),
+        trainer(extra=verified),
     )
+    return Training(Scorer(records=records, trained=trained, method=method), (trained,))
+
+
+def _shared_keys(recipe: RefexpRecipe | PragmaticRecipe) -> dict[str, Any]:
+    keys = {"backbone": recipe.backbone, "detector": recipe.detector}
+    return keys | {"among_detected": recipe.has_proposals, "check_detector": recipe.runs_detector}
 
 
 def _records(recipe: RefexpRecipe, examples: Stage[Examples], role: str = "") -> Stage[Records]:
@@ -119,3 +74,38 @@ def _records(recipe: RefexpRecipe, examples: Stage[Examples], role: str = "") ->
         for_training=recipe.loss.needs_detections,
     )
     return FeatureGen(role=role, examples=proposed, backbone=recipe.backbone, max_lost_share=recipe.data.max_lost_share)
+
+
+def pragmatic_graph(recipe: PragmaticRecipe, inputs: RunInputs) -> Training:
+    """Listeners and a speaker on a frozen image-text encoder."""
+    given = ExampleGen(task=recipe.task, paths=inputs.data, settings=recipe.data)
+    proposed = ProposalGen(examples=given, settings=recipe.proposals, detector=recipe.detector, for_training=False)
+    examples = PhraseMaker(examples=proposed, settings=recipe.phrases)
+    records = FeatureGen(
+        examples=examples,
+        backbone=recipe.backbone,
+        windows=VIEWS,
+        with_colours=True,
+        max_lost_share=recipe.data.max_lost_share,
+    )
+    word_vectors = WordEmbedder(examples=examples, backbone=recipe.backbone)
+    earlier = earlier_model(recipe, inputs)
+    vocabulary = VocabularyGen(examples=examples, settings=recipe.vocabulary)
+    whitening = WhiteningFitter(records=records, vocabulary=vocabulary, word_vectors=word_vectors, earlier=earlier)
+    shared: dict[str, Any] = {"records": records, "whitening": whitening, "earlier": earlier}
+    fusion = ScoreFusion(
+        records=records,
+        whitening=whitening,
+        listener=ListenerTrainer(
+            **shared, word_vectors=word_vectors, listener=recipe.listener, training=recipe.listener_training
+        ),
+        speaker=SpeakerTrainer(**shared, speaker=recipe.speaker, loss=recipe.loss, training=recipe.speaker_training),
+        backbone=recipe.backbone,
+        crops=recipe.crops,
+        absent_share=recipe.mixing.absent_share,
+        learnt_absence=recipe.phrases.absent > 0,
+    )
+    method = PragmaticMethod(
+        **_shared_keys(recipe), crops=recipe.crops, choice=recipe.choice, margin=recipe.mixing.margin
+    )
+    return Training(Scorer(trained=fusion, records=records, method=method), (fusion.listener, fusion.speaker))

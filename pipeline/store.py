@@ -49,6 +49,11 @@ class ArtifactStore:
         manifest = _manifest(folder)
         return Stored(folder, key, manifest["digest"]) if manifest and manifest["files"] == _sizes(folder) else None
 
+    def latest(self, stage: str, key: str) -> dict[str, Any] | None:
+        """The manifest of the stage's artifact under `key`, or else of its newest on this machine, if it has any."""
+        manifests = filter(None, map(_manifest, (self._local / artifact_folder(stage, key)).parent.glob("[!.]*")))
+        return max(manifests, key=lambda each: (each["key"] == key, each["made_at"]), default=None)
+
     def locked(self, stage: str) -> FileLock:
         """An orchestrator's tasks share a run's folder, so none can lock all of it."""
         (self._local / ".locks").mkdir(parents=True, exist_ok=True)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+PHOTO = tf.TensorSpec([None, None, 3], tf.uint8)
 Colour = tuple[float, float, float]
 
 _THINNEST = 1e-3  # Pixels. Keeps the scale finite for a box with nothing in it.

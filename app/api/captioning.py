@@ -11,7 +11,7 @@ from deixis.core.storage import location, one_or_many
 from deixis.data.clips import is_clip
 from deixis.data.photos import list_media, probe_photo
 from deixis.serving.runtime.predictor import Predictor
-from deixis.serving.runtime.queries import caption_file
+from deixis.serving.runtime.queries import caption_file, output, result_of
 
 MANY_FILES = 50
 """With this many, faster answers matter more than a quick start."""
@@ -20,8 +20,8 @@ MANY_FILES = 50
 @dataclass(frozen=True)
 class Caption:
     path: str
-    text: str
-    log_prob: float
+    text: str = output("captions")
+    log_prob: float = output("log_probs")
     concepts: dict[str, float]
     """The likeliest concepts, with their probabilities."""
 
@@ -57,4 +57,4 @@ def caption_one(model: Predictor, file: Path) -> Caption:
         probe_photo(file)  # Its messages say more than the graph's can.
     outputs = caption_file(model, file)
     concepts = dict(zip(map(bytes.decode, outputs["concepts"]), outputs["concept_scores"].tolist(), strict=True))
-    return Caption(str(file), outputs["captions"].decode(), float(outputs["log_probs"]), concepts)
+    return result_of(Caption, outputs, (), path=str(file), concepts=concepts)

@@ -15,19 +15,16 @@ from deixis.serving.export.card import EXTRAS, TRAINED_WEIGHTS, read_card
 
 def export_heads(shipped: Path, model: Path, **changed_keys: object) -> None:
     from deixis.components.artifacts import TrainedModel
-    from deixis.components.exporter import BaseExporter
-    from deixis.pipeline.graph import RunInputs, in_order
-    from deixis.pipeline.graphs import graph_of
-    from deixis.pipeline.recipe_files import checked_recipe
+    from deixis.pipeline.graph import RunInputs
+    from deixis.pipeline.recipe_files import checked_recipe, training_graph
     from deixis.serving.export.saved_model import export
 
     recipe = checked_recipe(read_card(shipped)["recipe"] | changed_keys, "the default model's recipe")
-    stages = in_order(graph_of(recipe, RunInputs(data=(), destination=model.parent)))
-    exporter = next(stage for stage in stages if isinstance(stage, BaseExporter))
+    method = training_graph(recipe, RunInputs(data=(), destination=model.parent)).scores.method
     for remains in (model, *model.parent.glob(".draft-*")):
         shutil.rmtree(remains, ignore_errors=True)
     with atomically(model) as draft:
-        export(exporter.graph(TrainedModel(shipped / TRAINED_WEIGHTS)), draft)
+        export(method.graph(TrainedModel(shipped / TRAINED_WEIGHTS)), draft)
         # Without the package's permissions, which may be read-only.
         shutil.copytree(shipped / EXTRAS, draft / EXTRAS, copy_function=shutil.copyfile, dirs_exist_ok=True)
 

@@ -1,5 +1,6 @@
 """The models that come with the package. It holds only their heads; the rest is downloaded on first use."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -8,13 +9,12 @@ from pathlib import Path
 
 from deixis import __version__
 from deixis.core.errors import DeixisError
-from deixis.core.files import cache_root
+from deixis.core.files import cache_root, digest_of, file_digest
 from deixis.core.progress import say
+from deixis.data.photos import list_files
 from deixis.serving.export.card import read_card
 
 _SHIPPED = Path(__file__).parents[1] / "default_models"
-_GRAPH_REVISION = 3
-"""Raise it when a mend changes the exported graph, so that exports in the cache are made again."""
 
 
 def is_default(reference: str | Path | None) -> bool:
@@ -32,7 +32,7 @@ def shipped_model(task: str) -> Path:
 def default_model(task: str) -> Path:
     """The SavedModel, which is put together in the cache the first time."""
     shipped = shipped_model(task)
-    name = f"{__version__}-{_GRAPH_REVISION}-{read_card(shipped)['id'][:16]}"
+    name = f"{__version__}-{digest_of(read_card(shipped)['id'], _source_digest())[:16]}"
     model = cache_root() / "models" / name / task / "1"
     if not (model / "saved_model.pb").exists():
         model.parent.mkdir(parents=True, exist_ok=True)
@@ -41,6 +41,12 @@ def default_model(task: str) -> Path:
     with suppress(OSError):  # For `deixis cache`, which prunes what has long been unused.
         os.utime(model.parents[1])
     return model
+
+
+@functools.cache
+def _source_digest() -> str:
+    """Any change to the package may change a graph. Following imports, as stages' keys do, would take a second."""
+    return digest_of(*map(file_digest, list_files(Path(__file__).parents[1], (".py",))))
 
 
 def _set_up(shipped: Path, model: Path) -> None:

@@ -10,15 +10,15 @@ from deixis.api.asking import ask_about
 from deixis.core.storage import location
 from deixis.data.boxes import iou
 from deixis.data.dataset import HIT_IOU, Box
-from deixis.serving.runtime.queries import PhotoQueries, detected_boxes, naming
+from deixis.serving.runtime.queries import PhotoQueries, detected_boxes, naming, output, result_of
 
 
 @dataclass(frozen=True)
 class Description:
     box: Box
-    text: str
-    log_prob: float
-    clarity: float
+    text: str = output("texts")
+    log_prob: float = output("log_probs")
+    clarity: float = output("clarity")
     """The chance that the model, as a listener, picks this box among the others."""
 
 
@@ -44,7 +44,4 @@ def describe(
 
 def descriptions_of(queries: PhotoQueries, targets: Sequence[Box], rivals: Sequence[Box]) -> list[Description]:
     outputs = queries.describe([*targets, *rivals], len(targets))
-    return [
-        Description(box, outputs["texts"][i].decode(), float(outputs["log_probs"][i]), float(outputs["clarity"][i]))
-        for i, box in enumerate(targets)
-    ]
+    return [result_of(Description, outputs, index, box=box) for index, box in enumerate(targets)]

@@ -1,7 +1,7 @@
 """Finding the object that a phrase means."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Literal
@@ -16,7 +16,7 @@ from deixis.core.progress import progress
 from deixis.core.storage import location
 from deixis.data.dataset import Box
 from deixis.evaluation.metrics.match import NOT_HERE_BELOW
-from deixis.serving.runtime.queries import Outputs, PhotoQueries, detected_boxes, naming
+from deixis.serving.runtime.queries import Outputs, PhotoQueries, detected_boxes, naming, output, result_of
 
 _TellApart = Callable[[tuple[int, ...]], dict[int, Description]]
 
@@ -24,9 +24,9 @@ _TellApart = Callable[[tuple[int, ...]], dict[int, Description]]
 @dataclass(frozen=True)
 class Candidate:
     box: Box
-    score: float
+    score: float = output("scores")
     """The chance that this is the box meant, given that one of them is."""
-    within_margin: bool
+    within_margin: bool = output("within_margin")
     """Whether it comes within the model's margin of the best box."""
 
 
@@ -39,7 +39,7 @@ class Location:
     candidates: tuple[Candidate, ...]
     """Every box, best first."""
     unknown_words: tuple[str, ...]
-    match: float | None = None
+    match: float | None = output("match", default=None)
     """The chance that any box fits, if the model can tell."""
     verdict: Literal["found", "not_here", "ambiguous"] = "found"
     rivals: tuple[Description, ...] = ()
@@ -67,19 +67,20 @@ def locate(
 
 
 def _location(phrase: str, row: int, outputs: Outputs, boxes: Sequence[Box], tell_apart: _TellApart) -> Location:
-    scores, is_close = outputs["scores"][row, : len(boxes)], outputs["within_margin"][row]
-    order = np.argsort(-scores, kind="stable")
-    ranked = tuple(Candidate(boxes[i], float(scores[i]), bool(is_close[i])) for i in order)
+    order = np.argsort(-outputs["scores"][row, : len(boxes)], kind="stable")
+    ranked = tuple(result_of(Candidate, outputs, (row, i), box=boxes[i]) for i in order)
     unknown = tuple(outputs["unknown_words"][row].decode().split())
-    match = float(outputs["match"][row]) if "match" in outputs else None
-    if not ranked or (match is not None and match < NOT_HERE_BELOW):
-        return Location(phrase, None, 0.0, ranked, unknown, match, "not_here")
+    found = result_of(
+        Location, outputs, row, phrase=phrase, box=None, score=0.0, candidates=ranked, unknown_words=unknown
+    )
+    if not ranked or (found.match is not None and found.match < NOT_HERE_BELOW):
+        return replace(found, verdict="not_here")
+    found = replace(found, box=ranked[0].box, score=ranked[0].score)
     close = [i for i in order if i == order[0] or ("rivals" in outputs and outputs["rivals"][row, i])]
     if len(close) == 1:
-        return Location(phrase, ranked[0].box, ranked[0].score, ranked, unknown, match)
+        return found
     described = tell_apart(tuple(sorted(close)))
-    rivals = tuple(described[i] for i in close)
-    return Location(phrase, ranked[0].box, ranked[0].score, ranked, unknown, match, "ambiguous", rivals)
+    return replace(found, verdict="ambiguous", rivals=tuple(described[i] for i in close))
 
 
 def _tell_apart(queries: PhotoQueries, boxes: Sequence[Box], close: tuple[int, ...]) -> dict[int, Description]:

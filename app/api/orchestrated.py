@@ -13,9 +13,8 @@ from deixis.core.files import read_stored
 from deixis.core.startup import silence_libraries
 from deixis.core.storage import absolute, copy_file
 from deixis.pipeline.graph import in_order
-from deixis.pipeline.graphs import graph_of
 from deixis.pipeline.local_runner import LocalRunner, refuse_another_folder, write_results
-from deixis.pipeline.recipe_files import Recipe, checked_recipe, recipe_as_yaml
+from deixis.pipeline.recipe_files import Recipe, checked_recipe, graph_of, recipe_as_yaml
 from deixis.pipeline.store import artifact_folder
 
 

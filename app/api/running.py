@@ -11,9 +11,8 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import read_stored
 from deixis.core.storage import absolute, location, one_or_many
 from deixis.pipeline.graph import RunInputs
-from deixis.pipeline.graphs import graph_of
 from deixis.pipeline.local_runner import run_in_folder
-from deixis.pipeline.recipe_files import Recipe, load_recipe, recipe_as_yaml
+from deixis.pipeline.recipe_files import Recipe, graph_of, load_recipe, recipe_as_yaml
 from deixis.serving.runtime.versions import find_saved_model
 
 

@@ -15,8 +15,8 @@ from deixis.core.storage import absolute, one_or_many
 from deixis.data.captions import read_word_folders
 from deixis.data.dataset import Photo
 from deixis.data.words import article_of, plural_of, singular_name
-from deixis.models.encoders.cached import PASSES_AT_ONCE, CachedSiglip
-from deixis.models.encoders.settings import SiglipSettings
+from deixis.models.encoders.cached import PASSES_AT_ONCE, CachedEncoder
+from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.few_shot.background import GaussianMixture
 from deixis.models.few_shot.fitting import FEWEST_TO_CHECK, Check, FewShotLearner
 from deixis.models.few_shot.known import KnownWords, prompt
@@ -94,7 +94,7 @@ class _TeachableModel:
         model = local_copy(model)
         trained, card = model / TRAINED_WEIGHTS, read_card(model)
         self._name, self._model = name, model
-        self.backbone = SiglipSettings(**card["recipe"]["backbone"])
+        self.backbone = ImageTextSettings(**card["recipe"]["backbone"])
         self.known, self._background = KnownWords.read(trained), GaussianMixture.read(trained)
         self._earlier = {each.word: each for each in read_taught(trained)}
         self._examples = SupportSets.read(trained) if self._earlier else SupportSets()
@@ -212,20 +212,22 @@ def as_words(text: str, source: str) -> str:
 
 
 def embed_support_sets(
-    words: Mapping[str, Sequence[Photo]], negatives: Sequence[Photo], backbone: SiglipSettings
+    words: Mapping[str, Sequence[Photo]], negatives: Sequence[Photo], backbone: ImageTextSettings
 ) -> SupportSets:
     # A rare name is where the text tower's shortcut is least to be trusted, and there are few of them.
-    siglip = CachedSiglip(backbone.model_copy(update={"exact_text": True}))
+    encoder = CachedEncoder(backbone.model_copy(update={"exact_text": True}))
     photos = list({photo.digest: photo for group in (*words.values(), negatives) for photo in group}.values())
     vectors = {}
     with progress("looking", total=len(photos), unit="photo") as bar:
         for start in range(0, len(photos), PASSES_AT_ONCE):
             some = photos[start : start + PASSES_AT_ONCE]
-            for photo, frames in zip(some, siglip.patches_of(some), strict=True):
+            for photo, frames in zip(some, encoder.patches_of(some), strict=True):
                 if isinstance(frames, DeixisError):
                     say(f"Skipped {photo.path}: {frames}")
                 else:
-                    vectors[photo.digest] = example_of(np.stack([siglip.towers.pool(frame, VIEWS) for frame in frames]))
+                    vectors[photo.digest] = example_of(
+                        np.stack([encoder.towers.pool(frame, VIEWS) for frame in frames])
+                    )
             bar.update(len(some))
 
     def digests(group: Sequence[Photo]) -> tuple[str, ...]:
@@ -233,7 +235,7 @@ def embed_support_sets(
 
     if unseen := [word for word, group in words.items() if not digests(group)]:
         raise DeixisError(f"No photo of {unseen[0]!r} can be decoded, such as {words[unseen[0]][0].path}. Mend them.")
-    texts = siglip.read(list(map(prompt, words)))
+    texts = encoder.embed_texts(list(map(prompt, words)))
     supports = {
         word: SupportSet(text, digests(words[word]), digests(negatives))
         for word, text in zip(words, texts, strict=True)

@@ -25,8 +25,7 @@ def main(arguments: argparse.Namespace) -> None:
     from deixis.api.running import run_inputs
     from deixis.core.files import SHARED_CACHE
     from deixis.pipeline.graph import in_order
-    from deixis.pipeline.graphs import graph_of
-    from deixis.pipeline.recipe_files import load_recipe, parse_override
+    from deixis.pipeline.recipe_files import graph_of, load_recipe, parse_override
 
     try:
         from deixis.pipeline.kubeflow import Machines, compile_graph

@@ -17,8 +17,8 @@ from deixis.data.dataset import Photo
 from deixis.data.records import read_records
 from deixis.models.encoders.cached import PASSES_AT_ONCE
 from deixis.models.encoders.cnn import CROP_SIZE, CROPS_AT_ONCE, Backbone
-from deixis.models.encoders.image_text import Siglip
-from deixis.models.encoders.settings import BackboneSettings, SiglipSettings
+from deixis.models.encoders.image_text import ImageTextEncoder
+from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
 from deixis.models.refexp.pragmatic.settings import VIEWS
 
 LEAST_SHARE = 0.9
@@ -27,12 +27,18 @@ WARM_UP, TIMED = 8, 48
 
 
 def lines(photos: Sequence[Photo]) -> Iterator[Line]:
-    resnet, siglip = BackboneSettings(name="resnet18"), SiglipSettings()
+    resnet, siglip = BackboneSettings(name="resnet18"), ImageTextSettings()
     warm_up, timed = photos[:WARM_UP], photos[WARM_UP : WARM_UP + TIMED]
     crops = sum(1 + len(photo.regions) for photo in timed)
     for name, job, network, batch, passes in (
         ("ResNet-18", ExtractFeatures(resnet), Backbone(resnet).embed, CROPS_AT_ONCE, crops),
-        ("SigLIP", PoolFeatures(siglip, VIEWS, with_colours=True), Siglip(siglip).encode, PASSES_AT_ONCE, len(timed)),
+        (
+            "SigLIP",
+            PoolFeatures(siglip, VIEWS, with_colours=True),
+            ImageTextEncoder(siglip).encode,
+            PASSES_AT_ONCE,
+            len(timed),
+        ),
     ):
         before, ours, after = (
             _bare_rate(network, batch),

@@ -29,6 +29,8 @@ class ClusterSettings(Settings):
 
 
 class WordChooser(Stage[Concepts]):
+    """The recipe's `hold_out`, to new concepts with their plurals and synonyms (Hendricks et al., section 4.1)."""
+
     produces = Concepts
     words: tuple[str, ...]
     synonyms: dict[str, tuple[str, ...]]
@@ -46,7 +48,7 @@ class WordChooser(Stage[Concepts]):
 
 
 class PairWithholder(Stage[Examples]):
-    """The pairs that the caption model may learn from, and choose its epoch on."""
+    """Captioned photos, to those of `train` and `val` whose captions name no held-out word."""
 
     produces = Examples
     examples: Stage[Examples]
@@ -94,7 +96,10 @@ TagCounts = Mapping[str, Counter[str]]
 
 
 class ConceptMiner(Stage[Concepts]):
-    """The summary also has `paired_words`, the words that the paired captions use often enough to learn."""
+    """The paired captions, to their commonest nouns, verbs and adjectives, followed by the new words.
+
+    The summary also has `paired_words`, the words that the paired captions use often enough to learn.
+    """
 
     produces = Concepts
     paired: Stage[Examples]

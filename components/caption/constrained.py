@@ -11,14 +11,13 @@ from more_itertools import chunked
 from deixis.components.artifacts import Concepts, Corpus, Examples, Records, Sources, Tags, TrainedModel, Vocabulary
 from deixis.components.caption.transfer import check_chosen
 from deixis.components.stage import Context, Stage
-from deixis.components.training import TrainingStage
-from deixis.core.errors import DeixisError
+from deixis.components.training import TrainingStage, check_sizes
 from deixis.core.progress import say
 from deixis.data.dataset import Photo, Split
 from deixis.data.words import Concept, article_of
 from deixis.models.caption.constrained.grammar import Grammar, WordUsage
 from deixis.models.caption.constrained.settings import DecoderSettings, TaggerSettings
-from deixis.models.encoders.settings import SiglipSettings
+from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.few_shot.background import BackgroundSampler
 from deixis.models.few_shot.known import KnownWords, prompt
 
@@ -32,22 +31,24 @@ WEAK_SIGHTINGS = (0.1, 0.5)
 
 
 class TaggerTrainer(Stage[Tags]):
+    """Records of labelled photos, to the tagger, and its log-odds [P, C] for the P photos of `train` and of `val`."""
+
     produces = Tags
     concepts: Stage[Concepts]
     records: Stage[Records]
     """As in Hendricks et al., photos whose captions are withheld still count as labelled."""
     folders: Stage[Records] | None
     earlier: Stage[TrainedModel] | None
-    backbone: SiglipSettings
+    backbone: ImageTextSettings
     settings: TaggerSettings
 
     def run(self, context: Context, output: Tags) -> None:
         from deixis.data.records import read_records
         from deixis.models.caption.constrained.tagger import Tagger, fit_tagger, shift_to_fit
-        from deixis.models.encoders.cached import CachedSiglip
+        from deixis.models.encoders.cached import CachedEncoder
 
         concepts, records = context.get(self.concepts).concepts, context.get(self.records)
-        texts = CachedSiglip(self.backbone).read([prompt(c.word) if c.plural else c.word for c in concepts])
+        texts = CachedEncoder(self.backbone).embed_texts([prompt(c.word) if c.plural else c.word for c in concepts])
         shards = records.shards("train") + (context.get(self.folders).shards("train") if self.folders else [])
         (train, digests), (val, val_digests) = (
             _label(read_records(some), concepts, texts) for some in (shards, records.shards("val"))
@@ -121,7 +122,7 @@ FAMILIAR = 1 / 2_000
 
 
 class GrammarMiner(Stage[Sources]):
-    """Also writes the `Grammar` and the `KnownWords`."""
+    """The text, to a source for each new word that it hardly uses, with the `Grammar` and the `KnownWords`."""
 
     produces = Sources
     concepts: Stage[Concepts]
@@ -187,6 +188,8 @@ def _unpaired(corpus: Corpus) -> Iterator[list[str]]:
 
 
 class DecoderTrainer(TrainingStage):
+    """Paired captions with their tags [C], and unpaired sentences with borrowed tags, to the decoder."""
+
     concepts: Stage[Concepts]
     vocabulary: Stage[Vocabulary]
     tags: Stage[Tags]
@@ -246,10 +249,7 @@ class DecoderTrainer(TrainingStage):
         decoder.base_rates.assign(base_rates)
         if self.earlier:
             earlier = Decoder.read(context.get(self.earlier).path)
-            if earlier.width != decoder.width:
-                raise DeixisError(
-                    f"The model given to --init-from has another width. Add --set decoder.width={earlier.width}."
-                )
+            check_sizes("decoder", earlier, decoder, "width")
             decoder.scene.kernel.assign(np.zeros(decoder.scene.kernel.shape))
             decoder.word_bias.assign(np.full(decoder.size, earlier.word_bias.numpy().min()))
             copy_into_corner(earlier.named_weights(), decoder.named_weights())
@@ -257,6 +257,8 @@ class DecoderTrainer(TrainingStage):
 
 
 class Assembler(Stage[TrainedModel]):
+    """The tagger, grammar and decoder, to one folder, with any words that an earlier model was taught."""
+
     produces = TrainedModel
     tags: Stage[Tags]
     decoder: Stage[TrainedModel]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from deixis.components.artifacts import Concepts, Corpus, Examples, Records, TrainedModel, Vocabulary
 from deixis.components.stage import Context, Stage
-from deixis.components.training import TrainingStage
+from deixis.components.training import TrainingStage, check_sizes
 from deixis.core.errors import DeixisError
 from deixis.data.dataset import Photo, Split
 from deixis.models.caption.dcc.settings import CaptionerSettings, ClassifierSettings, LanguageModelSettings
@@ -52,6 +52,8 @@ class _BaseClassifierTrainer(TrainingStage):
 
 
 class ClassifierTrainer(_BaseClassifierTrainer):
+    """Records with photo features [D], to the lexical classifier, which gives logits [C] of the C concepts."""
+
     records: tuple[Stage[Records], ...]
 
     def train(self, context: Context, output: TrainedModel) -> None:
@@ -77,6 +79,8 @@ class ClassifierTrainer(_BaseClassifierTrainer):
 
 
 class FineTuner(_BaseClassifierTrainer):
+    """Photos' pixels, to the lexical classifier and the weights of its CNN, trained together."""
+
     examples: tuple[Stage[Examples], ...]
 
     def train(self, context: Context, output: TrainedModel) -> None:
@@ -107,6 +111,8 @@ class FineTuner(_BaseClassifierTrainer):
 
 
 class LanguageTrainer(TrainingStage):
+    """The unpaired corpus, to a language model, which gives logits [V] of the next word."""
+
     corpus: Stage[Corpus]
     vocabulary: Stage[Vocabulary]
     examples: Stage[Examples]
@@ -131,10 +137,7 @@ class LanguageTrainer(TrainingStage):
         model = LanguageModel(lexicon.size, settings.width, settings.dropout)
         if self.earlier:
             earlier = Captioner.read(context.get(self.earlier).path).language
-            if earlier.width != settings.width:
-                raise DeixisError(
-                    f"The model given to --init-from has another width. Add --set language_model.width={earlier.width}."
-                )
+            check_sizes("language_model", earlier, settings, "width")
             start_unlikely(model.next_word, earlier.next_word)
             copy_into_corner(earlier.named_weights(), model.named_weights())
 
@@ -156,6 +159,8 @@ class LanguageTrainer(TrainingStage):
 
 
 class CaptionTrainer(TrainingStage):
+    """Those two, and records of paired captions, to the captioner with its multimodal unit trained (equation 1)."""
+
     concepts: Stage[Concepts]
     vocabulary: Stage[Vocabulary]
     classifier: Stage[TrainedModel]

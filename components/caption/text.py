@@ -19,7 +19,10 @@ from deixis.models.caption.dcc.settings import WordVectorSettings
 
 
 class TextGen(Stage[Corpus]):
-    """Without `text`, the training captions stand in, apart from their photos, as in the paper's table 1."""
+    """Files of one sentence a line, to shards of tokenised sentences.
+
+    Without `text`, the training captions stand in, apart from their photos, as in the paper's table 1.
+    """
 
     produces = Corpus
     text: Path | None
@@ -57,6 +60,8 @@ class CaptionVocabularySettings(VocabularySettings):
 
 
 class VocabularyGen(Stage[Vocabulary]):
+    """Concepts and the corpus, to the captioner's words: the paired captions', the new ones, and the commonest."""
+
     produces = Vocabulary
     concepts: Stage[Concepts]
     corpus: Stage[Corpus]
@@ -78,6 +83,8 @@ class VocabularyGen(Stage[Vocabulary]):
 
 
 class VectorTrainer(Stage[WordVectors]):
+    """The corpus, or a word2vec file, to a vector [size] for each word (Hendricks et al., section 3.4)."""
+
     produces = WordVectors
     corpus: Stage[Corpus]
     settings: WordVectorSettings

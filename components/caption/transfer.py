@@ -12,6 +12,8 @@ from deixis.models.encoders.settings import FINE_TUNED_WEIGHTS
 
 
 class SourcePicker(Stage[Sources]):
+    """Concepts and word vectors, to each new word's source: the user's choice, or the known word nearest by cosine."""
+
     produces = Sources
     concepts: Stage[Concepts]
     vectors: Stage[WordVectors]
@@ -60,6 +62,8 @@ def _nearest(word: str, candidates: list[str], vectors: Any) -> dict[str, Any]:
 
 
 class Transferrer(Stage[TrainedModel]):
+    """A captioner and the sources, to the captioner with each source's weights lent to its new word."""
+
     produces = TrainedModel
     sources: Stage[Sources]
     captioner: Stage[TrainedModel]

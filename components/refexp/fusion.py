@@ -11,10 +11,10 @@ import numpy as np
 from deixis.components.artifacts import Records, TrainedModel
 from deixis.components.refexp.pragmatic import FittedWhitening
 from deixis.components.stage import Context, Stage
-from deixis.core.progress import progress, say
+from deixis.core.progress import say
 from deixis.data.boxes import iou
 from deixis.data.dataset import HIT_IOU
-from deixis.models.encoders.settings import SiglipSettings
+from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.refexp.pragmatic.fusion import Choice, FusionWeights, fit_match, fit_weights
 from deixis.models.refexp.pragmatic.settings import ChoiceSettings, CropSettings
 
@@ -34,6 +34,8 @@ class _Asked(NamedTuple):
 
 
 class ScoreFusion(Stage[TrainedModel]):
+    """The whitening, listener and speaker, to one folder with the `FusionWeights` that fit `val` best."""
+
     kind = "mixer"
     produces = TrainedModel
     gpus = "one"
@@ -41,7 +43,7 @@ class ScoreFusion(Stage[TrainedModel]):
     whitening: Stage[FittedWhitening]
     listener: Stage[TrainedModel]
     speaker: Stage[TrainedModel]
-    backbone: SiglipSettings
+    backbone: ImageTextSettings
     crops: CropSettings | None
     absent_share: float
     learnt_absence: bool
@@ -99,13 +101,10 @@ class ScoreFusion(Stage[TrainedModel]):
 def _ask(records: Records, readers: "PragmaticReaders", label: str) -> Iterator[_Asked]:
     import tensorflow as tf
 
-    from deixis.data.records import read_records
     from deixis.data.words import plain_words
     from deixis.models.refexp.pragmatic.readers import Candidates
 
-    for record in progress(
-        label, read_records(records.shards("val")), total=records.counts["val"]["photos"], unit="photo"
-    ):
+    for record in records.read("val", label=label):
         photo = record.photo
         given = [(s.text, region.box) for region in photo.regions for s in region.sentences if plain_words(s.text)]
         texts = tf.constant([text for text, _ in given] + [caption.text for caption in photo.captions], tf.string)

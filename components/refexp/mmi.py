@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 from deixis.components.artifacts import Records, TrainedModel, Vocabulary
 from deixis.components.examples import check_splits
 from deixis.components.stage import Context, Stage
-from deixis.components.training import TrainingStage
-from deixis.core.errors import DeixisError
+from deixis.components.training import TrainingStage, check_sizes
 from deixis.models.encoders.settings import BackboneSettings
 from deixis.models.refexp.mmi.settings import LossSettings, SpeakerSettings
 from deixis.models.settings import TrainingSettings
@@ -16,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class Trainer(TrainingStage):
+    """Records with features [N, D] and a vocabulary, to Mao et al.'s speaker at its best epoch on `val`."""
+
     records: Stage[Records]
     vocabulary: Stage[Vocabulary]
     backbone: BackboneSettings
@@ -65,8 +66,6 @@ class Trainer(TrainingStage):
 
         assert self.earlier is not None
         earlier = TrainedSpeaker.load(context.get(self.earlier).path)
-        for key in ("embedding_size", "hidden_size"):
-            if (size := getattr(earlier.speaker.settings, key)) != getattr(self.speaker, key):
-                raise DeixisError(f"The model given to --init-from has another {key}. Add --set speaker.{key}={size}.")
+        check_sizes("speaker", earlier.speaker.settings, self.speaker, "embedding_size", "hidden_size")
         words = list(dict.fromkeys([*earlier.words, *context.get(self.vocabulary).words]))
         return earlier.grown(words, self.speaker), words

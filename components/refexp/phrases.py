@@ -25,7 +25,10 @@ class PhraseSettings(Settings):
 
 
 class PhraseMaker(Stage[Examples]):
-    """A phrase for something absent becomes a caption of its photo, since it belongs to no box."""
+    """Photos, to the same with phrases made from their boxes, and other photos' phrases for things that they lack.
+
+    A phrase for something absent becomes a caption of its photo, since it belongs to no box.
+    """
 
     produces = Examples
     examples: Stage[Examples]

@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING, Any
 from deixis.components.artifacts import Examples, Records, TrainedModel, Vocabulary
 from deixis.components.examples import check_splits, sentences_of
 from deixis.components.stage import Artifact, Context, Stage
-from deixis.components.training import TrainingStage
-from deixis.core.errors import DeixisError
-from deixis.core.settings import Settings
+from deixis.components.training import TrainingStage, check_sizes
 from deixis.data.words import nouns_of
-from deixis.models.encoders.settings import SiglipSettings
+from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.few_shot.background import BackgroundSampler
 from deixis.models.few_shot.known import KnownWords
 from deixis.models.refexp.mmi.settings import LossSettings
@@ -36,10 +34,12 @@ class FittedWhitening(Artifact):
 
 
 class WordEmbedder(Stage[WordVectors]):
+    """The `train` and `val` sentences, to the text tower's unit vector of each of their V words, [V, D]."""
+
     kind = "word_reader"
     produces = WordVectors
     examples: Stage[Examples]
-    backbone: SiglipSettings
+    backbone: ImageTextSettings
 
     def run(self, context: Context, output: WordVectors) -> None:
         from deixis.beam_jobs.features import embed_words
@@ -58,6 +58,8 @@ class WordEmbedder(Stage[WordVectors]):
 
 
 class WhiteningFitter(Stage[FittedWhitening]):
+    """Box features and word vectors, to the PCA whitening [D, 48] of each, and the background that teaching needs."""
+
     kind = "lens_fitter"
     produces = FittedWhitening
     records: Stage[Records]
@@ -67,7 +69,6 @@ class WhiteningFitter(Stage[FittedWhitening]):
     """Its heads depend on its lens, which therefore only gains words."""
 
     def run(self, context: Context, output: FittedWhitening) -> None:
-        from deixis.data.records import read_records
         from deixis.models.refexp.pragmatic.storage import load_whitening, save_whitening
         from deixis.models.refexp.pragmatic.whitening import Whitening
 
@@ -82,11 +83,11 @@ class WhiteningFitter(Stage[FittedWhitening]):
                 shutil.copy(taught, output.path)
         else:
             whitening = Whitening(known.words, known.vectors, known.kinds)
-            whitening.fit(record.box_features for record in read_records(records.shards("train")))
+            whitening.fit(record.box_features for record in records.read("train"))
         save_whitening(whitening, output.path)
 
         background = BackgroundSampler()
-        for record in read_records(records.shards("train")):
+        for record in records.read("train"):
             background.add(record.photo_features[None, : whitening.width])
             background.add(record.box_features[:, : whitening.width])
         background.write(output.path)
@@ -115,6 +116,8 @@ class _HeadTrainer(TrainingStage):
 
 
 class ListenerTrainer(_HeadTrainer):
+    """Records, to an ensemble of listeners, which give p(R|S,I) over a photo's N boxes."""
+
     word_vectors: Stage[WordVectors]
     listener: ListenerSettings
 
@@ -131,7 +134,7 @@ class ListenerTrainer(_HeadTrainer):
         if self.earlier:
             folder = context.get(self.earlier).path
             old = load_listener(folder, load_whitening(folder))
-            _check_sizes("listener", old.settings, self.listener, "members", "width", "rounds")
+            check_sizes("listener", old.settings, self.listener, "members", "width", "rounds")
             copy_into_corner(old.named_weights(), listener.named_weights())
         return Task(
             model=listener,
@@ -144,6 +147,8 @@ class ListenerTrainer(_HeadTrainer):
 
 
 class SpeakerTrainer(_HeadTrainer):
+    """Records, to a speaker, which gives p(S|R,I) for a box among its rivals."""
+
     speaker: ContextSpeakerSettings
     loss: LossSettings
 
@@ -159,7 +164,7 @@ class SpeakerTrainer(_HeadTrainer):
         if self.earlier:
             folder = context.get(self.earlier).path
             old = load_speaker(folder, load_whitening(folder))
-            _check_sizes("speaker", old.settings, self.speaker, "width")
+            check_sizes("speaker", old.settings, self.speaker, "width")
             start_unlikely(speaker.next_word, old.next_word)
             copy_into_corner(old.named_weights(), speaker.named_weights())
 
@@ -168,9 +173,3 @@ class SpeakerTrainer(_HeadTrainer):
 
         batches = SpeakerBatches(records.shards("train"), whitening, self.training.batch_size, self.loss)
         return Task(speaker, loss, batches, SpeakerValidation(speaker, records.shards("val")))
-
-
-def _check_sizes(group: str, old: Settings, new: Settings, *keys: str) -> None:
-    for key in keys:
-        if (size := getattr(old, key)) != getattr(new, key):
-            raise DeixisError(f"The model given to --init-from has another {key}. Add --set {group}.{key}={size}.")

@@ -33,6 +33,8 @@ class ProposalSettings(Settings):
 
 
 class ProposalGen(Stage[Examples]):
+    """Photos, to the same with detections: xywh boxes in pixels, each with a class and a confidence from 0 to 1."""
+
     produces = Examples
     gpus = "one"
     examples: Stage[Examples]

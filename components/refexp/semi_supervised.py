@@ -42,7 +42,7 @@ class SemiSupervisedSettings(Settings):
 
 
 class DescribedPart(Stage[Examples]):
-    """The data without the training photos that were withheld."""
+    """Photos, to the same without the withheld `share` of `train`."""
 
     produces = Examples
     examples: Stage[Examples]
@@ -56,6 +56,8 @@ class DescribedPart(Stage[Examples]):
 
 
 class BoxesOnlyPart(Stage[Examples]):
+    """A COCO instances file, or the withheld share of `train`, to photos with boxes and no sentences."""
+
     produces = Examples
     examples: Stage[Examples]
     boxes: Path | None
@@ -99,6 +101,8 @@ def _undescribed(photo: Photo) -> Photo:
 
 
 class Describer(Stage[Records]):
+    """Records without sentences, to the same with the generator's sentence for each large box that has a rival."""
+
     produces = Records
     records: Stage[Records]
     generator: Stage[TrainedModel]
@@ -113,6 +117,8 @@ class Describer(Stage[Records]):
 
 
 class Verifier(Stage[Records]):
+    """Those records, to the same with only the sentences that every member of the ensemble resolves."""
+
     produces = Records
     records: Stage[Records]
     ensemble: tuple[Stage[TrainedModel], ...]

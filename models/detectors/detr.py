@@ -1,6 +1,7 @@
 """DETR (Carion et al. 2020), whose proposals take the place of the multibox ones of Mao et al."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,21 +10,72 @@ from keras import ops
 
 from deixis.data.coco_categories import COCO_CATEGORIES
 from deixis.models.checkpoint import Checkpoint, PretrainedLayer
-from deixis.models.detectors.selection import Detections, Proposals, select
+from deixis.models.detectors.detector import Detections
 from deixis.models.detectors.settings import DetectorSettings
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 _WIDEST_ASPECT = 5 / 3  # DETR's own: 1333 by 800.
 _CELL = 32  # Pixels to one cell of the backbone's grid.
+# On the sample's val photos, 0.7 let an eighth more boxes through and covered half a point more.
+_DUPLICATE_IOU = 0.5
+_LABELS = [COCO_CATEGORIES.get(category_id, "") for category_id in range(max(COCO_CATEGORIES) + 1)]
 
 
-class Detector(PretrainedLayer):
-    """Pretrained DETR. Call it inside a `tf.function`, where its convolutions are fused."""
+class DetrDetector:
+    """Its labels are COCO's 80 categories."""
 
-    def __init__(self, checkpoint: Checkpoint, settings: DetectorSettings) -> None:
+    def __init__(self, settings: DetectorSettings) -> None:
+        self._settings = settings
+        self.max_boxes = settings.max_boxes
+        self.identity: tuple[Any, ...] = (settings.short_side,)
+
+    @cached_property
+    def layers(self) -> list[Any]:
+        with tf.init_scope():  # The first use may come while a caller is being traced.
+            return [Detr(Checkpoint.open(self._settings.origin))]
+
+    def encode(self, photo: Any) -> dict[str, Any]:
+        """All 100 proposals, so that another threshold costs nothing: clipped xywh `boxes` [100, 4] in pixels,
+        the likeliest COCO `category_ids` [100], and `confidences` [100].
+        """
+        size = tf.cast(tf.shape(photo)[:2], tf.float32)
+        pixels = tf.image.resize(photo, input_size(size, self._settings.short_side), antialias=True)
+        boxes, probabilities = self.layers[0](pixels)
+
+        centres, extents, limits = boxes[:, :2], boxes[:, 2:], size[::-1]
+        starts = tf.maximum(centres - extents / 2, 0.0) * limits
+        ends = tf.minimum(centres + extents / 2, 1.0) * limits
+        # DETR has an output for every id up to 90, but COCO uses only 80 of them.
+        ids = tf.constant(list(COCO_CATEGORIES))
+        return {
+            "boxes": tf.concat([starts, ends - starts], axis=1),
+            "category_ids": tf.gather(ids, tf.argmax(tf.gather(probabilities, ids, axis=1), axis=1)),
+            # Not the best category's probability: a thing outside COCO splits that among its look-alikes.
+            "confidences": 1 - probabilities[:, -1],
+        }
+
+    def detect(self, encoded: dict[str, Any], size: Any) -> Detections:
+        """Keeps the confident proposals, or failing any, weaker ones; never an empty box or a near-duplicate."""
+        settings = self._settings
+        boxes, confidences = (tf.convert_to_tensor(encoded[name], tf.float32) for name in ("boxes", "confidences"))
+        starts, extents = boxes[:, :2], boxes[:, 2:]
+        scores = tf.where(tf.reduce_all(extents > 0, axis=1), confidences, -1.0)
+        threshold = tf.where(
+            tf.reduce_any(scores > settings.min_confidence), settings.min_confidence, settings.fallback_confidence
+        )
+        kept = tf.image.non_max_suppression(
+            tf.concat([starts, starts + extents], axis=1), scores, settings.max_boxes, _DUPLICATE_IOU, threshold
+        )
+        labels = tf.gather(_LABELS, tf.gather(encoded["category_ids"], kept))
+        return Detections(tf.gather(boxes, kept), labels, tf.gather(confidences, kept))
+
+
+class Detr(PretrainedLayer):
+    """The network. Call it inside a `tf.function`, where its convolutions are fused."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
-        self.settings = settings
         self.backbone = ResNet(checkpoint / "model.backbone.conv_encoder.model")
         self.transformer = Transformer(checkpoint / "model")
         self.class_head = checkpoint.dense("class_labels_classifier")
@@ -31,10 +83,6 @@ class Detector(PretrainedLayer):
             checkpoint.dense(f"bbox_predictor.layers.{i}", activation)
             for i, activation in enumerate(("relu", "relu", "sigmoid"))
         ]
-
-    @classmethod
-    def pretrained(cls, settings: DetectorSettings) -> "Detector":
-        return cls(Checkpoint.open(settings.origin), settings)
 
     def call(self, pixels: Any) -> tuple[Any, Any]:
         """The network alone, on RGB float32 [H,W,3] from 0 to 255.
@@ -48,28 +96,6 @@ class Detector(PretrainedLayer):
         for layer in self.box_head:
             boxes = layer(boxes)
         return boxes, tf.nn.softmax(self.class_head(states))
-
-    def detect(self, photo: Any) -> Detections:
-        """The objects in an RGB uint8 [H,W,3] photo, best first. There may be none."""
-        return select(self.propose(photo), self.settings)
-
-    def propose(self, photo: Any) -> Proposals:
-        """The costly half of `detect`: DETR's 100 guesses, good and bad."""
-        size = tf.cast(tf.shape(photo)[:2], tf.float32)
-        pixels = tf.image.resize(photo, input_size(size, self.settings.short_side), antialias=True)
-        boxes, probabilities = self(pixels)
-
-        centres, extents, limits = boxes[:, :2], boxes[:, 2:], size[::-1]
-        starts = tf.maximum(centres - extents / 2, 0.0) * limits
-        ends = tf.minimum(centres + extents / 2, 1.0) * limits
-        # DETR has an output for every id up to 90, but COCO uses only 80 of them.
-        ids = tf.constant(list(COCO_CATEGORIES))
-        return Proposals(
-            boxes=tf.concat([starts, ends - starts], axis=1),
-            category_ids=tf.gather(ids, tf.argmax(tf.gather(probabilities, ids, axis=1), axis=1)),
-            # Not the best category's probability: a thing outside COCO splits that among its look-alikes.
-            confidences=1 - probabilities[:, -1],
-        )
 
 
 def input_size(size: Any, short_side: int) -> Any:

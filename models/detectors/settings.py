@@ -1,20 +1,22 @@
-"""What a recipe can say about the detector."""
-
-from pathlib import Path
+"""The table of detectors, and what a recipe can say about one."""
 
 from pydantic import Field
 
-from deixis.core.settings import Settings, Share
-from deixis.models.pretrained import PretrainedSource
+from deixis.core.settings import Share
+from deixis.models.pretrained import Network, PretrainedSettings
 
-DETR = "facebook/detr-resnet-50"
+DETECTORS = {
+    "detr": Network("deixis.models.detectors.detr:DetrDetector", "facebook/detr-resnet-50", "Apache-2.0"),
+}
+"""Each is a `detector.Detector`."""
 
 
-class DetectorSettings(Settings):
+class DetectorSettings(PretrainedSettings):
     """Only `weights` and `short_side` change the proposals; the rest choose among them."""
 
-    weights: str = DETR
-    """A Hugging Face repository, or a folder that holds its `model.safetensors`."""
+    table = DETECTORS
+    part = "detector"
+
     short_side: int = Field(default=320, ge=64, le=1600)
     """Pixels that a photo's shorter side is scaled to. DETR's authors used 800. Time grows with the area."""
     min_confidence: Share = 0.6
@@ -23,11 +25,3 @@ class DetectorSettings(Settings):
     """Takes the place of `min_confidence` in a photo where no proposal is above that."""
     max_boxes: int = Field(default=16, ge=1, le=100)
     """The most boxes for one photo."""
-
-    @property
-    def origin(self) -> PretrainedSource:
-        return PretrainedSource(self.weights, usual=DETR, part="detector")
-
-    @property
-    def own_weights(self) -> Path | None:
-        return self.origin.own_weights

@@ -1,4 +1,4 @@
-"""SigLIP behind the shared cache. A tower is loaded only when something is missing from it."""
+"""An image-text encoder behind the shared cache. A tower is loaded only when something is missing from it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -14,23 +14,23 @@ from deixis.data.cache import PhotoCache, TextCache
 from deixis.data.clips import read_frames
 from deixis.data.dataset import Photo
 from deixis.data.pixels import decode, read_pixels
-from deixis.models.encoders.image_text import WHOLE, Siglip, squares
-from deixis.models.encoders.settings import SiglipSettings
+from deixis.models.encoders.image_text import WHOLE, ImageTextEncoder
+from deixis.models.encoders.settings import ImageTextSettings
 from deixis.preprocessing.cropping import whole_box
 
 PASSES_AT_ONCE = 8
 
 
-class CachedSiglip:
-    def __init__(self, settings: SiglipSettings) -> None:
-        self.towers = Siglip(settings)
+class CachedEncoder:
+    def __init__(self, settings: ImageTextSettings) -> None:
+        self.towers = ImageTextEncoder(settings)
         weights = settings.origin.identity()
-        self._patches = PhotoCache.of("siglip-patches", weights)
-        self._crops = PhotoCache.of("siglip-crops", weights)
-        self._texts = TextCache.of("siglip-texts", weights, settings.exact_text)
+        self._patches = PhotoCache.of(f"{settings.name}-patches", weights)
+        self._crops = PhotoCache.of(f"{settings.name}-crops", weights)
+        self._texts = TextCache.of(f"{settings.name}-texts", weights, settings.exact_text)
 
     def patches(self, photo: Photo) -> np.ndarray:
-        """float16 [F, 196, D] for a clip's F frames; F is 1 for a photo. Any box can be pooled from them."""
+        """float16 [F, P, D] for a clip's F frames; F is 1 for a photo. Any box can be pooled from them."""
         (patches,) = self.patches_of([photo])
         if isinstance(patches, DeixisError):
             raise patches
@@ -45,7 +45,7 @@ class CachedSiglip:
                 found[index] = stored["patches"]
                 continue
             try:
-                unseen[index] = [squares(frame, whole_box(frame))[0].numpy() for frame in _frames(photo)]
+                unseen[index] = [self.towers.squares(frame, whole_box(frame))[0].numpy() for frame in _frames(photo)]
             except DeixisError as error:
                 found[index] = error
         computed = self._encode([square for frames in unseen.values() for square in frames])
@@ -59,17 +59,17 @@ class CachedSiglip:
         stored = self._crops.get(photo.digest)
         known = dict(zip(map(tuple, stored["boxes"]), stored["vectors"], strict=True)) if stored else {}
         if missing := [box for box in dict.fromkeys(map(tuple, boxes)) if box not in known]:
-            computed = self._encode(list(squares(read_pixels(photo), np.array(missing)).numpy()))
+            computed = self._encode(list(self.towers.squares(read_pixels(photo), np.array(missing)).numpy()))
             for box, patches in zip(missing, computed, strict=True):
                 known[box] = self.towers.pool(patches, WHOLE)[0].numpy()
             self._crops.put(photo.digest, {"boxes": np.array(list(known)), "vectors": np.stack(list(known.values()))})
         return np.array([known[tuple(box)] for box in boxes], np.float32).reshape(-1, self.towers.width)
 
-    def read(self, texts: Sequence[str]) -> np.ndarray:
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors [N, D]. Many texts at once are much faster than one at a time."""
         known = self._texts.get(texts)
         if missing := [text for text in dict.fromkeys(texts) if text not in known]:
-            computed = dict(zip(missing, self.towers.read(tf.constant(missing)).numpy(), strict=True))
+            computed = dict(zip(missing, self.towers.embed_texts(tf.constant(missing)).numpy(), strict=True))
             self._texts.put(computed)
             known |= computed
         return np.array([known[text] for text in texts], np.float32).reshape(-1, self.towers.width)

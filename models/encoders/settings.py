@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from deixis.core.settings import Settings, UserPath
-from deixis.models.pretrained import PretrainedSource
+from deixis.models.pretrained import Network, PretrainedSettings
 
 FINE_TUNED_WEIGHTS = "backbone.weights.h5"
 
@@ -40,28 +40,21 @@ class BackboneSettings(Settings):
         return {self.architecture.origin: self.architecture.licence}
 
 
-SIGLIP = "google/siglip-base-patch16-224"
+ENCODERS = {
+    "siglip": Network(
+        "deixis.models.encoders.siglip:Siglip", "google/siglip-base-patch16-224", "Apache-2.0", ("spiece.model",)
+    ),
+}
+"""The image-text encoders. Each is an `image_text.Towers`."""
 
 Window = tuple[float, float, float, float]
 """A part of a photo or box: x, y, width and height in shares of it."""
 ALL_OF_IT: Window = (0.0, 0.0, 1.0, 1.0)
 
 
-class SiglipSettings(Settings):
-    name: Literal["siglip"] = "siglip"
-    weights: str = SIGLIP
-    """A Hugging Face repository, or a folder that holds its `model.safetensors` and `spiece.model`."""
+class ImageTextSettings(PretrainedSettings):
+    table = ENCODERS
+    part = "backbone"
+
     exact_text: bool = False
     """Compute every padding position of a text, which takes three times as long."""
-
-    @property
-    def origin(self) -> PretrainedSource:
-        return PretrainedSource(self.weights, usual=SIGLIP, part="backbone")
-
-    @property
-    def own_weights(self) -> Path | None:
-        return self.origin.own_weights
-
-    @property
-    def licences(self) -> dict[str, str]:
-        return self.origin.licences

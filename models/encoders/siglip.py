@@ -1,4 +1,4 @@
-"""SigLIP's text transformer with its tokenizer, from raw text to a vector inside the graph.
+"""SigLIP (Zhai et al. 2023): a vision transformer whose patches can be pooled by box, and a text transformer.
 
 SigLIP pads every text to 64 tokens and attends to the padding, so it can't be dropped. But most padding
 positions hardly vary with the text, and the rest vary together. So only a text's own tokens and a few padding
@@ -16,8 +16,8 @@ import tensorflow_text
 from keras import ops
 
 from deixis.models.checkpoint import Checkpoint, PretrainedLayer, dense_holding
+from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.encoders.transformer import EPSILON, FeedForward, attend, encoder_layers
-from deixis.models.pretrained import TOKENIZER_FILE
 from deixis.preprocessing.tokens import tokenize
 
 LENGTH = 64
@@ -41,11 +41,9 @@ FITTING_TEXTS = (
 
 
 class TextTower(PretrainedLayer):
-    def __init__(self, checkpoint: Checkpoint, exact: bool = False) -> None:
+    def __init__(self, checkpoint: Checkpoint, tokenizer: bytes, exact: bool) -> None:
         super().__init__()
-        self.tokenizer = tensorflow_text.FastSentencepieceTokenizer(
-            checkpoint.origin.fetch(TOKENIZER_FILE).read_bytes()
-        )
+        self.tokenizer = tensorflow_text.FastSentencepieceTokenizer(tokenizer)
         checkpoint /= "text_model"
         self.pieces = checkpoint.table("embeddings.token_embedding.weight")
         self.positions = checkpoint.table("embeddings.position_embedding.weight")
@@ -182,3 +180,21 @@ class Pooler(PretrainedLayer):
         edges = ops.arange(GRID, dtype="float32")
         covered = ops.log(ops.maximum(ops.minimum(stop, edges + 1) - ops.maximum(start, edges), 1e-9))
         return EDGE_SHARPNESS * ops.reshape(covered[:, 1, :, None] + covered[:, 0, None, :], (-1, GRID**2))
+
+
+class Siglip:
+    size = SIZE
+
+    def __init__(self, settings: ImageTextSettings) -> None:
+        self._settings, self._checkpoint = settings, Checkpoint.open(settings.origin)
+        self.width = len(self._checkpoint["text_model.head.bias"])
+
+    def photo_tower(self) -> PhotoTower:
+        return PhotoTower(self._checkpoint)
+
+    def pooler(self) -> Pooler:
+        return Pooler(self._checkpoint)
+
+    def text_tower(self) -> TextTower:
+        tokenizer = self._settings.origin.fetch(*self._settings.network.other_files).read_bytes()
+        return TextTower(self._checkpoint, tokenizer, self._settings.exact_text)

@@ -9,7 +9,7 @@ from deixis.core.limits import MAX_FRAMES
 from deixis.models.caption.constrained.settings import WINDOWS
 from deixis.models.caption.generator import CaptionGenerator
 from deixis.models.encoders.cnn import Backbone, crop
-from deixis.models.encoders.image_text import WHOLE, Siglip
+from deixis.models.encoders.image_text import WHOLE, ImageTextEncoder
 from deixis.models.encoders.settings import ALL_OF_IT
 from deixis.preprocessing.cropping import whole_box
 from deixis.preprocessing.decoding import decode_photo
@@ -19,16 +19,10 @@ from deixis.serving.export.rows import (
     STRING_ROWS,
     after,
     for_each_row,
+    output_specs,
     require,
     signature,
 )
-
-CAPTION = {
-    "captions": tf.TensorSpec([], tf.string),
-    "log_probs": tf.TensorSpec([]),
-    "concepts": tf.TensorSpec([None], tf.string),
-    "concept_scores": tf.TensorSpec([None]),
-}
 
 
 class CaptionGraph(ABC):
@@ -50,7 +44,7 @@ class CaptionGraph(ABC):
         }
 
     def _caption(self, image_bytes: Any) -> Any:
-        return for_each_row(lambda content: self._generate(content[None]), [image_bytes], CAPTION)
+        return for_each_row(lambda content: self._generate(content[None]), [image_bytes], output_specs(self._generate))
 
     def _caption_video(self, frames_bytes: Any, num_frames: Any) -> Any:
         given = tf.shape(frames_bytes)[1]
@@ -59,7 +53,7 @@ class CaptionGraph(ABC):
             require((num_frames >= 1) & (num_frames <= given), "num_frames must be from 1 to the frames given"),
         ]
         inputs = after(checks, frames_bytes, num_frames)
-        return for_each_row(lambda frames, count: self._generate(frames[:count]), inputs, CAPTION)
+        return for_each_row(lambda frames, count: self._generate(frames[:count]), inputs, output_specs(self._generate))
 
     def _caption_frames(self, frames: Any) -> dict[str, Any]:
         """A clip's features are its frames' mean (section 4.2), and a photo is a clip of one frame."""
@@ -80,18 +74,18 @@ class CnnCaptionGraph(CaptionGraph):
         return self._backbone.embed(tf.map_fn(whole, frames, fn_output_signature=tf.float32, parallel_iterations=1))
 
 
-class SiglipCaptionGraph(CaptionGraph):
+class ImageTextCaptionGraph(CaptionGraph):
     """The text tower stays out: the tagger holds the only text vectors that it needs."""
 
-    def __init__(self, generator: CaptionGenerator, siglip: Siglip) -> None:
-        _ = siglip.encode, siglip.pool  # Loads them, so that their layers are listed.
-        super().__init__(generator, siglip.layers)
-        self._siglip = siglip
+    def __init__(self, generator: CaptionGenerator, encoder: ImageTextEncoder) -> None:
+        _ = encoder.encode, encoder.pool  # Loads them, so that their layers are listed.
+        super().__init__(generator, encoder.layers)
+        self._encoder = encoder
 
     def features(self, frames: Any) -> Any:
         def pooled(content: Any) -> Any:
             photo = decode_photo(content)
-            patches = self._siglip.patches(photo, whole_box(photo)[0])
-            return self._siglip.features(patches, tf.constant(WHOLE), (ALL_OF_IT, *WINDOWS))[0]
+            patches = self._encoder.patches(photo, whole_box(photo)[0])
+            return self._encoder.features(patches, tf.constant(WHOLE), (ALL_OF_IT, *WINDOWS))[0]
 
         return tf.map_fn(pooled, frames, fn_output_signature=tf.float32, parallel_iterations=1)

@@ -9,14 +9,10 @@ from deixis.models.refexp.mmi.grounder import Grounder, posterior
 from deixis.models.refexp.mmi.settings import Prior
 from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
-from deixis.preprocessing.cropping import whole_box
-from deixis.serving.export.refexp import DESCRIPTIONS, PHOTO, RANKING
+from deixis.preprocessing.cropping import PHOTO, whole_box
 
 
-class SpeakerMethod:
-    ranking = RANKING
-    descriptions = DESCRIPTIONS
-
+class MmiAnswerer:
     def __init__(self, trained: TrainedSpeaker, backbone: Backbone, search: SearchSettings, prior: Prior) -> None:
         self._grounder = Grounder(trained.speaker, trained.words, search)
         self._loss = trained.loss

@@ -6,32 +6,29 @@ from typing import Any
 import tensorflow as tf
 
 from deixis.data.dataset import HIT_IOU
-from deixis.models.encoders.image_text import WHOLE, Siglip
+from deixis.models.encoders.image_text import WHOLE, ImageTextEncoder
 from deixis.models.encoders.settings import ALL_OF_IT
 from deixis.models.refexp.pragmatic.colours import colour_shares
 from deixis.models.refexp.pragmatic.describer import Describer
 from deixis.models.refexp.pragmatic.locator import Locator
 from deixis.models.refexp.pragmatic.settings import VIEWS, ChoiceSettings, CropSettings
 from deixis.models.refexp.pragmatic.storage import Heads
-from deixis.preprocessing.cropping import overlaps, whole_box
+from deixis.preprocessing.cropping import PHOTO, overlaps, whole_box
 from deixis.preprocessing.tokens import tokenize
-from deixis.serving.export.refexp import DESCRIPTIONS, PHOTO, RANKING
+from deixis.serving.export.rows import output_specs
 
 
-class PragmaticMethod:
+class PragmaticAnswerer:
     def __init__(
-        self, heads: Heads, siglip: Siglip, crops: CropSettings | None, choice: ChoiceSettings, margin: float
+        self, heads: Heads, encoder: ImageTextEncoder, crops: CropSettings | None, choice: ChoiceSettings, margin: float
     ) -> None:
-        self._siglip = siglip
+        self._encoder = encoder
         self._margin = margin
-        self._locator = Locator(heads, siglip.read, crops)
+        self._locator = Locator(heads, encoder.embed_texts, crops)
         self._describer = Describer(self._locator, choice)
         self._encode = tf.function(self._encode_boxes, [PHOTO, tf.TensorSpec([None, 4])], autograph=False)
-        self.layers = [heads.listener, heads.speaker, *siglip.load_all()]
+        self.layers = [heads.listener, heads.speaker, *encoder.load_all()]
         self.tables = [self._locator.lexicon.table, self._locator.taught.table.table]
-        match = {"match": tf.TensorSpec([None])} if heads.fusion.match else {}
-        self.ranking = {**RANKING, "rivals": tf.TensorSpec([None, None], tf.bool), **match}
-        self.descriptions = {**DESCRIPTIONS, "checks": tf.TensorSpec([None, None])}
 
     def rank(self, photo: Any, boxes: Any, confidences: Any, texts: Any) -> dict[str, Any]:
         rows, shape = tf.where(tokenize(texts).row_lengths() > 0), [tf.size(texts), tf.shape(boxes)[0]]
@@ -51,13 +48,13 @@ class PragmaticMethod:
         is_close = (scores > 0) & (scores >= best * math.exp(-self._margin))
         # A second box around the best one's object is no rival.
         is_same = tf.matmul(_first(scores == best), tf.cast(overlaps(boxes, boxes) >= HIT_IOU, tf.float32)) > 0
-        outputs = {"scores": scores, "within_margin": is_close, "rivals": is_close & ~is_same, "match": match}
-        # SigLIP reads any word.
-        outputs["unknown_words"] = tf.zeros_like(texts)
-        return {name: outputs[name] for name in self.ranking}
+        outputs = {"scores": scores, "within_margin": is_close, "rivals": is_close & ~is_same}
+        outputs["unknown_words"] = tf.zeros_like(texts)  # The text tower reads any word.
+        return outputs | ({"match": match} if self._locator.heads.fusion.match else {})
 
     def describe(self, photo: Any, boxes: Any, targets: Any) -> dict[str, Any]:
-        nothing = {name: tf.zeros([0] * len(spec.shape), spec.dtype) for name, spec in self.descriptions.items()}
+        specs = output_specs(self._describer.describe)
+        nothing = {name: tf.zeros([0] * len(spec.shape), spec.dtype) for name, spec in specs.items()}
         return tf.cond(
             targets > 0,
             lambda: self._describer.describe(self._encode(photo, boxes), tf.range(targets))._asdict(),
@@ -67,14 +64,14 @@ class PragmaticMethod:
     def _encode_boxes(self, photo: Any, boxes: Any) -> dict[str, Any]:
         whole = whole_box(photo)[0]
         parts = boxes / tf.tile(whole[2:], [2])
-        features = self._siglip.features(self._siglip.patches(photo, whole), parts, (ALL_OF_IT, *VIEWS))
+        features = self._encoder.features(self._encoder.patches(photo, whole), parts, (ALL_OF_IT, *VIEWS))
         return self._locator.encode(tf.concat([features, colour_shares(photo, parts)], axis=1), boxes, whole[2:])
 
     def _crops(self, photo: Any, boxes: Any) -> Any:
         return tf.map_fn(
-            lambda box: self._siglip.pool(self._siglip.patches(photo, box), WHOLE)[0],
+            lambda box: self._encoder.pool(self._encoder.patches(photo, box), WHOLE)[0],
             boxes,
-            fn_output_signature=tf.TensorSpec([self._siglip.width]),
+            fn_output_signature=tf.TensorSpec([self._encoder.width]),
             parallel_iterations=1,
         )
 

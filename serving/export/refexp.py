@@ -5,8 +5,8 @@ from typing import Any, Protocol
 import tensorflow as tf
 
 from deixis.core.limits import MAX_BOXES, MAX_PHRASE_BYTES, MAX_PHRASES
-from deixis.models.detectors.detr import Detector
-from deixis.preprocessing.cropping import clip_boxes, whole_box
+from deixis.models.detectors.detector import Detector
+from deixis.preprocessing.cropping import PHOTO, clip_boxes, whole_box
 from deixis.preprocessing.decoding import decode_photo
 from deixis.serving.export.rows import (
     COUNTS,
@@ -14,59 +14,48 @@ from deixis.serving.export.rows import (
     STRING_ROWS,
     after,
     for_each_row,
+    output_specs,
     pad_to,
     require,
     signature,
 )
 
-PHOTO = tf.TensorSpec([None, None, 3], tf.uint8)
 BOXES = tf.TensorSpec([None, None, 4])
 
-RANKING = {
-    "scores": tf.TensorSpec([None, None]),
-    "within_margin": tf.TensorSpec([None, None], tf.bool),
-    "unknown_words": tf.TensorSpec([None], tf.string),
-}
 DETECTIONS = {
     "boxes": tf.TensorSpec([None, 4]),
     "num_boxes": tf.TensorSpec([], tf.int32),
     "labels": tf.TensorSpec([None], tf.string),
     "confidences": tf.TensorSpec([None]),
 }
-DESCRIPTIONS = {
-    "texts": tf.TensorSpec([None], tf.string),
-    "log_probs": tf.TensorSpec([None]),
-    "clarity": tf.TensorSpec([None]),
-}
 
 
-class Method(Protocol):
+class Answerer(Protocol):
     """How a model answers about one photo, uint8 [H, W, 3], and its xywh boxes [N, 4], of which there may be none."""
 
     layers: list[Any]
     tables: list[Any]
-    ranking: dict[str, Any]
-    descriptions: dict[str, Any]
-    """The specs of what the two methods return, which include `RANKING` and `DESCRIPTIONS`."""
 
     def rank(self, photo: Any, boxes: Any, confidences: Any, texts: Any) -> dict[str, Any]:
-        """Outputs are [T] or [T, N]."""
+        """The outputs of `locate`, each [T] or [T, N]: `scores`, `within_margin`, `unknown_words` and any others."""
 
     def describe(self, photo: Any, boxes: Any, targets: Any) -> dict[str, Any]:
-        """Outputs are [targets] or [targets, N]."""
+        """Those of `describe`, each [targets] or [targets, N]: `texts`, `log_probs`, `clarity` and any others."""
 
 
 class RefexpGraph:
-    def __init__(self, method: Method, detector: Detector | None) -> None:
-        self._method = method
+    def __init__(self, answerer: Answerer, detector: Detector | None) -> None:
         self._detector = detector
         # Traced once each, and shared by the signatures.
         self._decode = tf.function(decode_photo, [tf.TensorSpec([], tf.string)], autograph=False)
         specs = [PHOTO, tf.TensorSpec([None, 4]), tf.TensorSpec([None]), tf.TensorSpec([None], tf.string)]
-        self._rank_boxes = tf.function(method.rank, specs, autograph=False)
-        self._propose: Any = detector and tf.function(detector.detect, [PHOTO], autograph=False)
-        self.layers = [*method.layers, *([detector] if detector else [])]
-        self.tables = method.tables
+        self._rank_boxes = tf.function(answerer.rank, specs, autograph=False)
+        self._describe_boxes = tf.function(
+            answerer.describe, [*specs[:2], tf.TensorSpec([], tf.int32)], autograph=False
+        )
+        self._detections = tf.function(self._detect_objects, [PHOTO], autograph=False)
+        self.layers = [*answerer.layers, *(detector.layers if detector else [])]
+        self.tables = answerer.tables
 
     def signatures(self) -> dict[str, Any]:
         """The first is the default."""
@@ -89,12 +78,12 @@ class RefexpGraph:
             return self._rank(photo, _usable_boxes(boxes[:count], photo), tf.ones([count]), texts, tf.shape(boxes)[0])
 
         checks = _text_checks(texts) + _box_checks(boxes, num_boxes)
-        return for_each_row(answer, after(checks, image_bytes, texts, boxes, num_boxes), self._method.ranking)
+        return for_each_row(answer, after(checks, image_bytes, texts, boxes, num_boxes), output_specs(self._rank_boxes))
 
     def _describe(self, image_bytes: Any, boxes: Any, num_boxes: Any, num_targets: Any) -> Any:
         def answer(content: Any, boxes: Any, count: Any, targets: Any) -> dict[str, Any]:
             photo = self._decode(content)
-            outputs = self._method.describe(photo, _usable_boxes(boxes[:count], photo), targets)
+            outputs = self._describe_boxes(photo, _usable_boxes(boxes[:count], photo), targets)
             return {
                 name: _pad_boxes(pad_to(part, tf.shape(boxes)[0]), tf.shape(boxes)[0]) for name, part in outputs.items()
             }
@@ -104,7 +93,7 @@ class RefexpGraph:
             require((num_targets >= 0) & (num_targets <= num_boxes), "num_targets must be from 0 to num_boxes")
         )
         return for_each_row(
-            answer, after(checks, image_bytes, boxes, num_boxes, num_targets), self._method.descriptions
+            answer, after(checks, image_bytes, boxes, num_boxes, num_targets), output_specs(self._describe_boxes)
         )
 
     def _detect(self, image_bytes: Any) -> Any:
@@ -118,13 +107,13 @@ class RefexpGraph:
             return found | self._rank(photo, boxes[:count], found["confidences"][:count], texts, tf.shape(boxes)[0])
 
         return for_each_row(
-            answer, after(_text_checks(texts), image_bytes, texts), {**DETECTIONS, **self._method.ranking}
+            answer, after(_text_checks(texts), image_bytes, texts), {**DETECTIONS, **output_specs(self._rank_boxes)}
         )
 
-    def _detections(self, photo: Any) -> dict[str, Any]:
+    def _detect_objects(self, photo: Any) -> dict[str, Any]:
         assert self._detector is not None
-        found = self._propose(photo)
-        padded = {name: pad_to(part, self._detector.settings.max_boxes) for name, part in found._asdict().items()}
+        found = self._detector.detect(self._detector.encode(photo), whole_box(photo)[0, 2:])
+        padded = {name: pad_to(part, self._detector.max_boxes) for name, part in found._asdict().items()}
         return padded | {"num_boxes": tf.shape(found.boxes)[0]}
 
     def _rank(self, photo: Any, boxes: Any, confidences: Any, texts: Any, padded_size: Any) -> dict[str, Any]:

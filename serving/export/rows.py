@@ -47,6 +47,13 @@ def for_each_row(answer: Callable[..., dict[str, Any]], inputs: Sequence[Any], o
     return tf.map_fn(lambda row: answer(*row), tuple(inputs), fn_output_signature=dict(outputs), parallel_iterations=1)
 
 
+def output_specs(function: Any) -> dict[str, Any]:
+    """The type and rank of each named output of a `tf.function` with an input signature."""
+    outputs = function.get_concrete_function().structured_outputs
+    named = outputs if isinstance(outputs, dict) else outputs._asdict()
+    return {name: tf.TensorSpec([None] * output.shape.rank, output.dtype) for name, output in named.items()}
+
+
 def pad_to(tensor: Any, size: Any, axis: int = 0) -> Any:
     """Pads with zeros, false or empty strings."""
     paddings = [[0, 0] for _ in tensor.shape]

@@ -1,9 +1,10 @@
 """One photo's questions as requests to a model, wherever it runs."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,20 @@ from deixis.data.dataset import Box, Photo
 from deixis.serving.runtime.predictor import Predictor
 
 Outputs = dict[str, Any]
+Result = TypeVar("Result")
+
+
+def output(name: str, **options: Any) -> Any:
+    """A field of a typed result that holds the signature's output `name`. Give a default if older models lack it."""
+    return dataclasses.field(metadata={"output": name}, **options)
+
+
+def result_of(kind: type[Result], outputs: Outputs, index: int | tuple[int, ...], **others: Any) -> Result:
+    """A dataclass whose `output` fields have the outputs' values at `index`, as plain numbers and text."""
+    names = {field.name: field.metadata.get("output") for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    values = {field: outputs[name][index] for field, name in names.items() if name in outputs and field not in others}
+    plain = {field: value.decode() if isinstance(value, bytes) else value.tolist() for field, value in values.items()}
+    return kind(**plain | others)
 
 
 class PhotoQueries:
@@ -60,7 +75,7 @@ def caption_file(model: Predictor, path: Path) -> Outputs:
 
 def _ask_one_row(model: Predictor, signature: str, **inputs: np.ndarray) -> Outputs:
     outputs = model.predict(signature, {name: value[None] for name, value in inputs.items()})
-    return {name: value[0] for name, value in outputs.items()}
+    return {name: value[0, ...] for name, value in outputs.items()}
 
 
 @contextmanager

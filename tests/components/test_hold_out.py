@@ -10,10 +10,9 @@ from deixis import DeixisError
 from deixis.components.caption.concepts import mine_concepts, one_from_each_cluster
 from deixis.components.caption.text import read_word2vec
 from deixis.demo.datasets import write_caption_data
-from deixis.pipeline.caption_graph import training_graph
 from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import LocalRunner
-from deixis.pipeline.recipe_files import load_recipe
+from deixis.pipeline.recipe_files import load_recipe, training_graph
 
 HELD_OUT = re.compile(
     r"\b(bottles?|bus|buss?es|couch(es)?|sofas?|microwaves?|pizzas?|rac(k|qu)ets?|suitcases?|luggages?|zebras?)\b", re.I

@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deixis.components.artifacts import Examples
-from deixis.components.examples import save_examples
-from deixis.components.refexp.example_gen import ExampleGen
+from deixis.components.examples import ExampleGen, save_examples
 from deixis.components.refexp.phrases import PhraseMaker, PhraseSettings
 from deixis.components.stage import Context
 from deixis.data.dataset import TEMPLATE_SOURCE, Box, Photo, Region, Sentence
@@ -51,7 +50,7 @@ def test_absent_phrases_name_a_kind_that_the_photo_lacks_and_stay_in_their_split
         photo_of("c", "val", thing("person", "tall guy", "tall", "him")),
         photo_of("d", "train", thing("zebra", "a zebra")),
     ]
-    source = ExampleGen(paths=(), settings=None)
+    source = ExampleGen(task="refexp", paths=(), settings=None)
     save_examples(Examples(tmp_path / "in"), photos, [])
     context = Context({source.name: Examples(tmp_path / "in")}, "key", tmp_path, tmp_path)
     PhraseMaker(examples=source, settings=PhraseSettings()).run(context, made := Examples(tmp_path / "out"))

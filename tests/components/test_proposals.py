@@ -7,12 +7,11 @@ from deixis import DeixisError
 from deixis.demo.datasets import write_refexp_data
 from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import LocalRunner
-from deixis.pipeline.recipe_files import load_recipe
-from deixis.pipeline.refexp_graph import scoring_graph
+from deixis.pipeline.recipe_files import load_recipe, training_graph
 
 
 def photos_after(name, data, folder, settings):
-    graph = scoring_graph(load_recipe("refexp-small", settings), RunInputs((data,), folder))
+    graph = training_graph(load_recipe("refexp-small", settings), RunInputs((data,), folder)).scores
     return list(LocalRunner(folder).run(next(stage for stage in in_order(graph) if stage.name == name)).photos())
 
 

@@ -34,7 +34,7 @@ class Gate(Stage[Verdict]):
 
 @pytest.fixture
 def push(tmp_path, monkeypatch):
-    monkeypatch.setattr(local_runner, "code_version", lambda module: "")
+    monkeypatch.setattr(local_runner, "code_version", lambda *_: "")
 
     def push(model_id, *refusals, meanwhile=()):
         model, destination = Model(id=model_id), tmp_path / "served"

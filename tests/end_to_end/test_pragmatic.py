@@ -16,8 +16,7 @@ from deixis.demo.datasets import write_refexp_data
 from deixis.models.refexp.pragmatic.storage import Heads
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
-from deixis.pipeline.pragmatic_graph import training_graph
-from deixis.pipeline.recipe_files import load_recipe
+from deixis.pipeline.recipe_files import load_recipe, training_graph
 from deixis.serving.runtime.predictor import open_model
 from tests.end_to_end.commands import box_options, deixis
 from tests.models.tiny_siglip import WIDTH, tiny_siglip
@@ -150,11 +149,11 @@ def test_phrases_with_the_same_rivals_share_their_descriptions(run, model, monke
 
 
 def test_a_taught_word_names_its_box_and_finds_it(run, model, tmp_path):
-    from deixis.models.encoders.cached import CachedSiglip
-    from deixis.models.encoders.settings import SiglipSettings
+    from deixis.models.encoders.cached import CachedEncoder
+    from deixis.models.encoders.settings import ImageTextSettings
     from deixis.models.few_shot.words import TaughtWord, write_taught
 
-    siglip = CachedSiglip(SiglipSettings(weights=run.settings["backbone.weights"]))
+    siglip = CachedEncoder(ImageTextSettings(weights=run.settings["backbone.weights"]))
     parts = np.float32(run.boxes) / np.float32([run.photo.width, run.photo.height] * 2)
     vectors = siglip.towers.pool(siglip.patches(run.photo)[0], parts).numpy()
     wanted = np.where(np.arange(len(parts)) == 1, 20, -20)
@@ -183,7 +182,7 @@ def test_init_from_keeps_the_heads_and_adds_words_and_a_table_without_categories
     settings = run.settings | {"listener_training": standing_still, "speaker_training": standing_still}
     fusion = training_graph(
         load_recipe("refexp-fast", settings), RunInputs((tmp_path / "mine.jsonl",), tmp_path, run.result.model)
-    )
+    ).scores.trained
     old = Heads.load(run.result.model / "assets.extra/trained")
     new = Heads.load(LocalRunner(tmp_path / "run").run(fusion).path)
     assert (new.whitening.words, new.mixing.match) == ((*old.whitening.words, "okapi"), None)

@@ -16,8 +16,7 @@ from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
-from deixis.pipeline.recipe_files import load_recipe
-from deixis.pipeline.refexp_graph import scoring_graph
+from deixis.pipeline.recipe_files import load_recipe, training_graph
 
 
 def test_the_papers_recipe_runs_through_vgg_with_the_users_own_detections(tmp_path):
@@ -70,7 +69,7 @@ def test_semi_supervised_training_keeps_only_what_the_ensemble_resolves(tmp_path
     settings = {"detector": None, "vocabulary.min_count": 1, "speaker": {"embedding_size": 16, "hidden_size": 16}}
     settings |= {"training": {"epochs": 1, "steps_per_epoch": 25, "batch_size": 8, "learning_rate": 0.02}}
     settings |= {"semi_supervised": {"boxes": tmp_path / "boxes/toys/instances.json", "ensemble": 2, "min_area": 0}}
-    graph = scoring_graph(load_recipe("refexp-small", settings), RunInputs((tmp_path / "described",), tmp_path))
+    graph = training_graph(load_recipe("refexp-small", settings), RunInputs((tmp_path / "described",), tmp_path)).scores
     runner = LocalRunner(tmp_path / "run")
     runner.run(graph.trained)
 

@@ -13,10 +13,9 @@ from deixis.demo.datasets import write_caption_data
 from deixis.demo.scenes import GROUNDS, arrange, paint
 from deixis.models.caption.constrained.decoder import Decoder
 from deixis.models.few_shot.words import read_taught
-from deixis.pipeline.constrained_graph import training_graph
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
-from deixis.pipeline.recipe_files import load_recipe
+from deixis.pipeline.recipe_files import load_recipe, training_graph
 from deixis.serving.export.card import EXTRAS, TRAINED_WEIGHTS, read_card
 from tests.end_to_end.commands import deixis, deixis_json
 from tests.end_to_end.test_caption import run_without_a_trial_process, write_clip

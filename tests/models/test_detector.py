@@ -5,8 +5,7 @@ import tensorflow as tf
 from safetensors.numpy import save_file
 
 from deixis.core.errors import DeixisError
-from deixis.models.detectors.detr import Detector, input_size
-from deixis.models.detectors.selection import Proposals, select
+from deixis.models.detectors.detr import input_size
 from deixis.models.detectors.settings import DetectorSettings
 from tests.models.drawn_clock import CLOCK_BOX, drawn_clock
 
@@ -24,9 +23,10 @@ PYTORCH_ON_THE_CLOCK = {
 @pytest.fixture(scope="module")
 def module():
     module = tf.Module()
-    module.detector = detector = Detector.pretrained(DetectorSettings())
+    detector = DetectorSettings().build()
+    (module.detector,) = detector.layers
     module.detect = tf.function(
-        lambda photo: detector.detect(photo)._asdict(),
+        lambda photo: detector.detect(detector.encode(photo), None)._asdict(),
         input_signature=[tf.TensorSpec([None, None, 3], tf.uint8)],
         autograph=False,
     )
@@ -85,7 +85,11 @@ def test_the_input_has_a_bounded_area(size, expected):
 
 def selected(rows, **settings):
     boxes, category_ids, confidences = (np.array(column) for column in zip(*rows, strict=True))
-    found = select(Proposals(boxes, category_ids, confidences), DetectorSettings(**settings))
+    found = (
+        DetectorSettings(**settings)
+        .build()
+        .detect({"boxes": boxes, "category_ids": category_ids, "confidences": confidences}, None)
+    )
     return [label.decode() for label in found.labels.numpy()]
 
 
@@ -116,13 +120,13 @@ def test_selection_falls_back_on_weaker_proposals():
 def test_a_folder_without_detrs_weights_is_explained(tmp_path):
     settings = DetectorSettings(weights=str(tmp_path))
     with pytest.raises(DeixisError, match=r"model\.safetensors is missing or damaged"):
-        Detector.pretrained(settings)
+        _ = settings.build().layers
     (tmp_path / "model.safetensors").write_text("a download that was cut short")
     with pytest.raises(DeixisError, match="missing or damaged"):
-        Detector.pretrained(settings)
+        _ = settings.build().layers
     save_file({"other": np.zeros(1)}, tmp_path / "model.safetensors")
     with pytest.raises(DeixisError, match=r"has no tensor model\.backbone"):
-        Detector.pretrained(settings)
+        _ = settings.build().layers
 
 
 def test_a_failed_download_is_explained(monkeypatch):
@@ -131,4 +135,4 @@ def test_a_failed_download_is_explained(monkeypatch):
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     with pytest.raises(DeixisError, match=r"'nobody/detr'.*could not be downloaded"):
-        Detector.pretrained(DetectorSettings(weights="nobody/detr"))
+        _ = DetectorSettings(weights="nobody/detr").build().layers

@@ -6,8 +6,8 @@ import tensorflow as tf
 from PIL import Image
 
 from deixis.core.errors import DeixisError
-from deixis.models.encoders.image_text import WHOLE, Siglip
-from deixis.models.encoders.settings import SiglipSettings
+from deixis.models.encoders.image_text import WHOLE, ImageTextEncoder
+from deixis.models.encoders.settings import ImageTextSettings
 from tests.models.drawn_clock import drawn_clock
 from tests.models.tiny_siglip import tiny_siglip
 
@@ -28,16 +28,16 @@ READ = [
 
 
 def test_the_photo_tower_gives_pytorchs_vector():
-    siglip = Siglip(SiglipSettings())
+    siglip = ImageTextEncoder(ImageTextSettings())
     square = Image.fromarray(np.asarray(drawn_clock())).resize((224, 224), Image.Resampling.BICUBIC)
     patches = siglip.encode(np.float32([square]))[0]
     np.testing.assert_allclose(siglip.pool(patches, WHOLE)[0, :4], SEEN, atol=1e-4)
 
 
 def test_the_text_tower_gives_pytorchs_vectors_and_its_estimates_come_close():
-    siglip = Siglip(SiglipSettings())
+    siglip = ImageTextEncoder(ImageTextSettings())
     texts = tf.constant([*TEXTS, "okapi", "the big brown otter", "left guy in blue shirt"])
-    vectors, (tower,) = siglip.read(texts).numpy(), siglip.layers
+    vectors, (tower,) = siglip.embed_texts(texts).numpy(), siglip.layers
     ids, _ = tower.token_ids(texts)
     exact = tower._encode(ids, tier=2).numpy()
     assert ids[:3, :10].numpy().tolist() == IDS
@@ -46,7 +46,7 @@ def test_the_text_tower_gives_pytorchs_vectors_and_its_estimates_come_close():
 
 
 def test_a_box_is_pooled_from_its_own_patches_only(tmp_path):
-    siglip = Siglip(SiglipSettings(weights=str(tiny_siglip(tmp_path))))
+    siglip = ImageTextEncoder(ImageTextSettings(weights=str(tiny_siglip(tmp_path))))
     patches = np.random.default_rng(0).standard_normal((14, 14, 64)).astype("float16")
     changed = patches.copy()
     changed[:7, 7:] = 0  # The top right quarter.
@@ -58,4 +58,4 @@ def test_a_box_is_pooled_from_its_own_patches_only(tmp_path):
 def test_weights_of_another_network_are_refused(tmp_path):
     (tmp_path / "model.safetensors").write_text("not weights")
     with pytest.raises(DeixisError, match=r"The backbone needs the model\.safetensors of google/siglip"):
-        _ = Siglip(SiglipSettings(weights=str(tmp_path))).width
+        _ = ImageTextEncoder(ImageTextSettings(weights=str(tmp_path))).width

@@ -41,7 +41,7 @@ class Repeat(Stage[Vocabulary]):
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    monkeypatch.setattr(local_runner, "code_version", lambda module: "first")
+    monkeypatch.setattr(local_runner, "code_version", lambda *_: "first")
     (tmp_path / "words.txt").write_text("red ball")
 
     def run(times=2):
@@ -59,7 +59,7 @@ def test_only_what_changed_is_redone(run, tmp_path, monkeypatch):
     assert (len(run().words), ran) == (4, ["read_words"])  # Its output is as before.
     (tmp_path / "words.txt").write_text("kite")
     assert (run().words, ran) == (["kite", "kite"], ["read_words", "repeat"])
-    monkeypatch.setattr(local_runner, "code_version", lambda module: "second")
+    monkeypatch.setattr(local_runner, "code_version", lambda *_: "second")
     assert (len(run().words), ran) == (2, ["read_words", "repeat"])
 
 
@@ -139,3 +139,31 @@ def test_an_upload_cut_off_anywhere_is_no_artifact(run_elsewhere, uploads):
         run_elsewhere()
     Bucket.uploads_left = None
     assert (run_elsewhere().words, ran) == (["red", "ball"] * 2, ["read_words", "repeat"][uploads // 2 :])
+
+
+def test_a_stage_that_runs_again_says_why(run, tmp_path, monkeypatch, capsys):
+    def said(**settings):
+        run(**settings)
+        return [line.partition(": ")[2] for line in capsys.readouterr().err.splitlines()]
+
+    assert said() == ["", ""]
+    assert said(times=3) == ["up to date", "again, since its settings have changed (times)"]
+    (tmp_path / "words.txt").write_text("kite")
+    first, second = said(times=3)
+    assert (first, "have changed" in second) == ("again, since a file that it read or wrote has changed", True)
+    monkeypatch.setattr(local_runner, "code_version", lambda *_: "second")
+    assert set(said()) == {"again, since deixis or a library that it uses has changed"}
+
+
+@pytest.mark.parametrize(
+    ("module", "named"),
+    [
+        ("deixis.components.release", "deixis.serving.export.trial"),
+        ("deixis.components.refexp.proposals", "deixis.models.detectors.detr"),
+        ("deixis.components.features", "deixis.models.encoders.siglip"),
+    ],
+)
+def test_code_version_reaches_a_module_that_is_only_named(module, named, monkeypatch):
+    before, read = code_version.code_version(module), code_version._read
+    monkeypatch.setattr(code_version, "_read", lambda name: ("edited", ()) if name == named else read(name))
+    assert code_version.code_version(module) != before

@@ -6,12 +6,12 @@ import tensorflow as tf
 
 from deixis.models.encoders.settings import ALL_OF_IT
 from deixis.models.refexp.pragmatic.settings import COLOUR_SIZE, GREYS, HUES, SHADES, VIEWS
-from deixis.preprocessing.cropping import stretch, whole_box, windows_in
+from deixis.preprocessing.cropping import PHOTO, stretch, whole_box, windows_in
 
 SIDE = 96
 
 
-@tf.function(input_signature=[tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([None, 4])], autograph=False)
+@tf.function(input_signature=[PHOTO, tf.TensorSpec([None, 4])], autograph=False)
 def colour_shares(photo: Any, parts: Any) -> Any:
     """uint8 [H, W, 3] and xywh [N, 4] in shares of it to the square roots of each view's histogram, [N, 120]."""
     pixels = stretch(photo, whole_box(photo), SIDE)[0] / 255

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from deixis.data.dataset import Box
 from deixis.data.records import Record, boxes_of
-from deixis.models.encoders.cached import CachedSiglip
-from deixis.models.encoders.settings import SiglipSettings
+from deixis.models.encoders.cached import CachedEncoder
+from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.refexp.pragmatic.describer import Describer
 from deixis.models.refexp.pragmatic.locator import Locator
 from deixis.models.refexp.pragmatic.settings import ChoiceSettings, CropSettings
@@ -21,10 +21,12 @@ class PragmaticReaders:
     """Call it with a record. Which phrases and crops are needed depends on the heads, so they are computed here."""
 
     def __init__(
-        self, heads: Heads, backbone: SiglipSettings, crops: CropSettings | None, choice: ChoiceSettings
+        self, heads: Heads, backbone: ImageTextSettings, crops: CropSettings | None, choice: ChoiceSettings
     ) -> None:
-        self.siglip = siglip = CachedSiglip(backbone)
-        self.locator = Locator(heads, lambda texts: siglip.read([text.decode() for text in texts.numpy()]), crops)
+        self.encoder = encoder = CachedEncoder(backbone)
+        self.locator = Locator(
+            heads, lambda texts: encoder.embed_texts([text.decode() for text in texts.numpy()]), crops
+        )
         self.describer = Describer(self.locator, choice)
 
     def __call__(self, record: Record) -> "PragmaticReader":
@@ -35,7 +37,7 @@ class Candidates:
     """A photo's true or detected boxes, in the forms that `Locator` takes."""
 
     def __init__(self, readers: PragmaticReaders, record: Record, among_detected: bool) -> None:
-        self._siglip = readers.siglip
+        self._encoder = readers.encoder
         self._photo = photo = record.photo
         chosen = slice(len(photo.regions), None) if among_detected else slice(len(photo.regions))
         self.boxes = boxes_of(photo)[chosen]
@@ -47,7 +49,7 @@ class Candidates:
         self.scene = readers.locator.encode(record.box_features[chosen], self.array, size)
 
     def crop(self, indices: Any) -> np.ndarray:
-        return self._siglip.crops(self._photo, self.array[indices.numpy()])
+        return self._encoder.crops(self._photo, self.array[indices.numpy()])
 
 
 class PragmaticReader:

@@ -1,0 +1,62 @@
+"""What the scorer, exporter, evaluator and reporter ask of a task and its method. The stages themselves are shared."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from deixis.components.artifacts import Records, TrainedModel
+from deixis.core.settings import Settings
+from deixis.evaluation.tables import Table
+from deixis.models.encoders.settings import BackboneSettings
+from deixis.models.pretrained import PretrainedSettings
+from deixis.serving.runtime.predictor import Predictor
+
+if TYPE_CHECKING:
+    from deixis.evaluation.reports.page import Gallery
+    from deixis.serving.export.saved_model import Graph
+
+
+class Method(Settings):
+    """Its fields are the recipe keys that shape a trained model's answers."""
+
+    signature: ClassVar[str]
+    """One that every export of the task has."""
+    photos_checked: ClassVar[int] = 20
+    """How many the evaluator puts to both the export and the trained model."""
+
+    @property
+    @abstractmethod
+    def pretrained(self) -> list[BackboneSettings | PretrainedSettings]:
+        """The networks that go into the export, the backbone first."""
+
+    @property
+    def own_weights(self) -> list[Path | None]:
+        return [network.own_weights for network in self.pretrained]
+
+    @abstractmethod
+    def score(self, trained: TrainedModel, records: Records, baseline: TrainedModel | None) -> dict[str, Any]:
+        """The summary of `Scores`."""
+
+    @abstractmethod
+    def graph(self, trained: TrainedModel) -> "Graph":
+        """What to export."""
+
+    @abstractmethod
+    def compare(self, trained: TrainedModel, records: Records, exported: Predictor) -> dict[str, bool]:
+        """By photo: whether the export answers from its bytes as the trained model does from its features."""
+
+    @abstractmethod
+    def score_on_val(self, records: Records, served: Predictor) -> float | None:
+        """`val_score`, for an exported model."""
+
+    @abstractmethod
+    def headline(self, split: str, scores: dict[str, Any]) -> Table:
+        """One split's main figures, for the terminal and the model card."""
+
+    @abstractmethod
+    def tables(self, summary: dict[str, Any]) -> list[Table]:
+        """All the figures of `score`, for the report. The first is the one that a run prints."""
+
+    @abstractmethod
+    def galleries(self, summary: dict[str, Any]) -> list["Gallery"]:
+        """The examples of `score`, for the report."""

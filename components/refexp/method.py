@@ -1,0 +1,215 @@
+"""Scoring, exporting, checking and reporting a model of referring expressions."""
+
+import random
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from deixis.components.artifacts import Records, TrainedModel
+from deixis.components.method import Method
+from deixis.core.files import digest_of
+from deixis.core.progress import progress
+from deixis.core.storage import location
+from deixis.data.dataset import Photo
+from deixis.evaluation.metrics.answers import (
+    Answer,
+    PhotoReader,
+    describe_photo,
+    generated_questions,
+    human_questions,
+    locate_all,
+)
+from deixis.evaluation.metrics.grounding import headline_score, precision_table, score_answers, text_table
+from deixis.evaluation.metrics.match import Matched, match_all, match_table, score_matches
+from deixis.evaluation.tables import Table
+from deixis.models.detectors.settings import DetectorSettings
+from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
+from deixis.models.pretrained import PretrainedSettings
+from deixis.models.refexp.mmi.settings import Prior
+from deixis.models.refexp.pragmatic.settings import ChoiceSettings, CropSettings
+from deixis.models.settings import SearchSettings
+from deixis.serving.runtime.predictor import Predictor
+from deixis.serving.runtime.queries import ExportedReader
+
+if TYPE_CHECKING:
+    from deixis.data.records import Record
+    from deixis.evaluation.reports.page import Card, Gallery
+    from deixis.serving.export.refexp import Answerer
+    from deixis.serving.export.saved_model import Graph
+
+Readers = Callable[["Record"], PhotoReader]
+EXAMPLES_SHOWN = 12
+PIXEL_TOLERANCE = 0.05
+LEGEND = "Dashed yellow: the object meant. Green or red: the model's choice among the true boxes."
+
+
+class GroundingMethod(Method):
+    signature = "locate"
+    tolerance: ClassVar[float] = 1e-3
+    """For a box's score, between the export and the trained model."""
+
+    backbone: BackboneSettings | ImageTextSettings
+    detector: DetectorSettings | None
+    among_detected: bool
+    """Whether the records have detections to score on."""
+    check_detector: bool
+    """Whether those came from `detector`."""
+
+    @abstractmethod
+    def readers(self, trained: TrainedModel) -> Readers:
+        """The trained model, on stored features."""
+
+    @abstractmethod
+    def answerer(self, trained: TrainedModel) -> "Answerer":
+        """The same, on pixels and inside a graph."""
+
+    @property
+    def pretrained(self) -> list[BackboneSettings | PretrainedSettings]:
+        return [self.backbone, *filter(None, [self.detector])]
+
+    def graph(self, trained: TrainedModel) -> "Graph":
+        from deixis.serving.export.refexp import RefexpGraph
+
+        return RefexpGraph(self.answerer(trained), self.detector.build() if self.detector else None)
+
+    def score(self, trained: TrainedModel, records: Records, baseline: TrainedModel | None) -> dict[str, Any]:
+        readers = self.readers(trained)
+        answers: dict[str, list[Answer]] = {"val": [], "test": []}
+        matches: dict[str, list[Matched]] = {"val": [], "test": []}
+        for split in ("val", "test"):
+            for record in records.read(split, label=split):
+                reader, photo = readers(record), record.photo
+                questions = human_questions(photo) + generated_questions(photo, describe_photo(photo, reader))
+                for among_detected in sorted({False, self.among_detected}):
+                    answers[split] += locate_all(questions, reader, among_detected)
+                    matches[split] += match_all(photo, reader, among_detected)
+        asked = [
+            (answer.photo.digest, answer.region.box, answer.sentence.text, len(answer.ranked))
+            for answer in answers["val"]
+            if not (answer.is_generated or answer.among_detected)
+        ]
+        return {
+            "scores": {split: score_answers(given) for split, given in answers.items() if given},
+            "match": {split: score_matches(given) for split, given in matches.items() if given},
+            "val_score": headline_score(answers["val"]),
+            "val_digest": digest_of(asked),
+            "examples": _examples(answers["test"] or answers["val"]),
+        }
+
+    def compare(self, trained: TrainedModel, records: Records, exported: Predictor) -> dict[str, bool]:
+        readers, some = self.readers(trained), list(islice(records.read("val", "test"), self.photos_checked))
+        return {
+            record.photo.path: self._agree(record.photo, readers(record), ExportedReader(exported, record.photo))
+            for record in progress("checking the export", some, unit="photo")
+        }
+
+    def _agree(self, photo: Photo, stored: PhotoReader, exported: PhotoReader) -> bool:
+        texts = [question.sentence.text for question in human_questions(photo)]
+        for among_detected in (False, True) if self.check_detector and texts else (False,):
+            (boxes, scores), (exported_boxes, exported_scores) = (
+                reader.rank(texts, among_detected) for reader in (stored, exported)
+            )
+            if not (
+                len(boxes) == len(exported_boxes)
+                and np.allclose(boxes, exported_boxes, atol=PIXEL_TOLERANCE)
+                and np.allclose(scores, exported_scores, atol=self.tolerance)
+            ):
+                return False
+        return describe_photo(photo, stored) == describe_photo(photo, exported)
+
+    def score_on_val(self, records: Records, served: Predictor) -> float | None:
+        return headline_score(
+            answer
+            for photo in (record.photo for record in records.read("val", label="val"))
+            for answer in locate_all(human_questions(photo), ExportedReader(served, photo), among_detected=False)
+        )
+
+    def headline(self, split: str, scores: dict[str, Any]) -> Table:
+        return precision_table(f"Locating on {split}", scores)
+
+    def tables(self, summary: dict[str, Any]) -> list[Table]:
+        test_first = list(reversed(summary["scores"].items()))
+        return [
+            *(self.headline(split, scores) for split, scores in test_first),
+            *(match_table(split, figures) for split, figures in reversed(summary["match"].items())),
+            *(text_table(f"Generated against given sentences on {split}", scores) for split, scores in test_first),
+        ]
+
+    def galleries(self, summary: dict[str, Any]) -> list["Gallery"]:
+        from deixis.evaluation.reports.page import Gallery
+
+        titles = {"hits": "Hits", "misses": "Misses", "generated": "The model's own descriptions"}
+        return [
+            Gallery(title, [_card(example, name == "generated") for example in summary["examples"][name]], LEGEND)
+            for name, title in titles.items()
+        ]
+
+
+class MmiMethod(GroundingMethod):
+    backbone: BackboneSettings
+    search: SearchSettings
+    prior: Prior
+
+    def readers(self, trained: TrainedModel) -> Readers:
+        from deixis.models.refexp.mmi.grounder import record_readers
+
+        return record_readers(trained.path, self.search, self.prior)
+
+    def answerer(self, trained: TrainedModel) -> "Answerer":
+        from deixis.models.encoders.cnn import Backbone
+        from deixis.models.refexp.mmi.storage import TrainedSpeaker
+        from deixis.serving.export.mmi import MmiAnswerer
+
+        return MmiAnswerer(TrainedSpeaker.load(trained.path), Backbone(self.backbone), self.search, self.prior)
+
+
+class PragmaticMethod(GroundingMethod):
+    photos_checked = 6  # Each takes the export several passes of the encoder.
+    tolerance = 0.01  # Patches are rounded to float16, and a batch's size can tip the rounding.
+
+    backbone: ImageTextSettings
+    crops: CropSettings | None
+    choice: ChoiceSettings
+    margin: float
+
+    def readers(self, trained: TrainedModel) -> Readers:
+        from deixis.models.refexp.pragmatic.readers import PragmaticReaders
+        from deixis.models.refexp.pragmatic.storage import Heads
+
+        return PragmaticReaders(Heads.load(trained.path), self.backbone, self.crops, self.choice)
+
+    def answerer(self, trained: TrainedModel) -> "Answerer":
+        from deixis.models.encoders.image_text import ImageTextEncoder
+        from deixis.models.refexp.pragmatic.storage import Heads
+        from deixis.serving.export.pragmatic import PragmaticAnswerer
+
+        heads, encoder = Heads.load(trained.path), ImageTextEncoder(self.backbone)
+        return PragmaticAnswerer(heads, encoder, self.crops, self.choice, self.margin)
+
+
+def _examples(answers: Sequence[Answer]) -> dict[str, list[dict[str, Any]]]:
+    """A seeded draw of each outcome among true boxes, no photo twice in one."""
+    drawn: dict[str, dict[str, dict[str, Any]]] = {"hits": {}, "misses": {}, "generated": {}}
+    for answer in random.Random(0).sample(answers, len(answers)):
+        group = drawn["generated" if answer.is_generated else "hits" if answer.is_right() else "misses"]
+        if answer.ranked and not answer.among_detected and len(group) < EXAMPLES_SHOWN:
+            group[answer.photo.path] = {
+                "photo": answer.photo.path,
+                "text": answer.sentence.text,
+                "human": answer.region.sentences[0].text,
+                "truth": answer.region.box,
+                "chosen": answer.ranked[0],
+                "is_right": answer.is_right(),
+            }
+    return {name: list(group.values()) for name, group in drawn.items()}
+
+
+def _card(example: dict[str, Any], is_generated: bool) -> "Card":
+    from deixis.evaluation.reports.page import Card
+
+    lines = [("model", example["text"]), ("given", example["human"])] if is_generated else [("phrase", example["text"])]
+    boxes = [("right" if example["is_right"] else "wrong", example["chosen"]), ("truth", example["truth"])]
+    return Card(location(example["photo"]), lines, boxes)
