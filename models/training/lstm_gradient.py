@@ -3,6 +3,7 @@
 Automatic differentiation makes a gradient of the whole recurrent kernel at every word, and adds them up. Here one
 product gives it, and the products with the blank first state are left out. Inside the loops a sentence is a column,
 since on a CPU a large kernel multiplies a batch much faster from the left.
+It stays for the papers' sizes, where docs/results.md has its gain. The small recipes gain nothing.
 """
 
 from collections.abc import Callable

@@ -38,15 +38,5 @@ def make_optimizer(settings: TrainingSettings, total_steps: int) -> keras.optimi
         rate = schedules.CosineDecay(settings.learning_rate, total_steps)
     if settings.optimizer == "sgd":
         decay = settings.weight_decay or None
-        return _sgd(settings.momentum)(rate, settings.momentum, weight_decay=decay, global_clipnorm=settings.clip_norm)
+        return keras.optimizers.SGD(rate, settings.momentum, weight_decay=decay, global_clipnorm=settings.clip_norm)
     return keras.optimizers.AdamW(rate, settings.weight_decay, global_clipnorm=settings.clip_norm)
-
-
-def _sgd(momentum: float) -> type[keras.optimizers.SGD]:
-    if momentum or keras.backend.backend() != "tensorflow":
-        return keras.optimizers.SGD
-    import tensorflow as tf
-
-    from deixis.models.training.lean_sgd import LeanSGD
-
-    return keras.optimizers.SGD if tf.distribute.has_strategy() else LeanSGD

@@ -63,20 +63,7 @@ def test_the_papers_rate_halves_every_50000_steps():
     for step, rate in ((49_999, 0.01), (50_000, 0.005), (100_000, 0.0025)):
         optimizer.iterations.assign(step)
         assert float(optimizer.learning_rate) == pytest.approx(rate)
-    assert (isinstance(optimizer, keras.optimizers.SGD), optimizer.global_clipnorm) == (True, 10)
-
-
-@pytest.mark.parametrize("clip_norm", [0.5, 1_000])
-def test_plain_sgd_makes_the_update_that_keras_does(clip_norm):
-    settings = TrainingSettings(optimizer="sgd", learning_rate=0.1, weight_decay=0.2, clip_norm=clip_norm)
-    stock = keras.optimizers.SGD(0.1, weight_decay=0.2, global_clipnorm=clip_norm)
-    start, whole, rows = tf.random.stateless_normal([3, 3, 4], [0, 0])
-    results = []
-    for optimizer in (make_optimizer(settings, total_steps=5), stock):
-        weights = [keras.Variable(start), keras.Variable(start)]
-        optimizer.apply([whole, tf.IndexedSlices(rows, tf.constant([2, 0, 2]), tf.shape(start))], weights)
-        results.append([weight.numpy() for weight in weights])
-    np.testing.assert_allclose(*results, atol=1e-6)
+    assert (type(optimizer), optimizer.global_clipnorm) == (keras.optimizers.SGD, 10)
 
 
 def test_an_epoch_reaches_every_sentence_however_many_lengths_there_are(tmp_path):
