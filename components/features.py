@@ -44,9 +44,7 @@ class FeatureGen(Stage[Records]):
         problems = examples.problems + corrupt
         check_losses(sum(count["photos"] for count in counts.values()), problems, self.max_lost_share)
         output.write_summary(
-            feature_size=job.feature_size,
-            counts=counts,
-            problems=list(map(dataclasses.asdict, problems)),
+            feature_size=job.feature_size, counts=counts, problems=list(map(dataclasses.asdict, problems))
         )
 
     def _job(self, context: Context) -> "ExtractFeatures | PoolFeatures":

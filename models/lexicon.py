@@ -59,7 +59,5 @@ def batch_sentences(examples: tf.data.Dataset, batch_size: int, seed: int) -> tf
     examples = examples.filter(lambda example: example["tokens"][0] != END)
     examples = examples.map(lambda e: e | {"tokens": tf.boolean_mask(e["tokens"], e["tokens"] != PAD)})
     return examples.shuffle(SHUFFLED_SENTENCES, seed).bucket_by_sequence_length(
-        lambda example: tf.shape(example["tokens"])[0],
-        LENGTH_BUCKETS,
-        [batch_size] * (len(LENGTH_BUCKETS) + 1),
+        lambda example: tf.shape(example["tokens"])[0], LENGTH_BUCKETS, [batch_size] * (len(LENGTH_BUCKETS) + 1)
     )

@@ -76,11 +76,7 @@ def dcc_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
     sources = SourcePicker(concepts=concepts, vectors=data.vectors, chosen=recipe.sources)
     vocabulary = VocabularyGen(concepts=concepts, corpus=corpus, earlier=earlier, settings=recipe.vocabulary)
 
-    lexical: dict[str, Any] = {
-        "concepts": concepts,
-        "backbone": recipe.backbone,
-        "settings": recipe.classifier,
-    }
+    lexical: dict[str, Any] = {"concepts": concepts, "backbone": recipe.backbone, "settings": recipe.classifier}
     tuner = FineTuner(**lexical, earlier=earlier, examples=tuple(evidence)) if recipe.classifier.fine_tune else None
     records: dict[Stage[Examples], FeatureGen] = {
         source: FeatureGen(
@@ -97,11 +93,7 @@ def dcc_graph(recipe: CaptionRecipe, inputs: RunInputs) -> Training:
         **lexical, earlier=earlier, records=tuple(records[source] for source in evidence)
     )
     language = LanguageTrainer(
-        corpus=corpus,
-        vocabulary=vocabulary,
-        examples=examples,
-        settings=recipe.language_model,
-        earlier=earlier,
+        corpus=corpus, vocabulary=vocabulary, examples=examples, settings=recipe.language_model, earlier=earlier
     )
     captioner = CaptionTrainer(
         concepts=concepts,

@@ -105,10 +105,7 @@ def exif_orientation(exif: tf.Tensor) -> tf.Tensor:
 
 
 def _walk(
-    data: tf.Tensor,
-    start: int,
-    after: Callable[[tf.Tensor], tf.Tensor],
-    until: Callable[[tf.Tensor], tf.Tensor],
+    data: tf.Tensor, start: int, after: Callable[[tf.Tensor], tf.Tensor], until: Callable[[tf.Tensor], tf.Tensor]
 ) -> tf.Tensor:
     """The offset of the first segment for which `until` holds, or one past the end of the file."""
     return tf.while_loop(

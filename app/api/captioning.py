@@ -22,7 +22,7 @@ class Caption:
     path: str
     text: str = output("captions")
     log_prob: float = output("log_probs")
-    concepts: dict[str, float]
+    concepts: dict[str, float] = output("concepts")
     """The likeliest concepts, with their probabilities."""
 
 

@@ -55,14 +55,7 @@ def run(
     resolved = load_recipe(recipe, settings)
     folder = absolute(out)
     inputs = run_inputs(
-        resolved,
-        one_or_many(data),
-        folder,
-        text=text,
-        objects=objects,
-        init_from=init_from,
-        name=name,
-        push_to=push_to,
+        resolved, one_or_many(data), folder, text=text, objects=objects, init_from=init_from, name=name, push_to=push_to
     )
     report = run_in_folder(graph_of(resolved, inputs), folder, recipe_as_yaml(resolved), beam_options)
     return RunResult(folder, read_stored(folder / "metrics.json"), report.summary["headline"])

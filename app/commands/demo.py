@@ -40,16 +40,7 @@ def main(arguments: argparse.Namespace) -> None:
 
     boxes = [part for toy in scene.toys for part in ("--box", box_text(toy.box))]
     suggestions = [
-        [
-            "locate",
-            photo,
-            expressions(scene.toys[0], scene)[0],
-            *boxes,
-            "--model",
-            models,
-            "--plot",
-            out / "found.png",
-        ],
+        ["locate", photo, expressions(scene.toys[0], scene)[0], *boxes, "--model", models, "--plot", out / "found.png"],
         ["describe", photo, *boxes, "--model", models],
         ["caption", star, "--model", models],
         ["serve", models, "--rest-port", "8501"],

@@ -13,27 +13,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_options(parser)
     add_model_option(parser)
     add("--results", metavar="FILE", type=location, help="a Google Refexp toolbox file, or COCO caption results")
-    add(
-        "--boxes",
-        metavar="KIND",
-        default="true",
-        help="true (default), detected, dataset or a COCO results file",
-    )
-    add(
-        "--sentences",
-        choices=("human", "generated"),
-        default="human",
-        help="whose sentences the model locates",
-    )
+    add("--boxes", metavar="KIND", default="true", help="true (default), detected, dataset or a COCO results file")
+    add("--sentences", choices=("human", "generated"), default="human", help="whose sentences the model locates")
     add("-k", type=int, default=2, help="also report precision@K (default: 2)")
     add("--captions", action="store_true", help="score captions of whole photos or clips")
-    add(
-        "--words",
-        metavar="WORD",
-        nargs="+",
-        default=[],
-        help="captions: report F1 for these; `paper` is its eight",
-    )
+    add("--words", metavar="WORD", nargs="+", default=[], help="captions: report F1 for these; `paper` is its eight")
     add("--write", metavar="FILE", type=location, help="save the model's answers as a result file")
     add_json_option(parser)
 

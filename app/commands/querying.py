@@ -12,13 +12,7 @@ from deixis.data.dataset import SPLITS, Box
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--data",
-        metavar="PATH",
-        type=location,
-        nargs="+",
-        action="extend",
-        required=True,
-        help="as in `deixis run`",
+        "--data", metavar="PATH", type=location, nargs="+", action="extend", required=True, help="as in `deixis run`"
     )
     parser.add_argument("--split", choices=SPLITS, help="default: test, or val if the data has no test")
 
@@ -35,10 +29,7 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 
 def add_box_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--box",
-        metavar="X,Y,W,H",
-        action="append",
-        help="a box in pixels; repeat it (default: detected boxes)",
+        "--box", metavar="X,Y,W,H", action="append", help="a box in pixels; repeat it (default: detected boxes)"
     )
     add_model_option(parser)
     add_json_option(parser)

@@ -17,11 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_recipe_options(parser: argparse.ArgumentParser, needs_data: bool) -> None:
     parser.epilog = "Whatever follows -- goes to Apache Beam."
     add = parser.add_argument
-    add(
-        "recipe",
-        metavar="RECIPE",
-        help="refexp or caption, either with -small or -paper, refexp-fast, or a YAML file",
-    )
+    add("recipe", metavar="RECIPE", help="refexp or caption, either with -small or -paper, refexp-fast, or a YAML file")
     add(
         "--data",
         metavar="PATH",

@@ -69,10 +69,7 @@ class BoxesOnlyPart(Stage[Examples]):
             photos, problems = self._from_file(self.boxes, examples, context)
         else:
             withheld = _withheld(examples, self.share)
-            photos, problems = (
-                [_undescribed(photo) for photo in examples.photos("train") if photo.id in withheld],
-                [],
-            )
+            photos, problems = ([_undescribed(photo) for photo in examples.photos("train") if photo.id in withheld], [])
         if not photos:
             raise DeixisError("The boxes-only part has no photo. Raise semi_supervised.share, or name other boxes.")
         announce(problems)

@@ -53,12 +53,7 @@ def _naming_scores(mentions: np.ndarray, is_shown: np.ndarray, concepts: Sequenc
         draws = (random.integers(len(is_said), size=len(is_said)) for _ in range(RESAMPLES))
         low, high = np.percentile([_f1(is_said[d], is_shown[d])[is_testable].mean() for d in draws], [2.5, 97.5])
         mean = by_word[is_testable].mean()
-        scores["mean_f1"] = {
-            "value": float(mean),
-            "low": float(low),
-            "high": float(high),
-            "count": len(is_said),
-        }
+        scores["mean_f1"] = {"value": float(mean), "low": float(low), "high": float(high), "count": len(is_said)}
     return scores
 
 
@@ -81,10 +76,7 @@ def f1_table(title: str, scores: Mapping[str, Mapping[str, Any]]) -> Table:
     """A row for each new word, and a column for each named set of scores."""
     words = next(iter(scores.values())).get("f1", {})
     rows = [
-        [
-            word,
-            *("–" if (f1 := figures["f1"][word]) is None else f"{100 * f1:.1f}" for figures in scores.values()),
-        ]
+        [word, *("–" if (f1 := figures["f1"][word]) is None else f"{100 * f1:.1f}" for figures in scores.values())]
         for word in words
     ]
     return Table(title, ["word", *(name.replace("_", " ") for name in scores)], rows, NAMING_NOTE)

@@ -17,13 +17,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 from deixis.evaluation.metrics.ptb_tokenizer import tokenize
 
 K = TypeVar("K")
-METRIC_NAMES = {
-    "bleu_1": "BLEU-1",
-    "bleu_4": "BLEU-4",
-    "rouge_l": "ROUGE-L",
-    "cider": "CIDEr",
-    "meteor": "METEOR",
-}
+METRIC_NAMES = {"bleu_1": "BLEU-1", "bleu_4": "BLEU-4", "rouge_l": "ROUGE-L", "cider": "CIDEr", "meteor": "METEOR"}
 """The ones that tables show."""
 
 

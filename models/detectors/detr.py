@@ -121,9 +121,7 @@ class ResNet(PretrainedLayer):
         self.stem = checkpoint.convolution("conv1", "bn1", stride=2, activation="relu")
         self.blocks = [
             _Bottleneck(
-                checkpoint / f"layer{stage}.{block}",
-                stride=2 if block == 0 and stage > 1 else 1,
-                widens=block == 0,
+                checkpoint / f"layer{stage}.{block}", stride=2 if block == 0 and stage > 1 else 1, widens=block == 0
             )
             for stage, blocks in _BLOCKS_BY_STAGE.items()
             for block in range(blocks)

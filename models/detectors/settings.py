@@ -5,9 +5,7 @@ from pydantic import Field
 from deixis.core.settings import Share
 from deixis.models.pretrained import Network, PretrainedSettings
 
-DETECTORS = {
-    "detr": Network("deixis.models.detectors.detr:DetrDetector", "facebook/detr-resnet-50", "Apache-2.0"),
-}
+DETECTORS = {"detr": Network("deixis.models.detectors.detr:DetrDetector", "facebook/detr-resnet-50", "Apache-2.0")}
 """Each is a `detector.Detector`."""
 
 

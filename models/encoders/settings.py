@@ -43,7 +43,7 @@ class BackboneSettings(Settings):
 ENCODERS = {
     "siglip": Network(
         "deixis.models.encoders.siglip:Siglip", "google/siglip-base-patch16-224", "Apache-2.0", ("spiece.model",)
-    ),
+    )
 }
 """The image-text encoders. Each is an `image_text.Towers`."""
 

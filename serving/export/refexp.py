@@ -135,10 +135,7 @@ def _text_checks(texts: Any) -> list[Any]:
 def _box_checks(boxes: Any, num_boxes: Any) -> list[Any]:
     return [
         require(tf.shape(boxes)[1] <= MAX_BOXES, f"a photo may have at most {MAX_BOXES} boxes"),
-        require(
-            (num_boxes >= 0) & (num_boxes <= tf.shape(boxes)[1]),
-            "num_boxes must be from 0 to the boxes given",
-        ),
+        require((num_boxes >= 0) & (num_boxes <= tf.shape(boxes)[1]), "num_boxes must be from 0 to the boxes given"),
     ]
 
 
@@ -149,9 +146,6 @@ def _usable_boxes(boxes: Any, photo: Any) -> Any:
     checks = [
         require(tf.math.is_finite(boxes), "a box holds NaN or infinity"),
         require(clipped[:, 2:] > 0, "a box has no area inside the photo: give x, y, width and height in pixels"),
-        require(
-            ~are_fractions,
-            "the boxes look like fractions of the photo: give x, y, width and height in pixels",
-        ),
+        require(~are_fractions, "the boxes look like fractions of the photo: give x, y, width and height in pixels"),
     ]
     return after(checks, clipped)[0]

@@ -112,12 +112,7 @@ class Captioner(keras.Model):
     """Equation 1: softmax(f_I W_I + f_L W_L + b)."""
 
     def __init__(
-        self,
-        words: Sequence[str],
-        concepts: Sequence[Concept],
-        feature_size: int,
-        width: int,
-        dropout: float = 0.0,
+        self, words: Sequence[str], concepts: Sequence[Concept], feature_size: int, width: int, dropout: float = 0.0
     ) -> None:
         super().__init__(name="captioner")
         self._stored = _Description(tuple(words), tuple(concepts), feature_size, width)

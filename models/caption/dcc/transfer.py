@@ -72,11 +72,7 @@ def transfer_words(
 ) -> None:
     """`sources` maps each new concept's word to a known concept's."""
     links = [_link(captioner, new, source) for new, source in sources.items()]
-    weights = [
-        captioner.image_words.kernel,
-        captioner.language.next_word.kernel,
-        captioner.language.next_word.bias,
-    ]
+    weights = [captioner.image_words.kernel, captioner.language.next_word.kernel, captioner.language.next_word.bias]
     unit = MultimodalUnit(*(weight.numpy() for weight in weights))
     if settings.method == "delta":
         unit = delta_transfer(unit, pretrained.next_word.kernel.numpy(), pretrained.next_word.bias.numpy(), links)

@@ -21,11 +21,7 @@ from deixis.preprocessing.cropping import overlaps
 
 
 def initial_speaker(
-    settings: SpeakerSettings,
-    words: int,
-    feature_size: int,
-    last_layer: list[np.ndarray],
-    shards: Sequence[Path],
+    settings: SpeakerSettings, words: int, feature_size: int, last_layer: list[np.ndarray], shards: Sequence[Path]
 ) -> Speaker:
     """`last_layer` is the CNN's pretrained last kernel and bias, or empty."""
     width = len(last_layer[1]) if last_layer else 0
@@ -48,12 +44,7 @@ MIRRORED_WORDS = [("left", "right"), ("leftmost", "rightmost"), ("lefthand", "ri
 
 class SpeakerBatches:
     def __init__(
-        self,
-        shards: Sequence[Path],
-        feature_size: int,
-        words: Sequence[str],
-        loss: LossSettings,
-        batch_size: int,
+        self, shards: Sequence[Path], feature_size: int, words: Sequence[str], loss: LossSettings, batch_size: int
     ) -> None:
         self._shards = shards
         self._feature_size = feature_size
