@@ -6,7 +6,7 @@ PACKAGE_FOLDERS := app pipeline components beam_jobs serving evaluation models d
 DATA ?= ../shared/data/refexp
 LOCK := $(BIN)/uv pip compile setup.cfg --python-version 3.11 --no-header --quiet
 
-.PHONY: setup demo test test-engines test-manual bench lint lock browser clean FORCE
+.PHONY: setup demo test test-engines test-manual bench lint lock protos browser clean FORCE
 
 setup: $(VENV)/.package
 
@@ -42,6 +42,10 @@ browser:
 lock: $(BIN)/uv
 	$(LOCK) --extra dev -o requirements.lock
 	$(LOCK) --all-extras --constraint requirements.lock --no-annotate -o engines.lock
+
+# After a change of TensorFlow's or tensorflow-serving-api's version.
+protos: setup
+	$(BIN)/python deploy/write_protos.py
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

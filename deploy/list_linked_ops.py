@@ -18,7 +18,7 @@ def main() -> None:
     tf = c_api.library()
     with c_api.checked(tf) as status:
         serialised = tf.TF_GetAllRegisteredKernels(status).contents.read()
-    kernels = protos.message_class("tensorflow/core/framework/kernel_def", "KernelList").FromString(serialised)
+    kernels = protos.KernelList.FromString(serialised)
     ops = {kernel.op for kernel in kernels.kernel if kernel.device_type in ("CPU", "DEFAULT")}
     release = metadata.version("tensorflow-cpu")
     print(f"# CPU ops of TensorFlow and tensorflow-text {release}, from deploy/list_linked_ops.py.")

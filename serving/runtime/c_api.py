@@ -2,16 +2,17 @@
 
 import ctypes
 import functools
+import importlib.util
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from deixis.core.startup import configure_libraries, muted_stderr
-from deixis.serving.runtime.protos import package_folder
 from deixis.serving.runtime.status import Code, ServingError, plain_words
 from deixis.serving.runtime.tensors import STRING, numpy_type, type_number
 
@@ -70,6 +71,14 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "TF_StringGetDataPointer": (_P, _P),
     "TF_StringGetSize": (c_size_t, _P),
 }
+
+
+def package_folder(package: str) -> Path:
+    """Where a top-level package is installed, found without importing it."""
+    spec = importlib.util.find_spec(package)
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError(f"No module named {package!r}", name=package)
+    return Path(spec.origin).parent
 
 
 @functools.cache

@@ -1,74 +1,40 @@
-"""TF Serving's and TensorFlow's protocol messages, without importing TensorFlow.
+"""TF Serving's and TensorFlow's protocol messages, without the seconds and memory of importing TensorFlow.
 
-Importing any generated module of theirs runs `tensorflow/__init__.py`, which takes seconds and hundreds of
-megabytes. Each such module only wraps one serialised descriptor, so this reads the descriptors from the
-installed files into a pool of its own. The messages are the same on the wire, but are other Python classes.
+`make protos` generates protos.binpb; protos_notice.txt credits its authors. The definitions get a pool of their own,
+so these classes can live beside the official ones, and are the same on the wire.
 """
 
-import ast
-import importlib
-import importlib.util
-from pathlib import Path
+from importlib import resources
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import any_pb2, descriptor_pb2, descriptor_pool, message_factory, wrappers_pb2
 
-# XLA's files are installed under other paths than their own.
-_INSTALLED_UNDER = {"xla": "tensorflow/compiler/", "tsl": "tensorflow/"}
 _pool = descriptor_pool.DescriptorPool()
-_added: set[str] = set()
+for _module in (any_pb2, wrappers_pb2):
+    _pool.AddSerializedFile(_module.DESCRIPTOR.serialized_pb)
+_definitions = resources.files("deixis.serving.runtime").joinpath("protos.binpb").read_bytes()
+for _file in descriptor_pb2.FileDescriptorSet.FromString(_definitions).file:
+    _pool.Add(_file)
 
 
-def package_folder(package: str) -> Path:
-    """Where a top-level package is installed, found without importing it."""
-    spec = importlib.util.find_spec(package)
-    if spec is None or spec.origin is None:
-        raise ModuleNotFoundError(f"No module named {package!r}", name=package)
-    return Path(spec.origin).parent
+def _message(name: str) -> Any:
+    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"tensorflow.{name}"))
 
 
-def _serialised_descriptor(file: str) -> bytes:
-    module = _INSTALLED_UNDER.get(file.split("/")[0], "") + file.removesuffix(".proto") + "_pb2"
-    package, _, rest = module.partition("/")
-    if package == "google":
-        return importlib.import_module(module.replace("/", ".")).DESCRIPTOR.serialized_pb
-    source = ast.parse((package_folder(package) / f"{rest}.py").read_bytes())
-    return next(
-        ast.literal_eval(node.args[0])
-        for node in ast.walk(source)
-        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "AddSerializedFile"
-    )
+ConfigProto = _message("ConfigProto")
+KernelList = _message("KernelList")
+MetaGraphDef = _message("MetaGraphDef")
+RunOptions = _message("RunOptions")
+SavedModel = _message("SavedModel")
 
-
-def _add(file: str) -> None:
-    if file not in _added:
-        descriptor = descriptor_pb2.FileDescriptorProto.FromString(_serialised_descriptor(file))
-        for dependency in descriptor.dependency:
-            _add(dependency)
-        _pool.Add(descriptor)
-        _added.add(file)
-
-
-def message_class(file: str, name: str) -> Any:
-    """The class of the message `name` in a .proto file, given without its suffix."""
-    _add(f"{file}.proto")
-    return message_factory.GetMessageClass(_pool.FindFileByName(f"{file}.proto").message_types_by_name[name])
-
-
-ConfigProto = message_class("tensorflow/core/protobuf/config", "ConfigProto")
-RunOptions = message_class("tensorflow/core/protobuf/config", "RunOptions")
-MetaGraphDef = message_class("tensorflow/core/protobuf/meta_graph", "MetaGraphDef")
-SavedModel = message_class("tensorflow/core/protobuf/saved_model", "SavedModel")
-
-_APIS = "tensorflow_serving/apis"
-ModelSpec = message_class(f"{_APIS}/model", "ModelSpec")
-PredictRequest = message_class(f"{_APIS}/predict", "PredictRequest")
-PredictResponse = message_class(f"{_APIS}/predict", "PredictResponse")
-PredictionLog = message_class(f"{_APIS}/prediction_log", "PredictionLog")
-GetModelMetadataRequest = message_class(f"{_APIS}/get_model_metadata", "GetModelMetadataRequest")
-GetModelMetadataResponse = message_class(f"{_APIS}/get_model_metadata", "GetModelMetadataResponse")
-SignatureDefMap = message_class(f"{_APIS}/get_model_metadata", "SignatureDefMap")
-GetModelStatusRequest = message_class(f"{_APIS}/get_model_status", "GetModelStatusRequest")
-GetModelStatusResponse = message_class(f"{_APIS}/get_model_status", "GetModelStatusResponse")
-ModelVersionStatus = message_class(f"{_APIS}/get_model_status", "ModelVersionStatus")
-ModelServerConfig = message_class("tensorflow_serving/config/model_server_config", "ModelServerConfig")
+GetModelMetadataRequest = _message("serving.GetModelMetadataRequest")
+GetModelMetadataResponse = _message("serving.GetModelMetadataResponse")
+GetModelStatusRequest = _message("serving.GetModelStatusRequest")
+GetModelStatusResponse = _message("serving.GetModelStatusResponse")
+ModelServerConfig = _message("serving.ModelServerConfig")
+ModelSpec = _message("serving.ModelSpec")
+ModelVersionStatus = _message("serving.ModelVersionStatus")
+PredictionLog = _message("serving.PredictionLog")
+PredictRequest = _message("serving.PredictRequest")
+PredictResponse = _message("serving.PredictResponse")
+SignatureDefMap = _message("serving.SignatureDefMap")
