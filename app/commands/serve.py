@@ -54,8 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     from deixis.api.defaults import default_model, is_default
-    from deixis.serving.server import builtin, stock
-    from deixis.serving.server.config import WatchedConfig, config_for_folders, read_config
+    from deixis.serving.server import launch
+    from deixis.serving.server.repository import WatchedConfig, config_for_folders, read_config
 
     if bool(arguments.folders) == bool(arguments.config):
         raise DeixisError("Name the folders of models to serve, or else give --config FILE.")
@@ -66,7 +66,7 @@ def main(arguments: argparse.Namespace) -> None:
     if len(folders) < len(arguments.folders):
         folders += [default_model(task).parent for task in ("refexp", "caption")]
     config = WatchedConfig(lambda: read_config(arguments.config) if arguments.config else config_for_folders(folders))
-    if not arguments.builtin and (binary := stock.usable_binary(settings)):
-        stock.serve(binary, config, settings)
+    if not arguments.builtin and (binary := launch.usable_binary(settings)):
+        launch.serve_stock(binary, config, settings)
     else:
-        builtin.serve(config, settings)
+        launch.serve_builtin(config, settings)

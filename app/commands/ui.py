@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     import threading
+    import time
     import webbrowser
 
     from deixis.core.progress import say
@@ -43,4 +44,8 @@ def main(arguments: argparse.Namespace) -> None:
     if not arguments.no_browser:
         # Some browsers don't return until they are closed.
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-    server.serve_forever()
+    try:
+        while True:
+            time.sleep(1)
+    except KeyboardInterrupt:
+        server.drain(0)

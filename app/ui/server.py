@@ -1,29 +1,30 @@
 """Serves the page on loopback, and takes requests only from it."""
 
-import json
-import logging
+import asyncio
+import functools
 import secrets
-import socket
+import shutil
 import tempfile
+import threading
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from werkzeug.exceptions import Forbidden, HTTPException, NotFound, RequestEntityTooLarge
-from werkzeug.serving import BaseWSGIServer, make_server
-from werkzeug.wrappers import Request, Response
+from aiohttp import web
 
 from deixis.core.errors import DeixisError
 from deixis.core.progress import say
+from deixis.serving.server.http_server import HttpServer, invite_body, json_response
 from deixis.ui.actions import Actions, Form
 
 HOST = "127.0.0.1"
 MAX_REQUEST_BYTES = 2**30
 MAX_FILES = 1_000
 
+_TOO_LARGE = f"That is too much at once. The limit is {MAX_REQUEST_BYTES // 2**30} GiB and {MAX_FILES:,} photos."
 _FILES = {
     "/": ("page.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
@@ -32,83 +33,77 @@ _FILES = {
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "img-src data:; form-action 'none'; base-uri 'none'; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
 
 
-class _Request(Request):
-    max_content_length = MAX_REQUEST_BYTES
-    max_form_parts = MAX_FILES + 10
-    # Another site could point a name of its own at loopback, and so count as the page's origin.
-    trusted_hosts = [HOST, "localhost"]  # noqa: RUF012
+def listen(actions: Actions, port: int) -> tuple[HttpServer, str]:
+    """Starts to serve on `port`, or on any for 0. Returns the server, and the page's address with its token."""
+    token = secrets.token_urlsafe(24)
+    try:
+        server = HttpServer(
+            functools.partial(_answer, actions.by_name(), token),
+            HOST,
+            port,
+            max_bytes=MAX_REQUEST_BYTES,
+            max_fields=MAX_FILES + 10,
+            too_large=_TOO_LARGE,
+            headers=_HEADERS,
+        )
+    except (OSError, OverflowError) as error:
+        raise DeixisError(f"Could not listen on {HOST}:{port} ({error}). Change --port.") from error
+    return server, f"http://{HOST}:{server.port}/#{token}"  # Browsers never send what follows `#`.
 
 
-class _Site:
+async def _answer(actions: Mapping[str, Callable[[Form], Any]], token: str, request: web.BaseRequest) -> web.Response:
     """The page's files are no secret. Every action needs the token, which only the printed address holds."""
-
-    def __init__(self, actions: Actions) -> None:
-        self._actions = actions.by_name()
-        self.token = secrets.token_urlsafe(24)
-
-    def __call__(self, environ: Any, start_response: Any) -> Any:
-        with _Request(environ) as request:
-            try:
-                response = self._answer(request)
-            except RequestEntityTooLarge:
-                limits = f"{MAX_REQUEST_BYTES // 2**30} GiB and {MAX_FILES:,} photos"
-                response = _json({"error": f"That is too much at once. The limit is {limits}."}, 413)
-            except HTTPException as error:
-                response = _json({"error": error.description}, error.code or 400)
-            except (DeixisError, OSError) as error:
-                response = _json({"error": str(error)}, 400)
-            except Exception as error:  # The page must hear of a bug too, or it could only say that nothing came.
-                say(traceback.format_exc())
-                response = _json({"error": f"deixis failed ({error!r}). Its terminal has the details."}, 500)
-        response.headers.update(_HEADERS)
-        return response(environ, start_response)
-
-    def _answer(self, request: Request) -> Response:
-        _ = request.host  # Raises for one that is not trusted.
-        if request.method == "GET" and request.path in _FILES:
-            name, kind = _FILES[request.path]
-            return Response((resources.files("deixis.ui") / name).read_bytes(), mimetype=kind)
-        if not secrets.compare_digest(request.headers.get("Deixis-Token", "").encode(), self.token.encode()):
-            raise Forbidden("This page's address is out of date. Open the whole address that `deixis ui` printed.")
-        if request.method != "POST" or not (action := self._actions.get(request.path.removeprefix("/"))):
-            raise NotFound
-        with _saved(request) as form:
-            return _json(action(form), 200)
+    # Another site could point a name of its own at loopback, and so count as the page's origin.
+    if request.headers.get("Host", HOST).partition(":")[0].lower() not in (HOST, "localhost"):
+        raise web.HTTPBadRequest(text=f"The page answers only as {HOST} or localhost.")
+    if request.method == "GET" and request.path in _FILES:
+        name, kind = _FILES[request.path]
+        return web.Response(body=(resources.files("deixis.ui") / name).read_bytes(), content_type=kind, charset="utf-8")
+    if not secrets.compare_digest(request.headers.get("Deixis-Token", "").encode(errors="replace"), token.encode()):
+        raise web.HTTPForbidden(
+            text="This page's address is out of date. Open the whole address that `deixis ui` printed."
+        )
+    if request.method != "POST" or not (action := actions.get(request.path.removeprefix("/"))):
+        raise web.HTTPNotFound
+    await invite_body(request)
+    try:
+        form = await request.post()
+    except (ValueError, OSError) as error:
+        raise web.HTTPBadRequest(text=f"The form could not be read: {error}") from None
+    fields = {name: value for name, value in form.items() if isinstance(value, str)}
+    photos = [each for each in form.getall("photo", []) if isinstance(each, web.FileField)]
+    answer: Future[web.Response] = Future()
+    answer.set_running_or_notify_cancel()
+    # Not a pool's thread, for which Ctrl-C would have to wait.
+    threading.Thread(target=lambda: answer.set_result(_act(action, fields, photos)), daemon=True).start()
+    return await asyncio.wrap_future(answer)
 
 
-@contextmanager
-def _saved(request: Request) -> Iterator[Form]:
-    """The photos as files, under names of our own. Errors get the user's names back."""
+def _act(action: Callable[[Form], Any], fields: Mapping[str, str], photos: Sequence[web.FileField]) -> web.Response:
+    try:
+        return json_response(_with_saved(action, fields, photos))
+    except (DeixisError, OSError) as error:
+        return json_response({"error": str(error)}, 400)
+    except Exception as error:  # The page must hear of a bug too, or it could only say that nothing came.
+        say(traceback.format_exc())
+        return json_response({"error": f"deixis failed ({error!r}). Its terminal has the details."}, 500)
+
+
+def _with_saved(action: Callable[[Form], Any], fields: Mapping[str, str], photos: Sequence[web.FileField]) -> Any:
+    """The action gets the photos as files, under names of our own. Errors get the user's names back."""
     with tempfile.TemporaryDirectory(prefix="deixis-ui-") as scratch:
-        uploads = {Path(scratch, f"{i:04}.jpg"): each for i, each in enumerate(request.files.getlist("photo"))}
+        uploads = {Path(scratch, f"{i:04}.jpg"): each for i, each in enumerate(photos)}
         for path, upload in uploads.items():
-            upload.save(path)  # The bytes decide the format, not the name.
+            with path.open("wb") as file:  # The bytes decide the format, not the name.
+                shutil.copyfileobj(upload.file, file)
         try:
-            yield Form(request.form, list(uploads))
+            return action(Form(fields, list(uploads)))
         except DeixisError as error:
             message = str(error)
             for path, upload in uploads.items():
-                message = message.replace(str(path), upload.filename or "The photo")
+                message = message.replace(str(path), upload.filename)
             raise DeixisError(message.replace(scratch, "The choice of photos")) from error
-
-
-def _json(content: Any, status: int) -> Response:
-    return Response(json.dumps(content, default=vars), status, mimetype="application/json")
-
-
-def listen(actions: Actions, port: int) -> tuple[BaseWSGIServer, str]:
-    """A server that is ready for `serve_forever`, and the page's address. Browsers never send what follows `#`."""
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    site = _Site(actions)
-    try:
-        listener = socket.create_server((HOST, port))  # Werkzeug would end the program on a failure of its own.
-    except (OSError, OverflowError) as error:
-        raise DeixisError(f"Could not listen on {HOST}:{port} ({error}). Change --port.") from error
-    with listener:
-        server = make_server(HOST, port, site, threaded=True, fd=listener.fileno())
-        return server, f"http://{HOST}:{listener.getsockname()[1]}/#{site.token}"

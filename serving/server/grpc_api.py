@@ -2,16 +2,17 @@
 
 import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import grpc
 
 from deixis.core.errors import DeixisError
 from deixis.serving.runtime import protos
+from deixis.serving.runtime.session import DEFAULT_SIGNATURE
 from deixis.serving.runtime.status import ServingError, invalid
 from deixis.serving.runtime.tensors import read_tensors, write_tensors
-from deixis.serving.server.service import Service
+from deixis.serving.server.service import Service, Turn, expired
 from deixis.serving.server.settings import ServerSettings
 
 _MAX_ERROR_BYTES = 1_024
@@ -22,7 +23,7 @@ _SPARE_CALLS = 1_024
 
 
 def start_grpc(service: Service, settings: ServerSettings) -> tuple[grpc.Server, int]:
-    """The running server and its port."""
+    """Starts to answer where `settings` say, and returns the running server and its port."""
     places = settings.workers + settings.max_queue
     server = grpc.server(
         ThreadPoolExecutor(places + _SPARE_THREADS, thread_name_prefix="grpc"),
@@ -45,22 +46,26 @@ def start_grpc(service: Service, settings: ServerSettings) -> tuple[grpc.Server,
     return server, port
 
 
-def _predict(service: Service, request: Any, timeout: float | None) -> Any:
-    with service.counted(request.model_spec, "GRPC"):
-
-        def read_inputs(signature: Any) -> Any:
-            wanted = list(request.output_filter)
-            if len(set(wanted) & set(signature.outputs)) < len(wanted):
-                raise invalid(f"output_filter may name each of {', '.join(signature.outputs)} once, not {wanted}.")
-            return read_tensors(request.inputs)
-
-        spec, outputs = service.predict(request.model_spec, read_inputs, timeout)
+def _predict(service: Service, request: Any, context: Any) -> Any:
+    def work(turn: Turn) -> Any:
+        name, wanted = request.model_spec.signature_name or DEFAULT_SIGNATURE, list(request.output_filter)
+        known = turn.session.signature(name).outputs
+        if len(set(wanted) & set(known)) < len(wanted):
+            raise invalid(f"output_filter may name each of {', '.join(known)} once, not {wanted}.")
+        outputs = turn.predict(name, read_tensors(request.inputs))
+        spec = {"name": request.model_spec.name, "version": {"value": turn.version}, "signature_name": name}
         response = protos.PredictResponse(model_spec=spec)
-        write_tensors({name: outputs[name] for name in request.output_filter or outputs}, response.outputs)
+        write_tensors({key: outputs[key] for key in wanted or outputs}, response.outputs)
         return response
 
+    timeout = seconds if (seconds := context.time_remaining()) < _NO_DEADLINE_SECONDS else None
+    with service.admitted(request.model_spec, "GRPC"), service.queued(request.model_spec, work, timeout) as future:
+        if not wait([future], timeout).done and future.cancel():
+            raise expired()
+        return future.result()
 
-def _metadata(service: Service, request: Any, timeout: float | None) -> Any:
+
+def _metadata(service: Service, request: Any, context: Any) -> Any:
     if set(request.metadata_field) != {"signature_def"}:
         raise invalid("metadata_field must be 'signature_def'.")
     spec, definitions = service.metadata(request.model_spec)
@@ -69,7 +74,7 @@ def _metadata(service: Service, request: Any, timeout: float | None) -> Any:
     return response
 
 
-def _status(service: Service, request: Any, timeout: float | None) -> Any:
+def _status(service: Service, request: Any, context: Any) -> Any:
     return service.status(request.model_spec)
 
 
@@ -77,9 +82,9 @@ def _answer(method: Callable[..., Any], service: Service, request: Any, context:
     try:
         if not request.HasField("model_spec"):
             raise invalid("The request has no model_spec.")
-        seconds = context.time_remaining()
-        return method(service, request, seconds if seconds < _NO_DEADLINE_SECONDS else None).SerializeToString()
+        return method(service, request, context).SerializeToString()
     except ServingError as error:
+        error.__traceback__ = None  # With the future it makes a cycle, which would keep a refused photo in memory.
         context.set_code(grpc.StatusCode[error.code.name])
         context.set_details(error.message.encode()[:_MAX_ERROR_BYTES].decode(errors="ignore"))
         return b""

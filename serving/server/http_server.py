@@ -1,148 +1,142 @@
-"""HTTP/1.1 for the REST API and the metrics, with bounds on connections and bodies, and a way to drain."""
+"""aiohttp in a thread of its own, with bounds and a way to drain. It carries both the REST API and the page."""
 
+import asyncio
+import functools
 import json
+import logging
 import socket
-import socketserver
-import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from deixis.core.errors import DeixisError
-from deixis.serving.server import rest_api
-from deixis.serving.server.metrics import METRICS_PATH
-from deixis.serving.server.service import Service
-from deixis.serving.server.settings import REST_TIMEOUT_SECONDS, ServerSettings
+from aiohttp import HttpVersion11, web
+from aiohttp.http import HttpProcessingError
 
-_MAX_CONNECTIONS = 256
-_PIECE_BYTES = 2**20
+MAX_CONNECTIONS = 256
+_SILENCE_SECONDS = 30
+
+# A malformed request is answered 400, and is the caller's business.
+_log = logging.getLogger(__name__)
+_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 
-class HttpServer(socketserver.ThreadingTCPServer):
-    """Listens as soon as it is made, with a thread for each connection."""
+class HttpServer:
+    """Listens as soon as it is made, on `port`, or raises `OSError`.
 
-    allow_reuse_address = True
-    daemon_threads = True
-    request_queue_size = _MAX_CONNECTIONS
+    Args:
+        answer: gets each request before its body is read, and must not block. aiohttp's HTTP exceptions are sent as
+            `{"error": their text}`.
+        port: 0 for any free one.
+        max_bytes, max_fields: the largest body, and the most parts of a form. More is answered 413, with `too_large`.
+        headers: added to every answer.
+    """
 
-    def __init__(self, service: Service, settings: ServerSettings, port: int) -> None:
-        self.service, self.settings = service, settings
-        self.draining = False
-        self._connections = threading.BoundedSemaphore(_MAX_CONNECTIONS)
-        self._idle = threading.Condition()
-        self._requests = 0
-        self.address_family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-        try:
-            super().__init__((settings.host, port), _Handler)
-        except OSError as error:
-            address = settings.address(port)
-            raise DeixisError(f"Could not listen on {address} ({error.strerror}). Change --rest-port.") from error
-        self.port: int = self.socket.getsockname()[1]
-        threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
+    def __init__(
+        self,
+        answer: Callable[[web.BaseRequest], Awaitable[web.Response]],
+        host: str,
+        port: int,
+        *,
+        max_bytes: int,
+        max_fields: int = 1_000,
+        too_large: str,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        self._answer, self._too_large = answer, too_large
+        self._limits: dict[str, Any] = {"client_max_size": max_bytes, "client_max_fields": max_fields}
+        self._headers = {"X-Content-Type-Options": "nosniff", **(headers or {})}
+        self._under_way: set[asyncio.Task[Any]] = set()
+        self._draining = False
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, dualstack_ipv6=host == "::"
+        )
+        self.port: int = listener.getsockname()[1]
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="http", daemon=True)
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._start(listener), self._loop).result()
 
     def drain(self, seconds: float) -> None:
-        """Takes no more requests, and waits for those under way."""
-        self.draining = True
-        self.shutdown()
-        self.server_close()
-        with self._idle:
-            self._idle.wait_for(lambda: not self._requests, seconds)
+        """Takes no more requests, gives those under way `seconds` to finish, and stops."""
+        asyncio.run_coroutine_threadsafe(self._drain(seconds), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
 
-    @contextmanager
-    def under_way(self) -> Iterator[None]:
-        with self._idle:
-            self._requests += 1
+    async def _start(self, listener: socket.socket) -> None:
+        server = _BoundedServer(
+            self._handle,
+            request_factory=functools.partial(web.BaseRequest, loop=self._loop, **self._limits),
+            keepalive_timeout=_SILENCE_SECONDS,
+            lingering_time=_SILENCE_SECONDS,  # A refused body is skipped, since most clients listen only after sending.
+            auto_decompress=False,
+            access_log=None,
+            logger=_log,
+        )
+        self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
+        await self._runner.setup()
+        self._site = web.SockSite(self._runner, listener, backlog=MAX_CONNECTIONS)
+        await self._site.start()
+
+    async def _drain(self, seconds: float) -> None:
+        self._draining = True
+        await self._site.stop()
+        if self._under_way:  # aiohttp's own shutdown stops reading, which would strand an upload.
+            await asyncio.wait(self._under_way, timeout=seconds)
+        await self._runner.cleanup()
+
+    async def _handle(self, request: web.BaseRequest) -> web.Response:
+        task = asyncio.current_task()  # It goes on to send the answer.
+        assert task is not None
+        self._under_way.add(task)
+        task.add_done_callback(self._under_way.discard)
         try:
-            yield
-        finally:
-            with self._idle:
-                self._requests -= 1
-                self._idle.notify_all()
-
-    def verify_request(self, request: Any, client_address: Any) -> bool:
-        if self._connections.acquire(blocking=False):
-            return True
-        with suppress(OSError):
-            request.sendall(b"HTTP/1.1 503 Too Many Connections\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
-        return False
-
-    def finish_request(self, request: Any, client_address: Any) -> None:
-        try:
-            super().finish_request(request, client_address)
-        finally:
-            self._connections.release()
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), ConnectionError):  # A client may hang up whenever it likes.
-            super().handle_error(request, client_address)
+            if self._draining:
+                raise web.HTTPServiceUnavailable(text="The server is shutting down.")
+            if (request.content_length or 0) > request.client_max_size:
+                raise web.HTTPRequestEntityTooLarge(request.client_max_size)
+            response = await self._answer(request)
+        except web.HTTPException as error:
+            response = json_response({"error": self._too_large if error.status == 413 else error.text}, error.status)
+        response.headers.update(self._headers)
+        if self._draining:
+            response.force_close()
+        return response
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: HttpServer
-    protocol_version = "HTTP/1.1"
-    timeout = REST_TIMEOUT_SECONDS
-    disable_nagle_algorithm = True  # Otherwise a body waits 40 ms for its header to be acknowledged.
+class _BoundedServer(web.Server):
+    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        super().connection_made(handler, transport)
+        if len(self.connections) > MAX_CONNECTIONS:
+            transport.write(b"HTTP/1.1 503 Too Many Connections\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+            transport.close()
 
-    def do_GET(self) -> None:
-        with self.server.under_way():
-            turned_away = self.server.draining
-            try:
-                body = self._read_body()
-            except ValueError:
-                self.close_connection = True
-                return self._send_json(400, {"error": "The body's length is malformed."})
-            path = self.path.partition("?")[0]
-            if turned_away:
-                return self._send_json(503, {"error": "The server is shutting down."})
-            if body is None:
-                return self._send_json(413, {"error": f"The body is over {self.server.settings.max_request_mb} MB."})
-            if path == METRICS_PATH:
-                return self._send(200, "text/plain; version=0.0.4", self.server.service.metrics.page())
-            return self._send_json(*rest_api.answer(self.server.service, self.command, path, body))
 
-    do_POST = do_GET
+async def invite_body(request: web.BaseRequest) -> None:
+    """Call before reading a body: some clients, such as curl, hold a large one back until they are asked for it."""
+    if request.version == HttpVersion11 and request.headers.get("Expect", "").lower() == "100-continue":
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        request.writer.output_size = 0  # The answer itself has not begun.
 
-    def log_message(self, format: str, *args: Any) -> None:
-        """Requests are counted in the metrics, not logged."""
 
-    def _read_body(self) -> bytes | None:
-        """None if it is too large. It is still read, since most clients listen only after sending."""
-        pieces, size = [], 0
-        for piece in self._pieces():
-            size += len(piece)
-            if size <= self.server.settings.max_request_bytes:
-                pieces.append(piece)
-        return b"".join(pieces) if size <= self.server.settings.max_request_bytes else None
+async def read_body(request: web.BaseRequest) -> bytearray:
+    """The whole body. Unlike `request.read`, it gives up on a caller who falls silent."""
+    await invite_body(request)
+    body = bytearray()
+    try:
+        while piece := await asyncio.wait_for(request.content.readany(), _SILENCE_SECONDS):
+            body += piece
+            if len(body) > request.client_max_size:
+                raise web.HTTPRequestEntityTooLarge(request.client_max_size)
+    except TimeoutError:
+        raise web.HTTPRequestTimeout(text=f"No more of the body came for {_SILENCE_SECONDS} seconds.") from None
+    except (HttpProcessingError, web.RequestPayloadError, ConnectionError):
+        raise web.HTTPBadRequest(text="The body's length is malformed.") from None
+    return body
 
-    def _pieces(self) -> Iterator[bytes]:
-        if self.headers.get("Transfer-Encoding", "").lower() != "chunked":
-            yield from self._read(int(self.headers.get("Content-Length", 0)))
-            return
-        while size := int(self.rfile.readline(1_024).partition(b";")[0], 16):
-            yield from self._read(size)
-            self.rfile.readline(2)
-        while self.rfile.readline(1_024).strip():  # Trailers.
-            pass
 
-    def _read(self, size: int) -> Iterator[bytes]:
-        while size:
-            if size < 0 or not (piece := self.rfile.read(min(size, _PIECE_BYTES))):
-                raise ValueError(size)
-            size -= len(piece)
-            yield piece
-
-    def _send_json(self, status: int, content: dict[str, Any]) -> None:
-        self._send(status, "application/json", json.dumps(content) + "\n")
-
-    def _send(self, status: int, content_type: str, text: str) -> None:
-        content = text.encode()
-        self.send_response(status)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(content)))
-        self.send_header("X-Content-Type-Options", "nosniff")
-        if self.close_connection or self.server.draining:
-            self.send_header("Connection", "close")
-        self.end_headers()
-        self.wfile.write(content)
+def json_response(content: Any, status: int = 200) -> web.Response:
+    """`content` as one line of JSON, with dataclasses as objects."""
+    return web.Response(
+        body=f"{json.dumps(content, default=vars)}\n".encode(), status=status, content_type="application/json"
+    )

@@ -34,11 +34,12 @@ class Arena:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="arena")
 
     def fill(self, load: Callable[[], Result]) -> Result:
+        """What `load` returns, having run in this arena."""
         with _returning_memory():
             return self._thread.submit(load).result()
 
     def empty(self, unload: Callable[[], None] | None = None) -> None:
-        """Afterwards the arena goes to the next thread that starts."""
+        """Runs `unload` in this arena. Afterwards the arena goes to the next thread that starts."""
         with _returning_memory(), self._thread:
             if unload:
                 self._thread.submit(unload).result()

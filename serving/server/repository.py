@@ -1,22 +1,92 @@
-"""The versions that are loaded, kept in step with the config and the disk."""
+"""Which models to serve, as TF Serving's ModelServerConfig, and their loaded versions, kept in step with the disk."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from google.protobuf import text_format
+
 from deixis.core.errors import DeixisError, is_storage_failure
 from deixis.core.files import local_copy
 from deixis.core.progress import say
 from deixis.core.storage import files_below, in_bucket, location
+from deixis.serving.runtime import protos
 from deixis.serving.runtime.session import Session
 from deixis.serving.runtime.status import Code, ServingError, invalid
-from deixis.serving.runtime.versions import list_versions
+from deixis.serving.runtime.versions import find_models, is_saved_model, list_versions
 from deixis.serving.runtime.warmup import read_warmup
-from deixis.serving.server.config import chosen_versions
 from deixis.serving.server.memory import Arena
+
+
+class WatchedConfig:
+    """Reads a config afresh on each call. A mistake is raised at first, and later only reported."""
+
+    def __init__(self, read: Callable[[], Any]) -> None:
+        self._read = read
+        self._config = read()
+        self._complaint = ""
+
+    def __call__(self) -> Any:
+        try:
+            self._config, self._complaint = self._read(), ""
+        except Exception as error:
+            if not (isinstance(error, DeixisError) or is_storage_failure(error)):
+                raise
+            if str(error) != self._complaint:
+                say(f"{error} The last good configuration stays in force.")
+            self._complaint = str(error)
+        return self._config
+
+
+def config_for_folders(folders: Sequence[Path]) -> Any:
+    """A ModelServerConfig that serves the newest version of every model in `folders`."""
+    bases: dict[str, Path] = {}
+    for folder in folders:
+        if is_saved_model(folder):
+            raise DeixisError(
+                f"{folder} is one SavedModel, and a server watches a folder of numbered versions. "
+                "Name the NAME folder of NAME/VERSION/saved_model.pb."
+            )
+        for name, base in find_models(folder).items():
+            if bases.setdefault(name, base).resolve() != base.resolve():
+                raise DeixisError(f"{bases[name]} and {base} are both called {name!r}. Rename one's folder.")
+    config = protos.ModelServerConfig()
+    for name, base in bases.items():
+        config.model_config_list.config.add(name=name, base_path=str(base.absolute()), model_platform="tensorflow")
+    return config
+
+
+def read_config(path: Path) -> Any:
+    """The ModelServerConfig in a text file, checked as TF Serving would check it."""
+    try:
+        config = text_format.Parse(path.read_text(encoding="utf-8-sig"), protos.ModelServerConfig())
+    except (OSError, UnicodeDecodeError, text_format.ParseError) as error:
+        raise DeixisError(f"{path} is not a readable TF Serving model config: {error}") from error
+    models = config.model_config_list.config
+    names = [model.name for model in models]
+    if not names or not all(names) or len(set(names)) < len(names):
+        raise DeixisError(f"{path} must list at least one model, each with a name of its own.")
+    for model in models:
+        if not (model.base_path.startswith("/") or "://" in model.base_path):
+            raise DeixisError(f"{path}: the base_path of {model.name!r} must be absolute.")
+        if model.model_platform != "tensorflow":
+            raise DeixisError(f'{path}: {model.name!r} needs model_platform: "tensorflow".')
+    return config
+
+
+def _chosen_versions(policy: Any, present: Iterable[int]) -> list[int]:
+    """Those of the `present` versions that a model's version policy asks for, newest first."""
+    newest_first = sorted(present, reverse=True)
+    match policy.WhichOneof("policy_choice"):
+        case "all":
+            return newest_first
+        case "specific":
+            return [version for version in newest_first if version in policy.specific.versions]
+        case _:
+            return newest_first[: max(1, policy.latest.num_versions)]
 
 
 @dataclass
@@ -59,6 +129,7 @@ class Repository:
                 )
 
     def update(self, config: Any) -> None:
+        """Loads and unloads versions until they are those that a ModelServerConfig asks for."""
         entries = {entry.name: entry for entry in config.model_config_list.config}
         for name, entry in entries.items():
             try:
@@ -119,7 +190,7 @@ class Repository:
         if not base.is_dir():
             return  # Unlike an emptied folder, a missing one may be a failing mount.
         folders = list_versions(base)
-        wanted = chosen_versions(entry.model_version_policy, folders)
+        wanted = _chosen_versions(entry.model_version_policy, folders)
         for number in wanted:
             known = model.versions.get(number)
             # A version that failed is tried again when its files change: it may have been half copied.

@@ -1,38 +1,89 @@
-"""What the gRPC and REST interfaces have in common."""
+"""What the gRPC and REST interfaces share: a bounded queue in front of a few workers, and the metrics."""
 
+import math
+import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
 from deixis.serving.runtime import protos
-from deixis.serving.runtime.session import DEFAULT_SIGNATURE
+from deixis.serving.runtime.session import Session
 from deixis.serving.runtime.status import Code, ServingError
-from deixis.serving.runtime.tensors import Signature
-from deixis.serving.server.metrics import Metrics
 from deixis.serving.server.repository import Repository
-from deixis.serving.server.work_queue import WorkQueue
+
+Result = TypeVar("Result")
+
+_COUNT = ":tensorflow:serving:request_count"
+_LATENCY = ":tensorflow:serving:request_latency"
+_BOUNDS = (*(10 * 1.8**power for power in range(33)), math.inf)  # Microseconds.
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What a request is given when a worker takes it up. The deadline is by `time.monotonic`."""
+
+    version: int
+    session: Session
+    deadline: float | None
+
+    def predict(self, signature: str, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Every output of `signature`, in the time that is left."""
+        return self.session.predict(signature, inputs, self.deadline and self.deadline - time.monotonic())
+
+
+def expired() -> ServingError:
+    """The refusal of a request whose turn came too late."""
+    return ServingError(Code.DEADLINE_EXCEEDED, "The deadline passed while the request was queued.")
 
 
 class Service:
     """Each method takes a ModelSpec message, and raises `ServingError` to refuse."""
 
-    def __init__(self, repository: Repository, queue: WorkQueue) -> None:
+    def __init__(self, repository: Repository, workers: int, max_waiting: int) -> None:
         self._repository = repository
-        self._queue = queue
+        self._workers = ThreadPoolExecutor(workers, thread_name_prefix="predict")
+        self._places = threading.BoundedSemaphore(workers + max_waiting)
         self.metrics = Metrics()
 
-    def predict(
-        self, spec: Any, read_inputs: Callable[[Signature], Mapping[str, np.ndarray]], timeout: float | None
-    ) -> tuple[Any, dict[str, np.ndarray]]:
-        """The ModelSpec that answered, and its outputs. JSON has no types, so `read_inputs` is told them."""
-        name = spec.signature_name or DEFAULT_SIGNATURE
+    @contextmanager
+    def admitted(self, spec: Any, entrypoint: str) -> Iterator[None]:
+        """Holds a place in the queue for one Predict request, and counts it. `entrypoint` is GRPC or REST."""
+        start, code = time.perf_counter(), Code.INTERNAL
+        has_place = self._places.acquire(blocking=False)
+        try:
+            if not has_place:
+                raise ServingError(Code.UNAVAILABLE, "The server's queue is full. Try again shortly.")
+            yield
+            code = Code.OK
+        except ServingError as error:
+            code = error.code
+            raise
+        finally:
+            if has_place:
+                self._places.release()
+            # Mistyped names share one series, or they could grow the page without limit.
+            model = spec.name if spec.name in self._repository else ""
+            self.metrics.record(model, entrypoint, code, time.perf_counter() - start)
+
+    @contextmanager
+    def queued(self, spec: Any, work: Callable[[Turn], Result], timeout: float | None) -> Iterator[Future[Result]]:
+        """The future result of an admitted request's `work`, which is dropped if the block ends before its turn.
+
+        The version stays loaded meanwhile. `timeout` is in seconds from now.
+        """
         with self._repository.lease(spec) as (version, session):
-            inputs = read_inputs(session.signature(name))
-            outputs = self._queue.run(lambda seconds: session.predict(name, inputs, seconds), timeout)
-        return protos.ModelSpec(name=spec.name, version={"value": version}, signature_name=name), outputs
+            turn = Turn(version, session, None if timeout is None else time.monotonic() + timeout)
+            future = self._workers.submit(work, turn)
+            try:
+                yield future
+            finally:
+                future.cancel()
 
     def metadata(self, spec: Any) -> tuple[Any, Any]:
         """The ModelSpec that answered, and its SignatureDefMap."""
@@ -51,17 +102,36 @@ class Service:
             raise ServingError(Code.NOT_FOUND, f"Could not find {which} of the model {spec.name!r}.")
         return response
 
-    @contextmanager
-    def counted(self, spec: Any, entrypoint: str) -> Iterator[None]:
-        """Records a Predict request in the metrics."""
-        start, code = time.perf_counter(), Code.INTERNAL
-        try:
-            yield
-            code = Code.OK
-        except ServingError as error:
-            code = error.code
-            raise
-        finally:
-            # Mistyped names share one series, or they could grow the page without limit.
-            model = spec.name if spec.name in self._repository else ""
-            self.metrics.record(model, entrypoint, code, time.perf_counter() - start)
+
+class Metrics:
+    """Under TF Serving's names. Prometheus's own client would rename the counter to end in `_total`."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._counts: Counter[str] = Counter()
+        self._latencies: Counter[str] = Counter()
+
+    def record(self, model: str, entrypoint: str, code: Code, seconds: float) -> None:
+        """Counts one Predict request, and its latency if it succeeded."""
+        name = model.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+        labels = f'model_name="{name}",API="Predict",entrypoint="{entrypoint}"'
+        microseconds = round(seconds * 1e6)
+        with self._lock:
+            self._counts[f'{_COUNT}{{model_name="{name}",status="{code.name}"}}'] += 1
+            if code == Code.OK:
+                for bound in _BOUNDS:
+                    limit = "+Inf" if bound == math.inf else f"{bound:g}"
+                    self._latencies[f'{_LATENCY}_bucket{{{labels},le="{limit}"}}'] += microseconds <= bound
+                self._latencies[f"{_LATENCY}_sum{{{labels}}}"] += microseconds
+                self._latencies[f"{_LATENCY}_count{{{labels}}}"] += 1
+
+    def page(self) -> str:
+        """Everything counted so far, in Prometheus's text format."""
+        with self._lock:
+            lines = [
+                f"# TYPE {_COUNT} counter",
+                *(f"{series} {value}" for series, value in self._counts.items()),
+                f"# TYPE {_LATENCY} histogram",
+                *(f"{series} {value}" for series, value in self._latencies.items()),
+            ]
+        return "\n".join(lines) + "\n"

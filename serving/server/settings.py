@@ -6,7 +6,7 @@ from pathlib import Path
 from deixis.core.errors import DeixisError
 
 POLL_SECONDS = 1
-REST_TIMEOUT_SECONDS = 30  # TF Serving's own.
+METRICS_PATH = "/monitoring/prometheus/metrics"
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,11 @@ class ServerSettings:
 
     @property
     def max_request_bytes(self) -> int:
+        """`max_request_mb`, which counts MiB."""
         return self.max_request_mb * 2**20
 
     def address(self, port: int) -> str:
+        """HOST:PORT, with an IPv6 host in brackets."""
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
 
     def urls(self, port: int, rest_port: int | None) -> list[str]:

@@ -1,7 +1,6 @@
 import base64
 import http.client
 import shutil
-import threading
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
@@ -14,12 +13,12 @@ from deixis.models.few_shot.background import BackgroundSampler, unit
 from deixis.models.few_shot.known import KnownWords
 from deixis.serving.export.card import TRAINED_WEIGHTS, write_card
 from deixis.ui.actions import Actions, starting_models
-from deixis.ui.server import MAX_REQUEST_BYTES, listen
+from deixis.ui.server import MAX_FILES, MAX_REQUEST_BYTES, listen
 from tests.app.colour_world import SIZE, SLOTS, draw, phrase
 from tests.browser import chromium_page
 from tests.models.tiny_siglip import WIDTH, tiny_siglip
 
-pytestmark = pytest.mark.xdist_group("colour-world")
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("colour-world")]
 
 expect.set_options(timeout=60_000)
 
@@ -27,13 +26,10 @@ expect.set_options(timeout=60_000)
 @contextmanager
 def served(model, teach_to):
     server, address = listen(Actions(starting_models([str(model)], teach_to), teach_to), port=0)
-    thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-    thread.start()
     try:
         yield address
     finally:
-        server.shutdown()
-        thread.join()
+        server.drain(0)
 
 
 @pytest.fixture(scope="module")
@@ -142,6 +138,10 @@ def test_everything_can_be_done_from_the_keyboard(page, address, tmp_path):
 
 def test_progress_and_errors_are_shown(page, address, tmp_path):
     start(page, address)
+    odd = tmp_path / "a; b;c=é 100%.jpg"
+    odd.write_text("not a photo")
+    page.set_input_files("#photo", odd)
+    expect(page.get_by_role("alert")).to_contain_text(f"{odd.name} is not a JPEG")
     (tmp_path / "notes.jpg").write_text("not a photo")
     page.set_input_files("#photo", tmp_path / "notes.jpg")
     expect(page.get_by_role("alert")).to_contain_text("notes.jpg is not a JPEG")
@@ -207,6 +207,16 @@ def test_only_the_page_itself_can_ask(address):
     assert status("GET", "/server.py", Deixis_Token=url.fragment) == 404
     too_much = {"Content_Length": str(MAX_REQUEST_BYTES + 1), "Content_Type": "multipart/form-data; boundary=x"}
     assert status("POST", "/show", Deixis_Token=url.fragment, **too_much) == 413
+
+
+@pytest.mark.parametrize(("count", "status"), [(MAX_FILES, 200), (MAX_FILES + 11, 413)])
+def test_the_limit_on_photos(address, count, status):
+    url = urlsplit(address)
+    part = b'--x\r\nContent-Disposition: form-data; name="photo"; filename="a.jpg"\r\n\r\na\r\n'
+    headers = {"Deixis-Token": url.fragment, "Content-Type": "multipart/form-data; boundary=x"}
+    with closing(http.client.HTTPConnection(url.netloc, timeout=120)) as connection:
+        connection.request("POST", "/tasks", part * count + b"--x--\r\n", headers)
+        assert connection.getresponse().status == status
 
 
 def test_each_task_gets_the_first_model_that_has_it(colour_models, tmp_path):

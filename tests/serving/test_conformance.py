@@ -18,11 +18,11 @@ import pytest
 from deixis.serving.runtime.client import Client
 from deixis.serving.runtime.status import ServingError
 from deixis.serving.runtime.versions import publish, roll_back
-from deixis.serving.server.stock import BINARY, EVERY_INTERFACE
+from deixis.serving.server.launch import BINARY, EVERY_INTERFACE
 from tests.serving.harness import assert_agreement, eventually, serve
 from tests.serving.tiny_models import locate_inputs, photo_bytes
 
-pytestmark = pytest.mark.xdist_group("serving")
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("serving")]
 DOCS = Path(__file__).parents[2] / "docs" / "serving.md"
 
 

@@ -10,10 +10,9 @@ import yaml
 
 from deixis.cli import parse
 from deixis.core.errors import DeixisError
-from deixis.serving.server.config import WatchedConfig, read_config
-from deixis.serving.server.metrics import METRICS_PATH
-from deixis.serving.server.settings import ServerSettings
-from deixis.serving.server.stock import BINARY, usable_binary
+from deixis.serving.server.launch import BINARY, usable_binary
+from deixis.serving.server.repository import WatchedConfig, read_config
+from deixis.serving.server.settings import METRICS_PATH, ServerSettings
 from tests.serving.harness import eventually, serve
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

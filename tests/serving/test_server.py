@@ -9,7 +9,7 @@ import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 
 import grpc
 import numpy as np
@@ -20,11 +20,17 @@ from deixis.serving.runtime import protos
 from deixis.serving.runtime.client import Client
 from deixis.serving.runtime.status import Code, ServingError
 from deixis.serving.runtime.versions import publish, roll_back
-from deixis.serving.server.work_queue import WorkQueue
-from tests.serving.harness import DEIXIS, eventually, serve
+from deixis.serving.server.grpc_api import start_grpc
+from deixis.serving.server.http_server import MAX_CONNECTIONS
+from deixis.serving.server.repository import Repository, config_for_folders
+from deixis.serving.server.rest_api import start_rest
+from deixis.serving.server.service import Service
+from deixis.serving.server.settings import ServerSettings
+from tests.serving.harness import DEIXIS, Server, eventually, serve
 from tests.serving.tiny_models import locate_inputs, save_stand_in
 
-pytestmark = pytest.mark.xdist_group("serving")
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("serving")]
+PREDICT, SPIN = "/v1/models/refexp:predict", b'{"signature_name": "spin", "inputs": [7]}'
 FOR_EVER = {"steps": np.array([10**15])}
 
 
@@ -68,21 +74,116 @@ def test_a_full_queue_refuses_and_a_deadline_frees_the_worker(server):
         eventually(lambda: code_of(client.predict, "locate", locate_inputs()) == Code.OK)
 
 
-def test_work_whose_deadline_passes_in_the_queue_never_runs():
-    queue, started, release, ran = WorkQueue(1, 1), threading.Event(), threading.Event(), []
-    with ThreadPoolExecutor() as pool:
-        pool.submit(queue.run, lambda _: (started.set(), release.wait()), None)
-        started.wait()
-        code = code_of(queue.run, ran.append, 0.01)
-        release.set()
-    queue.run(ran.append, None)
-    assert (code, ran) == (Code.DEADLINE_EXCEEDED, [None])
+class Stalled:
+    """A server in this process whose only worker is held, with one place to wait in."""
+
+    def __init__(self, models, cleanup):
+        repository, self.spec = Repository(), protos.ModelSpec(name="refexp")
+        repository.start(config_for_folders([models / "refexp"]))
+        self.service, settings = Service(repository, 1, 1), ServerSettings(port=0)
+        grpc_server, port = start_grpc(self.service, settings)
+        cleanup.callback(grpc_server.stop, 0)
+        rest = start_rest(self.service, settings, 0)
+        cleanup.callback(rest.drain, 0)
+        self.server = Server(None, f"127.0.0.1:{port}", f"127.0.0.1:{rest.port}", None)
+        self.release, self.ran = threading.Event(), []
+        cleanup.enter_context(self.service.admitted(self.spec, "GRPC"))
+        cleanup.enter_context(self.service.queued(self.spec, self._hold, None))
+        cleanup.callback(self.release.set)
+
+    def _hold(self, turn):
+        predict = turn.session.predict
+        turn.session.predict = lambda signature, *rest: self.ran.append(signature) or predict(signature, *rest)
+        self.release.wait()
+
+    def wait_for(self, *statuses):
+        """Until the metrics count a request with one of `statuses`."""
+        eventually(lambda: any(f'status="{each}"' in self.service.metrics.page() for each in statuses), 20)
+
+    def signatures_run(self):
+        """Frees the worker, and sends one `echo` after whatever waits."""
+        self.release.set()
+        assert self.server.rest(PREDICT, {"signature_name": "echo", "inputs": ["a"]})[0] == 200
+        return self.ran
+
+
+@pytest.fixture
+def stalled(models):
+    with ExitStack() as cleanup:
+        yield Stalled(models, cleanup)
+
+
+@contextmanager
+def begun(server, *headers):
+    """A socket on which a Predict request's headers have been sent, and its stream of answers."""
+    host, port = server.rest_address.split(":")
+    with socket.create_connection((host, port), timeout=20) as caller, caller.makefile("rb") as answers:
+        caller.sendall("\r\n".join([f"POST {PREDICT} HTTP/1.1", f"Host: {host}", *headers, "", ""]).encode())
+        yield caller, answers
+
+
+def test_work_whose_deadline_passes_in_the_queue_never_runs(stalled, monkeypatch):
+    with Client(stalled.server.grpc_address, "refexp", timeout=1) as client:
+        assert code_of(client.predict, "spin", {"steps": np.array([1])}) == Code.DEADLINE_EXCEEDED
+    stalled.wait_for("DEADLINE_EXCEEDED")
+    with monkeypatch.context() as patch:
+        patch.setattr("deixis.serving.server.rest_api._DEADLINE_SECONDS", 0.01)
+        assert stalled.server.rest(PREDICT, SPIN)[0] == 504
+    assert stalled.signatures_run() == ["echo"]
+
+
+def test_a_body_that_is_held_back_is_asked_for(server):
+    with begun(server, f"Content-Length: {len(SPIN)}", "Expect: 100-continue", "Connection: close") as (
+        caller,
+        answers,
+    ):
+        assert answers.readline() == b"HTTP/1.1 100 Continue\r\n"
+        caller.sendall(SPIN)
+        assert answers.read().endswith(b'{"outputs": [7]}\n')
+
+
+@pytest.mark.parametrize(("header", "body"), [("Content-Length: -1", b""), ("Transfer-Encoding: chunked", b"z\r\n")])
+def test_a_malformed_length_is_refused_quietly(server, header, body):
+    with begun(server, header) as (caller, answers):
+        caller.sendall(body)
+        assert answers.readline().split()[1] == b"400"
+    assert "Traceback" not in server.log()
+
+
+def test_a_caller_who_falls_silent_is_given_up(stalled, monkeypatch):
+    monkeypatch.setattr("deixis.serving.server.http_server._SILENCE_SECONDS", 0.01)
+    with begun(stalled.server, "Content-Length: 9") as (_, answers):
+        assert answers.readline().split()[1] == b"408"
+    assert stalled.signatures_run() == ["echo"]
+
+
+def test_connections_are_bounded(stalled):
+    with ExitStack() as cleanup:
+        for _ in range(MAX_CONNECTIONS):
+            connection = cleanup.enter_context(closing(http.client.HTTPConnection(stalled.server.rest_address)))
+            connection.request("GET", "/v1/models/refexp")
+            assert connection.getresponse().status == 200
+        with socket.create_connection((connection.host, connection.port), timeout=20) as one_more:
+            assert one_more.recv(12) == b"HTTP/1.1 503"
+
+
+def test_ipv6(stalled):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("there is no IPv6 loopback")
+    rest = start_rest(stalled.service, ServerSettings(host="::1"), 0)
+    try:
+        assert Server(None, "", f"[::1]:{rest.port}", None).rest("/v1/models/refexp")[0] == 200
+    finally:
+        rest.drain(0)
 
 
 def test_large_requests_are_refused(server):
     with Client(server.grpc_address, "refexp") as client:
         assert code_of(client.predict, "echo", {"texts": [b"a" * 2**21]}) == Code.RESOURCE_EXHAUSTED
     assert server.rest("/v1/models/refexp:predict", {"signature_name": "echo", "inputs": ["a" * 2**21]})[0] == 413
+    assert server.rest(PREDICT, iter([b" " * 2**19] * 3)) == (413, {"error": "The body is over 1 MB."})
 
 
 def test_chunked_bodies_on_a_kept_connection(server):
@@ -175,7 +276,7 @@ def test_labels_follow_the_config_and_sigterm_drains(stand_in, tmp_path):
 
         # A REST request that is half sent, and enough gRPC requests to be seen filling the queue.
         body = b'{"signature_name": "spin", "inputs": [7]}'
-        upload.sendall(b"POST /v1/models/m:predict HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(body))
+        upload.sendall(b"POST /v1/models/m:predict HTTP/1.1\r\nHost: m\r\nContent-Length: %d\r\n\r\n" % len(body))
         steps = {"steps": np.array([300_000])}
         running = [pool.submit(patient.predict, "spin", steps) for _ in range(2)]
         eventually(lambda: code_of(client.predict, "locate", locate_inputs()) == Code.UNAVAILABLE)

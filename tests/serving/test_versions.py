@@ -7,8 +7,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import write_text
 from deixis.serving.runtime.predictor import find_saved_model
 from deixis.serving.runtime.versions import list_versions, publish, roll_back, withdrawn_versions
-from deixis.serving.server.config import WatchedConfig, config_for_folders
-from deixis.serving.server.repository import Repository
+from deixis.serving.server.repository import Repository, WatchedConfig, config_for_folders
 from tests.bucket import Bucket
 
 

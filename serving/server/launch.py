@@ -1,9 +1,13 @@
-"""Running `tensorflow_model_server`, the stock binary."""
+"""Runs a server until a signal comes: the built-in one, or `tensorflow_model_server`, the stock binary."""
 
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from google.protobuf import text_encoding, text_format
@@ -11,13 +15,39 @@ from google.protobuf import text_encoding, text_format
 from deixis.core.errors import DeixisError
 from deixis.core.files import write_text
 from deixis.core.progress import say
-from deixis.serving.server.config import WatchedConfig
-from deixis.serving.server.metrics import METRICS_PATH
-from deixis.serving.server.settings import POLL_SECONDS, ServerSettings
-from deixis.serving.server.stopping import StopSignal
+from deixis.serving.server.grpc_api import start_grpc
+from deixis.serving.server.memory import configure_allocators
+from deixis.serving.server.repository import Repository, WatchedConfig
+from deixis.serving.server.rest_api import start_rest
+from deixis.serving.server.service import Service
+from deixis.serving.server.settings import METRICS_PATH, POLL_SECONDS, ServerSettings
 
 BINARY = "tensorflow_model_server"
 EVERY_INTERFACE = "0.0.0.0"
+
+
+def serve_builtin(config: WatchedConfig, settings: ServerSettings) -> None:
+    """Loads the models, prints the addresses, and serves until a signal comes."""
+    configure_allocators()
+    repository = Repository()
+    repository.start(config())
+    service = Service(repository, settings.workers, settings.max_queue)
+    stop = _StopSignal()
+    grpc_server, port = start_grpc(service, settings)
+    with ExitStack() as draining:  # Last in, first out: gRPC is told to stop, REST drains, gRPC is awaited.
+        draining.callback(grpc_server.wait_for_termination)
+        try:
+            rest_port = None
+            if settings.rest_port is not None:
+                http_server = start_rest(service, settings, settings.rest_port)
+                draining.callback(http_server.drain, settings.drain_seconds)
+                rest_port = http_server.port
+            print(*settings.urls(port, rest_port), sep="\n", flush=True)
+            for _ in stop.polls():
+                repository.update(config())
+            say("Finishing the requests under way.")
+        finally:
+            grpc_server.stop(settings.drain_seconds)
 
 
 def usable_binary(settings: ServerSettings) -> str | None:
@@ -32,12 +62,12 @@ def usable_binary(settings: ServerSettings) -> str | None:
     return binary
 
 
-def serve(binary: str, config: WatchedConfig, settings: ServerSettings) -> None:
+def serve_stock(binary: str, config: WatchedConfig, settings: ServerSettings) -> None:
     """Runs the binary until it ends or a signal comes, and keeps its model config file up to date."""
     port = settings.port or _free_port()
     rest_port = _free_port() if settings.rest_port == 0 else settings.rest_port
     say(f"Starting {binary}. It ignores --workers, --max-queue, --drain-seconds and the limit on REST bodies.")
-    stop = StopSignal()
+    stop = _StopSignal()
     with tempfile.TemporaryDirectory(prefix="deixis-serve-") as scratch:
         models = Path(scratch, "models.config")
         write_text(models, text_format.MessageToString(config()))
@@ -76,3 +106,25 @@ def _flags(models: Path, settings: ServerSettings) -> list[str]:
 def _free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+class _StopSignal:
+    """Notes SIGTERM and Ctrl-C, in place of their usual effect. A second signal has its usual effect."""
+
+    def __init__(self) -> None:
+        self._heard = False
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._listen)
+
+    def polls(self) -> Iterator[None]:
+        """Yields once in each polling interval, until a signal comes."""
+        while True:
+            for _ in range(20):
+                if self._heard:
+                    return
+                time.sleep(POLL_SECONDS / 20)
+            yield
+
+    def _listen(self, number: int, frame: object) -> None:
+        self._heard = True
+        signal.signal(number, signal.SIG_DFL)
