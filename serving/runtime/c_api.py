@@ -29,6 +29,7 @@ class Buffer(ctypes.Structure):
     _fields_ = (("data", c_void_p), ("length", c_size_t), ("deallocator", c_void_p))
 
     def read(self) -> bytes:
+        """A copy of the buffer's bytes."""
         return ctypes.string_at(self.data, self.length)
 
 

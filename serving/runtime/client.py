@@ -95,6 +95,7 @@ class Client:
         return Prediction(response.model_spec.version.value, read_tensors(response.outputs))
 
     def signatures(self) -> Mapping[str, Signature]:
+        """The model's signatures by name, as its server reports them."""
         request = protos.GetModelMetadataRequest(model_spec=self._spec, metadata_field=["signature_def"])
         response = self._call("PredictionService/GetModelMetadata", request, protos.GetModelMetadataResponse)
         definitions = protos.SignatureDefMap.FromString(response.metadata["signature_def"].value)
@@ -108,6 +109,7 @@ class Client:
         return {status.version: name_of(status.state) for status in response.model_version_status}
 
     def close(self) -> None:
+        """Closes the connection, which ends calls under way."""
         self._channel.close()
 
     def __enter__(self) -> Self:

@@ -24,12 +24,15 @@ class Predictor(Protocol):
     def predict(self, signature: str, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Every output of `signature`. Strings are object arrays of bytes. Refusals raise `ServingError`."""
 
-    def signatures(self) -> Mapping[str, Signature]: ...
+    def signatures(self) -> Mapping[str, Signature]:
+        """The signatures that can be called, by name."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Frees the model or the connection."""
 
 
 def is_remote(reference: str | Path) -> bool:
+    """Whether `reference` is a server's address."""
     return str(reference).startswith(("grpc:/", "grpcs:/"))
 
 
@@ -52,6 +55,7 @@ def open_model(reference: str | Path, signature: str, quick_start: bool = False)
 
 
 def require_signature(signature: str, known: Collection[str], reference: str | Path) -> None:
+    """Raises `DeixisError`, naming the model at `reference`, unless `signature` is among the `known`."""
     if signature not in known:
         raise DeixisError(
             f"The model at {reference} has no signature {signature!r}, "
@@ -81,6 +85,7 @@ class ModelFacts:
 
 
 def inspect_model(reference: str | Path, default_name: str) -> ModelFacts:
+    """The facts of the model at `reference`, or of `default_name` if it holds several, without loading it."""
     if is_remote(reference) or ("://" in str(reference) and not in_bucket(reference)):
         return _inspect_served(str(reference), default_name)
     folder = find_saved_model(absolute(reference), default_name)

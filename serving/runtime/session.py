@@ -53,9 +53,11 @@ class Session:
         self._signatures = read_signatures(self.definitions.signature_def)
 
     def signatures(self) -> Mapping[str, Signature]:
+        """The signatures that can be called, by name."""
         return self._signatures
 
     def signature(self, name: str) -> Signature:
+        """The signature called `name`. An unknown one raises FAILED_PRECONDITION."""
         if name not in self._signatures:
             message = f"The model has no signature {name!r}. {suggestion(name, self._signatures)}"
             raise ServingError(Code.FAILED_PRECONDITION, message)

@@ -39,6 +39,7 @@ class ServingError(DeixisError):
 
 
 def invalid(message: str) -> ServingError:
+    """An INVALID_ARGUMENT refusal, to be raised."""
     return ServingError(Code.INVALID_ARGUMENT, message)
 
 

@@ -40,6 +40,7 @@ class Signature:
 
     @classmethod
     def from_proto(cls, definition: Any) -> "Signature":
+        """From a SignatureDef message."""
         return cls(
             {name: numpy_type(tensor.dtype) for name, tensor in sorted(definition.inputs.items())},
             {name: numpy_type(tensor.dtype) for name, tensor in sorted(definition.outputs.items())},
@@ -56,18 +57,21 @@ def read_signatures(definitions: Mapping[str, Any]) -> dict[str, Signature]:
 
 
 def numpy_type(number: int) -> np.dtype:
+    """NumPy's type for one of TensorFlow's DataType numbers."""
     if number not in _TYPES:
         raise invalid(f"TensorFlow's data type {number} is not supported. Use float32, an integer or a string.")
     return _TYPES[number][0]
 
 
 def type_number(dtype: np.dtype) -> int:
+    """TensorFlow's DataType number for one of NumPy's types."""
     if dtype not in _NUMBERS:
         raise invalid(f"Arrays of {dtype} are not supported. Use float32, an integer or a string.")
     return _NUMBERS[dtype]
 
 
 def type_name(dtype: np.dtype) -> str:
+    """What an error calls the type."""
     return "string" if dtype == STRING else dtype.name
 
 
@@ -95,6 +99,7 @@ def write_tensors(arrays: Mapping[str, np.ndarray], protos: Any) -> None:
 
 
 def read_tensors(protos: Any) -> dict[str, np.ndarray]:
+    """A message's map of tensors as arrays, by name. A malformed one raises INVALID_ARGUMENT."""
     arrays = {}
     for name, proto in protos.items():
         try:

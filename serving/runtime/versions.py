@@ -31,6 +31,7 @@ def withdrawn_versions(base: Path) -> dict[int, Path]:
 
 
 def is_saved_model(folder: Path) -> bool:
+    """Whether `folder` itself holds a saved_model.pb."""
     return is_file(folder / _GRAPH)
 
 
