@@ -8,7 +8,10 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 
 import grpc
@@ -20,7 +23,7 @@ from deixis.serving.runtime.status import ServingError
 from deixis.serving.runtime.versions import publish, roll_back
 from deixis.serving.server.launch import BINARY, EVERY_INTERFACE
 from tests.serving.harness import assert_agreement, eventually, serve
-from tests.serving.tiny_models import locate_inputs, photo_bytes
+from tests.serving.tiny_models import locate_inputs, photo_bytes, save_function
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("serving")]
 DOCS = Path(__file__).parents[2] / "docs" / "serving.md"
@@ -102,8 +105,8 @@ def theirs(shared_data, tmp_path_factory):
 @pytest.fixture(scope="module")
 def models(stand_in, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    for name in ("refexp", "changing"):
-        publish(stand_in, folder / name)
+    publish(stand_in, folder / "refexp")
+    publish(save_function(tmp_path_factory.mktemp("half-plus-two"), lambda x: x / 2 + 2), folder / "changing")
     return folder
 
 
@@ -255,16 +258,31 @@ def test_a_refusal_in_the_graph_is_invalid_argument_and_is_counted(ours):
     assert (counts() - before).tolist() == [2, 1]
 
 
-def test_a_push_and_a_rollback_lose_no_request(ours, models, stand_in):
-    with Client(ours.grpc_address, "changing", retries=0) as client:
+def test_a_push_and_a_rollback_lose_no_request(ours, models, tmp_path):
+    half_plus_three = save_function(tmp_path, lambda x: x / 2 + 3)
+    answers, done = [], threading.Event()
+    with Client(ours.grpc_address, "changing", retries=0) as client, ThreadPoolExecutor(1) as pool:
 
-        def settled():
-            return client.prediction("locate", locate_inputs()).version, client.versions()
+        def keep_asking():
+            while not done.wait(0.002):
+                answer = client.prediction("", {"x": np.float32([2, 3, 4])})
+                answers.append((answer.version, answer.outputs["y"].tolist()))
 
-        publish(stand_in, models / "changing")
-        eventually(lambda: settled() == (2, {1: "END", 2: "AVAILABLE"}))
-        roll_back(models / "changing")
-        eventually(lambda: settled() == (1, {1: "AVAILABLE", 2: "END"}))
+        def settle(version, states):
+            eventually(lambda: asking.done() or (answers and answers[-1][0] == version and client.versions() == states))
+
+        eventually(lambda: available(ours, "changing"))
+        asking = pool.submit(keep_asking)
+        try:
+            settle(1, {1: "AVAILABLE"})
+            publish(half_plus_three, models / "changing")
+            settle(2, {1: "END", 2: "AVAILABLE"})
+            roll_back(models / "changing")
+            settle(1, {1: "AVAILABLE", 2: "END"})
+        finally:
+            done.set()
+        asking.result()
+    assert [answer for answer, _ in groupby(answers)] == [(1, [3, 3.5, 4]), (2, [4, 4.5, 5]), (1, [3, 3.5, 4])]
 
 
 @pytest.mark.parametrize("marker", ["PredictionServiceStub(", "Client(", "curl "])
@@ -282,7 +300,8 @@ def test_the_calls_in_the_docs(ours, tmp_path, monkeypatch, capfd, marker):
     else:
         exec(code, names := {})
         scores = names["scores"][0]
-    assert np.argmax(scores, axis=-1).tolist() == [0]  # The box on the left.
+    # For "left", the stand-in takes the softmax of -x / 10, and the boxes' x are 0 and 30.
+    np.testing.assert_allclose(scores, [[0.952574, 0.047426]], atol=1e-6)
 
 
 def test_the_client_does_not_load_tensorflow(ours):

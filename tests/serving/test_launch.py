@@ -83,6 +83,7 @@ def test_the_stock_binary_is_not_used_for_loopback(fake_binary, capsys):
     assert "can only listen on every interface" in capsys.readouterr().err
 
 
+@pytest.mark.large
 def test_the_stock_binary_gets_the_models_and_is_stopped(fake_binary, tmp_path):
     fake_model(tmp_path / "models" / "refexp" / "1")
     with serve(tmp_path / "models", "--host", "0.0.0.0") as server:

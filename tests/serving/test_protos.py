@@ -7,7 +7,7 @@ import pytest
 
 from deixis.serving.runtime import protos
 
-pytestmark = [pytest.mark.large, pytest.mark.xdist_group("serving")]
+pytestmark = pytest.mark.xdist_group("serving")
 UNKNOWN_FIELD = b"\xfa\xff\x03\x05later"  # Number 8191, which a later TensorFlow might define.
 
 

@@ -8,7 +8,7 @@ from deixis.serving.runtime import protos
 from deixis.serving.runtime.warmup import write_warmup
 from tests.serving.tiny_models import locate_inputs, save_function
 
-pytestmark = pytest.mark.xdist_group("serving")
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("serving")]
 
 
 @pytest.fixture

@@ -111,6 +111,7 @@ def test_repeating_a_rollback_that_was_cut_off_withdraws_nothing_more(bucket, tm
     assert (roll_back(bucket), roll_back(bucket)) == (2, 1)
 
 
+@pytest.mark.large
 def test_a_server_outlasts_an_outage_and_then_loads_what_was_published(bucket, stand_in, monkeypatch):
     publish(stand_in, bucket / "refexp")
     config, repository = WatchedConfig(lambda: config_for_folders([bucket])), Repository()
