@@ -88,13 +88,14 @@ async def _route(service: Service, request: web.BaseRequest) -> web.Response:
 
 
 async def _queue(service: Service, spec: Any, request: web.BaseRequest) -> web.Response:
-    work = functools.partial(_predict, await read_body(request))
-    with service.admitted(spec, "REST"), service.queued(spec, work, _DEADLINE_SECONDS) as future:
-        answer = asyncio.wrap_future(future)
-        await asyncio.wait([answer], timeout=_DEADLINE_SECONDS)
-        if future.cancel():
-            raise expired()
-        return await answer
+    with service.admitted(spec, "REST"):  # First, so that only as many bodies are held as the queue has places.
+        work = functools.partial(_predict, await read_body(request))
+        with service.queued(spec, work, _DEADLINE_SECONDS) as future:
+            answer = asyncio.wrap_future(future)
+            await asyncio.wait([answer], timeout=_DEADLINE_SECONDS)
+            if future.cancel():
+                raise expired()
+            return await answer
 
 
 def _predict(body: bytearray, turn: Turn) -> web.Response:

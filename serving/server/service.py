@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+from aiohttp.web import HTTPClientError
 
 from deixis.serving.runtime import protos
 from deixis.serving.runtime.session import Session
@@ -63,6 +64,9 @@ class Service:
             code = Code.OK
         except ServingError as error:
             code = error.code
+            raise
+        except HTTPClientError:  # A body that was too large, malformed or cut off.
+            code = Code.INVALID_ARGUMENT
             raise
         finally:
             if has_place:

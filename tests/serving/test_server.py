@@ -132,6 +132,15 @@ def test_work_whose_deadline_passes_in_the_queue_never_runs(stalled, monkeypatch
     assert stalled.signatures_run() == ["echo"]
 
 
+def test_a_full_queue_refuses_before_the_body_is_sent(stalled):
+    headers = f"Content-Length: {len(SPIN)}", "Expect: 100-continue"
+    with begun(stalled.server, *headers) as (_, admitted):
+        assert admitted.readline().split()[1] == b"100"
+        with begun(stalled.server, *headers) as (_, refused):
+            assert refused.readline().split()[1] == b"503"
+        assert stalled.server.rest(PREDICT, b" " * 2**24)[0] == 503  # For a caller who listens only after sending.
+
+
 def test_a_body_that_is_held_back_is_asked_for(server):
     with begun(server, f"Content-Length: {len(SPIN)}", "Expect: 100-continue", "Connection: close") as (
         caller,
@@ -264,7 +273,7 @@ def test_labels_follow_the_config_and_sigterm_drains(stand_in, tmp_path):
     for _ in range(2):
         publish(stand_in, tmp_path)
     with (
-        serve("--config", label_as_stable(1), "--builtin", "--workers", 2, "--max-queue", 0) as server,
+        serve("--config", label_as_stable(1), "--builtin", "--workers", 2, "--max-queue", 1) as server,
         Client(server.grpc_address, "m", "stable", retries=0) as client,
         Client(server.grpc_address, "m") as patient,
         ThreadPoolExecutor() as pool,
