@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any
 
 import grpc
@@ -10,13 +10,14 @@ import grpc
 from deixis.core.errors import DeixisError
 from deixis.serving.runtime import protos
 from deixis.serving.runtime.session import DEFAULT_SIGNATURE
-from deixis.serving.runtime.status import ServingError, invalid
+from deixis.serving.runtime.status import Code, ServingError, invalid
 from deixis.serving.runtime.tensors import read_tensors, write_tensors
 from deixis.serving.server.service import Service, Turn, expired
 from deixis.serving.server.settings import ServerSettings
 
 _MAX_ERROR_BYTES = 1_024
 _NO_DEADLINE_SECONDS = 1e8  # gRPC reports the lack of a deadline as a huge one.
+_CLOCK_SLACK_SECONDS = 0.25  # A caller cancels at its deadline, which comes a little before ours.
 # For status calls and quick refusals while the queue is full.
 _SPARE_THREADS = 8
 _SPARE_CALLS = 1_024
@@ -60,9 +61,13 @@ def _predict(service: Service, request: Any, context: Any) -> Any:
 
     timeout = seconds if (seconds := context.time_remaining()) < _NO_DEADLINE_SECONDS else None
     with service.admitted(request.model_spec, "GRPC"), service.queued(request.model_spec, work, timeout) as future:
-        if not wait([future], timeout).done and future.cancel():
-            raise expired()
-        return future.result()
+        if not context.add_callback(future.cancel):  # Called when the call ends, whether in time or not.
+            future.cancel()
+        try:
+            return future.result()
+        except CancelledError:
+            is_late = context.time_remaining() < _CLOCK_SLACK_SECONDS
+            raise expired() if is_late else ServingError(Code.CANCELLED, "The caller has gone.") from None
 
 
 def _metadata(service: Service, request: Any, context: Any) -> Any:

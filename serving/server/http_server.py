@@ -24,8 +24,8 @@ class HttpServer:
     """Listens as soon as it is made, on `port`, or raises `OSError`.
 
     Args:
-        answer: gets each request before its body is read, and must not block. aiohttp's HTTP exceptions are sent as
-            `{"error": their text}`.
+        answer: gets each request before its body is read, must not block, and is cancelled if the caller hangs up.
+            aiohttp's HTTP exceptions are sent as `{"error": their text}`.
         port: 0 for any free one.
         max_bytes, max_fields: the largest body, and the most parts of a form. More is answered 413, with `too_large`.
         headers: added to every answer.
@@ -67,6 +67,7 @@ class HttpServer:
         server = _BoundedServer(
             self._handle,
             request_factory=functools.partial(web.BaseRequest, loop=self._loop, **self._limits),
+            handler_cancellation=True,
             keepalive_timeout=_SILENCE_SECONDS,
             lingering_time=_SILENCE_SECONDS,  # A refused body is skipped, since most clients listen only after sending.
             auto_decompress=False,

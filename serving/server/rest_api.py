@@ -92,10 +92,13 @@ async def _queue(service: Service, spec: Any, request: web.BaseRequest) -> web.R
         work = functools.partial(_predict, await read_body(request))
         with service.queued(spec, work, _DEADLINE_SECONDS) as future:
             answer = asyncio.wrap_future(future)
-            await asyncio.wait([answer], timeout=_DEADLINE_SECONDS)
-            if future.cancel():
-                raise expired()
-            return await answer
+            try:
+                await asyncio.wait([answer], timeout=_DEADLINE_SECONDS)
+                if future.cancel():
+                    raise expired()
+                return await answer
+            finally:
+                answer.cancel()  # Or asyncio would log the error of a caller who has gone.
 
 
 def _predict(body: bytearray, turn: Turn) -> web.Response:

@@ -1,5 +1,6 @@
 """What the gRPC and REST interfaces share: a bounded queue in front of a few workers, and the metrics."""
 
+import asyncio
 import math
 import threading
 import time
@@ -50,6 +51,7 @@ class Service:
         self._repository = repository
         self._workers = ThreadPoolExecutor(workers, thread_name_prefix="predict")
         self._places = threading.BoundedSemaphore(workers + max_waiting)
+        self.unfinished: set[Future[Any]] = set()
         self.metrics = Metrics()
 
     @contextmanager
@@ -64,6 +66,9 @@ class Service:
             code = Code.OK
         except ServingError as error:
             code = error.code
+            raise
+        except asyncio.CancelledError:
+            code = Code.CANCELLED
             raise
         except HTTPClientError:  # A body that was too large, malformed or cut off.
             code = Code.INVALID_ARGUMENT
@@ -83,7 +88,12 @@ class Service:
         """
         with self._repository.lease(spec) as (version, session):
             turn = Turn(version, session, None if timeout is None else time.monotonic() + timeout)
-            future = self._workers.submit(work, turn)
+            # A cancelled job stays in the pool's line until a worker is free, and must not keep its photos.
+            held = [work]
+            future = self._workers.submit(lambda: held[0](turn))
+            self.unfinished.add(future)
+            future.add_done_callback(self.unfinished.discard)
+            future.add_done_callback(lambda _: held.clear())
             try:
                 yield future
             finally:

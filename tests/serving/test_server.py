@@ -19,6 +19,7 @@ import pytest
 from deixis.serving.runtime import protos
 from deixis.serving.runtime.client import Client
 from deixis.serving.runtime.status import Code, ServingError
+from deixis.serving.runtime.tensors import write_tensors
 from deixis.serving.runtime.versions import publish, roll_back
 from deixis.serving.server.grpc_api import start_grpc
 from deixis.serving.server.http_server import MAX_CONNECTIONS
@@ -96,9 +97,12 @@ class Stalled:
         turn.session.predict = lambda signature, *rest: self.ran.append(signature) or predict(signature, *rest)
         self.release.wait()
 
-    def wait_for(self, *statuses):
-        """Until the metrics count a request with one of `statuses`."""
-        eventually(lambda: any(f'status="{each}"' in self.service.metrics.page() for each in statuses), 20)
+    def wait_for(self, status):
+        """Until the metrics count a request with `status`."""
+        eventually(lambda: f'status="{status}"' in self.service.metrics.page(), 20)
+
+    def wait_for_a_second_job(self):
+        eventually(lambda: len(self.service.unfinished) == 2, 20)
 
     def signatures_run(self):
         """Frees the worker, and sends one `echo` after whatever waits."""
@@ -129,6 +133,25 @@ def test_work_whose_deadline_passes_in_the_queue_never_runs(stalled, monkeypatch
     with monkeypatch.context() as patch:
         patch.setattr("deixis.serving.server.rest_api._DEADLINE_SECONDS", 0.01)
         assert stalled.server.rest(PREDICT, SPIN)[0] == 504
+    assert stalled.signatures_run() == ["echo"]
+
+
+def test_the_work_of_a_caller_who_hangs_up_never_runs(stalled):
+    with begun(stalled.server, f"Content-Length: {len(SPIN)}") as (caller, _):
+        caller.sendall(SPIN)
+        stalled.wait_for_a_second_job()
+    stalled.wait_for("CANCELLED")
+    assert stalled.signatures_run() == ["echo"]
+
+
+def test_the_work_of_a_cancelled_call_never_runs(stalled):
+    request = protos.PredictRequest(model_spec={"name": "refexp", "signature_name": "spin"})
+    write_tensors({"steps": np.array([1])}, request.inputs)
+    with grpc.insecure_channel(stalled.server.grpc_address) as channel:
+        call = channel.unary_unary("/tensorflow.serving.PredictionService/Predict").future(request.SerializeToString())
+        stalled.wait_for_a_second_job()
+        call.cancel()
+        stalled.wait_for("CANCELLED")
     assert stalled.signatures_run() == ["echo"]
 
 
