@@ -1,5 +1,6 @@
 """Runs a server until a signal comes: the built-in one, or `tensorflow_model_server`, the stock binary."""
 
+import os
 import shutil
 import signal
 import socket
@@ -7,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from google.protobuf import text_encoding, text_format
@@ -27,27 +28,35 @@ EVERY_INTERFACE = "0.0.0.0"
 
 
 def serve_builtin(config: WatchedConfig, settings: ServerSettings) -> None:
-    """Loads the models, prints the addresses, and serves until a signal comes."""
+    """Loads the models, prints the addresses, and serves until a signal comes. It may then end the process."""
     configure_allocators()
     repository = Repository()
     repository.start(config())
     service = Service(repository, settings.workers, settings.max_queue)
     stop = _StopSignal()
     grpc_server, port = start_grpc(service, settings)
-    with ExitStack() as draining:  # Last in, first out: gRPC is told to stop, REST drains, gRPC is awaited.
-        draining.callback(grpc_server.wait_for_termination)
-        try:
-            rest_port = None
-            if settings.rest_port is not None:
-                http_server = start_rest(service, settings, settings.rest_port)
-                draining.callback(http_server.drain, settings.drain_seconds)
-                rest_port = http_server.port
-            print(*settings.urls(port, rest_port), sep="\n", flush=True)
-            for _ in stop.polls():
-                repository.update(config())
-            say("Finishing the requests under way.")
-        finally:
-            grpc_server.stop(settings.drain_seconds)
+    try:
+        rest = None if settings.rest_port is None else start_rest(service, settings, settings.rest_port)
+    except DeixisError:
+        grpc_server.stop(0).wait()
+        raise
+    print(*settings.urls(port, rest.port if rest else None), sep="\n", flush=True)
+    updater = ThreadPoolExecutor(1, thread_name_prefix="update")  # Loading a version must not delay a stop.
+    update = updater.submit(lambda: None)
+    try:
+        for _ in stop.polls():
+            if update.done():
+                update.result()
+                update = updater.submit(lambda: repository.update(config()))
+        say("Finishing the requests under way.")
+    finally:
+        deadline = time.monotonic() + settings.drain_seconds
+        stopped = grpc_server.stop(settings.drain_seconds)
+        if rest:
+            rest.drain(settings.drain_seconds)
+        stopped.wait(max(0, deadline - time.monotonic()))
+    if service.unfinished or not update.done():
+        os._exit(0)  # TensorFlow can't be interrupted, and Python would wait for its threads.
 
 
 def usable_binary(settings: ServerSettings) -> str | None:

@@ -320,6 +320,26 @@ def test_labels_follow_the_config_and_sigterm_drains(stand_in, tmp_path):
         assert server.process.wait(60) == 0
 
 
+@pytest.mark.parametrize("over", ["gRPC", "REST"])
+def test_the_process_ends_although_a_request_never_would(models, over):
+    with (
+        ThreadPoolExecutor() as pool,
+        serve(models / "refexp", "--builtin", "--workers", 1, "--max-queue", 0, "--drain-seconds", 1) as server,
+        Client(server.grpc_address, "refexp", timeout=3_600, retries=0) as client,
+    ):
+        if over == "gRPC":
+            endless = pool.submit(client.predict, "spin", FOR_EVER)
+        else:
+            endless = pool.submit(server.rest, PREDICT, {"signature_name": "spin", "inputs": [10**15]})
+        process = psutil.Process(server.process.pid)
+        before = process.cpu_times().user
+        eventually(lambda: process.cpu_times().user > before + 0.5)  # Asking would compete for the only place.
+        server.process.terminate()
+        assert server.process.wait(20) == 0  # REST's own deadline would take 30.
+        assert isinstance(endless.exception(), ServingError | ConnectionError)
+        assert "Traceback" not in server.log()
+
+
 def self_signed(folder):
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
