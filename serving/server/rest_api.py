@@ -27,6 +27,7 @@ _ROUTE = re.compile(
     r"/v1/models/(?P<name>[^/:]+)(/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
     r"(?P<action>:predict|/metadata)?"
 )
+_BASE64 = re.compile(rb"(data:[\w/+.-]*;base64,)?[\w+/\r\n-]{32,}=*\s*")
 _HTTP_STATUS = {
     Code.INVALID_ARGUMENT: 400,
     Code.FAILED_PRECONDITION: 400,
@@ -110,8 +111,20 @@ def _predict(body: bytearray, turn: Turn) -> web.Response:
     if not isinstance(request, dict) or not isinstance(name := request.get("signature_name", ""), str):
         raise invalid("The body must be a JSON object, and its 'signature_name' a string.")
     name = name or DEFAULT_SIGNATURE
-    outputs = turn.predict(name, _read_inputs(request, turn.session.signature(name).inputs))
+    inputs = _read_inputs(request, turn.session.signature(name).inputs)
+    try:
+        outputs = turn.predict(name, inputs)
+    except ServingError as error:
+        # Only after a refusal, since another model may well decode base64 itself.
+        if error.code == Code.INVALID_ARGUMENT and (key := _left_in_base64(inputs)):
+            raise invalid(f'{error} The input {key!r} holds base64 as plain text. Send {{"b64": "..."}}.') from None
+        raise
     return json_response(_write_outputs(outputs, by_rows="instances" in request))
+
+
+def _left_in_base64(inputs: Mapping[str, np.ndarray]) -> str | None:
+    files = {name: array for name, array in inputs.items() if name.endswith("_bytes") and array.dtype == STRING}
+    return next((name for name, array in files.items() if any(map(_BASE64.fullmatch, array.flat))), None)
 
 
 def _as_json(message: Any) -> dict[str, Any]:
@@ -183,6 +196,10 @@ def _bytes(item: Any) -> bytes:
     if not _is_base64(item):
         raise ValueError('a value is neither text nor {"b64": "..."}')
     digits = "".join(item["b64"].split())
+    if digits.startswith("data:"):
+        raise ValueError("its base64 is a data URL. Send only what follows the comma")
+    if "-" in digits or "_" in digits:
+        raise ValueError("its base64 is the URL-safe kind. Send the standard kind, with + and / for - and _")
     return base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True)
 
 

@@ -1,5 +1,6 @@
 """What the built-in server promises beyond TF Serving's protocol, and the client's retries and TLS."""
 
+import base64
 import datetime
 import http.client
 import ipaddress
@@ -27,11 +28,12 @@ from deixis.serving.server.repository import Repository, config_for_folders
 from deixis.serving.server.rest_api import start_rest
 from deixis.serving.server.service import Service
 from deixis.serving.server.settings import ServerSettings
-from tests.serving.harness import DEIXIS, Server, eventually, serve
-from tests.serving.tiny_models import locate_inputs, save_stand_in
+from tests.serving.harness import DEIXIS, Server, as_json, eventually, serve
+from tests.serving.tiny_models import locate_inputs, photo_bytes, save_stand_in
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("serving")]
 PREDICT, SPIN = "/v1/models/refexp:predict", b'{"signature_name": "spin", "inputs": [7]}'
+BASE64 = base64.b64encode(photo_bytes()).decode()
 FOR_EVER = {"steps": np.array([10**15])}
 
 
@@ -242,6 +244,24 @@ def test_chunked_bodies_on_a_kept_connection(server):
 )
 def test_odd_json_is_the_callers_mistake(server, body):
     assert server.rest("/v1/models/refexp:predict", body)[0] == 400
+
+
+@pytest.mark.parametrize(
+    ("photo", "cause"),
+    [
+        (BASE64, "'image_bytes' holds base64 as plain text"),
+        (f"data:image/jpeg;base64,{BASE64}", "'image_bytes' holds base64 as plain text"),
+        ({"b64": BASE64.replace("/", "_").replace("+", "-")}, "the URL-safe kind"),
+        ({"b64": f"data:image/jpeg;base64,{BASE64}"}, "a data URL"),
+        ({"b64": BASE64[8:]}, None),
+    ],
+    ids=["bare", "bare URL", "URL-safe", "URL", "damaged"],
+)
+def test_a_mistake_with_base64_is_named(server, photo, cause):
+    inputs = {name: as_json(array) for name, array in locate_inputs().items()} | {"image_bytes": [photo]}
+    status, body = server.rest(PREDICT, {"inputs": inputs})
+    assert status == 400
+    assert cause in body["error"] if cause else "base64" not in body["error"]
 
 
 def test_a_half_copied_version_is_not_served_until_it_is_whole(server, models, stand_in):
