@@ -82,6 +82,11 @@ def package_folder(package: str) -> Path:
     return Path(spec.origin).parent
 
 
+def op_libraries(package: Path) -> list[Path]:
+    """The shared libraries of ops in tensorflow-text's folder. Its wheel for macOS has .dylib files."""
+    return sorted(path for path in (package / "python" / "ops").glob("_*") if path.suffix in (".so", ".dylib"))
+
+
 @functools.cache
 def library() -> ctypes.CDLL:
     """TensorFlow's C library, with tensorflow-text's ops registered. Calls release the interpreter's lock."""
@@ -93,7 +98,7 @@ def library() -> ctypes.CDLL:
         function.restype, function.argtypes = result, arguments
     # TensorFlow remembers a library's ops under its path, so this must be the very path that
     # `import tensorflow_text` would use, links unresolved.
-    for ops in sorted((package_folder("tensorflow_text") / "python" / "ops").glob("_*.so")):
+    for ops in op_libraries(package_folder("tensorflow_text")):
         with checked(tf) as status:
             tf.TF_LoadLibrary(bytes(ops), status)
     return tf

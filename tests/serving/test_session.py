@@ -8,6 +8,7 @@ import pytest
 
 from deixis.core.errors import DeixisError
 from deixis.serving.runtime import protos
+from deixis.serving.runtime.c_api import op_libraries
 from deixis.serving.runtime.predictor import open_model
 from deixis.serving.runtime.status import Code, ServingError, plain_words
 from deixis.serving.runtime.tensors import read_tensors, write_tensors
@@ -69,6 +70,14 @@ def test_mistakes_in_opening_are_one_line(stand_in, tmp_path):
         with pytest.raises(DeixisError, match=words) as error:
             open_model(reference, "describe")
         assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize("suffix", [".so", ".dylib"])
+def test_ops_are_found_on_linux_and_macos(tmp_path, suffix):
+    (ops := tmp_path / "python" / "ops").mkdir(parents=True)
+    for name in ("__init__.py", f"_normalize_ops{suffix}", f"pywrap_model{suffix}"):
+        (ops / name).touch()
+    assert op_libraries(tmp_path) == [ops / f"_normalize_ops{suffix}"]
 
 
 def test_a_closed_model_refuses(stand_in):
