@@ -3,12 +3,12 @@
 import asyncio
 import functools
 import secrets
-import shutil
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import ExitStack
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from aiohttp import web
 
 from deixis.core.errors import DeixisError
 from deixis.core.progress import say
-from deixis.serving.server.http_server import HttpServer, invite_body, json_response
+from deixis.serving.server.http_server import HttpServer, Upload, json_response, read_form
 from deixis.ui.actions import Actions, Form
 
 HOST = "127.0.0.1"
@@ -69,41 +69,36 @@ async def _answer(actions: Mapping[str, Callable[[Form], Any]], token: str, requ
         )
     if request.method != "POST" or not (action := actions.get(request.path.removeprefix("/"))):
         raise web.HTTPNotFound
-    await invite_body(request)
-    try:
-        form = await request.post()
-    except (ValueError, OSError) as error:
-        raise web.HTTPBadRequest(text=f"The form could not be read: {error}") from None
-    fields = {name: value for name, value in form.items() if isinstance(value, str)}
-    photos = [each for each in form.getall("photo", []) if isinstance(each, web.FileField)]
     answer: Future[web.Response] = Future()
     answer.set_running_or_notify_cancel()
-    # Not a pool's thread, for which Ctrl-C would have to wait.
-    threading.Thread(target=lambda: answer.set_result(_act(action, fields, photos)), daemon=True).start()
+    with ExitStack() as cleanup:
+        scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="deixis-ui-"))
+        try:
+            fields, uploads = await read_form(request, Path(scratch))
+        except OSError as error:
+            raise web.HTTPBadRequest(text=str(error)) from None
+        removal = cleanup.pop_all()  # The action keeps its photos even if the page is closed.
+
+    def act() -> None:
+        with removal:
+            response = _act(action, fields, uploads, scratch)
+        answer.set_result(response)
+
+    threading.Thread(target=act, daemon=True).start()  # Ctrl-C would have to wait for a pool's thread.
     return await asyncio.wrap_future(answer)
 
 
-def _act(action: Callable[[Form], Any], fields: Mapping[str, str], photos: Sequence[web.FileField]) -> web.Response:
+def _act(action: Callable[[Form], Any], fields: dict[str, str], uploads: list[Upload], scratch: str) -> web.Response:
+    """The action gets the photos under names of our own. Errors get the user's names back."""
+    names = {each.path.with_suffix(".jpg"): each for each in uploads if each.field == "photo"}
     try:
-        return json_response(_with_saved(action, fields, photos))
+        # The bytes decide the format, not the name.
+        return json_response(action(Form(fields, [upload.path.rename(path) for path, upload in names.items()])))
     except (DeixisError, OSError) as error:
-        return json_response({"error": str(error)}, 400)
+        message = str(error)
+        for path, upload in names.items():
+            message = message.replace(str(path), upload.filename or "The photo")
+        return json_response({"error": message.replace(scratch, "The choice of photos")}, 400)
     except Exception as error:  # The page must hear of a bug too, or it could only say that nothing came.
         say(traceback.format_exc())
         return json_response({"error": f"deixis failed ({error!r}). Its terminal has the details."}, 500)
-
-
-def _with_saved(action: Callable[[Form], Any], fields: Mapping[str, str], photos: Sequence[web.FileField]) -> Any:
-    """The action gets the photos as files, under names of our own. Errors get the user's names back."""
-    with tempfile.TemporaryDirectory(prefix="deixis-ui-") as scratch:
-        uploads = {Path(scratch, f"{i:04}.jpg"): each for i, each in enumerate(photos)}
-        for path, upload in uploads.items():
-            with path.open("wb") as file:  # The bytes decide the format, not the name.
-                shutil.copyfileobj(upload.file, file)
-        try:
-            return action(Form(fields, list(uploads)))
-        except DeixisError as error:
-            message = str(error)
-            for path, upload in uploads.items():
-                message = message.replace(str(path), upload.filename)
-            raise DeixisError(message.replace(scratch, "The choice of photos")) from error

@@ -6,18 +6,25 @@ import json
 import logging
 import socket
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+import warnings
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from email.message import Message
+from pathlib import Path
 from typing import Any
 
-from aiohttp import HttpVersion11, web
+from aiohttp import BadContentDispositionHeader, BodyPartReader, HttpVersion11, web
 from aiohttp.http import HttpProcessingError
 
 MAX_CONNECTIONS = 256
 _SILENCE_SECONDS = 30
+_PIECE_BYTES = 2**18
 
 # A malformed request is answered 400, and is the caller's business.
 _log = logging.getLogger(__name__)
 _log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+warnings.simplefilter("ignore", BadContentDispositionHeader)  # `read_form` parses that header itself.
 
 
 class HttpServer:
@@ -85,6 +92,9 @@ class HttpServer:
         if self._under_way:  # aiohttp's own shutdown stops reading, which would strand an upload.
             await asyncio.wait(self._under_way, timeout=seconds)
         await self._runner.cleanup()
+        for task in (left := asyncio.all_tasks() - {asyncio.current_task()}):
+            task.cancel()
+        await asyncio.gather(*left, return_exceptions=True)
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         task = asyncio.current_task()  # It goes on to send the answer.
@@ -113,27 +123,71 @@ class _BoundedServer(web.Server):
             transport.close()
 
 
-async def invite_body(request: web.BaseRequest) -> None:
-    """Call before reading a body: some clients, such as curl, hold a large one back until they are asked for it."""
-    if request.version == HttpVersion11 and request.headers.get("Expect", "").lower() == "100-continue":
-        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        request.writer.output_size = 0  # The answer itself has not begun.
+@dataclass(frozen=True)
+class Upload:
+    """A file from a form: its field's name, the sender's name for it, and where it was saved."""
+
+    field: str
+    filename: str
+    path: Path
 
 
 async def read_body(request: web.BaseRequest) -> bytearray:
-    """The whole body. Unlike `request.read`, it gives up on a caller who falls silent."""
-    await invite_body(request)
+    """The whole body."""
     body = bytearray()
-    try:
-        while piece := await asyncio.wait_for(request.content.readany(), _SILENCE_SECONDS):
+    async with _reading(request) as pieces:
+        async for piece in pieces(request.content.readany):
             body += piece
-            if len(body) > request.client_max_size:
+    return body
+
+
+async def read_form(request: web.BaseRequest, folder: Path) -> tuple[dict[str, str], list[Upload]]:
+    """A multipart form's text fields, and its files, saved in `folder` under numbers. Any other body has neither."""
+    fields: dict[str, str] = {}
+    uploads: list[Upload] = []
+    if request.content_type != "multipart/form-data":
+        return fields, uploads
+    async with _reading(request) as pieces:
+        parts, count = await request.multipart(), 0
+        while isinstance(part := await asyncio.wait_for(parts.next(), _SILENCE_SECONDS), BodyPartReader):
+            if (count := count + 1) > request.client_max_fields:
+                raise web.HTTPRequestEntityTooLarge(request.client_max_fields)
+            header = Message()  # aiohttp's own parser fails on a file name with two semicolons.
+            header["Content-Disposition"] = (
+                part.headers.get("Content-Disposition", "").encode(errors="replace").decode()
+            )
+            name = str(header.get_param("name", "", "Content-Disposition"))
+            content = pieces(functools.partial(part.read_chunk, _PIECE_BYTES))
+            if (filename := header.get_filename()) is None:
+                fields[name] = b"".join([piece async for piece in content]).decode(errors="replace")
+                continue
+            uploads.append(Upload(name, filename, folder / f"{len(uploads):04}"))
+            with uploads[-1].path.open("wb") as file:
+                async for piece in content:
+                    file.write(piece)
+    return fields, uploads
+
+
+@asynccontextmanager
+async def _reading(request: web.BaseRequest) -> AsyncIterator[Callable[..., AsyncIterator[bytes]]]:
+    """Yields a way to call a reader until its end. aiohttp's own would wait for ever on a caller who falls silent."""
+
+    async def pieces(read: Callable[[], Awaitable[bytes]]) -> AsyncIterator[bytes]:
+        while piece := await asyncio.wait_for(read(), _SILENCE_SECONDS):
+            if request.content.total_bytes > request.client_max_size:
                 raise web.HTTPRequestEntityTooLarge(request.client_max_size)
+            yield piece
+
+    # Some clients, such as curl, hold a large body back until they are asked for it.
+    if request.version == HttpVersion11 and request.headers.get("Expect", "").lower() == "100-continue":
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        request.writer.output_size = 0  # The answer itself has not begun.
+    try:
+        yield pieces
     except TimeoutError:
         raise web.HTTPRequestTimeout(text=f"No more of the body came for {_SILENCE_SECONDS} seconds.") from None
-    except (HttpProcessingError, web.RequestPayloadError, ConnectionError):
-        raise web.HTTPBadRequest(text="The body's length is malformed.") from None
-    return body
+    except (HttpProcessingError, web.RequestPayloadError, ConnectionError, ValueError):
+        raise web.HTTPBadRequest(text="The body is malformed.") from None
 
 
 def json_response(content: Any, status: int = 200) -> web.Response:
