@@ -6,7 +6,7 @@ PACKAGE_FOLDERS := app pipeline components beam_jobs serving evaluation models d
 DATA ?= ../shared/data/refexp
 LOCK := $(BIN)/uv pip compile setup.cfg --python-version 3.11 --no-header --quiet
 
-.PHONY: setup demo test test-engines test-manual bench lint lock protos browser clean FORCE
+.PHONY: setup demo test quick test-engines test-manual bench lint lock protos browser clean FORCE
 
 setup: $(VENV)/.package
 
@@ -15,6 +15,9 @@ demo: setup
 
 test: lint browser
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+quick: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not large'
 
 # Kubeflow, Dask, Dataflow, JAX, several devices and kills. They take too long for every change.
 test-engines: setup
