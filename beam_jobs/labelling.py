@@ -10,8 +10,7 @@ from deixis.core.limits import MAX_BOXES, MAX_PHRASES
 from deixis.core.storage import location
 from deixis.core.text_files import read_bytes
 from deixis.data.boxes import iou
-from deixis.data.dataset import HIT_IOU, Box, Detection, Photo, Region, Sentence
-from deixis.data.labelled import SOURCE
+from deixis.data.dataset import HIT_IOU, LABELLED_SOURCE, Box, Detection, Photo, Region, Sentence
 from deixis.serving.runtime.predictor import ModelFacts, Predictor, open_model
 from deixis.serving.runtime.queries import PhotoQueries, caption_file, detected_boxes
 
@@ -55,7 +54,7 @@ class LabelBoxes(BulkJob):
         else:
             chances = outputs["checks"][:count].tolist()
         regions = (
-            replace(region, sentences=(Sentence(region.id, text, SOURCE),))
+            replace(region, sentences=(Sentence(region.id, text, LABELLED_SOURCE),))
             for region, text in zip(photo.regions, texts, strict=True)
         )
         return Answered(replace(photo, regions=tuple(regions)), chances)
@@ -84,7 +83,7 @@ class CaptionPhotos(BulkJob):
 
     def answer(self, photo: Photo, models: LazyModel) -> Answered:
         text = caption_file(models(), location(photo.path))["captions"].item().decode()
-        return Answered(replace(photo, captions=(Sentence(photo.id, text, SOURCE),)))
+        return Answered(replace(photo, captions=(Sentence(photo.id, text, LABELLED_SOURCE),)))
 
 
 def _with_detected_regions(photo: Photo, queries: PhotoQueries) -> Photo:

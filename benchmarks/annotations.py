@@ -17,8 +17,7 @@ from typing import Any
 from PIL import Image
 
 from deixis.core.progress import progress
-from deixis.data.captions import read_captions
-from deixis.data.formats.coco import read_instances
+from deixis.data.sources import read_boxes, read_captions
 from deixis.data.splits import Splitting
 from deixis.evaluation.tables import Table
 
@@ -65,7 +64,7 @@ def write_coco(path: Path, images: list[dict[str, Any]], annotations: Iterable[d
 def load(path: Path) -> tuple[int, float, float]:
     """The entries read, the seconds and the peak gigabytes."""
     started = time.perf_counter()
-    dataset = read_instances(path) if "instances" in path.name else read_captions([path], Splitting())
+    dataset = read_boxes(path) if "instances" in path.name else read_captions([path], Splitting())
     entries = sum(len(photo.regions) + len(photo.captions) for photo in dataset.photos)
     return entries, time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 

@@ -24,7 +24,7 @@ from deixis.core.startup import silence_libraries
 from deixis.core.storage import absolute
 from deixis.data.dataset import Photo
 from deixis.data.formats.gref import read_results
-from deixis.data.grounding import read_grounding
+from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 from deixis.data.tabular import write_csv
 from deixis.evaluation.metrics.estimates import as_percent, auroc, estimate

@@ -21,9 +21,8 @@ from typing import NamedTuple
 
 import psutil
 
-from deixis.data.captions import read_captions
 from deixis.data.dataset import Photo
-from deixis.data.grounding import read_grounding
+from deixis.data.sources import read_captions, read_grounding
 from deixis.data.splits import Splitting
 from deixis.data.tabular import Cell, write_csv
 from deixis.evaluation.tables import Table

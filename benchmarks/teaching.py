@@ -22,10 +22,10 @@ from deixis.api.defaults import default_model
 from deixis.components.caption.constrained import shown_in
 from deixis.core.progress import progress
 from deixis.core.startup import silence_libraries
-from deixis.data.captions import read_captions, read_word_folders
 from deixis.data.dataset import Id, Photo
 from deixis.data.photos import list_media
 from deixis.data.records import Record
+from deixis.data.sources import read_captions, read_word_folders
 from deixis.data.splits import Splitting
 from deixis.data.words import new_concept
 from deixis.evaluation.metrics.captions import score_captions

@@ -48,8 +48,7 @@ class ExampleGen(Stage[Examples]):
 
     def run(self, context: Context, output: Examples) -> None:
         from deixis.data.assembly import Assembly
-        from deixis.data.captions import caption_annotations
-        from deixis.data.grounding import grounding_annotations
+        from deixis.data.sources import caption_annotations, grounding_annotations
 
         read = caption_annotations if self.task == "caption" else grounding_annotations
         accept(Assembly(read(self.paths), self.settings.splitting), self.settings.max_lost_share, context, output)
@@ -64,7 +63,7 @@ class FolderGen(Stage[Examples]):
     max_lost_share: float
 
     def run(self, context: Context, output: Examples) -> None:
-        from deixis.data.captions import read_word_folders
+        from deixis.data.sources import read_word_folders
         from deixis.preprocessing.tokens import tokenize_all
 
         dataset = read_word_folders(self.folder)

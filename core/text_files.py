@@ -1,20 +1,27 @@
 """Users' text and JSON files, in whatever encoding they were saved."""
 
-import codecs
 import io
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-import charset_normalizer
+import chardet
 from pydantic import TypeAdapter, ValidationError
 
 from deixis.core.errors import DeixisError, reason
 from deixis.core.storage import is_file, is_outage
 
 T = TypeVar("T")
+
+SAMPLE_BYTES = 2**18
+"""How much of a file shows its encoding."""
+# A few accents fit every one-byte code page equally well, so only the likeliest of those is listed.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp932", "gb18030", "cp949", "big5"),
+)
 
 
 @contextmanager
@@ -28,56 +35,59 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         raise DeixisError(f"{path} cannot be read: {reason(error)}. Check the path.") from error
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = -1) -> bytes:
+    """The file's content, or its first `limit` bytes."""
     with _opened(path) as file:
-        return file.read()
+        return file.read(limit)
+
+
+def encoding_of(sample: bytes, path: Path) -> str:
+    """The name of the encoding that `sample`, a part of the file at `path`, is in."""
+    if encoding := chardet.detect(sample, max_bytes=len(sample) or 1, include_encodings=_ENCODINGS)["encoding"]:
+        return encoding
+    raise DeixisError(f"{path} is not a text file. Save it as plain text in UTF-8.")
 
 
 class TextLines:
-    """A file's lines with their ends, read anew for each pass. A pipe, or a file that isn't UTF-8, is held whole."""
+    """A file's lines with their ends, streamed anew for each pass. Only a pipe is held whole."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._held = None if is_file(path) and _is_utf8(_blocks(path)) else read_bytes(path)
-        self._encoding = "utf-8" if self._held is None else guess_encoding(self._held, path)
+        self._held = None if is_file(path) else read_bytes(path)
+        with self._open() as file:
+            sample = file.read(SAMPLE_BYTES)
+            while sample.isascii() and (more := file.read(SAMPLE_BYTES)):  # ASCII fits every encoding.
+                sample = more
+        self._encoding = encoding_of(sample, path)
 
     def __iter__(self) -> Iterator[str]:
-        source = _opened(self._path) if self._held is None else io.BytesIO(self._held)
-        with source as file, io.TextIOWrapper(file, self._encoding, newline="") as text:
-            yield text.readline().lstrip("\ufeff")
-            yield from text
+        with self._open() as file, io.TextIOWrapper(file, self._encoding, newline="") as text:
+            try:
+                yield text.readline().lstrip("\ufeff")
+                yield from text
+            except UnicodeDecodeError as error:
+                raise DeixisError(f"{self._path} is only partly in {self._encoding}. Save it in UTF-8.") from error
 
-
-def _blocks(path: Path) -> Iterator[bytes]:
-    with _opened(path) as file:
-        yield from iter(lambda: file.read(2**20), b"")
-
-
-def guess_encoding(data: bytes, path: Path) -> str:
-    """The encoding of `data`, which is all of a file or its first lines."""
-    if _is_utf8([data]):
-        return "utf-8"
-    guesses = charset_normalizer.from_bytes(data)
-    if (best := guesses.best()) is None:
-        raise DeixisError(f"{path} is not a text file. Save it as plain text in UTF-8.")
-    # A few accents fit many code pages equally well, and Western Windows is by far the likeliest.
-    fits_western = any("cp1252" in guess.could_be_from_charset for guess in guesses if guess.chaos <= best.chaos)
-    return "cp1252" if fits_western and not best.encoding.startswith("utf") else best.encoding
+    def _open(self) -> AbstractContextManager[BinaryIO]:
+        return _opened(self._path) if self._held is None else io.BytesIO(self._held)
 
 
 def read_text(path: Path) -> str:
-    data = read_bytes(path)
-    return data.decode(guess_encoding(data, path)).lstrip("\ufeff")
+    """The whole file, without a byte-order mark."""
+    return "".join(TextLines(path))
 
 
-def read_json(path: Path) -> Any:
-    """The file's value, or an empty list for an empty file."""
-    return parse_json(read_text(path).strip() or "[]", path)
+def read_json(path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+    """The file's value, or an empty list for an empty file. `object_hook` is `json.loads`'s."""
+    return parse_json(read_text(path).rstrip() or "[]", path, object_hook=object_hook)
 
 
-def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+def parse_json(
+    text: str, path: Path, first_line: int = 1, object_hook: Callable[[dict[str, Any]], Any] | None = None
+) -> Any:
+    """The value of `text`, which starts at `first_line` of the file at `path`."""
     try:
-        return json.loads(text, object_hook=_without_mask)
+        return json.loads(text, object_hook=object_hook)
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         raise DeixisError(f"{path}, {place} is not valid JSON: {error.msg}. Mend it there.") from error
@@ -93,17 +103,3 @@ def validate(value: Any, shape: type[T], path: Path, layout: str) -> T:
         raise DeixisError(
             f"{path} is not {layout}. At {place.lstrip('.') or 'the top'}: {first['msg'].lower()}."
         ) from error
-
-
-def _without_mask(fields: dict[str, Any]) -> dict[str, Any]:
-    """Nothing reads COCO's masks, and as Python objects they would take gigabytes."""
-    fields.pop("segmentation", None)
-    return fields
-
-
-def _is_utf8(parts: Iterable[bytes]) -> bool:
-    """Zero bytes are valid in it, but a sign of UTF-16."""
-    try:
-        return not any("\0" in text for text in codecs.iterdecode(parts, "utf-8"))
-    except UnicodeDecodeError:
-        return False

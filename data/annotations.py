@@ -46,18 +46,22 @@ class RawPhoto:
 
 @dataclass
 class Annotations:
-    """One annotation file's drafts."""
+    """The raw annotations of one file, or of a folder that has a file for each photo."""
 
     path: Path
     photos: list[RawPhoto] | DiskList[RawPhoto] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     paths_read: list[Path] = field(default_factory=list)
     """Besides `path` and the photos."""
+    class_ids: dict[str, Id] = field(default_factory=dict)
+    """The classes that the files list, by name and in their order."""
+    format: str = ""
+    """Its name for people, such as `Pascal VOC`."""
 
 
 @dataclass
 class CheckedPhoto:
-    """A draft whose file is sound, with its boxes inside the photo as a viewer shows it."""
+    """A raw photo whose file is sound, with its boxes inside the photo as a viewer shows it."""
 
     raw: RawPhoto
     info: PhotoInfo

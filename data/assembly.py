@@ -17,7 +17,7 @@ GREF = "gref"
 
 
 class Pool:
-    """Merges drafts of one file, or of one id and content, and gives them in order of id."""
+    """Merges raw photos of one file, or of one id and content, and gives them in order of id."""
 
     def __init__(self, photos: Iterable[CheckedPhoto]) -> None:
         self._photos = DiskList[CheckedPhoto]()
@@ -94,6 +94,7 @@ class Assembly:
         problems = [*checker.problems, *(_leak(views, splitting.keep_leaks) for views in leaks)]
         self.problems = list(dict.fromkeys(problems))  # Pooled sets often share their boxes, and so their faults.
         self.paths_read = sorted(checker.paths_read)
+        self.class_ids = {name: number for each in files for name, number in each.class_ids.items()}
 
     def _separate(self, pooled: Iterable[CheckedPhoto], plan: SplitPlan) -> list[list[Photo]]:
         """Adds a Photo for each split that keeps it. Returns all the views of each photo that leaks."""
@@ -112,8 +113,9 @@ class Assembly:
 
 
 def assemble(files: Sequence[Annotations], splitting: Splitting) -> Dataset:
+    """An `Assembly` with its photos in memory."""
     assembly = Assembly(files, splitting)
-    return Dataset(list(assembly.photos), assembly.problems, assembly.paths_read)
+    return Dataset(list(assembly.photos), assembly.problems, assembly.paths_read, assembly.class_ids)
 
 
 def _leak(views: Sequence[Photo], keep: bool) -> Problem:

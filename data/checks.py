@@ -1,4 +1,4 @@
-"""Holding drafts to their photos: what is wrong is mended or set aside, and counted either way."""
+"""Holding raw annotations to their photos: what is wrong is mended or set aside, and counted either way."""
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -89,7 +89,7 @@ class Checker:
         return info
 
     def _mend(self, photo: CheckedPhoto) -> bool:
-        """Mends the draft in place. False if it had sentences and none is left."""
+        """Mends the raw photo in place. False if it had sentences and none is left."""
         raw = photo.raw
         had_sentences = bool(raw.all_sentences())
         raw.captions = list(self._usable(raw.captions, str(raw.path)))

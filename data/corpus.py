@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import IO, cast
 
 from deixis.core.errors import DeixisError
-from deixis.core.text_files import guess_encoding
+from deixis.core.text_files import SAMPLE_BYTES, encoding_of
 from deixis.data.photos import list_files
 
 _SUFFIXES = ("", ".txt", ".text", ".gz")
-_SAMPLE_BYTES = 2**18
 
 
 def list_corpus_files(path: Path) -> list[Path]:
@@ -32,7 +31,7 @@ def read_lines(path: Path) -> Iterator[str]:
     """Streams the lines that are not blank, trimmed. The start of the file decides its encoding."""
     try:
         with _open(path) as file:
-            encoding = guess_encoding(_whole_characters(file.read(_SAMPLE_BYTES)), path)
+            encoding = encoding_of(file.read(SAMPLE_BYTES), path)
             file.seek(0)
             for line in io.TextIOWrapper(file, encoding, errors="replace"):
                 if sentence := line.lstrip("\ufeff").strip():
@@ -53,10 +52,3 @@ def _open(path: Path) -> Iterator[IO[bytes]]:
         is_gzip = file.read(2) == b"\x1f\x8b"
         file.seek(0)
         yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if is_gzip else file
-
-
-def _whole_characters(sample: bytes) -> bytes:
-    """Cuts a sample at its last line end. UTF-16, which has zero bytes, is cut evenly already."""
-    if len(sample) < _SAMPLE_BYTES or b"\0" in sample:
-        return sample
-    return sample[: max(sample.rfind(b"\n"), sample.rfind(b"\r")) + 1] or sample

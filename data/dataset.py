@@ -15,6 +15,9 @@ HIT_IOU = 0.5
 TEMPLATE_SOURCE, ABSENT_SOURCE = MADE_UP_SOURCES = ("deixis:template", "deixis:absent")
 """Of sentences that the pipeline adds: those made from boxes, and those for things that a photo lacks."""
 
+LABELLED_SOURCE = "model-labelled"
+"""Of the sentences that `deixis label` writes. Readers name a set after its folder or table, so those take it."""
+
 
 class Box(NamedTuple):
     """Pixels, from the top left corner of the photo as a viewer shows it."""
@@ -92,3 +95,5 @@ class Dataset:
     problems: list[Problem] = field(default_factory=list)
     paths_read: list[str] = field(default_factory=list)
     """Every file and folder that the result depends on, including photos that were missing."""
+    class_ids: dict[str, Id] = field(default_factory=dict)
+    """The classes that the files list, by name and in their order."""

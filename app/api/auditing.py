@@ -10,7 +10,7 @@ from deixis.api.bulk import Summary, workspace
 from deixis.beam_jobs.labelling import CheckSentences
 from deixis.core.errors import DeixisError
 from deixis.data.dataset import Dataset, Split
-from deixis.data.grounding import read_grounding
+from deixis.data.sources import read_grounding
 from deixis.data.splits import ALL_TRAIN
 from deixis.data.tabular import write_csv
 from deixis.evaluation.metrics.checks import AMBIGUOUS, WRONG_BOX, Check, audit_verdict, checks_of

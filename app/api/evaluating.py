@@ -13,11 +13,10 @@ from deixis.components.examples import DataSettings, announce, check_losses
 from deixis.core.errors import DeixisError
 from deixis.core.progress import progress
 from deixis.core.storage import location
-from deixis.data.captions import read_captions
 from deixis.data.dataset import Dataset, Id, Photo, Problem, Split
 from deixis.data.formats.coco import read_caption_results, read_detections, write_caption_results
 from deixis.data.formats.gref import Comprehension, Generation, read_results
-from deixis.data.grounding import read_grounding
+from deixis.data.sources import read_captions, read_grounding
 from deixis.data.splits import Splitting
 from deixis.data.words import new_concept, words_meant
 from deixis.evaluation.metrics.answers import (

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -11,11 +11,16 @@ from deixis.api.asking import model_with
 from deixis.api.bulk import Summary, workspace
 from deixis.beam_jobs.labelling import CaptionPhotos, LabelBoxes
 from deixis.core.errors import DeixisError
-from deixis.core.storage import absolute, location
-from deixis.data.labelled import SOURCE, LabelledSet
+from deixis.core.files import atomically
+from deixis.core.storage import absolute, in_bucket, location
+from deixis.data.coco_categories import COCO_CATEGORIES
+from deixis.data.dataset import LABELLED_SOURCE as SOURCE
+from deixis.data.dataset import Id, Photo
+from deixis.data.formats import caption_table, coco, coco_captions, gref, refer, table
+from deixis.data.formats.base import Output
 from deixis.data.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES
+from deixis.data.sources import read_boxes, read_folder
 from deixis.data.tabular import write_csv
-from deixis.data.unlabelled import category_ids, read_boxes, read_folder
 from deixis.evaluation.metrics.checks import FINE, Check, checks_of, label_verdicts
 from deixis.evaluation.reports.checks import COLUMNS, LEGEND, check_card, check_row, verdicts_table
 from deixis.evaluation.reports.page import Card, Gallery
@@ -56,8 +61,9 @@ def label(
                 labelled.append(replace(photo, regions=tuple(regions)))
 
         made_by = {"model": job.model.reference, "checker": job.checker.reference if job.checker else "held out"}
-        output = LabelledSet(space.folder, photos, labelled, made_by)
-        output.write_phrases(category_ids(boxes))
+        classes = dataset.class_ids or {name: number for number, name in COCO_CATEGORIES.items()}
+        output = _output(space.folder, photos, labelled, made_by, classes)
+        _write_phrases(output)
         review = (check_row(check, output.name_of(check.photo), why) for check, why in judged if why != FINE)
         write_csv(space.folder / "review.csv", COLUMNS, review)
 
@@ -79,7 +85,9 @@ def label_with_captions(photos: Path, out: Path, *, model: str | None, beam_opti
     with workspace(out, "caption", beam_options) as space:
         captioned = [photo for photo, _ in space.run(job, read_folder(photos, PHOTO_SUFFIXES + CLIP_SUFFIXES))]
         made_by = {"model": job.model.reference}
-        LabelledSet(space.folder, photos, captioned, made_by).write_captions()
+        output = _output(space.folder, photos, captioned, made_by, {})
+        coco_captions.write_captions(space.folder / "coco_captions.json", output)
+        caption_table.write_table(space.folder / f"{SOURCE}.csv", output)
         shown = _sample([photo for photo in captioned if not photo.is_clip])
         cards = [Card(location(photo.path), [("caption", photo.captions[0].text)]) for photo in shown]
         return space.report(
@@ -90,6 +98,30 @@ def label_with_captions(photos: Path, out: Path, *, model: str | None, beam_opti
             settings={"photos": str(photos), **made_by},
             figures={"source": SOURCE, "photos": len(captioned)},
         )
+
+
+def _output(
+    folder: Path, photo_folder: Path, photos: Sequence[Photo], made_by: Mapping[str, str], classes: Mapping[str, Id]
+) -> Output:
+    """Links `images` to the folder of photos. A bucket has no links, so with one the photos go by whole paths."""
+    if links := not (in_bucket(folder) or in_bucket(photo_folder)):
+        with atomically(folder / "images") as draft:
+            draft.symlink_to(photo_folder)
+
+    def name_of(photo: Photo) -> str:
+        path = location(photo.path)
+        is_linked = links and not in_bucket(path) and path.is_relative_to(photo_folder)
+        return ("images" / path.relative_to(photo_folder) if is_linked else path).as_posix()
+
+    return Output(folder, photos, name_of, classes, {"description": f"{SOURCE} by deixis", **made_by})
+
+
+def _write_phrases(output: Output) -> None:
+    refer.write_refs(output.folder / SOURCE, output)
+    coco.write_mdetr(output.folder / "mdetr.json", output, SOURCE)
+    generations = (gref.Generation(region.id, sentence.text) for _, region, sentence in output.phrases())
+    gref.write_generation(output.folder / "toolbox.json", generations)
+    table.write_table(output.folder / f"{SOURCE}.csv", output)
 
 
 def _labelling_job(model: str | None, checker: str | None, detects: bool) -> LabelBoxes:

@@ -12,8 +12,8 @@ from deixis.core.errors import DeixisError, suggestion
 from deixis.core.files import local_copy
 from deixis.core.progress import progress, say
 from deixis.core.storage import absolute, one_or_many
-from deixis.data.captions import read_word_folders
 from deixis.data.dataset import Photo
+from deixis.data.sources import read_word_folders
 from deixis.data.words import article_of, plural_of, singular_name
 from deixis.models.encoders.cached import PASSES_AT_ONCE, CachedEncoder
 from deixis.models.encoders.settings import ImageTextSettings

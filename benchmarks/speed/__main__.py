@@ -6,7 +6,7 @@ from pathlib import Path
 
 from deixis.core.progress import say
 from deixis.core.startup import silence_libraries
-from deixis.data.grounding import read_grounding
+from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 from deixis.evaluation.tables import Table
 

@@ -76,9 +76,9 @@ class BoxesOnlyPart(Stage[Examples]):
         save_examples(output, photos, problems)
 
     def _from_file(self, path: Path, examples: Examples, context: Context) -> tuple[list[Photo], list[Problem]]:
-        from deixis.data.formats.coco import read_instances
+        from deixis.data.sources import read_boxes
 
-        dataset = read_instances(path)
+        dataset = read_boxes(path)
         context.watch(*dataset.paths_read)
         held = {photo.digest for photo in examples.photos() if photo.split != "train"}
         leaks = [

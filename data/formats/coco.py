@@ -1,7 +1,8 @@
 """COCO's instances files, and its result files for detections and captions."""
 
 import io
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,17 +13,19 @@ from pydantic import FiniteFloat
 from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
 
 from deixis.core.errors import DeixisError
-from deixis.core.files import write_json
+from deixis.core.files import write_json, write_text
 from deixis.core.limits import MAX_BOXES
-from deixis.core.storage import absolute
 from deixis.core.text_files import read_json, validate
 from deixis.data.annotations import Annotations, RawPhoto, RawRegion
-from deixis.data.assembly import assemble
-from deixis.data.boxes import clip_box, refuse_other_conventions, to_viewer_frame
+from deixis.data.boxes import clip_box, refuse_other_conventions, to_dataset_frame, to_viewer_frame
 from deixis.data.coco_categories import COCO_CATEGORIES
-from deixis.data.dataset import Box, Dataset, Detection, Id, Photo, Problem
+from deixis.data.dataset import Box, Detection, Id, Photo, Problem, Region
+from deixis.data.formats.base import Candidate, Kind, Output, Search
 from deixis.data.photo_search import photo_finder
-from deixis.data.splits import ALL_TRAIN
+from deixis.data.words import subject_span
+
+TITLE = "COCO"
+KIND: Kind = "boxes"
 
 
 class CocoImage(TypedDict):
@@ -51,15 +54,38 @@ class _File(TypedDict):
     categories: NotRequired[list[_Category]]
 
 
+def recognise(file: Candidate) -> bool:
+    """JSON that lists `images` and `annotations`, which are not captions."""
+    return (first := first_annotation(file)) is not None and ("bbox" in first or "caption" not in first)
+
+
+def first_annotation(file: Candidate) -> dict[str, Any] | None:
+    """Of a COCO file of any task. It is empty if the file has none, and None for another format."""
+    content = file.json()
+    if isinstance(content, dict) and all(isinstance(content.get(key), list) for key in ("images", "annotations")):
+        return next((each for each in content["annotations"] if isinstance(each, dict)), {})
+    return None
+
+
+def read(files: Sequence[Path], search: Search) -> Iterator[Annotations]:
+    """Each file's photos with all their boxes."""
+    for path in files:
+        instances = Instances(path, search.json(path))
+        annotations = Annotations(path, problems=instances.strays(), class_ids=instances.class_ids)
+        instances.add_photos(instances.image_ids(), annotations, search)
+        yield annotations
+
+
 class Instances:
     """Its photos and boxes, indexed by pycocotools. An id that the file lists is found as 7 or as "7"."""
 
-    def __init__(self, path: Path, content: Any = None) -> None:
+    def __init__(self, path: Path, content: Any) -> None:
         self.path = path
-        checked = validate(read_json(path) if content is None else content, _File, path, "a COCO instances file")
+        checked = validate(content, _File, path, "a COCO instances file")
         self._image_ids = {str(image["id"]): image["id"] for image in checked["images"]}
         for annotation in checked["annotations"]:
             annotation["image_id"] = self._image_ids.get(str(annotation["image_id"]), annotation["image_id"])
+        self.class_ids = {each["name"].strip(): each["id"] for each in checked.get("categories", [])}
         names = {each["id"]: each["name"] for each in checked.get("categories", [])} or COCO_CATEGORIES
         self._names = {str(key): name.strip() for key, name in names.items()}
         # COCO(path) would fail on a byte-order mark, and both ways print to stdout.
@@ -85,19 +111,17 @@ class Instances:
             if not self.has_image(each["image_id"])
         ]
 
-    def add_photos(
-        self, image_ids: Iterable[Id], annotations: Annotations, photo_folder: Path | None = None
-    ) -> dict[str, RawPhoto]:
+    def add_photos(self, image_ids: Iterable[Id], annotations: Annotations, search: Search) -> dict[str, RawPhoto]:
         """Gives `annotations` those that the file lists, with all their boxes. Keys are ids as text."""
         listed = dict.fromkeys(self._image_ids[str(each)] for each in image_ids if self.has_image(each))
         images = self._index.loadImgs(list(listed))
-        find = photo_finder((image["file_name"] for image in images), self.path, annotations, photo_folder)
-        raws = {str(image["id"]): self._draft(image, find(image["file_name"])) for image in images}
+        find = photo_finder((image["file_name"] for image in images), self.path, annotations, search.photo_folder)
+        raws = {str(image["id"]): self._raw_photo(image, find(image["file_name"])) for image in images}
         annotations.photos = list(raws.values())
         annotations.paths_read.append(self.path)
         return raws
 
-    def _draft(self, image: CocoImage, path: Path) -> RawPhoto:
+    def _raw_photo(self, image: CocoImage, path: Path) -> RawPhoto:
         width, height = image.get("width"), image.get("height")
         regions = [
             RawRegion(each["id"], Box(*each["bbox"]), self._category(each), bool(each.get("iscrowd")))
@@ -126,6 +150,50 @@ def find_region(
     return None
 
 
+def write_instances(path: Path, output: Output) -> None:
+    """Writes all the photos and boxes as one file."""
+    boxes = [_annotation(photo, region, output) for photo in output.photos for region in photo.regions]
+    write_file(path, output, annotations=boxes, categories=_categories(output))
+
+
+def write_mdetr(path: Path, output: Output, source: str) -> None:
+    """Writes MDETR's variant: an image entry for each phrase, with the phrase as its caption."""
+    images, boxes = [], []
+    for number, (photo, region, sentence) in enumerate(output.phrases()):
+        image = {"id": number, "original_id": photo.id, "caption": sentence.text, "dataset_name": source}
+        box = {"id": number, "image_id": number, "original_id": region.id}
+        images.append(_image(photo, output) | image)
+        boxes.append(_annotation(photo, region, output) | box | {"tokens_positive": [subject_span(sentence.text)]})
+    write_file(path, output, images=images, annotations=boxes, categories=_categories(output))
+
+
+def write_file(path: Path, output: Output, **lists: list[dict[str, Any]]) -> None:
+    """Writes `lists` as a COCO file, whose `images` are the output's unless they are given."""
+    images = [_image(photo, output) for photo in output.photos]
+    write_text(path, json.dumps({"info": dict(output.info), "licenses": [], "images": images, **lists}))
+
+
+def _image(photo: Photo, output: Output) -> dict[str, Any]:
+    """In the frame of the file that the boxes came from, so that the two can be joined."""
+    width, height = (photo.height, photo.width) if photo.box_orientation > 4 else (photo.width, photo.height)
+    return {"id": photo.id, "file_name": output.name_of(photo), "width": width, "height": height}
+
+
+def _annotation(photo: Photo, region: Region, output: Output) -> dict[str, Any]:
+    return {
+        "id": region.id,
+        "image_id": photo.id,
+        "category_id": output.class_ids[region.category],
+        "bbox": [round(number, 4) for number in to_dataset_frame(region.box, photo)],
+        "area": round(region.box.width * region.box.height, 4),
+        "iscrowd": 0,
+    }
+
+
+def _categories(output: Output) -> list[dict[str, Any]]:
+    return [{"id": number, "name": name} for name, number in output.class_ids.items()]
+
+
 @dataclass
 class _DetectionResult:
     image_id: Id
@@ -138,15 +206,6 @@ class _DetectionResult:
 class _CaptionResult:
     image_id: Id
     caption: str
-
-
-def read_instances(path: Path, photo_folder: Path | None = None) -> Dataset:
-    """All photos are `train`. They are looked for in `photo_folder`, or else in the usual places."""
-    path = absolute(path)
-    instances = Instances(path)
-    annotations = Annotations(path, problems=instances.strays())
-    instances.add_photos(instances.image_ids(), annotations, photo_folder)
-    return assemble([annotations], ALL_TRAIN)
 
 
 def read_detections(

@@ -1,6 +1,7 @@
 """G-Ref (Mao et al. 2016), as released and as the Google Refexp toolbox aligns it, and that toolbox's result files."""
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,12 @@ from deixis.core.text_files import read_json, validate
 from deixis.data.annotations import Annotations, RawSentence
 from deixis.data.assembly import GREF
 from deixis.data.dataset import Box, Detection, Id, Problem, Sentence
+from deixis.data.formats.base import Candidate, Kind, Search
 from deixis.data.formats.coco import Instances, find_region
 from deixis.data.splits import split_in_name
+
+TITLE = "G-Ref"
+KIND: Kind = "boxes"
 
 _INSTANCES_PATTERNS = (
     "instances_train2014.json",
@@ -59,14 +64,25 @@ class _Aligned:
     refexps: dict[str, dict[str, Any]]
 
 
-def find_gref(folder: Path) -> list[Path]:
+def recognise(file: Candidate) -> bool:
+    """JSON with `refexps`."""
+    return isinstance(content := file.json(), dict) and "refexps" in content
+
+
+def find(folder: Path) -> list[Path]:
     """The folder's file for each split: the aligned one where there are both."""
     paths = sorted(folder.glob("google_refexp_*.json"), key=lambda path: ("aligned" in path.name, path))
     return list({split_in_name(path.stem): path for path in paths}.values())
 
 
-def read_gref(path: Path, content: dict[str, Any], open_instances: Callable[[Path], Instances]) -> Annotations:
-    """`content` is the file's JSON. `open_instances` may cache, as COCO's file is large and shared."""
+def read(files: Sequence[Path], search: Search) -> Iterator[Annotations]:
+    """Each file's described photos, with all the boxes that COCO's instances file has for them."""
+    open_instances = functools.cache(lambda path: Instances(path, search.json(path)))  # It is large, and shared.
+    return (_read_file(path, search, open_instances) for path in files)
+
+
+def _read_file(path: Path, search: Search, open_instances: Callable[[Path], Instances]) -> Annotations:
+    content = search.json(path)
     beside = _find_instances(path)
     instances = open_instances(beside) if beside else None
     if isinstance(content.get("annotations"), dict):
@@ -79,12 +95,12 @@ def read_gref(path: Path, content: dict[str, Any], open_instances: Callable[[Pat
         release = validate(content, _Release, path, "a G-Ref file")
     if instances is None:
         raise DeixisError(f"{path} holds no boxes of its own. Put COCO's instances_train2014.json beside it.")
-    return _describe(path, release, instances)
+    return _describe(path, release, instances, search)
 
 
-def _describe(path: Path, release: _Release, instances: Instances) -> Annotations:
+def _describe(path: Path, release: _Release, instances: Instances, search: Search) -> Annotations:
     annotations, split = Annotations(path), split_in_name(path.stem)
-    raws = instances.add_photos((each.image_id for each in release.annotations), annotations)
+    raws = instances.add_photos((each.image_id for each in release.annotations), annotations, search)
     refexps = {str(each.refexp_id): Sentence(each.refexp_id, each.raw, GREF) for each in release.refexps}
     for each in release.annotations:
         if region := find_region(raws, each.image_id, each.annotation_id, annotations):

@@ -2,16 +2,22 @@
 
 import io
 import pickle
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
 from deixis.core.errors import DeixisError
+from deixis.core.files import atomically
 from deixis.core.text_files import read_bytes, validate
 from deixis.data.annotations import Annotations, RawSentence
 from deixis.data.dataset import Id, Sentence
-from deixis.data.formats.coco import Instances, find_region
+from deixis.data.formats.base import Candidate, Kind, Output, Search
+from deixis.data.formats.coco import Instances, find_region, write_instances
 from deixis.data.splits import parse_split
+
+TITLE = "refer"
+KIND: Kind = "boxes"
 
 # The splits that papers report. Google's splits by object, so that photos leak.
 _SPLITTERS = ("unc", "umd", "google")
@@ -32,17 +38,27 @@ class _Ref:
     split: str = ""
 
 
-def find_refs(folder: Path) -> Path | None:
+def recognise(file: Candidate) -> bool:
+    """A pickle."""
+    return file.suffix in (".p", ".pkl", ".pickle")
+
+
+def find(folder: Path) -> list[Path]:
     """The folder's file of the preferred splitter, if it is one set's folder."""
     preferred = [folder / f"refs({splitter}).p" for splitter in _SPLITTERS]
-    return next((path for path in [*preferred, *sorted(folder.glob("refs(*).p"))] if path.is_file()), None)
+    return [path for path in [*preferred, *sorted(folder.glob("refs(*).p"))] if path.is_file()][:1]
 
 
-def read_refer(path: Path) -> Annotations:
+def read(files: Sequence[Path], search: Search) -> Iterator[Annotations]:
+    """Each file's described photos, with all the boxes that the `instances.json` beside it has for them."""
+    return (_read_file(path, search) for path in files)
+
+
+def _read_file(path: Path, search: Search) -> Annotations:
     refs = validate(_load_plain_data(path), list[_Ref], path, "a list of referring expressions")
     annotations = Annotations(path)
-    instances = Instances(path.with_name("instances.json"))
-    raws = instances.add_photos((ref.image_id for ref in refs), annotations)
+    instances = Instances(beside := path.with_name("instances.json"), search.json(beside))
+    raws = instances.add_photos((ref.image_id for ref in refs), annotations, search)
     for index, ref in enumerate(refs):
         split, subset = parse_split(ref.split, f"{path}, entry {index}")
         if region := find_region(raws, ref.image_id, ref.ann_id, annotations):
@@ -52,6 +68,26 @@ def read_refer(path: Path) -> Annotations:
             ]
     annotations.photos = [raw for raw in annotations.photos if raw.all_sentences()]
     return annotations
+
+
+def write_refs(folder: Path, output: Output) -> None:
+    """Writes one set's folder. Boxes without a sentence are written too, since they are the others' rivals."""
+    write_instances(folder / "instances.json", output)
+    refs = [
+        {
+            "ref_id": number,
+            "ann_id": region.id,
+            "image_id": photo.id,
+            "category_id": output.class_ids[region.category],
+            "file_name": output.name_of(photo),
+            "split": said.subset or photo.split,
+            "sent_ids": [number],
+            "sentences": [{"sent_id": number, "raw": said.text, "sent": said.text, "tokens": said.text.split()}],
+        }
+        for number, (photo, region, said) in enumerate(output.phrases())
+    ]
+    with atomically(folder / "refs(deixis).p") as draft:
+        draft.write_bytes(pickle.dumps(refs, protocol=2))  # The toolkit was written for Python 2.
 
 
 def _load_plain_data(path: Path) -> Any:

@@ -1,45 +1,45 @@
-"""The user's own tables: of boxes and phrases, and of captions.
+"""The user's own tables of boxes and phrases, and what they share with tables of captions.
 
 Ids are made from what a row says, not from where it stands, so that reordering rows changes nothing.
 """
 
 import posixpath
-import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from deixis.core.errors import DeixisError
 from deixis.core.on_disk import DiskList
 from deixis.core.progress import progress
 from deixis.data.annotations import Annotations, RawPhoto, RawRegion, RawSentence
-from deixis.data.clips import is_clip
 from deixis.data.dataset import Box, Problem, Sentence, Split
+from deixis.data.formats.base import Candidate, Kind, Output, Search
 from deixis.data.photo_search import photo_finder
 from deixis.data.photos import is_visible
 from deixis.data.splits import parse_split, split_in_name
-from deixis.data.tabular import TABLE_SUFFIXES, Columns, MissingColumnsError, Row, read_rows
+from deixis.data.tabular import TABLE_SUFFIXES, Cell, Columns, MissingColumnsError, Row, read_rows, write_csv
 
-_IMAGE = (
-    "photo",
-    "clip",
-    "video",
-    "filename",
-    "file",
-    "path",
-    "imagepath",
-    "imagename",
-    "imageid",
-    "videoid",
-)
-_TEXT = ("phrase", "expression", "caption", "description", "sentence")
+TITLE = "table"
+KIND: Kind = "boxes"
+
+IMAGE = ("photo", "clip", "video", "filename", "file", "path", "imagepath", "imagename", "imageid", "videoid")
+TEXT = ("phrase", "expression", "caption", "description", "sentence")
 _BOX: Columns = {"x": ("left",), "y": ("top",), "width": ("w",), "height": ("h",)}
-_MSVD_NAME = re.compile(r"([\w-]{11})_\d+_\d+")  # A YouTube id, and the seconds at which the clip starts and ends.
 
 
-def read_box_table(path: Path) -> Annotations:
-    required = {"image": _IMAGE, **_BOX, "text": _TEXT}
+def recognise(file: Candidate) -> bool:
+    """Any file but a JSON object, so that a table with the wrong columns is told which it lacks."""
+    return not isinstance(file.json(), dict)
+
+
+def read(files: Sequence[Path], search: Search) -> list[Annotations]:
+    """Each table's photos. Rows with the same photo and box describe one object."""
+    return read_each(files, _read_file)
+
+
+def _read_file(path: Path) -> Annotations:
+    required = {"image": IMAGE, **_BOX, "text": TEXT}
     rows = read_rows(path, required, {"category": ("class", "label"), "split": ()}, numeric=list(_BOX))
 
     def add_boxes(raw: RawPhoto, its_rows: list[Row]) -> None:
@@ -49,31 +49,39 @@ def read_box_table(path: Path) -> Annotations:
         for number, (box, same) in enumerate(sorted(by_box.items()), 1):
             name = f"{raw.id}#{number}"
             category = min(filter(None, map(_category, same)), default="")
-            said = _sentences([row for row in same if row.cells["text"]], f"{name}.", path)
+            said = sentences_in([row for row in same if row.cells["text"]], f"{name}.", path)
             raw.regions.append(RawRegion(name, box, category, sentences=said))
         raw.split = min((split for row in its_rows if (split := _split(row, path)[0])), default=None)
 
-    return _annotations(path, rows, add_boxes)
+    return gather(path, rows, add_boxes)
 
 
-def read_caption_table(path: Path) -> Annotations:
-    def add_captions(raw: RawPhoto, its_rows: list[Row]) -> None:
-        raw.captions = _sentences(its_rows, f"{raw.id}#", path)
-        if is_clip(raw.path) and (cut := _MSVD_NAME.fullmatch(raw.path.stem)):
-            raw.group = cut.group(1)
+def write_table(path: Path, output: Output) -> None:
+    """Writes a row for each phrase, and for each box without one."""
+    rows: Iterable[list[Cell]] = (
+        [output.name_of(photo), *region.box, text, region.category, photo.split]
+        for photo in output.photos
+        for region in photo.regions
+        for text in [sentence.text for sentence in region.sentences] or [""]
+    )
+    write_csv(path, ["image", "x", "y", "width", "height", "text", "category", "split"], rows)
 
-    return _annotations(path, read_rows(path, {"image": _IMAGE, "text": _TEXT}, {"split": ()}), add_captions)
+
+def find(folder: Path) -> list[Path]:
+    """The tables directly in a folder."""
+    return [
+        path for path in sorted(folder.iterdir()) if path.suffix.lower() in TABLE_SUFFIXES and is_visible(path.name)
+    ]
 
 
-def read_folder_of_tables(folder: Path, read: Callable[[Path], Annotations]) -> list[Annotations]:
-    """Every table of the wanted kind in it. Others are reported, or refused if there is nothing else."""
+def read_each(files: Sequence[Path], read_one: Callable[[Path], Annotations]) -> list[Annotations]:
+    """Every table of the wanted kind. Others are reported, or refused if there is nothing else."""
     tables, misfits = [], {}
-    for path in sorted(folder.iterdir()):
-        if path.suffix.lower() in TABLE_SUFFIXES and is_visible(path.name):
-            try:
-                tables.append(read(path))
-            except MissingColumnsError as error:
-                misfits[path] = error
+    for path in files:
+        try:
+            tables.append(read_one(path))
+        except MissingColumnsError as error:
+            misfits[path] = error
     if misfits and not tables:
         raise next(iter(misfits.values()))
     for path, misfit in misfits.items():
@@ -81,7 +89,8 @@ def read_folder_of_tables(folder: Path, read: Callable[[Path], Annotations]) -> 
     return tables
 
 
-def _annotations(path: Path, rows: Iterable[Row], fill: Callable[[RawPhoto, list[Row]], None]) -> Annotations:
+def gather(path: Path, rows: Iterable[Row], fill: Callable[[RawPhoto, list[Row]], None]) -> Annotations:
+    """A raw photo for each name in the `image` column, which `fill` completes from its rows."""
     by_name = DiskList[Row]()
     for row in progress(f"Reading {path.name}", rows, unit="row"):
         if not row.cells["image"]:
@@ -90,9 +99,9 @@ def _annotations(path: Path, rows: Iterable[Row], fill: Callable[[RawPhoto, list
     if not by_name:
         raise DeixisError(f"{path} has a header but no rows. Add some.")
     annotations = Annotations(path, DiskList())
-    find = photo_finder(by_name.keys(), path, annotations)
+    locate = photo_finder(by_name.keys(), path, annotations)
     for name, its_rows in zip(by_name.keys(), by_name.groups(), strict=True):
-        raw = RawPhoto(name, find(name))
+        raw = RawPhoto(name, locate(name))
         fill(raw, its_rows)
         annotations.photos.append(raw)
     return annotations
@@ -109,7 +118,8 @@ def _split(row: Row, path: Path) -> tuple[Split | None, str]:
     return split or (split_in_name(path.stem) if path.stem.isalpha() else None), subset
 
 
-def _sentences(rows: Iterable[Row], id_prefix: str, path: Path) -> list[RawSentence]:
+def sentences_in(rows: Iterable[Row], id_prefix: str, path: Path) -> list[RawSentence]:
+    """The rows' texts, numbered in alphabetical order."""
     said = []
     for number, row in enumerate(sorted(rows, key=lambda row: (row.cells["text"], row.cells["split"])), 1):
         split, subset = _split(row, path)

@@ -8,9 +8,8 @@ from pycocotools.coco import COCO
 
 from deixis.beam_jobs import bulk, labelling
 from deixis.core.storage import copy_file, copy_folder
-from deixis.data.captions import read_captions
 from deixis.data.formats.gref import read_results
-from deixis.data.grounding import read_grounding
+from deixis.data.sources import read_captions, read_grounding
 from deixis.data.splits import ALL_TRAIN
 from deixis.data.words import subject_span
 from tests.app.colour_world import SIZE, SLOTS, draw, phrase

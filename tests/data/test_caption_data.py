@@ -8,8 +8,8 @@ from PIL import Image
 
 from deixis.core.errors import DeixisError
 from deixis.data import clips
-from deixis.data.captions import read_captions, read_word_folders
 from deixis.data.corpus import list_corpus_files, read_lines
+from deixis.data.sources import read_captions, read_word_folders
 from deixis.data.splits import Splitting
 
 

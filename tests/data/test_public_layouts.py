@@ -7,8 +7,7 @@ import pytest
 
 from deixis.core.errors import DeixisError
 from deixis.data.dataset import Detection
-from deixis.data.formats.coco import read_instances
-from deixis.data.grounding import read_grounding
+from deixis.data.sources import read_boxes, read_grounding
 from deixis.data.splits import Splitting
 
 IMAGE = {"id": 7, "file_name": "COCO_7.jpg", "width": 100, "height": 80}
@@ -101,7 +100,7 @@ def test_gref_keeps_its_ids_when_pooled(root):
 def test_the_declared_size_decides_the_frame(make_photo, make_file, declared, expected):
     make_photo("COCO_7.jpg", orientation=6)
     image = {**IMAGE, "width": declared[0], "height": declared[1]}
-    dataset = read_instances(make_file("instances.json", {"images": [image], "annotations": BOXES[:1]}))
+    dataset = read_boxes(make_file("instances.json", {"images": [image], "annotations": BOXES[:1]}))
     assert [(photo.box_orientation, photo.regions[0].box) for photo in dataset.photos] == expected
     assert sum(problem.loses_photo for problem in dataset.problems) == 1 - len(expected)
 
@@ -112,7 +111,7 @@ def test_a_bare_instances_file_is_read_in_silence(make_photo, make_file, capsys)
         "images": [{"id": "007", "file_name": "day 1\\a.jpg"}],
         "annotations": [{**BOXES[0], "id": "b", "image_id": "007"}, BOXES[1]],
     }
-    dataset = read_instances(make_file("annotations/boxes.json", content, "utf-8-sig"))
+    dataset = read_boxes(make_file("annotations/boxes.json", content, "utf-8-sig"))
     (photo,) = dataset.photos
     assert (photo.id, photo.path, photo.split, photo.regions[0].id) == ("007", str(path), "train", "b")
     assert [problem.kind for problem in dataset.problems] == ["boxes of unlisted photos"]
@@ -122,7 +121,7 @@ def test_a_bare_instances_file_is_read_in_silence(make_photo, make_file, capsys)
 def test_a_faulty_record_is_named(make_file):
     content = {"images": [IMAGE], "annotations": [BOXES[0], {"id": 1, "image_id": 7}]}
     with pytest.raises(DeixisError, match=r"annotations\[1\]\.bbox: field required"):
-        read_instances(make_file("instances.json", content))
+        read_boxes(make_file("instances.json", content))
 
 
 def test_the_real_sample_has_its_published_counts(shared_data):
@@ -135,7 +134,7 @@ def test_the_real_sample_has_its_published_counts(shared_data):
 
 
 def test_reading_needs_no_tensorflow():
-    modules = ("grounding", "captions", "formats.coco", "corpus", "formats.gref", "dataset_store")
+    modules = ("sources", "corpus", "dataset_store")
     imports = "; ".join(f"import deixis.data.{module}" for module in modules)
     subprocess.run([sys.executable, "-c", f"{imports}; import sys; sys.exit('tensorflow' in sys.modules)"], check=True)
 
@@ -143,5 +142,5 @@ def test_reading_needs_no_tensorflow():
 def test_photos_come_in_order_of_id_with_numbers_first(make_photo, make_file):
     ids = [-3, 2, 10, 2**70, "11", "a", "a.b"]
     images = [{"id": each, "file_name": make_photo(f"{index}.jpg").name} for index, each in enumerate(ids[::-1])]
-    dataset = read_instances(make_file("instances.json", {"images": images, "annotations": []}))
+    dataset = read_boxes(make_file("instances.json", {"images": images, "annotations": []}))
     assert [photo.id for photo in dataset.photos] == ids

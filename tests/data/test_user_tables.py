@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from deixis.core.errors import DeixisError
-from deixis.data.grounding import read_grounding
+from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 
 HEADER = "image,x,y,width,height,text"
@@ -176,3 +176,16 @@ def test_pooled_tables_keep_their_photos_and_ids_apart(make_photo, make_file):
     assert len({photo.id for photo in photos}) == len({photo.regions[0].id for photo in photos}) == 2
     assert len({photo.regions[0].sentences[0].id for photo in photos}) == 2
     assert read_grounding([*folders[::-1], folders[0] / "boxes.csv"], Splitting()).photos == photos
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_accent_may_come_late_in_a_long_table(make_photo, make_file, encoding):
+    make_photo("a.jpg")
+    path = make_file("boxes.csv", HEADER + "\n" * 300_000 + "a.jpg,1,1,9,9,the café", encoding)
+    assert texts(read_grounding([path], Splitting()).photos[0]) == ["the café"]
+
+
+def test_a_table_in_two_encodings_is_refused(make_file):
+    path = make_file("boxes.csv", f"{HEADER}\né.jpg,1,1,9,9,café".encode() + b"\n" * 300_000 + b"\xe9.jpg,1,1,9,9,it")
+    with pytest.raises(DeixisError, match=r"boxes\.csv is only partly in utf-8"):
+        read_grounding([path], Splitting())

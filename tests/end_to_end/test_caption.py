@@ -14,7 +14,7 @@ from pycocotools.coco import COCO
 
 import deixis as api
 from deixis.api.asking import model_for
-from deixis.data.captions import read_captions
+from deixis.data.sources import read_captions
 from deixis.data.splits import Splitting
 from deixis.demo.datasets import write_caption_data
 from deixis.models.caption.dcc.model import Captioner

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import deixis as api
-from deixis.data.grounding import read_grounding
+from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 from deixis.demo.datasets import write_refexp_data
 from deixis.models.refexp.pragmatic.storage import Heads

@@ -14,8 +14,8 @@ from PIL import Image
 
 import deixis as api
 from deixis.api.asking import model_for
-from deixis.data.grounding import read_grounding
 from deixis.data.records import read_records
+from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 from deixis.demo.datasets import write_refexp_data
 from deixis.models.refexp.mmi.grounder import Grounder, RecordReader

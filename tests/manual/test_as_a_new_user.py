@@ -10,7 +10,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from deixis.data.grounding import read_grounding
+from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 from deixis.data.tabular import write_csv
 from deixis.demo.datasets import write_caption_data, write_refexp_data

@@ -1,0 +1,41 @@
+"""The user's own tables of captioned photos or clips."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from deixis.data.annotations import Annotations, RawPhoto
+from deixis.data.clips import is_clip
+from deixis.data.formats.base import Candidate, Kind, Output, Search
+from deixis.data.formats.table import IMAGE, TEXT, gather, read_each, sentences_in
+from deixis.data.tabular import Row, read_rows, write_csv
+
+TITLE = "table of captions"
+KIND: Kind = "captions"
+
+_MSVD_NAME = re.compile(r"([\w-]{11})_\d+_\d+")  # A YouTube id, and the seconds at which the clip starts and ends.
+
+
+def recognise(file: Candidate) -> bool:
+    """Any file but a JSON object, so that a table with the wrong columns is told which it lacks."""
+    return not isinstance(file.json(), dict)
+
+
+def read(files: Sequence[Path], search: Search) -> list[Annotations]:
+    """Each table's photos or clips, with a caption for each row."""
+    return read_each(files, _read_file)
+
+
+def _read_file(path: Path) -> Annotations:
+    def add_captions(raw: RawPhoto, its_rows: list[Row]) -> None:
+        raw.captions = sentences_in(its_rows, f"{raw.id}#", path)
+        if is_clip(raw.path) and (cut := _MSVD_NAME.fullmatch(raw.path.stem)):
+            raw.group = cut.group(1)
+
+    return gather(path, read_rows(path, {"image": IMAGE, "text": TEXT}, {"split": ()}), add_captions)
+
+
+def write_table(path: Path, output: Output) -> None:
+    """Writes a row for each caption."""
+    rows = ([output.name_of(photo), each.text, photo.split] for photo in output.photos for each in photo.captions)
+    write_csv(path, ["image", "text", "split"], rows)

@@ -1,0 +1,76 @@
+"""COCO's captions files."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from deixis.core.text_files import validate
+from deixis.data.annotations import Annotations, RawPhoto, RawSentence
+from deixis.data.dataset import Id, Problem, Sentence
+from deixis.data.formats.base import Candidate, Kind, Output, Search
+from deixis.data.formats.coco import first_annotation, write_file
+from deixis.data.photo_search import photo_finder
+from deixis.data.splits import split_in_name
+
+TITLE = "COCO captions"
+KIND: Kind = "captions"
+
+
+@dataclass
+class _Image:
+    id: Id
+    file_name: str
+
+
+@dataclass
+class _Caption:
+    image_id: Id
+    caption: str
+    id: Id | None = None
+
+
+@dataclass
+class _CocoCaptions:
+    images: list[_Image]
+    annotations: list[_Caption]
+
+
+def recognise(file: Candidate) -> bool:
+    """A COCO file whose annotations have a `caption`."""
+    return "caption" in (first_annotation(file) or {})
+
+
+def find(folder: Path) -> list[Path]:
+    """The files that have COCO's own names."""
+    files = [*folder.glob("captions*.json"), *folder.glob("annotations/captions*.json")]
+    return [path for path in sorted(files) if "results" not in path.stem]
+
+
+def read(files: Sequence[Path], search: Search) -> Iterator[Annotations]:
+    """Each file's captioned photos, in the split that its name mentions."""
+    return (_read_file(path, search) for path in files)
+
+
+def _read_file(path: Path, search: Search) -> Annotations:
+    coco = validate(search.json(path), _CocoCaptions, path, "a COCO captions file")
+    annotations, split = Annotations(path), split_in_name(path.stem)
+    images = {str(image.id): image for image in coco.images}
+    captions: dict[str, list[RawSentence]] = defaultdict(list)
+    for index, each in enumerate(coco.annotations):
+        if str(each.image_id) in images:
+            sentence = Sentence(index if each.id is None else each.id, each.caption, "coco")
+            captions[str(each.image_id)].append(RawSentence(sentence, split))
+        else:
+            where = f"{path}, annotations[{index}]"
+            annotations.problems.append(Problem("captions of unlisted photos", where, f"photo {each.image_id}"))
+    find = photo_finder((images[key].file_name for key in captions), path, annotations)
+    for key, said in captions.items():
+        annotations.photos.append(RawPhoto(images[key].id, find(images[key].file_name), captions=said))
+    return annotations
+
+
+def write_captions(path: Path, output: Output) -> None:
+    """Writes all the photos and captions as one file."""
+    captions = [(photo, each) for photo in output.photos for each in photo.captions]
+    write_file(path, output, annotations=[{"id": s.id, "image_id": p.id, "caption": s.text} for p, s in captions])
