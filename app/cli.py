@@ -14,7 +14,7 @@ from deixis.core.startup import silence_libraries
 
 COMMANDS = (
     *("demo", "run", "locate", "describe", "caption", "teach"),
-    *("label", "audit", "ui"),
+    *("label", "audit", "convert", "ui"),
     *("evaluate", "rate", "serve", "rollback"),
     *("compile", "cache"),
 )

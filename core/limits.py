@@ -10,3 +10,8 @@ MAX_CLIP_SECONDS = 3_600
 
 FRAMES_PER_CLIP = 16
 """How many evenly spaced frames stand for a clip."""
+
+MAX_ZIP_BYTES = 64 * 2**30
+MAX_ZIP_FILES = 1_000_000
+MAX_ZIP_GROWTH = 50
+"""How many times its own size a zip may unpack to. Photos hardly shrink, and annotations about tenfold."""

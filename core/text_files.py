@@ -1,4 +1,4 @@
-"""Users' text and JSON files, in whatever encoding they were saved."""
+"""Users' text, JSON and XML files, in whatever encoding they were saved."""
 
 import io
 import json
@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
+from xml.etree.ElementTree import Element
 
 import chardet
+from defusedxml import DefusedXmlException, ElementTree
 from pydantic import TypeAdapter, ValidationError
 
 from deixis.core.errors import DeixisError, reason
@@ -22,6 +24,10 @@ _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp932", "gb18030", "cp949", "big5"),
 )
+
+
+class UnsafeFileError(DeixisError):
+    """A file that stops the reading even where damaged ones are only set aside."""
 
 
 @contextmanager
@@ -91,6 +97,16 @@ def parse_json(
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         raise DeixisError(f"{path}, {place} is not valid JSON: {error.msg}. Mend it there.") from error
+
+
+def read_xml(path: Path) -> Element:
+    """The file's root. Entities are refused, since they can name other files or grow without end."""
+    try:
+        return ElementTree.fromstring(read_text(path).lstrip())
+    except DefusedXmlException as error:
+        raise UnsafeFileError(f"{path} declares XML entities, which are not read. Remove its DOCTYPE.") from error
+    except ElementTree.ParseError as error:
+        raise DeixisError(f"{path} is not valid XML: {error}. Mend it there.") from error
 
 
 def validate(value: Any, shape: type[T], path: Path, layout: str) -> T:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from deixis.core.on_disk import DiskList
+from deixis.data.boxes import Convention
 from deixis.data.dataset import Box, Detection, Id, Problem, Sentence, Split
 from deixis.data.photos import PhotoInfo
 
@@ -36,9 +37,17 @@ class RawPhoto:
     captions: list[RawSentence] = field(default_factory=list)
     word: str = ""
     split: Split | None = None
-    """Counts only for a photo without sentences."""
+    """Of the photo itself, and of its sentences if none of them has one."""
+    other_splits: tuple[Split, ...] = ()
+    """Where the files put it in more than one, which is a leak."""
     group: str = ""
     """Photos of one group, such as the clips of one video, are dealt into the same split."""
+    full_scale: float | None = None
+    """Where boxes are not in pixels, the number that stands for the photo's whole side: 1 or 100."""
+
+    def add_box(self, box: Box, category: str) -> None:
+        """Adds a region whose id follows from the photo's."""
+        self.regions.append(RawRegion(f"{self.id}#{len(self.regions) + 1}", box, category.strip()))
 
     def all_sentences(self) -> list[RawSentence]:
         return [*self.captions, *(said for region in self.regions for said in region.sentences)]
@@ -57,6 +66,10 @@ class Annotations:
     """The classes that the files list, by name and in their order."""
     format: str = ""
     """Its name for people, such as `Pascal VOC`."""
+    notes: list[str] = field(default_factory=list)
+    """Whole sentences for the user, about choices that the reader made."""
+    suspected: tuple[Convention, ...] = ("fractions", "corners")
+    """What the format or the header leaves open. Boxes that look like one of these are refused."""
 
 
 @dataclass

@@ -1,8 +1,10 @@
 """Boxes as x, y, width and height in pixels: overlap, clipping, checks and EXIF turns."""
 
+import cmath
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,6 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_BOXES
 from deixis.data.dataset import Box, Photo
+
+Point = tuple[float, float]
+Convention = Literal["fractions", "corners", "percent", "centres"]
 
 
 def iou(a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
@@ -32,6 +37,27 @@ def clip_box(box: Sequence[float], width: float, height: float) -> Box | None:
     kept_width = float(min(box[2] + min(box[0], 0), width - x))
     kept_height = float(min(box[3] + min(box[1], 0), height - y))
     return Box(x, y, kept_width, kept_height) if kept_width > 0 and kept_height > 0 else None
+
+
+def bounds(points: Iterable[Point]) -> Box:
+    """The smallest box that holds the points, of which there is at least one."""
+    xs, ys = zip(*points, strict=True)
+    return Box(min(xs), min(ys), round(max(xs) - min(xs), 9), round(max(ys) - min(ys), 9))
+
+
+def rotated_corners(box: Box, degrees: float, about: Point) -> list[Point]:
+    """A box's corners once it is turned clockwise about a point."""
+    corners = [(x, y) for x in (box.x, box.x + box.width) for y in (box.y, box.y + box.height)]
+    turn, centre = cmath.rect(1, math.radians(degrees)), complex(*about)
+    turned = (centre + (complex(*corner) - centre) * turn for corner in corners)
+    return [(round(each.real, 9), round(each.imag, 9)) for each in turned]
+
+
+def ellipse_corners(centre: Point, x_radius: float, y_radius: float, degrees: float = 0) -> list[Point]:
+    """The top left and bottom right of the box around an ellipse that is turned about its centre."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    across, down = math.hypot(x_radius * cos, y_radius * sin), math.hypot(x_radius * sin, y_radius * cos)
+    return [(centre[0] - across, centre[1] - down), (centre[0] + across, centre[1] + down)]
 
 
 def parse_box(text: str) -> Box:
@@ -74,36 +100,65 @@ def check_boxes(boxes: Iterable[Sequence[float]], width: int, height: int, where
 
 
 class Conventions:
-    """Tells whether boxes, taken together, look like fractions or corners."""
+    """Tells whether boxes that were read as pixels from the top left, taken together, look like something else."""
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._first: dict[str, Box] = {}
+        self._confined: dict[Box, float] = {}
+        """Of a few boxes within the first hundred pixels: how many times that area their photo has."""
 
     def add(self, box: Box, width: int, height: int) -> None:
         """`width` and `height` are its photo's."""
+        right, bottom = box.x + box.width, box.y + box.height
         signs = {
             "box": True,
             "fraction": _is_fraction(box, width, height),
             "fits as corners": box.x < box.width <= width + 1 and box.y < box.height <= height + 1,
-            "overhang": box.x + box.width > 1.05 * width or box.y + box.height > 1.05 * height,
+            "overhang": right > 1.05 * width or bottom > 1.05 * height,
+            "past the edge": right > width + 2 or bottom > height + 2,
+            "off as centres": box.width / 2 > min(box.x, width - box.x) + 1.5
+            or box.height / 2 > min(box.y, height - box.y) + 1.5,
+            "over 100": max(*box, box.x + box.width / 2, box.y + box.height / 2) > 101,
+            "over 50": max(right, bottom) > 50,
+            "over 90": min(right, bottom) > 70 and max(right, bottom) > 90,
+            "decimal": any(number * 2 % 1 for number in box),
         }
         for sign in filter(signs.get, signs):
             self._counts[sign] += 1
             self._first.setdefault(sign, box)
+        if len(self._confined) < 20:
+            self._confined[box] = max(width / 100, 1) * max(height / 100, 1)
 
-    def refuse_others(self, where: str) -> None:
-        if self._share("fraction") > 0.5:
-            raise DeixisError(
-                f"{where}: boxes such as {format_box(self._first['fraction'])} look like fractions of the "
-                "photo. Multiply them by its size, to give left, top, width and height in pixels."
-            )
+    def refuse_others(self, where: str, suspected: Sequence[Convention] = ("fractions", "corners")) -> None:
+        """Raises DeixisError if the boxes look like one of `suspected`, and says how a table declares that."""
+        counts, is_table = self._counts, "percent" in suspected or "centres" in suspected
+
+        def refuse(sign: str, look: str, mend: str, declaration: str) -> None:
+            mend = f"{declaration} Or: {mend[0].lower()}{mend[1:]}" if is_table else mend
+            raise DeixisError(f"{where}: boxes such as {format_box(self._first[sign])} {look}. {mend}")
+
+        if "fractions" in suspected and self._share("fraction") > 0.5:
+            mend = "Multiply them by its size, to give left, top, width and height in pixels."
+            refuse("fraction", "look like fractions of the photo", mend, "Add (fraction) to each box column's name.")
         # Corners nearly all make sense as corners, and read as sizes many of them run well off the photo.
-        if self._share("fits as corners") >= 0.9 and self._share("overhang") >= 0.2:
-            raise DeixisError(
-                f"{where}: boxes such as {format_box(self._first['overhang'])} run off the photo, and look "
-                "like corners (x1,y1,x2,y2). Give x, y, width and height: the width is x2 - x1."
-            )
+        if "corners" in suspected and self._share("fits as corners") >= 0.9 and self._share("overhang") >= 0.2:
+            look = "run off the photo, and look like corners (x1,y1,x2,y2)"
+            mend = "Give x, y, width and height: the width is x2 - x1."
+            refuse("overhang", look, mend, "Name the columns xmin, ymin, xmax and ymax.")
+        # Percent fill the first hundred pixels and never leave them, which would be a long chance in large photos.
+        is_varied = (counts["decimal"] and counts["over 50"]) or (counts["over 90"] and len(self._confined) >= 5)
+        is_confined = not counts["over 100"] and len(self._confined) > 1 and math.prod(self._confined.values()) > 200
+        if "percent" in suspected and is_varied and is_confined:
+            look = "all lie in the first 100 pixels of larger photos, and look like percent"
+            refuse("box", look, "If they are pixels, add (px).", "Add (%) to each box column's name.")
+        # Centres are never within half a box of the left or top, and read as corners they run off the other sides.
+        past = counts["past the edge"]
+        is_shifted = past >= 5 or (past >= 2 and self._share("past the edge") >= 0.2)
+        if "centres" in suspected and is_shifted and counts["off as centres"] <= past / 20:
+            look = "run off the photo, and look as if x and y were centres"
+            mend = "If they are the top left corner, name them left and top."
+            refuse("past the edge", look, mend, "Name the columns x (center) and y (center).")
 
     def _share(self, sign: str) -> float:
         return self._counts[sign] / max(self._counts["box"], 1)

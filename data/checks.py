@@ -41,12 +41,18 @@ class Checker:
         raws = self._prefetching(annotations.photos)
         for raw in progress(f"Checking {annotations.path.name}", raws, total=len(annotations.photos), unit="photo"):
             self.paths_read.add(str(raw.path))
-            if photo := self._open(raw):
+            if photo := self._open(raw := replace(raw)):
+                size = raw.declared_size or (photo.info.width, photo.info.height)
+                if raw.full_scale:
+                    raw.regions = [
+                        replace(each, box=_in_pixels(each.box, raw.full_scale, size)) for each in raw.regions
+                    ]
+                    raw.full_scale = None
                 for region in raw.regions:
-                    conventions.add(region.box, *(raw.declared_size or (photo.info.width, photo.info.height)))
+                    conventions.add(region.box, *size)
                 if self._mend(photo):
                     yield photo
-        conventions.refuse_others(str(annotations.path))
+        conventions.refuse_others(str(annotations.path), annotations.suspected)
 
     def _prefetching(self, raws: Iterable[RawPhoto]) -> Iterator[RawPhoto]:
         """Each of a bucket's photos is a wait on the network. Faulty ones are left to be reported in their turn."""
@@ -128,6 +134,10 @@ class Checker:
 
 def _probe(path: Path) -> PhotoInfo:
     return probe_clip(path) if is_clip(path) else probe_photo(path)
+
+
+def _in_pixels(box: Box, full_scale: float, size: tuple[int, int]) -> Box:
+    return Box(*(round(number * side / full_scale, 3) for number, side in zip(box, size * 2, strict=True)))
 
 
 def _in_view(box: Box, photo: CheckedPhoto) -> Box | None:

@@ -97,3 +97,5 @@ class Dataset:
     """Every file and folder that the result depends on, including photos that were missing."""
     class_ids: dict[str, Id] = field(default_factory=dict)
     """The classes that the files list, by name and in their order."""
+    notes: list[str] = field(default_factory=list)
+    """Whole sentences for the user, about choices that were made in reading it."""

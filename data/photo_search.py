@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from deixis.core.errors import DeixisError
 from deixis.core.storage import absolute, children, in_bucket
 from deixis.data.annotations import Annotations
+from deixis.data.layout import Layout
 from deixis.data.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES
 from deixis.data.splits import split_in_name
 
@@ -20,19 +21,17 @@ _USUAL_FOLDER = re.compile(
 _MAX_DEPTH = 4  # As in images/mscoco/images/train2014.
 
 
-def photo_finder(
-    names: Iterable[str], beside: Path, annotations: Annotations, photo_folder: Path | None = None
-) -> Callable[[str], Path]:
+def photo_finder(names: Iterable[str], beside: Path, annotations: Annotations, layout: Layout) -> Callable[[str], Path]:
     """A function that says where one of `names` is, or where it would be expected.
 
     The search covers the folder of the file `beside` and usual folders in it. Only if no photo is there
-    does it move one level up. `photo_folder` takes the place of both. The places where a missing photo
-    may yet turn up go into `paths_read`.
+    does it move one level up. The layout's `photo_folder` takes the place of both. If that finds none, any
+    folder of the data set will do. The places where a missing photo may yet turn up go into `paths_read`.
     """
     names = [name for name in names if not in_bucket(name)]
     files = _Files()
     tried: list[Path] = []
-    bases = [photo_folder] if photo_folder else [beside.parent, beside.parent.parent]
+    bases = [layout.photo_folder] if layout.photo_folder else [beside.parent, beside.parent.parent]
     for base in bases:
         folders = list(_usual_folders(base))
         tried += folders
@@ -43,7 +42,7 @@ def photo_finder(
     def find(name: str) -> Path:
         if in_bucket(name):
             return absolute(name)
-        if first and (path := _find(name, folders, beside, files)):
+        if path := _find(name, folders, beside, files) if first else layout.photo_named(name, beside):
             return absolute(path)
         written = _as_path(name)
         annotations.paths_read += [absolute(folder / str(written)) for folder in tried]
@@ -110,7 +109,7 @@ def _spellings(name: PurePosixPath, folders: list[Path], files: _Files) -> Itera
 
 def _choose(matches: list[Path], name: str, beside: Path) -> Path:
     split = split_in_name(beside.stem)
-    fitting = [path for path in matches if split and split_in_name(path.parent.name) == split] or matches
+    fitting = [path for path in matches if split and split in map(split_in_name, path.parts[-3:-1])] or matches
     for other in fitting[1:]:
         if other.stat().st_size != fitting[0].stat().st_size:
             raise DeixisError(f"{beside}: {name} could be {fitting[0]} or {other}. Put its folder in the name.")

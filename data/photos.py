@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from deixis.core.errors import DeixisError, reason
@@ -22,6 +24,8 @@ PHOTO_SUFFIXES = (
 )
 CLIP_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ogv", ".wmv", ".3gp")
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP")
+_TURNS = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), 2))
+"""What Pillow does for EXIF's orientations 2 to 8."""
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, struct.error)
 
 
@@ -59,6 +63,35 @@ def probe_photo(path: Path) -> PhotoInfo:
     except _DECODING_ERRORS as error:
         raise DeixisError(f"{path} is damaged ({error}). Restore it, or leave it out.") from error
     return PhotoInfo(width, height, orientation, hashlib.sha256(data).hexdigest())
+
+
+def thumbnail(path: Path, side: int) -> NDArray[np.uint8]:
+    """The photo in grey, squeezed to [side, side]. It is black if the file can't be decoded."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(_read(path)), formats=_FORMATS) as image:
+            image.draft("L", (side, side))  # A JPEG is then decoded at an eighth of its size.
+            return np.asarray(image.convert("L").resize((side, side), Image.Resampling.BOX))
+    except _DECODING_ERRORS:
+        return np.zeros((side, side), np.uint8)
+
+
+def plain_photo(path: Path) -> tuple[str, bytes | None]:
+    """The suffix of a JPEG or PNG file that any tool shows as a viewer does, and its content unless the file is one.
+
+    Tools differ on whether they apply an EXIF turn, so a turned photo is saved upright.
+    """
+    content = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(_read(path)), formats=_FORMATS) as image:
+        is_jpeg, orientation = image.format in ("JPEG", "MPO"), _orientation(image)
+        suffix = ".jpg" if is_jpeg else ".png"
+        if orientation == 1 and (is_jpeg or image.format == "PNG"):
+            return suffix, None
+        try:
+            upright = image.transpose(_TURNS[orientation]) if orientation > 1 else image
+            upright.save(content, "JPEG" if is_jpeg else "PNG", quality=95, exif=b"", xmp=b"")
+        except _DECODING_ERRORS as error:
+            raise DeixisError(f"{path} is damaged ({error}). Restore it, or leave it out.") from error
+    return suffix, content.getvalue()
 
 
 def list_media(folder: Path) -> list[Path]:

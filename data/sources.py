@@ -1,74 +1,153 @@
 """From the paths that a user names to raw annotations, in whichever format they are."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
 from operator import attrgetter
 from pathlib import Path
 
 from deixis.core.errors import DeixisError
-from deixis.core.storage import absolute, folders_below
+from deixis.core.storage import absolute, folders_below, is_file
+from deixis.core.text_files import UnsafeFileError
 from deixis.data.annotations import Annotations, RawPhoto
+from deixis.data.archives import is_zip, unpacked
 from deixis.data.assembly import assemble
+from deixis.data.clips import is_clip
 from deixis.data.dataset import Dataset, Problem
-from deixis.data.formats import caption_table, coco, coco_captions, gref, refer, table
-from deixis.data.formats.base import Candidate, Format, Kind, Search
+from deixis.data.formats import (
+    caption_table,
+    coco,
+    coco_captions,
+    cvat,
+    gref,
+    label_studio,
+    labelme,
+    odvg,
+    refer,
+    table,
+    via,
+    voc,
+    yolo,
+)
+from deixis.data.formats.base import Candidate, Format, Kind, Search, counted
+from deixis.data.layout import is_photo
 from deixis.data.photos import is_visible, list_files, list_media
 from deixis.data.splits import ALL_TRAIN, Splitting
 
 FORMATS: dict[str, Format] = {
+    "yolo": yolo,
+    "voc": voc,
+    "cvat": cvat,
+    "labelme": labelme,
     "refer": refer,
     "gref": gref,
     "coco": coco,
-    "table": table,
     "coco-captions": coco_captions,
+    "label-studio": label_studio,
+    "via": via,
+    "odvg": odvg,
+    "table": table,
     "caption-table": caption_table,
 }
-"""A file is in the first that recognises it."""
+"""A file is in the first that recognises it. Those that are also a `Writer` are `deixis convert`'s choices."""
 
+_MOST_SHOWN = 6
+_Found = dict[Format, list[Path]]
 _PARTS = attrgetter("parts")
 """Local paths and those in buckets can't be compared with each other."""
 
 
-def read_annotations(paths: Sequence[Path], kind: Kind, photo_folder: Path | None = None) -> list[Annotations]:
-    """What is at each path, in one order whatever theirs. A file named twice counts once."""
-    files: dict[Path, Annotations] = {}
-    search = Search(photo_folder)
+@dataclass(frozen=True)
+class Data:
+    """What some paths hold, before it is checked against the photos."""
+
+    annotations: list[Annotations]
+    """For `Assembly`. Each has its `path`, its `format` and its `notes`."""
+    kind: Kind
+
+    @property
+    def has_sentences(self) -> bool:
+        return any(raw.all_sentences() for each in self.annotations for raw in each.photos)
+
+    @property
+    def formats(self) -> list[str]:
+        """Their names for people."""
+        return list(dict.fromkeys(each.format for each in self.annotations))
+
+
+def read_data(
+    paths: Sequence[Path], kind: Kind | None = None, photo_folder: Path | None = None, lower_case: bool = False
+) -> Data:
+    """Reads folders, files and zips in any of `FORMATS`, in one order whatever theirs. A file named twice counts once.
+
+    Without a `kind`, the data decides. Photos are looked for in `photo_folder`, or else around the annotations.
+    Classes are spelt as in the files, except that `lower_case` lowers those in tables of phrases.
+    """
+    named: dict[Path, list[Path]] = defaultdict(list)
+    results: list[tuple[Kind, Annotations]] = []
+
+    def search_of(folder: Path, beside: Path | None = None, is_named: bool = False) -> Search:
+        search = Search(folder, photo_folder, beside)
+        search.is_named, search.lower_case = is_named, lower_case
+        return search
+
     for path in sorted(set(map(absolute, paths)), key=_PARTS):
         if not path.exists():
-            raise DeixisError(f"{path} does not exist. Give a folder of data or an annotation file.")
-        format, found = _in_folder(path, kind) if path.is_dir() else (_format_of(Candidate(path, search), kind), [path])
-        for annotations in format.read(found, search):
-            annotations.format = format.TITLE
-            files.setdefault(annotations.path, annotations).paths_read.extend(
-                [path, *([annotations.path.parent] if path.is_dir() else [])]
-            )
-    return [files[path] for path in sorted(files, key=_PARTS)]
+            raise DeixisError(f"{path} does not exist. Give a folder of data, an annotation file or a zip.")
+        if path.is_dir():
+            results += _read_folder(search_of(_innermost(path)), kind, path)
+        elif is_file(path) and is_zip(path):
+            results += _read_folder(search_of(_innermost(unpacked(path)), path.parent), kind, path)
+        else:
+            named[path.parent].append(path)
+    for folder, files in named.items():
+        search = search_of(folder, is_named=True)
+        found: _Found = defaultdict(list)
+        for path in files:
+            found[_format_of_named(Candidate(path, search), kind)].append(path)
+        results += [each for format, some in found.items() for each in _read(format, some, search, some)]
+
+    kinds = {its_kind: annotations.path for its_kind, annotations in results}
+    if len(kinds) > 1:
+        raise DeixisError(f"{kinds['boxes']} holds boxes and {kinds['captions']} captions. Name data of one kind.")
+    unique: dict[tuple[Path, str, int], Annotations] = {}
+    for _, each in results:
+        if (first := unique.setdefault((each.path, each.format, len(each.photos)), each)) is not each:
+            first.paths_read += each.paths_read
+    return Data(sorted(unique.values(), key=lambda each: each.path.parts), next(iter(kinds)))
 
 
 def grounding_annotations(paths: Sequence[Path]) -> list[Annotations]:
-    """Boxes and the phrases that refer to them."""
-    return read_annotations(paths, "boxes")
+    """Boxes and the phrases that refer to them, as the papers' recipes take them."""
+    return read_data(paths, "boxes", lower_case=True).annotations
 
 
 def caption_annotations(paths: Sequence[Path]) -> list[Annotations]:
     """Captioned photos or clips."""
-    return read_annotations(paths, "captions")
+    return read_data(paths, "captions").annotations
 
 
 def read_grounding(paths: Sequence[Path], splitting: Splitting) -> Dataset:
     """Boxes and the phrases that refer to them: checked, pooled and split."""
-    return assemble(read_annotations(paths, "boxes"), splitting)
+    return assemble(grounding_annotations(paths), splitting)
 
 
 def read_captions(paths: Sequence[Path], splitting: Splitting) -> Dataset:
     """Captioned photos or clips: checked, pooled and split."""
-    return assemble(read_annotations(paths, "captions"), splitting)
+    return assemble(caption_annotations(paths), splitting)
 
 
 def read_boxes(path: Path, photo_folder: Path | None = None) -> Dataset:
     """Boxes to be described, all as `train`. Photos are looked for in `photo_folder`, or else in the usual places."""
     if photo_folder and not photo_folder.is_dir():
         raise DeixisError(f"{photo_folder} is not a folder. Name the folder that holds the photos of {path}.")
-    return assemble(read_annotations([path], "boxes", photo_folder), ALL_TRAIN)
+    files = read_data([path], "boxes", photo_folder).annotations
+    # COCO's tools want whole numbers for ids, which only COCO's own files bring, and only one at a time.
+    numbers = None if [each.format for each in files] == [coco.TITLE] else (count(1), count(1))
+    for each in files:
+        each.photos = [_undescribed(raw, numbers) for raw in each.photos]
+    return assemble(files, ALL_TRAIN)
 
 
 def read_folder(folder: Path, suffixes: tuple[str, ...]) -> Dataset:
@@ -101,24 +180,181 @@ def read_word_folders(folder: Path) -> Dataset:
     return assemble([annotations], ALL_TRAIN)
 
 
-def _format_of(file: Candidate, kind: Kind) -> Format:
-    for format in FORMATS.values():
-        if kind == format.KIND and format.recognise(file):
-            return format
-    raise DeixisError(f"{file.path} holds no {kind} in a format that deixis reads. See docs/data.md.")
+def _undescribed(raw: RawPhoto, numbers: tuple[Iterator[int], Iterator[int]] | None) -> RawPhoto:
+    regions = [replace(each, id=next(numbers[1]) if numbers else each.id, sentences=[]) for each in raw.regions]
+    return replace(raw, id=next(numbers[0]) if numbers else raw.id, regions=regions, split=None, other_splits=())
 
 
-def _in_folder(folder: Path, kind: Kind) -> tuple[Format, list[Path]]:
-    """The folder's own annotations, or else the public sets one level down."""
+def _read(format: Format, files: list[Path], search: Search, named: list[Path]) -> list[tuple[Kind, Annotations]]:
+    results = list(format.read(files, search))
+    for each in results:
+        each.format = each.format or format.TITLE
+        each.paths_read += [each.path] if each.path in named else named
+        each.paths_read += [each.path.parent] if each.path in files and not search.is_named else []
+    return [(format.KIND, each) for each in results]
+
+
+def _format_of(file: Candidate) -> Format | None:
+    return next((format for format in FORMATS.values() if format.recognise(file)), None)
+
+
+def _format_of_named(file: Candidate, kind: Kind | None) -> Format:
+    """Whatever could be a table is read as one, so that it is told which columns it lacks."""
+    as_table: Format = caption_table if kind == "captions" else table
+    format = _format_of(file) if is_file(file.path) else as_table  # A pipe can be read only once.
+    if format in (table, caption_table):
+        return as_table if kind else format
+    if format and kind not in (None, format.KIND):
+        raise DeixisError(f"{file.path} holds {format.KIND} ({format.TITLE}), and {kind} are needed here.")
+    if format:
+        return format
+    if is_photo(file.path) or is_clip(file.path):
+        raise DeixisError(f"{file.path} is a photo or a clip. Name the annotations, or the folder that has both.")
+    is_other = file.suffix in (".xml", ".yaml", ".yml", ".tar", ".gz", ".tgz", ".rar", ".7z") or isinstance(
+        file.json(), dict
+    )
+    if is_other and (file.head.strip() or file.path.stat().st_size):
+        raise DeixisError(f"{file.path} is in no format that deixis reads. {_readable(kind)}")
+    return as_table
+
+
+def _innermost(folder: Path) -> Path:
+    """Downloads and zips wrap their data in folders that hold nothing else."""
+    inside = [child for child in folder.iterdir() if is_visible(child.name)]
+    is_wrapper = len(inside) == 1 and inside[0].is_dir() and not inside[0].is_symlink()
+    return _innermost(inside[0]) if is_wrapper and Search(inside[0]).top == inside[0] else folder
+
+
+def _read_folder(search: Search, kind: Kind | None, named: Path) -> list[tuple[Kind, Annotations]]:
+    """`named` is the folder or zip as the user named it."""
+    if found := _by_name(search, kind or "boxes"):
+        return _read_found(found, search, named)
+    found, unreadable = _by_content(search.files, search, kind)
+    if found:
+        results = _read_found(found, search, named)
+        results[0][1].problems += _set_aside(unreadable, found, search)
+        if len(splits := {raw.split for _, each in results for raw in each.photos}) == 1 and search.split_of(
+            search.folder / "_"
+        ):
+            results[0][1].notes.append(f"{named} is only the {splits.pop()} split. For all, name {search.top}.")
+        return results
+    if unreadable:
+        raise next(iter(unreadable.values()))
+    if search.top != search.folder and (found := _by_content(search.all_files, search, kind)[0]):
+        results = _read_found(found, search, named)
+        for _, each in results:
+            each.photos = [raw for raw in each.photos if raw.path.is_relative_to(search.folder)]
+        if results := [pair for pair in results if pair[1].photos]:
+            results[0][1].notes.append(f"{named} holds only photos, so their annotations are from {search.top}.")
+            return results
+    search.is_named = True  # What is left may at least say what is wrong with it.
+    for path in search.files_in(search.folder):
+        if kind != "captions" and yolo.recognise(Candidate(path, search)) and path.suffix != ".txt":
+            return _read(yolo, [path], search, [named])
+    if tables := table.find(search.folder):
+        return _read(caption_table if kind == "captions" else table, tables[:1], search, [named])
+    raise _nothing_found(search, kind, named)
+
+
+def _by_name(search: Search, kind: Kind) -> _Found:
+    """Sentences in their usual places, which spares a search: the folder's own, or public sets one level down."""
+    folder = search.folder
     places: list[tuple[Format, Callable[[Path], list[Path]], list[Path]]]
+    as_table: Format
     if kind == "captions":
-        places = [(coco_captions, coco_captions.find, [folder]), (caption_table, table.find, [folder])]
+        places = [(coco_captions, coco_captions.find, [folder])]
+        as_table, fits = caption_table, caption_table.recognise
     else:
         below = sorted(child for child in folder.iterdir() if is_visible(child.name) and child.is_dir())
         # G-Ref splits the same photos another way, so it joins RefCOCO only when the user names it.
         places = [(each, each.find, folders) for folders in ([folder], below) for each in (refer, gref)]
-        places.append((table, table.find, [folder]))
+        as_table, fits = table, table.has_phrases
     for format, find, folders in places:
         if files := [path for each in folders for path in find(each)]:
-            return format, files
-    raise DeixisError(f"{folder} holds no {kind}. Give the folder that has the annotations, or the file itself.")
+            return {format: files}
+    tables = table.find(folder)
+    return {as_table: tables} if any(fits(Candidate(path, search)) for path in tables) else {}
+
+
+def _by_content(files: Sequence[Path], search: Search, kind: Kind | None) -> tuple[_Found, dict[Path, DeixisError]]:
+    """The files of each format, and why others couldn't be looked into."""
+    found: _Found = defaultdict(list)
+    unreadable = {}
+    for path in files:
+        try:
+            if not is_photo(path) and (format := _format_of(Candidate(path, search))) and kind in (None, format.KIND):
+                found[format].append(path)
+        except UnsafeFileError:
+            raise
+        except DeixisError as error:
+            unreadable[path] = error
+    if refer in found:
+        found.pop(gref, None)
+    return found, unreadable
+
+
+def _read_found(found: _Found, search: Search, named: Path) -> list[tuple[Kind, Annotations]]:
+    """Where there are both boxes and captions, those that cover more photos."""
+    by_kind = {kind: {f: files for f, files in found.items() if kind == f.KIND} for kind in ("boxes", "captions")}
+    if len(by_kind["captions"]) > 1:
+        by_kind["captions"] = _by_name(search, "captions") or by_kind["captions"]
+    options = []
+    for formats in filter(None, by_kind.values()):
+        if len(formats) > 1:
+            listed = "".join(f"\n  {format.TITLE}: {_shown(files, found, search)}" for format, files in formats.items())
+            raise DeixisError(
+                f"{named} holds more than one format. Name the folder or files of those you mean:{listed}"
+            )
+        options += [(_read(format, files, search, [named]), files) for format, files in formats.items()]
+    options.sort(key=lambda option: -sum(len(each.photos) for _, each in option[0]))
+    (results, _), *others = options
+    for other, files in others:
+        results[0][1].notes.append(f"Its {other[0][0]} are not used. To use them, name {_shown(files, found, search)}.")
+    return results
+
+
+def _shown(files: list[Path], found: _Found, search: Search) -> str:
+    """How to name just these of the files found: by their folders if they have them to themselves."""
+
+    def branches(paths: Iterable[Path]) -> set[Path]:
+        root = search.folder if all(path.is_relative_to(search.folder) for path in files) else search.top
+        return {root / path.relative_to(root).parts[0] for path in paths if path.is_relative_to(root)}
+
+    own, others = branches(files), branches(path for some in found.values() if some is not files for path in some)
+    if len(own) <= _MOST_SHOWN and not own & others:
+        return " ".join(map(str, sorted(own)))
+    if len(files) <= _MOST_SHOWN:
+        return " ".join(map(str, files))
+    return " ".join(sorted({f"{path.parent}/*{path.suffix}" for path in files})[:_MOST_SHOWN])
+
+
+def _set_aside(unreadable: dict[Path, DeixisError], found: _Found, search: Search) -> list[Problem]:
+    """A damaged file of the data's type loses the photo that it is named after. Any other may be a whole split."""
+    suffixes = {path.suffix for files in found.values() for path in files}
+    problems = []
+    for path, error in unreadable.items():
+        if path.suffix in suffixes:
+            if not search.photo_named(path.stem, path):
+                raise error
+            problems.append(Problem("unreadable annotation files", str(path), str(error), loses_photo=True))
+    return problems
+
+
+def _nothing_found(search: Search, kind: Kind | None, named: Path) -> DeixisError:
+    search.is_named = False
+    if kind and (others := _by_content(search.files, search, None)[0]):
+        format = next(iter(others))
+        return DeixisError(f"{named} holds {format.KIND} ({format.TITLE}), and {kind} are needed here.")
+    types = Counter("photo" if is_photo(path) else f"{path.suffix.lower()} file".strip() for path in search.files)
+    held = ", ".join(counted(number, name) for name, number in types.most_common(5)) or "nothing"
+    if zips := [path for path in search.files if path.suffix.lower() == ".zip"]:
+        return DeixisError(f"{named} holds {held}, and no annotations. If they are in a zip, name it: {zips[0]}.")
+    return DeixisError(
+        f"{named} holds {held}, and no annotations that deixis reads. Name the folder that has both the photos and "
+        f"their annotations, or the annotation file. {_readable(kind)}"
+    )
+
+
+def _readable(kind: Kind | None) -> str:
+    titles = [format.TITLE for format in FORMATS.values() if kind in (None, format.KIND)]
+    return f"These are read, as folders, files or zips: {', '.join(titles)}. See docs/formats.md."

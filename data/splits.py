@@ -26,6 +26,8 @@ class Splitting:
     """Both are shares of the photos that come with no split."""
     keep_leaks: bool = False
     """Keep a photo in every split that describes it, as G-Ref's split by object needs."""
+    by_photo: bool = False
+    """Deal out undescribed photos too, keeping lookalikes together. Data without sentences always is."""
 
     def __post_init__(self) -> None:
         if min(self.val_share, self.test_share) < 0 or not self.val_share + self.test_share < 1:
@@ -80,7 +82,7 @@ class SplitClaim(NamedTuple):
     def of(cls, photo: CheckedPhoto) -> "SplitClaim":
         splits = {said.split for said in photo.raw.all_sentences()}
         digest = photo.info.digest
-        return cls(digest, photo.raw.group or digest, splits or {photo.raw.split}, bool(splits))
+        return cls(digest, photo.raw.group or digest, splits if any(splits) else {photo.raw.split}, bool(splits))
 
 
 class SplitPlan:

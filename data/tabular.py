@@ -3,6 +3,7 @@
 import csv
 import functools
 import itertools
+import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -18,8 +19,14 @@ _SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 _HEADER_WITHIN_ROWS = 50
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234 are each read two ways.
 
+UNIT_IN_NAME = re.compile(
+    r"(?<![a-z])(?:(?P<pixels>px|pixels?)|(?P<percent>pct|percent(?:age)?|0-100)"
+    r"|(?P<fractions>fractions?|frac|norm|normali[sz]ed|rel|relative|0-1))(?![a-z\d])|(?P<sign>%)",
+    re.IGNORECASE,
+)
+
 Columns = Mapping[str, Sequence[str]]
-"""Each column's name, with the other names that it may go by, best first."""
+"""Each column's name, with the names that it may go by, best first. Its own leads unless it's among them."""
 _Lines = Iterator[tuple[str, list[str]]]
 """Where each line is, and its cells."""
 
@@ -28,34 +35,63 @@ class MissingColumnsError(DeixisError):
     """The file may be a table, but not the kind that was asked for."""
 
 
+class JsonCell(str):
+    """The JSON of a value that is not a string, such as a list, a number or `true`."""
+
+
 class Row(NamedTuple):
     where: str
     cells: dict[str, str]
     """By column name, trimmed. Optional columns that the table lacks are empty."""
 
 
+class Table:
+    """A table's header, and its rows on demand."""
+
+    def __init__(self, path: Path, layouts: Sequence[Columns]) -> None:
+        """Raises MissingColumnsError unless an early row has all the columns of one of `layouts`."""
+        if path.suffix.lower() in _SPREADSHEET_SUFFIXES:
+            raise DeixisError(f"{path} is a spreadsheet's own format. Save it as CSV.")
+        self.path, self._layouts = path, layouts
+        self._text = TextLines(path)
+        self._head = "".join(itertools.islice(filter(str.strip, self._text), _HEADER_WITHIN_ROWS))
+        if not self._head:
+            raise MissingColumnsError(f"{path} is empty. Save or download it again.")
+        is_json = path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r"\s*(\[\s*)?\{", self._head)
+        self._delimiter = "" if is_json else _delimiter(self._head, layouts)
+        self.header, self.layout = _find_header(self._lines(), layouts, path)
+
+    def headings(self, columns: Columns) -> dict[str, str]:
+        """What the table calls each of `columns` that it has."""
+        return {column: self.header[place] for column, place in _places(self.header, columns).items()}
+
+    def rows(self, optional: Columns, numeric: Sequence[str] = ()) -> Iterator[Row]:
+        """Streams the rows under the header, without empty ones. `numeric` cells come back with a decimal point."""
+
+        def rows() -> Iterator[Row]:
+            lines = self._lines()
+            _find_header(lines, self._layouts, self.path)
+            return _rows(lines, self.header, {**self.layout, **optional}, self._delimiter, self.path)
+
+        marks = functools.cache(lambda: _decimal_marks(row.cells[column] for row in rows() for column in numeric))
+        for row in rows():
+            given = [column for column in numeric if row.cells[column]]
+            row.cells.update({column: _standard_number(row, column, marks, self._delimiter) for column in given})
+            yield row
+
+    def _lines(self) -> _Lines:
+        if self._delimiter:
+            return _delimited_lines(self._text, self._delimiter, self.path)
+        return _json_lines(self._text, self._head, self.path)
+
+
 def read_rows(path: Path, required: Columns, optional: Columns, numeric: Sequence[str] = ()) -> Iterator[Row]:
-    """Streams the rows under the header, without empty ones. `numeric` cells come back with a decimal point."""
-    if path.suffix.lower() in _SPREADSHEET_SUFFIXES:
-        raise DeixisError(f"{path} is a spreadsheet's own format. Save it as CSV.")
-    text = TextLines(path)
-    head = "".join(itertools.islice(filter(str.strip, text), _HEADER_WITHIN_ROWS))
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r"\s*(\[\s*)?\{", head)
-    delimiter = "" if is_json else _delimiter(head, required)
-
-    def rows() -> Iterator[Row]:
-        lines = _json_lines(text, head, path) if is_json else _delimited_lines(text, delimiter, path)
-        return _rows(lines, required, optional, delimiter, path)
-
-    marks = functools.cache(lambda: _decimal_marks(row.cells[column] for row in rows() for column in numeric))
-    for row in rows():
-        row.cells.update({column: _standard_number(row, column, marks, delimiter) for column in numeric})
-        yield row
+    """`Table.rows` of a table that has one layout."""
+    return Table(path, [required]).rows(optional, numeric)
 
 
-def _rows(lines: _Lines, required: Columns, optional: Columns, delimiter: str, path: Path) -> Iterator[Row]:
-    header = _find_header(lines, required, path)
-    places = _places(header, {**required, **optional})
+def _rows(lines: _Lines, header: list[str], columns: Columns, delimiter: str, path: Path) -> Iterator[Row]:
+    places = _places(header, columns)
     for place in places.values():
         if [_plain(name) for name in header].count(_plain(header[place])) > 1:
             raise DeixisError(f"{path} has two columns named {header[place]!r}. Rename one.")
@@ -64,40 +100,43 @@ def _rows(lines: _Lines, required: Columns, optional: Columns, delimiter: str, p
             raise DeixisError(f"{where} has more cells than the header. Put quotes around any with {delimiter!r}.")
         named = {name: cells[place] for name, place in places.items() if place < len(cells)}
         if any(named.values()) and cells != header:
-            yield Row(where, dict.fromkeys([*required, *optional], "") | named)
+            yield Row(where, dict.fromkeys(columns, "") | named)
 
 
 def _plain(name: str) -> str:
-    """`Width (px)` and `File_Name` become `width` and `filename`."""
-    return re.sub(r"\(.*\)|[\W_]", "", name.casefold())
+    """`Width (px)`, `File_Name` and `x_pct (centre)` become `width`, `filename` and `xcenter`."""
+    name = re.sub(UNIT_IN_NAME, "", name.casefold().replace("centre", "center"))
+    in_brackets = r"\(.*\)|\[.*\]"
+    kept = re.sub(in_brackets, lambda note: "center" if re.search("center|mid", note.group()) else "", name)
+    return re.sub(r"[\W_]", "", kept)
 
 
 def _places(header: Sequence[str], columns: Columns) -> dict[str, int]:
     names = [_plain(cell) for cell in header]
     found = {
-        column: [names.index(name) for name in (column, *others) if name in names] for column, others in columns.items()
+        column: [names.index(name) for name in (others if column in others else (column, *others)) if name in names]
+        for column, others in columns.items()
     }
     return {column: places[0] for column, places in found.items() if places}
 
 
-def _delimiter(text: str, required: Columns) -> str:
+def _delimiter(text: str, layouts: Sequence[Columns]) -> str:
     """The one that splits some early line into the most column names."""
     head = text[:100_000].splitlines()[:_HEADER_WITHIN_ROWS]
-    return max(",\t;|", key=lambda mark: max((len(_places(line.split(mark), required)) for line in head), default=0))
+    return max(",\t;|", key=lambda mark: max(len(_places(line.split(mark), each)) for line in head for each in layouts))
 
 
-def _find_header(lines: _Lines, required: Columns, path: Path) -> list[str]:
-    seen = []
+def _find_header(lines: _Lines, layouts: Sequence[Columns], path: Path) -> tuple[list[str], Columns]:
+    seen = [([""], layouts[0])]
     for _, cells in itertools.islice(lines, _HEADER_WITHIN_ROWS):
-        if len(_places(cells, required)) == len(required):
-            return cells
-        seen.append(cells)
-    closest = max(seen, key=lambda cells: len(_places(cells, required)), default=[])
-    missing = [name for name in required if name not in _places(closest, required)]
-    has_corners = "width" in required and {"x2", "xmax", "right"} & set(map(_plain, closest))
+        for layout in layouts:
+            if len(_places(cells, layout)) == len(layout):
+                return cells, layout
+            seen.append((cells, layout))
+    closest, layout = max(seen, key=lambda pair: len(_places(*pair)))
+    missing = [name for name in layout if name not in _places(closest, layout)]
     raise MissingColumnsError(
-        f"{path} has no column named {', '.join(missing)}. Give it a header row with {', '.join(required)}."
-        + (" Its boxes look like corners: the width is the right edge minus the left." if has_corners else "")
+        f"{path} has no column named {', '.join(missing)}. Give it a header row with {', '.join(layout)}."
     )
 
 
@@ -153,7 +192,12 @@ def _json_lines(text: TextLines, head: str, path: Path) -> _Lines:
         header |= dict.fromkeys(record)
     yield str(path), list(header)
     for where, record in records():
-        yield where, ["" if record.get(key) is None else str(record[key]).strip() for key in header]
+        yield where, [_cell(record.get(key)) for key in header]
+
+
+def _cell(value: Any) -> str:
+    is_missing = value is None or value != value  # pandas writes NaN.
+    return "" if is_missing else value.strip() if isinstance(value, str) else JsonCell(json.dumps(value))
 
 
 def _standard_number(row: Row, column: str, decimal_marks: Callable[[], set[str]], delimiter: str) -> str:

@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NotRequired
 
@@ -17,15 +17,16 @@ from deixis.core.files import write_json, write_text
 from deixis.core.limits import MAX_BOXES
 from deixis.core.text_files import read_json, validate
 from deixis.data.annotations import Annotations, RawPhoto, RawRegion
-from deixis.data.boxes import clip_box, refuse_other_conventions, to_dataset_frame, to_viewer_frame
+from deixis.data.boxes import clip_box, format_box, refuse_other_conventions, to_dataset_frame, to_viewer_frame
 from deixis.data.coco_categories import COCO_CATEGORIES
 from deixis.data.dataset import Box, Detection, Id, Photo, Problem, Region
 from deixis.data.formats.base import Candidate, Kind, Output, Search
-from deixis.data.photo_search import photo_finder
 from deixis.data.words import subject_span
 
 TITLE = "COCO"
 KIND: Kind = "boxes"
+PHOTO_FOLDER = "{split}"
+KEEPS_SENTENCES = False
 
 
 class CocoImage(TypedDict):
@@ -36,7 +37,7 @@ class CocoImage(TypedDict):
 
 
 class _Annotation(TypedDict):
-    id: Id
+    id: NotRequired[Id]
     image_id: Id
     bbox: tuple[float, float, float, float]
     category_id: NotRequired[Id | None]
@@ -46,6 +47,7 @@ class _Annotation(TypedDict):
 class _Category(TypedDict):
     id: Id
     name: str
+    supercategory: NotRequired[Any]
 
 
 class _File(TypedDict):
@@ -55,8 +57,10 @@ class _File(TypedDict):
 
 
 def recognise(file: Candidate) -> bool:
-    """JSON that lists `images` and `annotations`, which are not captions."""
-    return (first := first_annotation(file)) is not None and ("bbox" in first or "caption" not in first)
+    """JSON that lists `images` and `annotations`, unless they are captions, or the boxes of a `refer` set."""
+    if (first := first_annotation(file)) is None or ("caption" in first and "bbox" not in first):
+        return False
+    return file.is_named or not any(name.startswith("refs(") for name in file.search.names_in(file.path.parent))
 
 
 def first_annotation(file: Candidate) -> dict[str, Any] | None:
@@ -72,7 +76,9 @@ def read(files: Sequence[Path], search: Search) -> Iterator[Annotations]:
     for path in files:
         instances = Instances(path, search.json(path))
         annotations = Annotations(path, problems=instances.strays(), class_ids=instances.class_ids)
-        instances.add_photos(instances.image_ids(), annotations, search)
+        annotations.problems += instances.repeats()
+        for raw in instances.add_photos(instances.image_ids(), annotations, search).values():
+            raw.split = search.split_of_file(path) or search.split_of(raw.path)
         yield annotations
 
 
@@ -83,10 +89,18 @@ class Instances:
         self.path = path
         checked = validate(content, _File, path, "a COCO instances file")
         self._image_ids = {str(image["id"]): image["id"] for image in checked["images"]}
-        for annotation in checked["annotations"]:
+        for place, annotation in enumerate(checked["annotations"]):
+            annotation.setdefault("id", f"#{place}")
             annotation["image_id"] = self._image_ids.get(str(annotation["image_id"]), annotation["image_id"])
-        self.class_ids = {each["name"].strip(): each["id"] for each in checked.get("categories", [])}
-        names = {each["id"]: each["name"] for each in checked.get("categories", [])} or COCO_CATEGORIES
+        categories = checked.get("categories", [])
+        refuse_repeated_ids(((each["id"], each["file_name"]) for each in checked["images"]), "photos", path)
+        refuse_repeated_ids(((each["id"], each["name"]) for each in categories), "categories", path)
+        # Roboflow lists the project as a category that is the others' parent.
+        used = {str(each.get("category_id")) for each in checked["annotations"]}
+        parents = {each.get("supercategory") for each in categories if each.get("supercategory") != each["name"]}
+        own = (each for each in categories if each["name"] not in parents or str(each["id"]) in used)
+        self.class_ids = {each["name"].strip(): each["id"] for each in own}
+        names = {each["id"]: each["name"] for each in categories} or COCO_CATEGORIES
         self._names = {str(key): name.strip() for key, name in names.items()}
         # COCO(path) would fail on a byte-order mark, and both ways print to stdout.
         self._index = COCO()
@@ -111,11 +125,22 @@ class Instances:
             if not self.has_image(each["image_id"])
         ]
 
+    def repeats(self) -> list[Problem]:
+        """Boxes that have an earlier one's id. Nothing refers to them by it, so they are kept under another."""
+        first: dict[str, tuple[int, _Annotation]] = {}
+        problems = []
+        for place, each in enumerate(self._index.dataset["annotations"]):
+            earlier, other = first.setdefault(str(each["id"]), (place, each))
+            if other != each:
+                detail = f"id {each['id']} is also that of annotations[{earlier}]; both are kept"
+                problems.append(Problem("boxes with another's id", f"{self.path}, annotations[{place}]", detail))
+        return problems
+
     def add_photos(self, image_ids: Iterable[Id], annotations: Annotations, search: Search) -> dict[str, RawPhoto]:
         """Gives `annotations` those that the file lists, with all their boxes. Keys are ids as text."""
         listed = dict.fromkeys(self._image_ids[str(each)] for each in image_ids if self.has_image(each))
         images = self._index.loadImgs(list(listed))
-        find = photo_finder((image["file_name"] for image in images), self.path, annotations, search.photo_folder)
+        find = search.photo_finder((image["file_name"] for image in images), self.path, annotations)
         raws = {str(image["id"]): self._raw_photo(image, find(image["file_name"])) for image in images}
         annotations.photos = list(raws.values())
         annotations.paths_read.append(self.path)
@@ -134,6 +159,16 @@ class Instances:
         return "" if key is None else self._names.get(str(key), str(key))
 
 
+def refuse_repeated_ids(named: Iterable[tuple[Id, str]], things: str, path: Path) -> None:
+    """Raises DeixisError if an id comes with two names, since whatever refers to it could mean either."""
+    names: dict[str, str] = {}
+    for key, name in named:
+        if names.setdefault(str(key), name) != name:
+            raise DeixisError(
+                f"{path}: the id {key} names two {things}, {names[str(key)]!r} and {name!r}. Give each its own."
+            )
+
+
 def find_region(
     raws: dict[str, RawPhoto], image_id: Id, annotation_id: Id, annotations: Annotations
 ) -> RawRegion | None:
@@ -142,12 +177,20 @@ def find_region(
         where = f"{annotations.path}, photo {image_id}"
         annotations.problems.append(Problem("photos that the instances file lacks", where, loses_photo=True))
         return None
-    for region in raw.regions:
-        if str(region.id) == str(annotation_id):
-            return region
+    found = {region.box: region for region in reversed(raw.regions) if str(region.id) == str(annotation_id)}
+    if len(found) == 1:
+        return found.popitem()[1]
     where = f"{annotations.path}, annotation {annotation_id}"
-    annotations.problems.append(Problem("described boxes that the instances file lacks", where))
+    kind = "described boxes whose id names two" if found else "described boxes that the instances file lacks"
+    annotations.problems.append(Problem(kind, where, " and ".join(map(format_box, found))))
     return None
+
+
+def write(output: Output) -> None:
+    """Writes COCO's own layout: `annotations/instances_SPLIT.json`, with names relative to each split's folder."""
+    for split, part in output.by_split().items():
+        named = replace(part, name_of=lambda photo: Path(output.name_of(photo)).name)
+        write_instances(output.folder / f"annotations/instances_{split}.json", named)
 
 
 def write_instances(path: Path, output: Output) -> None:

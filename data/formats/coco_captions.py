@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from deixis.core.text_files import validate
 from deixis.data.annotations import Annotations, RawPhoto, RawSentence
 from deixis.data.dataset import Id, Problem, Sentence
-from deixis.data.formats.base import Candidate, Kind, Output, Search
-from deixis.data.formats.coco import first_annotation, write_file
-from deixis.data.photo_search import photo_finder
+from deixis.data.formats.base import Candidate, Kind, Output, Search, texts_in
+from deixis.data.formats.coco import first_annotation, refuse_repeated_ids, write_file
 from deixis.data.splits import split_in_name
 
 TITLE = "COCO captions"
@@ -26,7 +26,7 @@ class _Image:
 @dataclass
 class _Caption:
     image_id: Id
-    caption: str
+    caption: Any
     id: Id | None = None
 
 
@@ -55,18 +55,20 @@ def read(files: Sequence[Path], search: Search) -> Iterator[Annotations]:
 def _read_file(path: Path, search: Search) -> Annotations:
     coco = validate(search.json(path), _CocoCaptions, path, "a COCO captions file")
     annotations, split = Annotations(path), split_in_name(path.stem)
+    refuse_repeated_ids(((image.id, image.file_name) for image in coco.images), "photos", path)
     images = {str(image.id): image for image in coco.images}
     captions: dict[str, list[RawSentence]] = defaultdict(list)
     for index, each in enumerate(coco.annotations):
-        if str(each.image_id) in images:
-            sentence = Sentence(index if each.id is None else each.id, each.caption, "coco")
-            captions[str(each.image_id)].append(RawSentence(sentence, split))
-        else:
-            where = f"{path}, annotations[{index}]"
+        where, name = f"{path}, annotations[{index}]", index if each.id is None else each.id
+        if str(each.image_id) not in images:
             annotations.problems.append(Problem("captions of unlisted photos", where, f"photo {each.image_id}"))
-    find = photo_finder((images[key].file_name for key in captions), path, annotations)
+            continue
+        for place, text in enumerate(texts_in(each.caption, where, annotations), 1):
+            sentence = Sentence(name if place == 1 else f"{name}.{place}", text, "coco")
+            captions[str(each.image_id)].append(RawSentence(sentence, split))
+    locate = search.photo_finder((images[key].file_name for key in captions), path, annotations)
     for key, said in captions.items():
-        annotations.photos.append(RawPhoto(images[key].id, find(images[key].file_name), captions=said))
+        annotations.photos.append(RawPhoto(images[key].id, locate(images[key].file_name), captions=said))
     return annotations
 
 

@@ -13,7 +13,7 @@ from deixis.data.annotations import Annotations, RawSentence
 from deixis.data.assembly import GREF
 from deixis.data.dataset import Box, Detection, Id, Problem, Sentence
 from deixis.data.formats.base import Candidate, Kind, Search
-from deixis.data.formats.coco import Instances, find_region
+from deixis.data.formats.coco import Instances, find_region, refuse_repeated_ids
 from deixis.data.splits import split_in_name
 
 TITLE = "G-Ref"
@@ -101,6 +101,7 @@ def _read_file(path: Path, search: Search, open_instances: Callable[[Path], Inst
 def _describe(path: Path, release: _Release, instances: Instances, search: Search) -> Annotations:
     annotations, split = Annotations(path), split_in_name(path.stem)
     raws = instances.add_photos((each.image_id for each in release.annotations), annotations, search)
+    refuse_repeated_ids(((each.refexp_id, each.raw) for each in release.refexps), "sentences", path)
     refexps = {str(each.refexp_id): Sentence(each.refexp_id, each.raw, GREF) for each in release.refexps}
     for each in release.annotations:
         if region := find_region(raws, each.image_id, each.annotation_id, annotations):

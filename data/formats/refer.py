@@ -3,7 +3,7 @@
 import io
 import pickle
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,6 +18,8 @@ from deixis.data.splits import parse_split
 
 TITLE = "refer"
 KIND: Kind = "boxes"
+PHOTO_FOLDER = "images"
+KEEPS_SENTENCES = True
 
 # The splits that papers report. Google's splits by object, so that photos leak.
 _SPLITTERS = ("unc", "umd", "google")
@@ -39,8 +41,8 @@ class _Ref:
 
 
 def recognise(file: Candidate) -> bool:
-    """A pickle."""
-    return file.suffix in (".p", ".pkl", ".pickle")
+    """A pickle that was named, or the one that its folder stands for."""
+    return file.suffix in (".p", ".pkl", ".pickle") and (file.is_named or file.path in find(file.path.parent))
 
 
 def find(folder: Path) -> list[Path]:
@@ -68,6 +70,13 @@ def _read_file(path: Path, search: Search) -> Annotations:
             ]
     annotations.photos = [raw for raw in annotations.photos if raw.all_sentences()]
     return annotations
+
+
+def write(output: Output) -> None:
+    """Writes a set called `refer`, with names relative to the folder of photos."""
+    if not any(output.phrases()):
+        raise DeixisError("The refer layout is for phrases, and the data has none. `deixis label` writes some.")
+    write_refs(output.folder / "refer", replace(output, name_of=lambda photo: Path(output.name_of(photo)).name))
 
 
 def write_refs(folder: Path, output: Output) -> None:

@@ -102,8 +102,8 @@ def test_ambiguous_tables_are_refused(make_photo, read, rows, message):
 
 
 def test_wrong_headers_and_splits_are_named(make_photo, read):
-    with pytest.raises(DeixisError, match=r"no column named width, height.*corners"):
-        read([], "image,x,y,x2,y2,text")
+    with pytest.raises(DeixisError, match=r"no column named height\. Give it a header row with image, x, y, width"):
+        read([], "image,x,y,width,text")
     with pytest.raises(DeixisError, match="line 2: the split is 'tset'"):
         read(["a.jpg,1,1,9,9,red,tset"], HEADER + ",split")
 

@@ -1,0 +1,142 @@
+"""Writing a data set in another format, as that format's own tools open it."""
+
+import os
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from deixis.components.examples import DataSettings, announce
+from deixis.core.errors import DeixisError, suggestion
+from deixis.core.files import file_digest, read_stored, write_stored
+from deixis.core.progress import progress
+from deixis.core.storage import absolute, copy_file, files_below, in_bucket, location, make_folder, remove
+from deixis.data.assembly import assemble
+from deixis.data.dataset import SPLITS, Dataset, Id, Photo
+from deixis.data.formats.base import Output, Writer, counted
+from deixis.data.photos import is_visible, plain_photo
+from deixis.data.sources import FORMATS, read_data
+
+_RECORD = ".deixis-convert.json"
+"""The digest of each file that a conversion wrote, so that a later one replaces only those."""
+_NO_CLASS = "object"
+
+
+def convert(data: Sequence[Path], to: str, out: Path, *, copy: bool = False) -> list[str]:
+    """Writes the boxes in `data` and their photos into the folder `out`, and returns lines that say what was done.
+
+    Splits are those that training on `data` would use. Without `copy`, photos are hard links where that is possible.
+    """
+    writers = {name: format for name, format in FORMATS.items() if isinstance(format, Writer)}
+    if (writer := writers.get(to.lower())) is None:
+        raise DeixisError(f"--to can't be {to!r}. {suggestion(to, writers)}")
+    out = absolute(out)
+    earlier = _earlier_files(out)
+    source = read_data(data, "boxes")
+    dataset = assemble(source.annotations, DataSettings().splitting)
+    announce(dataset.problems)
+    if not dataset.photos:
+        raise DeixisError(f"No photo of {data[0]} can be used. Mend what is listed above.")
+    if inside := next((path for path in map(location, dataset.paths_read) if path.is_relative_to(out)), None):
+        raise DeixisError(f"{inside} is part of the data, and is in {out}. Give --out another folder.")
+
+    make_folder(out.parent)
+    # Nothing in `out` changes until all is written. A draft on the same disk can hold links, and be moved.
+    with tempfile.TemporaryDirectory(prefix=".deixis-", dir=None if in_bucket(out) else out.parent) as draft:
+        photos = _renumbered(dataset.photos, names_all=not writer.KEEPS_SENTENCES)
+        names, redrawn = _place_photos(photos, Path(draft), writer, copy)
+        info = {"description": f"Converted from {', '.join(source.formats)} by deixis"}
+        writer.write(Output(Path(draft), photos, lambda photo: names[photo.id], _class_ids(dataset), info))
+        _replace(out, earlier, Path(draft))
+
+    splits = Counter(photo.split for photo in photos)
+    regions = [region for photo in photos for region in photo.regions]
+    lines = [
+        f"Wrote {counted(len(photos), 'photo')} ({', '.join(f'{splits[each]:,} {each}' for each in SPLITS)}) and "
+        f"{counted(len(regions), 'box')} from {', '.join(source.formats)} to {out} as {writer.TITLE}.",
+        *dataset.notes,
+    ]
+    if (sentences := sum(len(region.sentences) for region in regions)) and not writer.KEEPS_SENTENCES:
+        keepers = ", ".join(name for name, each in writers.items() if each.KEEPS_SENTENCES)
+        lines.append(f"{writer.TITLE} has no place for phrases, so {sentences:,} are left out. These have: {keepers}.")
+    if redrawn:
+        lines.append(f"Saved anew, being turned by EXIF or of a rare type: {counted(redrawn, 'photo')}.")
+    if lost := sum(problem.loses_photo for problem in dataset.problems):
+        lines.append(f"Set aside: {counted(lost, 'photo')}.")
+    return lines
+
+
+def _earlier_files(out: Path) -> list[str]:
+    """Those of an earlier conversion. Any other file, or one that has been changed since, is the user's own."""
+    if out.is_file():
+        raise DeixisError(f"{out} is a file. Give --out a new or empty folder.")
+    written = read_stored(out / _RECORD)["files"] if (out / _RECORD).exists() else {}
+    names = [name for name in files_below(out) if all(map(is_visible, name.split("/")))]
+    for name in names:
+        if name not in written or written[name] != file_digest(out / name):
+            raise DeixisError(f"{out} holds other files, such as {name}. Give --out a new or empty folder.")
+    return names
+
+
+def _renumbered(photos: Iterable[Photo], names_all: bool) -> list[Photo]:
+    """Upright, and with whole numbers for ids, which other tools expect. Ids that already are stay as they are."""
+    photos = list(photos)
+    keeps = all(type(each.id) is int for photo in photos for each in (photo, *photo.regions))
+    boxes, unnamed = count(1), _NO_CLASS if names_all else ""
+    return [
+        replace(
+            photo,
+            id=photo.id if keeps else number,
+            box_orientation=1,
+            regions=tuple(
+                replace(each, id=each.id if keeps else next(boxes), category=each.category or unnamed)
+                for each in photo.regions
+            ),
+        )
+        for number, photo in enumerate(photos, 1)
+    ]
+
+
+def _class_ids(dataset: Dataset) -> dict[str, Id]:
+    """In the source's order. Its ids are kept if they count from 1, since COCO's tools take 0 for no object."""
+    ids = list(dataset.class_ids.values())
+    keeps = len(set(ids)) == len(ids) and all(isinstance(each, int) and each > 0 for each in ids)
+    return dataset.class_ids if keeps else {name: number for number, name in enumerate(dataset.class_ids, 1)}
+
+
+def _place_photos(photos: Sequence[Photo], folder: Path, writer: Writer, copy: bool) -> tuple[dict[Id, str], int]:
+    """Returns each one's name from `folder`, by id, and how many had to be saved anew."""
+    names: dict[Id, str] = {}
+    stems, redrawn = set(), 0
+    for photo in progress("Placing photos", photos, unit="photo"):
+        source = location(photo.path)
+        suffix, content = plain_photo(source)
+        stem = "_".join(source.stem.encode(errors="replace").decode().split())  # Lists are split at spaces.
+        stem = next(each for n in count(1) if (each := stem if n == 1 else f"{stem}_{n}").casefold() not in stems)
+        stems.add(stem.casefold())
+        names[photo.id] = f"{writer.PHOTO_FOLDER.format(split=photo.split)}/{stem}{suffix}"
+        make_folder((target := folder / names[photo.id]).parent)
+        if content:
+            redrawn += 1
+            target.write_bytes(content)
+        elif not (copy or in_bucket(source)):
+            with suppress(OSError):  # It is on another disk, or another user's.
+                os.link(source.resolve(), target)
+        if not target.exists():
+            copy_file(source, target)
+    return names, redrawn
+
+
+def _replace(out: Path, earlier: Iterable[str], draft: Path) -> None:
+    """The record comes before the files, so that a conversion that is cut off can be run again."""
+    for name in earlier:
+        remove(out / name)
+    names = list(files_below(draft))
+    write_stored(out / _RECORD, {"files": {name: file_digest(draft / name) for name in names}})
+    for name in names:
+        make_folder((out / name).parent)
+        copy_file(draft / name, out / name) if in_bucket(out) else shutil.move(draft / name, out / name)
