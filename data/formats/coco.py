@@ -1,9 +1,10 @@
 """COCO's instances files, and its result files for detections and captions."""
 
 import io
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NotRequired
 
@@ -12,17 +13,20 @@ from pydantic import FiniteFloat
 from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
 
 from deixis.core.errors import DeixisError
-from deixis.core.files import write_json
+from deixis.core.files import write_json, write_text
 from deixis.core.limits import MAX_BOXES
-from deixis.core.storage import absolute
 from deixis.core.text_files import read_json, validate
 from deixis.data.annotations import Annotations, RawPhoto, RawRegion
-from deixis.data.assembly import assemble
-from deixis.data.boxes import clip_box, refuse_other_conventions, to_viewer_frame
+from deixis.data.boxes import clip_box, format_box, refuse_other_conventions, to_dataset_frame, to_viewer_frame
 from deixis.data.coco_categories import COCO_CATEGORIES
-from deixis.data.dataset import Box, Dataset, Detection, Id, Photo, Problem
-from deixis.data.photo_search import photo_finder
-from deixis.data.splits import ALL_TRAIN
+from deixis.data.dataset import Box, Detection, Id, Photo, Problem, Region
+from deixis.data.formats.base import Candidate, Kind, Output, Search
+from deixis.data.words import subject_span
+
+TITLE = "COCO"
+KIND: Kind = "boxes"
+PHOTO_FOLDER = "{split}"
+KEEPS_SENTENCES = False
 
 
 class CocoImage(TypedDict):
@@ -33,7 +37,7 @@ class CocoImage(TypedDict):
 
 
 class _Annotation(TypedDict):
-    id: Id
+    id: NotRequired[Id]
     image_id: Id
     bbox: tuple[float, float, float, float]
     category_id: NotRequired[Id | None]
@@ -43,6 +47,7 @@ class _Annotation(TypedDict):
 class _Category(TypedDict):
     id: Id
     name: str
+    supercategory: NotRequired[Any]
 
 
 class _File(TypedDict):
@@ -51,16 +56,51 @@ class _File(TypedDict):
     categories: NotRequired[list[_Category]]
 
 
+def recognise(file: Candidate) -> bool:
+    """JSON that lists `images` and `annotations`, unless they are captions, or the boxes of a `refer` set."""
+    if (first := first_annotation(file)) is None or ("caption" in first and "bbox" not in first):
+        return False
+    return file.is_named or not any(name.startswith("refs(") for name in file.search.names_in(file.path.parent))
+
+
+def first_annotation(file: Candidate) -> dict[str, Any] | None:
+    """Of a COCO file of any task. It is empty if the file has none, and None for another format."""
+    content = file.json()
+    if isinstance(content, dict) and all(isinstance(content.get(key), list) for key in ("images", "annotations")):
+        return next((each for each in content["annotations"] if isinstance(each, dict)), {})
+    return None
+
+
+def read(files: Sequence[Path], search: Search) -> Iterator[Annotations]:
+    """Each file's photos with all their boxes."""
+    for path in files:
+        instances = Instances(path, search.json(path))
+        annotations = Annotations(path, problems=instances.strays(), class_ids=instances.class_ids)
+        annotations.problems += instances.repeats()
+        for raw in instances.add_photos(instances.image_ids(), annotations, search).values():
+            raw.split = search.split_of_file(path) or search.split_of(raw.path)
+        yield annotations
+
+
 class Instances:
     """Its photos and boxes, indexed by pycocotools. An id that the file lists is found as 7 or as "7"."""
 
-    def __init__(self, path: Path, content: Any = None) -> None:
+    def __init__(self, path: Path, content: Any) -> None:
         self.path = path
-        checked = validate(read_json(path) if content is None else content, _File, path, "a COCO instances file")
+        checked = validate(content, _File, path, "a COCO instances file")
         self._image_ids = {str(image["id"]): image["id"] for image in checked["images"]}
-        for annotation in checked["annotations"]:
+        for place, annotation in enumerate(checked["annotations"]):
+            annotation.setdefault("id", f"#{place}")
             annotation["image_id"] = self._image_ids.get(str(annotation["image_id"]), annotation["image_id"])
-        names = {each["id"]: each["name"] for each in checked.get("categories", [])} or COCO_CATEGORIES
+        categories = checked.get("categories", [])
+        refuse_repeated_ids(((each["id"], each["file_name"]) for each in checked["images"]), "photos", path)
+        refuse_repeated_ids(((each["id"], each["name"]) for each in categories), "categories", path)
+        # Roboflow lists the project as a category that is the others' parent.
+        used = {str(each.get("category_id")) for each in checked["annotations"]}
+        parents = {each.get("supercategory") for each in categories if each.get("supercategory") != each["name"]}
+        own = (each for each in categories if each["name"] not in parents or str(each["id"]) in used)
+        self.class_ids = {each["name"].strip(): each["id"] for each in own}
+        names = {each["id"]: each["name"] for each in categories} or COCO_CATEGORIES
         self._names = {str(key): name.strip() for key, name in names.items()}
         # COCO(path) would fail on a byte-order mark, and both ways print to stdout.
         self._index = COCO()
@@ -85,19 +125,28 @@ class Instances:
             if not self.has_image(each["image_id"])
         ]
 
-    def add_photos(
-        self, image_ids: Iterable[Id], annotations: Annotations, photo_folder: Path | None = None
-    ) -> dict[str, RawPhoto]:
+    def repeats(self) -> list[Problem]:
+        """Boxes that have an earlier one's id. Nothing refers to them by it, so they are kept under another."""
+        first: dict[str, tuple[int, _Annotation]] = {}
+        problems = []
+        for place, each in enumerate(self._index.dataset["annotations"]):
+            earlier, other = first.setdefault(str(each["id"]), (place, each))
+            if other != each:
+                detail = f"id {each['id']} is also that of annotations[{earlier}]; both are kept"
+                problems.append(Problem("boxes with another's id", f"{self.path}, annotations[{place}]", detail))
+        return problems
+
+    def add_photos(self, image_ids: Iterable[Id], annotations: Annotations, search: Search) -> dict[str, RawPhoto]:
         """Gives `annotations` those that the file lists, with all their boxes. Keys are ids as text."""
         listed = dict.fromkeys(self._image_ids[str(each)] for each in image_ids if self.has_image(each))
         images = self._index.loadImgs(list(listed))
-        find = photo_finder((image["file_name"] for image in images), self.path, annotations, photo_folder)
-        raws = {str(image["id"]): self._draft(image, find(image["file_name"])) for image in images}
+        find = search.photo_finder((image["file_name"] for image in images), self.path, annotations)
+        raws = {str(image["id"]): self._raw_photo(image, find(image["file_name"])) for image in images}
         annotations.photos = list(raws.values())
         annotations.paths_read.append(self.path)
         return raws
 
-    def _draft(self, image: CocoImage, path: Path) -> RawPhoto:
+    def _raw_photo(self, image: CocoImage, path: Path) -> RawPhoto:
         width, height = image.get("width"), image.get("height")
         regions = [
             RawRegion(each["id"], Box(*each["bbox"]), self._category(each), bool(each.get("iscrowd")))
@@ -110,6 +159,16 @@ class Instances:
         return "" if key is None else self._names.get(str(key), str(key))
 
 
+def refuse_repeated_ids(named: Iterable[tuple[Id, str]], things: str, path: Path) -> None:
+    """Raises DeixisError if an id comes with two names, since whatever refers to it could mean either."""
+    names: dict[str, str] = {}
+    for key, name in named:
+        if names.setdefault(str(key), name) != name:
+            raise DeixisError(
+                f"{path}: the id {key} names two {things}, {names[str(key)]!r} and {name!r}. Give each its own."
+            )
+
+
 def find_region(
     raws: dict[str, RawPhoto], image_id: Id, annotation_id: Id, annotations: Annotations
 ) -> RawRegion | None:
@@ -118,12 +177,64 @@ def find_region(
         where = f"{annotations.path}, photo {image_id}"
         annotations.problems.append(Problem("photos that the instances file lacks", where, loses_photo=True))
         return None
-    for region in raw.regions:
-        if str(region.id) == str(annotation_id):
-            return region
+    found = {region.box: region for region in reversed(raw.regions) if str(region.id) == str(annotation_id)}
+    if len(found) == 1:
+        return found.popitem()[1]
     where = f"{annotations.path}, annotation {annotation_id}"
-    annotations.problems.append(Problem("described boxes that the instances file lacks", where))
+    kind = "described boxes whose id names two" if found else "described boxes that the instances file lacks"
+    annotations.problems.append(Problem(kind, where, " and ".join(map(format_box, found))))
     return None
+
+
+def write(output: Output) -> None:
+    """Writes COCO's own layout: `annotations/instances_SPLIT.json`, with names relative to each split's folder."""
+    for split, part in output.by_split().items():
+        named = replace(part, name_of=lambda photo: Path(output.name_of(photo)).name)
+        write_instances(output.folder / f"annotations/instances_{split}.json", named)
+
+
+def write_instances(path: Path, output: Output) -> None:
+    """Writes all the photos and boxes as one file."""
+    boxes = [_annotation(photo, region, output) for photo in output.photos for region in photo.regions]
+    write_file(path, output, annotations=boxes, categories=_categories(output))
+
+
+def write_mdetr(path: Path, output: Output, source: str) -> None:
+    """Writes MDETR's variant: an image entry for each phrase, with the phrase as its caption."""
+    images, boxes = [], []
+    for number, (photo, region, sentence) in enumerate(output.phrases()):
+        image = {"id": number, "original_id": photo.id, "caption": sentence.text, "dataset_name": source}
+        box = {"id": number, "image_id": number, "original_id": region.id}
+        images.append(_image(photo, output) | image)
+        boxes.append(_annotation(photo, region, output) | box | {"tokens_positive": [subject_span(sentence.text)]})
+    write_file(path, output, images=images, annotations=boxes, categories=_categories(output))
+
+
+def write_file(path: Path, output: Output, **lists: list[dict[str, Any]]) -> None:
+    """Writes `lists` as a COCO file, whose `images` are the output's unless they are given."""
+    images = [_image(photo, output) for photo in output.photos]
+    write_text(path, json.dumps({"info": dict(output.info), "licenses": [], "images": images, **lists}))
+
+
+def _image(photo: Photo, output: Output) -> dict[str, Any]:
+    """In the frame of the file that the boxes came from, so that the two can be joined."""
+    width, height = (photo.height, photo.width) if photo.box_orientation > 4 else (photo.width, photo.height)
+    return {"id": photo.id, "file_name": output.name_of(photo), "width": width, "height": height}
+
+
+def _annotation(photo: Photo, region: Region, output: Output) -> dict[str, Any]:
+    return {
+        "id": region.id,
+        "image_id": photo.id,
+        "category_id": output.class_ids[region.category],
+        "bbox": [round(number, 4) for number in to_dataset_frame(region.box, photo)],
+        "area": round(region.box.width * region.box.height, 4),
+        "iscrowd": 0,
+    }
+
+
+def _categories(output: Output) -> list[dict[str, Any]]:
+    return [{"id": number, "name": name} for name, number in output.class_ids.items()]
 
 
 @dataclass
@@ -138,15 +249,6 @@ class _DetectionResult:
 class _CaptionResult:
     image_id: Id
     caption: str
-
-
-def read_instances(path: Path, photo_folder: Path | None = None) -> Dataset:
-    """All photos are `train`. They are looked for in `photo_folder`, or else in the usual places."""
-    path = absolute(path)
-    instances = Instances(path)
-    annotations = Annotations(path, problems=instances.strays())
-    instances.add_photos(instances.image_ids(), annotations, photo_folder)
-    return assemble([annotations], ALL_TRAIN)
 
 
 def read_detections(
