@@ -1,0 +1,113 @@
+"""From a data set's class names to the words that people say for them."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from deixis.core.errors import DeixisError, suggestion
+from deixis.core.text_files import parse_json, read_text
+from deixis.data.words import plain_words, plural_of, singular_name
+
+_EXAMPLE = "as in `RBC: [red blood cell, red cell]`"
+_ALWAYS_PLURAL = "binoculars clothes glasses goggles headphones jeans pants pliers scissors shorts sunglasses trousers"
+
+
+@dataclass(frozen=True)
+class ClassName:
+    label: str
+    """As the data spells it."""
+    singulars: tuple[str, ...]
+    plurals: tuple[str, ...]
+    """Both are in lower case with the preferred one first. A form such as "fish" is in both."""
+
+    @property
+    def singular(self) -> str:
+        return self.singulars[0]
+
+    @property
+    def plural(self) -> str:
+        return self.plurals[0]
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "ClassName":
+        """The inverse of `dataclasses.asdict`."""
+        return cls(stored["label"], tuple(stored["singulars"]), tuple(stored["plurals"]))
+
+
+def class_names(labels: Sequence[str], said: Mapping[str, Sequence[str]] | None = None) -> list[ClassName]:
+    """One for each label, in order. `said` is what `read_names` returns; a label's own words come after those."""
+    names = []
+    for index, label in enumerate(labels):
+        # People don't type the gaps of "trafficLight", but a label's spelling must still be understood.
+        texts = [*(said or {}).get(label, ()), _split_at_capitals(label), label]
+        forms = [_forms(words) for words in map(_spoken, texts) if words] or [_forms(f"class {index}")]
+        singulars = dict.fromkeys(singular for singular, *_ in forms)
+        plurals = dict.fromkeys(plural for _, *plurals in forms for plural in plurals)
+        names.append(ClassName(label, tuple(singulars), tuple(plurals)))
+    return names
+
+
+def read_names(path: Path, labels: Sequence[str]) -> dict[str, list[str]]:
+    """A YAML or JSON file's names for some of `labels`, under each label as the data spells it."""
+    given = _parse(path)
+    if not isinstance(given, dict) or not given:
+        raise DeixisError(f"{path} must map class names to the words that people say, {_EXAMPLE}.")
+    said: dict[str, list[str]] = {}
+    for key, value in given.items():
+        texts = value if isinstance(value, list) else [value]
+        if not texts or not all(isinstance(text, str) and plain_words(text) for text in texts):
+            raise DeixisError(f"{path}: give {key!r} a name or a list of names, {_EXAMPLE}.")
+        for label in _labels_meant(key, labels, path):
+            said.setdefault(label, []).extend(texts)
+    return said
+
+
+def _parse(path: Path) -> Any:
+    text = read_text(path)
+    if path.suffix.lower() == ".json":
+        return parse_json(text, path)
+    try:
+        return yaml.load(text, yaml.BaseLoader)  # All strings: classes may be called `no` or `007`.
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}" if mark else ""
+        raise DeixisError(f"{path}{place} is not valid YAML. Write one class a line, {_EXAMPLE}.") from error
+
+
+def _labels_meant(key: str, labels: Sequence[str], path: Path) -> list[str]:
+    if key in labels:
+        return [key]
+    if alike := [label for label in labels if plain_words(key) and plain_words(label) == plain_words(key)]:
+        return alike
+    # Suggestions are sought in one case, and shown in the data's.
+    hint = suggestion(key.lower(), [label.lower() for label in labels])
+    hint = next((f"Did you mean {label!r}?" for label in labels if repr(label.lower()) in hint), None)
+    raise DeixisError(f"{path}: the data has no class {key!r}. {hint or suggestion(key, labels)}")
+
+
+def _split_at_capitals(label: str) -> str:
+    return re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", label)
+
+
+def _spoken(text: str) -> str:
+    """Keeps marks and inner apostrophes, as the tokenizer does."""
+    letters = unicodedata.normalize("NFKC", text).lower().replace("\u2019", "'")
+    kept = "".join(each if unicodedata.category(each)[0] in "LMN" or each == "'" else " " for each in letters)
+    return " ".join(filter(None, (word.strip("'") for word in kept.split())))
+
+
+def _forms(name: str) -> tuple[str, ...]:
+    """The singular, then its plurals."""
+    last = name.split()[-1]
+    if last in _ALWAYS_PLURAL.split():
+        return name, name
+    if len(last) < 3 or not last.isalpha():  # Inflection rules take "i" for a pronoun.
+        return name, f"{name}s"
+    singular = singular_name(name)
+    regular = singular + ("es" if singular.endswith(("s", "x", "z", "ch", "sh")) else "s")
+    return singular, plural_of(singular), regular

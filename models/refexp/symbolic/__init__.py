@@ -1,0 +1,1 @@
+"""Phrases about classes, places and sizes: a semantic parse, then probabilistic execution over the boxes."""

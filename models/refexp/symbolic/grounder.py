@@ -1,0 +1,90 @@
+"""Locating and describing among boxes with class probabilities, inside the graph and with nothing to train."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from deixis.data.class_names import ClassName
+from deixis.models.refexp.symbolic.describer import Describer
+from deixis.models.refexp.symbolic.executor import Answer, execute
+from deixis.models.refexp.symbolic.geometry import Scene
+from deixis.models.refexp.symbolic.lexicon import ClassLexicon
+from deixis.models.refexp.symbolic.parser import Parser
+
+_TEXT, _FLAG, _NUMBER = (tf.TensorSpec([], dtype) for dtype in (tf.string, tf.bool, tf.float32))
+_PER_BOX = tf.TensorSpec([None])
+_RANKING = {"scores": _PER_BOX, "fits": _PER_BOX, "subject": _PER_BOX, "match": _NUMBER}
+_RANKING |= {"is_plural": _FLAG, "is_understood": _FLAG, "unknown_words": _TEXT}
+_DESCRIPTION = {"texts": _TEXT, "log_probs": _NUMBER, "clarity": _NUMBER, "checks": _PER_BOX}
+
+
+class SymbolicGrounder:
+    """Boxes are float32 [N, 4], xywh in pixels, and `size` [2] is the photo's width and height. N may be 0.
+
+    The columns of `class_probs` [N, C] follow `names`. An export must keep `tables`.
+    """
+
+    def __init__(self, names: Sequence[ClassName]) -> None:
+        lexicon = ClassLexicon(names)
+        self._parser = Parser(lexicon, len(names))
+        self._describer = Describer([name.singular for name in names], lexicon.preferred, self._listen)
+        self.tables = self._parser.tables
+        scene = Scene(tf.TensorSpec([None, 4]), tf.TensorSpec([2]), _PER_BOX, tf.TensorSpec([None, len(names)]))
+        # Traced once each. One text or target is worked on at a time, which bounds the memory.
+        self._answer = tf.function(self._answer_text, [_TEXT, scene], autograph=False)
+        self._rank = tf.function(self._rank_texts, [scene, tf.TensorSpec([None], tf.string)], autograph=False)
+        self._describe = tf.function(self._describe_boxes, [scene, tf.TensorSpec([], tf.int32)], autograph=False)
+
+    def rank(self, boxes: Any, size: Any, presence: Any, class_probs: Any, texts: Any) -> dict[str, Any]:
+        """For raw `texts` [T], and the chance that each box is a real object, `presence` [N]:
+
+        - `scores` [T, N]: which one box is meant. A row sums to 1, or is all 0 for a text with no word.
+        - `fits` [T, N]: for each box by itself, the chance that the phrase means it.
+        - `match` [T]: the chance that any box fits. It is 0 where the noun is no class, as are `fits`.
+        - `subject` [T, N]: each box's class mass for the subject, without `presence`. 1 where the noun is no class.
+        - `is_plural`, `is_understood` bool [T], and `unknown_words` string [T], joined by spaces.
+        """
+        return self._rank(_scene(boxes, size, presence, class_probs), tf.convert_to_tensor(texts, tf.string))
+
+    def describe(self, boxes: Any, size: Any, class_probs: Any, num_targets: Any) -> dict[str, Any]:
+        """For the first `num_targets` boxes, all boxes being real:
+
+        - `texts` string [targets].
+        - `log_probs` [targets]: of the phrase being true of its box, given the doubts in `class_probs`.
+        - `checks` [targets, N]: the `scores` of each phrase, and `clarity` [targets]: its own box's among those.
+        """
+        return self._describe(_scene(boxes, size, tf.ones(tf.shape(boxes)[:1]), class_probs), num_targets)
+
+    def _rank_texts(self, scene: Scene, texts: Any) -> dict[str, Any]:
+        return _for_each(lambda text: self._answer(text, scene), texts, _RANKING, scene)
+
+    def _describe_boxes(self, scene: Scene, num_targets: Any) -> dict[str, Any]:
+        return _for_each(lambda box: self._describer.describe(scene, box), tf.range(num_targets), _DESCRIPTION, scene)
+
+    def _answer_text(self, text: Any, scene: Scene) -> dict[str, Any]:
+        program, zeros = self._parser.parse(text), tf.zeros_like(scene.presence)
+        is_question = program.has_words & (tf.size(zeros) > 0)
+        answer = tf.cond(is_question, lambda: execute(program, scene), lambda: Answer(zeros, zeros, 0.0, zeros))
+        return answer._asdict() | {
+            "is_plural": program.phrases.is_plural[0],
+            "is_understood": program.is_understood,
+            "unknown_words": program.unknown_words,
+        }
+
+    def _listen(self, text: Any, scene: Scene) -> Answer:
+        answer = self._answer(text, scene)
+        return Answer(*(answer[name] for name in Answer._fields))
+
+
+def _scene(*parts: Any) -> Scene:
+    return Scene(*(tf.cast(part, tf.float32) for part in parts))
+
+
+def _for_each(answer: Any, items: Any, specs: dict[str, Any], scene: Scene) -> dict[str, Any]:
+    shape = [0, tf.size(scene.presence)]  # With no items, `map_fn` can't tell how many boxes there are.
+    return tf.cond(
+        tf.size(items) > 0,
+        lambda: tf.map_fn(answer, items, fn_output_signature=specs, parallel_iterations=1),
+        lambda: {name: tf.zeros(shape[: 1 + len(spec.shape)], spec.dtype) for name, spec in specs.items()},
+    )
