@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from deixis.api.locating import Location, locate
     from deixis.api.running import RunResult, run
     from deixis.api.teaching import Taught, teach
+    from deixis.api.training import train
     from deixis.data.dataset import Box
     from deixis.serving.runtime.client import Client
 
@@ -33,6 +34,7 @@ __all__ = [
     "locate",
     "run",
     "teach",
+    "train",
 ]
 
 # Imported on first use, so that `deixis --help` loads nothing heavy.
@@ -49,6 +51,7 @@ _HOMES = {
     "locate": "api.locating",
     "run": "api.running",
     "teach": "api.teaching",
+    "train": "api.training",
 }
 
 configure_libraries()

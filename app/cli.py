@@ -13,7 +13,7 @@ from deixis.core.errors import as_users_error
 from deixis.core.startup import silence_libraries
 
 COMMANDS = (
-    *("demo", "run", "locate", "describe", "caption", "teach"),
+    *("demo", "train", "run", "locate", "describe", "detect", "caption", "teach"),
     *("label", "audit", "convert", "ui"),
     *("evaluate", "rate", "serve", "rollback"),
     *("compile", "cache"),
@@ -42,7 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """What follows `--` in a command with Beam jobs belongs to Beam; elsewhere `--` has its usual meaning."""
     own, beam_options = list(argv), []
-    if own[:1] in (["run"], ["label"], ["audit"], ["compile"]) and "--" in own:
+    if own[:1] in (["train"], ["run"], ["label"], ["audit"], ["compile"]) and "--" in own:
         own, beam_options = own[: own.index("--")], own[own.index("--") + 1 :]
     return build_parser().parse_args(own, argparse.Namespace(beam_options=beam_options))
 

@@ -21,7 +21,7 @@ from deixis.data.cache import PhotoCache
 from deixis.data.clips import read_frames
 from deixis.data.dataset import Box, Photo, Problem
 from deixis.data.pixels import decode, read_pixels
-from deixis.data.records import Record, boxes_of, write_records
+from deixis.data.records import Record, boxes_of, shares_of, write_records
 from deixis.models.encoders.cached import PASSES_AT_ONCE, CachedEncoder
 from deixis.models.encoders.cnn import CROPS_AT_ONCE, Backbone, crop
 from deixis.models.encoders.image_text import ImageTextEncoder
@@ -142,18 +142,16 @@ class PoolFeatures(PretrainedJob[ImageTextSettings]):
         batches = map_prefetching(encoder.patches_of, chunked(photos, PASSES_AT_ONCE))
         for photo, frames in zip(photos, chain.from_iterable(batches), strict=True):
             try:
-                yield self._record(photo, frames, encoder.towers)
+                yield self._record(photo, frames, encoder)
             except DeixisError as error:
                 problems.append(Problem("corrupt photos", photo.path, str(error), loses_photo=True))
 
-    def _record(self, photo: Photo, frames: np.ndarray | DeixisError, encoder: ImageTextEncoder) -> Record:
+    def _record(self, photo: Photo, frames: np.ndarray | DeixisError, encoder: CachedEncoder) -> Record:
         if isinstance(frames, DeixisError):
             raise frames
-        size = np.array([photo.width, photo.height] * 2, np.float32)
-        parts = np.array([size * ALL_OF_IT, *boxes_of(photo)], np.float32) / size
-        features = np.mean([encoder.features(frame, parts, self._windows) for frame in frames], axis=0)
+        features = encoder.pooled(photo, frames, self._windows)
         if self._with_colours:
-            features = np.concatenate([features, colour_shares(read_pixels(photo), parts)], axis=1)
+            features = np.concatenate([features, colour_shares(read_pixels(photo), shares_of(photo))], axis=1)
         return Record(photo, features[0], features[1:])
 
 

@@ -1,12 +1,24 @@
-"""The detector's job: photos to photos with detections."""
+"""The detectors' jobs: photos to photos with detections, to a trained detector's features, and to its records."""
 
+import copy
 import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
+import numpy as np
+
+from deixis.beam_jobs.running import Staging
 from deixis.beam_jobs.shards import LazyModel, PretrainedJob, read_shard, write_shard
-from deixis.data.dataset import Box, Detection, Photo, Problem
+from deixis.core.files import local_copy
+from deixis.data.dataset import Photo, Problem
 from deixis.data.pixels import UnreadablePhotoError
+from deixis.data.records import Record, write_records
 from deixis.models.detectors.cached import CachedDetector
+from deixis.models.detectors.dense.cached import CachedClassDetector, CachedViews
+from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.detectors.dense.views import PLAIN, View
+from deixis.models.detectors.detector import as_records
 from deixis.models.detectors.settings import DetectorSettings
 
 
@@ -21,10 +33,62 @@ class ProposeBoxes(PretrainedJob[DetectorSettings]):
         return []
 
 
+class EncodeViews(PretrainedJob[DenseSettings]):
+    """Fills the cache with the features of `views`, by photo's digest, and of other photos' plain view."""
+
+    label = "detector's features"
+
+    def __init__(self, settings: DenseSettings, grid: int, views: Mapping[str, Sequence[View]]) -> None:
+        super().__init__(settings)
+        self._grid, self._views = grid, views
+
+    def load(self) -> CachedViews:
+        return CachedViews(self._settings, self._grid)
+
+    def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
+        kept, problems = [], []
+        for photo in read_shard(source):
+            try:
+                model().features(photo, *self._views.get(photo.digest, [PLAIN]))
+                kept.append(photo)
+            except UnreadablePhotoError as error:
+                problems.append(Problem("corrupt photos", photo.path, str(error), loses_photo=True))
+        write_shard(target, kept)
+        return problems
+
+
+class ClassifyBoxes(PretrainedJob[DenseSettings]):
+    """Gives each photo a trained detector's boxes. Every box's features, true or detected, are its `class_probs`."""
+
+    label = "detector"
+
+    def __init__(self, settings: DenseSettings, trained: Path) -> None:
+        super().__init__(settings)
+        self._trained = trained
+
+    def sharing(self, staging: Staging) -> Self:
+        shared = copy.copy(super().sharing(staging))
+        shared._trained = staging.share(self._trained)
+        return shared
+
+    def load(self) -> CachedClassDetector:
+        return CachedClassDetector(self._settings, local_copy(self._trained))
+
+    def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
+        write_records(target, _classified(read_shard(source), model()))
+        return []
+
+
 def _with_detections(photo: Photo, detector: CachedDetector) -> Photo:
     try:
-        boxes, labels, confidences = (part.numpy().tolist() for part in detector.detect(photo))
-    except UnreadablePhotoError:
-        boxes = labels = confidences = []  # The feature job sets it aside and reports it.
-    found = map(Detection, map(Box._make, boxes), map(bytes.decode, labels), confidences)
-    return dataclasses.replace(photo, detections=tuple(found))
+        return dataclasses.replace(photo, detections=as_records(detector.detect(photo)))
+    except UnreadablePhotoError:  # The feature job sets it aside and reports it.
+        return dataclasses.replace(photo, detections=())
+
+
+def _classified(photos: Iterable[Photo], detector: CachedClassDetector) -> Iterator[Record]:
+    for photo in photos:
+        found = detector.detect(photo)
+        class_probs = np.concatenate([detector.classify(photo), found.class_probs])
+        photo = dataclasses.replace(photo, detections=as_records(found))
+        yield Record(photo, class_probs.max(axis=0, initial=0), class_probs)

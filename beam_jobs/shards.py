@@ -139,9 +139,9 @@ def _problems(target: Path) -> list[Problem]:
     return [Problem(**fields) for fields in json.loads(_receipt(target).read_bytes())]
 
 
-def cut_into_shards(photos: Iterable[Photo], folder: Path, prefix: str) -> list[Path]:
+def cut_into_shards(photos: Iterable[Photo], folder: Path, prefix: str, size: int | None = None) -> list[Path]:
     shards: list[Path] = []
-    for some in chunked(photos, PHOTOS_PER_SHARD):
+    for some in chunked(photos, size or PHOTOS_PER_SHARD):
         shards.append(folder / f"{prefix}-{len(shards):05}.jsonl")
         write_shard(shards[-1], some)
     return shards

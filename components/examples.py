@@ -1,6 +1,9 @@
 """Reading a run's data: how it is split, counted and stored, and how much of it may be lost."""
 
 import dataclasses
+import textwrap
+from typing import Literal
+from deixis.evaluation.tables import classes_table
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -26,7 +29,8 @@ class DataSettings(Settings):
     val_share: Share = 0.1
     test_share: Share = 0.1
     split_seed: NonNegativeInt = 0
-    """These three apply where the data gives no split."""
+    by_photo: bool = False
+    """Give `val` and `test` photos without sentences too. These four apply where the data gives no split."""
     keep_leaks: bool = False
     """Train on a photo even if it has sentences in `val` or `test`, as splits by object do."""
     max_lost_share: Share = 0.05
@@ -34,7 +38,7 @@ class DataSettings(Settings):
 
     @property
     def splitting(self) -> Splitting:
-        return Splitting(self.split_seed, self.val_share, self.test_share, self.keep_leaks)
+        return Splitting(self.split_seed, self.val_share, self.test_share, self.keep_leaks, self.by_photo)
 
 
 class ExampleGen(Stage[Examples]):
@@ -45,14 +49,23 @@ class ExampleGen(Stage[Examples]):
     task: str
     paths: tuple[Path, ...]
     settings: DataSettings
+    needs: Literal["sentences", "boxes"] = "sentences"
+    """What both `train` and `val` must have."""
 
     def run(self, context: Context, output: Examples) -> None:
         from deixis.data.assembly import Assembly
-        from deixis.data.sources import caption_annotations, grounding_annotations
+        from deixis.data.sources import read_data
 
-        read = caption_annotations if self.task == "caption" else grounding_annotations
-        accept(Assembly(read(self.paths), self.settings.splitting), self.settings.max_lost_share, context, output)
-        check_splits(output.counts)
+        data = read_data(self.paths, "captions" if self.task == "caption" else "boxes", lower_case=self.needs != "boxes")
+        dataset = Assembly(data.annotations, self.settings.splitting)
+        accept(dataset, self.settings.max_lost_share, context, output)
+        classes = {name: {split: counts[split] for split in SPLITS} for name, counts in dataset.class_counts.items()}
+        output.write_summary(**output.summary, classes=classes)
+        photos = ", ".join(f"{count['photos']:,} in {split}" for split, count in output.counts.items())
+        say(f"  {' and '.join(data.formats)}: {len(dataset.photos):,} photos ({photos})")
+        if self.needs == "boxes":
+            say(textwrap.indent(str(classes_table(classes)), "  "))
+        check_splits(output.counts, self.needs)
 
 
 class FolderGen(Stage[Examples]):
@@ -79,6 +92,8 @@ def accept(dataset: "Dataset | Assembly", max_lost_share: float, context: Contex
     """Stores what a reader returned, unless too much of it was lost."""
     context.watch(*dataset.paths_read)
     announce(dataset.problems)
+    for note in dataset.notes:
+        say(f"  {note}")
     check_losses(len(dataset.photos), dataset.problems, max_lost_share)
     save_examples(output, dataset.photos, dataset.problems)
 
@@ -137,10 +152,14 @@ def check_losses(kept: int, problems: Sequence[Problem], max_lost_share: float) 
         )
 
 
-def check_splits(counts: dict[str, Any]) -> None:
+def check_splits(counts: dict[str, Any], needs: str = "sentences") -> None:
+    """Refuses data whose `train` or `val` has none of what training `needs`: `sentences` or `boxes`."""
+    if needs == "sentences" and counts["train"]["boxes"] and not any(count["sentences"] for count in counts.values()):
+        raise DeixisError("The data has boxes but no usable sentence, which this recipe needs. Use `deixis train` on it.")
     for split in ("train", "val"):
-        if not counts[split]["sentences"]:
+        if not counts[split][needs]:
+            what, photos = ("sentence", "described") if needs == "sentences" else ("box", "boxed")
             raise DeixisError(
-                f"The data has no usable sentence in its {split} split. Training needs described photos in "
-                "both train and val: add some, or leave the split out to have one drawn."
+                f"The data has no usable {what} in its {split} split. Training needs {photos} photos in "
+                "both train and val: add some, name the whole data set, or leave the split out to have one drawn."
             )

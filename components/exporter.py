@@ -13,7 +13,7 @@ from deixis.components.stage import Context, Stage
 from deixis.core.errors import DeixisError
 from deixis.core.storage import copy_folder
 from deixis.evaluation.tables import Table, counts_table
-from deixis.models.encoders.settings import ENCODERS, BackboneSettings, ImageTextSettings
+from deixis.models.encoders.settings import ARCHITECTURES, BackboneSettings, ImageTextSettings
 from deixis.serving.export.card import TRAINED_WEIGHTS, read_card, write_card
 
 
@@ -35,14 +35,14 @@ class Exporter(Stage[SavedModel]):
         trained = context.get(self.trained)
         export(self.method.graph(trained), output.model)
         shutil.copytree(trained.path, output.model / TRAINED_WEIGHTS, ignore=shutil.ignore_patterns("artifact.json"))
-        scores, backbone = context.get(self.scores).summary, self.method.pretrained[0]
+        scores = context.get(self.scores).summary
         card = {
             "id": context.key,
             "task": self.recipe["task"],
-            "backbone": {"name": backbone.name, "own_weights": backbone.own_weights is not None},
-            "licences": {name: text for each in self.method.pretrained for name, text in each.licences.items()},
+            **self.method.card(trained),
             "data": context.get(self.records).counts,
             **{name: scores[name] for name in ("val_score", "val_digest", "scores")},
+            "warnings": scores.get("warnings", []),
             "recipe": self.recipe,
         }
         write_card(output.model, card, self._markdown(card))
@@ -53,6 +53,7 @@ class Exporter(Stage[SavedModel]):
         parts = [
             f"# A deixis {card['task']} model",
             "The figures hold for photos and text like its own data, whose biases it shares.",
+            *(f"**Warning:** {warning}" for warning in card["warnings"]),
             *(f"## {table}" for table in tables if table.rows),
             f"## Recipe\n\n```yaml\n{yaml.safe_dump(self.recipe, sort_keys=False, allow_unicode=True)}```",
         ]
@@ -65,17 +66,26 @@ class Importer(Stage[TrainedModel]):
     produces = TrainedModel
     model: Path
     task: str
-    backbone: BackboneSettings | ImageTextSettings
+    backbone: BackboneSettings | ImageTextSettings | None
+    """None where any will do."""
+    otherwise: Path | None = None
+    """A model to take in its place, if it has another backbone."""
 
     def run(self, context: Context, output: TrainedModel) -> None:
-        card = read_card(self.model)
+        model, card = self.model, read_card(self.model)
         if card.get("task") != self.task:
-            raise DeixisError(f"{self.model} is not a {self.task} model of deixis, so --init-from can't use it.")
-        if (trained_on := card["backbone"]["name"]) != self.backbone.name:
-            is_other_method = trained_on in ENCODERS or self.backbone.name in ENCODERS
-            mend = "Use the recipe that made it" if is_other_method else f"Add --set backbone.name={trained_on}"
-            raise DeixisError(f"{self.model} was trained on {trained_on}. {mend}.")
-        if card["backbone"]["own_weights"] and not self.backbone.own_weights:
+            raise DeixisError(f"{model} is not a {self.task} model of deixis, so --init-from can't use it.")
+        if self.backbone and self.otherwise and card["backbone"]["name"] != self.backbone.name:
+            model = self.otherwise
+        elif self.backbone:
+            self._check_backbone(card["backbone"], self.backbone)
+        context.watch(*(model / TRAINED_WEIGHTS).iterdir())
+        copy_folder(model / TRAINED_WEIGHTS, output.path)
+
+    def _check_backbone(self, old: dict[str, Any], new: BackboneSettings | ImageTextSettings) -> None:
+        if old["name"] != new.name:
+            are_cnns = {old["name"], new.name} <= ARCHITECTURES.keys()
+            mend = f"Add --set backbone.name={old['name']}" if are_cnns else "Use the recipe that made it"
+            raise DeixisError(f"{self.model} was trained on {old['name']}. {mend}.")
+        if old["own_weights"] and not new.own_weights:
             raise DeixisError(f"{self.model} was trained on its own backbone weights. Add --set backbone.weights=FILE.")
-        context.watch(*(self.model / TRAINED_WEIGHTS).iterdir())
-        copy_folder(self.model / TRAINED_WEIGHTS, output.path)

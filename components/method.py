@@ -33,6 +33,14 @@ class Method(Settings):
     def own_weights(self) -> list[Path | None]:
         return [network.own_weights for network in self.pretrained]
 
+    def card(self, trained: TrainedModel) -> dict[str, Any]:
+        """What the model card says of the networks inside."""
+        backbone = self.pretrained[0]
+        return {
+            "backbone": {"name": backbone.name, "own_weights": backbone.own_weights is not None},
+            "licences": {name: licence for each in self.pretrained for name, licence in each.licences.items()},
+        }
+
     @abstractmethod
     def score(self, trained: TrainedModel, records: Records, baseline: TrainedModel | None) -> dict[str, Any]:
         """The summary of `Scores`."""

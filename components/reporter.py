@@ -34,6 +34,7 @@ class Reporter(Stage[Report]):
             "task": self.recipe["task"],
             "scores": scores["scores"],
             **({"match": match} if (match := scores.get("match")) else {}),
+            "warnings": scores.get("warnings", []),
             "evaluation": blessing,
             "release": release,
             "training": training,
@@ -52,6 +53,7 @@ class Reporter(Stage[Report]):
             verdict=f"{verdict} From their bytes, the exported model gave the trained one's answers for "
             f"{agreeing} of {blessing['photos_checked']} photos.",
             refusals=release["refusals"],
+            warnings=scores.get("warnings", []),
             tables=[*tables, counts_table(records.counts)],
             curves=[
                 Curves(f"Learning curves: {name.replace('_', ' ')}", summary["history"], summary["best_epoch"])

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from deixis.data.dataset import Photo
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,9 @@ from deixis.data.words import plain_words, plural_of, singular_name
 
 _EXAMPLE = "as in `RBC: [red blood cell, red cell]`"
 _ALWAYS_PLURAL = "binoculars clothes glasses goggles headphones jeans pants pliers scissors shorts sunglasses trousers"
+
+UNNAMED = "object"
+"""The class of a box that has none."""
 
 
 @dataclass(frozen=True)
@@ -111,3 +115,19 @@ def _forms(name: str) -> tuple[str, ...]:
     singular = singular_name(name)
     regular = singular + ("es" if singular.endswith(("s", "x", "z", "ch", "sh")) else "s")
     return singular, plural_of(singular), regular
+
+
+def names_with(known: Sequence[ClassName], labels: Iterable[str]) -> list[ClassName]:
+    """`known`, and after them the usual names of any of `labels` that they lack."""
+    return [*known, *class_names(sorted(set(labels) - {name.label for name in known}))]
+
+
+def with_labels(photo: Photo, known: Sequence[str]) -> Photo:
+    """Gives a box without a class `UNNAMED`, and spells a class as `known` does if it has the same words."""
+
+    def label_of(given: str) -> str:
+        words = [] if given in known else plain_words(given)
+        return next((label for label in known if words and plain_words(label) == words), given or UNNAMED)
+
+    labels = {category: label_of(category) for category in {region.category for region in photo.regions}}
+    return replace(photo, regions=tuple(replace(region, category=labels[region.category]) for region in photo.regions))

@@ -12,8 +12,9 @@ SPLITS: tuple[Split, ...] = ("train", "val", "test")
 HIT_IOU = 0.5
 """Two boxes are of one object from this overlap up. Exactly 0.5 counts, as in the Google Refexp toolbox."""
 
-TEMPLATE_SOURCE, ABSENT_SOURCE = MADE_UP_SOURCES = ("deixis:template", "deixis:absent")
-"""Of sentences that the pipeline adds: those made from boxes, and those for things that a photo lacks."""
+MADE_UP_SOURCES = ("deixis:template", "deixis:absent", "made from boxes", "made from boxes: ordinals")
+"""Of sentences that the pipeline adds: to train on, for things that a photo lacks, and two kinds to score on."""
+TEMPLATE_SOURCE, ABSENT_SOURCE, MADE_PHRASES, MADE_ORDINALS = MADE_UP_SOURCES
 
 LABELLED_SOURCE = "model-labelled"
 """Of the sentences that `deixis label` writes. Readers name a set after its folder or table, so those take it."""

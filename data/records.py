@@ -32,6 +32,12 @@ def boxes_of(photo: Photo) -> list[Box]:
     return [region.box for region in photo.regions] + [detection.box for detection in photo.detections]
 
 
+def shares_of(photo: Photo) -> np.ndarray:
+    """The whole photo and then `boxes_of` it, as xywh [1 + N, 4] in shares of it."""
+    size = np.array([photo.width, photo.height] * 2, np.float32)
+    return np.array([(0, 0, photo.width, photo.height), *boxes_of(photo)], np.float32) / size
+
+
 def write_records(path: Path, records: Iterable[Record]) -> None:
     with atomically(path) as draft, tf.io.TFRecordWriter(str(draft)) as writer:
         for record in records:

@@ -31,3 +31,11 @@ def counts_table(counts: Mapping[str, Mapping[str, int]]) -> Table:
     columns = [name for name in counts["train"] if any(count[name] for count in counts.values())]
     rows = [[split, *(f"{count[name]:,}" for name in columns)] for split, count in counts.items()]
     return Table("Data", ["split", *columns], rows)
+
+
+def classes_table(classes: Mapping[str, Mapping[str, int]], most: int = 30) -> Table:
+    """How many boxes the `most` commonest classes have in each split."""
+    shown = sorted(sorted(classes, key=lambda name: -sum(classes[name].values()))[:most])
+    rows = [[name or "(no class)", *(f"{count:,}" for count in classes[name].values())] for name in shown]
+    note = f"There are {len(classes) - most:,} rarer classes." * (len(classes) > most)
+    return Table("", ["boxes", *next(iter(classes.values()), ())], rows, note)

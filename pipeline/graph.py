@@ -39,6 +39,8 @@ class RunInputs:
     """A SavedModel."""
     text: Path | None = None
     objects: Path | None = None
+    default_model: Path | None = None
+    """The task's shipped heads, for a recipe that starts from them."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class Training:
 
 def earlier_model(recipe: Recipe, inputs: RunInputs) -> Importer | None:
     """The stage that opens `--init-from`, if it was given."""
-    return Importer(model=inputs.init_from, task=recipe.task, backbone=recipe.backbone) if inputs.init_from else None
+    backbone = getattr(recipe, "backbone", None)
+    return Importer(model=inputs.init_from, task=recipe.task, backbone=backbone) if inputs.init_from else None
 
 
 def release_graph(training: Training, recipe: Recipe, destination: Path) -> Stage[Report]:

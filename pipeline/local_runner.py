@@ -112,6 +112,13 @@ def _why_again(earlier: dict[str, Any] | None, origin: dict[str, Any]) -> str:
     return ": again, since a file that it read or wrote has changed"
 
 
+def run_first(stage: Stage[A], folder: Path) -> A:
+    """Runs a stage that has no inputs in the run's `folder`, ahead of the graph that it will be part of."""
+    refuse_another_folder(folder)
+    with lock_folder(folder, "run"):
+        return LocalRunner(folder).run_alone(stage, {}, {})
+
+
 def run_in_folder(graph: Stage[Report], folder: Path, recipe_yaml: str, beam_options: Sequence[str]) -> Report:
     refuse_another_folder(folder)
     with lock_folder(folder, "run"):

@@ -17,18 +17,20 @@ from deixis.core.storage import absolute, in_bucket, location
 from deixis.core.text_files import read_text
 from deixis.pipeline.caption_graph import constrained_graph, dcc_graph
 from deixis.pipeline.graph import RunInputs, Training, release_graph
+from deixis.pipeline.recipe_keys import ClassRecipe
 from deixis.pipeline.recipe_keys import CaptionRecipe, ConstrainedRecipe, PragmaticRecipe, Recipe, RefexpRecipe
-from deixis.pipeline.refexp_graph import mmi_graph, pragmatic_graph
+from deixis.pipeline.refexp_graph import class_graph, mmi_graph, pragmatic_graph
 
 FORMAT_VERSION = 1
 SCHEMAS: dict[str, dict[str, type[Recipe]]] = {
-    "refexp": {"paper": RefexpRecipe, "pragmatic": PragmaticRecipe},
+    "refexp": {"paper": RefexpRecipe, "pragmatic": PragmaticRecipe, "classes": ClassRecipe},
     "caption": {"paper": CaptionRecipe, "constrained": ConstrainedRecipe},
 }
 """By `task` and `method`."""
 _GRAPHS: dict[type[Recipe], Callable[[Any, RunInputs], Training]] = {
     RefexpRecipe: mmi_graph,
     PragmaticRecipe: pragmatic_graph,
+    ClassRecipe: class_graph,
     CaptionRecipe: dcc_graph,
     ConstrainedRecipe: constrained_graph,
 }

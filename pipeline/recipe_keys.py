@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from deixis.components.caption.concepts import ClusterSettings
 from deixis.components.caption.text import CaptionVocabularySettings
@@ -23,6 +23,7 @@ from deixis.models.caption.dcc.settings import (
     TransferSettings,
     WordVectorSettings,
 )
+from deixis.models.detectors.dense.settings import DenseSettings
 from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
 from deixis.models.refexp.mmi.settings import LossSettings, Prior, SpeakerSettings
@@ -34,6 +35,16 @@ from deixis.models.refexp.pragmatic.settings import (
     ListenerSettings,
 )
 from deixis.models.settings import SearchSettings, TrainingSettings
+
+
+def _as_words(value: Any) -> Any:
+    """`dog,cat` is as good as `[dog, cat]`, and nothing as good as `[]`."""
+    if value is None or isinstance(value, str):
+        return [word.strip() for word in (value or "").split(",") if word.strip()]
+    return value
+
+
+Words = Annotated[tuple[str, ...], BeforeValidator(_as_words)]
 
 
 class GroundingRecipe(Settings):
@@ -72,8 +83,10 @@ class RefexpRecipe(GroundingRecipe):
         return self
 
 
-class PragmaticRecipe(GroundingRecipe):
-    method: Literal["pragmatic"]
+class HeadKeys(Settings):
+    """The pragmatic listeners' and speaker's."""
+
+    vocabulary: VocabularySettings = VocabularySettings()
     backbone: ImageTextSettings = ImageTextSettings()
     phrases: PhraseSettings = PhraseSettings()
     listener: ListenerSettings = ListenerSettings()
@@ -92,14 +105,26 @@ class PragmaticRecipe(GroundingRecipe):
         return self
 
 
-def _as_words(value: Any) -> Any:
-    """`dog,cat` is as good as `[dog, cat]`, and nothing as good as `[]`."""
-    if value is None or isinstance(value, str):
-        return [word.strip() for word in (value or "").split(",") if word.strip()]
-    return value
+class PragmaticRecipe(HeadKeys, GroundingRecipe):
+    method: Literal["pragmatic"]
 
 
-Words = Annotated[tuple[str, ...], BeforeValidator(_as_words)]
+class ClassRecipe(Settings):
+    task: Literal["refexp"]
+    method: Literal["classes"]
+    data: DataSettings = DataSettings()
+    detector: DenseSettings = DenseSettings()
+    stock_detector: DetectorSettings | None = DetectorSettings()
+    """Its boxes are used if they are better on `val`."""
+    minutes: PositiveFloat | None = None
+    """How long the run should take on the machine that plans it. By default, the work follows from the data alone."""
+    names: dict[str, Words] = Field(default_factory=dict)
+    """What people call each class, the preferred name first."""
+    sentences: HeadKeys | None = None
+    """Also trains the pragmatic heads, on the data's sentences."""
+    margin: PositiveFloat = 0.7
+    """A box is a rival of the best if its log score is within this."""
+    gate: GateSettings = GateSettings()
 
 
 class TextSettings(Settings):
@@ -146,4 +171,4 @@ class ConstrainedRecipe(_CaptionKeys):
     search: ConstrainedSearchSettings = ConstrainedSearchSettings()
 
 
-Recipe = RefexpRecipe | PragmaticRecipe | CaptionRecipe | ConstrainedRecipe
+Recipe = RefexpRecipe | PragmaticRecipe | ClassRecipe | CaptionRecipe | ConstrainedRecipe

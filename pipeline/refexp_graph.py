@@ -7,6 +7,10 @@ from deixis.components.evaluator import Scorer
 from deixis.components.examples import ExampleGen
 from deixis.components.features import FeatureGen
 from deixis.components.refexp.fusion import ScoreFusion
+from deixis.components.refexp.class_method import ClassMethod
+from deixis.components.refexp.classes import BoxClassifier, DetectorChooser, DetectorPlanner, DetectorTrainer, ExpertFusion, ViewGen
+from deixis.components.exporter import Importer
+from deixis.pipeline.recipe_keys import ClassRecipe, HeadKeys
 from deixis.components.refexp.method import MmiMethod, PragmaticMethod
 from deixis.components.refexp.mmi import Trainer
 from deixis.components.refexp.phrases import PhraseMaker
@@ -80,32 +84,61 @@ def pragmatic_graph(recipe: PragmaticRecipe, inputs: RunInputs) -> Training:
     """Listeners and a speaker on a frozen image-text encoder."""
     given = ExampleGen(task=recipe.task, paths=inputs.data, settings=recipe.data)
     proposed = ProposalGen(examples=given, settings=recipe.proposals, detector=recipe.detector, for_training=False)
-    examples = PhraseMaker(examples=proposed, settings=recipe.phrases)
-    records = FeatureGen(
-        examples=examples,
-        backbone=recipe.backbone,
-        windows=VIEWS,
-        with_colours=True,
-        max_lost_share=recipe.data.max_lost_share,
-    )
-    word_vectors = WordEmbedder(examples=examples, backbone=recipe.backbone)
-    earlier = earlier_model(recipe, inputs)
-    vocabulary = VocabularyGen(examples=examples, settings=recipe.vocabulary)
+    fusion = _heads(recipe, proposed, earlier_model(recipe, inputs), recipe.data.max_lost_share)
+    method = _pragmatic_method(recipe, **_shared_keys(recipe))
+    return Training(Scorer(trained=fusion, records=fusion.records, method=method), (fusion.listener, fusion.speaker))
+
+
+def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
+    """A detector trained on the data's boxes, whose classes become words, and pragmatic heads for its sentences."""
+    keys, lost, earlier = recipe.sentences, recipe.data.max_lost_share, earlier_model(recipe, inputs)
+    given = class_examples(recipe, inputs)
+    shared: dict[str, Any] = {"settings": recipe.detector, "earlier": earlier}
+    planned = DetectorPlanner(**shared, examples=given, minutes=recipe.minutes, with_listeners=bool(keys))
+    encoded = ViewGen(planned=planned, settings=recipe.detector, max_lost_share=lost)
+    shared |= {"planned": planned, "encoded": encoded}
+    trainer = DetectorTrainer(**shared)
+    detector = DetectorChooser(**shared, trained=trainer, stock=recipe.stock_detector, names=recipe.names)
+    records = BoxClassifier(examples=encoded, detector=detector, settings=recipe.detector)
+    unused: dict[str, Any] = {"detector": None, "among_detected": False, "check_detector": False}
+    learnt = _pragmatic_method(keys, backbone=keys.backbone, **unused) if keys else None
+    method = ClassMethod(backbone=keys and keys.backbone, detector=recipe.detector, learnt=learnt, margin=recipe.margin)
+    if keys is None:
+        return Training(Scorer(trained=detector, records=records, method=method), (trainer,), (detector,))
+
+    # The shipped heads suit only the weights that they were trained on.
+    default = None if keys.backbone.own_weights else inputs.default_model
+    start = inputs.init_from or default
+    old = start and Importer(role="heads", model=start, task=recipe.task, backbone=keys.backbone, otherwise=default)
+    heads = _heads(keys, given, old, lost)
+    fused = ExpertFusion(detector=detector, heads=heads, records=records, method=method)
+    trainers = (trainer, heads.listener, heads.speaker)
+    return Training(Scorer(trained=fused, records=records, method=method), trainers, (detector,))
+
+
+def class_examples(recipe: ClassRecipe, inputs: RunInputs) -> ExampleGen:
+    """The first stage of `class_graph`."""
+    return ExampleGen(task=recipe.task, paths=inputs.data, settings=recipe.data, needs="boxes")
+
+
+def _heads(keys: HeadKeys, given: Stage[Examples], earlier: Importer | None, max_lost_share: float) -> ScoreFusion:
+    examples, backbone = PhraseMaker(examples=given, settings=keys.phrases), keys.backbone
+    records = FeatureGen(examples=examples, backbone=backbone, windows=VIEWS, with_colours=True, max_lost_share=max_lost_share)
+    word_vectors = WordEmbedder(examples=examples, backbone=backbone)
+    vocabulary = VocabularyGen(examples=examples, settings=keys.vocabulary)
     whitening = WhiteningFitter(records=records, vocabulary=vocabulary, word_vectors=word_vectors, earlier=earlier)
     shared: dict[str, Any] = {"records": records, "whitening": whitening, "earlier": earlier}
-    fusion = ScoreFusion(
+    return ScoreFusion(
         records=records,
         whitening=whitening,
-        listener=ListenerTrainer(
-            **shared, word_vectors=word_vectors, listener=recipe.listener, training=recipe.listener_training
-        ),
-        speaker=SpeakerTrainer(**shared, speaker=recipe.speaker, loss=recipe.loss, training=recipe.speaker_training),
-        backbone=recipe.backbone,
-        crops=recipe.crops,
-        absent_share=recipe.mixing.absent_share,
-        learnt_absence=recipe.phrases.absent > 0,
+        listener=ListenerTrainer(**shared, word_vectors=word_vectors, listener=keys.listener, training=keys.listener_training),
+        speaker=SpeakerTrainer(**shared, speaker=keys.speaker, loss=keys.loss, training=keys.speaker_training),
+        backbone=backbone,
+        crops=keys.crops,
+        absent_share=keys.mixing.absent_share,
+        learnt_absence=keys.phrases.absent > 0,
     )
-    method = PragmaticMethod(
-        **_shared_keys(recipe), crops=recipe.crops, choice=recipe.choice, margin=recipe.mixing.margin
-    )
-    return Training(Scorer(trained=fusion, records=records, method=method), (fusion.listener, fusion.speaker))
+
+
+def _pragmatic_method(keys: HeadKeys, **others: Any) -> PragmaticMethod:
+    return PragmaticMethod(**others, crops=keys.crops, choice=keys.choice, margin=keys.mixing.margin)

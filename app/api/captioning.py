@@ -1,18 +1,21 @@
 """Captioning photos and clips."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+from deixis.serving.runtime.status import Code, ServingError
 from dataclasses import dataclass
 from pathlib import Path
 
 from deixis.api.asking import model_for
 from deixis.core.errors import DeixisError
-from deixis.core.progress import progress
+from deixis.core.progress import progress, say
 from deixis.core.storage import location, one_or_many
 from deixis.data.clips import is_clip
 from deixis.data.photos import list_media, probe_photo
 from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.queries import caption_file, output, result_of
 
+T = TypeVar("T")
 MANY_FILES = 50
 """With this many, faster answers matter more than a quick start."""
 
@@ -50,6 +53,20 @@ def media_in(paths: Sequence[str | Path]) -> list[Path]:
             raise DeixisError(f"{path} holds no photos or clips. Check the path.")
         files += found
     return list(dict.fromkeys(files))
+
+
+def for_each_file(files: Sequence[Path], answer: Callable[[Path], T]) -> dict[Path, T]:
+    """The `answer` for each of `files`. One that is refused is named and left out, unless it is the only one."""
+    answers = {}
+    for file in progress("asking the model", files, unit="file"):
+        try:
+            answers[file] = answer(file)
+        except DeixisError as error:
+            # One bad file must not cost the answers for the rest, but a lost server would fail them all.
+            if len(files) == 1 or (isinstance(error, ServingError) and error.code != Code.INVALID_ARGUMENT):
+                raise
+            say(f"Skipped: {error}")
+    return answers
 
 
 def caption_one(model: Predictor, file: Path) -> Caption:

@@ -32,6 +32,10 @@ from deixis.evaluation.metrics.answers import (
 )
 from deixis.evaluation.metrics.captions import caption_table, f1_table, score_captions
 from deixis.evaluation.metrics.grounding import precision_table, score_answers, text_table
+from deixis.data.class_names import class_names, names_with, with_labels
+from deixis.evaluation.metrics.classes import DETECTION, named_rightly, plain_table, with_made_phrases
+from deixis.evaluation.metrics.detection import detection_tables, score_detections
+from deixis.models.detectors.dense.choice import CONFIDENT
 from deixis.evaluation.tables import Table
 from deixis.serving.export.card import read_card
 from deixis.serving.runtime.predictor import is_remote
@@ -50,12 +54,14 @@ class Scope:
     results: Path | None
     write: Path | None = None
 
+    def card(self, task: str) -> dict[str, Any]:
+        """Empty unless the model is a folder of the user's."""
+        is_folder = self.model and not (is_remote(self.model) or is_default(self.model))
+        return read_card(find_saved_model(location(str(self.model)), task)) if is_folder else {}
+
     def photos(self, read: Callable[[Sequence[Path], Splitting], Dataset], task: str) -> list[Photo]:
         """The chosen split's. Where the data gives none, it is drawn as it was when the model was trained."""
-        settings = DataSettings()
-        if self.model and not (is_remote(self.model) or is_default(self.model)):
-            card = read_card(find_saved_model(location(self.model), task))
-            settings = DataSettings(**card.get("recipe", {}).get("data", {}))
+        settings = DataSettings(**self.card(task).get("recipe", {}).get("data", {}))
         dataset = read(self.data, settings.splitting)
         announce(dataset.problems)
         check_losses(len(dataset.photos), dataset.problems, settings.max_lost_share)
@@ -74,6 +80,8 @@ class Evaluation:
 def evaluate_grounding(scope: Scope, boxes: str, generate: bool, k: int) -> Evaluation:
     """`boxes` is `true`, `detected`, `dataset` or the path of COCO results."""
     photos = scope.photos(read_grounding, "refexp")
+    if not (scope.results or any(map(human_questions, photos))):
+        return _evaluate_classes(scope, photos)
     results = read_results(scope.results) if scope.results else None
     counts: dict[str, int] = {}
     if results is None:
@@ -95,6 +103,34 @@ def evaluate_grounding(scope: Scope, boxes: str, generate: bool, k: int) -> Eval
     tables = [precision_table(f"Locating on {split}", scores, within) for within in sorted({1, k})]
     tables.append(text_table(f"Generated against given sentences on {split}", scores))
     return Evaluation({"split": split, "scores": scores, **counts}, [*tables, entries_table(counts)])
+
+
+def _evaluate_classes(scope: Scope, photos: list[Photo]) -> Evaluation:
+    """For boxes without sentences: the model's detector, and phrases made from the boxes, as `deixis train` scores."""
+    split = photos[0].split
+    if not any(photo.regions for photo in photos):
+        raise DeixisError(f"{scope.data[0]} has no box in its {split} split. Choose another with --split.")
+    known = scope.card("refexp").get("classes", {})
+    photos = [with_labels(photo, list(known)) for photo in photos]
+    names = names_with(class_names(list(known), known), (each.category for photo in photos for each in photo.regions))
+    model = model_for(scope.model, "refexp", "locate", many_requests=True)
+    detects = "detect" in model.signatures()
+
+    def ask(photo: Photo) -> tuple[Photo, list[Answer], list[bool]]:
+        reader, questions = ExportedReader(model, photo), human_questions(photo)
+        answers = [each for among in sorted({False, detects}) for each in locate_all(questions, reader, among)]
+        # A server doesn't say what its model calls each class.
+        named = [] if is_remote(str(scope.model)) else named_rightly(photo, reader, names)
+        return dataclasses.replace(photo, detections=reader.detect() if detects else ()), answers, named
+
+    asked = [outcome for _, outcome in for_each_photo([with_made_phrases(photo, names) for photo in photos], ask)]
+    scores = score_answers(each for _, answers, _ in asked for each in answers)
+    tables = [precision_table(f"Locating on {split}", scores)]
+    if detects:
+        named = [each for _, _, some in asked for each in some]
+        scores[DETECTION] = score_detections([photo for photo, _, _ in asked], CONFIDENT, named)
+        tables += detection_tables(split, scores[DETECTION])
+    return Evaluation({"split": split, "scores": scores}, [plain_table(split, scores), *tables])
 
 
 def for_each_photo(photos: Sequence[Photo], ask: Callable[[Photo], T]) -> list[tuple[Photo, T]]:

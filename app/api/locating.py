@@ -16,7 +16,7 @@ from deixis.core.progress import progress
 from deixis.core.storage import location
 from deixis.data.dataset import Box
 from deixis.evaluation.metrics.match import NOT_HERE_BELOW
-from deixis.serving.runtime.queries import Outputs, PhotoQueries, detected_boxes, naming, output, result_of
+from deixis.serving.runtime.queries import Outputs, PhotoQueries, candidate_boxes, detected_boxes, naming, output, result_of
 
 _TellApart = Callable[[tuple[int, ...]], dict[int, Description]]
 
@@ -28,6 +28,8 @@ class Candidate:
     """The chance that this is the box meant, given that one of them is."""
     within_margin: bool = output("within_margin")
     """Whether it comes within the model's margin of the best box."""
+    fits: float | None = output("fits", default=None)
+    """The chance that the phrase means this box, whatever else it means, if the model can tell."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Location:
     verdict: Literal["found", "not_here", "ambiguous"] = "found"
     rivals: tuple[Description, ...] = ()
     """When ambiguous: the boxes that fit about equally well, best first, each with a phrase of its own."""
+    boxes: tuple[Box, ...] = ()
+    """The boxes that fit, best first: all of "the pawns", the rivals of an ambiguous phrase, or else just `box`."""
 
 
 def locate(
@@ -60,8 +64,8 @@ def locate(
     queries, candidates = ask_about(path, boxes, model)
     with naming(path):
         outputs = queries.find(phrases) if candidates is None else queries.locate(phrases, candidates)
-        candidates = detected_boxes(outputs) if candidates is None else candidates
-        tell_apart = cache(partial(_tell_apart, queries, candidates))  # Phrases often have the same rivals.
+        sure, candidates = (detected_boxes(outputs), candidate_boxes(outputs)) if candidates is None else (candidates, candidates)
+        tell_apart = cache(partial(_tell_apart, queries, candidates, len(sure)))  # Phrases often have the same rivals.
         asked = progress("describing rivals", phrases, unit="phrase") if len(phrases) > 1 else phrases
         return [_location(phrase, row, outputs, candidates, tell_apart) for row, phrase in enumerate(asked)]
 
@@ -75,16 +79,17 @@ def _location(phrase: str, row: int, outputs: Outputs, boxes: Sequence[Box], tel
     )
     if not ranked or (found.match is not None and found.match < NOT_HERE_BELOW):
         return replace(found, verdict="not_here")
-    found = replace(found, box=ranked[0].box, score=ranked[0].score)
+    fitting = tuple(each.box for each in ranked if each is ranked[0] or (each.fits or 0) >= 0.5)
+    found = replace(found, box=ranked[0].box, score=ranked[0].score, boxes=fitting)
     close = [i for i in order if i == order[0] or ("rivals" in outputs and outputs["rivals"][row, i])]
     if len(close) == 1:
         return found
     described = tell_apart(tuple(sorted(close)))
-    return replace(found, verdict="ambiguous", rivals=tuple(described[i] for i in close))
+    return replace(found, verdict="ambiguous", rivals=tuple(described[i] for i in close), boxes=tuple(boxes[i] for i in close))
 
 
-def _tell_apart(queries: PhotoQueries, boxes: Sequence[Box], close: tuple[int, ...]) -> dict[int, Description]:
-    others = [box for i, box in enumerate(boxes) if i not in close]
+def _tell_apart(queries: PhotoQueries, boxes: Sequence[Box], sure: int, close: tuple[int, ...]) -> dict[int, Description]:
+    others = [box for i, box in enumerate(boxes[:sure]) if i not in close]
     return dict(zip(close, descriptions_of(queries, [boxes[i] for i in close], others), strict=True))
 
 

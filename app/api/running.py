@@ -34,6 +34,11 @@ class RunResult:
     def refusals(self) -> list[str]:
         return list(self.metrics["release"]["refusals"])
 
+    @property
+    def warnings(self) -> list[str]:
+        """What to know before relying on the model, such as that its detector misses most objects."""
+        return list(self.metrics.get("warnings", []))
+
 
 def run(
     recipe: str | Path,
@@ -88,6 +93,7 @@ def run_inputs(
         init_from=earlier,
         text=find(text) if text else None,
         objects=find(objects) if objects else None,
+        default_model=shipped_model(recipe.task) if getattr(recipe, "sentences", None) else None,
     )
 
 

@@ -94,7 +94,7 @@ class _TeachableModel:
         model = local_copy(model)
         trained, card = model / TRAINED_WEIGHTS, read_card(model)
         self._name, self._model = name, model
-        self.backbone = ImageTextSettings(**card["recipe"]["backbone"])
+        self.backbone = ImageTextSettings(**(card["recipe"].get("sentences") or card["recipe"])["backbone"])
         self.known, self._background = KnownWords.read(trained), GaussianMixture.read(trained)
         self._earlier = {each.word: each for each in read_taught(trained)}
         self._examples = SupportSets.read(trained) if self._earlier else SupportSets()

@@ -19,22 +19,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    from deixis.api.captioning import caption_one, captioner_for, media_in
+    from deixis.api.captioning import caption_one, captioner_for, for_each_file, media_in
     from deixis.core.progress import progress, say
     from deixis.data.formats.coco import write_caption_results
     from deixis.serving.runtime.status import Code, ServingError
 
     files = media_in(arguments.paths)
     model = captioner_for(files, arguments.model)
-    captions = {}
-    for photo_id, file in progress("captioning", list(zip(coco_ids(files), files, strict=True)), unit="file"):
-        try:
-            captions[photo_id] = caption_one(model, file)
-        except DeixisError as error:
-            # One bad file must not cost the captions of the rest, but a lost server would fail them all.
-            if len(files) == 1 or (isinstance(error, ServingError) and error.code != Code.INVALID_ARGUMENT):
-                raise
-            say(f"Skipped: {error}")
+    answers = for_each_file(files, lambda file: caption_one(model, file))
+    captions = {key: answers[file] for key, file in zip(coco_ids(files), files, strict=True) if file in answers}
     if arguments.coco:
         write_caption_results(arguments.coco, {photo_id: each.text for photo_id, each in captions.items()})
     if arguments.json:

@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace) -> None:
         from deixis.evaluation.reports.plots import plot_locations
 
         panels = [
-            (each.phrase, [c.box for c in each.candidates if c.within_margin])
+            (each.phrase, [c.box for c in each.candidates if c.within_margin or c.box in each.boxes])
             if each.box
             else (f"{each.phrase}: not here", [])
             for each in locations
@@ -49,5 +49,7 @@ def _lines(location: "Location") -> Iterator[str]:
         yield f"which one?\t\t{location.phrase}"
         scores = {candidate.box: candidate.score for candidate in location.candidates}
         yield from (f"  {box_text(each.box)}\t{scores[each.box]:.2f}\t{each.text}" for each in location.rivals)
+    elif len(location.boxes) > 1:
+        yield from (f"{box_text(c.box)}\t{c.fits:.2f}\t{location.phrase}" for c in location.candidates if c.box in location.boxes)
     else:
         yield f"{box_text(location.box)}\t{location.score:.2f}\t{location.phrase}"

@@ -15,9 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_recipe_options(parser: argparse.ArgumentParser, needs_data: bool) -> None:
-    parser.epilog = "Whatever follows -- goes to Apache Beam."
     add = parser.add_argument
-    add("recipe", metavar="RECIPE", help="refexp or caption, either with -small or -paper, refexp-fast, or a YAML file")
+    add("recipe", metavar="RECIPE", help="refexp or caption, either with -small or -paper, refexp-fast, -classes or -sentences, or a YAML file")
     add(
         "--data",
         metavar="PATH",
@@ -31,7 +30,12 @@ def add_recipe_options(parser: argparse.ArgumentParser, needs_data: bool) -> Non
     add("--init-from", metavar="M", help="an earlier run, a SavedModel or `default`, to fine-tune")
     add("--name", help="the served model's name (default: refexp or caption)")
     add("--push-to", metavar="DIR", help="the folder of served models (default: serving/ in the run's folder)")
-    add("--set", metavar="KEY=VALUE", action="append", default=[], help="change a recipe key")
+    add_set_option(parser)
+
+
+def add_set_option(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Whatever follows -- goes to Apache Beam."
+    parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="change a recipe key")
 
 
 def main(arguments: argparse.Namespace) -> None:
@@ -55,5 +59,7 @@ def main(arguments: argparse.Namespace) -> None:
 
 def print_result(result: "RunResult") -> None:
     print(result.summary, end="\n\n")
+    for warning in result.warnings:
+        print(f"Warning: {warning}", end="\n\n")
     print(f"Published: {result.model}" if result.model else "\n  ".join(["Not published:", *result.refusals]))
     print(f"Report: {result.folder / 'report.html'}")

@@ -4,6 +4,7 @@ import io
 import json
 import pickle
 import random
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,24 @@ from deixis.demo.scenes import HEIGHT, KINDS, WIDTH, Scene, arrange, caption, ex
 
 NEW_WORD = "star"
 CAPTIONS_PER_PHOTO = 4
+
+
+def write_yolo_data(folder: Path, counts: dict[str, int], kinds: Sequence[str] = (*KINDS, NEW_WORD)) -> Path:
+    """Boxes alone, as YOLO's tools write them, with `counts` photos in each split. Returns the last photo."""
+    draw = random.Random(2)
+    for number, split in enumerate(split for split, count in counts.items() for _ in range(count)):
+        shown = [draw.choice(kinds)] * 2 + draw.choices(kinds, k=draw.randint(1, 4))
+        scene = arrange(draw.sample(shown, len(shown)), draw)
+        photo = folder / split / "images" / _save_photo(scene, folder / split / "images", number)["file_name"]
+        rows = (
+            f"{kinds.index(toy.kind)} {(x + w / 2) / WIDTH:.5f} {(y + h / 2) / HEIGHT:.5f} {w / WIDTH:.5f} {h / HEIGHT:.5f}\n"
+            for toy in scene.toys
+            for x, y, w, h in [toy.box]
+        )
+        _save(folder / split / "labels" / f"{photo.stem}.txt", "".join(rows).encode())
+    listing = "".join(f"{split}: {split}/images\n" for split in counts) + f"names: [{', '.join(kinds)}]\n"
+    _save(folder / "data.yaml", listing.encode())
+    return photo
 
 
 def write_refexp_data(folder: Path, counts: dict[str, int]) -> tuple[Path, Scene]:

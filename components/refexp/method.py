@@ -22,7 +22,7 @@ from deixis.evaluation.metrics.answers import (
     human_questions,
     locate_all,
 )
-from deixis.evaluation.metrics.grounding import headline_score, precision_table, score_answers, text_table
+from deixis.evaluation.metrics.grounding import coverage, headline_score, precision_table, score_answers, text_table
 from deixis.evaluation.metrics.match import Matched, match_all, match_table, score_matches
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.settings import DetectorSettings
@@ -37,12 +37,16 @@ from deixis.serving.runtime.queries import ExportedReader
 if TYPE_CHECKING:
     from deixis.data.records import Record
     from deixis.evaluation.reports.page import Card, Gallery
+    from deixis.models.refexp.pragmatic.readers import PragmaticReaders
+    from deixis.serving.export.pragmatic import PragmaticAnswerer
     from deixis.serving.export.refexp import Answerer
     from deixis.serving.export.saved_model import Graph
 
 Readers = Callable[["Record"], PhotoReader]
 EXAMPLES_SHOWN = 12
 PIXEL_TOLERANCE = 0.05
+LEAST_COVERAGE = 0.5
+_REMEDY = "It knows COCO's everyday objects. `deixis train` on the same data teaches one yours."
 LEGEND = "Dashed yellow: the object meant. Green or red: the model's choice among the true boxes."
 
 
@@ -51,8 +55,8 @@ class GroundingMethod(Method):
     tolerance: ClassVar[float] = 1e-3
     """For a box's score, between the export and the trained model."""
 
-    backbone: BackboneSettings | ImageTextSettings
-    detector: DetectorSettings | None
+    backbone: BackboneSettings | ImageTextSettings | None
+    detector: PretrainedSettings | None
     among_detected: bool
     """Whether the records have detections to score on."""
     check_detector: bool
@@ -68,7 +72,7 @@ class GroundingMethod(Method):
 
     @property
     def pretrained(self) -> list[BackboneSettings | PretrainedSettings]:
-        return [self.backbone, *filter(None, [self.detector])]
+        return [each for each in (self.backbone, self.detector) if each]
 
     def graph(self, trained: TrainedModel) -> "Graph":
         from deixis.serving.export.refexp import RefexpGraph
@@ -97,6 +101,7 @@ class GroundingMethod(Method):
             "val_score": headline_score(answers["val"]),
             "val_digest": digest_of(asked),
             "examples": _examples(answers["test"] or answers["val"]),
+            "warnings": poor_coverage(coverage(answers["val"]), _REMEDY),
         }
 
     def compare(self, trained: TrainedModel, records: Records, exported: Predictor) -> dict[str, bool]:
@@ -106,7 +111,7 @@ class GroundingMethod(Method):
             for record in progress("checking the export", some, unit="photo")
         }
 
-    def _agree(self, photo: Photo, stored: PhotoReader, exported: PhotoReader) -> bool:
+    def _agree(self, photo: Photo, stored: PhotoReader, exported: ExportedReader) -> bool:
         texts = [question.sentence.text for question in human_questions(photo)]
         for among_detected in (False, True) if self.check_detector and texts else (False,):
             (boxes, scores), (exported_boxes, exported_scores) = (
@@ -175,19 +180,26 @@ class PragmaticMethod(GroundingMethod):
     choice: ChoiceSettings
     margin: float
 
-    def readers(self, trained: TrainedModel) -> Readers:
+    def readers(self, trained: TrainedModel) -> "PragmaticReaders":
         from deixis.models.refexp.pragmatic.readers import PragmaticReaders
         from deixis.models.refexp.pragmatic.storage import Heads
 
         return PragmaticReaders(Heads.load(trained.path), self.backbone, self.crops, self.choice)
 
-    def answerer(self, trained: TrainedModel) -> "Answerer":
+    def answerer(self, trained: TrainedModel) -> "PragmaticAnswerer":
         from deixis.models.encoders.image_text import ImageTextEncoder
         from deixis.models.refexp.pragmatic.storage import Heads
         from deixis.serving.export.pragmatic import PragmaticAnswerer
 
         heads, encoder = Heads.load(trained.path), ImageTextEncoder(self.backbone)
         return PragmaticAnswerer(heads, encoder, self.crops, self.choice, self.margin)
+
+
+def poor_coverage(share: float | None, remedy: str) -> list[str]:
+    """The warning for a detector that puts a box on only this `share` of the `val` objects, if that is too few."""
+    if share is None or share >= LEAST_COVERAGE:
+        return []
+    return [f"The detector finds only {share:.0%} of the val objects, so without given boxes it will mostly miss. {remedy}"]
 
 
 def _examples(answers: Sequence[Answer]) -> dict[str, list[dict[str, Any]]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from deixis.core.errors import DeixisError
 from deixis.data.boxes import iou, to_dataset_frame, to_viewer_frame
-from deixis.data.dataset import HIT_IOU, Box, Id, Photo, Region, Sentence
+from deixis.data.dataset import HIT_IOU, MADE_UP_SOURCES, Box, Id, Photo, Region, Sentence
 from deixis.data.formats.gref import Comprehension, Generation, write_comprehension, write_generation
 
 
@@ -51,7 +51,7 @@ def human_questions(photo: Photo) -> list[Answer]:
 
 def describe_photo(photo: Photo, reader: PhotoReader) -> dict[Id, str]:
     """The model's sentence for each region that people described."""
-    targets = [index for index, region in enumerate(photo.regions) if region.sentences]
+    targets = [index for index, region in enumerate(photo.regions) if _by_people(region)]
     return {photo.regions[i].id: text for i, text in zip(targets, reader.describe(targets), strict=True)}
 
 
@@ -60,8 +60,12 @@ def generated_questions(photo: Photo, texts: Mapping[Id, str]) -> list[Answer]:
     return [
         Answer(photo, region, Sentence(region.id, texts.get(region.id, ""), *group), is_generated=True)
         for region in photo.regions
-        for group in dict.fromkeys((sentence.source, sentence.subset) for sentence in region.sentences)
+        for group in dict.fromkeys((sentence.source, sentence.subset) for sentence in _by_people(region))
     ]
+
+
+def _by_people(region: Region) -> list[Sentence]:
+    return [sentence for sentence in region.sentences if sentence.source not in MADE_UP_SOURCES]
 
 
 def locate_all(questions: Sequence[Answer], reader: PhotoReader, among_detected: bool) -> list[Answer]:

@@ -25,6 +25,12 @@ def headline_score(answers: Iterable[Answer]) -> float | None:
     return sum(outcomes) / len(outcomes) if outcomes else None
 
 
+def coverage(answers: Iterable[Answer]) -> float | None:
+    """The share of the objects that were asked about among detected boxes which any of those fits."""
+    covered = {(a.photo.id, a.region.id): bool(a.hits.any()) for a in answers if a.among_detected}
+    return sum(covered.values()) / len(covered) if covered else None
+
+
 def score_answers(
     answers: Iterable[Answer], *, k: int = 2, meteor: bool = False, baselines: bool = True
 ) -> dict[str, Any]:

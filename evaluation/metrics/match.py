@@ -65,5 +65,5 @@ def match_table(split: str, scores: dict[str, Any]) -> Table:
         [name.removesuffix("_boxes"), *("–" if figures[key] is None else f"{figures[key]:.3f}" for key in columns)]
         for name, figures in scores.items()
     ]
-    note = "People's phrases for a photo, against other photos' phrases that name a kind of object which it lacks."
+    note = "Phrases for what a photo holds, against phrases that name a kind of object which it lacks."
     return Table(f'Saying "not here" on {split}', ["boxes", *columns.values()], rows, note)

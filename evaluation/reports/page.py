@@ -53,7 +53,8 @@ class Page:
     galleries: Sequence[Gallery]
     problems: Sequence[Problem]
     recipe: str
-    refusals: Sequence[str] = field(default_factory=list)
+    refusals: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
 
 def write_report(path: Path, page: Page) -> None:

@@ -2,28 +2,31 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from collections import Counter
+from deixis.core.progress import say
 from pathlib import Path
 from typing import Any
 
 from matplotlib import colormaps
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Patch, Rectangle
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically
-from deixis.data.dataset import Box
+from deixis.data.dataset import Box, Detection
 from deixis.evaluation.reports.thumbnails import small_photo
 
 PANEL_INCHES = 5
 MOST_COLUMNS = 3
+MOST_PANELS = 12
 LONGEST_SIDE = 1_200
 
 
 def plot_locations(path: Path, photo: Path, panels: Sequence[tuple[str, Sequence[Box]]]) -> None:
     """A panel for each phrase and its boxes within the margin: the first solid, the rest dashed (figure 8)."""
-    figure, all_axes = _panels(photo, len(panels), PANEL_INCHES)
+    figure, all_axes = _panels([photo] * len(panels), PANEL_INCHES)
     for axes, (phrase, boxes) in zip(all_axes, panels, strict=True):
         axes.set_title(textwrap.fill(phrase, 45), parse_math=False)
         for box in boxes[1:]:
@@ -35,7 +38,7 @@ def plot_locations(path: Path, photo: Path, panels: Sequence[tuple[str, Sequence
 
 def plot_descriptions(path: Path, photo: Path, described: Sequence[tuple[str, Box]]) -> None:
     """Numbered boxes, with their phrases in a legend so that none hides another."""
-    figure, (axes,) = _panels(photo, 1, 1.5 * PANEL_INCHES)
+    figure, (axes,) = _panels([photo], 1.5 * PANEL_INCHES)
     for number, (text, box) in enumerate(described, start=1):
         colour = colormaps["tab10"]((number - 1) % 10)
         _outline(axes, box, color=colour, linewidth=2.5, label=f"{number}  {text}")
@@ -46,14 +49,35 @@ def plot_descriptions(path: Path, photo: Path, described: Sequence[tuple[str, Bo
     _save(figure, path)
 
 
-def _panels(photo: Path, count: int, inches: float) -> tuple[Figure, list[Any]]:
-    pixels, (width, height) = small_photo(photo, LONGEST_SIDE)
-    columns = min(count, MOST_COLUMNS)
-    rows = math.ceil(count / columns)
-    figure = Figure(figsize=(inches * columns, (inches * min(height / width, 1.5) + 0.6) * rows))
+def plot_detections(path: Path, found: Mapping[Path, Sequence[Detection]]) -> None:
+    """A panel for each of the first photos, with a colour for each class."""
+    if len(found) > MOST_PANELS:
+        say(f"{path} shows the first {MOST_PANELS} photos.")
+    photos = list(found)[:MOST_PANELS]
+    counts = Counter(each.category for photo in photos for each in found[photo])
+    palette = colormaps["tab10" if len(counts) <= 10 else "tab20"]
+    colours = {name: palette(index % palette.N) for index, name in enumerate(sorted(counts))}
+    figure, all_axes = _panels(photos, PANEL_INCHES * (1.5 if len(photos) == 1 else 1))
+    for axes, photo in zip(all_axes, photos, strict=True):
+        axes.set_title(photo.name if len(photos) > 1 else "", parse_math=False, fontsize=9)
+        for each in found[photo]:
+            _outline(axes, each.box, color=colours[each.category], linewidth=2)
+    if keys := [Patch(color=colour, label=f"{counts[name]}  {name}") for name, colour in colours.items()]:
+        for text in figure.legend(handles=keys, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False).get_texts():
+            text.set_parse_math(False)
+    _save(figure, path)
+
+
+def _panels(photos: Sequence[Path], inches: float) -> tuple[Figure, list[Any]]:
+    shown = {photo: small_photo(photo, LONGEST_SIDE) for photo in dict.fromkeys(photos)}
+    tallest = max(height / width for _, (width, height) in shown.values())
+    columns = min(len(photos), MOST_COLUMNS)
+    rows = math.ceil(len(photos) / columns)
+    figure = Figure(figsize=(inches * columns, (inches * min(tallest, 1.5) + 0.6) * rows))
     figure.subplots_adjust(0, 0, 1, 1, wspace=0.03, hspace=0.1)
-    all_axes = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
-    for axes in all_axes:
+    all_axes = [figure.add_subplot(rows, columns, index + 1) for index in range(len(photos))]
+    for axes, photo in zip(all_axes, photos, strict=True):
+        pixels, (width, height) = shown[photo]
         axes.imshow(pixels, extent=(0, width, height, 0))
         axes.set_axis_off()
     return figure, all_axes

@@ -1,6 +1,9 @@
 """What the proposal job and the exported graph ask of a detector."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
+
+from deixis.data.dataset import Box, Detection
 
 
 class Detections(NamedTuple):
@@ -12,12 +15,18 @@ class Detections(NamedTuple):
     """string [M]: the likeliest of the detector's classes, which for any other thing is a look-alike."""
     confidences: Any
     """float32 [M]: the probability that the box holds an object of any class."""
+    class_probs: Any
+    """float32 [M, C], over `Detector.classes`, given that it does."""
+    num_confident: Any
+    """int32 []: how many of the first are sure enough to show or describe. The rest are only candidates."""
 
 
 class Detector(Protocol):
     """What a row of `DETECTORS` names. It is made from its `DetectorSettings`, and loads weights when they are used."""
 
     max_boxes: int
+    classes: Sequence[str]
+    """The C classes that phrases can name through it. A stock detector has none."""
     identity: tuple[Any, ...]
     """What changes the result of `encode`, besides the photo and the pretrained weights."""
 
@@ -30,3 +39,12 @@ class Detector(Protocol):
 
     def detect(self, encoded: dict[str, Any], size: Any) -> Detections:
         """The cheap half. `size` is the photo's width and height, float32 [2]. There may be no object."""
+
+    def classify(self, photo: Any, boxes: Any) -> Any:
+        """The `class_probs` [N, C] of any xywh `boxes` [N, 4] in pixels."""
+
+
+def as_records(found: Detections) -> tuple[Detection, ...]:
+    """A detector's tensors, as a data set's photo keeps them."""
+    boxes, labels, confidences = (part.numpy().tolist() for part in found[:3])
+    return tuple(map(Detection, map(Box._make, boxes), map(bytes.decode, labels), confidences))

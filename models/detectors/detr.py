@@ -1,6 +1,7 @@
 """DETR (Carion et al. 2020), whose proposals take the place of the multibox ones of Mao et al."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +25,8 @@ _LABELS = [COCO_CATEGORIES.get(category_id, "") for category_id in range(max(COC
 
 class DetrDetector:
     """Its labels are COCO's 80 categories."""
+
+    classes: Sequence[str] = ()
 
     def __init__(self, settings: DetectorSettings) -> None:
         self._settings = settings
@@ -68,7 +71,11 @@ class DetrDetector:
             tf.concat([starts, starts + extents], axis=1), scores, settings.max_boxes, _DUPLICATE_IOU, threshold
         )
         labels = tf.gather(_LABELS, tf.gather(encoded["category_ids"], kept))
-        return Detections(tf.gather(boxes, kept), labels, tf.gather(confidences, kept))
+        boxes = tf.gather(boxes, kept)
+        return Detections(boxes, labels, tf.gather(confidences, kept), self.classify(None, boxes), tf.size(kept))
+
+    def classify(self, photo: Any, boxes: Any) -> Any:
+        return tf.zeros([tf.shape(boxes)[0], 0])
 
 
 class Detr(PretrainedLayer):

@@ -15,7 +15,8 @@ from deixis.data.clips import read_frames
 from deixis.data.dataset import Photo
 from deixis.data.pixels import decode, read_pixels
 from deixis.models.encoders.image_text import WHOLE, ImageTextEncoder
-from deixis.models.encoders.settings import ImageTextSettings
+from deixis.models.encoders.settings import ImageTextSettings, Window
+from deixis.data.records import shares_of
 from deixis.preprocessing.cropping import whole_box
 
 PASSES_AT_ONCE = 8
@@ -53,6 +54,10 @@ class CachedEncoder:
             found[index] = patches = np.stack(list(islice(computed, len(frames))))
             self._patches.put(photos[index].digest, {"patches": patches})
         return [found[index] for index in range(len(photos))]
+
+    def pooled(self, photo: Photo, frames: np.ndarray, windows: Sequence[Window]) -> np.ndarray:
+        """The vectors of `windows` in the whole photo and in each of its boxes, [1 + N, windows * D], from `patches`."""
+        return np.mean([self.towers.features(frame, shares_of(photo), windows) for frame in frames], axis=0)
 
     def crops(self, photo: Photo, boxes: np.ndarray) -> np.ndarray:
         """float32 xywh [N, 4] to unit vectors [N, D], each from a pass over that box alone."""

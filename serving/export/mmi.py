@@ -10,6 +10,7 @@ from deixis.models.refexp.mmi.settings import Prior
 from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
 from deixis.preprocessing.cropping import PHOTO, whole_box
+from deixis.serving.export.refexp import Candidates
 
 
 class MmiAnswerer:
@@ -22,7 +23,8 @@ class MmiAnswerer:
         self.layers: list[Any] = [trained.speaker, backbone.network]
         self.tables = [self._grounder.lexicon.table]
 
-    def rank(self, photo: Any, boxes: Any, confidences: Any, texts: Any) -> dict[str, Any]:
+    def rank(self, photo: Any, candidates: Candidates, texts: Any) -> dict[str, Any]:
+        boxes, confidences, _ = candidates
         log_likelihoods, lengths = self._grounder.log_likelihoods(self._encode(photo, boxes), texts)
         lengths = tf.cast(lengths, tf.float32)[:, None]
         priors = confidences if self._prior == "confidence" else tf.ones_like(confidences)
@@ -35,8 +37,8 @@ class MmiAnswerer:
             "unknown_words": self._grounder.lexicon.unknown_words(texts),
         }
 
-    def describe(self, photo: Any, boxes: Any, targets: Any) -> dict[str, Any]:
-        visual, count = self._encode(photo, boxes), tf.shape(boxes)[0]
+    def describe(self, photo: Any, candidates: Candidates, targets: Any) -> dict[str, Any]:
+        visual, count = self._encode(photo, candidates.boxes), tf.shape(candidates.boxes)[0]
         texts, log_probs = self._grounder.speak(visual[:targets])
         log_likelihoods, _ = self._grounder.log_likelihoods(visual, texts)
         clarity = tf.reduce_sum(tf.eye(tf.size(texts), count) * posterior(log_likelihoods, tf.ones([count])), axis=1)

@@ -15,6 +15,7 @@ from deixis.models.refexp.pragmatic.settings import VIEWS, ChoiceSettings, CropS
 from deixis.models.refexp.pragmatic.storage import Heads
 from deixis.preprocessing.cropping import PHOTO, overlaps, whole_box
 from deixis.preprocessing.tokens import tokenize
+from deixis.serving.export.refexp import Candidates, with_rivals
 from deixis.serving.export.rows import output_specs
 
 
@@ -30,7 +31,8 @@ class PragmaticAnswerer:
         self.layers = [heads.listener, heads.speaker, *encoder.load_all()]
         self.tables = [self._locator.lexicon.table, self._locator.taught.table.table]
 
-    def rank(self, photo: Any, boxes: Any, confidences: Any, texts: Any) -> dict[str, Any]:
+    def rank(self, photo: Any, candidates: Candidates, texts: Any) -> dict[str, Any]:
+        boxes, confidences, _ = candidates
         rows, shape = tf.where(tokenize(texts).row_lengths() > 0), [tf.size(texts), tf.shape(boxes)[0]]
 
         def answer() -> tuple[Any, Any]:
@@ -44,20 +46,16 @@ class PragmaticAnswerer:
 
         is_question = (tf.size(rows) > 0) & (shape[1] > 0)
         scores, match = tf.cond(is_question, answer, lambda: (tf.zeros(shape), tf.zeros(shape[:1])))
-        best = tf.reduce_max(scores, axis=1, keepdims=True)
-        is_close = (scores > 0) & (scores >= best * math.exp(-self._margin))
-        # A second box around the best one's object is no rival.
-        is_same = tf.matmul(_first(scores == best), tf.cast(overlaps(boxes, boxes) >= HIT_IOU, tf.float32)) > 0
-        outputs = {"scores": scores, "within_margin": is_close, "rivals": is_close & ~is_same}
+        outputs = with_rivals(scores, boxes, self._margin)
         outputs["unknown_words"] = tf.zeros_like(texts)  # The text tower reads any word.
         return outputs | ({"match": match} if self._locator.heads.fusion.match else {})
 
-    def describe(self, photo: Any, boxes: Any, targets: Any) -> dict[str, Any]:
+    def describe(self, photo: Any, candidates: Candidates, targets: Any) -> dict[str, Any]:
         specs = output_specs(self._describer.describe)
         nothing = {name: tf.zeros([0] * len(spec.shape), spec.dtype) for name, spec in specs.items()}
         return tf.cond(
             targets > 0,
-            lambda: self._describer.describe(self._encode(photo, boxes), tf.range(targets))._asdict(),
+            lambda: self._describer.describe(self._encode(photo, candidates.boxes), tf.range(targets))._asdict(),
             lambda: nothing,
         )
 
@@ -74,9 +72,3 @@ class PragmaticAnswerer:
             fn_output_signature=tf.TensorSpec([self._encoder.width]),
             parallel_iterations=1,
         )
-
-
-def _first(is_set: Any) -> Any:
-    """1.0 at the first that is set in each row."""
-    ones = tf.cast(is_set, tf.float32)
-    return ones * tf.cast(tf.cumsum(ones, axis=1) == 1, tf.float32)

@@ -1,12 +1,14 @@
 """The signatures `locate` and `describe`, and with a detector also `detect` and `find`."""
 
-from typing import Any, Protocol
+import math
+from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 
 from deixis.core.limits import MAX_BOXES, MAX_PHRASE_BYTES, MAX_PHRASES
+from deixis.data.dataset import HIT_IOU
 from deixis.models.detectors.detector import Detector
-from deixis.preprocessing.cropping import PHOTO, clip_boxes, whole_box
+from deixis.preprocessing.cropping import PHOTO, clip_boxes, overlaps, whole_box
 from deixis.preprocessing.decoding import decode_photo
 from deixis.serving.export.rows import (
     COUNTS,
@@ -25,21 +27,33 @@ BOXES = tf.TensorSpec([None, None, 4])
 DETECTIONS = {
     "boxes": tf.TensorSpec([None, 4]),
     "num_boxes": tf.TensorSpec([], tf.int32),
+    "num_confident": tf.TensorSpec([], tf.int32),
     "labels": tf.TensorSpec([None], tf.string),
     "confidences": tf.TensorSpec([None]),
 }
 
 
+class Candidates(NamedTuple):
+    """A photo's N boxes, of which there may be none."""
+
+    boxes: Any
+    """xywh [N, 4] in pixels."""
+    confidences: Any
+    """[N]: 1 for boxes that the user gave."""
+    class_probs: Any
+    """[N, C], over the detector's `classes`."""
+
+
 class Answerer(Protocol):
-    """How a model answers about one photo, uint8 [H, W, 3], and its xywh boxes [N, 4], of which there may be none."""
+    """How a model answers about one photo, uint8 [H, W, 3]."""
 
     layers: list[Any]
     tables: list[Any]
 
-    def rank(self, photo: Any, boxes: Any, confidences: Any, texts: Any) -> dict[str, Any]:
+    def rank(self, photo: Any, candidates: Candidates, texts: Any) -> dict[str, Any]:
         """The outputs of `locate`, each [T] or [T, N]: `scores`, `within_margin`, `unknown_words` and any others."""
 
-    def describe(self, photo: Any, boxes: Any, targets: Any) -> dict[str, Any]:
+    def describe(self, photo: Any, candidates: Candidates, targets: Any) -> dict[str, Any]:
         """Those of `describe`, each [targets] or [targets, N]: `texts`, `log_probs`, `clarity` and any others."""
 
 
@@ -48,11 +62,10 @@ class RefexpGraph:
         self._detector = detector
         # Traced once each, and shared by the signatures.
         self._decode = tf.function(decode_photo, [tf.TensorSpec([], tf.string)], autograph=False)
-        specs = [PHOTO, tf.TensorSpec([None, 4]), tf.TensorSpec([None]), tf.TensorSpec([None], tf.string)]
-        self._rank_boxes = tf.function(answerer.rank, specs, autograph=False)
-        self._describe_boxes = tf.function(
-            answerer.describe, [*specs[:2], tf.TensorSpec([], tf.int32)], autograph=False
-        )
+        classes = len(detector.classes) if detector else 0
+        specs = [PHOTO, Candidates(tf.TensorSpec([None, 4]), tf.TensorSpec([None]), tf.TensorSpec([None, classes]))]
+        self._rank_boxes = tf.function(answerer.rank, [*specs, tf.TensorSpec([None], tf.string)], autograph=False)
+        self._describe_boxes = tf.function(answerer.describe, [*specs, tf.TensorSpec([], tf.int32)], autograph=False)
         self._detections = tf.function(self._detect_objects, [PHOTO], autograph=False)
         self.layers = [*answerer.layers, *(detector.layers if detector else [])]
         self.tables = answerer.tables
@@ -75,7 +88,7 @@ class RefexpGraph:
     def _locate(self, image_bytes: Any, texts: Any, boxes: Any, num_boxes: Any) -> Any:
         def answer(content: Any, texts: Any, boxes: Any, count: Any) -> dict[str, Any]:
             photo = self._decode(content)
-            return self._rank(photo, _usable_boxes(boxes[:count], photo), tf.ones([count]), texts, tf.shape(boxes)[0])
+            return self._rank(photo, self._given(photo, boxes[:count]), texts, tf.shape(boxes)[0])
 
         checks = _text_checks(texts) + _box_checks(boxes, num_boxes)
         return for_each_row(answer, after(checks, image_bytes, texts, boxes, num_boxes), output_specs(self._rank_boxes))
@@ -83,7 +96,7 @@ class RefexpGraph:
     def _describe(self, image_bytes: Any, boxes: Any, num_boxes: Any, num_targets: Any) -> Any:
         def answer(content: Any, boxes: Any, count: Any, targets: Any) -> dict[str, Any]:
             photo = self._decode(content)
-            outputs = self._describe_boxes(photo, _usable_boxes(boxes[:count], photo), targets)
+            outputs = self._describe_boxes(photo, self._given(photo, boxes[:count]), targets)
             return {
                 name: _pad_boxes(pad_to(part, tf.shape(boxes)[0]), tf.shape(boxes)[0]) for name, part in outputs.items()
             }
@@ -97,28 +110,44 @@ class RefexpGraph:
         )
 
     def _detect(self, image_bytes: Any) -> Any:
-        return for_each_row(lambda content: self._detections(self._decode(content)), [image_bytes], DETECTIONS)
+        return for_each_row(lambda content: self._detections(self._decode(content))[0], [image_bytes], DETECTIONS)
 
     def _find(self, image_bytes: Any, texts: Any) -> Any:
         def answer(content: Any, texts: Any) -> dict[str, Any]:
             photo = self._decode(content)
-            found = self._detections(photo)
-            boxes, count = found["boxes"], found["num_boxes"]
-            return found | self._rank(photo, boxes[:count], found["confidences"][:count], texts, tf.shape(boxes)[0])
+            found, candidates = self._detections(photo)
+            return found | self._rank(photo, candidates, texts, tf.shape(found["boxes"])[0])
 
-        return for_each_row(
-            answer, after(_text_checks(texts), image_bytes, texts), {**DETECTIONS, **output_specs(self._rank_boxes)}
-        )
+        specs = DETECTIONS | output_specs(self._rank_boxes)
+        return for_each_row(answer, after(_text_checks(texts), image_bytes, texts), specs)
 
-    def _detect_objects(self, photo: Any) -> dict[str, Any]:
+    def _detect_objects(self, photo: Any) -> tuple[dict[str, Any], Candidates]:
+        """The outputs of `detect`, and the same boxes without padding."""
         assert self._detector is not None
         found = self._detector.detect(self._detector.encode(photo), whole_box(photo)[0, 2:])
-        padded = {name: pad_to(part, self._detector.max_boxes) for name, part in found._asdict().items()}
-        return padded | {"num_boxes": tf.shape(found.boxes)[0]}
+        padded = {name: pad_to(getattr(found, name), self._detector.max_boxes) for name in ("boxes", "labels", "confidences")}
+        counts = {"num_boxes": tf.shape(found.boxes)[0], "num_confident": found.num_confident}
+        return padded | counts, Candidates(found.boxes, found.confidences, found.class_probs)
 
-    def _rank(self, photo: Any, boxes: Any, confidences: Any, texts: Any, padded_size: Any) -> dict[str, Any]:
-        outputs = self._rank_boxes(photo, boxes, confidences, texts)
+    def _given(self, photo: Any, boxes: Any) -> Candidates:
+        boxes = _usable_boxes(boxes, photo)
+        class_probs = self._detector.classify(photo, boxes) if self._detector else boxes[:, :0]
+        return Candidates(boxes, tf.ones_like(boxes[:, 0]), class_probs)
+
+    def _rank(self, photo: Any, candidates: Candidates, texts: Any, padded_size: Any) -> dict[str, Any]:
+        outputs = self._rank_boxes(photo, candidates, texts)
         return {name: _pad_boxes(part, padded_size) for name, part in outputs.items()}
+
+
+def with_rivals(scores: Any, boxes: Any, margin: float) -> dict[str, Any]:
+    """The outputs `scores`, `within_margin` and `rivals`, each [T, N]. `margin` is in log score."""
+    best = tf.reduce_max(scores, axis=1, keepdims=True)
+    is_close = (scores > 0) & (scores >= best * math.exp(-margin))
+    is_best = tf.cast(scores == best, tf.float32)
+    first = is_best * tf.cast(tf.cumsum(is_best, axis=1) == 1, tf.float32)
+    # A second box around the best one's object is no rival.
+    is_same = tf.matmul(first, tf.cast(overlaps(boxes, boxes) >= HIT_IOU, tf.float32)) > 0
+    return {"scores": scores, "within_margin": is_close, "rivals": is_close & ~is_same}
 
 
 def _pad_boxes(output: Any, size: Any) -> Any:

@@ -12,7 +12,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.limits import FRAMES_PER_CLIP, MAX_PHRASES
 from deixis.core.storage import location
 from deixis.data.clips import is_clip, read_frames
-from deixis.data.dataset import Box, Photo
+from deixis.data.dataset import Box, Detection, Photo
 from deixis.serving.runtime.predictor import Predictor
 
 Outputs = dict[str, Any]
@@ -89,7 +89,19 @@ def naming(photo: Path | str) -> Iterator[None]:
 
 
 def detected_boxes(outputs: Outputs) -> list[Box]:
+    """The confident boxes among the outputs of `detect` or `find`, best first. An older model gives no others."""
+    return candidate_boxes(outputs)[: outputs.get("num_confident")]
+
+
+def candidate_boxes(outputs: Outputs) -> list[Box]:
+    """Every box among those outputs."""
     return [Box(*box) for box in outputs["boxes"][: outputs["num_boxes"]].tolist()]
+
+
+def detections_in(outputs: Outputs) -> tuple[Detection, ...]:
+    """Every box among those outputs, with its label and confidence."""
+    labels = map(bytes.decode, outputs["labels"])
+    return tuple(map(Detection, candidate_boxes(outputs), labels, outputs["confidences"].tolist()))
 
 
 class ExportedReader:
@@ -102,6 +114,9 @@ class ExportedReader:
         self._queries = PhotoQueries(model, location(photo.path).read_bytes())
         self._photo = photo
         self._own_detector = own_detector
+
+    def detect(self) -> tuple[Detection, ...]:
+        return detections_in(self._queries.detect())
 
     def describe(self, regions: Sequence[int]) -> list[str]:
         boxes = [region.box for region in self._photo.regions]
@@ -116,7 +131,7 @@ class ExportedReader:
             some = texts[start : start + MAX_PHRASES]
             if among_detected and self._own_detector:
                 outputs = self._queries.find(some)
-                boxes = detected_boxes(outputs)
+                boxes = candidate_boxes(outputs)
             else:
                 outputs = self._queries.locate(some, boxes)
             scores.extend(outputs["scores"][:, : len(boxes)])

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from deixis.data.dataset import Box
-from deixis.data.records import Record, boxes_of
+from deixis.data.dataset import Box, Photo
+from deixis.data.pixels import read_pixels
+from deixis.models.refexp.pragmatic.colours import colour_shares
+from deixis.data.records import Record, boxes_of, shares_of
 from deixis.models.encoders.cached import CachedEncoder
-from deixis.models.encoders.settings import ImageTextSettings
+from deixis.models.encoders.settings import ALL_OF_IT, ImageTextSettings
 from deixis.models.refexp.pragmatic.describer import Describer
 from deixis.models.refexp.pragmatic.locator import Locator
-from deixis.models.refexp.pragmatic.settings import ChoiceSettings, CropSettings
+from deixis.models.refexp.pragmatic.settings import VIEWS, ChoiceSettings, CropSettings
 from deixis.models.refexp.pragmatic.storage import Heads
 from deixis.preprocessing.tokens import tokenize_all
 
@@ -31,6 +33,12 @@ class PragmaticReaders:
 
     def __call__(self, record: Record) -> "PragmaticReader":
         return PragmaticReader(self, record)
+
+    def of_photo(self, photo: Photo) -> "PragmaticReader":
+        """For a photo that has no record of this encoder's features."""
+        features = self.encoder.pooled(photo, self.encoder.patches(photo), (ALL_OF_IT, *VIEWS))
+        features = np.concatenate([features, colour_shares(read_pixels(photo), shares_of(photo))], axis=1)
+        return self(Record(photo, features[0], features[1:]))
 
 
 class Candidates:
@@ -70,6 +78,11 @@ class PragmaticReader:
         """[T], or empty if the model has no `match`."""
         has_match = self._readers.locator.heads.fusion.match is not None
         return self._ask(texts, among_detected, with_crops=False)[1] if has_match else np.zeros(0)
+
+    def outputs(self, texts: Sequence[str], among_detected: bool) -> dict[str, np.ndarray]:
+        """`scores` [T, N], and `match` [T] if the model has it, as the export gives them."""
+        scores, match = (part.astype(np.float32) for part in self._ask(texts, among_detected, with_crops=True))
+        return {"scores": scores} | ({"match": match} if self._readers.locator.heads.fusion.match else {})
 
     def _ask(self, texts: Sequence[str], among_detected: bool, with_crops: bool) -> tuple[np.ndarray, np.ndarray]:
         """Scores [T, N] and `match` [T]."""

@@ -1,0 +1,122 @@
+"""Scoring, exporting, checking and reporting a model of the user's classes."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from deixis.components.artifacts import Records, TrainedModel
+from deixis.components.refexp.method import EXAMPLES_SHOWN, GroundingMethod, PragmaticMethod, Readers, poor_coverage
+from deixis.core.files import digest_of
+from deixis.core.storage import location
+from deixis.data.boxes import iou
+from deixis.data.class_names import names_with
+from deixis.data.dataset import Photo
+from deixis.evaluation.metrics.answers import PhotoReader, human_questions
+from deixis.evaluation.metrics.classes import DETECTION, named_rightly, plain_table
+from deixis.evaluation.metrics.detection import detection_tables, score_detections, worst_misses
+from deixis.evaluation.metrics.grounding import precision_table
+from deixis.evaluation.tables import Table
+from deixis.models.detectors.dense.choice import CONFIDENT, Choice
+from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.serving.runtime.predictor import Predictor
+from deixis.serving.runtime.queries import ExportedReader
+
+if TYPE_CHECKING:
+    from deixis.evaluation.reports.page import Gallery
+    from deixis.models.refexp.symbolic.locator import ClassLocator
+    from deixis.serving.export.refexp import Answerer
+    from deixis.serving.export.saved_model import Graph
+
+_SAME_BOX_IOU = 0.8
+_REMEDY = (
+    "Box more photos, with every object of each class boxed, or give it longer with --minutes. "
+    "The report shows which classes fail."
+)
+_LEGEND = "Green: right. Red: a confident box on nothing, or with the wrong class. Dashed yellow: the object missed."
+
+
+class ClassMethod(GroundingMethod):
+    photos_checked = 3  # Each takes the export several passes of the backbone.
+    tolerance = 0.1  # Features are rounded to int8, and the graph optimiser can tip the rounding.
+
+    detector: DenseSettings
+    among_detected: bool = True
+    check_detector: bool = True
+    learnt: PragmaticMethod | None
+    """For data with sentences."""
+    margin: float
+
+    def card(self, trained: TrainedModel) -> dict[str, Any]:
+        card, choice = super().card(trained), Choice.read(trained.path)
+        card["licences"] |= choice.stock.licences if choice.stock else {}
+        return card | {"classes": {name.label: list(name.singulars) for name in choice.names}}
+
+    def readers(self, trained: TrainedModel) -> Readers:
+        from deixis.models.refexp.symbolic.locator import ClassReader
+
+        return partial(ClassReader, self._locator(trained), self.learnt.readers(trained) if self.learnt else None)
+
+    def answerer(self, trained: TrainedModel) -> "Answerer":
+        from deixis.serving.export.classes import ClassAnswerer
+
+        return ClassAnswerer(self._locator(trained), self.learnt.answerer(trained) if self.learnt else None, self.margin)
+
+    def graph(self, trained: TrainedModel) -> "Graph":
+        from deixis.serving.export.refexp import RefexpGraph
+
+        return RefexpGraph(self.answerer(trained), self.detector.build(trained.path))
+
+    def score(self, trained: TrainedModel, records: Records, baseline: TrainedModel | None) -> dict[str, Any]:
+        summary, readers = super().score(trained, records, baseline), self.readers(trained)
+        for split in filter(lambda split: records.counts[split]["boxes"], ("val", "test")):
+            photos = [record.photo for record in records.read(split)]
+            names = names_with(Choice.read(trained.path).names, (r.category for p in photos for r in p.regions))
+            named = [each for r in records.read(split) for each in named_rightly(r.photo, readers(r), names)]
+            summary["scores"].setdefault(split, {})[DETECTION] = score_detections(photos, CONFIDENT, named)
+            summary["examples"]["detections"] = worst_misses(photos, CONFIDENT, EXAMPLES_SHOWN)
+        on_val = summary["scores"]["val"][DETECTION]
+        summary["warnings"] = poor_coverage(on_val["coverage"], _REMEDY)
+        if not self.learnt:
+            boxes = [(r.photo.digest, [(each.box, each.category) for each in r.photo.regions]) for r in records.read("val")]
+            summary |= {"val_score": on_val["ap50"], "val_digest": digest_of(boxes)}
+        return summary
+
+    def score_on_val(self, records: Records, served: Predictor) -> float | None:
+        if self.learnt:
+            return super().score_on_val(records, served)
+        photos = (record.photo for record in records.read("val", label="val"))
+        detected = [replace(photo, detections=ExportedReader(served, photo).detect()) for photo in photos]
+        return float(score_detections(detected, CONFIDENT)["ap50"])
+
+    def headline(self, split: str, scores: dict[str, Any]) -> Table:
+        return plain_table(split, scores)
+
+    def tables(self, summary: dict[str, Any]) -> list[Table]:
+        split, scores = list(summary["scores"].items())[-1]
+        first, *rest = super().tables(summary)
+        details = [*detection_tables(split, scores[DETECTION]), precision_table(f"Locating on {split}", scores)]
+        return [first, *details, *rest]
+
+    def galleries(self, summary: dict[str, Any]) -> list["Gallery"]:
+        from deixis.evaluation.reports.page import Card, Gallery
+
+        cards = [Card(location(each["photo"]), each["lines"], each["boxes"]) for each in summary["examples"]["detections"]]
+        return [Gallery("The detector's worst misses", cards, _LEGEND), *super().galleries(summary)]
+
+    def _locator(self, trained: TrainedModel) -> "ClassLocator":
+        from deixis.models.refexp.symbolic.locator import ClassLocator, Experts
+
+        return ClassLocator(Choice.read(trained.path).names, Experts.read(trained.path) if self.learnt else None)
+
+    def _agree(self, photo: Photo, stored: PhotoReader, exported: ExportedReader) -> bool:
+        """Weak boxes may change places or cross a threshold, so a sure box need only have its like in the other."""
+        for some, others in (pair := (photo.detections, exported.detect()), pair[::-1]):
+            for one in (each for each in some if each.confidence >= CONFIDENT):
+                gaps = np.array([abs(other.confidence - one.confidence) for other in others])
+                if not (gaps[iou(one.box, [other.box for other in others])[0] >= _SAME_BOX_IOU] <= self.tolerance).any():
+                    return False
+        texts = [question.sentence.text for question in human_questions(photo)]
+        ours, theirs = (reader.rank(texts, among_detected=False)[1] for reader in (stored, exported))
+        return bool(np.allclose(ours, theirs, atol=self.tolerance))

@@ -1,0 +1,294 @@
+"""The stages that learn the user's classes: a plan, features, the detector, whose boxes to use, and its records."""
+
+import bisect
+import dataclasses
+import shutil
+from collections.abc import Iterable
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from deixis.components.artifacts import Appendix, Examples, Records, TrainedModel
+from deixis.components.examples import announce, check_losses, save_examples
+from deixis.components.refexp.class_method import ClassMethod
+from deixis.components.stage import Context, Stage
+from deixis.components.training import TrainingStage
+from deixis.core.errors import DeixisError, suggestion
+from deixis.core.progress import progress, say
+from deixis.data.boxes import iou
+from deixis.data.class_names import UNNAMED, ClassName, class_names, names_with, with_labels
+from deixis.data.dataset import HIT_IOU, Photo
+from deixis.data.words import plain_words
+from deixis.evaluation.metrics.classes import with_made_phrases
+from deixis.evaluation.metrics.detection import score_detections
+from deixis.evaluation.tables import Table
+from deixis.models.detectors.dense.choice import CHOICE_FILE, CONFIDENT, Choice
+from deixis.models.detectors.dense.settings import DenseSettings, Plan, plan
+from deixis.models.detectors.dense.views import PLAIN, BoxedPhoto
+from deixis.models.detectors.settings import DetectorSettings
+from deixis.models.refexp.pragmatic.fusion import fit_weights
+
+if TYPE_CHECKING:
+    from deixis.models.detectors.dense.examples import Example
+
+EFFORTS = tuple(round(2 ** (step / 4), 3) for step in range(-16, 17))
+FIXED_GFLOPS, GFLOPS_A_SCORED_PHOTO = 9_000, 15
+"""What loading, scoring, exporting and the gates take, as so much arithmetic."""
+LISTENER_GFLOPS, LISTENER_GFLOPS_A_PHOTO = 20_000, 70
+"""The same for the pragmatic heads."""
+PHOTOS_PER_SHARD = 8
+"""Fewer than usual, since each takes a second or more."""
+MOST_COMPARED = 40
+"""Photos of `val` that both detectors are tried on."""
+
+
+class Planned(Examples):
+    """Photos whose every box has a class. Summary: also the detector's `classes`, in order, and the `effort`."""
+
+    def boxed(self, photo: Photo) -> BoxedPhoto:
+        """Without any box of a class that `train` lacks."""
+        return _boxed([photo], self.summary["classes"])[0]
+
+    def plan(self, settings: DenseSettings) -> Plan:
+        """Its views are in the order of the `train` photos."""
+        summary = self.summary
+        scored = summary["counts"]["val"]["photos"] + summary["counts"]["test"]["photos"]
+        return plan(_boxed(self.photos("train"), summary["classes"]), scored, settings, summary["effort"])
+
+
+class ChosenDetector(TrainedModel, Appendix):
+    """A detector with its `Choice`. Summary: the `ap50` on `val` of each source of boxes, and the one `chosen`."""
+
+    def tables(self) -> list[Table]:
+        rows = [[name, f"{100 * ap:.1f}", "used" * (name == self.summary["chosen"])] for name, ap in self.summary["ap50"].items()]
+        return [Table("Whose boxes", ["detector", "AP50 on val", ""], rows, "Both are labelled with the trained classes.")]
+
+
+class DetectorPlanner(Stage[Planned]):
+    """Photos with boxes, to the same with the classes to learn, and with the effort that fits in `minutes`."""
+
+    produces = Planned
+    gpus = "one"
+
+    examples: Stage[Examples]
+    earlier: Stage[TrainedModel] | None
+    settings: DenseSettings
+    minutes: float | None
+    with_listeners: bool
+
+    def run(self, context: Context, output: Planned) -> None:
+        from deixis.models.training.speed import about, gflops_a_second
+
+        examples = context.get(self.examples)
+        old = [name.label for name in _earlier_names(context, self.earlier)]
+        if self.earlier and not old:
+            say("  --init-from names a model without a trained detector, so this one starts afresh")
+        save_examples(output, (with_labels(photo, old) for photo in examples.photos()), examples.problems)
+        classes = old + sorted({region.category for photo in output.photos("train") for region in photo.regions} - {*old})
+        photos, counts = _boxed(output.photos("train"), classes), output.counts
+        scored, speed = counts["val"]["photos"] + counts["test"]["photos"], gflops_a_second()
+        fixed = FIXED_GFLOPS + scored * GFLOPS_A_SCORED_PHOTO
+        fixed += self.with_listeners * (LISTENER_GFLOPS + (len(photos) + scored) * LISTENER_GFLOPS_A_PHOTO)
+
+        def seconds(effort: float) -> float:
+            work = plan(photos, scored, self.settings, effort)
+            return (fixed + work.feature_gflops + work.training_gflops) / speed
+
+        effort = 1.0
+        if self.minutes:
+            effort = EFFORTS[max(bisect.bisect(EFFORTS, 60 * self.minutes, key=seconds) - 1, 0)]
+        output.write_summary(**output.summary, classes=classes, effort=effort)
+        work = output.plan(self.settings)
+        say(
+            f"  {len(classes)} classes; photos as about {work.grid}×{work.grid} cells; "
+            f"{sum(map(len, work.views)):,} views; {work.steps:,} steps; up to {work.max_boxes} boxes a photo\n"
+            f"  This should take {about(seconds(effort))} on this machine, or less if features are cached."
+            + " No less will do." * bool(self.minutes and seconds(effort) > 66 * self.minutes)
+        )
+
+
+class ViewGen(Stage[Examples]):
+    """Planned photos, to those that can be decoded, with each view's int8 features [rows, columns, D] in the cache."""
+
+    produces = Examples
+    gpus = "one"
+
+    planned: Stage[Planned]
+    settings: DenseSettings
+    max_lost_share: float
+
+    def run(self, context: Context, output: Examples) -> None:
+        from deixis.beam_jobs.proposals import EncodeViews
+        from deixis.beam_jobs.shards import cut_into_shards, read_shard, run_job
+
+        context.watch(self.settings.own_weights)
+        planned = context.get(self.planned)
+        work = planned.plan(self.settings)
+        views: dict[str, list[Any]] = {}
+        for photo, its_views in zip(planned.photos("train"), work.views, strict=True):
+            views.setdefault(photo.digest, []).extend(its_views)
+        shards = cut_into_shards(planned.photos(), context.scratch, "photos", PHOTOS_PER_SHARD)
+        targets = {shard: shard.with_suffix(".encoded") for shard in shards}
+        corrupt = run_job(EncodeViews(self.settings, work.grid, views), targets, context.scratch, context.beam_options)
+        announce(corrupt)
+        save_examples(output, (photo for kept in targets.values() for photo in read_shard(kept)), planned.problems + corrupt)
+        check_losses(sum(count["photos"] for count in output.counts.values()), output.problems, self.max_lost_share)
+
+
+class DetectorTrainer(TrainingStage):
+    """The views' features and boxes, to a dense head and a region classifier, with confidences calibrated on `val`."""
+
+    planned: Stage[Planned]
+    encoded: Stage[Examples]
+    earlier: Stage[TrainedModel] | None
+    settings: DenseSettings
+
+    def train(self, context: Context, output: TrainedModel) -> None:
+        from deixis.models.detectors.dense.cached import CachedViews
+        from deixis.models.detectors.dense.examples import Example
+        from deixis.models.detectors.dense.training import train_detector
+
+        context.watch(self.settings.own_weights)
+        planned, encoded = context.get(self.planned), context.get(self.encoded)
+        work, usable = planned.plan(self.settings), {photo.path for photo in encoded.photos()}
+        cache = CachedViews(self.settings, work.grid)
+
+        def examples(photo: Photo, views: Iterable[Any]) -> list["Example"]:
+            boxed = planned.boxed(photo)
+            return [Example.of(boxed, view, partial(lambda view: cache.features(photo, view)[0], view)) for view in views]
+
+        photos = zip(planned.photos("train"), work.views, strict=True)
+        _, history = train_detector(
+            planned.summary["classes"],
+            [each for photo, views in photos if photo.path in usable for each in examples(photo, views)],
+            [each for photo in encoded.photos("val") for each in examples(photo, [PLAIN])],
+            work,
+            self.settings,
+            folder=output.path,
+            checkpoints=context.scratch,
+            logs=context.logs,
+            earlier=context.get(self.earlier).path if self.earlier and _earlier_names(context, self.earlier) else None,
+        )
+        output.write_summary(history=history, best_epoch=len(history))
+
+
+class DetectorChooser(Stage[ChosenDetector]):
+    """The trained detector, to the same with its classes' names, and with the stock one if that is better on `val`."""
+
+    produces = ChosenDetector
+    gpus = "one"
+
+    trained: Stage[TrainedModel]
+    planned: Stage[Planned]
+    encoded: Stage[Examples]
+    earlier: Stage[TrainedModel] | None
+    settings: DenseSettings
+    stock: DetectorSettings | None
+    names: dict[str, tuple[str, ...]]
+
+    def run(self, context: Context, output: ChosenDetector) -> None:
+        from deixis.models.detectors.dense.cached import CachedClassDetector
+        from deixis.models.detectors.detector import as_records
+
+        context.watch(self.stock.own_weights if self.stock else None)
+        _copy_files(context.get(self.trained), output)
+        names = self._names(context)
+        photos = list(islice((p for p in context.get(self.encoded).photos("val") if p.regions), MOST_COMPARED))
+        choices = {"trained": Choice(names)} | ({"stock": Choice(names, self.stock)} if self.stock else {})
+        ap50 = {}
+        for source, choice in choices.items():
+            detector = CachedClassDetector(self.settings, output.path, choice)
+            shown = progress(f"{source} detector", photos, unit="photo")
+            detected = [dataclasses.replace(photo, detections=as_records(detector.detect(photo))) for photo in shown]
+            ap50[source] = score_detections(detected, CONFIDENT)["ap50"]
+        chosen = max(ap50, key=ap50.__getitem__)
+        say(f"  AP50 on val: {', '.join(f'{100 * ap:.1f} with the {name} detector' for name, ap in ap50.items())}")
+        say(f"  the {chosen} detector's boxes are used")
+        choices[chosen].write(output.path)
+        output.write_summary(ap50=ap50, chosen=chosen)
+
+    def _names(self, context: Context) -> tuple[ClassName, ...]:
+        labels = context.get(self.planned).summary["classes"]
+        old = {name.label: name for name in _earlier_names(context, self.earlier) if name.label not in self.names}
+        return tuple(old.get(name.label, name) for name in class_names(labels, self.names))
+
+
+class BoxClassifier(Stage[Records]):
+    """The photos of `val` and `test`, to records with detections, made phrases, and each box's class probabilities [C]."""
+
+    produces = Records
+    gpus = "one"
+
+    examples: Stage[Examples]
+    detector: Stage[ChosenDetector]
+    settings: DenseSettings
+
+    def run(self, context: Context, output: Records) -> None:
+        from deixis.beam_jobs.proposals import ClassifyBoxes
+        from deixis.beam_jobs.shards import cut_into_shards, run_job
+
+        examples, folder = context.get(self.examples), context.get(self.detector).path
+        known = Choice.read(folder).names
+        names = names_with(known, (region.category for photo in examples.photos() for region in photo.regions))
+        shards = [
+            shard
+            for split in ("val", "test")
+            for shard in cut_into_shards((with_made_phrases(p, names) for p in examples.photos(split)), context.scratch, split)
+        ]
+        targets = {shard: output.path / f"{shard.stem}.tfrecord" for shard in shards}
+        run_job(ClassifyBoxes(self.settings, folder), targets, context.scratch, context.beam_options)
+        output.write_summary(**examples.summary, feature_size=len(known))
+
+
+class ExpertFusion(Stage[TrainedModel]):
+    """The detector and the pragmatic heads, to one folder with the `Experts` that fit the phrases of `val` best."""
+
+    produces = TrainedModel
+    gpus = "one"
+
+    detector: Stage[ChosenDetector]
+    heads: Stage[TrainedModel]
+    records: Stage[Records]
+    method: ClassMethod
+
+    def run(self, context: Context, output: TrainedModel) -> None:
+        from deixis.models.refexp.symbolic.locator import Experts
+
+        for part in (context.get(self.heads), context.get(self.detector)):
+            _copy_files(part, output)
+        (usual := Experts()).write(output.path)
+        readers: Any = self.method.readers(output)
+        choices: dict[bool, list[Any]] = {True: [], False: []}
+        for record in context.get(self.records).read("val", label="weighing the experts"):
+            photo, reader = record.photo, readers(record)
+            asked = [(sentence.text, region.box) for region in photo.regions for sentence in region.sentences]
+            for among_detected, candidates in enumerate((photo.regions, photo.detections) if asked else ()):
+                outputs = reader.outputs([text for text, _ in asked], bool(among_detected))
+                is_right = iou([box for _, box in asked], [each.box for each in candidates]) >= HIT_IOU
+                for is_understood, *choice in zip(outputs["is_understood"].numpy(), outputs["terms"].numpy(), is_right, strict=True):
+                    choices[is_understood].append(choice)
+        Experts(fit_weights(choices[True], usual.understood), fit_weights(choices[False], usual.others)).write(output.path)
+
+
+def _boxed(photos: Iterable[Photo], classes: list[str]) -> list[BoxedPhoto]:
+    ids = {label: number for number, label in enumerate(classes)}
+    return [
+        BoxedPhoto(
+            (photo.height, photo.width),
+            np.array([each.box for each in photo.regions if each.category in ids], np.float32).reshape(-1, 4),
+            np.array([ids[each.category] for each in photo.regions if each.category in ids], np.int32),
+        )
+        for photo in photos
+    ]
+
+
+def _earlier_names(context: Context, earlier: Stage[TrainedModel] | None) -> tuple[ClassName, ...]:
+    has_classes = earlier and (context.get(earlier).path / CHOICE_FILE).exists()
+    return Choice.read(context.get(earlier).path).names if earlier and has_classes else ()
+
+
+def _copy_files(source: TrainedModel, target: TrainedModel) -> None:
+    ignored = shutil.ignore_patterns("artifact.json", "summary.json")
+    shutil.copytree(source.path, target.path, ignore=ignored, dirs_exist_ok=True)

@@ -1,0 +1,63 @@
+"""Testing a model of the user's classes on phrases made from the true boxes, and its figures in plain words."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from deixis.data.class_names import UNNAMED, ClassName
+from deixis.data.class_phrases import HEADLINE_KINDS, class_phrases
+from deixis.data.dataset import ABSENT_SOURCE, MADE_ORDINALS, MADE_PHRASES, MADE_UP_SOURCES, Photo, Sentence
+from deixis.evaluation.metrics.answers import PhotoReader
+from deixis.evaluation.tables import Table
+
+DETECTION = "detection"
+"""Its key among a split's scores, whose other keys are data sets."""
+
+
+def with_made_phrases(photo: Photo, names: Sequence[ClassName]) -> Photo:
+    """Adds each phrase to its box, with its kind as the subset, and those for absent classes as captions."""
+    phrases = class_phrases(photo, [name for name in names if name.label != UNNAMED or len(names) == 1])
+    made = [
+        (target, Sentence(f"{photo.id}/{text}", text, *((MADE_PHRASES, kind) if kind in HEADLINE_KINDS else (MADE_ORDINALS,))))
+        for text, kind, target in phrases
+    ]
+    regions = (
+        replace(region, sentences=(*region.sentences, *(sentence for target, sentence in made if target is region)))
+        for region in photo.regions
+    )
+    absent = (replace(sentence, source=ABSENT_SOURCE) for target, sentence in made if target is None)
+    return replace(photo, regions=tuple(regions), captions=tuple(absent))
+
+
+def named_rightly(photo: Photo, reader: PhotoReader, names: Sequence[ClassName]) -> list[bool]:
+    """For each true box that has a class: whether the first class that its description names is that one."""
+    nouns = {name.label: name.singular for name in names}
+    targets = [index for index, region in enumerate(photo.regions) if region.category != UNNAMED]
+
+    def first_noun(text: str) -> str | None:
+        places = {noun: f" {text} ".find(f" {noun} ") for noun in nouns.values()}
+        return min((noun for noun in places if places[noun] >= 0), key=lambda n: (places[n], -len(n)), default=None)
+
+    texts = reader.describe(targets) if targets else []
+    return [first_noun(text) == nouns[photo.regions[i].category] for i, text in zip(targets, texts, strict=True)]
+
+
+def plain_table(split: str, scores: dict[str, Any]) -> Table:
+    """The main figures of one split, each in a line of plain words."""
+    found = scores.get(DETECTION, {})
+    lines = {
+        "Objects that get a confident box": found.get("coverage"),
+        "Confident boxes that are right, with their class": found.get("precision"),
+        "Average precision, where half the box must be right (AP50)": found.get("ap50"),
+        "Average precision, with ever tighter boxes (AP50:95)": found.get("ap"),
+        "True boxes that `describe` gives the right class": found.get("naming"),
+    }
+    kinds = {MADE_PHRASES: "Phrases made from the boxes"}
+    kinds |= {name: f"The sentences of {name}" for name in scores if not name.startswith(MADE_UP_SOURCES)}
+    for name, phrases in kinds.items():
+        for key, place in (("detected_boxes", "from the photo alone"), ("true_boxes", "among the true boxes")):
+            if figures := scores.get(name, {}).get(key, {}).get("human"):
+                lines[f"{phrases}, located {place}"] = figures["precision_at_1"]["value"]
+    rows = [[line, f"{share:.0%}"] for line, share in lines.items() if share is not None]
+    note = "Made phrases name a class's lone object, or its leftmost, rightmost or largest. No person wrote them."
+    return Table(f"Scores on {split}", ["", split], rows, note)

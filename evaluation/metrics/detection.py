@@ -1,0 +1,136 @@
+"""From a detector's boxes to figures: COCO's average precision, coverage, confusions and the worst misses."""
+
+import io
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from deixis.core.limits import MAX_BOXES
+from deixis.data.boxes import iou
+from deixis.data.dataset import HIT_IOU, Detection, Photo, Region
+from deixis.evaluation.tables import Table
+
+MISSED, NOTHING = "(missed)", "(nothing there)"
+MOST_CONFUSED = 20
+"""Classes in a confusion matrix."""
+
+Pair = tuple[Region | None, Detection | None]
+
+
+def score_detections(photos: Sequence[Photo], confident: float, named: Sequence[bool] = ()) -> dict[str, Any]:
+    """Figures from 0 to 1 for the photos' `detections` against their true boxes, of which there must be one.
+
+    Average precision takes every detection. The rest take those whose confidence is `confident` or more.
+    `named` says, for true boxes, whether each one's description had the right class.
+    """
+    pairs = [pair for photo in photos for pair in paired(photo, confident)]
+    confusion = Counter((true.category if true else NOTHING, found.category if found else MISSED) for true, found in pairs)
+    objects = Counter(true.category for true, _ in pairs if true)
+    classes = sorted(objects)
+    precisions = _precisions(photos, classes)
+    shown = sum(found is not None for _, found in pairs)
+    return {
+        "ap50": float(precisions[0].mean()),
+        "ap": float(precisions.mean()),
+        "coverage": sum(bool(true and found) for true, found in pairs) / objects.total(),
+        "precision": sum(confusion[name, name] for name in classes) / shown if shown else None,
+        "naming": float(np.mean(named)) if named else None,
+        "classes": {
+            name: {"boxes": objects[name], "ap50": float(column[0]), "ap": float(column.mean())}
+            for name, column in zip(classes, precisions.T, strict=True)
+        },
+        "confusion": [[*names, count] for names, count in sorted(confusion.items())],
+    }
+
+
+def paired(photo: Photo, confident: float) -> list[Pair]:
+    """Each true box with the confident detection on it, of whatever class, and then the detections on nothing."""
+    found = sorted((each for each in photo.detections if each.confidence >= confident), key=lambda each: -each.confidence)
+    overlaps = iou([each.box for each in found], [region.box for region in photo.regions])
+    taken: dict[int, Detection] = {}
+    false: list[Pair] = []
+    for detection, row in zip(found, overlaps, strict=True):
+        row[list(taken)] = 0
+        if row.max(initial=0) >= HIT_IOU:
+            taken[int(row.argmax())] = detection
+        else:
+            false.append((None, detection))
+    return [*((region, taken.get(index)) for index, region in enumerate(photo.regions)), *false]
+
+
+def worst_misses(photos: Sequence[Photo], confident: float, count: int) -> list[dict[str, Any]]:
+    """Up to `count` photos with the most mistakes, each with its boxes' looks, and its mistakes in words."""
+    worst = []
+    for photo in photos:
+        boxes: list[tuple[str, Any]] = []
+        mistakes: dict[str, Counter[str]] = {"missed": Counter(), "misnamed": Counter(), "false": Counter()}
+        for true, found in paired(photo, confident):
+            if found:
+                boxes.append(("right" if true and true.category == found.category else "wrong", found.box))
+            if true and not (found and true.category == found.category):
+                boxes.append(("truth", true.box))
+                mistakes["misnamed" if found else "missed"][f"{true.category} as {found.category}" if found else true.category] += 1
+            elif found and not true:
+                mistakes["false"][found.category] += 1
+        lines = [(kind, ", ".join(f"{n} {name}" for name, n in some.items())) for kind, some in mistakes.items() if some]
+        if total := sum(some.total() for some in mistakes.values()):
+            worst.append({"photo": photo.path, "boxes": boxes, "lines": lines, "mistakes": total})
+    return sorted(worst, key=lambda example: -example["mistakes"])[:count]
+
+
+def detection_tables(split: str, figures: dict[str, Any]) -> list[Table]:
+    """Average precision by class, and the confusion matrix, from what `score_detections` gave."""
+    classes = figures["classes"]
+    everything = figures | {"boxes": sum(each["boxes"] for each in classes.values())}
+    rows = [
+        [name, f"{each['boxes']:,}", f"{100 * each['ap50']:.1f}", f"{100 * each['ap']:.1f}"]
+        for name, each in [*classes.items(), ("all classes", everything)]
+    ]
+    note = f"Average precision in %, by pycocotools with up to {MAX_BOXES} boxes a photo. Each class counts equally."
+
+    counts = Counter({(true, found): count for true, found, count in figures["confusion"]})
+    uses: Counter[str] = Counter()
+    for names, count in counts.items():
+        uses.update(dict.fromkeys(set(names) - {MISSED, NOTHING}, count))
+    shown = sorted(name for name, _ in uses.most_common(MOST_CONFUSED))
+    numbered = [(f"{number}. {name}", name) for number, name in enumerate(shown, 1)] + [(NOTHING, NOTHING)]
+    matrix = [[title, *(str(counts[true, found] or "") for found in (*shown, MISSED))] for title, true in numbered]
+    legend = "A row is a true class, and a column the label of the confident box on it."
+    legend += f" These are the {MOST_CONFUSED} commonest classes." * (len(uses) > MOST_CONFUSED)
+    return [
+        Table(f"Detecting on {split}", ["class", "true boxes", "AP50", "AP50:95"], rows, note),
+        Table(f"Confusions on {split}", ["true class", *map(str, range(1, len(shown) + 1)), MISSED], matrix, legend),
+    ]
+
+
+def _precisions(photos: Sequence[Photo], classes: list[str]) -> np.ndarray:
+    """Each class's average precision at each IoU from 0.5 to 0.95, [10, C]."""
+    ids = {name: number for number, name in enumerate(classes)}
+
+    def indexed(boxes: list[list[Any]]) -> COCO:
+        listed = [(image, each) for image, some in enumerate(boxes) for each in some if each.category in ids]
+        coco = COCO()
+        coco.dataset = {
+            "images": [{"id": image} for image in range(len(boxes))],
+            "categories": [{"id": number} for number in ids.values()],
+            "annotations": [
+                {"id": number, "image_id": image, "category_id": ids[each.category], "bbox": list(each.box)}
+                | {"area": each.box.width * each.box.height, "iscrowd": 0, "score": getattr(each, "confidence", 1)}
+                for number, (image, each) in enumerate(listed, 1)
+            ],
+        }
+        coco.createIndex()
+        return coco
+
+    with redirect_stdout(io.StringIO()):
+        truth, found = (indexed([getattr(photo, kind) for photo in photos]) for kind in ("regions", "detections"))
+        scorer = COCOeval(truth, found, "bbox")
+        scorer.params.maxDets, scorer.params.areaRng = [MAX_BOXES], scorer.params.areaRng[:1]
+        scorer.evaluate()
+        scorer.accumulate()
+    return scorer.eval["precision"][:, :, :, 0, 0].mean(axis=1)

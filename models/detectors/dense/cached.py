@@ -1,0 +1,66 @@
+"""The trained detector and its features behind the shared cache. The backbone is loaded only for what is missing."""
+
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from deixis.core.files import digest_of
+from deixis.data.cache import PhotoCache
+from deixis.data.dataset import Photo
+from deixis.data.pixels import read_pixels
+from deixis.models.detectors.cached import CachedDetector
+from deixis.models.detectors.dense.choice import Choice
+from deixis.models.detectors.dense.encoder import DenseEncoder
+from deixis.models.detectors.dense.labelling import ClassDetector
+from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.detectors.dense.views import PLAIN, View
+from deixis.models.detectors.detector import Detections
+
+
+class CachedViews:
+    def __init__(self, settings: DenseSettings, grid: int) -> None:
+        self._settings, self._grid = settings, grid
+        self._cache = PhotoCache.of(settings.name, settings.origin.identity())
+
+    @cached_property
+    def _encoder(self) -> DenseEncoder:
+        return DenseEncoder.pretrained(self._settings, self._grid)
+
+    def features(self, photo: Photo, *views: View) -> list[np.ndarray]:
+        """int8 [rows, columns, channels] for each of `views`. The photo is decoded once at most."""
+        pixels, found = cache(partial(read_pixels, photo)), []
+        for view in views:
+            entry = digest_of(photo.digest, self._grid if view == PLAIN else view.identity)
+            if not (stored := self._cache.get(entry)):
+                stored = {"features": self._encoder.encode_view(pixels(), view).numpy()}
+                self._cache.put(entry, stored)
+            found.append(stored["features"])
+        return found
+
+
+class CachedClassDetector:
+    """`ClassDetector`, for a data set's photos."""
+
+    def __init__(self, settings: DenseSettings, folder: Path, choice: Choice | None = None) -> None:
+        choice = choice or Choice.read(folder)
+        detector: ClassDetector = settings.build(folder, choice)
+        self._views = CachedViews(settings, detector.grid)
+        self._stock = CachedDetector(choice.stock) if choice.stock else None
+        # Relaxed, since photos of other shapes have other numbers of cells.
+        self._detect = tf.function(detector.detect, reduce_retracing=True, autograph=False)
+        self._classify = tf.function(detector.dense.classify, reduce_retracing=True, autograph=False)
+
+    def detect(self, photo: Photo) -> Detections:
+        encoded = {"features": self._features(photo), **(self._stock.encode(photo) if self._stock else {})}
+        return self._detect(encoded, np.array([photo.width, photo.height], np.float32))
+
+    def classify(self, photo: Photo) -> Any:
+        """The `class_probs` [N, C] of its true boxes."""
+        boxes = np.array([region.box for region in photo.regions], np.float32).reshape(-1, 4)
+        return self._classify(self._features(photo), np.array([photo.height, photo.width]), boxes).class_probs
+
+    def _features(self, photo: Photo) -> np.ndarray:
+        return self._views.features(photo, PLAIN)[0]

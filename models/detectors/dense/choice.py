@@ -1,0 +1,32 @@
+"""What is settled after the detector is trained: the words for its classes, and whose boxes it labels."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from deixis.core.files import read_stored, write_stored
+from deixis.data.class_names import ClassName
+from deixis.models.detectors.settings import DetectorSettings
+
+CHOICE_FILE = "classes.json"
+LEAST_CONFIDENCE = 0.02
+"""Weaker boxes are dropped."""
+CONFIDENT = 0.4
+"""From here a box is shown and described. With calibrated chances, F1 peaks at half of its own value."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    names: tuple[ClassName, ...]
+    """In the order of the detector's classes."""
+    stock: DetectorSettings | None = None
+    """The stock detector, if its boxes were the better ones on `val`."""
+
+    def write(self, folder: Path) -> None:
+        stock = self.stock.model_dump() if self.stock else None
+        write_stored(folder / CHOICE_FILE, {"names": list(map(asdict, self.names)), "stock": stock})
+
+    @classmethod
+    def read(cls, folder: Path) -> "Choice":
+        stored = read_stored(folder / CHOICE_FILE)
+        stock = DetectorSettings(**stored["stock"]) if stored["stock"] else None
+        return cls(tuple(map(ClassName.from_json, stored["names"])), stock)

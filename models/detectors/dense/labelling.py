@@ -1,0 +1,76 @@
+"""The trained detector as a `Detector`: boxes from its own head or from the stock detector, with the user's classes."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from deixis.data.class_names import ClassName
+from deixis.models.detectors.dense.choice import CONFIDENT, LEAST_CONFIDENCE, Choice
+from deixis.models.detectors.dense.detector import DenseDetector
+from deixis.models.detectors.dense.encoder import DenseEncoder
+from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.detectors.detector import Detections, Detector
+from deixis.preprocessing.cropping import PHOTO
+
+_STOCK_LABEL_WEIGHT = 0.75
+"""Where the stock detector knows a class by name, it has seen far more of it than ours has."""
+
+
+class ClassDetector:
+    def __init__(self, settings: DenseSettings, folder: Path, choice: Choice | None = None) -> None:
+        """`folder` holds the trained weights, and the `Choice` unless it is given."""
+        choice = choice or Choice.read(folder)
+        self._settings, self._names = settings, choice.names
+        self.dense = DenseDetector.load(folder)
+        self.stock: Detector | None = choice.stock.build() if choice.stock else None
+        self.classes, self.max_boxes = self.dense.classes, self.dense.settings.max_boxes or 0
+        self.grid = self.dense.settings.grid or 0
+        self.identity: tuple[Any, ...] = (self.grid,)
+        self._features = tf.function(lambda photo: self._encoder.encode(photo), [PHOTO], autograph=False)
+
+    @cached_property
+    def _encoder(self) -> DenseEncoder:
+        with tf.init_scope():
+            return DenseEncoder.pretrained(self._settings, self.grid)
+
+    @property
+    def layers(self) -> list[Any]:
+        return [self._encoder, self.dense, *(self.stock.layers if self.stock else [])]
+
+    def encode(self, photo: Any) -> dict[str, Any]:
+        return {"features": self._features(photo), **(self.stock.encode(photo) if self.stock else {})}
+
+    def detect(self, encoded: dict[str, Any], size: Any) -> Detections:
+        """A confidence is the chance that the box fits an object and that its label is right."""
+        if self.stock:
+            boxes, class_probs, confidences = self._from_stock(self.stock.detect(encoded, size), encoded, size)
+        else:
+            boxes, class_probs, confidences = self.dense.detect(encoded["features"], size[::-1])
+        confidences = tf.where(tf.reduce_all(boxes[:, 2:] > 0, axis=1), confidences, 0.0)
+        count = tf.math.count_nonzero(confidences >= LEAST_CONFIDENCE, dtype=tf.int32)
+        confidences, kept = tf.math.top_k(confidences, tf.minimum(count, self.max_boxes))
+        class_probs = tf.gather(class_probs, kept)
+        labels = tf.gather(list(self.classes), tf.argmax(class_probs, axis=1))
+        confident = tf.math.count_nonzero(confidences >= CONFIDENT, dtype=tf.int32)
+        return Detections(tf.gather(boxes, kept), labels, confidences, class_probs, confident)
+
+    def classify(self, photo: Any, boxes: Any) -> Any:
+        return self.dense.classify(self._features(photo), tf.shape(photo)[:2], boxes).class_probs
+
+    def _from_stock(self, found: Detections, encoded: dict[str, Any], size: Any) -> tuple[Any, Any, Any]:
+        class_probs, chances = self.dense.classify(encoded["features"], size[::-1], found.boxes)
+        is_named = _same_names(found.labels, self._names)
+        named = tf.math.divide_no_nan(is_named, tf.reduce_sum(is_named, axis=1, keepdims=True))
+        trust = _STOCK_LABEL_WEIGHT * tf.reduce_max(is_named, axis=1, keepdims=True)
+        class_probs = trust * named + (1 - trust) * class_probs
+        chances = trust[:, 0] + (1 - trust[:, 0]) * chances
+        return found.boxes, class_probs, found.confidences * chances * tf.reduce_max(class_probs, axis=1)
+
+
+def _same_names(labels: Any, names: tuple[ClassName, ...]) -> Any:
+    """float32 [M, C]: 1 where one of the stock detector's `labels` [M] is a name of the class."""
+    spoken = [(text, index) for index, name in enumerate(names) for text in name.singulars]
+    texts, classes = map(list, zip(*spoken, strict=True))
+    return tf.cast(labels[:, None] == tf.constant(texts), tf.float32) @ tf.one_hot(classes, len(names))

@@ -1,0 +1,110 @@
+"""The symbolic grounder on a trained detector's boxes, in a product of experts with learnt listeners if there are any.
+
+Scoring runs this on records, and the exported graph traces it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from deixis.core.files import read_stored, write_stored
+from deixis.data.class_names import UNNAMED, ClassName
+from deixis.data.dataset import Box
+from deixis.data.records import Record, boxes_of
+from deixis.models.refexp.pragmatic.readers import PragmaticReaders
+from deixis.models.refexp.symbolic.grounder import SymbolicGrounder
+
+_LEAST = 1e-4
+"""Added to each expert's scores, so that neither can rule a box out alone."""
+
+
+@dataclass(frozen=True)
+class Experts:
+    """The exponents of the grounder's and of the listeners' scores."""
+
+    understood: Sequence[float] = (1.0, 0.1)
+    """For a phrase whose every word the parser could use."""
+    others: Sequence[float] = (0.3, 0.9)
+
+    def write(self, folder: Path) -> None:
+        write_stored(folder / "experts.json", asdict(self))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Experts":
+        return cls(**read_stored(folder / "experts.json"))
+
+
+class ClassLocator:
+    def __init__(self, names: Sequence[ClassName], experts: Experts | None = None) -> None:
+        self.grounder = SymbolicGrounder(names)
+        self.has_nouns = any(name.label != UNNAMED for name in names)
+        self._experts = experts or Experts()
+
+    def rank(
+        self, size: Any, boxes: Any, confidences: Any, class_probs: Any, texts: Any, listened: dict[str, Any] | None
+    ) -> dict[str, Any]:
+        """As `SymbolicGrounder.rank`. `listened` has the listeners' `scores` [T, N], and `match` [T] if they can tell.
+
+        With those, `terms` [T, N, 2] are what `Experts` weighs.
+        """
+        # A detection's confidence includes the chance that its likeliest class is right.
+        presence = tf.minimum(confidences / tf.reduce_max(class_probs, axis=1), 1.0)
+        parsed = self.grounder.rank(boxes, size, presence, class_probs, texts)
+        if listened is None:
+            return parsed
+        is_understood = parsed["is_understood"]
+        terms = tf.math.log(tf.stack([parsed["scores"], listened["scores"]], axis=-1) + _LEAST)
+        weights = tf.where(is_understood[:, None], [list(self._experts.understood)], [list(self._experts.others)])
+        has_words = tf.reduce_any(listened["scores"] > 0, axis=1, keepdims=True)
+        scores = tf.where(has_words, tf.nn.softmax(tf.reduce_sum(terms * weights[:, None], axis=-1)), 0.0)
+        match = tf.where(is_understood, parsed["match"], listened.get("match", tf.cast(has_words[:, 0], tf.float32)))
+        return parsed | {
+            "scores": scores,
+            "terms": terms,
+            "match": match,
+            "fits": tf.where(is_understood[:, None], parsed["fits"], scores * match[:, None]),
+            "unknown_words": tf.zeros_like(texts),  # The listeners take any word.
+        }
+
+
+class ClassReader:
+    """Asks about one photo, from a record whose box features are `class_probs`."""
+
+    def __init__(self, locator: ClassLocator, learnt: PragmaticReaders | None, record: Record) -> None:
+        self._locator, self._record = locator, record
+        self._learnt = learnt.of_photo(record.photo) if learnt else None
+        self._size = np.array([record.photo.width, record.photo.height], np.float32)
+
+    def describe(self, regions: Sequence[int]) -> list[str]:
+        if self._learnt and not self._locator.has_nouns:
+            return self._learnt.describe(regions)
+        boxes, _, class_probs = self._candidates(among_detected=False)
+        order = [*regions, *(index for index in range(len(boxes)) if index not in regions)]
+        texts = self._locator.grounder.describe(boxes[order], self._size, class_probs[order], len(regions))["texts"]
+        return [text.decode() for text in texts.numpy()]
+
+    def rank(self, texts: Sequence[str], among_detected: bool) -> tuple[list[Box], np.ndarray]:
+        boxes = boxes_of(self._record.photo)[self._rows(among_detected)]
+        return boxes, self.outputs(texts, among_detected)["scores"].numpy()
+
+    def match(self, texts: Sequence[str], among_detected: bool) -> np.ndarray:
+        return self.outputs(texts, among_detected)["match"].numpy()
+
+    def outputs(self, texts: Sequence[str], among_detected: bool) -> dict[str, Any]:
+        """Those of `ClassLocator.rank`."""
+        listened = self._learnt.outputs(texts, among_detected) if self._learnt else None
+        return self._locator.rank(self._size, *self._candidates(among_detected), tf.constant(texts, tf.string), listened)
+
+    def _candidates(self, among_detected: bool) -> list[np.ndarray]:
+        photo = self._record.photo
+        confidences = [1.0] * len(photo.regions) + [each.confidence for each in photo.detections]
+        parts = (np.reshape(boxes_of(photo), (-1, 4)), confidences, self._record.box_features)
+        return [np.asarray(part, np.float32)[self._rows(among_detected)] for part in parts]
+
+    def _rows(self, among_detected: bool) -> slice:
+        count = len(self._record.photo.regions)
+        return slice(count, None) if among_detected else slice(count)

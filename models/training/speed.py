@@ -1,0 +1,26 @@
+"""How fast this machine is, to tell a user how long a run will take."""
+
+import time
+
+import tensorflow as tf
+
+_SIDE = 1_024
+_SHARE_OF_PEAK = 0.6
+"""What a whole network reaches of the rate of one large product."""
+
+
+def gflops_a_second() -> float:
+    """The rate to expect of a network on the default device. Measuring it takes about a second."""
+    square = tf.random.stateless_normal([_SIDE, _SIDE], [0, 0])
+    seconds = []
+    for _ in range(20):
+        started = time.perf_counter()
+        (square @ square)[0, 0].numpy()
+        seconds.append(time.perf_counter() - started)
+    return _SHARE_OF_PEAK * 2 * _SIDE**3 / 1e9 / sorted(seconds)[len(seconds) // 2]
+
+
+def about(seconds: float) -> str:
+    """Such as `about 7 minutes`."""
+    minutes = max(round(seconds / 60), 1)
+    return f"about {minutes / 60:.1f} hours" if minutes > 120 else f"about {minutes} minute{'s' * (minutes > 1)}"

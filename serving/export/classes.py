@@ -1,0 +1,30 @@
+"""The answers of a model that knows the user's classes, with the pragmatic heads if it learnt from sentences too."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from deixis.models.refexp.symbolic.locator import ClassLocator
+from deixis.preprocessing.cropping import whole_box
+from deixis.serving.export.pragmatic import PragmaticAnswerer
+from deixis.serving.export.refexp import Candidates, with_rivals
+
+
+class ClassAnswerer:
+    def __init__(self, locator: ClassLocator, learnt: PragmaticAnswerer | None, margin: float) -> None:
+        self._locator, self._learnt, self._margin = locator, learnt, margin
+        self.layers = learnt.layers if learnt else []
+        self.tables = [*locator.grounder.tables, *(learnt.tables if learnt else [])]
+
+    def rank(self, photo: Any, candidates: Candidates, texts: Any) -> dict[str, Any]:
+        listened = self._learnt.rank(photo, candidates, texts) if self._learnt else None
+        ranked = self._locator.rank(whole_box(photo)[0, 2:], *candidates, texts, listened)
+        outputs = with_rivals(ranked["scores"], candidates.boxes, self._margin)
+        outputs["rivals"] &= ~ranked["is_plural"][:, None]  # Several boxes are then the answer, not a doubt.
+        return outputs | {name: ranked[name] for name in ("match", "fits", "unknown_words")}
+
+    def describe(self, photo: Any, candidates: Candidates, targets: Any) -> dict[str, Any]:
+        if self._learnt and not self._locator.has_nouns:
+            return self._learnt.describe(photo, candidates, targets)
+        size = whole_box(photo)[0, 2:]
+        return self._locator.grounder.describe(candidates.boxes, size, candidates.class_probs, targets)

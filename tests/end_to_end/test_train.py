@@ -1,0 +1,186 @@
+"""`deixis train` on a YOLO folder of drawn toys, with a tiny random DINOv2. It sees colours, so each class has one."""
+
+import csv
+import json
+import random
+import shutil
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import deixis as api
+from deixis.data.boxes import iou
+from deixis.demo.scenes import HEIGHT, WIDTH, Scene, Toy, arrange, paint
+from deixis.serving.export.card import read_card
+from deixis.serving.export.trial import try_model
+from tests.end_to_end.commands import box_options, deixis, deixis_json, sets
+from tests.models.tiny_dinov2 import tiny_dinov2
+from tests.models.tiny_siglip import tiny_siglip
+
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("train")]
+
+TOYS = {"RB": ("ball", "red"), "Kites": ("kite", "blue"), "white-block": ("block", "white"), "star": ("star", "purple")}
+OLD = ["RB", "Kites", "white-block"]
+SHELF = [("RB", (20, 60, 44, 44)), ("Kites", (85, 120, 60, 60)), ("RB", (160, 40, 70, 70)), ("RB", (250, 140, 50, 50))]
+
+
+def draw(path, labelled):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    paint(Scene("grass", tuple(Toy(*TOYS[label], api.Box(*box)) for label, box in labelled))).save(path)
+    return path
+
+
+def scenes(labels, counts):
+    chance = random.Random(str(labels))
+    for split, count in counts.items():
+        for number in range(count):
+            shown = chance.choices(labels, k=chance.randint(4, 5))
+            yield split, f"{split}{number}", list(zip(shown, (toy.box for toy in arrange(shown, chance).toys), strict=True))
+
+
+def write_yolo(folder, labels, **counts):
+    for split, name, labelled in scenes(labels, counts):
+        draw(folder / "images" / split / f"{name}.png", labelled)
+        rows = [
+            [labels.index(label), (x + w / 2) / WIDTH, (y + h / 2) / HEIGHT, w / WIDTH, h / HEIGHT]
+            for label, (x, y, w, h) in labelled
+        ]
+        (folder / "labels" / split).mkdir(parents=True, exist_ok=True)
+        np.savetxt(folder / "labels" / split / f"{name}.txt", rows, "%g")
+    (folder / "data.yaml").write_text(json.dumps({split: f"images/{split}" for split in counts} | {"names": labels}))
+    return folder
+
+
+def train(*arguments, **settings):
+    with mock.patch("deixis.serving.export.validation._trial_faults", try_model):
+        code, out, err = deixis("train", *arguments, *sets(settings))
+    assert code == 0, err
+    return out, err
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("train")
+    data = write_yolo(folder / "my toys", OLD, train=24, val=6, test=6)
+    (names := folder / "names.yaml").write_text("rb: [red ball, ball]")
+    settings = {"detector.weights": tiny_dinov2(folder / "dinov2"), "stock_detector": "null"}
+    settings |= {"detector.grid": 16, "detector.views": 1, "detector.steps": 300}
+    arguments = [data, "--out", folder / "run", "--names", names]
+    out, err = train(*arguments, **settings)
+    photo = draw(folder / "shelf.png", SHELF)
+    return SimpleNamespace(**locals(), model=folder / "run")
+
+
+def test_it_says_what_it_read_how_long_it_takes_how_good_it_is_and_what_to_try(run):
+    assert "YOLO: 36 photos (24 in train, 6 in val, 6 in test)" in run.err
+    assert ("| white-block |" in run.err, "This should take about" in run.err) == (True, True)
+    assert ("Phrases made from the boxes, located from the photo alone" in run.out, "Warning" in run.out) == (True, False)
+    assert "deixis serve" in run.out.splitlines()[-1]
+    scores = json.loads((run.model / "metrics.json").read_text())["scores"]["test"]
+    assert min(scores["detection"]["ap50"], scores["detection"]["naming"]) > 0.9
+    assert scores["made from boxes"]["detected_boxes"]["human"]["precision_at_1"]["value"] > 0.7
+    assert "Confusions on test" in (run.model / "report.html").read_text()
+
+
+def test_detect_gives_the_users_classes_and_skips_a_bad_photo(run, tmp_path):
+    (tmp_path / "bad.jpg").write_text("not a photo")
+    code, out, err = deixis("detect", run.photo, tmp_path, "--model", run.model, "--json", "--plot", tmp_path / "a.png")
+    assert (code, "bad.jpg" in err, "1 of 2 files" in err) == (2, True, True)
+    found = sorted(json.loads(out), key=lambda each: each["box"][0])
+    assert [each["label"] for each in found] == [label for label, _ in SHELF]
+    assert iou([each["box"] for each in found], [box for _, box in SHELF]).diagonal().min() > 0.5
+    assert Image.open(tmp_path / "a.png").width > WIDTH
+
+
+@pytest.mark.parametrize("boxes", [None, [box for _, box in SHELF]], ids=["found", "given"])
+def test_classes_are_words(run, boxes):
+    meant = {"the kite": 1, "the leftmost red ball": 0, "largest ball": 2, "the second ball from the right": 2, "the last rb": 3}
+    *found, absent, unknown, plural, vague = api.locate(
+        run.photo, [*meant, "the white block", "the dog", "all the balls", "the ball"], boxes, model=run.model
+    )
+    assert iou([each.box for each in found], [box for _, box in SHELF]).argmax(axis=1).tolist() == list(meant.values())
+    assert (absent.verdict, absent.match < 0.2, absent.boxes) == ("not_here", True, ())
+    assert (unknown.verdict, unknown.unknown_words) == ("not_here", ("dog",))
+    assert (plural.verdict, len(plural.boxes)) == ("found", 3)
+    assert (vague.verdict, len(vague.rivals)) == ("ambiguous", 3)
+
+
+def test_describe_names_the_class_and_its_phrases_lead_back(run):
+    described = deixis_json("describe", run.photo, "--model", run.model, *box_options(box for _, box in SHELF))
+    texts = [each["text"] for each in described]
+    assert (texts[1], ["red ball" in text for text in texts]) == ("the kite", [True, False, True, True])
+    located = api.locate(run.photo, texts, [box for _, box in SHELF], model=run.model)
+    assert [each.box for each in located] == [box for _, box in SHELF]
+
+
+def test_a_photo_of_nothing_gets_nothing(run, tmp_path):
+    empty = draw(tmp_path / "empty.png", [])
+    assert api.describe(empty, model=run.model) == []
+    assert api.locate(empty, "the kite", model=run.model)[0].verdict == "not_here"
+
+
+def test_evaluate_gives_the_runs_figures_from_the_export(run):
+    scores = deixis_json("evaluate", "--data", run.data, "--model", run.model)["scores"]
+    stored = json.loads((run.model / "metrics.json").read_text())["scores"]["test"]
+    for figure in ("ap50", "ap", "naming"):
+        assert scores["detection"][figure] == pytest.approx(stored["detection"][figure], abs=0.02)
+
+
+def test_a_second_run_redoes_nothing(run):
+    _, err = train(*run.arguments, **run.settings)
+    assert [line for line in err.splitlines() if not line.endswith("up to date")] == []
+
+
+def test_an_earlier_run_gains_a_class_and_keeps_its_own_and_their_names(run, tmp_path):
+    data = write_yolo(tmp_path / "more", ["star", "white-block"], train=12, val=4)
+    train(data, "--out", tmp_path / "run", "--init-from", run.model, **run.settings)
+    assert list(read_card(tmp_path / "run/serving/refexp/1")["classes"]) == ["Kites", "RB", "white-block", "star"]
+    photo = draw(tmp_path / "both.png", [*SHELF[:3], ("star", SHELF[3][1])])
+    located = api.locate(photo, ["the leftmost red ball", "the kite", "the star"], model=tmp_path / "run")
+    assert iou([each.box for each in located], [box for _, box in SHELF]).argmax(axis=1).tolist() == [0, 1, 3]
+
+
+def test_sentences_teach_words_that_no_class_has_and_a_poor_detector_is_announced(run, tmp_path):
+    rows = [["image", "x", "y", "width", "height", "text", "category", "split"]]
+    for split, name, labelled in scenes(OLD, {"train": 24, "val": 6}):
+        draw(tmp_path / f"{name}.png", labelled)
+        texts = ["the westernmost toy", *[""] * (len(labelled) - 2), "the easternmost toy"]
+        rows += [[f"{name}.png", *box, text, label, split] for text, (label, box) in zip(texts, labelled, strict=True)]
+    with (tmp_path / "toys.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    settings = run.settings | {"detector.steps": 1, "sentences.backbone.weights": tiny_siglip(tmp_path / "siglip")}
+    settings |= {"sentences.listener": "{members: 2, width: 16, rounds: 1}", "sentences.speaker.width": 8}
+    settings |= {"sentences.listener_training": "{epochs: 1, steps_per_epoch: 150, learning_rate: 0.01}"}
+    settings |= {"sentences.speaker_training.epochs": 1, "sentences.choice.beam_width": 2}
+    out, _ = train(tmp_path / "toys.csv", "--out", tmp_path / "run", **settings)
+
+    assert ("Warning: The detector finds only" in out, "Box more photos" in out, "Published" in out) == (True, True, True)
+    assert "finds only" in (tmp_path / "run/report.html").read_text()
+    boxes = [box for _, box in SHELF]
+    located = api.locate(run.photo, ["the westernmost toy", "the easternmost toy"], boxes, model=tmp_path / "run")
+    assert [(each.box, each.unknown_words) for each in located] == [(boxes[0], ()), (boxes[3], ())]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--minutes", "0"], "--minutes can't be 0"),
+        (["--names", "{folder}/absent.yaml"], "is not a file"),
+        (["--names", "{names}"], "Did you mean 'Kites'"),
+        (["--set", "detector.step=3"], "Did you mean 'detector.steps'"),
+    ],
+)
+def test_a_mistake_is_named_before_any_training(run, tmp_path, options, message):
+    (names := tmp_path / "names.yaml").write_text("Kite s: glider")
+    options = [option.format(folder=tmp_path, names=names) for option in options]
+    code, _, err = deixis("train", run.data, "--out", tmp_path / "run", *options)
+    assert (code, message in err, (tmp_path / "run/artifacts/view_gen").exists()) == (2, True, False)
+
+
+def test_a_recipe_that_needs_sentences_points_to_train(run, tmp_path):
+    shutil.copytree(run.data, tmp_path / "data")
+    with pytest.raises(api.DeixisError, match="Use `deixis train`"):
+        api.run("refexp-small", data=tmp_path / "data", out=tmp_path / "run")
