@@ -1,5 +1,6 @@
 """From a data set's class names to the words that people say for them."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -43,9 +44,10 @@ def class_names(labels: Sequence[str], said: Mapping[str, Sequence[str]] | None 
     """One for each label, in order. `said` is what `read_names` returns; a label's own words come after those."""
     names = []
     for index, label in enumerate(labels):
-        # People don't type the gaps of "trafficLight", but a label's spelling must still be understood.
+        # "trafficLight" is said in two words, and still understood in one.
         texts = [*(said or {}).get(label, ()), _split_at_capitals(label), label]
-        forms = [_forms(words) for words in map(_spoken, texts) if words] or [_forms(f"class {index}")]
+        last_resort = f"class {index}" if label else "object"
+        forms = [_forms(words) for words in map(_spoken, texts) if words] or [_forms(last_resort)]
         singulars = dict.fromkeys(singular for singular, *_ in forms)
         plurals = dict.fromkeys(plural for _, *plurals in forms for plural in plurals)
         names.append(ClassName(label, tuple(singulars), tuple(plurals)))
@@ -84,10 +86,9 @@ def _labels_meant(key: str, labels: Sequence[str], path: Path) -> list[str]:
         return [key]
     if alike := [label for label in labels if plain_words(key) and plain_words(label) == plain_words(key)]:
         return alike
-    # Suggestions are sought in one case, and shown in the data's.
-    hint = suggestion(key.lower(), [label.lower() for label in labels])
-    hint = next((f"Did you mean {label!r}?" for label in labels if repr(label.lower()) in hint), None)
-    raise DeixisError(f"{path}: the data has no class {key!r}. {hint or suggestion(key, labels)}")
+    nearest = difflib.get_close_matches(key.lower(), [label.lower() for label in labels], n=1)
+    meant = next((label for label in labels if label.lower() in nearest), key)
+    raise DeixisError(f"{path}: the data has no class {key!r}. {suggestion(meant, labels)}")
 
 
 def _split_at_capitals(label: str) -> str:

@@ -32,7 +32,8 @@ def class_phrases(photo: Photo, names: Sequence[ClassName], seed: int = 0) -> li
     The draws depend on `seed` and the photo's id alone.
     """
     chance = random.Random(f"{seed} {photo.id}")
-    phrases, absent = [], []
+    phrases: list[ClassPhrase] = []
+    absent = []
     for noun in dict.fromkeys(name.singular for name in names):
         labels = {name.label for name in names if name.singular == noun}
         if group := [region for region in photo.regions if region.category in labels]:

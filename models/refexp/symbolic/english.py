@@ -19,6 +19,7 @@ _FILLERS = """
     pictured appears appearing appear looks be being only single lone sole individual whole entire overall
     away off over-there out way way-over somewhere anywhere counting count going starting start if when as
     coloured colored colour color sized size in-size by-size by-area looking hand
+    belonging belongs position place location
 """
 
 WORDS = _by_wording(
@@ -26,7 +27,7 @@ WORDS = _by_wording(
         "": _FILLERS,
         "the": "the a an this any some another my our your",
         "the P": "these those",
-        "P": "all every each both everything several many multiple them",
+        "P": "all every each both everything several many multiple them how-many group-of school-of shoal-of flock-of",
         "is": "is was it's where's wheres what's whats there's theres here's",
         "P is": "are were they're",
         "that": "that that's thats that-is which-is which's who-is who's that-was whichever",
@@ -46,11 +47,13 @@ WORDS = _by_wording(
         "with": "with has having have",
         "than": "than",
         "its": "its it his her their",
-        "just": "just directly immediately straight exactly dead",
+        "just": "just directly immediately straight exactly dead immediate direct",
         "number": "number",
+        "other": "other others rest remaining else",
+        "next": "next",
         # The photo and its parts.
         "photo": """picture image photo photograph pic img frame scene shot view screen field-of-view board chessboard
-            chess-board tank aquarium slide smear parking-lot car-park lot""",
+            chess-board tank aquarium slide smear parking-lot car-park lot field water""",
         "camera": "camera viewer lens us",
         "to camera": "to-me",
         "from camera": "from-me",
@@ -58,18 +61,20 @@ WORDS = _by_wording(
         "edge": "edge border margin boundary periphery",
         "corner": "corner",
         # Places.
-        "left": "left lefthand lhs leftward leftwards west western",
-        "right": "right righthand rhs rightward rightwards east eastern",
-        "top": "top upper up high high-up up-high up-top north northern upward upwards",
-        "bottom": "bottom down low low-down down-low south southern downward downwards",
+        "left": "left lefthand lhs leftward leftwards west western westerly",
+        "right": "right righthand rhs rightward rightwards east eastern easterly",
+        "top": "top upper up high high-up up-high up-top north northern northerly upward upwards surface",
+        "bottom": "bottom down low low-down down-low south southern southerly downward downwards",
+        "left side": "left-hand-side left-hand-edge left-hand-corner",
+        "right side": "right-hand-side right-hand-edge right-hand-corner",
         "top left": "topleft upperleft northwest",
         "top right": "topright upperright northeast",
         "bottom left": "bottomleft lowerleft southwest",
         "bottom right": "bottomright lowerright southeast",
         "middle": "middle mid",
         "centre": "centre center central centred centered centrally",
-        "front": "front foreground forward up-front",
-        "back": "back background rear distant distance",
+        "front": "front foreground forward up-front ahead",
+        "back": "back background rear distance",
         "most left": "leftmost leftest westernmost",
         "most right": "rightmost rightest easternmost",
         "most top": "topmost uppermost upmost highest higher highest-up higher-up northernmost",
@@ -88,7 +93,7 @@ WORDS = _by_wording(
         # Sizes.
         "big": "big large huge giant massive enormous great",
         "most big": "biggest bigger largest larger hugest greatest",
-        "small": "small little tiny mini miniature",
+        "small": "small little lil tiny teeny wee mini miniature",
         "most small": "smallest smaller tiniest tinier littlest littler",
         "tall": "tall",
         "most tall": "tallest taller",
@@ -106,7 +111,7 @@ WORDS = _by_wording(
         "near": "near close nearby",
         "most near": "nearest closest nearer closer",
         "near to": "next-to beside by alongside adjacent adjacent-to neighbouring neighboring around next-door-to",
-        "far": "far",
+        "far": "far distant remote",
         "most far": "farthest furthest farther further",
         "above": "above over",
         "below": "below under beneath underneath",
@@ -127,6 +132,11 @@ _COUNTS = "two three four five six seven eight nine ten eleven twelve"
 
 WORDS |= {f"{n}{ending}": f"O{n}" for n in range(1, MAX_BOXES + 1) for ending in ("st", "nd", "rd", "th")}
 WORDS |= {word: f"O{n}" for n, word in enumerate(ORDINALS, 1)}
+WORDS |= {
+    f"{ten} {unit}": f"O{10 * tens + units}"
+    for tens, ten in enumerate(("twenty", "thirty", "forty", "fifty"), 2)
+    for units, unit in enumerate(ORDINALS[:9], 1)
+}
 WORDS |= {str(n): f"C{n}" for n in range(1, MAX_BOXES + 1)}
 WORDS |= {word: f"C{n}" for n, word in enumerate(_COUNTS.split(), 2)}
 WORDS |= _by_wording({"C2": "pair pair-of couple couple-of"})
@@ -134,6 +144,8 @@ WORDS |= _by_wording({"C2": "pair pair-of couple couple-of"})
 ANY_CLASS = ("object", "thing", "one", "item", "piece", "chess piece", "instance", "box", "detection", "target")
 WORDS |= dict.fromkeys((*ANY_CLASS, "something", "anything", "whatever"), "G") | {"everything": "G P"}
 WORDS |= {noun + ("es" if noun.endswith("x") else "s"): "G P" for noun in ANY_CLASS}
+STRUCTURAL = {text for text, tags in WORDS.items() if tags not in ("", "photo", "camera")} - {"box", "boxes"}
+"""Part of a class's name doesn't displace these, as the "tank" of "storage tank" does that of "fish in the tank"."""
 
 KINDS = {
     "vehicle": "car truck lorry bus minibus van pickup taxi motorcycle motorbike bicycle bike tractor trailer vehicle",
@@ -146,6 +158,7 @@ KINDS["creature"] = KINDS["animal"]
 """Hypernyms, each with the head nouns of the classes that it covers."""
 
 _SYNONYMS = """car automobile, truck lorry, bicycle bike, motorcycle motorbike, airplane aeroplane plane aircraft,
-    couch sofa, tv television, phone cellphone, helmet hardhat, stingray ray, jellyfish jelly, rook castle"""
-SYNONYMS = [group.split() for group in _SYNONYMS.split(",")]
+    couch sofa, tv television, phone cellphone, helmet hardhat, stingray ray, jellyfish jelly, starfish sea-star,
+    rook castle, knight horse, cell corpuscle, cyclist biker bicyclist, person human, black dark, white light"""
+SYNONYMS = [[word.replace("-", " ") for word in group.split()] for group in _SYNONYMS.split(",")]
 """A word here stands for another of its group, unless it is a class's own."""

@@ -1,4 +1,8 @@
-"""Runs a program over boxes that each exist, and have a class, independently by chance (after Mao et al. 2019)."""
+"""Runs a program over boxes that each exist, and have a class, independently by chance (after NS-CL, Mao et al. 2019).
+
+Classes, orders, counts and relations are each exact. An order among the boxes in a relation to a doubtful landmark
+takes those as independent, which they are not.
+"""
 
 import math
 from typing import Any, NamedTuple

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-PLACES = ("left", "right", "top", "bottom", "front", "back", "topleft", "bottomright", "topright", "bottomleft")
-PLACES += ("centre", "edge", "middle", "corner")
+_DIAGONALS = ("topleft", "bottomright", "topright", "bottomleft")
+PLACES = ("left", "right", "top", "bottom", "front", "back", *_DIAGONALS, "centre", "edge", "middle", "corner")
 SIZES = ("big", "small", "tall", "short", "wide", "narrow", "long", "brief")
 KEYS = (*PLACES, *SIZES, "closest", "farthest")
 """What boxes are ordered by, with opposites in pairs. The last two need a landmark."""

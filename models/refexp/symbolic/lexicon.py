@@ -2,11 +2,11 @@
 
 import string
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from deixis.data.class_names import ClassName
 from deixis.data.words import plural_of
-from deixis.models.refexp.symbolic.english import KINDS, SYNONYMS, WORDS
+from deixis.models.refexp.symbolic.english import KINDS, STRUCTURAL, SYNONYMS, WORDS
 from deixis.preprocessing.tokens import tokenize_all
 
 _FEW_WORDS = 100
@@ -23,9 +23,12 @@ class ClassLexicon:
         singulars, plurals = _senses([n.singulars for n in names]), _senses([n.plurals for n in names])
         # The plural of the letter "i" must not take the place of "is".
         plurals = {text: classes for text, classes in plurals.items() if text not in WORDS}
-        nouns, plural_nouns = _nouns(singulars), _nouns(plurals)
-        _add_everyday_nouns(nouns, plural_nouns, singulars)
-        modifiers = _modifiers(singulars)
+        nouns, plural_nouns, modifiers = _nouns(singulars), _nouns(plurals), _modifiers(singulars)
+        nouns.pop("piece", None)  # Some tools list the parent of chess pieces as a class, though no box has it.
+        for word, classes in (_synonyms(nouns) | _hypernyms(singulars)).items():
+            if word not in nouns and word not in modifiers:
+                nouns[word] = plural_nouns[plural_of(word)] = classes
+        modifiers = _synonyms(modifiers) | modifiers
 
         self._numbers: dict[frozenset[int], int] = {}
         tags = {word: self._tag("M", classes) for word, classes in modifiers.items() if word not in WORDS}
@@ -34,25 +37,30 @@ class ClassLexicon:
             tags[f"{word} ones"] = tags[f"{word} one"] + " P"
         tags |= {text: self._tag("N", classes) + " P" for text, classes in plural_nouns.items()}
         tags |= {text: self._tag("N", classes) for text, classes in nouns.items()}
-        # Tools list a parent such as "pieces" among the classes, though no box has it.
-        tags = {text: tag for text, tag in tags.items() if text != "piece"}
         respelt = {other: tag for text, tag in tags.items() for other in _respellings(text)}
         possessives = {f"{text}'s": f"{tag} whose" for text, tag in tags.items()}
-        # A name that is also plain English keeps that reading in braces, for the grammar to choose.
+        # A name that is also plain English keeps the second reading in braces, for the grammar to choose.
         both = {text: f"{tag} {{ {WORDS[text]} }}" for text, tag in tags.items() if text in WORDS}
+        for text, tag in tags.items():  # "Black and white bishops" has no name for the black ones.
+            first, _, rest = text.partition(" ")
+            if first in tags and rest in tags:
+                both[f"and {text}"] = f"and {tag} {{ {tags[first]} {tags[rest]} }}"
+        # With a class "down", "the lowest down" is no idiom.
+        english = {text: tag for text, tag in WORDS.items() if text.rpartition(" ")[2] not in nouns}
 
-        self.tags = respelt | possessives | WORDS | tags | both
+        self.tags = respelt | possessives | english | tags | both
         """For each wording of one or more words."""
         self.terms = list(self._numbers)
         self.preferred = [frozenset(nouns.get(text, range(len(names)))) for text in _read(n.singular for n in names)]
         """For each class, the classes that its preferred name covers."""
+        self.is_unmodified = [" " not in name.singular for name in names]
         self.corrections = _corrections({word for text in tags for word in text.split()}, set(self.tags))
 
     def _tag(self, letter: str, classes: set[int]) -> str:
         return f"{letter}{self._numbers.setdefault(frozenset(classes), len(self._numbers))}"
 
 
-def _read(texts: Iterator[str] | Sequence[str]) -> list[str]:
+def _read(texts: Iterable[str]) -> list[str]:
     return [" ".join(words) for words in tokenize_all(list(texts))]
 
 
@@ -66,13 +74,13 @@ def _senses(forms: Sequence[Sequence[str]]) -> Senses:
 
 def _nouns(whole: Senses) -> Senses:
     """Whole names, and their shorter forms: "blood cell", "red cell" and "cell"."""
-    parts = defaultdict(set)
+    parts: Senses = defaultdict(set)
     for text, classes in whole.items():
         words = text.split()
         for start in range(1, len(words)):
             parts[" ".join(words[start:])] |= classes
             parts[f"{words[start - 1]} {words[-1]}"] |= classes
-    nouns = {text: classes for text, classes in parts.items() if text not in WORDS}
+    nouns = {text: classes for text, classes in parts.items() if text not in STRUCTURAL}
     for text, classes in whole.items():
         # Beside a black and a white bishop, "bishop" is their head noun. Beside one "hot dog", a dog is just a dog.
         longer = parts.get(text, set()) - classes
@@ -81,23 +89,24 @@ def _nouns(whole: Senses) -> Senses:
 
 
 def _modifiers(whole: Senses) -> Senses:
-    modifiers = defaultdict(set)
+    modifiers: Senses = defaultdict(set)
     for text, classes in whole.items():
         for word in text.split()[:-1]:
             modifiers[word] |= classes
     return modifiers
 
 
-def _add_everyday_nouns(nouns: Senses, plural_nouns: Senses, whole: Senses) -> None:
-    added: Senses = {}
-    for group in SYNONYMS:
-        if known := [nouns[word] for word in group if word in nouns]:
-            added |= dict.fromkeys(group, set().union(*known))
+def _synonyms(senses: Senses) -> Senses:
+    return {word: senses[known] for group in SYNONYMS for known in group if known in senses for word in group}
+
+
+def _hypernyms(whole: Senses) -> Senses:
+    kinds: Senses = defaultdict(set)
     for kind, heads in KINDS.items():
-        if members := [classes for text, classes in whole.items() if text.split()[-1] in heads.split()]:
-            added[kind] = set().union(*members)
-    for word in added.keys() - nouns.keys():
-        nouns[word] = plural_nouns[plural_of(word)] = added[word]
+        for text, classes in whole.items():
+            if text.rpartition(" ")[2] in heads.split():
+                kinds[kind] |= classes
+    return kinds
 
 
 def _respellings(text: str) -> list[str]:

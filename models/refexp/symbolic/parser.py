@@ -56,10 +56,11 @@ class Parser:
         self._corrections = _table(lexicon.corrections, "")
         self.tables = [self._values, self._tags, self._corrections]
         self._longest = max(len(text.split()) for text in lexicon.tags)
+        self._is_unmodified = tf.constant(lexicon.is_unmodified)
         self._terms = tf.constant([[index in term for index in range(num_classes)] for term in lexicon.terms])
 
     def symbols(self, text: Any) -> tuple[Any, Any, Any]:
-        """For a text []: its symbols joined by spaces [], its words [L], and which of those are unknown [L]."""
+        """For a text []: its symbols joined by spaces [], its words [L], and the tags that each starts [L]."""
         words = tokenize(text[None]).flat_values
         count, corrected = tf.size(words), self._corrections.lookup(words)
         padded = tf.concat([tf.where(corrected == "", words, corrected), ["."] * self._longest], axis=0)
@@ -74,14 +75,15 @@ class Parser:
             lambda at, is_start: (at + extras[at] + 1, is_start | (tf.range(count) == at)),
             (0, tf.zeros([count], tf.bool)),
         )
-        line = " " + tf.strings.reduce_join(tf.where(is_start, tags + " ", ""))
+        tags = tf.where(is_start, tags, "")
+        line = " " + tf.strings.reduce_join(tags + " ")
         for pattern, rewrite in [(" +", " "), *RULES]:
             line = tf.strings.regex_replace(line, pattern, rewrite)
-        return line, words, is_start & (tags == "?")
+        return line, words, tags
 
     def parse(self, text: Any) -> Program:
         """The program of a text []."""
-        line, words, is_unknown = self.symbols(text)
+        line, words, tags = self.symbols(text)
         symbols = tf.concat([tf.strings.split(line), ["."]], axis=0)  # Never empty, for the reductions.
         kinds = tf.strings.substr(symbols, 0, 1)
         values = self._values.lookup(tf.strings.substr(symbols, 1, -1))
@@ -89,37 +91,41 @@ class Parser:
         parts = tf.cumsum(tf.cast(kinds == "R", tf.int32))
         slots = _Slots(tf.where(parts == tf.range(1 + _LANDMARKS)[:, None], kinds, ""), values, is_negated)
 
-        classes, is_known = self._classes(slots)
+        classes, is_known, is_dropped = self._classes(slots)
+        is_unknown = (tags == "?") | tf.reduce_any(is_dropped & (tags[:, None] == symbols), axis=1)
         # A relation to an unknown thing can't be checked.
         relations = slots.first("R", NONE)[1:]
         relations = tf.where(is_known[1:] & (relations != RELATIONS.index("unknown")), relations, NONE)
         negated_relations = tf.reduce_any(slots.are("R") & is_negated, axis=1)[1:]
         phrase, relations = _noun_phrases(slots, classes, is_known, relations, negated_relations)
         is_understood = (
-            tf.reduce_any(slots.has("NGMXUWSFOR"))
+            tf.reduce_all(is_known | ~slots.has("R"))
+            & is_known[0]
             & ~tf.strings.regex_full_match(line, r".* [a-z?].*")
             & ~tf.reduce_any(is_unknown)
             & (parts[-1] <= _LANDMARKS)
             & tf.reduce_all(tf.reduce_any(classes, axis=1))
-            & tf.reduce_all(slots.has("NGMXUWSFO")[1:] | ~slots.has("R")[1:])
         )
         unknown_words = tf.strings.reduce_join(tf.boolean_mask(words, is_unknown), separator=" ")
         return Program(phrase, relations, negated_relations, tf.size(words) > 0, is_understood, unknown_words)
 
-    def _classes(self, slots: "_Slots") -> tuple[Any, Any]:
-        """Each noun phrase's classes, bool [3, C], and whether its noun is known, [3]."""
+    def _classes(self, slots: "_Slots") -> tuple[Any, Any, Any]:
+        """Each noun phrase's classes [3, C], whether its noun is known [3], and the modifiers of no use [L]."""
         terms = tf.gather(self._terms, tf.minimum(slots.values, len(self._terms) - 1))
 
         def any_of(kinds: str, covered: Any) -> Any:
             return tf.reduce_any(slots.are(kinds)[..., None] & covered, axis=1)
 
-        classes = ~any_of("NM", ~terms) & ~any_of("X", terms) & (any_of("U", terms) | ~slots.has("U")[:, None])
-        # "The white" and "the leftmost" need no noun, but in "the white dog" the unknown word is one.
-        is_known = slots.has("NG") | (slots.has("MXUWSFOPCR") & ~slots.has("?"))
-        is_known &= slots.has("NGMXUWSFO") | (tf.range(1 + _LANDMARKS) == 0)
-        is_bare = (tf.range(1 + _LANDMARKS) == 0) & ~slots.has("?") & slots.has("R")[1]
-        is_known |= is_bare
-        return classes | ~is_known[:, None], is_known
+        by_noun = ~any_of("N", ~terms) & ~any_of("X", terms) & (any_of("U", terms) | ~slots.has("U")[:, None])
+        classes = by_noun & ~any_of("M", ~terms)
+        # Beside a white cell, "white" may be a platelet's colour. Beside a white queen, "black queen" is absent.
+        plain = by_noun & self._is_unmodified
+        is_mere_adjective = (~tf.reduce_any(classes, axis=1) & tf.reduce_any(plain, axis=1))[:, None]
+        classes = tf.where(is_mere_adjective, plain, classes)
+        # "The white", "the leftmost" and "left of the king" need no noun, but in "the white dog" there is one.
+        is_implied = slots.has("MXUWSFO") | ((tf.range(1 + _LANDMARKS) == 0) & slots.has("R")[1])
+        is_known = slots.has("NG") | (is_implied & ~slots.has("?"))
+        return classes | ~is_known[:, None], is_known, tf.reduce_any(is_mere_adjective & slots.are("M"), axis=0)
 
 
 class _Slots(NamedTuple):
@@ -144,7 +150,8 @@ def _noun_phrases(slots: _Slots, classes: Any, is_known: Any, relations: Any, ne
     """One key orders each noun phrase, and its other places and sizes filter. Also settles what "near" means."""
     ordinal, count = slots.first("O", 0), slots.first("C", 0)
     is_plural = (slots.has("P") | (count > 1)) & ((ordinal == 0) | (count > 1))
-    is_set = is_plural & (count == 0)  # "The pawns on the left" have no order.
+    # "The pawns on the left" have no order, unlike "all but the leftmost".
+    is_set = is_plural & (count == 0) & ~tf.reduce_any(slots.are("S") & slots.is_negated, axis=1)
     strength = tf.cast(slots.are("W"), tf.int32) * tf.where(slots.values < len(PLACES), 2, 1)
     strength += 3 * tf.cast(slots.are("S"), tf.int32) + 4 * tf.cast(slots.are("F"), tf.int32)
     strongest, at = tf.reduce_max(strength, axis=1), tf.argmax(strength, axis=1, output_type=tf.int32)
