@@ -1,0 +1,166 @@
+"""A trained detector: from a photo's features to its objects, and to the classes of given boxes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from deixis.core.files import read_stored, write_stored
+from deixis.models.detectors.dense.geometry import overlap, pool, to_boxes, to_corners
+from deixis.models.detectors.dense.head import DenseHead, Maps, Whitener
+from deixis.models.detectors.dense.regions import RegionClassifier, region_vectors
+from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.weights import load_weights, save_weights
+
+DESCRIPTION_FILE = "detector.json"
+WEIGHTS_FILE = "detector.safetensors"
+LEAST_CONFIDENCE = 0.005
+_CANDIDATES = 4000
+_LEAST_SCORE = 0.03
+_CANDIDATE_IOU = 0.7
+_DUPLICATE_IOU = 0.45
+_VOTING_IOU = 0.55
+
+# Where calibration starts, and stays if there is no `val`. They weigh the parts of `Evidence`; a bias comes last.
+USUAL_MIXTURE = (0.5, 0.5)
+USUAL_CONFIDENCE = (0.7, 0.3, 1.0, 1.0, 0.0)
+"""The third is for the score of the point that proposed the box, and the fourth for its class's log probability."""
+USUAL_HOLDING = (0.7, 0.7, 0.0)
+
+
+class Found(NamedTuple):
+    """M objects in one photo, best first."""
+
+    boxes: Any
+    """float32 [M, 4]: x, y, width and height in the photo's pixels, inside it."""
+    class_probs: Any
+    """float32 [M, classes], given that the box holds an object. Each row sums to 1."""
+    confidences: Any
+    """float32 [M]: the chance that the box fits an object at IoU 0.5, and that its likeliest class is right."""
+
+
+class Named(NamedTuple):
+    """What N given boxes hold."""
+
+    class_probs: Any
+    """float32 [N, classes], given that the box holds an object. Each row sums to 1."""
+    chances: Any
+    """float32 [N]: that the box fits an object of any of the classes."""
+
+
+class Evidence(NamedTuple):
+    """What the two stages make of N boxes, before calibration."""
+
+    log_probs: Any
+    """[N, classes, 2]: by the head, and by the region classifier."""
+    logits: Any
+    """[N, 2 or 3]: that the box fits an object, by the same two. A proposed box has a third: its point's."""
+
+
+class DenseDetector(keras.Layer):
+    """Its methods take `features` from a `DenseEncoder` of the same `settings`, and can be traced for any shape."""
+
+    def __init__(self, classes: Sequence[str], channels: int, settings: DenseSettings) -> None:
+        """`settings` must give `grid` and `max_boxes`."""
+        super().__init__()
+        self.classes, self.channels, self.settings = tuple(classes), channels, settings
+        self.whitener = Whitener(channels)
+        self.head = DenseHead(self.whitener.components, len(classes))
+        self.regions = RegionClassifier(channels, len(classes))
+        self.mixture, self.confidence, self.holding = (
+            self.add_weight((len(usual),), keras.initializers.Constant(usual), trainable=False)
+            for usual in (USUAL_MIXTURE, USUAL_CONFIDENCE, USUAL_HOLDING)
+        )
+        self.built = True
+
+    @classmethod
+    def load(cls, folder: Path) -> "DenseDetector":
+        stored = read_stored(folder / DESCRIPTION_FILE)
+        detector = cls(stored["classes"], stored["channels"], DenseSettings(**stored["settings"]))
+        load_weights(detector.named_weights(), folder / WEIGHTS_FILE)
+        return detector
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        save_weights(self.named_weights(), folder / WEIGHTS_FILE)
+        description = {"classes": list(self.classes), "channels": self.channels, "settings": self.settings.model_dump()}
+        write_stored(folder / DESCRIPTION_FILE, description)
+
+    def named_weights(self) -> dict[str, keras.Variable]:
+        linear = {
+            f"{name}.{part}": getattr(getattr(self, name), part)
+            for name in ("whitener", "regions")
+            for part in ("kernel", "bias")
+        }
+        calibration = {"mixture": self.mixture, "confidence": self.confidence, "holding": self.holding}
+        return self.head.named_weights() | linear | calibration
+
+    def detect(self, features: Any, size: Any) -> Found:
+        """The objects in a photo of `size` (height, width) in pixels: at most `max_boxes`, and maybe none."""
+        boxes, evidence = self.propose(features)
+        log_probs = self.class_log_probs(evidence)
+        confidences = _chance(self.confidence, tf.concat([evidence.logits, tf.reduce_max(log_probs, 1)[:, None]], 1))
+        count = tf.reduce_sum(tf.cast(confidences >= LEAST_CONFIDENCE, tf.int32))
+        confidences, kept = tf.math.top_k(confidences, tf.minimum(count, self.settings.max_boxes))
+        return Found(tf.gather(boxes, kept) * _cell(features, size), tf.exp(tf.gather(log_probs, kept)), confidences)
+
+    def classify(self, features: Any, size: Any, boxes: Any) -> Named:
+        """What xywh `boxes` [N, 4] hold, in pixels of a photo of `size` (height, width). N may be 0."""
+        evidence = self.examine(features, tf.cast(boxes, tf.float32) / _cell(features, size))
+        return Named(tf.exp(self.class_log_probs(evidence)), _chance(self.holding, evidence.logits))
+
+    def propose(self, features: Any) -> tuple[Any, Evidence]:
+        """The head's xywh boxes [M, 4] in cells, one to an object, in the order of its own scores."""
+        maps = self.head(self.whitener(features)[None])
+        most = self.settings.max_boxes or 0
+        logits, best = tf.math.top_k(maps.logits[0], tf.minimum(_CANDIDATES, tf.size(maps.logits)))
+        corners = _clipped(tf.gather(maps.corners[0], best), features)
+        kept = tf.image.non_max_suppression(corners, tf.sigmoid(logits), 4 * most, _CANDIDATE_IOU, _LEAST_SCORE)
+        corners, logits = tf.gather(corners, kept), tf.gather(logits, kept)
+        for _ in range(2):  # The second look judges the boxes that the first one moved.
+            corners, fits = self._refined(maps, corners)
+            corners = _clipped(corners, features)
+
+        has_area = tf.reduce_all(to_boxes(corners)[:, 2:] > 0.01, axis=1)
+        scores = tf.where(has_area, tf.sigmoid(logits) * tf.sigmoid(fits), 0.0)
+        # Twice the limit, since the region classifier changes the order.
+        kept = tf.image.non_max_suppression(corners, scores, 2 * most, _DUPLICATE_IOU, _LEAST_SCORE**2)
+        # Box voting (Gidaris and Komodakis 2015): the suppressed boxes still have a say in where the object is.
+        votes = tf.where(overlap(tf.gather(corners, kept)[:, None], corners) > _VOTING_IOU, scores, 0.0)
+        boxes = to_boxes(_clipped(tf.matmul(votes, corners) / tf.reduce_sum(votes, axis=1, keepdims=True), features))
+        log_probs, by_region = self._named(features, maps, boxes)
+        return boxes, Evidence(log_probs, tf.stack([tf.gather(fits, kept), by_region, tf.gather(logits, kept)], axis=1))
+
+    def examine(self, features: Any, boxes: Any) -> Evidence:
+        """For any xywh `boxes` [N, 4] in cells."""
+        maps = self.head(self.whitener(features)[None])
+        log_probs, by_region = self._named(features, maps, boxes)
+        return Evidence(log_probs, tf.stack([self._refined(maps, to_corners(boxes))[1], by_region], axis=1))
+
+    def class_log_probs(self, evidence: Evidence) -> Any:
+        """[N, classes], from both stages."""
+        return tf.nn.log_softmax(tf.reduce_sum(evidence.log_probs * self.mixture, axis=2))
+
+    def _refined(self, maps: Maps, corners: Any) -> tuple[Any, Any]:
+        # A spare box, since oneDNN's convolutions fail on an empty batch.
+        refined, logits = self.head.refine(maps, tf.pad(corners, [[0, 1], [0, 0]])[None])
+        return refined[0, :-1], logits[0, :-1]
+
+    def _named(self, features: Any, maps: Maps, boxes: Any) -> tuple[Any, Any]:
+        log_probs, logits = self.regions(region_vectors(features, boxes))
+        return tf.stack([pool(maps.class_log_probs, to_corners(boxes)[None])[0], log_probs], axis=2), logits
+
+
+def _clipped(corners: Any, features: Any) -> Any:
+    return tf.minimum(tf.maximum(corners, 0.0), tf.cast(tf.gather(tf.shape(features), [1, 0, 1, 0]), tf.float32))
+
+
+def _cell(features: Any, size: Any) -> Any:
+    """A cell's width, height, width and height in pixels."""
+    return tf.gather(tf.cast(size, tf.float32) / tf.cast(tf.shape(features)[:2], tf.float32), [1, 0, 1, 0])
+
+
+def _chance(weights: keras.Variable, evidence: Any) -> Any:
+    return tf.sigmoid(tf.reduce_sum(evidence * weights[:-1], axis=1) + weights[-1])

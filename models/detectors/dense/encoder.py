@@ -1,0 +1,96 @@
+"""From a photo to the map of frozen features that the detector is trained on and runs on."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from deixis.models.checkpoint import Checkpoint, PretrainedLayer
+from deixis.models.detectors.dense.settings import OVERLAP, DenseSettings, longest_tile
+from deixis.models.detectors.dense.views import View
+from deixis.models.encoders.dinov2 import PATCH, Dinov2
+
+_DEPTHS = (1 / 4, 1 / 2, 3 / 4, 1)
+"""The blocks that are read, in shares of the depth. Early ones know where edges are, late ones what things are."""
+_STEPS_A_DEVIATION = 16
+_LUMA = (0.299, 0.587, 0.114)
+
+
+class DenseEncoder(PretrainedLayer):
+    """Features are int8 [rows, columns, channels], and their cells divide the photo or the view evenly."""
+
+    def __init__(self, checkpoint: Checkpoint, grid: int) -> None:
+        super().__init__()
+        self.grid = grid
+        self.backbone = Dinov2(checkpoint)
+        self.channels = len(_DEPTHS) * self.backbone.width
+        self._traced_encode = tf.function(self.encode, [tf.TensorSpec([None, None, 3], tf.uint8)])
+        self._traced_call = tf.function(self.call, [tf.TensorSpec([None, None, 3])])
+
+    @classmethod
+    def pretrained(cls, settings: DenseSettings, grid: int) -> "DenseEncoder":
+        return cls(Checkpoint.open(settings.origin), grid)
+
+    def call(self, pixels: Any) -> Any:
+        """The features of one tile: RGB float32 [14 rows, 14 columns, 3] in 0..255."""
+        blocks = self.backbone(pixels)
+        read = tf.stack([blocks[max(round(depth * len(blocks)), 1) - 1] for depth in _DEPTHS], axis=2)
+        mean, variance = tf.nn.moments(read, [3], keepdims=True)
+        steps = tf.round((read - mean) * (_STEPS_A_DEVIATION * tf.math.rsqrt(variance + 1e-6)))
+        shape = tf.shape(read)
+        return tf.reshape(tf.cast(tf.clip_by_value(steps, -127, 127), tf.int8), [shape[0], shape[1], self.channels])
+
+    def encode(self, photo: Any) -> Any:
+        """The features of the plain view of an RGB uint8 [H, W, 3] photo. It can be traced with H and W unknown."""
+        size = tf.cast(tf.shape(photo)[:2], tf.float32)
+        # A sliver is squashed, which bounds the work. Its boxes still fit, since each axis is scaled back by itself.
+        cells = tf.clip_by_value(tf.round(self.grid * size / tf.sqrt(size[0] * size[1])), 1, 4 * self.grid)
+        cells = tf.cast(cells, tf.int32)
+        pixels = _resized(photo, cells)
+        (height, tops, row_tiles), (width, lefts, column_tiles) = (self._tiling(cells[axis]) for axis in (0, 1))
+
+        def tile(start: Any) -> Any:
+            return self(tf.slice(pixels, [start[0] * PATCH, start[1] * PATCH, 0], [height * PATCH, width * PATCH, 3]))
+
+        starts = tf.reshape(tf.stack(tf.meshgrid(tops, lefts, indexing="ij"), axis=-1), [-1, 2])
+        # One at a time, so that memory does not grow with the grid.
+        tiles = tf.map_fn(tile, starts, fn_output_signature=tf.int8, parallel_iterations=1)
+        rows = tf.range(cells[0]) - tf.gather(tops, row_tiles)
+        columns = tf.range(cells[1]) - tf.gather(lefts, column_tiles)
+        numbers = row_tiles[:, None] * tf.size(lefts) + column_tiles
+        return tf.gather(tf.reshape(tiles, [-1, self.channels]), (numbers * height + rows[:, None]) * width + columns)
+
+    def encode_view(self, photo: Any, view: View) -> Any:
+        """The features of any view of an RGB uint8 [H, W, 3] photo. Call it eagerly: it traces what is costly."""
+        if view.cells is None:
+            return self._traced_encode(photo)
+        return self._traced_call(view_pixels(photo, view))
+
+    def _tiling(self, cells: Any) -> tuple[Any, Any, Any]:
+        """Along one axis: the tiles' length, their starts, and for each cell the tile that it is most central in."""
+        stride = longest_tile(self.grid) - OVERLAP
+        count = tf.maximum((cells - OVERLAP + stride - 1) // stride, 1)
+        length = (cells - OVERLAP + count - 1) // count + OVERLAP
+        starts = tf.range(count) * (cells - length) // tf.maximum(count - 1, 1)
+        off_centre = tf.abs(2 * (tf.range(cells)[:, None] - starts) + 1 - length)
+        return length, starts, tf.argmin(off_centre, axis=1, output_type=tf.int32)
+
+
+def view_pixels(photo: Any, view: View) -> Any:
+    """An augmented view of an RGB uint8 [H, W, 3] photo: float32 [14 rows, 14 columns, 3] in 0..255."""
+    size = tf.cast(tf.shape(photo)[:2], tf.float32)
+    x, y, width, height = view.part
+    shape = tf.constant(view.cells) * PATCH
+    scale = tf.cast(shape, tf.float32) / (size * (height, width))
+    pixels = tf.raw_ops.ScaleAndTranslate(
+        images=photo[None], size=shape, scale=scale, translation=-size * (y, x) * scale, kernel_type="keyscubic"
+    )[0]
+    pixels = tf.reverse(pixels, [axis for axis, is_flipped in zip((1, 0), view.flips, strict=True) if is_flipped])
+    if view.is_transposed:
+        pixels = tf.transpose(pixels, (1, 0, 2))
+    grey = tf.reduce_sum(pixels * _LUMA, axis=2, keepdims=True)
+    coloured = (grey + view.saturation * (pixels - grey)) * view.gains
+    return 255 * tf.clip_by_value(coloured / 255, 0, 1) ** view.gamma
+
+
+def _resized(photo: Any, cells: Any) -> Any:
+    return tf.clip_by_value(tf.image.resize(photo, cells * PATCH, "bicubic", antialias=True), 0, 255)

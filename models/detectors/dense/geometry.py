@@ -1,0 +1,75 @@
+"""Boxes on feature maps, on `keras.ops`. Lengths are in cells, and corners are left, top, right and bottom."""
+
+from typing import Any
+
+from keras import ops
+
+
+def to_corners(boxes: Any) -> Any:
+    """From xywh [..., 4]."""
+    return ops.concatenate([boxes[..., :2], boxes[..., :2] + boxes[..., 2:]], axis=-1)
+
+
+def to_boxes(corners: Any) -> Any:
+    """To xywh [..., 4]."""
+    return ops.concatenate([corners[..., :2], corners[..., 2:] - corners[..., :2]], axis=-1)
+
+
+def sides(corners: Any) -> Any:
+    """Width, height, width and height [..., 4]: the natural unit for each of the four edges. Never 0."""
+    extents = ops.maximum(corners[..., 2:] - corners[..., :2], 0.1)
+    return ops.concatenate([extents, extents], axis=-1)
+
+
+def points(rows: Any, columns: Any) -> Any:
+    """x and y [4 rows columns, 2] of the centres of the cells' quarters, row by row."""
+    index = ops.arange(4 * rows * columns)
+    return ops.cast(ops.stack([index % (2 * columns), index // (2 * columns)], axis=1), "float32") / 2 + 0.25
+
+
+def overlap(first: Any, second: Any) -> Any:
+    """IoU [...] of corners [..., 4] that broadcast together."""
+    a, b = (ops.unstack(corners, 4, axis=-1) for corners in (first, second))
+    width, height = (ops.relu(ops.minimum(a[i + 2], b[i + 2]) - ops.maximum(a[i], b[i])) for i in (0, 1))
+    areas = [ops.relu(right - left) * ops.relu(bottom - top) for left, top, right, bottom in (a, b)]
+    return width * height / (areas[0] + areas[1] - width * height + 1e-9)
+
+
+def pool(maps: Any, corners: Any, spread: float = 0.2) -> Any:
+    """Means [B, N, D] of float `maps` [B, R, C, D] under a Gaussian in each of the boxes `corners` [B, N, 4].
+
+    Its deviation is `spread` of the box's side. A box's corners mostly show other things, so this beats an even mean.
+    """
+    count, rows, columns, width = ops.shape(maps)
+    centres, deviations = (corners[..., :2] + corners[..., 2:]) / 2, spread * ops.maximum(sides(corners), 1.75)
+    across, down = (
+        ops.softmax(-0.5 * ((_centres(cells) - centres[..., axis, None]) / deviations[..., axis, None]) ** 2)
+        for axis, cells in enumerate((columns, rows))
+    )
+    # Far cells' weights would be denormal, which a CPU multiplies slowly.
+    across, down = (ops.where(weights > 1e-6, weights, 0.0) for weights in (across, down))
+    weights = ops.reshape(down[..., :, None] * across[..., None, :], (count, ops.shape(corners)[1], rows * columns))
+    return ops.matmul(weights, ops.reshape(maps, (count, rows * columns, width)))
+
+
+def align(maps: Any, corners: Any, bins: int) -> Any:
+    """RoIAlign (He et al. 2017) as two products: `maps` [B, R, C, D] in `corners` [B, N, 4] to [B, N, bins, bins, D].
+
+    A bin is the mean of the cells under it, or of one cell's area around it if it is smaller. Off the map is 0.
+    """
+    count, rows, columns, width = ops.shape(maps)
+    boxes = ops.shape(corners)[1]
+
+    def shares(axis: int, cells: Any) -> Any:
+        step = (corners[..., axis + 2] - corners[..., axis])[..., None, None] / bins
+        away = corners[..., axis, None, None] + step * _centres(bins)[:, None] - _centres(cells)
+        span = ops.maximum(step, 1.0)
+        return ops.clip((span + 1) / 2 - ops.abs(away), 0, 1) / span
+
+    down = ops.reshape(shares(1, rows), (count, boxes * bins, rows))
+    strips = ops.matmul(down, ops.reshape(maps, (count, rows, columns * width)))
+    return ops.matmul(shares(0, columns)[:, :, None], ops.reshape(strips, (count, boxes, bins, columns, width)))
+
+
+def _centres(cells: Any) -> Any:
+    return ops.cast(ops.arange(cells), "float32") + 0.5

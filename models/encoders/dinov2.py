@@ -1,0 +1,80 @@
+"""DINOv2's vision transformer (Oquab et al. 2023), for pictures of any number of patches.
+
+KerasHub's fixes the picture's shape when it is built, and an exported graph meets every shape.
+"""
+
+import math
+from typing import Any
+
+from keras import ops
+
+from deixis.models.checkpoint import Checkpoint, PretrainedLayer, dense_holding
+from deixis.models.encoders.transformer import EPSILON, attend
+
+PATCH = 14
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+_CUBIC = -0.75  # PyTorch's bicubic kernel. TensorFlow's has -0.5.
+
+
+class Dinov2(PretrainedLayer):
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__()
+        self.patch = checkpoint.dense("embeddings.patch_embeddings.projection")
+        self.class_token = checkpoint.table("embeddings.cls_token")
+        self.positions = checkpoint.table("embeddings.position_embeddings")
+        self.blocks = [_Block(checkpoint / f"encoder.layer.{i}") for i in range(checkpoint.count("encoder.layer"))]
+        self.width: int = self.positions.shape[-1]
+
+    def call(self, pixels: Any) -> list[Any]:
+        """RGB float32 [14 R, 14 C, 3] in 0..255 to each block's patches, [R, C, D], before the final norm."""
+        rows, columns = ops.shape(pixels)[0] // PATCH, ops.shape(pixels)[1] // PATCH
+        standardised = (pixels / 255 - ops.array(_IMAGENET_MEAN)) / ops.array(_IMAGENET_DEVIATION)
+        cut = ops.transpose(ops.reshape(standardised, (rows, PATCH, columns, PATCH, 3)), (0, 2, 4, 1, 3))
+        patches = self.patch(ops.reshape(cut, (-1, 3 * PATCH * PATCH))) + self._positions(rows, columns)
+        tokens = ops.concatenate([self.class_token[0] + self.positions[0, :1], patches])
+        outputs = []
+        for block in self.blocks:
+            tokens = block(tokens)
+            outputs.append(ops.reshape(tokens[1:], (rows, columns, self.width)))
+        return outputs
+
+    def _positions(self, rows: Any, columns: Any) -> Any:
+        side = math.isqrt(self.positions.shape[1] - 1)
+        by_row = ops.matmul(_bicubic(side, rows), ops.reshape(self.positions[0, 1:], (side, -1)))
+        resized = ops.matmul(_bicubic(side, columns)[None], ops.reshape(by_row, (rows, side, self.width)))
+        return ops.reshape(resized, (-1, self.width))
+
+
+class _Block(PretrainedLayer):
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__()
+        self.attention_norm = checkpoint.layer_norm("norm1", EPSILON)
+        self.projections = [checkpoint.dense(f"attention.attention.{name}") for name in ("query", "key", "value")]
+        self.out = _scaled(checkpoint, "attention.output.dense", "layer_scale1")
+        self.norm = checkpoint.layer_norm("norm2", EPSILON)
+        self.widen = checkpoint.dense("mlp.fc1", "gelu")
+        self.narrow = _scaled(checkpoint, "mlp.fc2", "layer_scale2")
+
+    def call(self, tokens: Any) -> Any:
+        """Tokens [L, D] to the same shape."""
+        normed = self.attention_norm(tokens)
+        tokens += self.out(attend(*(projection(normed)[None] for projection in self.projections))[0])
+        return tokens + self.narrow(self.widen(self.norm(tokens)))
+
+
+def _scaled(checkpoint: Checkpoint, name: str, layer_scale: str) -> Any:
+    """A linear layer with the LayerScale after it folded in."""
+    scale = checkpoint[f"{layer_scale}.lambda1"]
+    return dense_holding(checkpoint[f"{name}.weight"] * scale[:, None], checkpoint[f"{name}.bias"] * scale)
+
+
+def _bicubic(old: int, new: Any) -> Any:
+    """The matrix [new, old] that resamples one axis."""
+    centres = (ops.cast(ops.arange(new), "float32")[:, None] + 0.5) * old / ops.cast(new, "float32") - 0.5
+    taps = ops.floor(centres) + ops.arange(-1, 3, dtype="float32")
+    away = ops.abs(taps - centres)
+    near = ((_CUBIC + 2) * away - (_CUBIC + 3)) * away**2 + 1
+    far = _CUBIC * (((away - 5) * away + 8) * away - 4)
+    sources = ops.one_hot(ops.cast(ops.clip(taps, 0, old - 1), "int32"), old)
+    return ops.sum(ops.where(away <= 1, near, far)[..., None] * sources, axis=1)
