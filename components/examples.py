@@ -2,12 +2,10 @@
 
 import dataclasses
 import textwrap
-from typing import Literal
-from deixis.evaluation.tables import classes_table
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import NonNegativeInt
 
@@ -20,6 +18,7 @@ from deixis.core.settings import Settings, Share
 from deixis.data.dataset import MADE_UP_SOURCES, SPLITS, Dataset, Photo, Problem, Sentence
 from deixis.data.dataset_store import write_dataset
 from deixis.data.splits import Splitting
+from deixis.evaluation.tables import classes_table
 
 if TYPE_CHECKING:
     from deixis.data.assembly import Assembly
@@ -56,7 +55,9 @@ class ExampleGen(Stage[Examples]):
         from deixis.data.assembly import Assembly
         from deixis.data.sources import read_data
 
-        data = read_data(self.paths, "captions" if self.task == "caption" else "boxes", lower_case=self.needs != "boxes")
+        data = read_data(
+            self.paths, "captions" if self.task == "caption" else "boxes", lower_case=self.needs != "boxes"
+        )
         dataset = Assembly(data.annotations, self.settings.splitting)
         accept(dataset, self.settings.max_lost_share, context, output)
         classes = {name: {split: counts[split] for split in SPLITS} for name, counts in dataset.class_counts.items()}
@@ -155,7 +156,9 @@ def check_losses(kept: int, problems: Sequence[Problem], max_lost_share: float) 
 def check_splits(counts: dict[str, Any], needs: str = "sentences") -> None:
     """Refuses data whose `train` or `val` has none of what training `needs`: `sentences` or `boxes`."""
     if needs == "sentences" and counts["train"]["boxes"] and not any(count["sentences"] for count in counts.values()):
-        raise DeixisError("The data has boxes but no usable sentence, which this recipe needs. Use `deixis train` on it.")
+        raise DeixisError(
+            "The data has boxes but no usable sentence, which this recipe needs. Use `deixis train` on it."
+        )
     for split in ("train", "val"):
         if not counts[split][needs]:
             what, photos = ("sentence", "described") if needs == "sentences" else ("box", "boxed")

@@ -4,7 +4,6 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from deixis.data.dataset import Photo
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import yaml
 
 from deixis.core.errors import DeixisError, suggestion
 from deixis.core.text_files import parse_json, read_text
+from deixis.data.dataset import Photo
 from deixis.data.words import plain_words, plural_of, singular_name
 
 _EXAMPLE = "as in `RBC: [red blood cell, red cell]`"

@@ -17,8 +17,14 @@ from deixis.core.storage import absolute, in_bucket, location
 from deixis.core.text_files import read_text
 from deixis.pipeline.caption_graph import constrained_graph, dcc_graph
 from deixis.pipeline.graph import RunInputs, Training, release_graph
-from deixis.pipeline.recipe_keys import ClassRecipe
-from deixis.pipeline.recipe_keys import CaptionRecipe, ConstrainedRecipe, PragmaticRecipe, Recipe, RefexpRecipe
+from deixis.pipeline.recipe_keys import (
+    CaptionRecipe,
+    ClassRecipe,
+    ConstrainedRecipe,
+    PragmaticRecipe,
+    Recipe,
+    RefexpRecipe,
+)
 from deixis.pipeline.refexp_graph import class_graph, mmi_graph, pragmatic_graph
 
 FORMAT_VERSION = 1

@@ -5,12 +5,18 @@ from typing import Any
 from deixis.components.artifacts import Examples, Records, TrainedModel
 from deixis.components.evaluator import Scorer
 from deixis.components.examples import ExampleGen
-from deixis.components.features import FeatureGen
-from deixis.components.refexp.fusion import ScoreFusion
-from deixis.components.refexp.class_method import ClassMethod
-from deixis.components.refexp.classes import BoxClassifier, DetectorChooser, DetectorPlanner, DetectorTrainer, ExpertFusion, ViewGen
 from deixis.components.exporter import Importer
-from deixis.pipeline.recipe_keys import ClassRecipe, HeadKeys
+from deixis.components.features import FeatureGen
+from deixis.components.refexp.class_method import ClassMethod
+from deixis.components.refexp.classes import (
+    BoxClassifier,
+    DetectorChooser,
+    DetectorPlanner,
+    DetectorTrainer,
+    ExpertFusion,
+    ViewGen,
+)
+from deixis.components.refexp.fusion import ScoreFusion
 from deixis.components.refexp.method import MmiMethod, PragmaticMethod
 from deixis.components.refexp.mmi import Trainer
 from deixis.components.refexp.phrases import PhraseMaker
@@ -21,7 +27,7 @@ from deixis.components.stage import Stage
 from deixis.components.vocabulary import VocabularyGen
 from deixis.models.refexp.pragmatic.settings import VIEWS
 from deixis.pipeline.graph import RunInputs, Training, earlier_model
-from deixis.pipeline.recipe_keys import PragmaticRecipe, RefexpRecipe
+from deixis.pipeline.recipe_keys import ClassRecipe, HeadKeys, PragmaticRecipe, RefexpRecipe
 
 
 def mmi_graph(recipe: RefexpRecipe, inputs: RunInputs) -> Training:
@@ -123,7 +129,9 @@ def class_examples(recipe: ClassRecipe, inputs: RunInputs) -> ExampleGen:
 
 def _heads(keys: HeadKeys, given: Stage[Examples], earlier: Importer | None, max_lost_share: float) -> ScoreFusion:
     examples, backbone = PhraseMaker(examples=given, settings=keys.phrases), keys.backbone
-    records = FeatureGen(examples=examples, backbone=backbone, windows=VIEWS, with_colours=True, max_lost_share=max_lost_share)
+    records = FeatureGen(
+        examples=examples, backbone=backbone, windows=VIEWS, with_colours=True, max_lost_share=max_lost_share
+    )
     word_vectors = WordEmbedder(examples=examples, backbone=backbone)
     vocabulary = VocabularyGen(examples=examples, settings=keys.vocabulary)
     whitening = WhiteningFitter(records=records, vocabulary=vocabulary, word_vectors=word_vectors, earlier=earlier)
@@ -131,7 +139,9 @@ def _heads(keys: HeadKeys, given: Stage[Examples], earlier: Importer | None, max
     return ScoreFusion(
         records=records,
         whitening=whitening,
-        listener=ListenerTrainer(**shared, word_vectors=word_vectors, listener=keys.listener, training=keys.listener_training),
+        listener=ListenerTrainer(
+            **shared, word_vectors=word_vectors, listener=keys.listener, training=keys.listener_training
+        ),
         speaker=SpeakerTrainer(**shared, speaker=keys.speaker, loss=keys.loss, training=keys.speaker_training),
         backbone=backbone,
         crops=keys.crops,

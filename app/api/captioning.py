@@ -1,10 +1,9 @@
 """Captioning photos and clips."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
-from deixis.serving.runtime.status import Code, ServingError
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from deixis.api.asking import model_for
 from deixis.core.errors import DeixisError
@@ -14,6 +13,7 @@ from deixis.data.clips import is_clip
 from deixis.data.photos import list_media, probe_photo
 from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.queries import caption_file, output, result_of
+from deixis.serving.runtime.status import Code, ServingError
 
 T = TypeVar("T")
 MANY_FILES = 50

@@ -8,7 +8,9 @@ from deixis.data.dataset import Detection
 from deixis.serving.runtime.queries import detected_boxes, detections_in, naming
 
 
-def detect(image: str | Path, *, model: str | Path | None = None, min_confidence: float | None = None) -> list[Detection]:
+def detect(
+    image: str | Path, *, model: str | Path | None = None, min_confidence: float | None = None
+) -> list[Detection]:
     """A photo's objects, best first: each a box (x, y, width, height in pixels), its class, and a confidence up to 1.
 
     By default, those that the model is confident of. `min_confidence` also reaches the weaker ones that it ranks.

@@ -13,6 +13,7 @@ from deixis.components.examples import DataSettings, announce, check_losses
 from deixis.core.errors import DeixisError
 from deixis.core.progress import progress
 from deixis.core.storage import location
+from deixis.data.class_names import class_names, names_with, with_labels
 from deixis.data.dataset import Dataset, Id, Photo, Problem, Split
 from deixis.data.formats.coco import read_caption_results, read_detections, write_caption_results
 from deixis.data.formats.gref import Comprehension, Generation, read_results
@@ -31,12 +32,11 @@ from deixis.evaluation.metrics.answers import (
     write_answers,
 )
 from deixis.evaluation.metrics.captions import caption_table, f1_table, score_captions
-from deixis.evaluation.metrics.grounding import precision_table, score_answers, text_table
-from deixis.data.class_names import class_names, names_with, with_labels
 from deixis.evaluation.metrics.classes import DETECTION, named_rightly, plain_table, with_made_phrases
 from deixis.evaluation.metrics.detection import detection_tables, score_detections
-from deixis.models.detectors.dense.choice import CONFIDENT
+from deixis.evaluation.metrics.grounding import precision_table, score_answers, text_table
 from deixis.evaluation.tables import Table
+from deixis.models.detectors.dense.choice import CONFIDENT
 from deixis.serving.export.card import read_card
 from deixis.serving.runtime.predictor import is_remote
 from deixis.serving.runtime.queries import ExportedReader

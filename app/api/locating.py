@@ -16,7 +16,15 @@ from deixis.core.progress import progress
 from deixis.core.storage import location
 from deixis.data.dataset import Box
 from deixis.evaluation.metrics.match import NOT_HERE_BELOW
-from deixis.serving.runtime.queries import Outputs, PhotoQueries, candidate_boxes, detected_boxes, naming, output, result_of
+from deixis.serving.runtime.queries import (
+    Outputs,
+    PhotoQueries,
+    candidate_boxes,
+    detected_boxes,
+    naming,
+    output,
+    result_of,
+)
 
 _TellApart = Callable[[tuple[int, ...]], dict[int, Description]]
 
@@ -64,7 +72,9 @@ def locate(
     queries, candidates = ask_about(path, boxes, model)
     with naming(path):
         outputs = queries.find(phrases) if candidates is None else queries.locate(phrases, candidates)
-        sure, candidates = (detected_boxes(outputs), candidate_boxes(outputs)) if candidates is None else (candidates, candidates)
+        sure, candidates = (
+            (detected_boxes(outputs), candidate_boxes(outputs)) if candidates is None else (candidates, candidates)
+        )
         tell_apart = cache(partial(_tell_apart, queries, candidates, len(sure)))  # Phrases often have the same rivals.
         asked = progress("describing rivals", phrases, unit="phrase") if len(phrases) > 1 else phrases
         return [_location(phrase, row, outputs, candidates, tell_apart) for row, phrase in enumerate(asked)]
@@ -85,10 +95,14 @@ def _location(phrase: str, row: int, outputs: Outputs, boxes: Sequence[Box], tel
     if len(close) == 1:
         return found
     described = tell_apart(tuple(sorted(close)))
-    return replace(found, verdict="ambiguous", rivals=tuple(described[i] for i in close), boxes=tuple(boxes[i] for i in close))
+    return replace(
+        found, verdict="ambiguous", rivals=tuple(described[i] for i in close), boxes=tuple(boxes[i] for i in close)
+    )
 
 
-def _tell_apart(queries: PhotoQueries, boxes: Sequence[Box], sure: int, close: tuple[int, ...]) -> dict[int, Description]:
+def _tell_apart(
+    queries: PhotoQueries, boxes: Sequence[Box], sure: int, close: tuple[int, ...]
+) -> dict[int, Description]:
     others = [box for i, box in enumerate(boxes[:sure]) if i not in close]
     return dict(zip(close, descriptions_of(queries, [boxes[i] for i in close], others), strict=True))
 

@@ -68,7 +68,9 @@ def train(
 
 def example_query(result: RunResult) -> list[str]:
     """The words of a command that tries the model on a photo of `val` or `test`."""
-    examples = read_stored(result.folder / read_stored(result.folder / "run.json")["artifacts"]["scorer"] / "summary.json")["examples"]
+    examples = read_stored(
+        result.folder / read_stored(result.folder / "run.json")["artifacts"]["scorer"] / "summary.json"
+    )["examples"]
     if result.metrics["task"] == "caption":
         return ["caption", (examples["other"] or examples["new"])[0]["photo"]]
     shown = examples["hits"] or examples["misses"]

@@ -20,9 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     from deixis.api.captioning import caption_one, captioner_for, for_each_file, media_in
-    from deixis.core.progress import progress, say
     from deixis.data.formats.coco import write_caption_results
-    from deixis.serving.runtime.status import Code, ServingError
 
     files = media_in(arguments.paths)
     model = captioner_for(files, arguments.model)

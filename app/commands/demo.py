@@ -24,9 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     from deixis.api.running import run
+    from deixis.api.training import example_query, train
     from deixis.core.progress import say
     from deixis.demo.datasets import NEW_WORD, write_caption_data, write_refexp_data, write_yolo_data
-    from deixis.api.training import example_query, train
     from deixis.demo.scenes import expressions
 
     out = arguments.out

@@ -28,7 +28,9 @@ def main(arguments: argparse.Namespace) -> None:
     files = media_in(arguments.images)
     if len(files) > 1:  # A fault of the model must not pass for one of each photo.
         require_detector(model_for(arguments.model, "refexp", "locate"))
-    found = for_each_file(files, lambda file: detect(file, model=arguments.model, min_confidence=arguments.min_confidence))
+    found = for_each_file(
+        files, lambda file: detect(file, model=arguments.model, min_confidence=arguments.min_confidence)
+    )
     objects = [(file, each) for file, some in found.items() for each in some]
     if not objects:
         say("No object was detected.")

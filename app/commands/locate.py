@@ -50,6 +50,10 @@ def _lines(location: "Location") -> Iterator[str]:
         scores = {candidate.box: candidate.score for candidate in location.candidates}
         yield from (f"  {box_text(each.box)}\t{scores[each.box]:.2f}\t{each.text}" for each in location.rivals)
     elif len(location.boxes) > 1:
-        yield from (f"{box_text(c.box)}\t{c.fits:.2f}\t{location.phrase}" for c in location.candidates if c.box in location.boxes)
+        yield from (
+            f"{box_text(c.box)}\t{c.fits:.2f}\t{location.phrase}"
+            for c in location.candidates
+            if c.box in location.boxes
+        )
     else:
         yield f"{box_text(location.box)}\t{location.score:.2f}\t{location.phrase}"

@@ -16,7 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_recipe_options(parser: argparse.ArgumentParser, needs_data: bool) -> None:
     add = parser.add_argument
-    add("recipe", metavar="RECIPE", help="refexp or caption, either with -small or -paper, refexp-fast, -classes or -sentences, or a YAML file")
+    add(
+        "recipe",
+        metavar="RECIPE",
+        help="refexp or caption, either with -small or -paper, refexp-fast, -classes or -sentences, or a YAML file",
+    )
     add(
         "--data",
         metavar="PATH",

@@ -61,7 +61,9 @@ class ClassMethod(GroundingMethod):
     def answerer(self, trained: TrainedModel) -> "Answerer":
         from deixis.serving.export.classes import ClassAnswerer
 
-        return ClassAnswerer(self._locator(trained), self.learnt.answerer(trained) if self.learnt else None, self.margin)
+        return ClassAnswerer(
+            self._locator(trained), self.learnt.answerer(trained) if self.learnt else None, self.margin
+        )
 
     def graph(self, trained: TrainedModel) -> "Graph":
         from deixis.serving.export.refexp import RefexpGraph
@@ -79,7 +81,9 @@ class ClassMethod(GroundingMethod):
         on_val = summary["scores"]["val"][DETECTION]
         summary["warnings"] = poor_coverage(on_val["coverage"], _REMEDY)
         if not self.learnt:
-            boxes = [(r.photo.digest, [(each.box, each.category) for each in r.photo.regions]) for r in records.read("val")]
+            boxes = [
+                (r.photo.digest, [(each.box, each.category) for each in r.photo.regions]) for r in records.read("val")
+            ]
             summary |= {"val_score": on_val["ap50"], "val_digest": digest_of(boxes)}
         return summary
 
@@ -102,7 +106,9 @@ class ClassMethod(GroundingMethod):
     def galleries(self, summary: dict[str, Any]) -> list["Gallery"]:
         from deixis.evaluation.reports.page import Card, Gallery
 
-        cards = [Card(location(each["photo"]), each["lines"], each["boxes"]) for each in summary["examples"]["detections"]]
+        cards = [
+            Card(location(each["photo"]), each["lines"], each["boxes"]) for each in summary["examples"]["detections"]
+        ]
         return [Gallery("The detector's worst misses", cards, _LEGEND), *super().galleries(summary)]
 
     def _locator(self, trained: TrainedModel) -> "ClassLocator":
@@ -115,7 +121,9 @@ class ClassMethod(GroundingMethod):
         for some, others in (pair := (photo.detections, exported.detect()), pair[::-1]):
             for one in (each for each in some if each.confidence >= CONFIDENT):
                 gaps = np.array([abs(other.confidence - one.confidence) for other in others])
-                if not (gaps[iou(one.box, [other.box for other in others])[0] >= _SAME_BOX_IOU] <= self.tolerance).any():
+                if not (
+                    gaps[iou(one.box, [other.box for other in others])[0] >= _SAME_BOX_IOU] <= self.tolerance
+                ).any():
                     return False
         texts = [question.sentence.text for question in human_questions(photo)]
         ours, theirs = (reader.rank(texts, among_detected=False)[1] for reader in (stored, exported))

@@ -15,12 +15,10 @@ from deixis.components.examples import announce, check_losses, save_examples
 from deixis.components.refexp.class_method import ClassMethod
 from deixis.components.stage import Context, Stage
 from deixis.components.training import TrainingStage
-from deixis.core.errors import DeixisError, suggestion
 from deixis.core.progress import progress, say
 from deixis.data.boxes import iou
-from deixis.data.class_names import UNNAMED, ClassName, class_names, names_with, with_labels
+from deixis.data.class_names import ClassName, class_names, names_with, with_labels
 from deixis.data.dataset import HIT_IOU, Photo
-from deixis.data.words import plain_words
 from deixis.evaluation.metrics.classes import with_made_phrases
 from deixis.evaluation.metrics.detection import score_detections
 from deixis.evaluation.tables import Table
@@ -62,8 +60,13 @@ class ChosenDetector(TrainedModel, Appendix):
     """A detector with its `Choice`. Summary: the `ap50` on `val` of each source of boxes, and the one `chosen`."""
 
     def tables(self) -> list[Table]:
-        rows = [[name, f"{100 * ap:.1f}", "used" * (name == self.summary["chosen"])] for name, ap in self.summary["ap50"].items()]
-        return [Table("Whose boxes", ["detector", "AP50 on val", ""], rows, "Both are labelled with the trained classes.")]
+        rows = [
+            [name, f"{100 * ap:.1f}", "used" * (name == self.summary["chosen"])]
+            for name, ap in self.summary["ap50"].items()
+        ]
+        return [
+            Table("Whose boxes", ["detector", "AP50 on val", ""], rows, "Both are labelled with the trained classes.")
+        ]
 
 
 class DetectorPlanner(Stage[Planned]):
@@ -86,7 +89,9 @@ class DetectorPlanner(Stage[Planned]):
         if self.earlier and not old:
             say("  --init-from names a model without a trained detector, so this one starts afresh")
         save_examples(output, (with_labels(photo, old) for photo in examples.photos()), examples.problems)
-        classes = old + sorted({region.category for photo in output.photos("train") for region in photo.regions} - {*old})
+        classes = old + sorted(
+            {region.category for photo in output.photos("train") for region in photo.regions} - {*old}
+        )
         photos, counts = _boxed(output.photos("train"), classes), output.counts
         scored, speed = counts["val"]["photos"] + counts["test"]["photos"], gflops_a_second()
         fixed = FIXED_GFLOPS + scored * GFLOPS_A_SCORED_PHOTO
@@ -105,7 +110,8 @@ class DetectorPlanner(Stage[Planned]):
             f"  {len(classes)} classes; photos as about {work.grid}×{work.grid} cells; "
             f"{sum(map(len, work.views)):,} views; {work.steps:,} steps; up to {work.max_boxes} boxes a photo\n"
             f"  This should take {about(seconds(effort))} on this machine, or less if features are cached."
-            + " No less will do." * bool(self.minutes and seconds(effort) > 66 * self.minutes)
+            + " No less will do."
+            * bool(self.minutes and seconds(effort) > 66 * self.minutes)
         )
 
 
@@ -133,7 +139,9 @@ class ViewGen(Stage[Examples]):
         targets = {shard: shard.with_suffix(".encoded") for shard in shards}
         corrupt = run_job(EncodeViews(self.settings, work.grid, views), targets, context.scratch, context.beam_options)
         announce(corrupt)
-        save_examples(output, (photo for kept in targets.values() for photo in read_shard(kept)), planned.problems + corrupt)
+        save_examples(
+            output, (photo for kept in targets.values() for photo in read_shard(kept)), planned.problems + corrupt
+        )
         check_losses(sum(count["photos"] for count in output.counts.values()), output.problems, self.max_lost_share)
 
 
@@ -157,7 +165,9 @@ class DetectorTrainer(TrainingStage):
 
         def examples(photo: Photo, views: Iterable[Any]) -> list["Example"]:
             boxed = planned.boxed(photo)
-            return [Example.of(boxed, view, partial(lambda view: cache.features(photo, view)[0], view)) for view in views]
+            return [
+                Example.of(boxed, view, partial(lambda view: cache.features(photo, view)[0], view)) for view in views
+            ]
 
         photos = zip(planned.photos("train"), work.views, strict=True)
         _, history = train_detector(
@@ -235,7 +245,9 @@ class BoxClassifier(Stage[Records]):
         shards = [
             shard
             for split in ("val", "test")
-            for shard in cut_into_shards((with_made_phrases(p, names) for p in examples.photos(split)), context.scratch, split)
+            for shard in cut_into_shards(
+                (with_made_phrases(p, names) for p in examples.photos(split)), context.scratch, split
+            )
         ]
         targets = {shard: output.path / f"{shard.stem}.tfrecord" for shard in shards}
         run_job(ClassifyBoxes(self.settings, folder), targets, context.scratch, context.beam_options)
@@ -267,9 +279,13 @@ class ExpertFusion(Stage[TrainedModel]):
             for among_detected, candidates in enumerate((photo.regions, photo.detections) if asked else ()):
                 outputs = reader.outputs([text for text, _ in asked], bool(among_detected))
                 is_right = iou([box for _, box in asked], [each.box for each in candidates]) >= HIT_IOU
-                for is_understood, *choice in zip(outputs["is_understood"].numpy(), outputs["terms"].numpy(), is_right, strict=True):
+                for is_understood, *choice in zip(
+                    outputs["is_understood"].numpy(), outputs["terms"].numpy(), is_right, strict=True
+                ):
                     choices[is_understood].append(choice)
-        Experts(fit_weights(choices[True], usual.understood), fit_weights(choices[False], usual.others)).write(output.path)
+        Experts(fit_weights(choices[True], usual.understood), fit_weights(choices[False], usual.others)).write(
+            output.path
+        )
 
 
 def _boxed(photos: Iterable[Photo], classes: list[str]) -> list[BoxedPhoto]:

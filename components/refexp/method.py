@@ -25,7 +25,6 @@ from deixis.evaluation.metrics.answers import (
 from deixis.evaluation.metrics.grounding import coverage, headline_score, precision_table, score_answers, text_table
 from deixis.evaluation.metrics.match import Matched, match_all, match_table, score_matches
 from deixis.evaluation.tables import Table
-from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
 from deixis.models.pretrained import PretrainedSettings
 from deixis.models.refexp.mmi.settings import Prior
@@ -199,7 +198,9 @@ def poor_coverage(share: float | None, remedy: str) -> list[str]:
     """The warning for a detector that puts a box on only this `share` of the `val` objects, if that is too few."""
     if share is None or share >= LEAST_COVERAGE:
         return []
-    return [f"The detector finds only {share:.0%} of the val objects, so without given boxes it will mostly miss. {remedy}"]
+    return [
+        f"The detector finds only {share:.0%} of the val objects, so without given boxes it will mostly miss. {remedy}"
+    ]
 
 
 def _examples(answers: Sequence[Answer]) -> dict[str, list[dict[str, Any]]]:

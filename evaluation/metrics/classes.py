@@ -18,7 +18,12 @@ def with_made_phrases(photo: Photo, names: Sequence[ClassName]) -> Photo:
     """Adds each phrase to its box, with its kind as the subset, and those for absent classes as captions."""
     phrases = class_phrases(photo, [name for name in names if name.label != UNNAMED or len(names) == 1])
     made = [
-        (target, Sentence(f"{photo.id}/{text}", text, *((MADE_PHRASES, kind) if kind in HEADLINE_KINDS else (MADE_ORDINALS,))))
+        (
+            target,
+            Sentence(
+                f"{photo.id}/{text}", text, *((MADE_PHRASES, kind) if kind in HEADLINE_KINDS else (MADE_ORDINALS,))
+            ),
+        )
         for text, kind, target in phrases
     ]
     regions = (

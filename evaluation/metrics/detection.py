@@ -29,7 +29,9 @@ def score_detections(photos: Sequence[Photo], confident: float, named: Sequence[
     `named` says, for true boxes, whether each one's description had the right class.
     """
     pairs = [pair for photo in photos for pair in paired(photo, confident)]
-    confusion = Counter((true.category if true else NOTHING, found.category if found else MISSED) for true, found in pairs)
+    confusion = Counter(
+        (true.category if true else NOTHING, found.category if found else MISSED) for true, found in pairs
+    )
     objects = Counter(true.category for true, _ in pairs if true)
     classes = sorted(objects)
     precisions = _precisions(photos, classes)
@@ -50,7 +52,9 @@ def score_detections(photos: Sequence[Photo], confident: float, named: Sequence[
 
 def paired(photo: Photo, confident: float) -> list[Pair]:
     """Each true box with the confident detection on it, of whatever class, and then the detections on nothing."""
-    found = sorted((each for each in photo.detections if each.confidence >= confident), key=lambda each: -each.confidence)
+    found = sorted(
+        (each for each in photo.detections if each.confidence >= confident), key=lambda each: -each.confidence
+    )
     overlaps = iou([each.box for each in found], [region.box for region in photo.regions])
     taken: dict[int, Detection] = {}
     false: list[Pair] = []
@@ -74,10 +78,14 @@ def worst_misses(photos: Sequence[Photo], confident: float, count: int) -> list[
                 boxes.append(("right" if true and true.category == found.category else "wrong", found.box))
             if true and not (found and true.category == found.category):
                 boxes.append(("truth", true.box))
-                mistakes["misnamed" if found else "missed"][f"{true.category} as {found.category}" if found else true.category] += 1
+                mistakes["misnamed" if found else "missed"][
+                    f"{true.category} as {found.category}" if found else true.category
+                ] += 1
             elif found and not true:
                 mistakes["false"][found.category] += 1
-        lines = [(kind, ", ".join(f"{n} {name}" for name, n in some.items())) for kind, some in mistakes.items() if some]
+        lines = [
+            (kind, ", ".join(f"{n} {name}" for name, n in some.items())) for kind, some in mistakes.items() if some
+        ]
         if total := sum(some.total() for some in mistakes.values()):
             worst.append({"photo": photo.path, "boxes": boxes, "lines": lines, "mistakes": total})
     return sorted(worst, key=lambda example: -example["mistakes"])[:count]

@@ -2,9 +2,8 @@
 
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
 from collections import Counter
-from deixis.core.progress import say
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from matplotlib.patches import Patch, Rectangle
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically
+from deixis.core.progress import say
 from deixis.data.dataset import Box, Detection
 from deixis.evaluation.reports.thumbnails import small_photo
 

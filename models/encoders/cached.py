@@ -14,9 +14,9 @@ from deixis.data.cache import PhotoCache, TextCache
 from deixis.data.clips import read_frames
 from deixis.data.dataset import Photo
 from deixis.data.pixels import decode, read_pixels
+from deixis.data.records import shares_of
 from deixis.models.encoders.image_text import WHOLE, ImageTextEncoder
 from deixis.models.encoders.settings import ImageTextSettings, Window
-from deixis.data.records import shares_of
 from deixis.preprocessing.cropping import whole_box
 
 PASSES_AT_ONCE = 8

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import tensorflow as tf
-
 from deixis.models.refexp.symbolic.locator import ClassLocator
 from deixis.preprocessing.cropping import whole_box
 from deixis.serving.export.pragmatic import PragmaticAnswerer

@@ -1,11 +1,9 @@
 """The pragmatic heads' answers about one photo, from one pass of SigLIP and perhaps a few crops."""
 
-import math
 from typing import Any
 
 import tensorflow as tf
 
-from deixis.data.dataset import HIT_IOU
 from deixis.models.encoders.image_text import WHOLE, ImageTextEncoder
 from deixis.models.encoders.settings import ALL_OF_IT
 from deixis.models.refexp.pragmatic.colours import colour_shares
@@ -13,7 +11,7 @@ from deixis.models.refexp.pragmatic.describer import Describer
 from deixis.models.refexp.pragmatic.locator import Locator
 from deixis.models.refexp.pragmatic.settings import VIEWS, ChoiceSettings, CropSettings
 from deixis.models.refexp.pragmatic.storage import Heads
-from deixis.preprocessing.cropping import PHOTO, overlaps, whole_box
+from deixis.preprocessing.cropping import PHOTO, whole_box
 from deixis.preprocessing.tokens import tokenize
 from deixis.serving.export.refexp import Candidates, with_rivals
 from deixis.serving.export.rows import output_specs

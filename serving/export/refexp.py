@@ -125,7 +125,9 @@ class RefexpGraph:
         """The outputs of `detect`, and the same boxes without padding."""
         assert self._detector is not None
         found = self._detector.detect(self._detector.encode(photo), whole_box(photo)[0, 2:])
-        padded = {name: pad_to(getattr(found, name), self._detector.max_boxes) for name in ("boxes", "labels", "confidences")}
+        padded = {
+            name: pad_to(getattr(found, name), self._detector.max_boxes) for name in ("boxes", "labels", "confidences")
+        }
         counts = {"num_boxes": tf.shape(found.boxes)[0], "num_confident": found.num_confident}
         return padded | counts, Candidates(found.boxes, found.confidences, found.class_probs)
 

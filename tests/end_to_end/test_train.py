@@ -38,7 +38,11 @@ def scenes(labels, counts):
     for split, count in counts.items():
         for number in range(count):
             shown = chance.choices(labels, k=chance.randint(4, 5))
-            yield split, f"{split}{number}", list(zip(shown, (toy.box for toy in arrange(shown, chance).toys), strict=True))
+            yield (
+                split,
+                f"{split}{number}",
+                list(zip(shown, (toy.box for toy in arrange(shown, chance).toys), strict=True)),
+            )
 
 
 def write_yolo(folder, labels, **counts):
@@ -77,7 +81,10 @@ def run(tmp_path_factory):
 def test_it_says_what_it_read_how_long_it_takes_how_good_it_is_and_what_to_try(run):
     assert "YOLO: 36 photos (24 in train, 6 in val, 6 in test)" in run.err
     assert ("| white-block |" in run.err, "This should take about" in run.err) == (True, True)
-    assert ("Phrases made from the boxes, located from the photo alone" in run.out, "Warning" in run.out) == (True, False)
+    assert ("Phrases made from the boxes, located from the photo alone" in run.out, "Warning" in run.out) == (
+        True,
+        False,
+    )
     assert "deixis serve" in run.out.splitlines()[-1]
     scores = json.loads((run.model / "metrics.json").read_text())["scores"]["test"]
     assert min(scores["detection"]["ap50"], scores["detection"]["naming"]) > 0.9
@@ -97,7 +104,13 @@ def test_detect_gives_the_users_classes_and_skips_a_bad_photo(run, tmp_path):
 
 @pytest.mark.parametrize("boxes", [None, [box for _, box in SHELF]], ids=["found", "given"])
 def test_classes_are_words(run, boxes):
-    meant = {"the kite": 1, "the leftmost red ball": 0, "largest ball": 2, "the second ball from the right": 2, "the last rb": 3}
+    meant = {
+        "the kite": 1,
+        "the leftmost red ball": 0,
+        "largest ball": 2,
+        "the second ball from the right": 2,
+        "the last rb": 3,
+    }
     *found, absent, unknown, plural, vague = api.locate(
         run.photo, [*meant, "the white block", "the dog", "all the balls", "the ball"], boxes, model=run.model
     )
@@ -157,7 +170,11 @@ def test_sentences_teach_words_that_no_class_has_and_a_poor_detector_is_announce
     settings |= {"sentences.speaker_training.epochs": 1, "sentences.choice.beam_width": 2}
     out, _ = train(tmp_path / "toys.csv", "--out", tmp_path / "run", **settings)
 
-    assert ("Warning: The detector finds only" in out, "Box more photos" in out, "Published" in out) == (True, True, True)
+    assert ("Warning: The detector finds only" in out, "Box more photos" in out, "Published" in out) == (
+        True,
+        True,
+        True,
+    )
     assert "finds only" in (tmp_path / "run/report.html").read_text()
     boxes = [box for _, box in SHELF]
     located = api.locate(run.photo, ["the westernmost toy", "the easternmost toy"], boxes, model=tmp_path / "run")

@@ -16,15 +16,21 @@ def photo(classes, *detections):
     return Photo(1, "a.jpg", "", 400, 10, "test", regions, found)
 
 
-SHELF = photo(["cup", "cup", "jar", "tin"], (0, "cup", 0.9), (9, "cup", 0.8), (1, "cup", 0.3), (2, "cup", 0.2), (3, "jar", 0.7))
+SHELF = photo(
+    ["cup", "cup", "jar", "tin"], (0, "cup", 0.9), (9, "cup", 0.8), (1, "cup", 0.3), (2, "cup", 0.2), (3, "jar", 0.7)
+)
 
 
 def test_the_figures_are_those_worked_out_by_hand():
     figures = score_detections([SHELF], confident=0.5)
     # Of COCO's 101 levels of recall, 51 are reached at a precision of 1, and the rest at 2/3.
     cups = (51 + 50 * 2 / 3) / 101
-    assert {name: each["ap50"] for name, each in figures["classes"].items()} == pytest.approx({"cup": cups, "jar": 0, "tin": 0})
-    assert [figures[name] for name in ("ap50", "ap", "coverage", "precision")] == pytest.approx([cups / 3, cups / 3, 1 / 2, 1 / 3])
+    assert {name: each["ap50"] for name, each in figures["classes"].items()} == pytest.approx(
+        {"cup": cups, "jar": 0, "tin": 0}
+    )
+    assert [figures[name] for name in ("ap50", "ap", "coverage", "precision")] == pytest.approx(
+        [cups / 3, cups / 3, 1 / 2, 1 / 3]
+    )
     assert detection_tables("test", figures)[1].rows == [
         ["1. cup", "1", "", "", "1"],
         ["2. jar", "", "", "", "1"],

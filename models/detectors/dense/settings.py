@@ -3,15 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_BOXES
-from deixis.core.settings import Settings
 from deixis.models.detectors.dense.views import CLOSE_UP, PLAIN, BoxedPhoto, View, close_up
-from deixis.models.pretrained import PretrainedSource
+from deixis.models.pretrained import Network, PretrainedSettings
 from deixis.models.settings import TrainingSettings
 
 DINOV2 = "facebook/dinov2-small"
@@ -30,11 +30,12 @@ _TRAINING_GFLOPS_A_CELL = 0.004
 _EPOCHS = 4
 
 
-class DenseSettings(Settings):
+class DenseSettings(PretrainedSettings):
     """None means that the data decide."""
 
-    weights: str = DINOV2
-    """A Hugging Face repository, or a folder that holds its `model.safetensors`."""
+    table: ClassVar = {"dense": Network("deixis.models.detectors.dense.labelling:ClassDetector", DINOV2, "Apache-2.0")}
+    part = "detector"
+
     grid: int | None = Field(default=None, ge=4, le=128)
     """A photo is scaled to about `grid` × `grid` cells of 14 pixels, keeping its shape. Time grows with the area."""
     views: NonNegativeFloat | None = None
@@ -44,10 +45,6 @@ class DenseSettings(Settings):
     max_boxes: int | None = Field(default=None, ge=1, le=MAX_BOXES)
     """The most boxes for one photo."""
     seed: NonNegativeInt = 0
-
-    @property
-    def origin(self) -> PretrainedSource:
-        return PretrainedSource(self.weights, usual=DINOV2, part="detector")
 
 
 @dataclass(frozen=True)

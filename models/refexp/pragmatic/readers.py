@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from deixis.data.dataset import Box, Photo
 from deixis.data.pixels import read_pixels
-from deixis.models.refexp.pragmatic.colours import colour_shares
 from deixis.data.records import Record, boxes_of, shares_of
 from deixis.models.encoders.cached import CachedEncoder
 from deixis.models.encoders.settings import ALL_OF_IT, ImageTextSettings
+from deixis.models.refexp.pragmatic.colours import colour_shares
 from deixis.models.refexp.pragmatic.describer import Describer
 from deixis.models.refexp.pragmatic.locator import Locator
 from deixis.models.refexp.pragmatic.settings import VIEWS, ChoiceSettings, CropSettings
