@@ -15,3 +15,6 @@ MAX_ZIP_BYTES = 64 * 2**30
 MAX_ZIP_FILES = 1_000_000
 MAX_ZIP_GROWTH = 50
 """How many times its own size a zip may unpack to. Photos hardly shrink, and annotations about tenfold."""
+
+JPEG_READ_AHEAD = 8
+"""The bytes past its last pixel that libjpeg reads. With them added, a JPEG that lacks only its end marker decodes."""

@@ -17,6 +17,7 @@ from deixis.data.photos import CLIP_SUFFIXES, PhotoInfo
 
 # Not playlists, through which a file could make FFmpeg open other files or addresses.
 _CONTAINERS = "mov,avi,matroska,mpeg,mpegts,mpegvideo,m4v,ogg,asf,flv"
+_MOST_STRETCH = 4  # No standard has pixels this far from square, so a header that says so is wrong.
 
 
 def is_clip(path: Path) -> bool:
@@ -27,7 +28,7 @@ def probe_clip(path: Path) -> PhotoInfo:
     """The size of its frames as a player shows them. Raises DeixisError if the first cannot be read."""
     with _open_video(path) as stream:
         for frame in stream.container.decode(stream):
-            return PhotoInfo(*_upright(frame).size, orientation=1, digest=file_digest(path))
+            return PhotoInfo(*_as_shown(frame, stream).size, orientation=1, digest=file_digest(path))
     raise _no_frames(path)
 
 
@@ -45,7 +46,7 @@ def read_frames(path: Path, count: int) -> list[bytes]:
             frames = _decode_keyframes(stream, set(nearest))
         else:
             frames = (frame for index, frame in enumerate(stream.container.decode(stream)) if index in wanted)
-        encoded = [_encode(frame) for frame in frames]
+        encoded = [_encode(_as_shown(frame, stream)) for frame in frames]
     if not encoded:
         raise _no_frames(path)
     return encoded
@@ -109,12 +110,15 @@ def _no_frames(path: Path) -> DeixisError:
     return DeixisError(f"{path} has no video frames that can be read. Check the file.")
 
 
-def _upright(frame: Any) -> Image.Image:
-    image: Image.Image = frame.to_image()
+def _as_shown(frame: Any, stream: Any) -> Image.Image:
+    """Upright, and with square pixels: DVDs and camcorders store a wide picture squeezed."""
+    stretch = stream.sample_aspect_ratio or 1
+    width = max(round(frame.width * stretch), 1) if 1 / _MOST_STRETCH <= stretch <= _MOST_STRETCH else frame.width
+    image: Image.Image = frame.to_image(width=width, height=frame.height)
     return image.rotate(frame.rotation, expand=True)
 
 
-def _encode(frame: Any) -> bytes:
+def _encode(image: Image.Image) -> bytes:
     file = io.BytesIO()
-    _upright(frame).save(file, "JPEG", quality=95)
+    image.save(file, "JPEG", quality=95)
     return file.getvalue()

@@ -5,6 +5,9 @@ import io
 import os
 import struct
 import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +17,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from deixis.core.errors import DeixisError, reason
-from deixis.core.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
+from deixis.core.limits import JPEG_READ_AHEAD, MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
 from deixis.core.storage import files_below, in_bucket, is_outage
 
 # The second group cannot be read, but is listed so that such photos are reported rather than passed over.
@@ -43,12 +46,11 @@ class PhotoInfo:
 def probe_photo(path: Path) -> PhotoInfo:
     """Reads the header, and raises DeixisError for a missing, unsupported, cut-off or over-limit file."""
     data = _read(path)
+    if data[12:16] == b"CgBI":
+        raise DeixisError(f"{path} is in Apple's own kind of PNG, from an iOS app. Save it as an ordinary PNG.")
     too_large = DeixisError(f"{path} is larger than the limit of {MAX_PHOTO_PIXELS // 10**6} megapixels. Shrink it.")
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            Image.open(io.BytesIO(data), formats=_FORMATS) as image,
-        ):
+        with open_photo(data) as image:
             if image.width * image.height > MAX_PHOTO_PIXELS:
                 raise too_large
             _refuse_odd_forms(path, image, data)
@@ -65,10 +67,24 @@ def probe_photo(path: Path) -> PhotoInfo:
     return PhotoInfo(width, height, orientation, hashlib.sha256(data).hexdigest())
 
 
+@contextmanager
+def open_photo(data: bytes) -> Iterator[Image.Image]:
+    """A file's content in Pillow, as stored and with its EXIF block.
+
+    Pillow refuses a photo for a fault in metadata that viewers skip, so it is shown only what the pixels need.
+    """
+    if data.startswith(b"\x89PNG"):
+        data = b"".join(_png_essentials(data))
+    elif data.startswith(b"\xff\xd8"):
+        data = b"".join(_jpeg_essentials(data))
+    with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+        yield image
+
+
 def thumbnail(path: Path, side: int) -> NDArray[np.uint8]:
     """The photo in grey, squeezed to [side, side]. It is black if the file can't be decoded."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(_read(path)), formats=_FORMATS) as image:
+        with open_photo(_read(path)) as image:
             image.draft("L", (side, side))  # A JPEG is then decoded at an eighth of its size.
             return np.asarray(image.convert("L").resize((side, side), Image.Resampling.BOX))
     except _DECODING_ERRORS:
@@ -81,7 +97,7 @@ def plain_photo(path: Path) -> tuple[str, bytes | None]:
     Tools differ on whether they apply an EXIF turn, so a turned photo is saved upright.
     """
     content = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(_read(path)), formats=_FORMATS) as image:
+    with open_photo(_read(path)) as image:
         is_jpeg, orientation = image.format in ("JPEG", "MPO"), _orientation(image)
         suffix = ".jpg" if is_jpeg else ".png"
         if orientation == 1 and (is_jpeg or image.format == "PNG"):
@@ -133,6 +149,32 @@ def _read(path: Path) -> bytes:
         if is_outage(path, error):
             raise
         raise DeixisError(f"{path} cannot be read: {reason(error)}. Check the path.") from error
+
+
+def _png_essentials(data: bytes) -> Iterator[bytes]:
+    """The chunks that are critical, which their capital says, and those of transparency and orientation."""
+    yield data[: (at := 8)]
+    while at < len(data) and (name := data[at + 4 : at + 8]) != b"IEND":
+        end = at + 12 + int.from_bytes(data[at : at + 4])
+        if name in (b"tRNS", b"eXIf"):
+            yield data[at : end - 4] + zlib.crc32(data[at + 4 : end - 4]).to_bytes(4)
+        elif name[:1].isupper():
+            yield data[at:end]
+        at = end
+    yield data[at:]
+
+
+def _jpeg_essentials(data: bytes) -> Iterator[bytes]:
+    """All but the applications' segments, of which only EXIF and Adobe's colour transform matter."""
+    yield data[: (at := 2)]
+    yield b"\xff\xfe\0\2"  # An empty comment, since Pillow wants a segment before any stray bytes.
+    while data[at : at + 1] == b"\xff" and b"\xc0" <= (marker := data[at + 1 : at + 2]) < b"\xff" and marker != b"\xda":
+        segment = data[at : at + 2 + int.from_bytes(data[at + 2 : at + 4])]
+        if marker < b"\xe0" or segment[4:10] == b"Exif\0\0" or (segment[4:9] == b"Adobe" and len(segment) >= 16):
+            yield segment
+        at += len(segment)
+    yield data[at:]
+    yield bytes(JPEG_READ_AHEAD)
 
 
 def _orientation(image: Image.Image) -> int:

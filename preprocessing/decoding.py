@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from deixis.core.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
+from deixis.core.limits import JPEG_READ_AHEAD, MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
 from deixis.preprocessing import headers
 from deixis.preprocessing.chunks import in_chunks
 from deixis.preprocessing.headers import first_frame, number_at, text_at
@@ -40,12 +40,27 @@ def decode_photo(image_bytes: tf.Tensor) -> tf.Tensor:
 
 
 def _jpeg(data: tf.Tensor) -> _Decoded:
-    data = _within_limit(data, tf.reduce_prod(tf.io.extract_jpeg_shape(data, tf.int64)[:2]))
+    size = tf.io.extract_jpeg_shape(data, tf.int64)[:2]
+    data = _within_limit(data, tf.reduce_prod(size))
+
+    def with_end() -> tf.Tensor:
+        # An end marker would pass a cut-off file too, so first the last rows must decode without one.
+        # Asked for the very last, the decoder would look for the marker.
+        window = tf.cast([tf.maximum(size[0] - 2, 0), 0, 1, size[1]], tf.int32)
+        row = tf.io.decode_and_crop_jpeg(data + bytes(JPEG_READ_AHEAD), window, channels=3)
+        # A decoder whose pixels nothing uses would be pruned from the graph.
+        return _require(data + b"\xff\xd9", tf.reduce_max(tf.cast(row, tf.int32)) >= 0, "")
+
+    data = tf.cond(headers.jpeg_has_end(data), lambda: data, with_end)
     # The default, fast transform is several levels away from what other decoders give.
     return tf.io.decode_jpeg(data, channels=3, dct_method="INTEGER_ACCURATE"), headers.jpeg_exif(data)
 
 
 def _png(data: tf.Tensor) -> _Decoded:
+    message = "The photo is in Apple's own kind of PNG, from an iOS app. Save it as an ordinary PNG."
+    data = _require(data, text_at(data, 12, 4) != b"CgBI", message)
+    data = _require(data, text_at(data, 12, 4) == b"IHDR", "The photo is a damaged PNG file. Restore it.")
+    data = headers.png_with_end(data)
     width, height = (tf.cast(number_at(data, at, 4, "big"), tf.float64) for at in (16, 20))
     data = _within_limit(data, width * height)
     # Asked for an alpha channel that a file of under 8 bits lacks, TensorFlow makes it nearly transparent.
@@ -76,6 +91,8 @@ def _bmp(data: tf.Tensor) -> _Decoded:
     )
     size = tf.io.decode_raw(text_at(data, 18, 8), tf.int32, fixed_length=8)  # A top-down height is negative.
     data = _within_limit(data, tf.reduce_prod(tf.abs(tf.cast(size, tf.float64))))
+    width, height = tf.unstack(tf.abs(tf.cast(size, tf.int64)), 2)
+    data = text_at(data, 0, number_at(data, 10, 4) + (width * bits + 31) // 32 * 4 * height)  # Less any trailer.
 
     def through_palette() -> tf.Tensor:
         colours = tf.io.decode_raw(text_at(data, 14 + header_bytes, 1024), tf.uint8, fixed_length=1024)

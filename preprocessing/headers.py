@@ -10,6 +10,7 @@ import tensorflow as tf
 
 _MAX_SEGMENTS = 4096  # Bounds the walk through a damaged file.
 _ORIENTATION_TAG = 0x0112
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 
 
 def text_at(data: tf.Tensor, offset: tf.Tensor | int, length: tf.Tensor | int) -> tf.Tensor:
@@ -37,13 +38,34 @@ def jpeg_exif(data: tf.Tensor) -> tf.Tensor:
     def is_exif(at: tf.Tensor) -> tf.Tensor:
         return (text_at(data, at, 2) == b"\xff\xe1") & (text_at(data, at + 4, 6) == b"Exif\0\0")
 
-    def after(at: tf.Tensor) -> tf.Tensor:
-        marker = number_at(data, at, 2, "big")
-        is_filler = (marker <= 0xFF00) | (marker == 0xFFFF)
-        return at + tf.where(is_filler, tf.constant(1, tf.int64), 2 + number_at(data, at + 2, 2, "big"))
-
-    at = _walk(data, 2, after, until=lambda at: is_exif(at) | (text_at(data, at, 2) == b"\xff\xda"))
+    at = _walk_jpeg(data, until=is_exif)
     return tf.where(is_exif(at), text_at(data, at + 4, 2**16), b"")
+
+
+def jpeg_has_end(data: tf.Tensor) -> tf.Tensor:
+    """Whether an end marker follows the pixels, bool []. Phones put more after it, and thumbnails have their own."""
+
+    def has_it_earlier() -> tf.Tensor:
+        rest = text_at(data, _walk_jpeg(data, until=lambda _: False), byte_count(data))
+        return tf.size(tf.raw_ops.StringSplitV2(input=[rest], sep=b"\xff\xd9", maxsplit=1).values) > 1
+
+    return tf.cond(_ends_with(data, b"\xff\xd9"), lambda: tf.constant(True), has_it_earlier)
+
+
+def png_with_end(data: tf.Tensor) -> tf.Tensor:
+    """The file with a sound last chunk in place of a missing or damaged one."""
+
+    def after(at: tf.Tensor) -> tf.Tensor:
+        return at + 12 + number_at(data, at, 4, "big")
+
+    def is_last(at: tf.Tensor) -> tf.Tensor:
+        return (text_at(data, at + 4, 4) == b"IEND") | (after(at) > byte_count(data))
+
+    def mended() -> tf.Tensor:
+        at = _walk(data, 8, after, is_last)
+        return tf.where(is_last(at), text_at(data, 0, at) + _PNG_END, data)
+
+    return tf.cond(_ends_with(data, _PNG_END), lambda: data, mended)
 
 
 def png_chunk(data: tf.Tensor, name: bytes) -> tf.Tensor:
@@ -102,6 +124,21 @@ def exif_orientation(exif: tf.Tensor) -> tf.Tensor:
     values = tf.where(numbers(entries + 2, 2) == 4, numbers(entries + 8, 4), numbers(entries + 8, 2))
     is_orientation = (numbers(entries, 2) == _ORIENTATION_TAG) & (values <= 8)
     return tf.maximum(tf.reduce_max(tf.cast(values, tf.int32) * tf.cast(is_orientation, tf.int32)), 1)
+
+
+def _ends_with(data: tf.Tensor, end: bytes) -> tf.Tensor:
+    return text_at(data, tf.maximum(byte_count(data) - len(end), 0), len(end)) == end
+
+
+def _walk_jpeg(data: tf.Tensor, until: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+    """The offset of the first segment for which `until` holds, or else that of the pixels."""
+
+    def after(at: tf.Tensor) -> tf.Tensor:
+        marker = number_at(data, at, 2, "big")
+        is_filler = (marker <= 0xFF00) | (marker == 0xFFFF)
+        return at + tf.where(is_filler, tf.constant(1, tf.int64), 2 + number_at(data, at + 2, 2, "big"))
+
+    return _walk(data, 2, after, until=lambda at: (text_at(data, at, 2) == b"\xff\xda") | until(at))
 
 
 def _walk(

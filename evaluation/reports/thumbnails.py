@@ -7,6 +7,7 @@ from pathlib import Path
 from PIL import ExifTags, Image, ImageOps
 
 from deixis.core.errors import DeixisError
+from deixis.data.photos import open_photo
 
 
 def thumbnail(source: Path | io.BytesIO, longest_side: int) -> tuple[str, tuple[int, int]]:
@@ -20,7 +21,7 @@ def thumbnail(source: Path | io.BytesIO, longest_side: int) -> tuple[str, tuple[
 def small_photo(source: Path | io.BytesIO, longest_side: int) -> tuple[Image.Image, tuple[int, int]]:
     """The photo as a viewer shows it, shrunk, and its full upright size, which is what boxes refer to."""
     try:
-        with Image.open(source if isinstance(source, io.BytesIO) else io.BytesIO(source.read_bytes())) as photo:
+        with open_photo(source.getvalue() if isinstance(source, io.BytesIO) else source.read_bytes()) as photo:
             width, height = photo.size
             if photo.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):  # The quarter turns.
                 width, height = height, width

@@ -1,6 +1,7 @@
 """One photo's questions as requests to a model, wherever it runs."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,9 +15,12 @@ from deixis.core.storage import location
 from deixis.data.clips import is_clip, read_frames
 from deixis.data.dataset import Box, Photo
 from deixis.serving.runtime.predictor import Predictor
+from deixis.serving.runtime.status import ServingError
 
 Outputs = dict[str, Any]
 Result = TypeVar("Result")
+
+_DECODER_FAILURE = re.compile(r"jpeg::|Invalid (JPEG|PNG|GIF)|Input size should match|decode WebP", re.IGNORECASE)
 
 
 def output(name: str, **options: Any) -> Any:
@@ -84,7 +88,11 @@ def naming(photo: Path | str) -> Iterator[None]:
     try:
         yield
     except DeixisError as error:
-        error.args = (f"{photo}: {error}",)
+        is_damaged = _DECODER_FAILURE.search(str(error))
+        message = f"{photo} is damaged: its pixels can't be decoded. Restore it, or leave it out."
+        error.args = (message if is_damaged else f"{photo}: {error}",)
+        if isinstance(error, ServingError):
+            error.message = error.args[0]
         raise
 
 

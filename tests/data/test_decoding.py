@@ -10,6 +10,8 @@ from PIL import Image, ImageOps
 from deixis.core.errors import DeixisError
 from deixis.data.photos import probe_photo
 from deixis.preprocessing.decoding import decode_photo
+from deixis.serving.runtime.queries import naming
+from deixis.serving.runtime.status import invalid
 
 pytestmark = pytest.mark.xdist_group("decoding")
 
@@ -161,3 +163,74 @@ def test_other_files_are_refused_with_the_reason(decode, probe, data, message):
 def test_it_also_runs_eagerly():
     data = encode(picture(), "JPEG")
     assert_shown_alike(decode_photo(data).numpy(), data)
+
+
+def chunk(name, content, checksum=None):
+    checksum = zlib.crc32(name + content) if checksum is None else checksum
+    return struct.pack(">I", len(content)) + name + content + struct.pack(">I", checksum)
+
+
+def segment(marker, content):
+    return bytes([0xFF, marker]) + struct.pack(">H", len(content) + 2) + content
+
+
+def before_pixels(extra):
+    return lambda data: data[:33] + extra + data[33:]
+
+
+def after_start(extra):
+    return lambda data: data[:2] + extra + data[2:]
+
+
+FAULTS_AROUND_PIXELS = {
+    "PNG profile checksum": before_pixels(chunk(b"iCCP", b"icc\0\0" + zlib.compress(b"x" * 9), checksum=1)),
+    "PNG profile compression": before_pixels(chunk(b"iCCP", b"icc\0\7junk")),
+    "PNG text checksum": before_pixels(chunk(b"tEXt", b"a\0b", checksum=1)),
+    "PNG huge text": before_pixels(chunk(b"zTXt", b"a\0\0" + zlib.compress(bytes(2**22)))),
+    "PNG short resolution": before_pixels(chunk(b"pHYs", b"\0")),
+    "PNG late checksum": lambda data: data[:-12] + chunk(b"tEXt", b"a\0b", checksum=1) + data[-12:],
+    "PNG no end": lambda data: data[:-12],
+    "PNG half an end": lambda data: data[:-5],
+    "PNG end checksum": lambda data: data[:-4] + bytes(4),
+    "PNG trailer": lambda data: data + b"junk",
+    "JPEG trailer": lambda data: data + b"junk\xff\xda\0\0",
+    "JPEG no end": lambda data: data[:-2],
+    "JPEG stray bytes": lambda data: data[:20] + b"\0\1\2" + data[20:],
+    "JPEG stray bytes at the end": lambda data: data[:-2] + bytes(40) + data[-2:],
+    "JPEG short JFIF": after_start(segment(0xE0, b"JFIF\0")),
+    "JPEG short Adobe": after_start(segment(0xEE, b"Adobe")),
+    "JPEG short profile": after_start(segment(0xE2, b"ICC_PROFILE\0")),
+    "JPEG Photoshop": after_start(segment(0xED, b"Photoshop 3.0\x008BIM\4\4")),
+    "JPEG multi-picture": after_start(segment(0xE2, b"MPF\0junkjunk")),
+    "GIF no end": lambda data: data[:-1],
+    "GIF trailer": lambda data: data + b"junk",
+    "WEBP trailer": lambda data: data + b"junk",
+    "BMP trailer": lambda data: data + b"a longer piece of junk",
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS_AROUND_PIXELS)
+def test_whole_pixels_are_read_whatever_is_wrong_around_them(decode, probe, fault):
+    sound = encode(picture(), fault.split()[0])
+    faulty = FAULTS_AROUND_PIXELS[fault](sound)
+    assert (probe(faulty).width, probe(faulty).height) == (37, 22)
+    np.testing.assert_array_equal(decode(faulty), decode(sound))
+
+
+def test_apples_own_kind_of_png_is_named(decode, probe):
+    data = encode(picture(), "PNG")
+    data = data[:8] + chunk(b"CgBI", b"P\0 \6") + data[8:]
+    with pytest.raises(DeixisError, match=r"photo\.jpg .*Apple.* ordinary PNG"):
+        probe(data)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="ordinary PNG"):
+        decode(data)
+
+
+@pytest.mark.parametrize(("kind", "damage"), [("JPEG", b"\xff\xa5"), ("PNG", bytes(9)), ("WEBP", b"\xff" * 60)])
+def test_damaged_pixels_are_told_in_plain_words_with_the_file(decode, kind, damage):
+    data = encode(picture(), kind, lossless=True)
+    at = 26 if kind == "WEBP" else len(data) - 200
+    with pytest.raises(tf.errors.InvalidArgumentError) as refusal:
+        decode(data[:at] + damage + data[at + len(damage) :])
+    with pytest.raises(DeixisError, match=r"^a\.jpg is damaged: its pixels can't be decoded"), naming("a.jpg"):
+        raise invalid(refusal.value.message)
