@@ -66,12 +66,12 @@ class Layout:
                 break
             if split := _split_named(folder.name):
                 others = set(map(_split_named, self._listed(folder.parent)[0])) - {split, None}
-                return split if others or not self.folder.is_relative_to(folder) else None
+                return split if others or not is_within(self.folder, folder) else None
         return None
 
     def name_of(self, path: Path) -> str:
         """A photo's id: its path from the data set's top."""
-        root = next((each for each in (self.photo_folder, self.top) if each and path.is_relative_to(each)), None)
+        root = next((each for each in (self.photo_folder, self.top) if each and is_within(path, each)), None)
         return path.relative_to(root).as_posix() if root else path.name
 
     def photo_named(self, name: str, near: Path) -> Path | None:
@@ -96,6 +96,10 @@ class Layout:
 
         own = self.split_of(near)
         found = [each for each in self._photos.get(_key(stem), []) if not own or self.split_of(each) in (own, None)]
+        # Where several sets lie side by side, a namesake in another is another photo.
+        sets = (each for each in near.parents if not _is_part(each.name) and is_within(each, self.top))
+        if not self.photo_folder and (its_set := next(sets, None)) in self._folders_with_photos:
+            found = [each for each in found if its_set in each.parents]
         found.sort(key=fit, reverse=True)
         if found[1:] and fit(found[0]) == fit(found[1]) and found[0].stat().st_size != found[1].stat().st_size:
             raise DeixisError(f"{near}: {name} could be {found[0]} or {found[1]}. Move or rename one.")
@@ -112,6 +116,11 @@ class Layout:
         for path in filter(is_photo, files):
             by_stem[_key(path.stem)].append(path)
         return by_stem
+
+    @functools.cached_property
+    def _folders_with_photos(self) -> set[Path]:
+        folders = {path.parent for paths in self._photos.values() for path in paths}
+        return folders | {above for folder in folders for above in folder.parents}
 
     def _parts_of(self, folder: Path) -> Iterator[Path]:
         yield from self.files_in(folder)
@@ -134,10 +143,15 @@ def is_photo(path: Path) -> bool:
     return path.suffix.lower() in PHOTO_SUFFIXES
 
 
+def is_within(path: Path, folder: Path) -> bool:
+    """`is_relative_to`, for paths of which only one may be in a bucket."""
+    return path.parts[: len(folder.parts)] == folder.parts
+
+
 def common_folder(files: Sequence[Path]) -> Path:
     """The deepest folder that holds them all."""
     folders = {path.parent for path in files}
-    return next(each for each in files[0].parents if all(folder.is_relative_to(each) for folder in folders))
+    return next(each for each in files[0].parents if all(is_within(folder, each) for folder in folders))
 
 
 def _listing(folder: Path) -> tuple[list[str], list[str]]:

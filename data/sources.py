@@ -31,7 +31,7 @@ from deixis.data.formats import (
     yolo,
 )
 from deixis.data.formats.base import Candidate, Format, Kind, Search, counted
-from deixis.data.layout import is_photo
+from deixis.data.layout import is_photo, is_within
 from deixis.data.photos import is_visible, list_files, list_media
 from deixis.data.splits import ALL_TRAIN, Splitting
 
@@ -96,9 +96,9 @@ def read_data(
         if not path.exists():
             raise DeixisError(f"{path} does not exist. Give a folder of data, an annotation file or a zip.")
         if path.is_dir():
-            results += _read_folder(search_of(_innermost(path)), kind, path)
+            results += _read_folder(search_of(_innermost(path)), kind, path, len(paths) == 1)
         elif is_file(path) and is_zip(path):
-            results += _read_folder(search_of(_innermost(unpacked(path)), path.parent), kind, path)
+            results += _read_folder(search_of(_innermost(unpacked(path)), path.parent), kind, path, len(paths) == 1)
         else:
             named[path.parent].append(path)
     for folder, files in named.items():
@@ -225,17 +225,16 @@ def _innermost(folder: Path) -> Path:
     return _innermost(inside[0]) if is_wrapper and Search(inside[0]).top == inside[0] else folder
 
 
-def _read_folder(search: Search, kind: Kind | None, named: Path) -> list[tuple[Kind, Annotations]]:
-    """`named` is the folder or zip as the user named it."""
+def _read_folder(search: Search, kind: Kind | None, named: Path, is_alone: bool) -> list[tuple[Kind, Annotations]]:
+    """`named` is the folder or zip as the user named it, and `is_alone` whether they named nothing else."""
     if found := _by_name(search, kind or "boxes"):
         return _read_found(found, search, named)
     found, unreadable = _by_content(search.files, search, kind)
     if found:
         results = _read_found(found, search, named)
         results[0][1].problems += _set_aside(unreadable, found, search)
-        if len(splits := {raw.split for _, each in results for raw in each.photos}) == 1 and search.split_of(
-            search.folder / "_"
-        ):
+        splits = {raw.split for _, each in results for raw in each.photos}
+        if is_alone and splits == {search.split_of(search.folder / "_")} != {None}:
             results[0][1].notes.append(f"{named} is only the {splits.pop()} split. For all, name {search.top}.")
         return results
     if unreadable:
@@ -243,7 +242,7 @@ def _read_folder(search: Search, kind: Kind | None, named: Path) -> list[tuple[K
     if search.top != search.folder and (found := _by_content(search.all_files, search, kind)[0]):
         results = _read_found(found, search, named)
         for _, each in results:
-            each.photos = [raw for raw in each.photos if raw.path.is_relative_to(search.folder)]
+            each.photos = [raw for raw in each.photos if is_within(raw.path, search.folder)]
         if results := [pair for pair in results if pair[1].photos]:
             results[0][1].notes.append(f"{named} holds only photos, so their annotations are from {search.top}.")
             return results
@@ -317,8 +316,8 @@ def _shown(files: list[Path], found: _Found, search: Search) -> str:
     """How to name just these of the files found: by their folders if they have them to themselves."""
 
     def branches(paths: Iterable[Path]) -> set[Path]:
-        root = search.folder if all(path.is_relative_to(search.folder) for path in files) else search.top
-        return {root / path.relative_to(root).parts[0] for path in paths if path.is_relative_to(root)}
+        root = search.folder if all(is_within(path, search.folder) for path in files) else search.top
+        return {root / path.relative_to(root).parts[0] for path in paths if is_within(path, root)}
 
     own, others = branches(files), branches(path for some in found.values() if some is not files for path in some)
     if len(own) <= _MOST_SHOWN and not own & others:

@@ -74,8 +74,12 @@ class Table:
             return _rows(lines, self.header, {**self.layout, **optional}, self._delimiter, self.path)
 
         marks = functools.cache(lambda: _decimal_marks(row.cells[column] for row in rows() for column in numeric))
+        headings = self.headings({**self.layout, **optional})
+        in_percent = [column for column in numeric if "%" in headings.get(column, "")]
         for row in rows():
             given = [column for column in numeric if row.cells[column]]
+            for column in in_percent:
+                row.cells[column] = row.cells[column].rstrip("% \xa0")
             row.cells.update({column: _standard_number(row, column, marks, self._delimiter) for column in given})
             yield row
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from deixis.components.examples import DataSettings, announce
 from deixis.core.errors import DeixisError, suggestion
@@ -18,6 +18,7 @@ from deixis.core.storage import absolute, copy_file, files_below, in_bucket, loc
 from deixis.data.assembly import assemble
 from deixis.data.dataset import SPLITS, Dataset, Id, Photo
 from deixis.data.formats.base import Output, Writer, counted
+from deixis.data.layout import is_within
 from deixis.data.photos import is_visible, plain_photo
 from deixis.data.sources import FORMATS, read_data
 
@@ -41,7 +42,7 @@ def convert(data: Sequence[Path], to: str, out: Path, *, copy: bool = False) -> 
     announce(dataset.problems)
     if not dataset.photos:
         raise DeixisError(f"No photo of {data[0]} can be used. Mend what is listed above.")
-    if inside := next((path for path in map(location, dataset.paths_read) if path.is_relative_to(out)), None):
+    if inside := next((path for path in map(location, dataset.paths_read) if is_within(path, out)), None):
         raise DeixisError(f"{inside} is part of the data, and is in {out}. Give --out another folder.")
 
     make_folder(out.parent)
@@ -131,10 +132,13 @@ def _place_photos(photos: Sequence[Photo], folder: Path, writer: Writer, copy: b
     return names, redrawn
 
 
-def _replace(out: Path, earlier: Iterable[str], draft: Path) -> None:
+def _replace(out: Path, earlier: Sequence[str], draft: Path) -> None:
     """The record comes before the files, so that a conversion that is cut off can be run again."""
     for name in earlier:
         remove(out / name)
+    for folder in sorted({out / above for name in earlier for above in PurePosixPath(name).parents[:-1]}, reverse=True):
+        if not in_bucket(folder) and not any(folder.iterdir()):
+            folder.rmdir()
     names = list(files_below(draft))
     write_stored(out / _RECORD, {"files": {name: file_digest(draft / name) for name in names}})
     for name in names:

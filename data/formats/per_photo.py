@@ -43,11 +43,13 @@ def photo_of(path: Path, search: Search, written: str = "") -> RawPhoto:
     return RawPhoto(search.name_of(photo), photo)
 
 
-def photos_without_files(annotations: Annotations, search: Search) -> list[Path]:
-    """The neighbours of the annotated photos that no annotation file, sound or not, is about."""
+def photos_without_files(annotations: Annotations, search: Search, also_beside: Iterable[Path] = ()) -> list[Path]:
+    """The neighbours of the annotated photos, and of `also_beside`, that no annotation file, sound or not, is about."""
     taken = {raw.path for raw in annotations.photos}
     faulty = {Path(problem.where).stem for problem in annotations.problems if problem.loses_photo}
-    neighbours = (path for folder in sorted({path.parent for path in taken}) for path in search.files_in(folder))
+    neighbours = (
+        path for folder in sorted({path.parent for path in (*taken, *also_beside)}) for path in search.files_in(folder)
+    )
     return [path for path in neighbours if is_photo(path) and path not in taken and path.stem not in faulty]
 
 

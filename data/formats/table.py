@@ -148,7 +148,9 @@ def _read_file(path: Path, search: Search) -> Annotations:
     if "xmax" in layout.columns or layout.columns is _CENTRES or "x0" in layout.columns:
         suspected -= {"corners", "centres"}
     annotations = Annotations(path, DiskList(), suspected=tuple(sorted(suspected)))
-    split_of_file = _split_of_name(path) if has_text else search.split_of_file(path)
+    # A table of phrases that the user points at has its own splits, wherever it and its photos are kept.
+    stands_alone = has_text and path.parent == search.folder
+    split_of_file = _split_of_name(path) if stands_alone else search.split_of_file(path)
     corners = Counter[bool]()
 
     def box_in(row: Row) -> Box:
@@ -175,7 +177,7 @@ def _read_file(path: Path, search: Search) -> Annotations:
             raw.regions.append(RawRegion(name, box, category, sentences=said))
         given = (parse_split(row.cells["split"], row.where)[0] or split_of_file for row in its_rows)
         splits = sorted(set(filter(None, given)))
-        raw.split = splits[0] if splits else None if has_text else search.split_of(raw.path)
+        raw.split = splits[0] if splits else None if stands_alone else search.split_of(raw.path)
         raw.other_splits = tuple(splits[1:])
         if sizes and min(size := [round(float(its_rows[0].cells[name] or 0)) for name in sizes]) > 0:
             raw.declared_size = size[0], size[1]

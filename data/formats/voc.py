@@ -15,7 +15,7 @@ from deixis.data.boxes import bounds
 from deixis.data.dataset import Photo, Problem, Split
 from deixis.data.formats import per_photo
 from deixis.data.formats.base import Candidate, Kind, Output, Search, counted, number_in
-from deixis.data.layout import is_photo
+from deixis.data.layout import is_photo, is_within
 
 TITLE = "Pascal VOC"
 KIND: Kind = "boxes"
@@ -92,7 +92,7 @@ def _points(each: Element, where: str) -> list[tuple[float, float]]:
 
 def _lists_folder(folder: Path, search: Search) -> Path | None:
     """The nearest that has a split's list, from a folder of XML files up."""
-    above = [each for each in (folder, *folder.parents) if each.is_relative_to(search.top)]
+    above = [each for each in (folder, *folder.parents) if is_within(each, search.top)]
     places = (each / name for each in above for name in ("ImageSets/Main", "ImageSets", ""))
     return next((place for place in places if _list_files(place, search)), None)
 

@@ -22,7 +22,7 @@ from deixis.data.boxes import bounds
 from deixis.data.dataset import SPLITS, Box, Photo, Problem, Split
 from deixis.data.formats import per_photo
 from deixis.data.formats.base import Candidate, Kind, Output, Search, counted
-from deixis.data.layout import is_photo
+from deixis.data.layout import is_photo, is_within
 from deixis.data.splits import split_in_name
 
 TITLE = "YOLO"
@@ -55,10 +55,14 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
     """The photos of the label files, or of the whole set that a file such as `data.yaml` is about."""
     labels = [path for path in files if not search.is_named or _is_label(Candidate(path, search))]
     is_whole = not search.is_named or not labels
-    config_of = functools.cache(lambda folder: _config(folder, search, named=files if search.is_named else ()))
+    named = files if search.is_named else ()
+    config_of = functools.cache(lambda folder: _config(folder, search, named))
     if not labels:
-        search = _around(config_of(search.folder), search)
-        labels = [path for path in search.files or search.all_files if _is_label(Candidate(path, search))]
+        config = config_of(search.folder)
+        if (around := _around(config, search)).top != search.top:
+            config_of = functools.cache(lambda _: config)
+        search = around
+        labels = [path for path in search.files if _is_label(Candidate(path, search))]
     if not labels:
         raise DeixisError(
             f"{files[0]} is about a YOLO data set, but no label file is in {search.folder} or below. "
@@ -78,7 +82,7 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
     if is_whole:
         _add_empty_photos(annotations, labels, search)
     for raw in annotations.photos:
-        config = config_by_photos[raw.path.parent]
+        config = config_by_photos.get(raw.path.parent) or config_of(raw.path.parent)
         by_config.setdefault(tuple(config.paths), (config, []))[1].append(raw)
     for config, raws in by_config.values():
         annotations.paths_read += config.paths
@@ -162,12 +166,14 @@ def _box(values: list[float], has_keypoints: bool) -> Box:
 
 def _add_empty_photos(annotations: Annotations, labels: Sequence[Path], search: Search) -> None:
     """Photos whose label file is empty or missing, as YOLO's own trainers take them."""
-    others = [path for folder in {path.parent for path in labels} for path in search.files_in(folder)]
+    others = [*search.files, *(path for folder in {path.parent for path in labels} for path in search.files_in(folder))]
     others = sorted({path for path in others if path.suffix.lower() == ".txt"} - set(labels))
     label_of = {photo: path for path in others if (photo := search.photo_named(path.stem, path))}
+    folders = {path.parent for path in labels}
+    empty = [photo for photo, path in label_of.items() if path.parent not in folders and not read_text(path).strip()]
     annotations.paths_read += label_of.values()
     unlabelled = []
-    for photo in per_photo.photos_without_files(annotations, search):
+    for photo in per_photo.photos_without_files(annotations, search, also_beside=empty):
         if (label := label_of.get(photo)) and re.search(r"^\s*[^#\s]", read_text(label), re.M):
             detail = f"{label} has no row of a class's number and four fractions."
             annotations.problems.append(Problem("unreadable annotation files", str(label), detail, True))
@@ -199,7 +205,7 @@ def _note_numbers(annotations: Annotations) -> None:
 def _config(folder: Path, search: Search, named: Sequence[Path]) -> _Config:
     """From the nearest folder that has names for the classes. Lists of photos may lie on the way there, or above."""
     config = _Config()
-    above = [each for each in (folder, *folder.parents) if each.is_relative_to(search.top)]
+    above = [each for each in (folder, *folder.parents) if is_within(each, search.top)]
     for place in [*above, search.top / "cfg", search.top / "data"]:
         paths = [path for path in search.files_in(place) if not is_photo(path)]
         files = [Candidate(path, search) for path in sorted(paths, key=lambda p: (p not in named, p.stem != "data"))]
@@ -268,9 +274,9 @@ def _resolved(written: str, folder: Path, root: str = ".") -> Iterator[Path]:
 def _around(config: _Config, search: Search) -> Search:
     """A `data.yaml` may be kept apart from the data that it names."""
     places = [path for paths in config.splits.values() for path in paths]
-    if places and not any(place.is_relative_to(search.top) for place in places):
+    if places and not any(is_within(place, search.top) for place in places):
         return Search(Search(places[0] if places[0].is_dir() else places[0].parent).top, search.photo_folder)
-    return Search(search.top, search.photo_folder) if search.top != search.folder and places else search
+    return Search(search.top, search.photo_folder) if search.top != search.folder else search
 
 
 def _listed_photos(
@@ -280,7 +286,7 @@ def _listed_photos(
     for split, places in config.splits.items():
         for place in places:
             if place.is_dir():
-                lists[split] |= {raw.path for raw in raws if raw.path.is_relative_to(place)}
+                lists[split] |= {raw.path for raw in raws if is_within(raw.path, place)}
                 continue
             for name in per_photo.lines_of(place):
                 if photo := search.photo_named(name, place):

@@ -7,14 +7,14 @@ from PIL import Image
 
 @pytest.fixture
 def make_photo(tmp_path):
-    """Writes a 100 x 80 photo under tmp_path, whose content follows from its name."""
+    """Writes a blank photo under tmp_path, whose content follows from its name."""
 
-    def make(name, orientation=1):
+    def make(name, orientation=1, size=(100, 80)):
         path = tmp_path / name
         path.parent.mkdir(parents=True, exist_ok=True)
         exif = Image.Exif()
         exif.update({0x0112: orientation, 0x010E: str(zlib.crc32(name.encode()))})
-        Image.new("RGB", (100, 80), "teal").save(path, "JPEG", exif=exif)
+        Image.new("RGB", size, "teal").save(path, "JPEG", exif=exif)
         return path
 
     return make

@@ -1,5 +1,6 @@
 import gzip
 import io
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -13,13 +14,14 @@ from deixis.data.sources import read_captions, read_word_folders
 from deixis.data.splits import Splitting
 
 
-def make_clip(path, count, rotation=0, keyframe_every=250):
+def make_clip(path, count, rotation=0, keyframe_every=250, pixel_shape=1):
     """Frame n has the grey level n, and a white top left corner."""
     with av.open(path, "w") as clip:
         stream = clip.add_stream(
             "libx264", rate=10, options={"g": str(keyframe_every), "crf": "4", "preset": "veryfast"}
         )
         stream.width, stream.height = 48, 32
+        stream.codec_context.sample_aspect_ratio = Fraction(pixel_shape)
         stream.set_display_rotation(rotation)
         for level in range(count):
             pixels = np.full((32, 48, 3), level, np.uint8)
@@ -45,6 +47,15 @@ def test_a_short_turned_clip_gives_all_its_frames_upright(tmp_path):
     assert [frame.shape for frame in frames] == [(48, 32)] * 3
     assert frames[0][2, -3] > 200
     assert (clips.probe_clip(path).width, clips.is_clip(path)) == (32, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "rotation", "size"), [("a.mp4", 0, (64, 32)), ("a.mkv", 0, (64, 32)), ("a.mov", 90, (32, 64))]
+)
+def test_an_anamorphic_clip_is_as_wide_as_a_player_shows_it(tmp_path, name, rotation, size):
+    path = make_clip(tmp_path / name, 3, rotation, pixel_shape="4/3")
+    assert (clips.probe_clip(path).width, clips.probe_clip(path).height) == size
+    assert {frame.shape[::-1] for frame in frames_of(path, 2)} == {size}
 
 
 def test_unreadable_and_long_clips_are_refused(tmp_path, make_file, monkeypatch):
@@ -118,3 +129,24 @@ def test_a_folder_of_text_and_a_cut_off_file(tmp_path, make_file):
     ]
     with pytest.raises(DeixisError, match=r"b\.txt\.gz cannot be read to its end"):
         list(read_lines(cut))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", '{"image": "a.jpg", "text": ["a dog", "it\'s wet", 7]}\n{"image": "a.jpg", "text": {"en": "x"}}'),
+        ("a.csv", 'image,text\na.jpg,"[\'a dog\', ""it\'s wet"", 7]"\na.jpg,nan'),
+        (
+            "captions.json",
+            {
+                "images": [{"id": 1, "file_name": "a.jpg"}],
+                "annotations": [{"image_id": 1, "caption": each} for each in (None, "a dog", ["it's wet", True])],
+            },
+        ),
+    ],
+)
+def test_a_list_is_a_sentence_for_each_entry_and_only_text_is_a_sentence(make_photo, make_file, name, content):
+    make_photo("a.jpg")
+    dataset = read_captions([make_file(name, content)], Splitting())
+    assert [caption.text for caption in dataset.photos[0].captions] == ["a dog", "it's wet"]
+    assert [problem.kind for problem in dataset.problems] == ["phrases that are not text"] * 2

@@ -189,3 +189,51 @@ def test_a_table_in_two_encodings_is_refused(make_file):
     path = make_file("boxes.csv", f"{HEADER}\né.jpg,1,1,9,9,café".encode() + b"\n" * 300_000 + b"\xe9.jpg,1,1,9,9,it")
     with pytest.raises(DeixisError, match=r"boxes\.csv is only partly in utf-8"):
         read_grounding([path], Splitting())
+
+
+IN_PERCENT = ["a.jpg,0,36.72,77.73,41.02,near", "a.jpg,50.78,20.31,49.22,18.36,far", "a.jpg,26.95,21.88,25,25.39,it"]
+AS_CENTRES = ["a.jpg,100,150,190,100,near", "a.jpg,330,250,120,90,far", "a.jpg,350,100,90,60,it"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message", "declared"),
+    [
+        (IN_PERCENT, r"look like percent\. Add \(%\)", "image,x (px),y,width,height,text"),
+        (AS_CENTRES, r"were centres\. Name the columns x \(center\)", "image,left,top,width,height,text"),
+    ],
+)
+def test_boxes_that_only_look_like_another_convention_must_be_declared(make_photo, read, rows, message, declared):
+    make_photo("a.jpg", size=(400, 300))
+    with pytest.raises(DeixisError, match=rf"boxes\.csv.*{message}"):
+        read(rows)
+    assert read(rows, declared).photos[0].regions[0].box == tuple(map(float, rows[0].split(",")[1:5]))
+
+
+def test_small_boxes_in_a_corner_of_large_photos_are_pixels(make_photo, read):
+    rows = [f"{make_photo(f'{n}.jpg', size=(640, 480)).name},{n},10,50,50,it" for n in range(20)]
+    assert {photo.regions[0].box[1:] for photo in read(rows).photos} == {(10, 50, 50)}
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "message"),
+    [
+        ("image,x (%),y (%),width,height", "a.jpg,1,1,9,9", "different units"),
+        ("image,xmin,ymin,xmax,ymax", "a.jpg,50,50,9,9", "look like sizes"),
+        ("image,xmin,ymin,xmax,ymax", "a.jpg,0.1,0.1,0.5,0.5", r"Add \(fraction\)"),
+    ],
+)
+def test_a_header_that_its_numbers_contradict_is_refused(make_photo, read, header, row, message):
+    make_photo("a.jpg")
+    with pytest.raises(DeixisError, match=message):
+        read([row] * 3, header)
+
+
+def test_an_empty_file_is_called_empty(make_file):
+    with pytest.raises(DeixisError, match=r"boxes\.csv is empty"):
+        read_grounding([make_file("boxes.csv", "\n")], Splitting())
+
+
+@pytest.mark.parametrize("name", ["centres.csv", "photo-size.csv"])
+def test_real_tables_of_other_conventions(shared_data, name):
+    photos = read_grounding([shared_data / "faults" / name], Splitting()).photos
+    assert [r.box for p in photos for r in p.regions if r.sentences[0].text == "near pizza"] == [(0, 94, 199, 105)]
