@@ -18,6 +18,13 @@ def _existing_file(given: object) -> Path:
     return absolute(str(given))
 
 
+def _existing_data(given: object) -> Path:
+    if not absolute(str(given)).exists():
+        raise ValueError(f"{given} is not a file or a folder. Check the path")
+    return absolute(str(given))
+
+
 Share = Annotated[float, Field(ge=0, le=1)]
 DropoutRate = Annotated[float, Field(ge=0, lt=1)]
 UserPath = Annotated[Path, PlainValidator(_existing_file), PlainSerializer(str, when_used="json")]
+DataPath = Annotated[Path, PlainValidator(_existing_data), PlainSerializer(str, when_used="json")]

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -115,7 +116,9 @@ def validate(value: Any, shape: type[T], path: Path, layout: str) -> T:
         return TypeAdapter(shape).validate_python(value)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
-        place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
+        # Pydantic also lists which of a union's types it tried.
+        steps = (step for step in first["loc"] if not re.fullmatch(r"int|str|(list|tuple|dict)\[.*", str(step)))
+        place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
         raise DeixisError(
             f"{path} is not {layout}. At {place.lstrip('.') or 'the top'}: {first['msg'].lower()}."
         ) from error

@@ -7,7 +7,7 @@ from dataclasses import replace
 from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_BOXES
 from deixis.core.on_disk import DiskDict, DiskList
-from deixis.core.storage import location
+from deixis.core.storage import in_bucket, location
 from deixis.data.annotations import Annotations, CheckedPhoto, RawPhoto, RawSentence
 from deixis.data.checks import Checker
 from deixis.data.classes import class_notes, merged_spellings
@@ -19,7 +19,7 @@ from deixis.data.splits import SplitClaim, SplitPlan, Splitting
 GREF = "gref"
 """The source whose sentence ids always stay as they are, since result files refer to them."""
 _MOST_COMPARED = 2_000
-"""Described photos are compared only to warn, which in a larger set isn't worth decoding them all."""
+"""Described photos are compared only to warn, which in a larger set, or a bucket, isn't worth the reading."""
 
 
 class Pool:
@@ -121,6 +121,8 @@ class Assembly:
         self.class_counts = dict(sorted(self.class_counts.items()))
         listed = (pair for each in files for pair in each.class_ids.items())
         self.class_ids = {self._spellings.get(name, name): number for name, number in listed}
+        if len(set(self.class_ids.values())) < len(self.class_ids):  # The files number their classes differently.
+            self.class_ids = {name: number for number, name in enumerate(self.class_ids, 1)}
         self.notes = [
             *dict.fromkeys(note for each in files for note in each.notes),
             *class_notes(self._spellings, self.class_counts, boxes_alone=not pool.has_sentences),
@@ -141,7 +143,8 @@ class Assembly:
         return splits.problems
 
     def _lookalikes(self) -> list[Problem]:
-        photos = [photo for photo in self.photos if not photo.is_clip] if len(self.photos) <= _MOST_COMPARED else []
+        compared = self.photos if len(self.photos) <= _MOST_COMPARED else ()
+        photos = [photo for photo in compared if not (photo.is_clip or in_bucket(photo.path))]
         items = [Item(location(photo.path), photo.digest) for photo in photos]
         splits = {item.path: photo.split for item, photo in zip(items, photos, strict=True)}
         return spread_scenes(scenes_in(sorted(items, key=lambda item: str(item.path))), splits)

@@ -19,12 +19,12 @@ def merged_spellings(uses: Counter[str], boxes_alone: bool) -> dict[str, str]:
     for name in sorted(uses, key=lambda name: (-uses[name], name)):
         key = re.sub(r"[\s_]+", "" if boxes_alone else " ", unicodedata.normalize("NFKC", name))
         spellings[key.casefold() if len(key) > 1 else key].append(name)  # As letters or chess pieces, K isn't k.
-    return {name: " ".join(names[0].split()) for names in spellings.values() for name in names}
+    return {name: _tidy(names[0]) for names in spellings.values() for name in names}
 
 
 def class_notes(spellings: Mapping[str, str], counts: Mapping[str, Counter[Split]], boxes_alone: bool) -> list[str]:
     """Sentences about merged names and, where classes are all there is to learn from, about those hard to learn."""
-    merged = [f"{name!r} into {kept!r}" for name, kept in spellings.items() if " ".join(name.split()) != kept]
+    merged = [f"{name!r} into {kept!r}" for name, kept in spellings.items() if _tidy(name) != kept]
     notes = [f"Merged classes that differ only by case or spaces: {', '.join(merged)}."] if merged else []
     if boxes_alone and any(count["train"] for count in counts.values()):
         if "" in counts:
@@ -34,3 +34,7 @@ def class_notes(spellings: Mapping[str, str], counts: Mapping[str, Counter[Split
         if absent := [name for name, count in counts.items() if not count["train"]]:
             notes.append(f"These classes are only in val or test, so they can't be learnt: {', '.join(absent)}.")
     return notes
+
+
+def _tidy(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())

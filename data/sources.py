@@ -195,6 +195,8 @@ def _read(format: Format, files: list[Path], search: Search, named: list[Path]) 
 
 
 def _format_of(file: Candidate) -> Format | None:
+    if file.suffix in (".json", ".xml") and not file.path.stat().st_size:
+        raise DeixisError(f"{file.path} is empty. Save or download it again.")
     return next((format for format in FORMATS.values() if format.recognise(file)), None)
 
 
@@ -213,7 +215,7 @@ def _format_of_named(file: Candidate, kind: Kind | None) -> Format:
     is_other = file.suffix in (".xml", ".yaml", ".yml", ".tar", ".gz", ".tgz", ".rar", ".7z") or isinstance(
         file.json(), dict
     )
-    if is_other and (file.head.strip() or file.path.stat().st_size):
+    if is_other:
         raise DeixisError(f"{file.path} is in no format that deixis reads. {_readable(kind)}")
     return as_table
 

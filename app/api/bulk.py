@@ -13,6 +13,7 @@ from deixis.beam_jobs.bulk import Answered, BulkJob, run_bulk
 from deixis.components.examples import announce
 from deixis.core.errors import DeixisError
 from deixis.core.files import lock_folder, write_stored
+from deixis.core.progress import say
 from deixis.core.storage import absolute, make_folder
 from deixis.data.dataset import Dataset, Problem
 from deixis.data.photos import is_visible
@@ -38,6 +39,8 @@ class Workspace:
 
     def run(self, job: BulkJob, dataset: Dataset) -> Iterator[Answered]:
         """Photos that can't be used are set aside and counted. It is an error if that leaves none."""
+        for note in dataset.notes:
+            say(f"  {note}")
         announce(dataset.problems)
         corrupt = []
         for outcome in run_bulk(job, dataset.photos, self._shards, self._beam_options) if dataset.photos else ():

@@ -104,8 +104,7 @@ def _renumbered(photos: Iterable[Photo], names_all: bool) -> list[Photo]:
 
 def _class_ids(dataset: Dataset) -> dict[str, Id]:
     """In the source's order. Its ids are kept if they count from 1, since COCO's tools take 0 for no object."""
-    ids = list(dataset.class_ids.values())
-    keeps = len(set(ids)) == len(ids) and all(isinstance(each, int) and each > 0 for each in ids)
+    keeps = all(isinstance(each, int) and each > 0 for each in dataset.class_ids.values())
     return dataset.class_ids if keeps else {name: number for number, name in enumerate(dataset.class_ids, 1)}
 
 

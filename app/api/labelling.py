@@ -41,7 +41,7 @@ def label(
     min_chance: float,
     beam_options: Sequence[str] = (),
 ) -> Summary:
-    """Describes the boxes of the COCO file `boxes`, or else the detector's, and keeps the phrases that pass."""
+    """Describes the boxes in `boxes`, of any format, or else the detector's, and keeps the phrases that pass."""
     photos = absolute(photos)
     job = _labelling_job(model, checker, detects=boxes is None)
     with workspace(out, "label", beam_options) as space:

@@ -16,7 +16,9 @@ MIN_CHANCE = 0.8
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("photos", metavar="PHOTOS", type=location, help="a folder of photos")
-    add("--boxes", metavar="COCO_JSON", type=location, help="a COCO instances file (default: detected boxes)")
+    add(
+        "--boxes", metavar="DATA", type=location, help="boxes in any format that deixis reads (default: detected boxes)"
+    )
     add_model_option(parser)
     add("--checker", metavar="M", help="another model, to check the phrases (default: the model's held-out listener)")
     add(

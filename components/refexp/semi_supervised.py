@@ -12,7 +12,7 @@ from deixis.components.examples import announce, count_by_split, save_examples
 from deixis.components.stage import Context, Stage
 from deixis.core.errors import DeixisError
 from deixis.core.progress import say
-from deixis.core.settings import Settings, Share, UserPath
+from deixis.core.settings import DataPath, Settings, Share
 from deixis.data.dataset import Id, Photo, Problem
 from deixis.models.settings import SearchSettings
 
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 
 class SemiSupervisedSettings(Settings):
-    boxes: UserPath | None = None
-    """A COCO instances file to use as the boxes-only part."""
+    boxes: DataPath | None = None
+    """Boxes in any format, to use as the boxes-only part."""
     share: float = Field(default=0.0, ge=0, lt=1)
     """Or the share of the training photos whose sentences are withheld to make that part."""
     ensemble: PositiveInt = 3
@@ -56,7 +56,7 @@ class DescribedPart(Stage[Examples]):
 
 
 class BoxesOnlyPart(Stage[Examples]):
-    """A COCO instances file, or the withheld share of `train`, to photos with boxes and no sentences."""
+    """Boxes in any format, or the withheld share of `train`, to photos with boxes and no sentences."""
 
     produces = Examples
     examples: Stage[Examples]

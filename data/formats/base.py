@@ -64,7 +64,7 @@ class Candidate:
         """Its first lines, or nothing if it isn't text."""
         start = read_bytes(self.path, _HEAD_BYTES)
         with suppress(DeixisError):
-            return start.decode(encoding_of(start, self.path), "replace").lstrip("\ufeff")
+            return start.decode(encoding_of(start, self.path), "replace").lstrip("\ufeff").replace("\r", "\n")
         return ""
 
     @property

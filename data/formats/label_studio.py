@@ -149,7 +149,7 @@ def _add_shapes(raw: RawPhoto, annotation: _Annotation, annotations: Annotations
         regions.setdefault(place if result.id is None else f"id {result.id}", result).value.update(result.value)
     for result in regions.values():
         label = next((str(labels[0]) for key in _LABEL_KEYS if (labels := result.value.get(key))), "")
-        shape = validate(result.value, _Geometry, annotations.path, "a Label Studio export of boxes")
+        shape = validate(result.value, _Geometry, annotations.path, f"as Label Studio writes it, in region {result.id}")
         # An angle is true only in pixels, since a percent across and a percent down differ.
         aspect = (result.original_width or 0) / (result.original_height or 1)
         if shape.rotation and not aspect:

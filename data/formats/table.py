@@ -21,6 +21,7 @@ from deixis.data.annotations import Annotations, RawPhoto, RawRegion, RawSentenc
 from deixis.data.boxes import Convention, bounds, parse_box
 from deixis.data.dataset import Box, Photo, Problem, Sentence, Split
 from deixis.data.formats.base import Candidate, Kind, Output, Search, texts_in
+from deixis.data.layout import is_photo
 from deixis.data.photos import is_visible
 from deixis.data.splits import parse_split, split_in_name
 from deixis.data.tabular import (
@@ -153,6 +154,9 @@ def _read_file(path: Path, search: Search) -> Annotations:
     split_of_file = _split_of_name(path) if stands_alone else search.split_of_file(path)
     corners = Counter[bool]()
 
+    def has_box(row: Row) -> bool:
+        return any(row.cells[name] for name in (*layout.columns, "text"))
+
     def box_in(row: Row) -> Box:
         if empty := [name for name in layout.columns if not row.cells[name]]:
             raise DeixisError(f"{row.where}: {empty[0]} is ''. Give a number.")
@@ -168,7 +172,7 @@ def _read_file(path: Path, search: Search) -> Annotations:
     def add_boxes(raw: RawPhoto, its_rows: list[Row]) -> None:
         by_box = defaultdict(list)
         for row in its_rows:
-            if any(row.cells[name] for name in (*layout.columns, "text")):
+            if has_box(row):
                 by_box[box_in(row)].append(row)
         for number, (box, same) in enumerate(sorted(by_box.items()), 1):
             name = f"{raw.id}#{number}"
@@ -184,7 +188,9 @@ def _read_file(path: Path, search: Search) -> Annotations:
         raw.full_scale = full_scale
 
     numeric = [name for name in (*layout.columns, *sizes) if name != "bbox"]
-    gather(annotations, table.rows(optional | sizes, numeric), search, add_boxes)
+    # A row with no box is an empty photo, unless it is a line such as `Total` under the table.
+    rows = (row for row in table.rows(optional | sizes, numeric) if has_box(row) or is_photo(Path(row.cells["image"])))
+    gather(annotations, rows, search, add_boxes)
     if corners[True] > max(corners.total() / 2, 2):
         raise DeixisError(
             f"{path}: most rows' {headings[2]} or {headings[3]} is less than their {headings[0]} or {headings[1]}, so "

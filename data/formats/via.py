@@ -102,7 +102,7 @@ def _read_file(path: Path, search: Search) -> Annotations:
 
 
 def _outline(shape: _Shape) -> list[Point]:
-    match shape.name:
+    match shape.name.strip():
         case "rect":
             return [(shape.x, shape.y), (shape.x + shape.width, shape.y + shape.height)]
         case "circle" | "ellipse":

@@ -30,7 +30,6 @@ KIND: Kind = "boxes"
 PHOTO_FOLDER = "images/{split}"
 KEEPS_SENTENCES = False
 
-_ROW = re.compile(r"^\s*\d+(\.0*)?([ \t,;]+[-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?){4,}[ \t,;]*$", re.I | re.M)
 _NAMES_FILE = re.compile(r".*\.(names|labels)|_?(classes|class_names|labels|names|predefined_classes)\.txt", re.I)
 _LIST_FILE = re.compile(r"(\w+[-_])?(train|val|valid|validation|test)(\d*|[-_]list)\.txt", re.I)
 
@@ -111,7 +110,7 @@ def _fractions(box: Box, photo: Photo) -> str:
 
 
 def _is_label(file: Candidate) -> bool:
-    return file.suffix == ".txt" and bool(_ROW.search("\n".join(file.head.strip().splitlines()[:5])))
+    return file.suffix == ".txt" and any(map(_numbers, file.head.strip().splitlines()[:10]))
 
 
 def _is_about_set(file: Candidate) -> bool:
@@ -135,16 +134,11 @@ def _is_list(file: Candidate) -> bool:
 def _add_rows(raw: RawPhoto, path: Path, config: _Config, annotations: Annotations) -> None:
     raw.full_scale = 1
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        if not (row := line.partition("#")[0].strip(" \t,;\xa0")):
+        if not line.partition("#")[0].strip():
             continue
-        # Commas are decimal marks where something else parts the numbers.
-        cells = re.split(r"[\s;]+", row) if re.search(r"\d[\s;]", row) else row.split(",")
-        try:
-            kind, *values = (float(cell.rstrip(",").replace(",", ".")) for cell in cells)
-        except ValueError:
-            kind, values = 0.0, []
-        if len(values) < 4 or kind < 0 or not kind.is_integer():
+        if not (numbers := _numbers(line)):
             raise DeixisError(f"{path}, line {number} is {line!r}. Give a class's number and then four fractions.")
+        kind, *values = numbers
         box = _box(values, config.has_keypoints)
         if max(box) > 2:
             raise DeixisError(
@@ -152,6 +146,18 @@ def _add_rows(raw: RawPhoto, path: Path, config: _Config, annotations: Annotatio
                 "Give the centre, width and height as fractions of the photo."
             )
         raw.add_box(box, config.names.get(int(kind), str(int(kind))))
+
+
+def _numbers(line: str) -> list[float]:
+    """A row's class and at least four more numbers, or nothing if the line is no row."""
+    row = line.partition("#")[0].strip()
+    # Commas are decimal marks where something else parts the numbers.
+    cells = row.replace(";", " ").split() if re.search(r"[\s;]", row) else row.rstrip(",").split(",")
+    try:
+        numbers = [float(cell.rstrip(",").replace(",", ".")) for cell in cells]
+    except ValueError:
+        return []
+    return numbers if len(numbers) > 4 and numbers[0] >= 0 and numbers[0].is_integer() else []
 
 
 def _box(values: list[float], has_keypoints: bool) -> Box:
@@ -224,8 +230,9 @@ def _config(folder: Path, search: Search, named: Sequence[Path]) -> _Config:
 
 
 def _add_yaml(config: _Config, path: Path) -> None:
+    text = re.sub(r"[\t\xa0]", "  ", read_text(path))
     try:
-        content = yaml.load(read_text(path).expandtabs(2), yaml.BaseLoader)  # A class called `no` stays a word.
+        content = yaml.load(text, yaml.BaseLoader)  # Every value is text, so a class called `no` stays a word.
     except yaml.YAMLError as error:
         raise DeixisError(f"{path} is not valid YAML: {' '.join(str(error).split())}. Mend it there.") from error
     content = validate(content, dict[str, Any], path, "a YOLO data set's YAML file")

@@ -227,6 +227,22 @@ def test_audit_ranks_wrong_boxes_then_ambiguous_phrases(colour_models, tmp_path)
     assert len(rows_of(tmp_path / "out/audit.csv")) == 1
 
 
+def test_boxes_may_be_in_any_format(colour_models, tmp_path):
+    draw(tmp_path / "photos/a.png", "red", "blue")
+    rows = (
+        f"0 {(x + w / 2) / SIZE[0]} {(y + h / 2) / SIZE[1]} {w / SIZE[0]} {h / SIZE[1]}\n" for x, y, w, h in SLOTS[:2]
+    )
+    (tmp_path / "labels").mkdir()
+    (tmp_path / "labels/a.txt").write_text("".join(rows))
+    options = ["--boxes", tmp_path / "labels", "--model", colour_models / "served", "--out", tmp_path / "out"]
+    _, err = succeed("label", tmp_path / "photos", *options)
+    assert [each[:2] for each in phrases_in(tmp_path / "out")] == [
+        (phrase("blue"), SLOTS[1]),
+        (phrase("red"), SLOTS[0]),
+    ]
+    assert "These classes have only numbers" in err
+
+
 def test_mistakes_are_refused_before_any_work(colour_models, labelled, tmp_path):
     served, plain, photos = colour_models / "served", colour_models / "plain", labelled / "my photos"
     copy = shutil.copytree(plain, tmp_path / "copy")

@@ -211,6 +211,9 @@ def test_roboflows_coco(tmp_path, make_photo, make_file):
     make_file("valid/_annotations.coco.json", '{"images": [')
     with pytest.raises(DeixisError, match=r"valid/_annotations\.coco\.json, line 1"):
         read(tmp_path)
+    make_file("valid/_annotations.coco.json", "")
+    with pytest.raises(DeixisError, match=r"valid/_annotations\.coco\.json is empty"):
+        read(tmp_path)
 
 
 def test_coco_polygons_without_a_box_and_photos_in_any_folder(tmp_path, make_photo, make_file):
@@ -444,3 +447,21 @@ def test_real_sets_read_as_in_supervision(shared_data, name, format, photos, cou
     found[:, 2:] += found[:, :2]
     assert (len(found), Counter(each.category for _, each in raws).most_common(1)) == (count, [commonest])
     assert found.mean(0) == pytest.approx(mean_corners, abs=0.01)
+
+
+def test_a_yaml_from_a_web_page_or_an_old_mac(tmp_path, make_photo, make_file):
+    make_photo("a.jpg"), make_file("a.txt", f"0 {ROW}"), make_file("data.yaml", "nc:\xa01\rnames:\r\t- cafe\u0301")
+    assert boxes(read(tmp_path)) == [("caf\xe9", BOX)]
+
+
+def test_a_line_under_a_table_is_no_photo(make_photo, make_file):
+    make_photo("a.jpg"), make_photo("b.jpg")
+    dataset = read(make_file("boxes.csv", "image,x,y,w,h\na.jpg,10,8,40,32\nb.jpg,,,,\nEnd of export"))
+    assert ([len(photo.regions) for photo in dataset.photos], dataset.problems) == ([1, 0], [])
+
+
+def test_sets_that_number_their_classes_differently_are_pooled_by_name(tmp_path, make_photo, make_file):
+    for name in ("cat", "dog"):
+        make_photo(f"{name}s/a.jpg"), make_file(f"{name}s/a.txt", f"0 {ROW}"), make_file(f"{name}s/classes.txt", name)
+    dataset = read(tmp_path)
+    assert (boxes(dataset), dataset.class_ids) == ([("cat", BOX), ("dog", BOX)], {"cat": 1, "dog": 2})
