@@ -86,7 +86,7 @@ def _earlier_files(out: Path) -> list[str]:
 def _renumbered(photos: Iterable[Photo], names_all: bool) -> list[Photo]:
     """Upright, and with whole numbers for ids, which other tools expect. Ids that already are stay as they are."""
     photos = list(photos)
-    keeps = all(type(each.id) is int for photo in photos for each in (photo, *photo.regions))
+    keeps = all(isinstance(each, int) for photo in photos for each in (photo.id, *(box.id for box in photo.regions)))
     boxes, unnamed = count(1), _NO_CLASS if names_all else ""
     return [
         replace(
