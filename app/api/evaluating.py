@@ -74,6 +74,8 @@ class Evaluation:
 def evaluate_grounding(scope: Scope, boxes: str, generate: bool, k: int) -> Evaluation:
     """`boxes` is `true`, `detected`, `dataset` or the path of COCO results."""
     photos = scope.photos(read_grounding, "refexp")
+    if not generate and not any(region.sentences for photo in photos for region in photo.regions):
+        raise DeixisError(f"{scope.data[0]} has no phrases in its {photos[0].split} split to be located.")
     results = read_results(scope.results) if scope.results else None
     counts: dict[str, int] = {}
     if results is None:

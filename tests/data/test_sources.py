@@ -10,6 +10,7 @@ from deixis.core.storage import copy_folder, states
 from deixis.data import archives
 from deixis.data.sources import read_boxes, read_data
 from tests.data.test_formats import BOX, ROW, boxes, coco, read, said, splits, voc, voc_object
+from tests.end_to_end.commands import deixis
 
 ALL = {"a.jpg": "train", "é b.jpg": "val"}
 
@@ -162,3 +163,8 @@ def test_an_unsafe_zip_is_refused_before_anything_is_written(tmp_path, monkeypat
     with pytest.raises(DeixisError, match=rf"set\.zip .*{message}"):
         read(tmp_path / "set.zip")
     assert [path.name for path in tmp_path.iterdir()] == ["set.zip"]
+
+
+def test_evaluating_boxes_alone_says_that_they_have_no_phrases(pets, make_file):
+    code, _, err = deixis("evaluate", "--data", pets, "--results", make_file("results.json", []))
+    assert (code, "has no phrases in its val split" in err) == (2, True)
