@@ -21,6 +21,7 @@ from deixis.data.annotations import Annotations, RawPhoto, RawRegion, RawSentenc
 from deixis.data.boxes import Convention, bounds, parse_box
 from deixis.data.dataset import Box, Photo, Problem, Sentence, Split
 from deixis.data.formats.base import Candidate, Kind, Output, Search, texts_in
+from deixis.data.layout import is_photo
 from deixis.data.photos import is_visible
 from deixis.data.splits import parse_split, split_in_name
 from deixis.data.tabular import (
@@ -148,8 +149,13 @@ def _read_file(path: Path, search: Search) -> Annotations:
     if "xmax" in layout.columns or layout.columns is _CENTRES or "x0" in layout.columns:
         suspected -= {"corners", "centres"}
     annotations = Annotations(path, DiskList(), suspected=tuple(sorted(suspected)))
-    split_of_file = _split_of_name(path) if has_text else search.split_of_file(path)
+    # A table of phrases that the user points at has its own splits, wherever it and its photos are kept.
+    stands_alone = has_text and path.parent == search.folder
+    split_of_file = _split_of_name(path) if stands_alone else search.split_of_file(path)
     corners = Counter[bool]()
+
+    def has_box(row: Row) -> bool:
+        return any(row.cells[name] for name in (*layout.columns, "text"))
 
     def box_in(row: Row) -> Box:
         if empty := [name for name in layout.columns if not row.cells[name]]:
@@ -166,7 +172,7 @@ def _read_file(path: Path, search: Search) -> Annotations:
     def add_boxes(raw: RawPhoto, its_rows: list[Row]) -> None:
         by_box = defaultdict(list)
         for row in its_rows:
-            if any(row.cells[name] for name in (*layout.columns, "text")):
+            if has_box(row):
                 by_box[box_in(row)].append(row)
         for number, (box, same) in enumerate(sorted(by_box.items()), 1):
             name = f"{raw.id}#{number}"
@@ -175,14 +181,16 @@ def _read_file(path: Path, search: Search) -> Annotations:
             raw.regions.append(RawRegion(name, box, category, sentences=said))
         given = (parse_split(row.cells["split"], row.where)[0] or split_of_file for row in its_rows)
         splits = sorted(set(filter(None, given)))
-        raw.split = splits[0] if splits else None if has_text else search.split_of(raw.path)
+        raw.split = splits[0] if splits else None if stands_alone else search.split_of(raw.path)
         raw.other_splits = tuple(splits[1:])
         if sizes and min(size := [round(float(its_rows[0].cells[name] or 0)) for name in sizes]) > 0:
             raw.declared_size = size[0], size[1]
         raw.full_scale = full_scale
 
     numeric = [name for name in (*layout.columns, *sizes) if name != "bbox"]
-    gather(annotations, table.rows(optional | sizes, numeric), search, add_boxes)
+    # A row with no box is an empty photo, unless it is a line such as `Total` under the table.
+    rows = (row for row in table.rows(optional | sizes, numeric) if has_box(row) or is_photo(Path(row.cells["image"])))
+    gather(annotations, rows, search, add_boxes)
     if corners[True] > max(corners.total() / 2, 2):
         raise DeixisError(
             f"{path}: most rows' {headings[2]} or {headings[3]} is less than their {headings[0]} or {headings[1]}, so "
