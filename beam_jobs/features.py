@@ -1,6 +1,7 @@
 """The jobs that run an encoder: photos and clips to TFRecords, and words to vectors."""
 
 import io
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -11,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from more_itertools import chunked
 
+from deixis.beam_jobs.running import Pretrained
 from deixis.beam_jobs.shards import LazyModel, PretrainedJob, read_shard, run_job
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically, file_digest, write_text
@@ -33,8 +35,20 @@ from deixis.preprocessing.cropping import PHOTO, whole_box
 _crop = tf.function(crop, [PHOTO, tf.TensorSpec([None, 4])], autograph=False)
 
 
-class ExtractFeatures(PretrainedJob[BackboneSettings]):
+class _FeatureJob(PretrainedJob[Pretrained]):
     label = "features"
+
+    @abstractmethod
+    def _records(self, photos: list[Photo], model: LazyModel, problems: list[Problem]) -> Iterator[Record]: ...
+
+    def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
+        problems: list[Problem] = []
+        write_records(target, self._records(read_shard(source), model, problems))
+        return problems
+
+
+class ExtractFeatures(_FeatureJob[BackboneSettings]):
+    """A CNN's features [D] of each photo, and of a crop of each box."""
 
     def __init__(self, backbone: BackboneSettings) -> None:
         super().__init__(backbone)
@@ -44,11 +58,6 @@ class ExtractFeatures(PretrainedJob[BackboneSettings]):
 
     def load(self) -> Backbone:
         return Backbone(self._settings)
-
-    def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
-        problems: list[Problem] = []
-        write_records(target, self._records(read_shard(source), model, problems))
-        return problems
 
     def _records(self, photos: list[Photo], model: LazyModel, problems: list[Problem]) -> Iterator[Record]:
         """Batches run across photos, so a photo waits here until its last crop has been through."""
@@ -121,8 +130,8 @@ def _as_keys(boxes: Any) -> list[tuple[float, ...]]:
     return [tuple(box) for box in np.asarray(boxes, np.float32).tolist()]
 
 
-class PoolFeatures(PretrainedJob[ImageTextSettings]):
-    label = "features"
+class PoolFeatures(_FeatureJob[ImageTextSettings]):
+    """An image-text encoder's vectors of each photo and box, all pooled from one pass over the photo."""
 
     def __init__(self, backbone: ImageTextSettings, windows: Sequence[Window], with_colours: bool) -> None:
         super().__init__(backbone)
@@ -133,16 +142,11 @@ class PoolFeatures(PretrainedJob[ImageTextSettings]):
     def load(self) -> CachedEncoder:
         return CachedEncoder(self._settings)
 
-    def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
-        problems: list[Problem] = []
-        write_records(target, self._records(read_shard(source), model(), problems))
-        return problems
-
-    def _records(self, photos: list[Photo], encoder: CachedEncoder, problems: list[Problem]) -> Iterator[Record]:
-        batches = map_prefetching(encoder.patches_of, chunked(photos, PASSES_AT_ONCE))
+    def _records(self, photos: list[Photo], model: LazyModel, problems: list[Problem]) -> Iterator[Record]:
+        batches = map_prefetching(model().patches_of, chunked(photos, PASSES_AT_ONCE))
         for photo, frames in zip(photos, chain.from_iterable(batches), strict=True):
             try:
-                yield self._record(photo, frames, encoder.towers)
+                yield self._record(photo, frames, model().towers)
             except DeixisError as error:
                 problems.append(Problem("corrupt photos", photo.path, str(error), loses_photo=True))
 

@@ -1,25 +1,116 @@
-"""The jobs of `deixis label` and `deixis audit`. They know a model only by its signatures."""
+"""The jobs of `deixis label` and `deixis audit`, which take up where an earlier try stopped.
 
-from dataclasses import dataclass, replace
-from typing import Self
+They put every photo of a data set to exported models, which they know only by their signatures.
+"""
 
-from deixis.beam_jobs.bulk import Answered, BulkJob, shared_model
+import json
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from more_itertools import chunked
+
 from deixis.beam_jobs.running import Staging
-from deixis.beam_jobs.shards import LazyModel
+from deixis.beam_jobs.shards import LazyModel, ShardJob, convert_shards, read_shard, write_shard
+from deixis.core.errors import DeixisError
+from deixis.core.files import digest_of, write_text
 from deixis.core.limits import MAX_BOXES, MAX_PHRASES
-from deixis.core.storage import location
+from deixis.core.progress import say
+from deixis.core.storage import location, remove
 from deixis.core.text_files import read_bytes
 from deixis.data.boxes import iou
-from deixis.data.dataset import HIT_IOU, Box, Detection, Photo, Region, Sentence
+from deixis.data.dataset import HIT_IOU, Box, Detection, Photo, Problem, Region, Sentence
+from deixis.data.dataset_store import photo_from_json, photo_to_json
 from deixis.data.labelled import SOURCE
-from deixis.serving.runtime.predictor import ModelFacts, Predictor, open_model
+from deixis.serving.runtime.predictor import ModelFacts, Predictor, is_remote, open_model
 from deixis.serving.runtime.queries import PhotoQueries, caption_file, detected_boxes
+from deixis.serving.runtime.status import Code, ServingError
+
+FORMAT_VERSION = 1
+"""Raise it when a job comes to answer differently, so that no older shard is taken for done."""
+
+PHOTOS_PER_SHARD = 16
+"""A killed worker loses the shard that it was on."""
 
 
-@dataclass
-class _Pair:
-    speaker: Predictor
-    checker: Predictor | None
+class Answered(NamedTuple):
+    photo: Photo
+    chances: Sequence[Sequence[float]] = ()
+    """A listener's, as `evaluation.metrics.checks.checks_of` takes them."""
+
+
+@dataclass(frozen=True)
+class BulkJob(ShardJob):
+    model: ModelFacts
+
+    @abstractmethod
+    def answer(self, photo: Photo, models: LazyModel) -> Answered: ...
+
+    def sharing(self, staging: Staging) -> Self:
+        return replace(self, model=_shared_model(self.model, staging))
+
+    def identity(self) -> list[str]:
+        """Everything but the photos that the answers depend on."""
+        return [self.label, self.model.identity]
+
+    def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
+        """What is set aside goes into the shard, where a later try will find it."""
+        write_text(target, "".join(json.dumps(self._entry(photo, model)) + "\n" for photo in read_shard(source)))
+        return []
+
+    def _entry(self, photo: Photo, models: LazyModel) -> dict[str, object]:
+        models()  # A model that doesn't load is not the photo's fault.
+        try:
+            answered = self.answer(photo, models)
+        except DeixisError as error:
+            if isinstance(error, ServingError) and error.code != Code.INVALID_ARGUMENT:
+                raise DeixisError(f"{error}\nRun the same command again to resume.") from error
+            detail = str(error).removeprefix(f"{photo.path}: ")
+            return {"problem": asdict(Problem("corrupt photos", photo.path, detail, loses_photo=True))}
+        return {"photo": photo_to_json(answered.photo), "chances": answered.chances}
+
+
+def _shared_model(model: ModelFacts, staging: Staging) -> ModelFacts:
+    if is_remote(model.reference):
+        return model
+    return replace(model, reference=str(staging.share(location(model.reference))))
+
+
+def run_bulk(
+    job: BulkJob, photos: Sequence[Photo], folder: Path, beam_options: Sequence[str]
+) -> Iterator[Answered | Problem]:
+    """An outcome for each photo, in order. `folder` keeps the shards, which are named by all that they depend on."""
+    answers, to_do, done = [], {}, 0
+    for some in chunked(photos, PHOTOS_PER_SHARD):
+        name = digest_of(FORMAT_VERSION, job.identity(), list(map(photo_to_json, some)))[:32]
+        source, target = folder / f"{name}.photos.jsonl", folder / f"{name}.answers.jsonl"
+        answers.append(target)
+        if target.exists():
+            done += len(some)
+        else:
+            write_shard(source, some)
+            to_do[source] = target
+    if done:
+        say(f"{done:,} of {len(photos):,} photos were done by an earlier run.")
+    if to_do:
+        convert_shards(job.sharing(Staging(folder, beam_options)), to_do, folder, beam_options)
+    for leftover in set(folder.iterdir()).difference(answers):
+        remove(leftover)
+    return (outcome for path in answers for outcome in _read_answers(path))
+
+
+def _read_answers(path: Path) -> list[Answered | Problem]:
+    try:
+        return [
+            Problem(**entry["problem"])
+            if "problem" in entry
+            else Answered(photo_from_json(entry["photo"]), entry["chances"])
+            for entry in map(json.loads, path.read_text("ascii").splitlines())
+        ]
+    except (ValueError, KeyError, TypeError) as error:
+        raise DeixisError(f"{path} is damaged ({error}). Delete it, and run the same command again.") from error
 
 
 @dataclass(frozen=True)
@@ -35,25 +126,24 @@ class LabelBoxes(BulkJob):
         return [*super().identity(), self.checker.identity if self.checker else "", str(self.detects)]
 
     def sharing(self, staging: Staging) -> Self:
-        return replace(super().sharing(staging), checker=self.checker and shared_model(self.checker, staging))
+        return replace(super().sharing(staging), checker=self.checker and _shared_model(self.checker, staging))
 
-    def load(self) -> _Pair:
+    def load(self) -> tuple[Predictor, Predictor | None]:
         checker = open_model(self.checker.reference, "locate") if self.checker else None
-        return _Pair(open_model(self.model.reference, "describe"), checker)
+        return open_model(self.model.reference, "describe"), checker
 
     def answer(self, photo: Photo, models: LazyModel) -> Answered:
-        content = read_bytes(location(photo.path))
-        speaker = PhotoQueries(models().speaker, content)
+        content, (model, checker) = read_bytes(location(photo.path)), models()
+        speaker = PhotoQueries(model, content)
         photo = _with_detected_regions(photo, speaker) if self.detects else _with_rivals(photo, speaker, self.model)
         if not (count := len(photo.regions)):
             return Answered(photo)
         boxes = _boxes(photo)
         outputs = speaker.describe(boxes, count)
         texts = [text.decode() for text in outputs["texts"][:count]]
-        if self.checker:
-            chances = _listen(PhotoQueries(models().checker, content), texts, boxes)
-        else:
-            chances = outputs["checks"][:count].tolist()
+        chances = (
+            _listen(PhotoQueries(checker, content), texts, boxes) if checker else outputs["checks"][:count].tolist()
+        )
         regions = (
             replace(region, sentences=(Sentence(region.id, text, SOURCE),))
             for region, text in zip(photo.regions, texts, strict=True)
@@ -110,5 +200,4 @@ def _boxes(photo: Photo) -> list[Box]:
 
 def _listen(listener: PhotoQueries, texts: list[str], boxes: list[Box]) -> list[list[float]]:
     """Chances [T, N]."""
-    starts = range(0, len(texts), MAX_PHRASES)
-    return [row for at in starts for row in listener.locate(texts[at : at + MAX_PHRASES], boxes)["scores"].tolist()]
+    return [row for some in chunked(texts, MAX_PHRASES) for row in listener.locate(some, boxes)["scores"].tolist()]

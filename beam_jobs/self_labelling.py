@@ -57,26 +57,19 @@ class VerifySentences(ShardJob):
     def sharing(self, staging: Staging) -> Self:
         return dataclasses.replace(self, listeners=list(map(staging.share, self.listeners)))
 
-    def load(self) -> "_Ensemble":
-        return _Ensemble([_load_grounder(path, SearchSettings()) for path in self.listeners])
+    def load(self) -> list[Grounder]:
+        return [_load_grounder(path, SearchSettings()) for path in self.listeners]
 
     def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
         write_records(target, (self._verified(record, model()) for record in read_records([source])))
         return []
 
-    def _verified(self, record: Record, ensemble: "_Ensemble") -> Record:
+    def _verified(self, record: Record, ensemble: list[Grounder]) -> Record:
         kept = {index: r.sentences[0].text for index, r in enumerate(record.photo.regions) if r.sentences}
-        for grounder in ensemble.members:
+        for grounder in ensemble:
             _, scores = RecordReader(grounder, record).rank(list(kept.values()), among_detected=False)
             kept = {i: text for (i, text), row in zip(kept.items(), scores, strict=True) if row.argmax() == i}
         return _with_sentences(record, kept)
-
-
-@dataclass
-class _Ensemble:
-    """Beam can't share a plain list between a worker's threads."""
-
-    members: list[Grounder]
 
 
 def _load_grounder(folder: Path, search: SearchSettings) -> Grounder:

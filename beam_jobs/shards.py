@@ -57,16 +57,24 @@ class PretrainedJob(ShardJob, Generic[Pretrained]):
         return shared
 
 
+@dataclasses.dataclass
+class _Loaded:
+    """Beam shares it by a weak reference, which a list or a tuple can't have."""
+
+    model: Any
+
+
 class LazyModel:
+    """Call it for what the job loads, which a worker's threads share."""
+
     def __init__(self, job: ShardJob, handle: Shared) -> None:
         self._job = job
         self._handle = handle
-        self._model: Any = None  # Shared holds the model only weakly.
+        self._loaded: _Loaded | None = None
 
     def __call__(self) -> Any:
-        if self._model is None:
-            self._model = self._handle.acquire(self._job.load)
-        return self._model
+        self._loaded = self._loaded or self._handle.acquire(lambda: _Loaded(self._job.load()))
+        return self._loaded.model
 
 
 class ConvertShards(beam.PTransform):

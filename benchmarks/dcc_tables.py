@@ -134,7 +134,12 @@ def video_table(lab: Experiments) -> list[Table]:
     continued = lab.test_scores(lab.graph({}, VIDEO_RECIPE, **video, init_from=photo_model))
     alone = Importer(model=photo_model, task="caption", backbone=load_recipe(RECIPE).backbone)
     photos_only = lab.test_scores(
-        dataclasses.replace(from_scratch, trained=alone, before_transfer=alone, words=("dog",))
+        dataclasses.replace(
+            from_scratch,
+            trained=alone,
+            baseline=alone,
+            method=from_scratch.method.model_copy(update={"words": ("dog",)}),
+        )
     )
     rows = [
         ["from scratch, no transfer", *cells(scratch["without_transfer"], (0, None, 28.8))],

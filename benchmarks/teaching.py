@@ -185,7 +185,7 @@ class Benchmark:
     def _records(model: Path, photos: Sequence[Photo]) -> list[Record]:
         siglip = CachedEncoder(ImageTextSettings(**read_card(model)["recipe"]["backbone"]))
         pooled = (
-            siglip.towers.features(siglip.patches(photo)[0], tf.constant(WHOLE), (ALL_OF_IT, *WINDOWS)).numpy()
+            siglip.towers.features(siglip.patches_of([photo])[0][0], tf.constant(WHOLE), (ALL_OF_IT, *WINDOWS)).numpy()
             for photo in progress("features", photos, unit="photo")
         )
         return [Record(photo, features[0], features[1:]) for photo, features in zip(photos, pooled, strict=True)]

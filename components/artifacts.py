@@ -1,13 +1,14 @@
 """The kinds of folder that stages pass to each other."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deixis.components.stage import Artifact
 from deixis.core.files import write_text
-from deixis.core.progress import progress
+from deixis.core.progress import progress, say
 from deixis.data.dataset import Photo, Problem, Split
 from deixis.data.dataset_store import read_photos
 from deixis.data.words import Concept
@@ -118,6 +119,9 @@ class Corpus(Artifact):
     def shards(self) -> list[Path]:
         return sorted(self.path.glob("text-*.txt"))
 
+    def sentences(self) -> Iterator[list[str]]:
+        return (line.split() for shard in self.shards for line in shard.read_text("utf-8").splitlines())
+
 
 class WordVectors(Artifact):
     @property
@@ -154,14 +158,18 @@ class Tags(Artifact):
 class Sources(Appendix):
     """Summary: `pairs`, each with a new `word`, its `source`, and their `similarity` unless the user chose."""
 
-    def tables(self) -> list[Table]:
-        rows = [
-            [
-                pair["word"],
-                pair["source"],
-                "chosen by you" if pair["similarity"] is None else f"{pair['similarity']:.2f}",
-            ]
-            for pair in self.summary["pairs"]
+    def write(self, sources: Mapping[str, tuple[str, float | None]]) -> None:
+        """By new word: its source, and the cosine between the two."""
+        pairs = [
+            {"word": word, "source": source, "similarity": cosine and round(cosine, 3)}
+            for word, (source, cosine) in sources.items()
         ]
+        if pairs:
+            say("  " + ", ".join(f"{pair['word']} from {pair['source']}" for pair in pairs))
+        self.write_summary(pairs=pairs)
+
+    def tables(self) -> list[Table]:
+        pairs = map(itemgetter("word", "source", "similarity"), self.summary["pairs"])
+        rows = [[*words, "chosen by you" if cosine is None else f"{cosine:.2f}"] for *words, cosine in pairs]
         note = "Change one with --set sources.WORD=SOURCE."
         return [Table("What each new word borrows from", ["word", "source", "cosine"], rows, note)]

@@ -6,6 +6,7 @@ It imports heavy libraries inside `run`, so that a run with nothing to do never 
 
 import dataclasses
 import re
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -28,6 +29,12 @@ class Artifact:
 
     def write_summary(self, **facts: Any) -> None:
         write_stored(self.path / "summary.json", facts)
+
+    def gather(self, *parts: "Artifact", pattern: str = "*") -> None:
+        """Copies in the files of `parts` that match `pattern`, later over earlier, but not their own records."""
+        for file in (file for part in parts for file in part.path.glob(pattern)):
+            if file.name not in ("artifact.json", "summary.json"):
+                shutil.copyfile(file, self.path / file.name)
 
 
 A = TypeVar("A", bound=Artifact)

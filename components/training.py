@@ -1,10 +1,15 @@
 """What the stages that train a Keras model share."""
 
 from abc import abstractmethod
+from typing import TYPE_CHECKING
 
 from deixis.components.artifacts import TrainedModel
 from deixis.components.stage import Context, Stage
 from deixis.core.errors import DeixisError
+from deixis.models.settings import TrainingSettings
+
+if TYPE_CHECKING:
+    from deixis.models.training.loop import Task
 
 
 class TrainingStage(Stage[TrainedModel]):
@@ -21,6 +26,13 @@ class TrainingStage(Stage[TrainedModel]):
 
         with on_all_devices():
             self.train(context, output)
+
+    def fit(self, task: "Task", settings: TrainingSettings, context: Context, output: TrainedModel) -> None:
+        """Leaves the task's model at its best epoch, and writes the learning curves as the summary."""
+        from deixis.models.training.loop import train
+
+        history, best_epoch = train(task, settings, context.scratch, context.logs)
+        output.write_summary(history=history, best_epoch=best_epoch)
 
 
 def check_sizes(group: str, old: object, new: object, *keys: str) -> None:

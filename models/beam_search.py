@@ -23,29 +23,35 @@ def beam_search(step: Step, state: list[Any], width: int, max_words: int) -> tup
     count = tf.shape(state[0])[0]
     first_rows = tf.range(count)[:, None] * width
 
-    def is_finished(tokens: Any) -> Any:
-        return (tokens[:, -1] == END) | (tokens[:, -1] == PAD)
-
     def extend(tokens: Any, scores: Any, state: list[Any]) -> tuple[Any, Any, list[Any]]:
         log_probs, state = step(tokens, state)
         size = tf.shape(log_probs)[1]
         ids, words = tf.range(size), tf.shape(tokens)[1] - 1
         allowed = ((ids > UNKNOWN) & (words < max_words)) | ((ids == END) & (words > 0))
         log_probs = tf.where(allowed, log_probs, IMPOSSIBLE)
-        log_probs = tf.where(is_finished(tokens)[:, None], tf.where(ids == PAD, 0.0, IMPOSSIBLE), log_probs)
+        log_probs = tf.where(is_finished(tokens), tf.where(ids == PAD, 0.0, IMPOSSIBLE), log_probs)
         totals = tf.reshape(tf.reshape(scores, [-1, 1]) + log_probs, [count, width * size])
         scores, best = tf.math.top_k(totals, width)
         parents = tf.reshape(first_rows + best // size, [-1])
         tokens = tf.concat([tf.gather(tokens, parents), tf.reshape(best % size, [-1, 1])], axis=1)
         return tokens, scores, [tf.gather(part, parents) for part in state]
 
-    state = [tf.repeat(part, width, axis=0) for part in state]
+    tokens, scores = grow_beams(extend, lambda tokens, _: ~tf.reduce_all(is_finished(tokens)), state, width, max_words)
+    return tf.reshape(tokens, [count, width, tf.shape(tokens)[1]]), scores
+
+
+def grow_beams(extend: Any, goes_on: Any, state: list[Any], width: int, max_words: int) -> tuple[Any, Any]:
+    """Applies `extend` to tokens [B*W, t], scores [B, W] and the state while `goes_on` holds of the first two.
+
+    `state` holds tensors [B, ...]. Returns the tokens after START, and the scores.
+    """
+    count = tf.shape(state[0])[0]
     # The beams start alike, so all but one are ruled out.
     scores = tf.tile([[0.0] + [IMPOSSIBLE] * (width - 1)], [count, 1])
     tokens, scores, _ = tf.while_loop(
-        lambda tokens, *_: ~tf.reduce_all(is_finished(tokens)),
+        lambda tokens, scores, _: goes_on(tokens, scores),
         extend,
-        (tf.fill([count * width, 1], START), scores, state),
+        (tf.fill([count * width, 1], START), scores, [tf.repeat(part, width, axis=0) for part in state]),
         shape_invariants=(
             tf.TensorShape([None, None]),
             tf.TensorShape([None, width]),
@@ -53,4 +59,9 @@ def beam_search(step: Step, state: list[Any], width: int, max_words: int) -> tup
         ),
         maximum_iterations=max_words + 1,
     )
-    return tf.reshape(tokens[:, 1:], [count, width, tf.shape(tokens)[1] - 1]), scores
+    return tokens[:, 1:], scores
+
+
+def is_finished(tokens: Any) -> Any:
+    """Tokens [K, t] to whether each row has ended, bool [K, 1]."""
+    return (tokens[:, -1:] == END) | (tokens[:, -1:] == PAD)

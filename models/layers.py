@@ -59,6 +59,16 @@ def lstm(units: int) -> keras.layers.RNN:
     return layer
 
 
+def lstm_weights(model: Any) -> dict[str, keras.Variable]:
+    """The stored names of the weights of a model's `embedding`, `word_gates` and `lstm`."""
+    return {
+        "embeddings": model.embedding.embeddings,
+        "word_kernel": model.word_gates.kernel,
+        "recurrent_kernel": model.lstm.cell.recurrent_kernel,
+        "gate_bias": model.lstm.cell.bias,
+    }
+
+
 def read_for_each(layer: keras.layers.RNN, words: Any, regions: Any, training: bool) -> Any:
     """Reads each sentence once for each region. From their gates [B, L, 4H] and [B or 1, R, 4H] to [B, R, L, H]."""
     units = layer.cell.output_size

@@ -1,8 +1,11 @@
-"""Weights on disk, under names that a model chooses, so that stored models outlive changes to its layers."""
+"""Setting a model's weights: from disk, from a smaller model, or from the data's moments.
+
+A model chooses the names of its stored weights, so that they outlive changes to its layers.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors
@@ -53,3 +56,26 @@ def start_unlikely(new: "keras.layers.Dense", old: "keras.layers.Dense") -> None
     """Before an output layer grows: its added outputs start out as unlikely as any that it had."""
     new.kernel.assign(np.zeros(new.kernel.shape))
     new.bias.assign(np.full(new.bias.shape, old.bias.numpy().min()))
+
+
+# Keeps a feature that hardly varies in training from swamping the others later.
+LEAST_SHARE_OF_MEAN_DEVIATION = 0.1
+
+
+class Moments:
+    def __init__(self) -> None:
+        self._count = 0
+        self._sum: Any = 0.0
+        self._squares: Any = 0.0
+
+    def add(self, rows: np.ndarray) -> None:
+        self._count += len(rows)
+        self._sum += rows.sum(axis=0, dtype=float)
+        self._squares += np.square(rows, dtype=float).sum(axis=0)
+
+    def assign_to(self, mean: Any, scale: Any) -> None:
+        """Sets two variables so that `(x - mean) * scale` is standardised."""
+        centre = self._sum / self._count
+        deviation = np.sqrt(np.maximum(self._squares / self._count - centre**2, 1e-12))
+        mean.assign(centre)
+        scale.assign(1 / np.maximum(deviation, LEAST_SHARE_OF_MEAN_DEVIATION * deviation.mean()))

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from deixis.beam_jobs.bulk import Answered, BulkJob, run_bulk
+from deixis.beam_jobs.labelling import Answered, BulkJob, run_bulk
 from deixis.components.examples import announce
 from deixis.core.errors import DeixisError
 from deixis.core.files import lock_folder, write_stored

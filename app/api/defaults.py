@@ -1,18 +1,25 @@
-"""The models that come with the package. It holds only their heads; the rest is downloaded on first use."""
+"""The models that come with the package. It holds only their heads; the rest is downloaded on first use.
+
+As a program, this joins heads to their pretrained networks in a SavedModel, or prints why it could not.
+"""
 
 import functools
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock
+
 from deixis import __version__
-from deixis.core.errors import DeixisError
-from deixis.core.files import cache_root, digest_of, file_digest
+from deixis.core.errors import DeixisError, as_users_error
+from deixis.core.files import atomically, cache_root, digest_of, file_digest
 from deixis.core.progress import say
+from deixis.core.startup import silence_libraries
 from deixis.data.photos import list_files
-from deixis.serving.export.card import read_card
+from deixis.serving.export.card import EXTRAS, TRAINED_WEIGHTS, read_card
 
 _SHIPPED = Path(__file__).parents[1] / "default_models"
 
@@ -51,7 +58,7 @@ def _source_digest() -> str:
 
 def _set_up(shipped: Path, model: Path) -> None:
     """In a process of its own, since TensorFlow never gives back the gigabyte that an export takes."""
-    command = [sys.executable, "-P", "-m", "deixis.api.default_export", str(shipped), str(model)]
+    command = [sys.executable, "-P", "-m", "deixis.api.defaults", str(shipped), str(model)]
     export = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
     if export.returncode:
         raise DeixisError(
@@ -59,3 +66,41 @@ def _set_up(shipped: Path, model: Path) -> None:
             or f"The process that set up {model} ended with code {export.returncode}. "
             "If it printed no error, it may have run out of memory."
         )
+
+
+def export_heads(shipped: Path, model: Path, **changed_keys: object) -> None:
+    from deixis.components.artifacts import TrainedModel
+    from deixis.pipeline.graph import RunInputs
+    from deixis.pipeline.recipe_files import checked_recipe, training_graph
+    from deixis.serving.export.saved_model import export
+
+    recipe = checked_recipe(read_card(shipped)["recipe"] | changed_keys, "the default model's recipe")
+    method = training_graph(recipe, RunInputs(data=(), destination=model.parent)).scores.method
+    for remains in (model, *model.parent.glob(".draft-*")):
+        shutil.rmtree(remains, ignore_errors=True)
+    with atomically(model) as draft:
+        export(method.graph(TrainedModel(shipped / TRAINED_WEIGHTS)), draft)
+        # Without the package's permissions, which may be read-only.
+        shutil.copytree(shipped / EXTRAS, draft / EXTRAS, copy_function=shutil.copyfile, dirs_exist_ok=True)
+
+
+def _main(shipped: Path, model: Path) -> int:
+    debugging = bool(os.environ.get("DEIXIS_DEBUG"))
+    if not debugging:
+        silence_libraries()
+    try:
+        with FileLock(model.parent / ".lock"):
+            if not (model / "saved_model.pb").exists():
+                export_heads(shipped, model)
+    except Exception as error:
+        if debugging or (message := as_users_error(error)) is None:
+            raise
+        sys.stdout.buffer.write(os.fsencode(message))
+        return 1
+    except KeyboardInterrupt:  # The caller got it too, and says so.
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main(*map(Path, sys.argv[1:])))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from more_itertools import chunked
 
 from deixis.api.defaults import default_model
 from deixis.core.errors import DeixisError, suggestion
@@ -31,6 +32,7 @@ from deixis.serving.runtime.versions import find_models, find_saved_model, is_sa
 Paths = str | Path | Sequence[str | Path]
 TASKS = ("caption", "refexp")
 POOR = 0.7
+MAX_WORDS_IN_NAME = 5
 
 
 @dataclass(frozen=True)
@@ -68,19 +70,20 @@ def teach(
         raise DeixisError(f"{out} is not a folder. Give --out a folder to publish models in.")
     if not _paths(folders):
         raise DeixisError("There is nothing to teach. Name a folder of photos.")
-    words = read_words(_paths(folders), word)
-    others = [photo for folder in _paths(negatives) for photo in read_photos(folder)]
+    words = _read_words(_paths(folders), word)
+    others = [photo for folder in _paths(negatives) for photo in _read_photos(folder)]
     shown = {photo.digest: photo for photos in words.values() for photo in photos}
     if both := next((photo for photo in others if photo.digest in shown), None):
         raise DeixisError(f"{both.path}, under --not, is the same file as {shown[both.digest].path}. Remove one.")
     teachable = _teachable_models(_paths(models), out)
-    like = like if like is None else as_words(like, "--like")
+    like = like if like is None else _as_words(like, "--like")
     if like and not any(like in each.known.words for each in teachable):
         kinds = {kind for each in teachable for kind in each.known.kinds}
         raise DeixisError(f"--like {like!r} is not a word that the model knows. {suggestion(like, kinds)}")
 
-    seen = {backbone: embed_support_sets(words, others, backbone) for backbone in {each.backbone for each in teachable}}
-    return [taught for each in teachable for taught in each.learn(seen[each.backbone], like, out)]
+    backbones = {each.backbone for each in teachable}
+    supports = {backbone: embed_support_sets(words, others, backbone) for backbone in backbones}
+    return [taught for each in teachable for taught in each.learn(supports[each.backbone], like, out)]
 
 
 class _TeachableModel:
@@ -115,17 +118,9 @@ class _TeachableModel:
         checks = {word: learner.check(word) for word in progress("checking", new.supports, unit="word")}
         counts = {word: len(support.shown) for word, support in examples.supports.items()}
         facts = [{"word": word, "like": each.like, "photos": counts[word]} for word, each in words.items()]
-        version = publish_taught(self._model, out / self._name, list(words.values()), examples, facts)
+        version = str(publish_taught(self._model, out / self._name, list(words.values()), examples, facts))
         return [
-            Taught(
-                word,
-                str(version),
-                words[word].like,
-                counts[word],
-                check.precision,
-                check.recall,
-                _warnings(word, check),
-            )
+            Taught(word, version, words[word].like, counts[word], check.precision, check.recall, _warnings(word, check))
             for word, check in checks.items()
         ]
 
@@ -173,26 +168,24 @@ def _paths(given: Paths) -> list[Path]:
     return list(map(absolute, paths))
 
 
-MAX_WORDS_IN_NAME = 5
-
-
-def read_words(folders: Sequence[Path], word: str | None) -> dict[str, list[Photo]]:
+def _read_words(folders: Sequence[Path], word: str | None) -> dict[str, list[Photo]]:
     """A folder's name is made singular; `word` is taken as it is."""
     photos: dict[str, list[Photo]] = defaultdict(list)
     for folder in folders:
-        found = read_photos(folder)
+        found = _read_photos(folder)
         if word is None:
             words = {
-                name: singular_name(as_words(name, f"In {folder}, the folder name")) for name in {p.word for p in found}
+                name: singular_name(_as_words(name, f"In {folder}, the folder name"))
+                for name in {p.word for p in found}
             }
         else:
-            words = dict.fromkeys((photo.word for photo in found), as_words(word, "--word"))
+            words = dict.fromkeys((photo.word for photo in found), _as_words(word, "--word"))
         for photo in found:
             photos[words[photo.word]].append(photo)
     return dict(photos)
 
 
-def read_photos(folder: Path) -> list[Photo]:
+def _read_photos(folder: Path) -> list[Photo]:
     dataset = read_word_folders(folder)
     for problem in dataset.problems:
         say(f"Skipped {problem.where}: {problem.detail or problem.kind}")
@@ -201,7 +194,7 @@ def read_photos(folder: Path) -> list[Photo]:
     return dataset.photos
 
 
-def as_words(text: str, source: str) -> str:
+def _as_words(text: str, source: str) -> str:
     """In the spelling that the models read and write."""
     (words,) = tokenize_all([text])
     if not 1 <= len(words) <= MAX_WORDS_IN_NAME:
@@ -219,22 +212,22 @@ def embed_support_sets(
     photos = list({photo.digest: photo for group in (*words.values(), negatives) for photo in group}.values())
     vectors = {}
     with progress("looking", total=len(photos), unit="photo") as bar:
-        for start in range(0, len(photos), PASSES_AT_ONCE):
-            some = photos[start : start + PASSES_AT_ONCE]
+        for some in chunked(photos, PASSES_AT_ONCE):
             for photo, frames in zip(some, encoder.patches_of(some), strict=True):
                 if isinstance(frames, DeixisError):
                     say(f"Skipped {photo.path}: {frames}")
                 else:
-                    vectors[photo.digest] = example_of(
-                        np.stack([encoder.towers.pool(frame, VIEWS) for frame in frames])
-                    )
+                    views = np.stack([encoder.towers.pool(frame, VIEWS) for frame in frames])
+                    vectors[photo.digest] = example_of(views)
             bar.update(len(some))
 
     def digests(group: Sequence[Photo]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(photo.digest for photo in group if photo.digest in vectors))
 
-    if unseen := [word for word, group in words.items() if not digests(group)]:
-        raise DeixisError(f"No photo of {unseen[0]!r} can be decoded, such as {words[unseen[0]][0].path}. Mend them.")
+    if undecoded := [word for word, group in words.items() if not digests(group)]:
+        raise DeixisError(
+            f"No photo of {undecoded[0]!r} can be decoded, such as {words[undecoded[0]][0].path}. Mend them."
+        )
     texts = encoder.embed_texts(list(map(prompt, words)))
     supports = {
         word: SupportSet(text, digests(words[word]), digests(negatives))

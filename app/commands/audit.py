@@ -3,16 +3,13 @@
 import argparse
 
 from deixis.commands.label import add_job_options, print_summary
-from deixis.commands.querying import add_model_option
+from deixis.commands.querying import add_data_options, add_model_option
 from deixis.core.errors import DeixisError
-from deixis.core.storage import location
-from deixis.data.dataset import SPLITS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--data", metavar="PATH", type=location, nargs="+", action="extend", required=True, help="as in `deixis run`")
-    add("--split", choices=SPLITS, help="default: every split")
+    add_data_options(parser, "every split")
     add_model_option(parser)
     add("--top", metavar="N", type=int, default=100, help="phrases of each fault to show in the page (default: 100)")
     add_job_options(parser)

@@ -10,11 +10,11 @@ from deixis.core.storage import location
 from deixis.data.dataset import SPLITS, Box
 
 
-def add_data_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--data", metavar="PATH", type=location, nargs="+", action="extend", required=True, help="as in `deixis run`"
-    )
-    parser.add_argument("--split", choices=SPLITS, help="default: test, or val if the data has no test")
+def add_data_options(parser: argparse.ArgumentParser, default: str = "test, or val if the data has no test") -> None:
+    """`--data`, and `--split`, whose `default` is for the help."""
+    add = parser.add_argument
+    add("--data", metavar="PATH", type=location, nargs="+", action="extend", required=True, help="as in `deixis run`")
+    add("--split", choices=SPLITS, help=f"default: {default}")
 
 
 def add_model_option(parser: argparse.ArgumentParser) -> None:

@@ -14,8 +14,7 @@ from PIL import Image
 
 import deixis
 from benchmarks.speed.timing import Line, faster, medians, seconds, under
-from deixis.api.default_export import export_heads
-from deixis.api.defaults import default_model, shipped_model
+from deixis.api.defaults import default_model, export_heads, shipped_model
 from deixis.data.dataset import Photo
 from deixis.serving.runtime.predictor import open_model
 from deixis.serving.runtime.queries import PhotoQueries

@@ -1,6 +1,5 @@
 """The stages that make the constrained captioner: its tagger, grammar and decoder, and the folder that joins them."""
 
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,6 @@ from deixis.components.artifacts import Concepts, Corpus, Examples, Records, Sou
 from deixis.components.caption.transfer import check_chosen
 from deixis.components.stage import Context, Stage
 from deixis.components.training import TrainingStage, check_sizes
-from deixis.core.progress import say
 from deixis.data.dataset import Photo, Split
 from deixis.data.words import Concept, article_of
 from deixis.models.caption.constrained.grammar import Grammar, WordUsage
@@ -140,7 +138,7 @@ class GrammarMiner(Stage[Sources]):
         concepts, corpus = context.get(self.concepts).concepts, context.get(self.corpus)
         texts = Tagger.read(context.get(self.tags).path).texts.numpy()
         vectors = {concept.word: text for concept, text in zip(concepts, texts, strict=True)}
-        usage = WordUsage(chain(self._paired(context), _unpaired(corpus)))
+        usage = WordUsage(self._sample(context))
         before = Grammar([], [], {})
         old_kinds: list[str] = []
         if self.earlier:
@@ -158,33 +156,28 @@ class GrammarMiner(Stage[Sources]):
 
         check_chosen(self.chosen, new, words)
         least = max(FAMILIAR * min(corpus.summary["sentences"], SENTENCES_COUNTED), 10)
-        pairs: list[dict[str, Any]] = []
+        pairs: dict[str, tuple[str, float | None]] = {}
         for word in new:
             if word in self.chosen:
-                pairs.append({"word": word, "source": self.chosen[word], "similarity": None})
+                pairs[word] = self.chosen[word], None
             elif usage.counts[word] < least:
                 source = known_words.kind_like(vectors[word])
-                similarity = round(float(vectors[word] @ vectors[source]), 3)
-                pairs.append({"word": word, "source": source, "similarity": similarity})
-        if pairs:
-            say("  " + ", ".join(f"{pair['word']} from {pair['source']}" for pair in pairs))
+                pairs[word] = source, float(vectors[word] @ vectors[source])
+        output.write(pairs)
+
         sources = {word: source for word, source in before.sources.items() if usage.counts[word] < least}
-        sources |= {pair["word"]: pair["source"] for pair in pairs}
+        sources |= {word: source for word, (source, _) in pairs.items()}
         spoken = dict.fromkeys([*context.get(self.vocabulary).words, *vectors])
         Grammar([word for word in spoken if article_of(word) == "an"], binding, sources).write(output.path)
-        output.write_summary(pairs=pairs)
 
-    def _paired(self, context: Context) -> list[list[str]]:
+    def _sample(self, context: Context) -> Iterator[list[str]]:
+        """The words of the first paired captions, and of unpaired sentences evenly spread over the corpus."""
         from deixis.preprocessing.tokens import tokenize_all
 
+        corpus = context.get(self.corpus)
         captions = (caption.text for photo in context.get(self.paired).photos("train") for caption in photo.captions)
-        return tokenize_all(list(islice(captions, SENTENCES_COUNTED)))
-
-
-def _unpaired(corpus: Corpus) -> Iterator[list[str]]:
-    """Evenly spread over the corpus."""
-    lines = (line for shard in corpus.shards for line in shard.read_text("utf-8").splitlines())
-    return map(str.split, islice(lines, 0, None, -(-corpus.summary["sentences"] // SENTENCES_COUNTED)))
+        yield from tokenize_all(list(islice(captions, SENTENCES_COUNTED)))
+        yield from islice(corpus.sentences(), 0, None, -(-corpus.summary["sentences"] // SENTENCES_COUNTED))
 
 
 class DecoderTrainer(TrainingStage):
@@ -206,7 +199,7 @@ class DecoderTrainer(TrainingStage):
         from deixis.models.caption.constrained.batches import TAG_NOISE, Pairs
         from deixis.models.caption.dcc.batches import unpaired_sentences
         from deixis.models.layers import sentence_log_probs
-        from deixis.models.training.loop import Task, mean_loss, train
+        from deixis.models.training.loop import Task, mean_loss
 
         settings, size = self.settings, self.settings.training.batch_size
         keras.utils.set_random_seed(settings.training.seed)
@@ -234,10 +227,8 @@ class DecoderTrainer(TrainingStage):
             return -sentence_log_probs(batch["tokens"], decoder(batch, training=training))
 
         val = pairs.real(captions("val"), tags["val_logits"], size, seed=0, noise=0)
-        task = Task(model=decoder, loss=loss, batches=batches, validate=mean_loss(loss, val))
-        history, best_epoch = train(task, settings.training, context.scratch, context.logs)
+        self.fit(Task(decoder, loss, batches, mean_loss(loss, val)), settings.training, context, output)
         decoder.write(output.path)
-        output.write_summary(history=history, best_epoch=best_epoch)
 
     def _decoder(self, context: Context, base_rates: np.ndarray) -> "Decoder":
         from deixis.models.caption.constrained.decoder import Decoder
@@ -266,12 +257,9 @@ class Assembler(Stage[TrainedModel]):
     earlier: Stage[TrainedModel] | None
 
     def run(self, context: Context, output: TrainedModel) -> None:
-        tags = context.get(self.tags)
-        folders = (tags.path, context.get(self.decoder).path, context.get(self.grammar).path)
-        files = [file for folder in folders for file in folder.iterdir()]
+        tags, decoder = context.get(self.tags), context.get(self.decoder)
+        output.gather(tags, pattern="*.safetensors")
+        output.gather(decoder, context.get(self.grammar))
         if self.earlier:
-            files += context.get(self.earlier).path.glob("taught_*")
-        for file in files:
-            if file != tags.file and file.name not in ("artifact.json", "summary.json"):
-                shutil.copyfile(file, output.path / file.name)
-        output.write_summary(**context.get(self.decoder).summary)
+            output.gather(context.get(self.earlier), pattern="taught_*")
+        output.write_summary(**decoder.summary)

@@ -1,6 +1,5 @@
 """The stages that train the three parts of the Deep Compositional Captioner (Hendricks et al., section 4.4)."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -39,16 +38,15 @@ class _BaseClassifierTrainer(TrainingStage):
     def _fit(self, context: Context, output: TrainedModel, model: Any, batches: Callable[[Split, int], Any]) -> None:
         """`model` takes a batch's `inputs` to logits; `batches` takes a split and a seed."""
         from deixis.models.caption.dcc.model import CLASSIFIER_WEIGHTS, concept_loss
-        from deixis.models.training.loop import Task, mean_loss, train
+        from deixis.models.training.loop import Task, mean_loss
         from deixis.models.weights import save_weights
 
         def loss(batch: dict[str, Any], training: bool) -> Any:
             return concept_loss(model(batch["inputs"], training=training), batch["labels"], batch["is_known"])
 
         task = Task(model, loss, lambda seed: batches("train", seed), mean_loss(loss, batches("val", 0)))
-        history, best_epoch = train(task, self.settings.training, context.scratch, context.logs)
+        self.fit(task, self.settings.training, context, output)
         save_weights(model.named_weights(), output.path / CLASSIFIER_WEIGHTS)
-        output.write_summary(history=history, best_epoch=best_epoch)
 
 
 class ClassifierTrainer(_BaseClassifierTrainer):
@@ -59,7 +57,7 @@ class ClassifierTrainer(_BaseClassifierTrainer):
     def train(self, context: Context, output: TrainedModel) -> None:
         from deixis.data.records import read_records
         from deixis.models.caption.dcc.batches import ConceptLabeller, labelled_features
-        from deixis.models.training.moments import Moments
+        from deixis.models.weights import Moments
 
         sources = [context.get(records) for records in self.records]
         shards = {split: [shard for source in sources for shard in source.shards(split)] for split in ("train", "val")}
@@ -128,7 +126,7 @@ class LanguageTrainer(TrainingStage):
         from deixis.models.caption.dcc.model import LANGUAGE_WEIGHTS, Captioner, LanguageModel
         from deixis.models.layers import sentence_log_probs
         from deixis.models.lexicon import Lexicon, batch_sentences
-        from deixis.models.training.loop import Task, mean_loss, train
+        from deixis.models.training.loop import Task, mean_loss
         from deixis.models.weights import copy_into_corner, save_weights, start_unlikely
 
         settings, corpus = self.settings, context.get(self.corpus)
@@ -153,9 +151,8 @@ class LanguageTrainer(TrainingStage):
             batches=lambda seed: unpaired_sentences(corpus.shards, lexicon, settings.max_words, size, seed),
             validate=mean_loss(loss, batch_sentences(val, size, seed=0)),
         )
-        history, best_epoch = train(task, settings.training, context.scratch, context.logs)
+        self.fit(task, settings.training, context, output)
         save_weights(model.named_weights(), output.path / LANGUAGE_WEIGHTS)
-        output.write_summary(history=history, best_epoch=best_epoch)
 
 
 class CaptionTrainer(TrainingStage):
@@ -200,9 +197,7 @@ class CaptionTrainer(TrainingStage):
             history, best_epoch = history + epochs, len(history) + best
         captioner.write(output.path)
         output.write_summary(history=history, best_epoch=best_epoch)
-        for source in filter(None, (self.earlier, self.classifier)):
-            if (weights := context.get(source).path / FINE_TUNED_WEIGHTS).exists():
-                shutil.copyfile(weights, output.path / FINE_TUNED_WEIGHTS)
+        output.gather(*map(context.get, filter(None, (self.earlier, self.classifier))), pattern=FINE_TUNED_WEIGHTS)
 
     def _initial(self, context: Context) -> "Captioner":
         import keras

@@ -44,8 +44,7 @@ class TextGen(Stage[Corpus]):
         sentences = shard_text(files, output.path, self.keep_every, context.scratch, context.beam_options)
         if not sentences:
             raise DeixisError(f"{self.text} holds no sentence. Give --text files with one sentence a line.")
-        lines = (line for shard in output.shards for line in shard.read_text("utf-8").splitlines())
-        if all(len(line.split()) > self.max_words for line in lines):
+        if all(len(words) > self.max_words for words in output.sentences()):
             raise DeixisError(
                 f"Every unpaired sentence has more than {self.max_words} words. "
                 f"Put one sentence on a line, or raise {self.max_words_key}."

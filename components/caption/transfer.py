@@ -1,12 +1,10 @@
 """The stages that give the captioner its new words, each from a known word like it (Hendricks et al., section 3.4)."""
 
-import shutil
 from typing import Any
 
 from deixis.components.artifacts import Concepts, Sources, TrainedModel, WordVectors
 from deixis.components.stage import Context, Stage
 from deixis.core.errors import DeixisError, suggestion
-from deixis.core.progress import say
 from deixis.models.caption.dcc.settings import TransferSettings
 from deixis.models.encoders.settings import FINE_TUNED_WEIGHTS
 
@@ -34,15 +32,8 @@ class SourcePicker(Stage[Sources]):
                 f"There is no word vector for {', '.join(lacking)}: the unpaired text hardly uses it.\n"
                 f"Add sentences with --text, or name a known word that is like it: --set sources.{lacking[0]}=WORD."
             )
-        pairs = [
-            {"word": word, "source": self.chosen[word], "similarity": None}
-            if word in self.chosen
-            else _nearest(word, candidates, vectors)
-            for word in new
-        ]
-        if pairs:
-            say("  " + ", ".join(f"{pair['word']} from {pair['source']}" for pair in pairs))
-        output.write_summary(pairs=pairs)
+        nearest = {word: _nearest(word, candidates, vectors) for word in new if word not in self.chosen}
+        output.write({word: nearest.get(word) or (self.chosen[word], None) for word in new})
 
 
 def check_chosen(chosen: dict[str, str], new: list[str], known: list[str]) -> None:
@@ -56,9 +47,9 @@ def check_chosen(chosen: dict[str, str], new: list[str], known: list[str]) -> No
             )
 
 
-def _nearest(word: str, candidates: list[str], vectors: Any) -> dict[str, Any]:
+def _nearest(word: str, candidates: list[str], vectors: Any) -> tuple[str, float]:
     source = vectors.most_similar_to_given(word, candidates)
-    return {"word": word, "source": source, "similarity": round(float(vectors.similarity(word, source)), 3)}
+    return source, float(vectors.similarity(word, source))
 
 
 class Transferrer(Stage[TrainedModel]):
@@ -75,12 +66,10 @@ class Transferrer(Stage[TrainedModel]):
         from deixis.models.caption.dcc.transfer import transfer_words
         from deixis.models.weights import load_weights
 
-        trained = context.get(self.captioner).path
-        captioner = Captioner.read(trained)
+        captioner = Captioner.read(context.get(self.captioner).path)
         pretrained = LanguageModel(captioner.language.embedding.input_dim, captioner.language.width)
         load_weights(pretrained.named_weights(), context.get(self.language).path / LANGUAGE_WEIGHTS)
         sources = {pair["word"]: pair["source"] for pair in context.get(self.sources).summary["pairs"]}
         transfer_words(captioner, pretrained, sources, self.settings)
         captioner.write(output.path)
-        if (trained / FINE_TUNED_WEIGHTS).exists():
-            shutil.copyfile(trained / FINE_TUNED_WEIGHTS, output.path / FINE_TUNED_WEIGHTS)
+        output.gather(context.get(self.captioner), pattern=FINE_TUNED_WEIGHTS)

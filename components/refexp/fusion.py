@@ -1,7 +1,6 @@
 """Puts the heads together, with weights and calibration fitted on `val`."""
 
 import dataclasses
-import shutil
 from collections.abc import Iterator
 from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
@@ -52,9 +51,7 @@ class ScoreFusion(Stage[TrainedModel]):
         from deixis.models.refexp.pragmatic.readers import PragmaticReaders
         from deixis.models.refexp.pragmatic.storage import Heads, save_fusion
 
-        for part in (context.get(self.whitening), context.get(self.listener), context.get(self.speaker)):
-            ignored = shutil.ignore_patterns("artifact.json", "summary.json")
-            shutil.copytree(part.path, output.path, ignore=ignored, dirs_exist_ok=True)
+        output.gather(context.get(self.whitening), context.get(self.listener), context.get(self.speaker))
         save_fusion(FusionWeights(), output.path)
         readers = PragmaticReaders(Heads.load(output.path), self.backbone, self.crops, ChoiceSettings())
         fusion = self._fit_boxes(context, readers)

@@ -32,7 +32,7 @@ class Trainer(TrainingStage):
         from deixis.models.refexp.mmi.speaker import speaker_loss
         from deixis.models.refexp.mmi.storage import TrainedSpeaker
         from deixis.models.refexp.mmi.training import SpeakerBatches, Validation
-        from deixis.models.training.loop import Task, train
+        from deixis.models.training.loop import Task
 
         keras.utils.set_random_seed(self.training.seed)
         records = context.get(self.records)
@@ -48,9 +48,8 @@ class Trainer(TrainingStage):
             batches=SpeakerBatches(shards, speaker.feature_size, words, self.loss, self.training.batch_size),
             validate=Validation(speaker, words, records.shards("val")),
         )
-        history, best_epoch = train(task, self.training, context.scratch, context.logs)
+        self.fit(task, self.training, context, output)
         TrainedSpeaker(speaker, words, self.loss, self.backbone.name).save(output.path)
-        output.write_summary(history=history, best_epoch=best_epoch)
 
     def _fresh(self, context: Context) -> tuple["Speaker", list[str]]:
         from deixis.models.encoders.cnn import Backbone

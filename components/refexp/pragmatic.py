@@ -1,6 +1,5 @@
 """The stages that make the pragmatic heads: word vectors, their PCA whitening, the listener and the speaker."""
 
-import shutil
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
@@ -79,8 +78,7 @@ class WhiteningFitter(Stage[FittedWhitening]):
         known = KnownWords(words, every_word.vectors[[rows[word] for word in words]], kinds)
         if self.earlier:
             whitening = load_whitening(context.get(self.earlier).path, added=known)
-            for taught in context.get(self.earlier).path.glob("taught_*"):
-                shutil.copy(taught, output.path)
+            output.gather(context.get(self.earlier), pattern="taught_*")
         else:
             whitening = Whitening(known.words, known.vectors, known.kinds)
             whitening.fit(record.box_features for record in records.read("train"))
@@ -106,13 +104,11 @@ class _HeadTrainer(TrainingStage):
         import keras
 
         from deixis.models.refexp.pragmatic.storage import load_whitening, save_head
-        from deixis.models.training.loop import train
 
         keras.utils.set_random_seed(self.training.seed)
         task = self.task(context, load_whitening(context.get(self.whitening).path))
-        history, best_epoch = train(task, self.training, context.scratch, context.logs)
+        self.fit(task, self.training, context, output)
         save_head(task.model, output.path)
-        output.write_summary(history=history, best_epoch=best_epoch)
 
 
 class ListenerTrainer(_HeadTrainer):

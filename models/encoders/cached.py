@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from more_itertools import chunked
 
 from deixis.core.errors import DeixisError
 from deixis.core.limits import FRAMES_PER_CLIP
@@ -29,15 +30,11 @@ class CachedEncoder:
         self._crops = PhotoCache.of(f"{settings.name}-crops", weights)
         self._texts = TextCache.of(f"{settings.name}-texts", weights, settings.exact_text)
 
-    def patches(self, photo: Photo) -> np.ndarray:
-        """float16 [F, P, D] for a clip's F frames; F is 1 for a photo. Any box can be pooled from them."""
-        (patches,) = self.patches_of([photo])
-        if isinstance(patches, DeixisError):
-            raise patches
-        return patches
-
     def patches_of(self, photos: Sequence[Photo]) -> list[np.ndarray | DeixisError]:
-        """`patches` for a few photos together, which is faster. One that can't be read gives its error."""
+        """Each photo's patches, float16 [F, P, D] for F frames, or its error if it can't be read.
+
+        F is 1 but for a clip. Any box can be pooled from them. A few photos together are faster than one at a time.
+        """
         found: dict[int, np.ndarray | DeixisError] = {}
         unseen: dict[int, list[np.ndarray]] = {}
         for index, photo in enumerate(photos):
@@ -75,8 +72,8 @@ class CachedEncoder:
         return np.array([known[text] for text in texts], np.float32).reshape(-1, self.towers.width)
 
     def _encode(self, pixels: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
-        for start in range(0, len(pixels), PASSES_AT_ONCE):
-            yield from self.towers.encode(np.stack(pixels[start : start + PASSES_AT_ONCE])).numpy()
+        for some in chunked(pixels, PASSES_AT_ONCE):
+            yield from self.towers.encode(np.stack(some)).numpy()
 
 
 def _frames(photo: Photo) -> Iterable[Any]:

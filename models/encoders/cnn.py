@@ -9,6 +9,7 @@ import tensorflow as tf
 from deixis.core.errors import DeixisError
 from deixis.core.files import local_copy
 from deixis.models.encoders.settings import BackboneSettings
+from deixis.preprocessing.chunks import in_chunks
 from deixis.preprocessing.cropping import letterbox
 
 CROP_SIZE = 224
@@ -49,19 +50,9 @@ class Backbone:
         self._published.save_weights(path)
 
     def features(self, photo: Any, boxes: Any) -> Any:
-        """uint8 [H, W, 3] and xywh [N, 4] to [N, D]. Memory does not grow with N."""
-
-        def extend(done: Any) -> tuple[Any]:
-            start = tf.shape(done)[0]
-            return (tf.concat([done, self.embed(crop(photo, boxes[start : start + CROPS_AT_ONCE]))], 0),)
-
-        return tf.while_loop(
-            lambda done: tf.shape(done)[0] < tf.shape(boxes)[0],
-            extend,
-            (tf.zeros([0, self.feature_size]),),
-            shape_invariants=(tf.TensorShape([None, self.feature_size]),),
-            parallel_iterations=1,
-        )[0]
+        """uint8 [H, W, 3] and one or more xywh boxes [N, 4] in pixels to [N, D]. Memory does not grow with N."""
+        spec = tf.TensorSpec([None, self.feature_size])
+        return in_chunks(lambda rows: self.embed(crop(photo, boxes[rows])), tf.shape(boxes)[0], CROPS_AT_ONCE, spec)
 
 
 def crop(photo: Any, boxes: Any) -> Any:

@@ -31,7 +31,7 @@ def save_models(folder):
     and as a listener it takes red for blue and blue for red."""
     import tensorflow as tf
 
-    from deixis.models.few_shot.table import TaughtTable
+    from deixis.models.few_shot.words import TaughtTable
 
     taught = TaughtTable()
     names = list(PALETTE)
@@ -87,7 +87,9 @@ def save_models(folder):
 
     def caption(image_bytes):
         colour = tf.gather(names, encode(image_bytes, tf.constant(SLOTS[:1], tf.float32)))
-        text = tf.strings.join(["=a <b>", colour[0], "</b> square", tf.strings.reduce_join(" or " + taught.words())])
+        text = tf.strings.join(
+            ["=a <b>", colour[0], "</b> square", tf.strings.reduce_join(" or " + taught.texts("word"))]
+        )
         return {"captions": text, "log_probs": tf.zeros([]), "concepts": colour, "concept_scores": tf.ones([1])}
 
     def traced(function):

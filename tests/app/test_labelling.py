@@ -6,7 +6,7 @@ import shutil
 import pytest
 from pycocotools.coco import COCO
 
-from deixis.beam_jobs import bulk, labelling
+from deixis.beam_jobs import labelling
 from deixis.core.storage import copy_file, copy_folder
 from deixis.data.captions import read_captions
 from deixis.data.formats.gref import read_results
@@ -159,7 +159,7 @@ def test_an_interrupted_job_redoes_only_what_it_had_not_finished(colour_models, 
             raise OSError("The disk is gone.")
         return answer(job, photo, models)
 
-    monkeypatch.setattr(bulk, "PHOTOS_PER_SHARD", 2)
+    monkeypatch.setattr(labelling, "PHOTOS_PER_SHARD", 2)
     monkeypatch.setattr(labelling.LabelBoxes, "answer", fail_once)
     command = ["label", tmp_path / "photos", "--model", colour_models / "served", "--out", tmp_path / "out"]
     assert deixis(*command)[0] == 2

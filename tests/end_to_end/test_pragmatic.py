@@ -155,7 +155,7 @@ def test_a_taught_word_names_its_box_and_finds_it(run, model, tmp_path):
 
     siglip = CachedEncoder(ImageTextSettings(weights=run.settings["backbone.weights"]))
     parts = np.float32(run.boxes) / np.float32([run.photo.width, run.photo.height] * 2)
-    vectors = siglip.towers.pool(siglip.patches(run.photo)[0], parts).numpy()
+    vectors = siglip.towers.pool(siglip.patches_of([run.photo])[0][0], parts).numpy()
     wanted = np.where(np.arange(len(parts)) == 1, 20, -20)
     weights = np.linalg.lstsq(np.c_[vectors, np.ones(len(parts))], wanted)[0]
     assert weights.shape == (WIDTH + 1,)
@@ -185,6 +185,6 @@ def test_init_from_keeps_the_heads_and_adds_words_and_a_table_without_categories
     ).scores.trained
     old = Heads.load(run.result.model / "assets.extra/trained")
     new = Heads.load(LocalRunner(tmp_path / "run").run(fusion).path)
-    assert (new.whitening.words, new.mixing.match) == ((*old.whitening.words, "okapi"), None)
+    assert (new.whitening.words, new.fusion.match) == ((*old.whitening.words, "okapi"), None)
     np.testing.assert_allclose(new.listener.embeddings[:, :-1], old.listener.embeddings, atol=1e-3)
     np.testing.assert_allclose(new.speaker.next_word.kernel[:, :-1], old.speaker.next_word.kernel, atol=1e-3)

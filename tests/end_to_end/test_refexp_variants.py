@@ -35,7 +35,8 @@ def test_the_papers_recipe_runs_through_vgg_with_the_users_own_detections(tmp_pa
     assert result.refusals == []
     assert result.metrics["scores"]["val"]["toys"]["detected_boxes"]["coverage"]["value"] == 1
     speaker = TrainedSpeaker.load(result.model / "assets.extra/trained").speaker
-    assert (speaker.feature_size, speaker.visual_size, speaker.settings.hidden_size) == (4096, 2005, 1024)
+    visual_size = speaker.photo_gates.kernel.shape[0] + speaker.region_gates.kernel.shape[0]
+    assert (speaker.feature_size, visual_size, speaker.settings.hidden_size) == (4096, 2005, 1024)
     change = np.abs(speaker.last_layer.bias.numpy() - vgg.get_layer("predictions").bias.numpy()).max()
     assert change > 0
     np.testing.assert_allclose(speaker.last_layer.kernel, vgg.get_layer("predictions").kernel, atol=0.01)

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deixis.models.refexp.pragmatic.locator import speaker_log_probs
-from deixis.models.refexp.pragmatic.scenes import scene_of
+from deixis.models.refexp.pragmatic.locator import scene_of, speaker_log_probs
 from deixis.models.refexp.pragmatic.settings import ContextSpeakerSettings
 from deixis.models.refexp.pragmatic.speaker import ContextSpeaker
 from deixis.models.refexp.pragmatic.whitening import Whitening

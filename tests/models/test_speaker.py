@@ -42,7 +42,7 @@ def batch():
 def test_equals_a_stock_lstm_that_gets_word_and_visual_vector_at_every_step(speaker, batch):
     weights = {name: weight.numpy() for name, weight in speaker.named_weights().items()}
     stock = keras.layers.LSTM(6, return_sequences=True)
-    stock.build((None, None, 5 + speaker.visual_size))
+    stock.build((None, None, sum(len(weights[f"{part}_kernel"]) for part in ("word", "photo", "region"))))
     kernel = np.concatenate([weights["word_kernel"], weights["photo_kernel"], weights["region_kernel"]])
     stock.set_weights([kernel, weights["recurrent_kernel"], weights["gate_bias"]])
 

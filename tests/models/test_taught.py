@@ -6,8 +6,7 @@ from deixis.models.few_shot.background import VECTORS_KEPT, BackgroundSampler, G
 from deixis.models.few_shot.fitting import FewShotLearner, logits
 from deixis.models.few_shot.known import KnownWords
 from deixis.models.few_shot.support import SupportSet, SupportSets
-from deixis.models.few_shot.table import TaughtTable
-from deixis.models.few_shot.words import WORDS_FILE, TaughtWord, read_taught, write_taught
+from deixis.models.few_shot.words import WORDS_FILE, TaughtTable, TaughtWord, read_taught, write_taught
 
 WIDTH = 64
 NAMES = ("common", "dog", "car", "cup", "bed", "otter", "paws", "nonsense")

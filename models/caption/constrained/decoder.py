@@ -10,7 +10,7 @@ from keras import ops
 
 from deixis.core.files import read_stored, write_stored
 from deixis.data.words import Concept
-from deixis.models.layers import dense, embedding, lstm, previous_tokens
+from deixis.models.layers import dense, embedding, lstm, lstm_weights, previous_tokens
 from deixis.models.token_ids import SPECIAL_TOKENS, token_ids
 from deixis.models.training.precision import product
 from deixis.models.weights import load_weights, save_weights
@@ -82,14 +82,11 @@ class Decoder(keras.Model):
 
     def named_weights(self) -> dict[str, keras.Variable]:
         return {
-            "embeddings": self.embedding.embeddings,
+            **lstm_weights(self),
             "tag_kernel": self.scene.kernel,
             "tag_bias": self.scene.bias,
             "synthetic": self.synthetic,
             "scene_kernel": self.scene_gates.kernel,
-            "word_kernel": self.word_gates.kernel,
-            "recurrent_kernel": self.lstm.cell.recurrent_kernel,
-            "gate_bias": self.lstm.cell.bias,
             "meaning_kernel": self.meaning.kernel,
             "meaning_bias": self.meaning.bias,
             "trust_kernel": self.trust.kernel,

@@ -16,8 +16,7 @@ from deixis.models.caption.constrained.settings import WINDOWS, ConstrainedSearc
 from deixis.models.caption.constrained.tagger import Tagger
 from deixis.models.caption.generator import CONCEPTS_SHOWN, CaptionGenerator
 from deixis.models.few_shot.background import unit
-from deixis.models.few_shot.table import TaughtTable
-from deixis.models.few_shot.words import read_taught
+from deixis.models.few_shot.words import TaughtTable, read_taught
 from deixis.models.lexicon import Lexicon
 from deixis.models.token_ids import SPECIAL_TOKENS, UNKNOWN, token_ids
 
@@ -67,7 +66,7 @@ class NewWords:
     def choose(self, tags: Any, taught: Any, min_chance: float, count: int) -> Slots:
         """From the chances of the concepts [B, C] and of the taught words [B, K]."""
         # A concept that was later taught would otherwise fill two slots.
-        is_retaught = tf.reduce_any(self._words[:, None] == self._taught.words(), axis=1)
+        is_retaught = tf.reduce_any(self._words[:, None] == self._taught.texts("word"), axis=1)
         new = tf.where(is_retaught, 0.0, tf.gather(tags, self.rows, axis=1))
         passed = [tf.where(new > min_chance, new, 0.0), tf.where(taught > 0.5, taught, 0.0)]
         chances, chosen = tf.math.top_k(tf.pad(tf.concat(passed, axis=1), [[0, 0], [0, count]]), count)
@@ -75,12 +74,14 @@ class NewWords:
         def pick(of_new: Any, of_taught: Any) -> Any:
             return tf.gather(tf.concat([of_new, of_taught, tf.zeros([count], of_taught.dtype)], axis=0), chosen)
 
-        texts = tf.stack([pick(self._words, self._taught.words()), pick(self._plurals, self._taught.plurals())], -1)
-        source = self._lexicon.table.lookup(pick(self._likes, self._taught.likes()))
+        texts = tf.stack(
+            [pick(self._words, self._taught.texts("word")), pick(self._plurals, self._taught.texts("plural"))], -1
+        )
+        source = self._lexicon.table.lookup(pick(self._likes, self._taught.texts("like")))
         return Slots(
             chances=tf.where(source == UNKNOWN, 0.0, chances),
             texts=texts,
-            takes_an=pick(self._takes_an, self._taught.articles() == "an"),
+            takes_an=pick(self._takes_an, self._taught.texts("article") == "an"),
             sources=tf.stack([source, tf.gather(self._plural_tokens, source)], axis=-1),
             own=self._lexicon.table.lookup(texts),
         )
@@ -120,12 +121,12 @@ class ConstrainedGenerator(CaptionGenerator):
         tokens, log_probs = self._find(shown, is_banned, slots)
 
         words = tf.constant([concept.word for concept in self.concepts])
-        tags = tf.where(tf.reduce_any(words[:, None] == self._taught.words(), axis=1), 0.0, tags)
+        tags = tf.where(tf.reduce_any(words[:, None] == self._taught.texts("word"), axis=1), 0.0, tags)
         scores, best = tf.math.top_k(tf.concat([tags, taught], axis=1), min(CONCEPTS_SHOWN, len(self.concepts)))
         return {
             "captions": self._spell(tokens, slots),
             "log_probs": log_probs,
-            "concepts": tf.gather(tf.concat([words, self._taught.words()], axis=0), best),
+            "concepts": tf.gather(tf.concat([words, self._taught.texts("word")], axis=0), best),
             "concept_scores": scores,
         }
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from deixis.models.beam_search import IMPOSSIBLE
-from deixis.models.token_ids import END, PAD, START, UNKNOWN
+from deixis.models.beam_search import IMPOSSIBLE, grow_beams, is_finished
+from deixis.models.token_ids import END, PAD, UNKNOWN
 
 Step = Callable[[Any, list[Any]], tuple[Any, Any, list[Any]]]
 """From the last tokens, int32 [B*R], and a state, to the log-probabilities of the V ordinary tokens [B*R, V],
@@ -32,9 +32,6 @@ def constrained_search(step: Step, state: list[Any], wanted: Any, width: int, ma
     goal = tf.reduce_sum(tf.cast(wanted, tf.int32) * bits, axis=1)
     is_complete = tf.reshape(banks == goal[:, None], [-1, 1])
     is_open = tf.reshape(wanted[:, None] & (banks[:, None] & bits == 0), [-1, slots, 1])
-
-    def is_finished(tokens: Any) -> Any:
-        return (tokens[:, -1:] == END) | (tokens[:, -1:] == PAD)
 
     def extend(tokens: Any, scores: Any, state: list[Any]) -> tuple[Any, Any, list[Any]]:
         plain, forms, state = step(tokens[:, -1], state)
@@ -63,20 +60,9 @@ def constrained_search(step: Step, state: list[Any], wanted: Any, width: int, ma
         whole = tf.where(tf.reshape(is_finished(tokens), [count, beams]), scores, IMPOSSIBLE)
         return tf.where(scores >= tf.reduce_max(whole, axis=1, keepdims=True), scores, IMPOSSIBLE)
 
-    tokens, scores, _ = tf.while_loop(
-        lambda tokens, scores, _: tf.reduce_any(~is_finished(tokens) & (tf.reshape(scores, [-1, 1]) > IMPOSSIBLE / 2)),
-        extend,
-        (
-            tf.fill([count * beams, 1], START),
-            tf.tile([[0.0] + [IMPOSSIBLE] * (beams - 1)], [count, 1]),
-            [tf.repeat(part, beams, axis=0) for part in state],
-        ),
-        shape_invariants=(
-            tf.TensorShape([None, None]),
-            tf.TensorShape([None, beams]),
-            [tf.TensorShape([None, *part.shape[1:]]) for part in state],
-        ),
-        maximum_iterations=max_words + 1,
-    )
-    best = tf.gather(tokens[:, 1:], tf.range(count) * beams + tf.argmax(scores, axis=1, output_type=tf.int32))
+    def any_is_open(tokens: Any, scores: Any) -> Any:
+        return tf.reduce_any(~is_finished(tokens) & (tf.reshape(scores, [-1, 1]) > IMPOSSIBLE / 2))
+
+    tokens, scores = grow_beams(extend, any_is_open, state, beams, max_words)
+    best = tf.gather(tokens, tf.range(count) * beams + tf.argmax(scores, axis=1, output_type=tf.int32))
     return best, tf.reduce_max(scores, axis=1)

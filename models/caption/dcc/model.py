@@ -1,6 +1,5 @@
 """The lexical classifier, the language model and the caption model that joins them (sections 3.1 to 3.3)."""
 
-import dataclasses
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from keras import ops
 
 from deixis.core.files import read_stored, write_stored
 from deixis.data.words import Concept
-from deixis.models.layers import dense, embedding, lstm, previous_tokens
+from deixis.models.layers import dense, embedding, lstm, lstm_weights, previous_tokens
 from deixis.models.token_ids import SPECIAL_TOKENS
 from deixis.models.weights import load_weights, save_weights
 
@@ -94,14 +93,7 @@ class LanguageModel(keras.Model):
         return self.next_word(ops.concatenate([embedded, hidden], axis=-1)), state
 
     def named_weights(self) -> dict[str, keras.Variable]:
-        return {
-            "embeddings": self.embedding.embeddings,
-            "word_kernel": self.word_gates.kernel,
-            "recurrent_kernel": self.lstm.cell.recurrent_kernel,
-            "gate_bias": self.lstm.cell.bias,
-            "language_kernel": self.next_word.kernel,
-            "word_bias": self.next_word.bias,
-        }
+        return {**lstm_weights(self), "language_kernel": self.next_word.kernel, "word_bias": self.next_word.bias}
 
 
 CLASSIFIER_WEIGHTS = "classifier.safetensors"
@@ -115,25 +107,13 @@ class Captioner(keras.Model):
         self, words: Sequence[str], concepts: Sequence[Concept], feature_size: int, width: int, dropout: float = 0.0
     ) -> None:
         super().__init__(name="captioner")
-        self._stored = _Description(tuple(words), tuple(concepts), feature_size, width)
+        self.words, self.concepts, self.feature_size = tuple(words), tuple(concepts), feature_size
         tokens = len(SPECIAL_TOKENS) + len(words)
         self.classifier = LexicalClassifier(feature_size, len(concepts))
         self.language = LanguageModel(tokens, width, dropout)
         self.image_words = dense(len(concepts), tokens, use_bias=False, kernel_initializer="zeros")
         self.concept_boost = self.add_weight(shape=(len(concepts),), initializer="zeros", trainable=False)
         self.built = True
-
-    @property
-    def words(self) -> tuple[str, ...]:
-        return self._stored.words
-
-    @property
-    def concepts(self) -> tuple[Concept, ...]:
-        return self._stored.concepts
-
-    @property
-    def feature_size(self) -> int:
-        return self._stored.feature_size
 
     def call(self, batch: dict[str, Any], training: bool = False) -> Any:
         """`features` [B, D] and `tokens` [B, L] to logits [B, L, V]."""
@@ -145,7 +125,8 @@ class Captioner(keras.Model):
         return ops.sigmoid(self.classifier(features, training=False) + self.concept_boost)
 
     def write(self, folder: Path) -> None:
-        write_stored(folder / "captioner.json", dataclasses.asdict(self._stored))
+        sizes = {"feature_size": self.feature_size, "width": self.language.width}
+        write_stored(folder / "captioner.json", {"words": self.words, "concepts": [*map(vars, self.concepts)], **sizes})
         for name, weights in self._weights_by_file().items():
             save_weights(weights, folder / name)
 
@@ -167,11 +148,3 @@ class Captioner(keras.Model):
             LANGUAGE_WEIGHTS: self.language.named_weights(),
             "multimodal.safetensors": self.multimodal_weights(),
         }
-
-
-@dataclasses.dataclass(frozen=True)
-class _Description:
-    words: tuple[str, ...]
-    concepts: tuple[Concept, ...]
-    feature_size: int
-    width: int

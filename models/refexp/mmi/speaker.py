@@ -5,7 +5,15 @@ from typing import Any
 import keras
 from keras import ops
 
-from deixis.models.layers import dense, embedding, lstm, previous_tokens, read_for_each, sentence_log_probs
+from deixis.models.layers import (
+    dense,
+    embedding,
+    lstm,
+    lstm_weights,
+    previous_tokens,
+    read_for_each,
+    sentence_log_probs,
+)
 from deixis.models.refexp.mmi.settings import LossSettings, SpeakerSettings
 from deixis.models.token_ids import PAD
 
@@ -29,8 +37,6 @@ class Speaker(keras.Model):
         self.feature_size = feature_size
         self.last_layer_size = last_layer_size
         cnn_size, gates = last_layer_size or feature_size, 4 * settings.hidden_size
-        self.visual_size = 2 * cnn_size + LOCATION_SIZE
-
         self.feature_mean = self.add_weight(shape=(feature_size,), initializer="zeros", trainable=False)
         self.feature_scale = self.add_weight(shape=(feature_size,), initializer="ones", trainable=False)
         self.location_mean = self.add_weight(shape=(LOCATION_SIZE,), initializer="zeros", trainable=False)
@@ -93,10 +99,7 @@ class Speaker(keras.Model):
             **{f"last_layer_{weight.name}": weight for weight in self.last_layer.weights},
             "photo_kernel": self.photo_gates.kernel,
             "region_kernel": self.region_gates.kernel,
-            "embeddings": self.embedding.embeddings,
-            "word_kernel": self.word_gates.kernel,
-            "recurrent_kernel": self.lstm.cell.recurrent_kernel,
-            "gate_bias": self.lstm.cell.bias,
+            **lstm_weights(self),
             "next_word_kernel": self.next_word.kernel,
             "next_word_bias": self.next_word.bias,
         }

@@ -16,7 +16,7 @@ from deixis.models.refexp.mmi.settings import LossSettings, SpeakerSettings
 from deixis.models.refexp.mmi.speaker import Speaker, locate_in_photo
 from deixis.models.settings import SearchSettings
 from deixis.models.token_ids import SPECIAL_TOKENS, UNKNOWN, token_ids
-from deixis.models.training.moments import Moments
+from deixis.models.weights import Moments
 from deixis.preprocessing.cropping import overlaps
 
 
@@ -51,7 +51,7 @@ class SpeakerBatches:
         self._lexicon = Lexicon(words)
         self._loss = loss
         self._batch_size = batch_size
-        self._mirror_of = mirrored_ids(words, self._lexicon.size)
+        self._mirror = Mirror(words)
 
     def __call__(self, seed: int) -> tf.data.Dataset:
         """One pass of {tokens [B, L], photo [B, D], regions [B, R, D], locations [B, R, 5], is_real [B, R]}."""
@@ -68,11 +68,10 @@ class SpeakerBatches:
         locations = tf.gather(locate_in_photo(record["box/xywh"], record["photo/size"]), chosen)
         if self._loss.mirror:
             # The features stay: an ImageNet CNN is trained to see a photo and its mirror image alike.
-            is_mirrored = tf.random.stateless_uniform(tf.shape(targets), mirror_seed) < 0.5
+            is_mirrored, tokens = self._mirror(tokens, mirror_seed, 0.5)
             left, top, right, bottom, area = tf.unstack(locations, axis=-1)
             mirrored = tf.stack([1 - right, top, 1 - left, bottom, area], axis=-1)
             locations = tf.where(is_mirrored[:, None, None], mirrored, locations)
-            tokens = tf.where(is_mirrored[:, None], tf.gather(self._mirror_of, tokens), tokens)
         return {
             "tokens": tokens,
             "photo": tf.repeat(record["photo/features"][None], tf.size(targets), axis=0),
@@ -102,13 +101,21 @@ def draw_negatives(record: dict[str, Any], targets: Any, loss: LossSettings, see
     return tf.where(priority > 0, indices, targets[:, None]), priority > 0
 
 
-def mirrored_ids(words: Sequence[str], size: int) -> Any:
-    ids, mirror_of = token_ids(words), list(range(size))
-    for pair in MIRRORED_WORDS:
-        for word, opposite in (pair, pair[::-1]):
-            if word in ids:
-                mirror_of[ids[word]] = ids.get(opposite, UNKNOWN)
-    return tf.constant(mirror_of)
+class Mirror:
+    """Swaps the words for left and right. `opposites` has each token's opposite, or else itself, int32 [V]."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        ids, opposites = token_ids(words), list(range(len(SPECIAL_TOKENS) + len(words)))
+        for pair in MIRRORED_WORDS:
+            for word, opposite in (pair, pair[::-1]):
+                if word in ids:
+                    opposites[ids[word]] = ids.get(opposite, UNKNOWN)
+        self.opposites = tf.constant(opposites)
+
+    def __call__(self, tokens: Any, seed: Any, share: float) -> tuple[Any, Any]:
+        """Draws the sentences that are of the mirrored photo, bool [S], and swaps their words in `tokens` [S, L]."""
+        is_mirrored = tf.random.stateless_uniform(tf.shape(tokens)[:1], seed) < share
+        return is_mirrored, tf.where(is_mirrored[:, None], tf.gather(self.opposites, tokens), tokens)
 
 
 class Validation:

@@ -6,8 +6,7 @@ import tensorflow as tf
 
 from deixis.core.limits import MAX_BOXES
 from deixis.models.beam_search import IMPOSSIBLE, beam_search
-from deixis.models.refexp.pragmatic.locator import Locator, pooled, speaker_inputs
-from deixis.models.refexp.pragmatic.scenes import scene_spec
+from deixis.models.refexp.pragmatic.locator import Locator, pooled, scene_spec, speaker_inputs
 from deixis.models.refexp.pragmatic.settings import ChoiceSettings
 from deixis.models.token_ids import END, PAD, UNKNOWN
 

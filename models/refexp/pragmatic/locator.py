@@ -1,6 +1,7 @@
-"""Finding the box that a phrase means: the listeners and the speaker, then a closer look at the likeliest boxes.
+"""Finding the box that a phrase means: score fusion of the listeners and the speaker, then reranking by crops.
 
-Scoring runs this eagerly with cached SigLIP vectors, and the exported graph traces it with the towers.
+Scoring runs this eagerly with cached vectors, and the exported graph traces it with the towers. A scene is a
+photo's boxes as the heads take them, the same in training and in use.
 """
 
 from collections.abc import Callable
@@ -10,15 +11,49 @@ import tensorflow as tf
 
 from deixis.models.lexicon import Lexicon
 from deixis.models.refexp.pragmatic.listener import Listener, ListenerOutput
-from deixis.models.refexp.pragmatic.scenes import MAX_WORDS, SCENE_INPUTS, phrase_inputs, scene_of, scene_spec
-from deixis.models.refexp.pragmatic.settings import CropSettings
+from deixis.models.refexp.pragmatic.settings import COLOUR_SIZE, MAX_WORDS, CropSettings
 from deixis.models.refexp.pragmatic.speaker import ContextSpeaker, aspects_of, places_of
 from deixis.models.refexp.pragmatic.storage import Heads
 from deixis.models.refexp.pragmatic.taught import TaughtNouns
-from deixis.models.refexp.pragmatic.whitening import Whitening
+from deixis.models.refexp.pragmatic.whitening import COMPONENTS, VIEW_COUNT, Whitening
 from deixis.models.token_ids import END, PAD, UNKNOWN
 from deixis.preprocessing.chunks import in_chunks
 from deixis.preprocessing.tokens import tokenize
+
+SCENE_INPUTS = ("aspect", "looks", "colours", "affinity")
+"""The parts of a scene that a listener takes besides its boxes."""
+
+
+def scene_of(whitening: Whitening, features: Any, boxes: Any, size: Any) -> dict[str, Any]:
+    """From features [N, F], xywh [N, 4] in pixels and the photo's (width, height)."""
+    views = whitening.views(features)
+    return {
+        "views": views,
+        "looks": whitening.looks(views),
+        "colours": whitening.colours(features),
+        "affinity": whitening.affinity(views),
+        "boxes": boxes / tf.tile(size, [2]),
+        "aspect": size[0] / size[1],
+    }
+
+
+def scene_spec(whitening: Whitening) -> dict[str, Any]:
+    shapes = {
+        "views": [None, VIEW_COUNT, whitening.width],
+        "looks": [None, COMPONENTS],
+        "colours": [None, COLOUR_SIZE],
+        "affinity": [None, None],
+        "boxes": [None, 4],
+        "aspect": [],
+    }
+    return {name: tf.TensorSpec(shape) for name, shape in shapes.items()}
+
+
+def phrase_inputs(whitening: Whitening, scene: dict[str, Any], tokens: Any, vectors: Any) -> dict[str, Any]:
+    """From phrases' tokens [T, L] and their words' SigLIP vectors [T, L, D]."""
+    similarities = tf.tensordot(whitening.centre_texts(vectors), scene["views"], [[2], [2]])
+    return {"tokens": tokens, "codes": whitening.codes(vectors), "similarities": similarities}
+
 
 Read = Callable[[Any], Any]
 """From texts, string [K], to SigLIP's vectors [K, D]."""

@@ -5,7 +5,15 @@ from typing import Any
 import keras
 from keras import ops
 
-from deixis.models.layers import dense, embedding, lstm, previous_tokens, read_for_each, sentence_log_probs
+from deixis.models.layers import (
+    dense,
+    embedding,
+    lstm,
+    lstm_weights,
+    previous_tokens,
+    read_for_each,
+    sentence_log_probs,
+)
 from deixis.models.refexp.pragmatic.geometry import ALIKE_RELATIONS, LAYOUT_SIZE, RELATION_SIZE, layout, relations
 from deixis.models.refexp.pragmatic.settings import COLOUR_SIZE, ContextSpeakerSettings
 from deixis.models.refexp.pragmatic.whitening import COMPONENTS, Whitening
@@ -93,11 +101,8 @@ class ContextSpeaker(keras.Model):
 
     def named_weights(self) -> dict[str, keras.Variable]:
         return {
-            "embeddings": self.embedding.embeddings,
+            **lstm_weights(self),
             "box_kernel": self.box_gates.kernel,
-            "word_kernel": self.word_gates.kernel,
-            "recurrent_kernel": self.lstm.cell.recurrent_kernel,
-            "gate_bias": self.lstm.cell.bias,
             "next_word_kernel": self.next_word.kernel,
             "next_word_bias": self.next_word.bias,
             "trust_kernel": self.trust.kernel,

@@ -5,10 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from deixis.models.few_shot.table import TaughtTable
-from deixis.models.few_shot.words import TaughtWord
+from deixis.models.few_shot.words import TaughtTable, TaughtWord
 from deixis.models.lexicon import Lexicon
-from deixis.models.refexp.pragmatic.scenes import MAX_WORDS
+from deixis.models.refexp.pragmatic.settings import MAX_WORDS
 from deixis.models.refexp.pragmatic.whitening import Whitening
 from deixis.models.token_ids import SPECIAL_TOKENS
 from deixis.preprocessing.tokens import tokenize
@@ -35,7 +34,8 @@ class TaughtNouns:
     def names(self, numbers: Any) -> tuple[Any, Any]:
         """Each one's text and its `like` word, or empty strings."""
         word, like = (
-            tf.gather(tf.concat([[""], part], 0), numbers) for part in (self.table.words(), self.table.likes())
+            tf.gather(tf.concat([[""], part], 0), numbers)
+            for part in (self.table.texts("word"), self.table.texts("like"))
         )
         return word, like
 
@@ -63,7 +63,7 @@ class TaughtNouns:
         is_early = tf.cumsum(is_kind, axis=1, exclusive=True) == 0
         candidates = tf.reshape(tf.where(is_early[..., None], tf.stack(runs, axis=-1), ""), [tf.size(texts), -1])
         # Unique numbers each string by its first appearance, so the names, put first, keep their places.
-        names = tf.concat([self.table.words(), self.table.plurals()], axis=0)
+        names = tf.concat([self.table.texts("word"), self.table.texts("plural")], axis=0)
         ids = tf.unique(tf.concat([names, tf.reshape(candidates, [-1])], axis=0)).idx
         name_ids, found = ids[: tf.size(names)], tf.reshape(ids[tf.size(names) :], tf.shape(candidates))
         numbers = tf.tile(tf.range(1, tf.size(names) // 2 + 1), [2])

@@ -13,12 +13,20 @@ from deixis.data.records import read_records, stream_records
 from deixis.models.few_shot.known import KnownWords
 from deixis.models.lexicon import SHUFFLED_SENTENCES, Lexicon, batch_sentences
 from deixis.models.refexp.mmi.settings import LossSettings
-from deixis.models.refexp.mmi.training import draw_negatives, mirrored_ids
+from deixis.models.refexp.mmi.training import Mirror, draw_negatives
 from deixis.models.refexp.pragmatic.geometry import mirrored
 from deixis.models.refexp.pragmatic.listener import Listener
-from deixis.models.refexp.pragmatic.locator import TOKENS, pooled, speaker_log_probs, traced_listener
-from deixis.models.refexp.pragmatic.scenes import MAX_WORDS, SCENE_INPUTS, phrase_inputs, scene_of, scene_spec
-from deixis.models.refexp.pragmatic.settings import ListenerSettings
+from deixis.models.refexp.pragmatic.locator import (
+    SCENE_INPUTS,
+    TOKENS,
+    phrase_inputs,
+    pooled,
+    scene_of,
+    scene_spec,
+    speaker_log_probs,
+    traced_listener,
+)
+from deixis.models.refexp.pragmatic.settings import MAX_WORDS, ListenerSettings
 from deixis.models.refexp.pragmatic.speaker import ContextSpeaker, aspects_of, places_of
 from deixis.models.refexp.pragmatic.whitening import Whitening
 from deixis.models.token_ids import UNKNOWN, token_ids
@@ -35,7 +43,7 @@ class _Batches:
         self._whitening = whitening
         self._batch_size = batch_size
         self._lexicon = Lexicon(whitening.words)
-        self._mirror_of = mirrored_ids(whitening.words, self._lexicon.size)
+        self._mirror = Mirror(whitening.words)
 
     def _sentences(self, seed: int) -> tf.data.Dataset:
         def examples(index: Any, record: dict[str, Any]) -> dict[str, Any]:
@@ -50,11 +58,6 @@ class _Batches:
 
     def _examples(self, record: dict[str, Any], scene: dict[str, Any], seeds: list[Any]) -> dict[str, Any]:
         raise NotImplementedError
-
-    def _mirror(self, tokens: Any, seed: Any, share: float) -> tuple[Any, Any]:
-        """Which sentences are of the mirrored photo, and the tokens with left and right swapped in those."""
-        is_mirrored = tf.random.stateless_uniform(tf.shape(tokens)[:1], seed) < share
-        return is_mirrored, tf.where(is_mirrored[:, None], tf.gather(self._mirror_of, tokens), tokens)
 
 
 class ListenerBatches(_Batches):
@@ -96,7 +99,7 @@ class ListenerBatches(_Batches):
         is_mirrored, tokens = self._mirror(tokens, seeds[0], 0.5 * self._settings.mirror)
         # SigLIP can't tell left from right, so those words are never hidden.
         is_hidden = tf.random.stateless_uniform(tf.shape(tokens), seeds[1]) < self._settings.word_dropout
-        is_hidden &= (tokens > 0) & (tf.gather(self._mirror_of, tokens) == tokens)
+        is_hidden &= (tokens > 0) & (tf.gather(self._mirror.opposites, tokens) == tokens)
         vectors = tf.gather(self._vectors, self._rows.lookup(words))
         count = tf.shape(tokens)[0]
         return phrase_inputs(self._whitening, scene, tf.where(is_hidden, UNKNOWN, tokens), vectors) | {
