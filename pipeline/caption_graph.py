@@ -6,10 +6,16 @@ from typing import Any
 from deixis.components.artifacts import Examples
 from deixis.components.caption.concepts import CLUSTERED, ConceptMiner, PairWithholder, WordChooser
 from deixis.components.caption.constrained import Assembler, DecoderTrainer, GrammarMiner, TaggerTrainer
-from deixis.components.caption.dcc import CaptionTrainer, ClassifierTrainer, FineTuner, LanguageTrainer
+from deixis.components.caption.dcc import (
+    CaptionTrainer,
+    ClassifierTrainer,
+    FineTuner,
+    LanguageTrainer,
+    SourcePicker,
+    Transferrer,
+)
 from deixis.components.caption.method import CaptionMethod
 from deixis.components.caption.text import TextGen, VectorTrainer, VocabularyGen
-from deixis.components.caption.transfer import SourcePicker, Transferrer
 from deixis.components.evaluator import Scorer
 from deixis.components.examples import ExampleGen, FolderGen
 from deixis.components.features import FeatureGen

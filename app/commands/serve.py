@@ -10,21 +10,22 @@ from deixis.serving.server.settings import ServerSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "folders",
         nargs="*",
         type=location,
         metavar="DIR",
         help="a run's folder, a folder of models, one model's, or `default` for the built-in models",
     )
-    parser.add_argument(
+    add(
         "--config",
         type=location,
         metavar="FILE",
         help="instead of DIR: a TF Serving model config, for policies and labels",
     )
     defaults = ServerSettings()
-    parser.add_argument("--host", default=defaults.host, help="the address to listen on (default: %(default)s)")
+    add("--host", default=defaults.host, help="the address to listen on (default: %(default)s)")
     for name, meaning in {
         "port": "the gRPC port, or 0 for any free one",
         "rest_port": "the port for REST and metrics, or 0 for any free one",
@@ -33,23 +34,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "max_request_mb": "the largest request, in MiB",
         "drain_seconds": "how long requests under way may take after SIGTERM",
     }.items():
-        parser.add_argument(
+        add(
             f"--{name.replace('_', '-')}",
             type=int,
             default=getattr(defaults, name),
             metavar="N",
             help=f"{meaning} (default: %(default)s)",
         )
-    parser.add_argument(
-        "--no-rest",
-        dest="rest_port",
-        action="store_const",
-        const=None,
-        help="serve only gRPC, with no metrics",
-    )
-    parser.add_argument("--tls-cert", type=Path, metavar="PEM", help="a certificate chain, to encrypt gRPC")
-    parser.add_argument("--tls-key", type=Path, metavar="PEM", help="the certificate's private key")
-    parser.add_argument("--builtin", action="store_true", help="never use tensorflow_model_server")
+    add("--no-rest", dest="rest_port", action="store_const", const=None, help="serve only gRPC, with no metrics")
+    add("--tls-cert", type=Path, metavar="PEM", help="a certificate chain, to encrypt gRPC")
+    add("--tls-key", type=Path, metavar="PEM", help="the certificate's private key")
+    add("--builtin", action="store_true", help="never use tensorflow_model_server")
 
 
 def main(arguments: argparse.Namespace) -> None:

@@ -6,15 +6,16 @@ from deixis.commands.querying import add_json_option, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "folders",
         metavar="FOLDER",
         nargs="+",
         help="photos or clips of the word that it is named after, or such folders",
     )
-    parser.add_argument("--word", metavar="W", help="the word for all the photos, in place of the folders' names")
-    parser.add_argument("--like", metavar="W", help="the known noun to borrow grammar from (default: the nearest)")
-    parser.add_argument(
+    add("--word", metavar="W", help="the word for all the photos, in place of the folders' names")
+    add("--like", metavar="W", help="the known noun to borrow grammar from (default: the nearest)")
+    add(
         "--not",
         metavar="FOLDER",
         dest="negatives",
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="photos of other things; repeat it",
     )
-    parser.add_argument(
+    add(
         "--model",
         metavar="M",
         dest="models",
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="a run's folder, a folder of models or a SavedModel; repeat it (default: those in DIR, else the defaults)",
     )
-    parser.add_argument("--out", metavar="DIR", required=True, help="the folder of models to publish new versions in")
+    add("--out", metavar="DIR", required=True, help="the folder of models to publish new versions in")
     add_json_option(parser)
 
 

@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 from deixis.components.artifacts import Concepts, Examples, TrainedModel, WordVectors
 from deixis.components.examples import check_splits, save_examples
 from deixis.components.stage import Context, Stage
-from deixis.core.errors import DeixisError
+from deixis.core.errors import DeixisError, suggestion
 from deixis.core.files import read_stored
 from deixis.core.progress import progress, say
 from deixis.core.settings import Settings
@@ -80,6 +80,17 @@ def one_from_each_cluster(categories: Sequence[str], vectors: Any, count: int) -
     clusters = fcluster(linkage(points, "ward"), count, "maxclust")
     members = (np.flatnonzero(clusters == cluster) for cluster in np.unique(clusters))
     return sorted(words[rows[np.argmax(points[rows] @ points[rows].mean(axis=0))]] for rows in members)
+
+
+def check_chosen(chosen: dict[str, str], new: list[str], known: list[str]) -> None:
+    for word, source in chosen.items():
+        if word not in new:
+            raise DeixisError(f"sources names {word!r}, which is not a new word. {suggestion(word, new)}")
+        if source not in known:
+            raise DeixisError(
+                f"{source!r}, the source given for {word!r}, is not a concept of the paired captions. "
+                + suggestion(source, known)
+            )
 
 
 def _token(word: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from more_itertools import chunked
 
 from deixis.components.artifacts import Concepts, Corpus, Examples, Records, Sources, Tags, TrainedModel, Vocabulary
-from deixis.components.caption.transfer import check_chosen
+from deixis.components.caption.concepts import check_chosen
 from deixis.components.stage import Context, Stage
 from deixis.components.training import TrainingStage, check_sizes
 from deixis.data.dataset import Photo, Split
