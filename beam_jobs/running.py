@@ -26,6 +26,7 @@ _WAYS_TO_INSTALL = ("--sdk_container_image", "--extra_package", "--setup_file", 
 
 
 def options_for(label: str, scratch: Path, given: Sequence[str]) -> PipelineOptions:
+    """The user's Beam options, with the defaults that their runner needs for the job `label`."""
     runner, defaults = _runner(given), []
     if not _named_runner(given):
         defaults = ["--runner=FnApiRunner"]  # Beam's own default would first try to download a runner.
@@ -45,6 +46,7 @@ def options_for(label: str, scratch: Path, given: Sequence[str]) -> PipelineOpti
 
 
 def workers_are_local(given: Sequence[str]) -> bool:
+    """Whether Beam options name a runner that works on this machine."""
     return _runner(given) in _ON_THIS_MACHINE
 
 
@@ -128,6 +130,7 @@ def collect(values: beam.PCollection, path: Path) -> Callable[[], list[Any]]:
 
 
 def require_outputs(outputs: Sequence[Path]) -> None:
+    """Fails, naming the likely cause, unless a job wrote all of these files."""
     if missing := [path for path, state in states(outputs).items() if state is None]:
         raise DeixisError(
             f"The Beam job ended without writing {missing[0]}. "
@@ -193,8 +196,8 @@ class Staging:
         return self._scratch / f"results-{digest_of(self._fingerprints)[:12]}"
 
 
-def take(result: Path, target: Path) -> None:
-    """The result stays where it is too, so that an attempt killed after this need not make it again."""
+def link_or_copy(result: Path, target: Path) -> None:
+    """Puts `result` at `target`. It stays where it is too, so that an attempt killed after this can use it."""
     with atomically(target) as draft:
         try:
             os.link(str(result), draft)

@@ -17,7 +17,7 @@ from apache_beam.metrics import Metrics
 from apache_beam.utils.shared import Shared
 from more_itertools import chunked
 
-from deixis.beam_jobs.running import Pretrained, Staging, pipeline, require_outputs, showing_progress, take
+from deixis.beam_jobs.running import Pretrained, Staging, link_or_copy, pipeline, require_outputs, showing_progress
 from deixis.core.files import SHARED_CACHE, write_text
 from deixis.core.progress import say
 from deixis.core.storage import location, remove, states
@@ -125,13 +125,13 @@ def run_job(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options:
     convert_shards(job, to_do, scratch, options)
     problems = []
     for source, result in results.items():
-        take(result, targets[source])
+        link_or_copy(result, targets[source])
         problems += _problems(result)
     return sorted(problems, key=lambda problem: problem.where)
 
 
 def convert_shards(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options: Sequence[str]) -> None:
-    """Workers must be able to reach every path."""
+    """Runs `job` from each source in `targets` to its target. Workers must be able to reach every path."""
     if targets:
         receipts = list(map(_receipt, targets.values()))
         with showing_progress(job.label, receipts), pipeline(job.label, scratch, options) as root:
@@ -148,6 +148,7 @@ def _problems(target: Path) -> list[Problem]:
 
 
 def cut_into_shards(photos: Iterable[Photo], folder: Path, prefix: str) -> list[Path]:
+    """Writes `PHOTOS_PER_SHARD` photos to a file in `folder`, and returns the files in order."""
     shards: list[Path] = []
     for some in chunked(photos, PHOTOS_PER_SHARD):
         shards.append(folder / f"{prefix}-{len(shards):05}.jsonl")
@@ -156,8 +157,10 @@ def cut_into_shards(photos: Iterable[Photo], folder: Path, prefix: str) -> list[
 
 
 def write_shard(path: Path, photos: Iterable[Photo]) -> None:
+    """Writes a line of JSON for each photo."""
     write_text(path, "".join(photo_to_json(photo) + "\n" for photo in photos))
 
 
 def read_shard(path: Path) -> list[Photo]:
+    """The photos that `write_shard` wrote."""
     return [photo_from_json(line) for line in path.read_text("utf-8").split("\n")[:-1]]

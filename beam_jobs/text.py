@@ -8,7 +8,7 @@ from pathlib import Path
 import apache_beam as beam
 from more_itertools import chunked
 
-from deixis.beam_jobs.running import Staging, collect, pipeline, take
+from deixis.beam_jobs.running import Staging, collect, link_or_copy, pipeline
 from deixis.core.files import write_text
 from deixis.core.progress import progress
 from deixis.core.storage import location
@@ -32,7 +32,7 @@ class ShardText(beam.PTransform):
 
 
 def shard_text(files: Sequence[Path], folder: Path, keep_every: int, scratch: Path, options: Sequence[str]) -> int:
-    """Returns how many sentences were written."""
+    """Tokenises every `keep_every`th line of `files` into shards in `folder`. Returns the number of sentences."""
     staging = Staging(scratch, options)
     shared = [str(staging.share(file)) for file in files]
     results = staging.results()
@@ -40,7 +40,7 @@ def shard_text(files: Sequence[Path], folder: Path, keep_every: int, scratch: Pa
         sizes = root | beam.Create(list(enumerate(shared))) | ShardText(results, keep_every)
         written = collect(sizes, scratch / "shards.json")
     for name, _ in written():
-        take(results / name, folder / name)
+        link_or_copy(results / name, folder / name)
     return sum(size for _, size in written())
 
 

@@ -20,6 +20,7 @@ SHARED_CACHE = "DEIXIS_SHARED_CACHE"
 
 
 def cache_root() -> Path:
+    """The local cache's folder: `$DEIXIS_CACHE`, or else the user's own."""
     if in_bucket(given := os.environ.get("DEIXIS_CACHE", "")):
         raise DeixisError(f"DEIXIS_CACHE must be a local folder. To keep features in {given}, set {SHARED_CACHE}.")
     return Path(given or platformdirs.user_cache_path("deixis")).absolute()
@@ -51,11 +52,13 @@ def atomically(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Writes UTF-8, whole or not at all."""
     with atomically(path) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Writes indented JSON, whole or not at all."""
     with atomically(path) as draft, draft.open("w", encoding="utf-8") as file:
         json.dump(value, file, indent=1, ensure_ascii=False)
         file.write("\n")
@@ -81,6 +84,7 @@ def read_stored(path: Path, version: int = 1) -> dict[str, Any]:
 
 
 def file_digest(path: Path) -> str:
+    """SHA-256 of a file's bytes, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -91,7 +95,7 @@ def digest_of(*values: Any) -> str:
 
 
 COPIES = "copies"
-"""The cache's folder for them."""
+"""The cache's folder for local copies of what is in buckets."""
 
 
 def local_copy(path: Path) -> Path:

@@ -49,6 +49,7 @@ class _QuietLoader(SourceFileLoader):
 
 @contextmanager
 def muted_stderr() -> Iterator[None]:
+    """Discards what anything in this process writes to stderr, native code included."""
     sys.stderr.flush()
     saved, null = os.dup(2), os.open(os.devnull, os.O_WRONLY)
     os.dup2(null, 2)

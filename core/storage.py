@@ -1,7 +1,7 @@
 """One kind of path for local files and for `gs://` buckets.
 
 A bucket's path is a `UPath`, which reads like a `Path` and is typed as one. But it has no rename, lock or empty
-folder, and native libraries can't open it. Write through `files.atomically`, and give them `copies.local_copy`.
+folder, and native libraries can't open it. Write through `files.atomically`, and give them `files.local_copy`.
 """
 
 import os
@@ -48,6 +48,7 @@ def absolute(given: str | Path) -> Path:
 
 
 def in_bucket(path: str | Path) -> bool:
+    """Whether it is a `gs://` path."""
     return not isinstance(path, PurePath) and bool(_BUCKET_URL.match(str(path)))
 
 
@@ -68,10 +69,12 @@ def is_file(path: Path) -> bool:
 
 
 def one_or_many(given: str | Path | Iterable[str | Path]) -> list[str | Path]:
+    """A path, or several, as a list."""
     return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
 
 
 def make_folder(path: Path) -> None:
+    """Makes it and its parents, except in a bucket, which needs none."""
     if not in_bucket(path):
         path.mkdir(parents=True, exist_ok=True)
 
@@ -93,6 +96,7 @@ def files_below(folder: Path) -> dict[str, Entry]:
 
 
 def folders_below(folder: Path) -> list[Path]:
+    """Its folders at any depth."""
     if not in_bucket(folder):
         return list(filter(Path.is_dir, folder.rglob("*")))
     names = {parent.as_posix() for name in files_below(folder) for parent in PurePath(name).parents[:-1]}
@@ -115,11 +119,12 @@ def children(folder: Path) -> dict[str, Entry | None]:
 
 
 def states(paths: Iterable[Path]) -> dict[str, State]:
+    """Each path's `State`, by its text."""
     return dict(each_state(paths))
 
 
 def each_state(paths: Iterable[Path]) -> Iterator[tuple[str, State]]:
-    """A bucket is asked once a folder."""
+    """Streams the items of `states`. A bucket is asked once a folder."""
     by_folder = defaultdict(list)
     for path in paths:
         if in_bucket(path):

@@ -40,6 +40,7 @@ class Concept:
 
 
 def new_concept(word: str, synonyms: Iterable[str] = ()) -> Concept:
+    """A noun that no paired caption names, with its plural, synonyms and possessives."""
     synonyms = [*SYNONYMS.get(word, ()), *synonyms]
     others = [*synonyms, *map(plural_of, synonyms), *OTHER_PLURALS.get(word, ())]
     possessives = [f"{name}'s" for name in (word, plural_of(word), *others)]
@@ -52,6 +53,7 @@ def words_meant(words: Sequence[str]) -> list[str]:
 
 
 def plural_of(word: str) -> str:
+    """`bus` to `buses`."""
     return str(_inflector().plural_noun(word))
 
 
@@ -61,6 +63,7 @@ def article_of(words: str) -> str:
 
 
 def singular_of(word: str) -> str:
+    """`buses` to `bus`. A word that is no plural stays."""
     return _inflector().singular_noun(word) or word
 
 
@@ -99,6 +102,7 @@ def nouns_of(categories: Iterable[str]) -> frozenset[str]:
 
 
 def names_its_kind(text: str, category: str) -> bool:
+    """Whether a phrase has one of its category's nouns, as "tall man" has for `person`."""
     return not nouns_of([category]).isdisjoint(plain_words(text))
 
 

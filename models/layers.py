@@ -21,12 +21,14 @@ class Dense(keras.layers.Dense):
 
 
 def dense(inputs: int, outputs: int, **options: Any) -> keras.layers.Dense:
+    """A built layer from [..., inputs] to [..., outputs]."""
     layer = Dense(outputs, **options)
     layer.build((None, inputs))
     return layer
 
 
 def embedding(tokens: int, size: int) -> keras.layers.Embedding:
+    """A built layer from ids below `tokens` [...] to [..., size]."""
     layer = keras.layers.Embedding(tokens, size)
     layer.build()
     return layer
@@ -40,16 +42,16 @@ class GatedCell(keras.layers.Layer):
         self.state_size = [units, units]
         self.output_size = units
         self.recurrent_kernel = self.add_weight(shape=(units, 4 * units), initializer="orthogonal")
-        self.bias = self.add_weight(shape=(4 * units,), initializer=_remember_at_first)
+        self.bias = self.add_weight(shape=(4 * units,), initializer=_unit_forget_bias)
         self.built = True
 
     def call(self, inputs: Any, states: list[Any]) -> tuple[Any, list[Any]]:
-        hidden, memory = states
+        hidden, cell = states
         gates = inputs + product(hidden, self.recurrent_kernel) + self.bias
-        admit, keep, candidate, emit = ops.split(gates, 4, axis=-1)
-        memory = ops.sigmoid(keep) * memory + ops.sigmoid(admit) * ops.tanh(candidate)
-        hidden = ops.sigmoid(emit) * ops.tanh(memory)
-        return hidden, [hidden, memory]
+        ingate, forget, candidate, outgate = ops.split(gates, 4, axis=-1)
+        cell = ops.sigmoid(forget) * cell + ops.sigmoid(ingate) * ops.tanh(candidate)
+        hidden = ops.sigmoid(outgate) * ops.tanh(cell)
+        return hidden, [hidden, cell]
 
 
 def lstm(units: int) -> keras.layers.RNN:
@@ -69,8 +71,8 @@ def lstm_weights(model: Any) -> dict[str, keras.Variable]:
     }
 
 
-def read_for_each(layer: keras.layers.RNN, words: Any, regions: Any, training: bool) -> Any:
-    """Reads each sentence once for each region. From their gates [B, L, 4H] and [B or 1, R, 4H] to [B, R, L, H]."""
+def lstm_by_region(layer: keras.layers.RNN, words: Any, regions: Any, training: bool) -> Any:
+    """Runs over each sentence once for each region: from gates [B, L, 4H] and [B or 1, R, 4H] to [B, R, L, H]."""
     units = layer.cell.output_size
     if training and keras.backend.backend() == "tensorflow":
         from deixis.models.training.lstm_gradient import run_lstm
@@ -87,14 +89,14 @@ def read_for_each(layer: keras.layers.RNN, words: Any, regions: Any, training: b
 
 def sentence_log_probs(tokens: Any, logits: Any) -> Any:
     """Tokens [..., L] and logits [..., L, V] to each sentence's log-probability [...]. Padding counts nothing."""
-    surprise = ops.sparse_categorical_crossentropy(tokens, logits, from_logits=True)
-    return -ops.sum(surprise * ops.cast(tokens != PAD, surprise.dtype), axis=-1)
+    nll = ops.sparse_categorical_crossentropy(tokens, logits, from_logits=True)
+    return -ops.sum(nll * ops.cast(tokens != PAD, nll.dtype), axis=-1)
 
 
 def previous_tokens(tokens: Any) -> Any:
-    """[B, L] to [B, L]: what the LSTM reads while it predicts `tokens`."""
+    """[B, L] to [B, L]: the LSTM's inputs while it predicts `tokens`."""
     return ops.concatenate([ops.full_like(tokens[:, :1], START), tokens[:, :-1]], axis=1)
 
 
-def _remember_at_first(shape: tuple[int], dtype: Any = None) -> Any:
+def _unit_forget_bias(shape: tuple[int], dtype: Any = None) -> Any:
     return ops.repeat(ops.convert_to_tensor([0.0, 1.0, 0.0, 0.0], dtype), shape[0] // 4)

@@ -7,4 +7,5 @@ SPECIAL_TOKENS = ("<pad>", "<start>", "<end>", "<unknown>")
 
 
 def token_ids(words: Sequence[str]) -> dict[str, int]:
+    """Each word's id. They follow those of the special tokens."""
     return {word: index for index, word in enumerate(words, start=len(SPECIAL_TOKENS))}

@@ -21,13 +21,14 @@ NamedWeights = Mapping[str, "keras.Variable"]
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], dtype: str = "float16") -> None:
+    """Writes named arrays as a safetensors file of `dtype`."""
     stored = {name: np.ascontiguousarray(array, dtype) for name, array in arrays.items()}
     with atomically(path) as draft:
         draft.write_bytes(safetensors.numpy.save(stored))
 
 
 def read_arrays(path: Path, *names: str) -> list[np.ndarray]:
-    """As float32."""
+    """The named arrays of a safetensors file, as float32."""
     try:
         stored = safetensors.numpy.load_file(path)
         return [stored[name].astype(np.float32) for name in names]
@@ -36,10 +37,12 @@ def read_arrays(path: Path, *names: str) -> list[np.ndarray]:
 
 
 def save_weights(weights: NamedWeights, path: Path, dtype: str = "float32") -> None:
+    """`write_arrays` for a model's variables."""
     write_arrays(path, {name: weight.numpy() for name, weight in weights.items()}, dtype)
 
 
 def load_weights(weights: NamedWeights, path: Path) -> None:
+    """Assigns each variable the array of its name in a safetensors file."""
     for weight, value in zip(weights.values(), read_arrays(path, *weights), strict=True):
         weight.assign(value)
 

@@ -113,6 +113,7 @@ def _why_again(earlier: dict[str, Any] | None, origin: dict[str, Any]) -> str:
 
 
 def run_in_folder(graph: Stage[Report], folder: Path, recipe_yaml: str, beam_options: Sequence[str]) -> Report:
+    """Runs what has changed in `graph`, holding the folder's lock, and writes the results at its top."""
     refuse_another_folder(folder)
     with lock_folder(folder, "run"):
         runner = LocalRunner(folder, beam_options)
@@ -122,6 +123,7 @@ def run_in_folder(graph: Stage[Report], folder: Path, recipe_yaml: str, beam_opt
 
 
 def refuse_another_folder(folder: Path) -> None:
+    """Fails if a run there would replace files that no run wrote, or that a newer format did."""
     if (folder / "run.json").exists():
         read_stored(folder / "run.json")
     elif taken := [name for name in (*RESULTS, "recipe.yaml") if (folder / name).exists()]:

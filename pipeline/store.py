@@ -30,6 +30,7 @@ def artifact_folder(stage: str, key: str) -> str:
 
 
 def open_store(run: Path) -> "ArtifactStore":
+    """The store in a run's folder, local or in a bucket."""
     return BucketStore(run) if in_bucket(run) else ArtifactStore(run)
 
 

@@ -23,7 +23,7 @@ from deixis.serving.runtime.versions import find_saved_model
 
 
 def model_for(reference: str | Path | None, task: str, signature: str, many_requests: bool = False) -> Predictor:
-    """Stays open for the next call, unless a newer version has been published meanwhile."""
+    """Opens a folder, a server's address or the default model. It stays open until a newer version is published."""
     if reference is None or is_default(reference):
         reference = default_model(task)
     if is_remote(reference) or ("://" in str(reference) and not in_bucket(reference)):
@@ -41,7 +41,10 @@ def _opened(reference: str, _changed: int | None, signature: str, many_requests:
 def ask_about(
     image: Path, boxes: Sequence[Sequence[float]] | None, reference: str | Path | None
 ) -> tuple[PhotoQueries, list[Box] | None]:
-    """Checks the photo and clips its boxes before any model is loaded. Without boxes, the model must detect."""
+    """The model's queries about a photo, and its xywh `boxes` in pixels, clipped. Without boxes, it must detect.
+
+    The photo and boxes are checked before any model is loaded.
+    """
     photo = probe_photo(image)
     clipped = None if boxes is None else check_boxes(boxes, photo.width, photo.height, str(image))
     model = model_for(reference, "refexp", "locate")
@@ -51,6 +54,7 @@ def ask_about(
 
 
 def require_detector(model: Predictor) -> None:
+    """Refuses a model that has no `detect` signature."""
     if "detect" not in model.signatures():
         raise DeixisError("This model was exported without a detector. Give the boxes with --box.")
 

@@ -72,7 +72,7 @@ class Workspace:
 
 @contextmanager
 def workspace(out: Path, kind: str, beam_options: Sequence[str]) -> Iterator[Workspace]:
-    """Only an empty folder is written into, or one that an earlier job of this `kind` made."""
+    """Locks `out` to write into. It must be empty, or made by an earlier job of this `kind`."""
     folder = absolute(out)
     shards = folder / f".{kind}-shards"
     if folder.exists() and not shards.is_dir() and any(is_visible(path.name) for path in folder.iterdir()):

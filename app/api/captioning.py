@@ -19,6 +19,8 @@ MANY_FILES = 50
 
 @dataclass(frozen=True)
 class Caption:
+    """One photo's or clip's caption, with its natural log-probability under the model."""
+
     path: str
     text: str = output("captions")
     log_prob: float = output("log_probs")
@@ -27,20 +29,24 @@ class Caption:
 
 
 def caption(paths: str | Path | Sequence[str | Path], *, model: str | Path | None = None) -> list[Caption]:
-    """Captions photos and clips. A folder stands for all those in and below it."""
+    """A `Caption` for each photo or clip, in order. A folder stands for all those in and below it.
+
+    `model` is a run's folder, a SavedModel or `grpc://HOST:PORT`, and by default the built-in captioner.
+    """
     files = media_in(one_or_many(paths))
     predictor = captioner_for(files, model)
     return [caption_one(predictor, file) for file in progress("captioning", files, unit="file")]
 
 
 def captioner_for(files: Sequence[Path], model: str | Path | None) -> Predictor:
-    """A lone photo is checked first, so that its refusal doesn't wait for a model to load."""
+    """Opens the model for `files`. A lone photo is checked first, so that its refusal doesn't wait for that."""
     if len(files) == 1 and not is_clip(files[0]):
         probe_photo(files[0])
     return model_for(model, "caption", "caption", many_requests=len(files) >= MANY_FILES)
 
 
 def media_in(paths: Sequence[str | Path]) -> list[Path]:
+    """Files and folders to the photos and clips that they name, each once."""
     files: list[Path] = []
     for path in (location(given) for given in paths):
         if not path.exists():
@@ -53,6 +59,7 @@ def media_in(paths: Sequence[str | Path]) -> list[Path]:
 
 
 def caption_one(model: Predictor, file: Path) -> Caption:
+    """The caption of one photo or clip."""
     if not is_clip(file):
         probe_photo(file)  # Its messages say more than the graph's can.
     outputs = caption_file(model, file)

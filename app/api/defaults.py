@@ -69,6 +69,7 @@ def _set_up(shipped: Path, model: Path) -> None:
 
 
 def export_heads(shipped: Path, model: Path, **changed_keys: object) -> None:
+    """Writes the SavedModel `model` from the card and weights in `shipped`, with any recipe keys changed."""
     from deixis.components.artifacts import TrainedModel
     from deixis.pipeline.graph import RunInputs
     from deixis.pipeline.recipe_files import checked_recipe, training_graph

@@ -37,7 +37,7 @@ MAX_WORDS_IN_NAME = 5
 
 @dataclass(frozen=True)
 class Taught:
-    """One word in one model."""
+    """One word in one model, with how many `photos` taught it. `precision` and `recall` are from 0 to 1."""
 
     word: str
     model: str
@@ -63,7 +63,7 @@ def teach(
 ) -> list[Taught]:
     """Publishes a new version of each model under `out`, with a word for each folder. The models stay as they are.
 
-    The arguments are those of `deixis teach`; `negatives` is `--not`.
+    The arguments are those of `deixis teach`; `negatives` is `--not`. Returns a `Taught` for each model and word.
     """
     out = _paths(out)[0]
     if any(path.exists() and not path.is_dir() for path in (out, *out.parents)):
@@ -195,7 +195,7 @@ def _read_photos(folder: Path) -> list[Photo]:
 
 
 def _as_words(text: str, source: str) -> str:
-    """In the spelling that the models read and write."""
+    """In the spelling of the models' vocabularies."""
     (words,) = tokenize_all([text])
     if not 1 <= len(words) <= MAX_WORDS_IN_NAME:
         raise DeixisError(
@@ -207,6 +207,7 @@ def _as_words(text: str, source: str) -> str:
 def embed_support_sets(
     words: Mapping[str, Sequence[Photo]], negatives: Sequence[Photo], backbone: ImageTextSettings
 ) -> SupportSets:
+    """Each word's photos, and photos of other things, to a text vector [D] a word and vectors [2, D] a photo."""
     # A rare name is where the text tower's shortcut is least to be trusted, and there are few of them.
     encoder = CachedEncoder(backbone.model_copy(update={"exact_text": True}))
     photos = list({photo.digest: photo for group in (*words.values(), negatives) for photo in group}.values())

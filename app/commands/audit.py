@@ -8,6 +8,7 @@ from deixis.core.errors import DeixisError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the data, the model and the output folder."""
     add = parser.add_argument
     add_data_options(parser, "every split")
     add_model_option(parser)
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
+    """Writes `audit.csv` and the report, and prints the counts."""
     if arguments.top < 1:
         raise DeixisError(f"--top can't be {arguments.top}. Give a whole number from 1 up.")
 

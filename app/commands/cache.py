@@ -8,6 +8,7 @@ KEEP_DAYS = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares `--prune` and its limits, in days and gigabytes."""
     add = parser.add_argument
     add("--prune", action="store_true", help=f"remove what has been unused for {KEEP_DAYS} days, or as below")
     add("--keep-days", metavar="N", type=float, help="with --prune: remove what has been unused for longer")
@@ -15,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
+    """Prunes if asked to, and prints each part's size in MB."""
     from deixis.api.pruning import list_cache, prune
     from deixis.core.files import cache_root
     from deixis.evaluation.tables import Table

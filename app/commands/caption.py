@@ -12,6 +12,7 @@ from deixis.data.dataset import Id
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the files, the model and the forms of output."""
     parser.add_argument("paths", metavar="IMAGE_OR_CLIP", nargs="+", help="files, or folders of them")
     add_model_option(parser)
     add_json_option(parser)
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
+    """Prints a path and a caption a line. A bad file fails the command only after the rest are done."""
     from deixis.api.captioning import caption_one, captioner_for, media_in
     from deixis.core.progress import progress, say
     from deixis.data.formats.coco import write_caption_results

@@ -11,6 +11,7 @@ from deixis.core.storage import absolute, location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the options of `deixis run`, and the tasks' image and GPUs."""
     add_recipe_options(parser, needs_data=False)
     add = parser.add_argument
     add("--out", metavar="FILE", type=location, default=Path("pipeline.yaml"), help="default: %(default)s")
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
+    """Writes the pipeline's YAML file. No data is read."""
     from deixis.api.orchestrated import write_plan
     from deixis.api.running import run_inputs
     from deixis.core.files import SHARED_CACHE

@@ -7,11 +7,13 @@ from deixis.core.storage import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the photo, its boxes and the model."""
     parser.add_argument("image", metavar="IMAGE", type=location)
     add_box_options(parser)
 
 
 def main(arguments: argparse.Namespace) -> None:
+    """Prints a box in pixels, its clarity and its phrase a line."""
     from deixis.api.describing import describe
     from deixis.core.progress import say
 

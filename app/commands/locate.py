@@ -12,12 +12,14 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the photo, the phrases, the boxes and the model."""
     parser.add_argument("image", metavar="IMAGE", type=location)
     parser.add_argument("phrases", metavar="PHRASE", nargs="+", help="put quotes around each")
     add_box_options(parser)
 
 
 def main(arguments: argparse.Namespace) -> None:
+    """Prints each phrase's box in pixels and its score, or why it has none."""
     from deixis.api.locating import locate
     from deixis.core.progress import say
 

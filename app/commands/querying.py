@@ -18,16 +18,19 @@ def add_data_options(parser: argparse.ArgumentParser, default: str = "test, or v
 
 
 def add_model_option(parser: argparse.ArgumentParser) -> None:
+    """`--model`, which is None if it is left out."""
     parser.add_argument(
         "--model", metavar="M", help="a run's folder, a SavedModel, grpc[s]://HOST:PORT[/NAME[@VERSION]] or `default`"
     )
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
+    """`--json`, a flag."""
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def add_box_options(parser: argparse.ArgumentParser) -> None:
+    """`--box`, `--model`, `--json` and `--plot`."""
     parser.add_argument(
         "--box", metavar="X,Y,W,H", action="append", help="a box in pixels; repeat it (default: detected boxes)"
     )
@@ -37,6 +40,7 @@ def add_box_options(parser: argparse.ArgumentParser) -> None:
 
 
 def given_boxes(arguments: argparse.Namespace) -> list[Box] | None:
+    """Each `--box` in pixels, or None if there is none."""
     from deixis.data.boxes import parse_box
 
     return [parse_box(text) for text in arguments.box] if arguments.box else None
@@ -48,4 +52,5 @@ def box_text(box: Box) -> str:
 
 
 def print_json(results: Sequence[Any]) -> None:
+    """Prints dataclasses as a JSON list."""
     print(json.dumps([dataclasses.asdict(result) for result in results], indent=1))

@@ -8,6 +8,7 @@ from deixis.core.storage import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the steps `page` and `tally`."""
     steps = parser.add_subparsers(dest="step", metavar="STEP", required=True)
     page = steps.add_parser("page", help="write a rating page, and its answer key beside it")
     add_data_options(page)
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
+    """Writes a page and its key, or prints a tally."""
     (_write_page if arguments.step == "page" else _tally)(arguments)
 
 

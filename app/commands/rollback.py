@@ -6,6 +6,7 @@ from deixis.core.storage import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares which model."""
     parser.add_argument(
         "folder", type=location, metavar="DIR", help="a run's folder, a folder of models or one model's folder"
     )
@@ -13,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
+    """Prints the version that is now served."""
     from deixis.serving.runtime.versions import find_model, roll_back
 
     base = find_model(arguments.folder, arguments.name)

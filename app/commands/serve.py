@@ -10,6 +10,7 @@ from deixis.serving.server.settings import ServerSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the models, and an option for each field of `ServerSettings`."""
     add = parser.add_argument
     add(
         "folders",
@@ -48,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
+    """Serves until a signal, with `tensorflow_model_server` if that is usable."""
     from deixis.api.defaults import default_model, is_default
     from deixis.serving.server import launch
     from deixis.serving.server.repository import WatchedConfig, config_for_folders, read_config

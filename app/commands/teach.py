@@ -6,6 +6,7 @@ from deixis.commands.querying import add_json_option, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the arguments of `deixis.teach`."""
     add = parser.add_argument
     add(
         "folders",
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
+    """Prints a table of words for each new version, and any warnings."""
     from deixis.api.teaching import teach
     from deixis.core.progress import say
     from deixis.evaluation.tables import Table

@@ -7,6 +7,7 @@ from deixis.core.storage import absolute, location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the models and the port."""
     add = parser.add_argument
     add(
         "--model",
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
+    """Prints the page's address, and serves it until Ctrl-C."""
     import threading
     import time
     import webbrowser

@@ -107,12 +107,12 @@ async function teach() {
   if (isTeaching) return;
   if (!examples.length) return taught.fail("Choose some photos of it first.");
   isTeaching = true;
-  const lesson = ask("teach", examples, { word: element("word").value });
-  await taught.waitFor("Teaching", lesson, showLesson, "Every photo has to be looked at.");
+  const teaching = ask("teach", examples, { word: element("word").value });
+  await taught.waitFor("Teaching", teaching, showTaught, "Every photo has to be looked at.");
   isTeaching = false;
 }
 
-function showLesson({ taught: results, tasks: learners, folder }) {
+function showTaught({ taught: results, tasks: learners, folder }) {
   const [{ word, photos }] = results;
   const checked = results.filter(({ precision }) => precision !== null);
   const least = (name) => percent(Math.min(...checked.map((each) => each[name])));

@@ -83,6 +83,7 @@ def one_from_each_cluster(categories: Sequence[str], vectors: Any, count: int) -
 
 
 def check_chosen(chosen: dict[str, str], new: list[str], known: list[str]) -> None:
+    """Refuses the user's `sources` unless each pairs a `new` word with a `known` one."""
     for word, source in chosen.items():
         if word not in new:
             raise DeixisError(f"sources names {word!r}, which is not a new word. {suggestion(word, new)}")
@@ -176,7 +177,7 @@ class ConceptMiner(Stage[Concepts]):
 
 
 def mine_concepts(tags: TagCounts, count: int) -> list[Concept]:
-    """A noun and its plural are one concept (Hendricks et al., section 3.1)."""
+    """The `count` commonest nouns, verbs and adjectives. A noun's plural counts with it (Hendricks et al., 3.1)."""
     totals: Counter[str] = Counter()
     for word, counts in tags.items():
         tag = _usual(counts)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from deixis.models.caption.constrained.decoder import Decoder
     from deixis.models.caption.constrained.tagger import Labelled
 
-WEAK_SIGHTINGS = (0.1, 0.5)
+WEAK_DETECTIONS = (0.1, 0.5)
 """Quantiles of a concept's log-odds among the photos that show it."""
 
 
@@ -69,7 +69,7 @@ class TaggerTrainer(Stage[Tags]):
         Tagger(texts, kernel, window_weight, bias + shift).write(output.path)
         logits = fit.left_out + shift
         floors = [
-            np.quantile(column[shown] if shown.any() else column.max(), WEAK_SIGHTINGS)
+            np.quantile(column[shown] if shown.any() else column.max(), WEAK_DETECTIONS)
             for column, shown in zip(logits.T, train.labels.T, strict=True)
         ]
         np.savez(
@@ -89,14 +89,14 @@ def _label(records: Iterable["Record"], concepts: Sequence[Concept], texts: np.n
     """Also returns the photos' digests. The windows' vectors, which are most of a record, are not kept."""
     from deixis.models.caption.constrained.tagger import Labelled, window_similarities
 
-    digests, is_captioned, seen, labels = [], [], [], []
+    digests, is_captioned, similarities, labels = [], [], [], []
     for some in chunked(records, 256):
         photos = [record.photo for record in some]
         digests += [photo.digest for photo in photos]
         is_captioned += [not photo.word for photo in photos]
-        seen.append(window_similarities(np.stack([record.photo_features for record in some]), texts))
+        similarities.append(window_similarities(np.stack([record.photo_features for record in some]), texts))
         labels.append(shown_in(photos, concepts))
-    vectors, best_windows = map(np.concatenate, zip(*seen, strict=True))
+    vectors, best_windows = map(np.concatenate, zip(*similarities, strict=True))
     return Labelled(vectors, best_windows, np.concatenate(labels), np.array(is_captioned)), digests
 
 
@@ -196,7 +196,7 @@ class DecoderTrainer(TrainingStage):
         import tensorflow as tf
         from scipy.special import expit
 
-        from deixis.models.caption.constrained.batches import TAG_NOISE, Pairs
+        from deixis.models.caption.constrained.batches import TAG_NOISE, DecoderBatches
         from deixis.models.caption.dcc.batches import unpaired_sentences
         from deixis.models.layers import sentence_log_probs
         from deixis.models.training.loop import Task, mean_loss
@@ -206,7 +206,7 @@ class DecoderTrainer(TrainingStage):
         with np.load(context.get(self.tags).file) as file:
             tags = dict(file)
         decoder = self._decoder(context, expit(tags["train_logits"]).mean(axis=0))
-        pairs, shards = Pairs(decoder), context.get(self.corpus).shards
+        pairs, shards = DecoderBatches(decoder), context.get(self.corpus).shards
 
         def captions(split: Split) -> list[tuple[int, str]]:
             rows = {digest: row for row, digest in enumerate(tags[f"{split}_digests"])}

@@ -29,7 +29,7 @@ class TextGen(Stage[Corpus]):
     examples: Stage[Examples] | None
     keep_every: int
     max_words: int
-    """The longest sentence that the language model will read."""
+    """The longest sentence that the language model is trained on."""
     max_words_key: str = "language_model.max_words"
 
     def run(self, context: Context, output: Corpus) -> None:
@@ -124,6 +124,7 @@ class _Sentences:
 
 
 def read_word2vec(path: Path) -> Any:
+    """A word2vec file, text or binary and perhaps gzipped, as Gensim's `KeyedVectors`."""
     from gensim.models import KeyedVectors
 
     local = local_copy(path)

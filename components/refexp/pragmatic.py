@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class WordVectors(Artifact):
-    """SigLIP's vector of every word in `train` and `val`."""
+    """The text tower's vector of every word in `train` and `val`."""
 
     @property
     def table(self) -> KnownWords:
@@ -65,7 +65,7 @@ class WhiteningFitter(Stage[FittedWhitening]):
     vocabulary: Stage[Vocabulary]
     word_vectors: Stage[WordVectors]
     earlier: Stage[TrainedModel] | None = None
-    """Its heads depend on its lens, which therefore only gains words."""
+    """Its heads depend on its whitening, which therefore only gains words."""
 
     def run(self, context: Context, output: FittedWhitening) -> None:
         from deixis.models.refexp.pragmatic.storage import load_whitening, save_whitening

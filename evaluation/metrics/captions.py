@@ -20,7 +20,10 @@ NAMING_NOTE = (
 def score_captions(
     captions: Mapping[Id, str], photos: Sequence[Photo], concepts: Sequence[Concept], *, meteor: bool
 ) -> dict[str, Any]:
-    """A photo with no entry in `captions` counts as having an empty one."""
+    """Captions by photo id to the text metrics, and the F1 from 0 to 1 of naming each of `concepts`.
+
+    A photo with no entry in `captions` counts as having an empty one.
+    """
     references = {photo.id: [caption.text for caption in photo.captions] for photo in photos}
     text = score_texts(captions, references, meteor=meteor)
     scores: dict[str, Any] = {**text.values, "notes": text.notes}

@@ -25,6 +25,7 @@ def check_row(check: Check, image: str, verdict: str) -> list[Cell]:
 
 
 def check_card(check: Check, verdict: str, *more_lines: tuple[str, str]) -> Card:
+    """The photo with its box and phrase, and unless the verdict is FINE, its rival."""
     path = location(check.photo.path)
     boxes: list[tuple[str, Sequence[float]]] = [("truth", check.region.box)]
     lines = [("phrase", check.sentence.text), ("chance", f"{check.chance:.0%}")]
@@ -35,5 +36,6 @@ def check_card(check: Check, verdict: str, *more_lines: tuple[str, str]) -> Card
 
 
 def verdicts_table(title: str, counts: Counter[str]) -> Table:
+    """Each verdict's count and share, commonest first."""
     rows = [[verdict, f"{count:,}", f"{count / counts.total():.1%}"] for verdict, count in counts.most_common()]
     return Table(title, ["verdict", "count", "share"], rows)

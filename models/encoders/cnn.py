@@ -56,7 +56,10 @@ class Backbone:
 
 
 def crop(photo: Any, boxes: Any) -> Any:
-    """Each region keeps its aspect and is padded with the mean pixel (Mao et al., section 5.1)."""
+    """uint8 [H, W, 3] and xywh [N, 4] in pixels to float32 [N, 224, 224, 3] in 0..255.
+
+    Each region keeps its aspect and is padded with the mean pixel (Mao et al., section 5.1).
+    """
     return letterbox(photo, boxes, CROP_SIZE, IMAGENET_MEAN)
 
 

@@ -53,7 +53,7 @@ class TextTower(PretrainedLayer):
         self.width: int = self.positions.shape[1]
         self._tiers = [LENGTH] if exact else list(TIERS)
         self._is_computed = np.array([[p < tier or p in TIERS[tier] for p in range(LENGTH)] for tier in self._tiers])
-        self.usual, self.mixing = (keras.Variable(part, trainable=False) for part in self._fit_estimates())
+        self.usual, self.regression = (keras.Variable(part, trainable=False) for part in self._fit_estimates())
 
     def call(self, texts: Any) -> Any:
         """string [N] to unit vectors [N, D]. Each text's vector is its own, whatever it comes with."""
@@ -87,13 +87,13 @@ class TextTower(PretrainedLayer):
     def _encode(self, ids: Any, tier: Any) -> Any:
         computed = tf.where(tf.gather(self._is_computed, tier))[:, 0]
         tokens = tf.gather(self.pieces, tf.gather(ids, computed, axis=1)) + tf.gather(self.positions, computed)
-        mixing = tf.gather(tf.gather(self.mixing, tier), computed, axis=-1)
-        offsets = self.usual - mixing @ tf.gather(self.usual, computed, axis=-2)
+        regression = tf.gather(tf.gather(self.regression, tier), computed, axis=-1)
+        offsets = self.usual - regression @ tf.gather(self.usual, computed, axis=-2)
         for number, layer in enumerate(self.encoder):
             query, *known = layer.project(tokens)
             if number == len(self.encoder) - 1:
                 tokens, query = tokens[:, -1:], query[:, -1:]
-            key, value = (mixing[number, i] @ part + offsets[number, i] for i, part in enumerate(known))
+            key, value = (regression[number, i] @ part + offsets[number, i] for i, part in enumerate(known))
             tokens = layer.finish(tokens, attend(query, key, value))
         return keras.ops.normalize(self.head(self.norm(tokens[:, 0])))
 
@@ -101,28 +101,29 @@ class TextTower(PretrainedLayer):
         """The usual keys and values [layers, 2, 64, D], and for each tier how departures from them spread."""
         ids, lengths = (part.numpy() for part in self.token_ids(tf.constant(FITTING_TEXTS)))
         tokens = tf.gather(self.pieces, ids) + self.positions
-        seen = []
+        kept = []
         for layer in self.encoder:
             query, key, value = layer.project(tokens)
-            seen.append([key.numpy(), value.numpy()])
+            kept.append([key.numpy(), value.numpy()])
             tokens = layer.finish(tokens, attend(query, key, value))
-        states = np.array(seen)
+        states = np.array(kept)
         usual = states.mean(axis=2)
         departures = (states - usual[:, :, None]).astype(float)
         products = departures @ departures.swapaxes(-1, -2)
-        mixing = [
+        regression = [
             _least_squares(products[:, :, lengths <= tier].sum(axis=2), np.flatnonzero(is_computed))
             for tier, is_computed in zip(self._tiers, self._is_computed, strict=True)
         ]
-        return usual, np.array(mixing, np.float32)
+        return usual, np.array(regression, np.float32)
 
 
 def _least_squares(products: np.ndarray, computed: Sequence[int] | np.ndarray) -> np.ndarray:
     """From positions' inner products [..., 64, 64], each position as a sum of the computed ones [..., 64, 64]."""
-    mixing = np.zeros_like(products)
-    mixing[..., computed] = products[..., computed] @ np.linalg.pinv(products[..., computed, :][..., computed], 1e-7)
-    mixing[..., computed, :] = np.eye(LENGTH)[computed]
-    return mixing
+    regression = np.zeros_like(products)
+    inverse = np.linalg.pinv(products[..., computed, :][..., computed], 1e-7)
+    regression[..., computed] = products[..., computed] @ inverse
+    regression[..., computed, :] = np.eye(LENGTH)[computed]
+    return regression
 
 
 PATCH = 16

@@ -1,4 +1,4 @@
-"""The transformer that both towers share. KerasHub's hides the keys and values, which our shortcuts need."""
+"""The transformer of SigLIP's two towers. KerasHub's hides the keys and values, which our shortcuts need."""
 
 from typing import Any
 
@@ -47,6 +47,7 @@ class EncoderLayer(PretrainedLayer):
 
 
 def encoder_layers(checkpoint: Checkpoint) -> list[EncoderLayer]:
+    """A tower's layers, in order."""
     return [EncoderLayer(checkpoint / f"encoder.layers.{i}") for i in range(checkpoint.count("encoder.layers"))]
 
 

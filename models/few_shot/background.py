@@ -52,7 +52,7 @@ class GaussianMixture:
         count = int(np.clip(len(vectors) // 8, 1, CLUSTERS))
         centres = vectors[np.random.default_rng(0).choice(len(vectors), count, replace=False)]
         for _ in range(ROUNDS):
-            _, nearest = np.unique(np.argmax(vectors @ unit(centres).T, axis=1), return_inverse=True)
+            _, nearest = np.unique(np.argmax(vectors @ l2_normalize(centres).T, axis=1), return_inverse=True)
             centres = np.stack([vectors[nearest == cluster].mean(axis=0) for cluster in range(nearest.max() + 1)])
         offsets = vectors - centres[nearest]
         variances, directions = np.linalg.eigh(offsets.T @ offsets / max(len(vectors) - len(centres), 1))
@@ -71,5 +71,6 @@ class GaussianMixture:
         return self.centres[np.minimum(clusters, len(self.centres) - 1)] + noise
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
+def l2_normalize(vectors: np.ndarray) -> np.ndarray:
+    """Vectors [..., D] at length 1. A zero vector stays zero."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from deixis.models.few_shot.background import GaussianMixture, unit
+from deixis.models.few_shot.background import GaussianMixture, l2_normalize
 from deixis.models.few_shot.known import KnownWords
 from deixis.models.few_shot.support import SupportSets
 
@@ -25,16 +25,16 @@ FULL_AGREEMENT = 0.15
 BOUNDARY = 0.55
 STEEPNESS = 16.0
 """The log-odds gained between the background's mean and a typical photo of the word."""
-FREEDOM = 6.0
+PRIOR_DEVIATION = 6.0
 """The prior standard deviation of the correction, along each whitened direction."""
 HARD_NEGATIVES = 256
 
 
 class LinearProbe:
     def __init__(self, background: GaussianMixture) -> None:
-        self._ordinary = unit(background.sample(BACKGROUND_SAMPLES, seed=0))
-        self.mean = self._ordinary.mean(axis=0)
-        variances, directions = np.linalg.eigh(np.cov(self._ordinary.T, dtype=np.float32))
+        self._background = l2_normalize(background.sample(BACKGROUND_SAMPLES, seed=0))
+        self.mean = self._background.mean(axis=0)
+        variances, directions = np.linalg.eigh(np.cov(self._background.T, dtype=np.float32))
         floor = SHRINKAGE * variances.mean() + 1e-9
         self._whiten = (directions * np.sqrt(floor / (np.maximum(variances, 0) + floor))) @ directions.T
 
@@ -43,46 +43,47 @@ class LinearProbe:
         count, offsets = len(shown), shown[:, 1] - self.mean
         # The first is from all the photos, and each of the others leaves one out.
         sums = offsets.sum(axis=0) - np.pad(offsets, [(1, 0), (0, 0)])
-        seen, named, trust = self._directions(text, sums)
-        directions = unit(seen + trust[:, None] * named)
+        visual, named, trust = self._directions(text, sums)
+        directions = l2_normalize(visual + trust[:, None] * named)
         wholes = shown[:, 0] - self.mean
         if count >= 3:
             typical = np.median(np.sum(wholes * directions[1:], axis=1))
         else:  # A photo scores about half as much again under a direction that it alone gave.
             typical = np.mean(wholes @ directions[0]) / (1 + 0.5 / count)
-        kernel = directions[0] * STEEPNESS / max(typical, np.std(self._ordinary @ directions[0]), 1e-6)
+        kernel = directions[0] * STEEPNESS / max(typical, np.std(self._background @ directions[0]), 1e-6)
         return np.append(kernel, -kernel @ self.mean - STEEPNESS * BOUNDARY)
 
-    def bears_out(self, text: np.ndarray, shown: np.ndarray) -> bool:
-        """Whether SigLIP knows the name, and means these photos by it."""
+    def agrees_with_text(self, text: np.ndarray, shown: np.ndarray) -> bool:
+        """Whether the encoder knows the name, and means these photos by it."""
         return bool(self._directions(text, shown[:, 1].mean(axis=0) - self.mean)[2] > 0.4)
 
     def _directions(self, text: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Those of photos' offsets [..., D] and of the name [D], and how far to trust the name, from 0 to 1."""
-        name = text - (text @ unit(self.mean)) * unit(self.mean)
-        seen, named = (unit(part @ self._whiten @ self._whiten) for part in (offsets, name))
-        return seen, named, np.clip(seen @ named / FULL_AGREEMENT, 0, 1) ** 2
+        name = text - (text @ l2_normalize(self.mean)) * l2_normalize(self.mean)
+        visual, named = (l2_normalize(part @ self._whiten @ self._whiten) for part in (offsets, name))
+        return visual, named, np.clip(visual @ named / FULL_AGREEMENT, 0, 1) ** 2
 
     def fit(self, text: np.ndarray, shown: np.ndarray, others: np.ndarray) -> np.ndarray:
         """`start`, corrected by the background and by examples of other things [M, 2, D]."""
         start = self.start(text, shown)
-        negatives = np.concatenate([self._ordinary, others.reshape(-1, len(text))])
+        negatives = np.concatenate([self._background, others.reshape(-1, len(text))])
         negatives = negatives[np.argsort(-logits(start, negatives))[:HARD_NEGATIVES]]
         vectors = np.concatenate([shown.reshape(-1, len(text)), negatives])
         labels = np.arange(len(vectors)) < 2 * len(shown)
-        whitened, offsets = (vectors - self.mean) @ self._whiten * FREEDOM, logits(start, vectors)
+        whitened, offsets = (vectors - self.mean) @ self._whiten * PRIOR_DEVIATION, logits(start, vectors)
 
         def loss(correction: np.ndarray) -> tuple[float, np.ndarray]:
             odds = whitened @ correction + offsets
-            surprise = np.logaddexp(0, np.where(labels, -odds, odds)).sum()
-            return surprise + correction @ correction / 2, (expit(odds) - labels) @ whitened + correction
+            nll = np.logaddexp(0, np.where(labels, -odds, odds)).sum()
+            return nll + correction @ correction / 2, (expit(odds) - labels) @ whitened + correction
 
         correction = minimize(loss, np.zeros(len(text)), jac=True, method="L-BFGS-B", tol=1e-5).x
-        change = self._whiten @ correction * FREEDOM
+        change = self._whiten @ correction * PRIOR_DEVIATION
         return (start + np.append(change, -change @ self.mean)).astype(np.float32)
 
 
 def logits(weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """A probe's weights [D + 1] and unit vectors [N, D] to log-odds [N]."""
     return vectors @ weights[:-1] + weights[-1]
 
 
@@ -108,8 +109,8 @@ class FewShotLearner:
         self._rows = {digest: row for row, digest in enumerate(examples.photos)}
         self._photos = np.stack(list(examples.photos.values()))
         self._is_of_a_word = self._among([digest for support in self._supports.values() for digest in support.shown])
-        self._scenes = unit(background.centres)
-        self._unseen = unit(background.sample(BACKGROUND_SAMPLES, seed=1))
+        self._scenes = l2_normalize(background.centres)
+        self._held_out_background = l2_normalize(background.sample(BACKGROUND_SAMPLES, seed=1))
 
     def weights(self, word: str) -> np.ndarray:
         shown, others = self._sides(word)
@@ -121,7 +122,7 @@ class FewShotLearner:
         if (noun := word.split()[-1]) in self._known.kinds:
             return noun
         text, shown = self._supports[word].text, self._photos[self._sides(word)[0]]
-        if self._probe.bears_out(text, shown):
+        if self._probe.agrees_with_text(text, shown):
             return self._known.kind_like(text)
         return self._known.kind_in(shown[:, 0].mean(axis=0) - self._probe.mean)
 
@@ -137,7 +138,7 @@ class FewShotLearner:
             held = folds == fold
             weights = self._probe.fit(text, self._photos[shown & ~held], self._photos[others & ~held])
             passes[held] = logits(weights, self._photos[held, 0]) > 0
-            ordinary += np.mean(logits(weights, self._unseen) > 0) / FOLDS
+            ordinary += np.mean(logits(weights, self._held_out_background) > 0) / FOLDS
         recall = float(passes[shown].mean())
         false_rate = max(ordinary, passes[others].mean() if others.any() else 0.0)
         found = PREVALENCE * recall

@@ -8,12 +8,12 @@ import numpy as np
 
 from deixis.core.files import read_stored, write_stored
 from deixis.data.words import article_of
-from deixis.models.few_shot.background import unit
+from deixis.models.few_shot.background import l2_normalize
 from deixis.models.weights import read_arrays, write_arrays
 
 
 def prompt(noun: str) -> str:
-    """What SigLIP is given to read for a noun."""
+    """The text that is embedded for a noun, such as `an otter`."""
     return f"{article_of(noun)} {noun}"
 
 
@@ -21,7 +21,7 @@ def prompt(noun: str) -> str:
 class KnownWords:
     words: list[str]
     vectors: np.ndarray
-    """[V, D]: SigLIP's vector of each word, alone or in any one phrasing."""
+    """[V, D]: the text tower's vector of each word, alone or in any one phrasing."""
     kinds: list[str]
     """Those of `words` that are singular nouns for a kind of object."""
 
@@ -37,7 +37,7 @@ class KnownWords:
     def _kind_vectors(self) -> np.ndarray:
         """Centred, or a vague word that is near every other would always win."""
         rows = {word: row for row, word in enumerate(self.words)}
-        return unit(self.vectors[[rows[kind] for kind in self.kinds]] - self.vectors.mean(axis=0))
+        return l2_normalize(self.vectors[[rows[kind] for kind in self.kinds]] - self.vectors.mean(axis=0))
 
     def write(self, folder: Path) -> None:
         write_stored(folder / "words.json", {"words": self.words, "kinds": self.kinds})

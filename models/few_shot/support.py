@@ -1,4 +1,4 @@
-"""The vectors that words were taught from. A model keeps them, so that later words can be told from earlier ones."""
+"""Support sets: the vectors that words were taught from, kept so that later words can be told from earlier ones."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ import numpy as np
 
 from deixis.core.files import read_stored, write_stored
 from deixis.models.encoders.settings import ALL_OF_IT, Window
-from deixis.models.few_shot.background import unit
+from deixis.models.few_shot.background import l2_normalize
 from deixis.models.weights import read_arrays, write_arrays
 
 VIEWS: tuple[Window, ...] = (ALL_OF_IT, (0.15, 0.15, 0.7, 0.7), (0.0, 0.0, 0.5, 1.0), (0.5, 0.0, 0.5, 1.0))
@@ -18,7 +18,7 @@ _LIST, _ARRAYS = "taught_examples.json", "taught_examples.safetensors"
 
 def example_of(views: np.ndarray) -> np.ndarray:
     """The vectors of `VIEWS` in each frame [F, 4, D] to what is kept [2, D]: the whole, and the mean of all views."""
-    return unit(np.stack([views[:, 0].mean(axis=0), views.mean(axis=(0, 1))]))
+    return l2_normalize(np.stack([views[:, 0].mean(axis=0), views.mean(axis=(0, 1))]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,10 +35,11 @@ class TaughtWord:
     like: str
     """The known noun whose grammar it borrows."""
     weights: np.ndarray
-    """float32 [D + 1]: the log-odds that a unit SigLIP vector v shows it are `v @ weights[:-1] + weights[-1]`."""
+    """float32 [D + 1]: the log-odds that a photo's unit vector v shows it are `v @ weights[:-1] + weights[-1]`."""
 
 
 def write_taught(folder: Path, words: Sequence[TaughtWord]) -> None:
+    """Writes `WORDS_FILE` into `folder`."""
     lines = {"format_version": str(FORMAT_VERSION)}
     lines |= {field: "".join(getattr(word, field) + ENDING for word in words) for field in TEXT_FIELDS}
     lines["weights"] = base64.urlsafe_b64encode(np.array([word.weights for word in words], "<f4").tobytes()).decode()
@@ -46,7 +47,7 @@ def write_taught(folder: Path, words: Sequence[TaughtWord]) -> None:
 
 
 def read_taught(folder: Path) -> list[TaughtWord]:
-    """Empty where the folder has no such file."""
+    """The words in a folder's `WORDS_FILE`, or none if it has no such file."""
     path = folder / WORDS_FILE
     if not path.exists():
         return []

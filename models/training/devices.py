@@ -15,6 +15,7 @@ _BFLOAT16_FROM = (8, 0)
 
 
 def training_devices() -> list[str]:
+    """TensorFlow's names for the visible GPUs."""
     return [device.name for device in tf.config.list_logical_devices("GPU")]
 
 
@@ -32,11 +33,12 @@ def _mirrored(*devices: str) -> Any:
 
 
 def gpus_have_bfloat16() -> bool:
+    """Whether there are GPUs, and all multiply in bfloat16."""
     details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
     return min((each.get("compute_capability", (0, 0)) for each in details), default=(0, 0)) >= _BFLOAT16_FROM
 
 
-def shared_out(batches: tf.data.Dataset) -> Any:
+def shard_batches(batches: tf.data.Dataset) -> Any:
     """Each batch as equal parts, one for each device, for a loss from `weighted`.
 
     tf.distribute's own rebatching would join batches of unlike lengths, and give a device no rows of a small one.
@@ -58,6 +60,7 @@ def shared_out(batches: tf.data.Dataset) -> Any:
 
 
 def weighted(loss: Loss) -> Loss:
+    """The same loss for a part from `shard_batches`, whose filling rows count for nothing."""
     if not tf.distribute.has_strategy():
         return loss
     return lambda shared, training: loss(shared["part"], training) * shared["weights"]

@@ -17,7 +17,7 @@ from deixis.core.files import atomically
 from deixis.core.progress import progress, say
 from deixis.core.storage import is_outage
 from deixis.models.settings import TrainingSettings
-from deixis.models.training.devices import clipping_together, gpus_have_bfloat16, shared_out, weighted
+from deixis.models.training.devices import clipping_together, gpus_have_bfloat16, shard_batches, weighted
 from deixis.models.training.objective import Loss, Objective, make_optimizer
 from deixis.models.training.precision import mixed_precision
 
@@ -49,7 +49,7 @@ def train(task: Task, settings: TrainingSettings, checkpoints: Path, logs: Path)
     writer = tf.summary.create_file_writer(str(logs))
     for epoch in range(len(history) + 1, settings.epochs + 1):
         label = f"epoch {epoch}/{settings.epochs}"
-        batches = shared_out(task.batches(settings.seed * 10_007 + epoch).repeat().prefetch(4))
+        batches = shard_batches(task.batches(settings.seed * 10_007 + epoch).repeat().prefetch(4))
         with mixed_precision(task.model, is_mixed):
             bar = _ProgressBar(label, steps)
             fitted = objective.fit(batches, steps_per_epoch=steps, shuffle=False, verbose=0, callbacks=[bar])

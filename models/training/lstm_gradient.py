@@ -24,34 +24,34 @@ def _run(inputs: Any, kernel: Any) -> tuple[Any, Callable[[Any], tuple[Any, Any]
     length, units = tf.shape(inputs)[0], kernel.shape[0]
     blank, transposed = tf.zeros([units, tf.shape(inputs)[1]]), tf.transpose(kernel)
 
-    def forward(place: Any, hidden: Any, memory: Any, kept: list[Any]) -> tuple[Any, ...]:
+    def forward(place: Any, hidden: Any, cell: Any, kept: list[Any]) -> tuple[Any, ...]:
         given = tf.transpose(inputs[place])
         gates = tf.cond(place > 0, lambda: given + product(transposed, hidden), lambda: given)
-        admit, keep, candidate, emit = tf.split(gates, 4)
-        admit, keep, candidate, emit = tf.sigmoid(admit), tf.sigmoid(keep), tf.tanh(candidate), tf.sigmoid(emit)
-        retained = keep * memory
-        memory = retained + admit * candidate
-        shown = tf.tanh(memory)
-        hidden = emit * shown
-        parts = (tf.transpose(hidden), admit, keep, candidate, emit, retained, shown)
-        return place + 1, hidden, memory, [each.write(place, part) for each, part in zip(kept, parts, strict=True)]
+        ingate, forget, candidate, outgate = tf.split(gates, 4)
+        (ingate, forget, outgate), candidate = map(tf.sigmoid, (ingate, forget, outgate)), tf.tanh(candidate)
+        retained = forget * cell
+        cell = retained + ingate * candidate
+        squashed = tf.tanh(cell)
+        hidden = outgate * squashed
+        parts = (tf.transpose(hidden), ingate, forget, candidate, outgate, retained, squashed)
+        return place + 1, hidden, cell, [each.write(place, part) for each, part in zip(kept, parts, strict=True)]
 
     arrays = [_array(length, [None, units]), *(_array(length, [units, None]) for _ in range(6))]
     hiddens, *kept = tf.while_loop(lambda place, *_: place < length, forward, (0, blank, blank, arrays))[-1]
     outputs = hiddens.stack()
 
     def gradient(d_outputs: Any) -> tuple[Any, Any]:
-        def backward(place: Any, d_hidden: Any, d_memory: Any, d_inputs: Any) -> tuple[Any, ...]:
-            admit, keep, candidate, emit, retained, shown = (each.read(place) for each in kept)
+        def backward(place: Any, d_hidden: Any, d_cell: Any, d_inputs: Any) -> tuple[Any, ...]:
+            ingate, forget, candidate, outgate, retained, squashed = (each.read(place) for each in kept)
             d_hidden += tf.transpose(d_outputs[place])
-            d_memory += d_hidden * emit * (1 - shown * shown)
-            d_admit = d_memory * candidate * admit * (1 - admit)
-            d_keep = d_memory * retained * (1 - keep)
-            d_candidate = d_memory * admit * (1 - candidate * candidate)
-            d_emit = d_hidden * shown * emit * (1 - emit)
-            d_gates = tf.concat([d_admit, d_keep, d_candidate, d_emit], axis=0)
+            d_cell += d_hidden * outgate * (1 - squashed * squashed)
+            d_ingate = d_cell * candidate * ingate * (1 - ingate)
+            d_forget = d_cell * retained * (1 - forget)
+            d_candidate = d_cell * ingate * (1 - candidate * candidate)
+            d_outgate = d_hidden * squashed * outgate * (1 - outgate)
+            d_gates = tf.concat([d_ingate, d_forget, d_candidate, d_outgate], axis=0)
             d_hidden = tf.cond(place > 0, lambda: product(kernel, d_gates), lambda: blank)
-            return place - 1, d_hidden, d_memory * keep, d_inputs.write(place, tf.transpose(d_gates))
+            return place - 1, d_hidden, d_cell * forget, d_inputs.write(place, tf.transpose(d_gates))
 
         start = (length - 1, blank, blank, _array(length, [None, 4 * units]))
         d_inputs = tf.while_loop(lambda place, *_: place >= 0, backward, start)[-1].stack()

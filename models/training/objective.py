@@ -31,6 +31,7 @@ class Objective(keras.Model):
 
 
 def make_optimizer(settings: TrainingSettings, total_steps: int) -> keras.optimizers.Optimizer:
+    """SGD or AdamW with clipping, whose rate halves by steps or follows a cosine over `total_steps`."""
     schedules = keras.optimizers.schedules
     if settings.halve_every:
         rate = schedules.ExponentialDecay(settings.learning_rate, settings.halve_every, 0.5, staircase=True)

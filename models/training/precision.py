@@ -17,6 +17,7 @@ _is_mixed = False  # Not a context variable, since tf.distribute traces each rep
 
 @contextmanager
 def mixed_precision(model: keras.Layer, is_on: bool = True) -> Iterator[None]:
+    """While inside it, `product` and the convolutions of `model` multiply in bfloat16."""
     global _is_mixed
     convolutions = list(_convolutions(model)) if is_on else []
     _is_mixed = is_on

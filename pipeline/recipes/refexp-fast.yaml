@@ -1,4 +1,4 @@
-# Listeners and a speaker on frozen SigLIP, which reads each photo once. Tuned on val for a thousand photos.
+# Listeners and a speaker on frozen SigLIP, with one pass a photo. Tuned on val for a thousand photos.
 task: refexp
 method: pragmatic
 vocabulary: {min_count: 3}

@@ -12,11 +12,12 @@ TRAINED_WEIGHTS = EXTRAS / "trained"
 
 
 def write_card(model: Path, card: dict[str, Any], markdown: str) -> None:
+    """Writes both forms into a SavedModel's folder."""
     write_stored(model / EXTRAS / "model_card.json", card)
     write_text(model / EXTRAS / "model_card.md", markdown)
 
 
 def read_card(model: Path) -> dict[str, Any]:
-    """Empty for a model that deixis did not export."""
+    """The JSON card in a SavedModel's folder. Empty for a model that deixis did not export."""
     path = model / EXTRAS / "model_card.json"
     return read_stored(path) if is_file(path) else {}

@@ -38,6 +38,7 @@ def require(condition: Any, message: str) -> Any:
 
 
 def after(checks: Sequence[Any], *tensors: Any) -> list[Any]:
+    """The same tensors, which can be used only once `checks` have passed."""
     with tf.control_dependencies(checks):
         return [tf.identity(tensor) for tensor in tensors]
 

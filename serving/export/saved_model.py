@@ -23,6 +23,7 @@ class Graph(Protocol):
 
 
 def export(graph: Graph, folder: Path) -> None:
+    """Traces the graph's signatures and writes them, with its weights and tables, into `folder`."""
     # Saving bare variables, not layers, keeps Keras's object graph out of the model and its load time.
     root = tf.Module()
     root.weights = [weight.value for layer in graph.layers for weight in layer.weights]
@@ -80,13 +81,13 @@ def compact(folder: Path) -> None:
     file = folder / "saved_model.pb"
     model = protos.SavedModel.FromString(file.read_bytes())
     for function in model.meta_graphs[0].graph_def.library.function:
-        _merge_twins(function)
+        _eliminate_common_subexpressions(function)
         _drop_unused(function)
     file.write_bytes(model.SerializeToString(deterministic=True))
     (folder / "fingerprint.pb").unlink(missing_ok=True)  # It is optional, and describes the graph as it was.
 
 
-def _merge_twins(function: Any) -> None:
+def _eliminate_common_subexpressions(function: Any) -> None:
     """Nodes come after their inputs, so one pass also finds those that only become twins by it."""
     first_like: dict[Any, str] = {}
     renamed: dict[str, str] = {}

@@ -17,6 +17,7 @@ _HEADING = "## Taught words"
 
 
 def can_be_taught(model: Path) -> bool:
+    """Whether a SavedModel's folder has a table of taught words and a card."""
     return (model / ASSETS / WORDS_FILE).is_file() and bool(read_card(model))
 
 

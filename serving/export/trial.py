@@ -11,6 +11,7 @@ from deixis.serving.runtime.warmup import read_warmup
 
 
 def try_model(model: Path) -> list[str]:
+    """The reasons that a SavedModel's folder fails to load or to warm up, each a sentence."""
     try:
         requests = read_warmup(model)
         session = Session(model)

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from deixis.core.errors import DeixisError
-from deixis.models.few_shot.background import BackgroundSampler, unit
+from deixis.models.few_shot.background import BackgroundSampler, l2_normalize
 from deixis.models.few_shot.known import KnownWords
 from deixis.serving.export.card import TRAINED_WEIGHTS, write_card
 from deixis.ui.actions import Actions, starting_models
@@ -168,7 +168,7 @@ def test_progress_and_errors_are_shown(page, address, tmp_path):
 
 def test_a_word_taught_from_dropped_photos_is_used_at_once(page, colour_models, tmp_path):
     models = shutil.copytree(colour_models / "served", tmp_path / "models")
-    captioner, vectors = models / "caption/1", unit(np.random.default_rng(0).standard_normal((40, WIDTH)))
+    captioner, vectors = models / "caption/1", l2_normalize(np.random.default_rng(0).standard_normal((40, WIDTH)))
     write_card(captioner, {"id": "0", "recipe": {"backbone": {"weights": str(tiny_siglip(tmp_path / "siglip"))}}}, "")
     KnownWords(["circle", "star"], vectors[:2], ["circle", "star"]).write(captioner / TRAINED_WEIGHTS)
     background = BackgroundSampler()

@@ -11,7 +11,7 @@ from deixis.models.caption.constrained.generator import ConstrainedGenerator
 from deixis.models.caption.constrained.grammar import Grammar, WordUsage
 from deixis.models.caption.constrained.settings import WINDOWS, ConstrainedSearchSettings
 from deixis.models.caption.constrained.tagger import Tagger
-from deixis.models.few_shot.background import GaussianMixture, unit
+from deixis.models.few_shot.background import GaussianMixture, l2_normalize
 from deixis.models.few_shot.known import KnownWords
 from deixis.models.few_shot.words import TaughtWord, write_taught
 from deixis.models.token_ids import END, START, token_ids
@@ -85,7 +85,7 @@ def test_the_default_model_names_what_its_own_text_vectors_stand_for():
         ["giraffe", "pizza", "train"],
     )
     texts = known.vectors[[known.words.index(word) for word in words]]
-    features = np.tile(scenes[np.argmax(texts @ unit(scenes).T, axis=1)], 1 + len(WINDOWS))
+    features = np.tile(scenes[np.argmax(texts @ l2_normalize(scenes).T, axis=1)], 1 + len(WINDOWS))
     captions = ConstrainedGenerator(trained, ConstrainedSearchSettings()).caption(features)["captions"].numpy()
     assert [word in text.decode() for word, text in zip(words, captions, strict=True)] == [True] * 3
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deixis.models.layers import lstm, read_for_each
+from deixis.models.layers import lstm, lstm_by_region
 
 UNITS = 3
 
@@ -29,7 +29,7 @@ def test_the_written_out_gradient_is_that_of_a_stock_lstm(length, is_traced):
         return outputs, *tape.gradient(outputs, [words, regions, layer.cell.recurrent_kernel, layer.cell.bias], pull)
 
     def by_ours(words, regions):
-        return outputs_and_gradients(read_for_each, ours, words, regions)
+        return outputs_and_gradients(lstm_by_region, ours, words, regions)
 
     if is_traced:
         by_ours = tf.function(by_ours, input_signature=[tf.TensorSpec([None, None, 4 * UNITS])] * 2)

@@ -3,17 +3,20 @@ import pytest
 from scipy.special import expit
 
 from deixis.models.caption.constrained.tagger import Labelled, Tagger, fit_tagger, shift_to_fit, window_similarities
-from deixis.models.few_shot.background import unit
+from deixis.models.few_shot.background import l2_normalize
 
 WIDTH, CONCEPTS = 48, 6
 
 
 def world(photos, seed):
     """Two windows a photo. Concept 0's text is useless, 1 shows only in the second window, and 5 is pure noise."""
-    looks, random = unit(np.random.default_rng(0).standard_normal((CONCEPTS + 1, WIDTH))), np.random.default_rng(seed)
+    looks, random = (
+        l2_normalize(np.random.default_rng(0).standard_normal((CONCEPTS + 1, WIDTH))),
+        np.random.default_rng(seed),
+    )
     labels = random.random((photos, CONCEPTS)) < 0.2
     strengths = np.array([[3, 0, 2, 2, 2, 0], [0, 5, 0, 0, 0, 0]])
-    windows = unit((labels[:, None] * strengths) @ looks[:-1] + random.standard_normal((photos, 2, WIDTH)))
+    windows = l2_normalize((labels[:, None] * strengths) @ looks[:-1] + random.standard_normal((photos, 2, WIDTH)))
     features, texts = windows.reshape(photos, -1).astype("f"), looks[[-1, 1, 2, 3, 4, 5]].astype("f")
     return (
         features,

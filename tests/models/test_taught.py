@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from deixis import DeixisError
-from deixis.models.few_shot.background import VECTORS_KEPT, BackgroundSampler, GaussianMixture, unit
+from deixis.models.few_shot.background import VECTORS_KEPT, BackgroundSampler, GaussianMixture, l2_normalize
 from deixis.models.few_shot.fitting import FewShotLearner, logits
 from deixis.models.few_shot.known import KnownWords
 from deixis.models.few_shot.support import SupportSet, SupportSets
@@ -20,7 +20,9 @@ STORED = (
 
 
 def photos(look, count, seed):
-    return unit(LOOKS["common"] + look + 0.06 * np.random.default_rng(seed).standard_normal((count, WIDTH), "f"))
+    return l2_normalize(
+        LOOKS["common"] + look + 0.06 * np.random.default_rng(seed).standard_normal((count, WIDTH), "f")
+    )
 
 
 ORDINARY = np.concatenate([photos(LOOKS[name], 100, seed) for seed, name in enumerate(KNOWN.kinds)])

@@ -16,7 +16,7 @@ TAG_NOISE = 0.3
 """In log-odds. It keeps the decoder from knowing a training photo by its exact tags."""
 
 
-class Pairs:
+class DecoderBatches:
     """Makes batches of {tokens [B, L], chances [B, C], is_synthetic [B]}, in which "an" is spelt "a".
 
     The search then needs no foresight of the next word's sound, and the article is mended afterwards.
@@ -45,7 +45,7 @@ class Pairs:
         """Lends each of a stream of {tokens} the tags of a real photo, drawn by how well they explain its words.
 
         Real tags have a real tagger's errors and hedges, which a sentence's own words would lack. A word that
-        the photo lacks is raised to a weak sighting: between its two `floors` [2, C], in log-odds.
+        the photo lacks is raised to a weak detection: between its two `floors` [2, C], in log-odds.
         """
         lent = logits[np.random.default_rng(seed).permutation(len(logits))[:PHOTOS_TO_LEND]]
         chances = expit(lent) + LEAST_CHANCE

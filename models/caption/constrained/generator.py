@@ -15,7 +15,7 @@ from deixis.models.caption.constrained.search import beams_for, constrained_sear
 from deixis.models.caption.constrained.settings import WINDOWS, ConstrainedSearchSettings
 from deixis.models.caption.constrained.tagger import Tagger
 from deixis.models.caption.generator import CONCEPTS_SHOWN, CaptionGenerator
-from deixis.models.few_shot.background import unit
+from deixis.models.few_shot.background import l2_normalize
 from deixis.models.few_shot.words import TaughtTable, read_taught
 from deixis.models.lexicon import Lexicon
 from deixis.models.token_ids import SPECIAL_TOKENS, UNKNOWN, token_ids
@@ -157,7 +157,7 @@ class ConstrainedGenerator(CaptionGenerator):
         flat_sources = tf.reshape(sources, [-1, sources.shape[1] * sources.shape[2]])
 
         def step(last: Any, state: list[Any]) -> tuple[Any, Any, list[Any]]:
-            # Weight transfer: a slot is read, and predicted, by its source's weights.
+            # Weight transfer: a slot is embedded, and predicted, by its source's weights.
             source = tf.gather(flat_sources, tf.maximum(last - decoder.size, 0), batch_dims=1)
             last = tf.where(last < decoder.size, last, source)
             said = state[0] + tf.one_hot(last, decoder.size)
@@ -192,10 +192,10 @@ class ConstrainedGenerator(CaptionGenerator):
 
 
 def _lookalikes(decoder: Decoder, texts: np.ndarray) -> np.ndarray:
-    """bool [C + 1, C]: each concept, and those that are both used and seen like it. The last row is for none."""
+    """bool [C + 1, C]: each concept, and those that are like it both in use and in looks. The last row is for none."""
     ids = token_ids(decoder.words)
     uses = decoder.embedding.embeddings.numpy()[[ids.get(concept.word, UNKNOWN) for concept in decoder.concepts]]
-    centred = (unit(vectors - vectors.mean(axis=0)) for vectors in (uses, texts))
+    centred = (l2_normalize(vectors - vectors.mean(axis=0)) for vectors in (uses, texts))
     cosines = (vectors @ vectors.T for vectors in centred)
     likeness = sum((c - c.mean(1, keepdims=True)) / (c.std(1, keepdims=True) + 1e-9) for c in cosines)
     return np.pad((likeness > LOOKALIKE) | np.eye(len(texts), dtype=bool), [(0, 1), (0, 0)])

@@ -19,7 +19,7 @@ WINDOWS: tuple[Window, ...] = tuple(
 
 class TaggerSettings(Settings):
     ridge: PositiveFloat = 2.0
-    """The penalty on what is learnt from labelled photos. Larger leaves more to SigLIP's own similarity."""
+    """The penalty on what is learnt from labelled photos. Larger leaves more to the encoder's own similarity."""
 
 
 class DecoderSettings(Settings):

@@ -1,7 +1,7 @@
 """The tagger: from a photo's vectors to the chance that a caption of it names each concept, fitted in closed form.
 
-Each concept gets three opinions: the encoder's similarity to the whole photo, the same to its best window, and a
-ridge regression on the labelled photos. A small logistic regression weighs them, which also calibrates them.
+Each concept gets three scores: the encoder's similarity to the whole photo, the same to its best window, and a
+ridge regression on the labelled photos. A small logistic regression stacks them, which also calibrates them.
 """
 
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Tagger(keras.Layer):
     """Linear in the whole photo's vector, and in the best likeness of any window to the concept's text.
 
     Args:
-        texts: [C, D], SigLIP's vector of each concept.
+        texts: [C, D], the text tower's vector of each concept.
         kernel: [C, D].
         window_weight: [C].
         bias: [C].
@@ -61,9 +61,9 @@ def window_similarities(features: Any, texts: Any) -> tuple[Any, Any]:
     return windows[::count], ops.max(cosines, axis=1)
 
 
-USUAL_WEIGHTS = np.array([0.5, 0.3, 0.3])
-"""Of the three opinions, standardised, before any photo is seen."""
-KINSHIP = 10.0
+PRIOR_WEIGHTS = np.array([0.5, 0.3, 0.3])
+"""Of the three scores, standardised, before any photo is seen."""
+PRIOR_PRECISION = 10.0
 """The precision of the prior that holds each concept's weights near those that suit all concepts."""
 NEWTON_STEPS = 12
 CONCEPTS_AT_ONCE = 32
@@ -146,15 +146,15 @@ class _Ridge:
 def _fit_some(data: Labelled, texts: np.ndarray, regression: _Ridge, earlier: np.ndarray) -> Fit:
     is_known = data.labels | data.is_captioned[:, None]
     kernel, learnt = regression.fit(data.labels, is_known)
-    opinions = np.stack([learnt, data.vectors @ texts.T, data.best_windows], axis=-1).transpose(1, 0, 2)
-    centre, scale = opinions.mean(axis=1, keepdims=True), opinions.std(axis=1, keepdims=True) + 1e-4
-    inputs = np.concatenate([(opinions - centre) / scale, np.ones_like(opinions[..., :1])], axis=-1)
+    scores = np.stack([learnt, data.vectors @ texts.T, data.best_windows], axis=-1).transpose(1, 0, 2)
+    centre, scale = scores.mean(axis=1, keepdims=True), scores.std(axis=1, keepdims=True) + 1e-4
+    inputs = np.concatenate([(scores - centre) / scale, np.ones_like(scores[..., :1])], axis=-1)
 
     offsets = np.pad(earlier.astype(np.float32), [(0, 0), (0, len(texts) - earlier.shape[1])]).T
     is_fresh = np.arange(len(texts)) >= earlier.shape[1]
     rates = (data.labels.sum(axis=0) + 0.5) / (is_known.sum(axis=0) + 1)
-    prior = np.column_stack([np.tile(USUAL_WEIGHTS, (len(texts), 1)), logit(rates) - 1]) * is_fresh[:, None]
-    precision = np.column_stack([np.full((len(texts), 3), KINSHIP), np.where(is_fresh, 0.1, 1.0)])
+    prior = np.column_stack([np.tile(PRIOR_WEIGHTS, (len(texts), 1)), logit(rates) - 1]) * is_fresh[:, None]
+    precision = np.column_stack([np.full((len(texts), 3), PRIOR_PRECISION), np.where(is_fresh, 0.1, 1.0)])
     weights = logistic_regressions(inputs, data.labels.T, is_known.T, offsets, prior, precision)
 
     raw = weights[:, :3] / scale[:, 0]

@@ -48,39 +48,39 @@ class Grounder:
         tokens = self.lexicon.encode(texts)
         lengths = tf.math.count_nonzero(tokens != PAD, axis=1, dtype=tf.int32)
         log_probs = in_chunks(
-            lambda rows: self._follow(visual, tokens[rows]),
+            lambda rows: self._teacher_force(visual, tokens[rows]),
             tf.maximum(tf.size(texts), 1),
             PAIRS_AT_ONCE // tf.maximum(tf.shape(visual)[0], 1),
             tf.TensorSpec([None, None]),
         )
         return log_probs, tf.where(tokens[:, 0] == END, 0, lengths)
 
-    def _follow(self, visual: Any, tokens: Any) -> Any:
+    def _teacher_force(self, visual: Any, tokens: Any) -> Any:
         """log p(S|R,I) [T, N], a word at a time. Sentences that begin alike share those steps, and padding has none."""
         boxes, size, width = tf.shape(visual)[0], self._speaker.next_word.units, self._speaker.settings.hidden_size
         # One product for all the words: a step's few would leave it waiting for the kernel to come from memory.
         distinct, numbers = tf.unique(tf.concat([[START], tf.reshape(tokens, [-1])], axis=0))
         words, numbers = self._speaker.embed_words(distinct), tf.reshape(numbers[1:], tf.shape(tokens))
 
-        def rows_of(beginnings: Any) -> Any:
-            return beginnings[:, None] * boxes + tf.range(boxes)
+        def rows_of(prefixes: Any) -> Any:
+            return prefixes[:, None] * boxes + tf.range(boxes)
 
-        def read(place: Any, texts: Any, beginnings: Any, last: Any, state: list[Any], totals: Any) -> tuple[Any, ...]:
-            """`texts` are those that go on. Each has one of the `beginnings`, whose `last` words are read next."""
+        def advance(place: Any, texts: Any, prefixes: Any, last: Any, state: list[Any], totals: Any) -> tuple[Any, ...]:
+            """`texts` are those that go on. Each has one of the `prefixes`, whose `last` words are the next input."""
             log_probs, state = self._speaker.step_for_each(visual, tf.gather(words, last), state)
             number = tf.gather(numbers[:, place], texts)
             token = tf.gather(distinct, number)
-            gains = tf.gather(tf.reshape(log_probs, [-1]), rows_of(beginnings) * size + token[:, None])
+            gains = tf.gather(tf.reshape(log_probs, [-1]), rows_of(prefixes) * size + token[:, None])
             totals = tf.tensor_scatter_nd_add(totals, texts[:, None], gains)
-            longer, beginnings = tf.unique(tf.boolean_mask(beginnings * size + number, token != END))
+            longer, prefixes = tf.unique(tf.boolean_mask(prefixes * size + number, token != END))
             state = [tf.gather(part, tf.reshape(rows_of(longer // size), [-1])) for part in state]
-            return place + 1, tf.boolean_mask(texts, token != END), beginnings, longer % size, state, totals
+            return place + 1, tf.boolean_mask(texts, token != END), prefixes, longer % size, state, totals
 
         texts, blank = tf.range(tf.shape(tokens)[0]), tf.zeros([boxes, width])
         vector, matrix = tf.TensorShape([None]), tf.TensorShape([None, width])
         return tf.while_loop(
             lambda _, texts, *__: (tf.size(texts) > 0) & (boxes > 0),
-            read,
+            advance,
             (0, texts, tf.zeros_like(texts), tf.constant([0]), [blank, blank], tf.zeros([tf.size(texts), boxes])),
             (tf.TensorShape([]), vector, vector, vector, [matrix, matrix], tf.TensorShape([None, None])),
         )[-1]
@@ -96,11 +96,13 @@ class Grounder:
             self._search.max_words,
         )
         best = tokens[:, 0], log_probs[:, 0]
-        rambles = tf.math.count_nonzero(best[0], axis=1) > self._search.max_words
-        tokens, log_probs = tf.cond(tf.reduce_any(rambles), lambda: self._cut(rambles, visual, *best), lambda: best)
+        is_truncated = tf.math.count_nonzero(best[0], axis=1) > self._search.max_words
+        tokens, log_probs = tf.cond(
+            tf.reduce_any(is_truncated), lambda: self._cut(is_truncated, visual, *best), lambda: best
+        )
         return self.lexicon.decode(tokens), log_probs
 
-    def _cut(self, rambles: Any, visual: Any, tokens: Any, log_probs: Any) -> tuple[Any, Any]:
+    def _cut(self, is_truncated: Any, visual: Any, tokens: Any, log_probs: Any) -> tuple[Any, Any]:
         """Cuts each sentence that ran to the length limit at its likeliest end.
 
         MMI makes END unlikely for the kinds of box that were only ever negatives, so it may never enter the beam.
@@ -109,8 +111,8 @@ class Grounder:
         so_far = tf.cumsum(tf.gather(next_token, tokens, batch_dims=2), axis=1, exclusive=True)
         places = tf.range(tf.shape(tokens)[1])
         endings = tf.where(places > 0, so_far + next_token[:, :, END], IMPOSSIBLE)
-        is_cut = rambles[:, None] & (places >= tf.argmax(endings, axis=1, output_type=tf.int32)[:, None])
-        return tf.where(is_cut, PAD, tokens), tf.where(rambles, tf.reduce_max(endings, axis=1), log_probs)
+        is_cut = is_truncated[:, None] & (places >= tf.argmax(endings, axis=1, output_type=tf.int32)[:, None])
+        return tf.where(is_cut, PAD, tokens), tf.where(is_truncated, tf.reduce_max(endings, axis=1), log_probs)
 
 
 def posterior(log_likelihoods: Any, priors: Any) -> Any:
@@ -119,6 +121,7 @@ def posterior(log_likelihoods: Any, priors: Any) -> Any:
 
 
 def record_readers(trained: Path, search: SearchSettings, prior: Prior) -> Callable[[Record], "RecordReader"]:
+    """Loads a trained speaker's folder, and returns a function from a record to its `RecordReader`."""
     stored = TrainedSpeaker.load(trained)
     return functools.partial(RecordReader, Grounder(stored.speaker, stored.words, search), prior=prior)
 

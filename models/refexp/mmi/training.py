@@ -23,7 +23,7 @@ from deixis.preprocessing.cropping import overlaps
 def initial_speaker(
     settings: SpeakerSettings, words: int, feature_size: int, last_layer: list[np.ndarray], shards: Sequence[Path]
 ) -> Speaker:
-    """`last_layer` is the CNN's pretrained last kernel and bias, or empty."""
+    """An untrained speaker, standardised on `shards` if asked. `last_layer` is the CNN's kernel and bias, or empty."""
     width = len(last_layer[1]) if last_layer else 0
     speaker = Speaker(settings, len(SPECIAL_TOKENS) + words, feature_size, width)
     speaker.last_layer.set_weights(last_layer)
@@ -126,7 +126,7 @@ class Validation:
     def __call__(self) -> dict[str, float]:
         """Precision@1 among true boxes, if any photo has several, and the negative log-likelihood a token."""
         hits: list[bool] = []
-        surprise, tokens = 0.0, 0
+        nll, tokens = 0.0, 0
         for record in read_records(self._shards):
             photo = record.photo
             questions = [(index, s.text) for index, region in enumerate(photo.regions) for s in region.sentences]
@@ -139,9 +139,9 @@ class Validation:
                 record.photo_features, record.box_features[: len(boxes)], boxes.astype(np.float32), size
             )
             log_likelihoods, lengths = map(np.asarray, self._grounder.log_likelihoods(visual, tf.constant(texts)))
-            surprise -= float(log_likelihoods[range(len(targets)), targets].sum())
+            nll -= float(log_likelihoods[range(len(targets)), targets].sum())
             tokens += int(lengths.sum())
             if len(boxes) > 1:
                 hits.extend((iou(boxes, boxes)[targets, log_likelihoods.argmax(axis=1)] >= HIT_IOU) & (lengths > 0))
         precision = {"val_precision": float(np.mean(hits))} if hits else {}
-        return precision | {"val_loss": surprise / max(tokens, 1)}
+        return precision | {"val_loss": nll / max(tokens, 1)}

@@ -1,4 +1,4 @@
-"""The colours in each part of a box, which SigLIP's pooled vectors confuse with those around it."""
+"""The colours in each part of a box, which an encoder's pooled vectors confuse with those around it."""
 
 from typing import Any
 

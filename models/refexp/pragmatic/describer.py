@@ -1,4 +1,4 @@
-"""Choosing, among the speaker's likeliest phrases for a box, the plainest that the listeners take the right way."""
+"""Listener reranking: of the speaker's likeliest phrases for a box, the plainest that the listeners resolve."""
 
 from typing import Any, NamedTuple
 

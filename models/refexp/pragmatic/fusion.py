@@ -1,11 +1,11 @@
-"""The few weights that combine the heads and calibrate them, and fitting those on `val`."""
+"""Score fusion: the few weights that combine the heads and calibrate them, and fitting those on `val`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-PULL = 4.0
+L2_PENALTY = 4.0
 """How hard a weight is drawn to its default, in phrases' worth of evidence. It matters only for a tiny `val`."""
 
 Choice = tuple[np.ndarray, np.ndarray]
@@ -45,8 +45,8 @@ def fit_weights(
 
     def loss(weights: np.ndarray) -> float:
         logits = terms @ weights
-        surprise = logsumexp(logits + offered, axis=1) - logsumexp(logits + right, axis=1)
-        return float(counted[usable] @ surprise + PULL * np.sum(np.square(weights - default)))
+        nll = logsumexp(logits + offered, axis=1) - logsumexp(logits + right, axis=1)
+        return float(counted[usable] @ nll + L2_PENALTY * np.sum(np.square(weights - default)))
 
     return [round(float(weight), 5) for weight in minimize(loss, np.array(default), method="L-BFGS-B").x]
 

@@ -12,6 +12,7 @@ _TIE = 0.02
 
 
 def mirrored(boxes: Any) -> Any:
+    """The same boxes in the photo flipped from left to right."""
     left, top, width, height = ops.unstack(boxes, 4, axis=-1)
     return ops.stack([1 - left - width, top, width, height], axis=-1)
 

@@ -43,7 +43,7 @@ class Listener(keras.Model):
         def dense(name: str, inputs: int, outputs: int, gain: float = 1.0) -> None:
             self._dense[name] = _EnsembleDense(members, inputs, outputs, gain)
 
-        # An unknown word is read from its SigLIP vector alone, and a known one starts out so.
+        # An unknown word has only its text vector, and a known one starts out so.
         self.embeddings = self.add_weight(shape=(members, vocabulary_size, width), initializer="zeros")
         dense("code", COMPONENTS, width, gain=0.5)
         dense("context", 5 * width, width)
@@ -75,7 +75,7 @@ class Listener(keras.Model):
         """
         settings, dense = self.settings, self._dense
         is_box = batch["boxes"][..., 2:3] > 0
-        query, word_weights = self._read(batch["tokens"], batch["codes"], training)
+        query, word_weights = self._encode_phrase(batch["tokens"], batch["codes"], training)
         fits = ops.einsum("eblk,blnv->ebnkv", word_weights, batch["similarities"] * settings.similarity_gain)
         has_looks, has_colours = (
             gain * ops.sum(self.dropout(dense[f"wanted_{name}"](query), training=training) * batch[name], -1, True)
@@ -86,8 +86,8 @@ class Listener(keras.Model):
 
         state = dense["evidence"](ops.concatenate([evidence, evidence - best], axis=-1))
         state = self._film(0, state + dense["layout"](layout(batch["boxes"], batch["aspect"])[None]), query)
-        is_sighted = float(settings.similarity_gain + settings.looks_gain + settings.colour_gain > 0)
-        pairs = relations(batch["boxes"], batch["affinity"] * is_sighted)
+        has_vision = float(settings.similarity_gain + settings.looks_gain + settings.colour_gain > 0)
+        pairs = relations(batch["boxes"], batch["affinity"] * has_vision)
         for step in range(1, settings.rounds + 1):
             others = _aggregate_relations(dense[f"gates_{step}"](state), pairs, is_box)
             state += self._film(step, dense[f"compare_{step}"](ops.concatenate([state, others], axis=-1)), query)
@@ -107,7 +107,7 @@ class Listener(keras.Model):
         }
         return {"embeddings": self.embeddings, **parts}
 
-    def _read(self, tokens: Any, codes: Any, training: bool) -> tuple[Any, Any]:
+    def _encode_phrase(self, tokens: Any, codes: Any, training: bool) -> tuple[Any, Any]:
         """The phrase as one vector [E, B, 1, width], and each word's weight in each role and in the focus."""
         dense = self._dense
         is_word = ops.cast(tokens >= UNKNOWN, "float32")[..., None]
@@ -117,7 +117,7 @@ class Listener(keras.Model):
         roles, focus = ops.split(dense["roles"](words), [ROLES], axis=-1)
         roles = ops.softmax(ops.where(is_word > 0, roles, _NEVER), axis=2)
         by_role = _flatten_pairs(ops.einsum("eblk,ebld->ebkd", roles, words))[:, :, None]
-        query = _standardised(dense["query"](self.dropout(by_role, training=training)))
+        query = _rms_norm(dense["query"](self.dropout(by_role, training=training)))
         return query, ops.concatenate([roles, ops.sigmoid(focus)], axis=-1) * is_word
 
     def _film(self, step: int, state: Any, query: Any) -> Any:
@@ -158,9 +158,9 @@ def _in_context(words: Any) -> Any:
     members, phrases, length, width = ops.shape(words)
     places = ops.arange(length)
     ahead = ops.expand_dims(places - places[:, None], 1)
-    is_seen = ops.concatenate([ahead == 0, ahead == -1, ahead == 1, ahead < 0, ahead > 0], axis=1)
+    in_window = ops.concatenate([ahead == 0, ahead == -1, ahead == 1, ahead < 0, ahead > 0], axis=1)
     shares = ops.convert_to_tensor([[1.0], [1.0], [1.0], [0.5], [0.5]])
-    window = ops.reshape(ops.cast(is_seen, "float32") * shares, (5 * length, length))
+    window = ops.reshape(ops.cast(in_window, "float32") * shares, (5 * length, length))
     return ops.reshape(ops.matmul(window, words), (members, phrases, length, 5 * width))
 
 
@@ -174,7 +174,7 @@ def _aggregate_relations(logits: Any, pairs: Any, is_box: Any) -> Any:
     return sums / (1 + ops.abs(sums) / 2)  # A crowd mustn't swamp the difference between none and one.
 
 
-def _standardised(values: Any) -> Any:
+def _rms_norm(values: Any) -> Any:
     return values * ops.rsqrt(ops.mean(ops.square(values), axis=-1, keepdims=True) + 0.01)
 
 

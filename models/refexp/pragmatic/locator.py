@@ -25,7 +25,7 @@ SCENE_INPUTS = ("aspect", "looks", "colours", "affinity")
 
 
 def scene_of(whitening: Whitening, features: Any, boxes: Any, size: Any) -> dict[str, Any]:
-    """From features [N, F], xywh [N, 4] in pixels and the photo's (width, height)."""
+    """The heads' inputs for N boxes, from features [N, F], xywh [N, 4] in pixels and the photo's (width, height)."""
     views = whitening.views(features)
     return {
         "views": views,
@@ -38,6 +38,7 @@ def scene_of(whitening: Whitening, features: Any, boxes: Any, size: Any) -> dict
 
 
 def scene_spec(whitening: Whitening) -> dict[str, Any]:
+    """The shapes of what `scene_of` gives."""
     shapes = {
         "views": [None, VIEW_COUNT, whitening.width],
         "looks": [None, COMPONENTS],
@@ -50,15 +51,15 @@ def scene_spec(whitening: Whitening) -> dict[str, Any]:
 
 
 def phrase_inputs(whitening: Whitening, scene: dict[str, Any], tokens: Any, vectors: Any) -> dict[str, Any]:
-    """From phrases' tokens [T, L] and their words' SigLIP vectors [T, L, D]."""
+    """From phrases' tokens [T, L] and their words' text vectors [T, L, D]."""
     similarities = tf.tensordot(whitening.centre_texts(vectors), scene["views"], [[2], [2]])
     return {"tokens": tokens, "codes": whitening.codes(vectors), "similarities": similarities}
 
 
-Read = Callable[[Any], Any]
-"""From texts, string [K], to SigLIP's vectors [K, D]."""
-Crop = Callable[[Any], Any]
-"""From box indices [K] to SigLIP's vectors [K, D] of their crops."""
+EmbedTexts = Callable[[Any], Any]
+"""From texts, string [K], to unit vectors [K, D]."""
+EmbedCrops = Callable[[Any], Any]
+"""From box indices [K] to unit vectors [K, D] of their crops."""
 
 TEXTS = tf.TensorSpec([None], tf.string)
 _LEAST = 1e-12
@@ -74,7 +75,7 @@ class FusionTerms(NamedTuple):
     members: Any
     """Each listener's log-probabilities, [T, E, N]."""
     words: tuple[Any, Any]
-    """What the listeners read: tokens [T, L] and their vectors [T, L, D]."""
+    """The listeners' input: tokens [T, L] and their vectors [T, L, D]."""
     queries: Any
     """[T, 2, D]: the whole phrase, and the words that speak of the box itself, to compare crops with."""
 
@@ -82,24 +83,24 @@ class FusionTerms(NamedTuple):
 class Locator:
     """Every method needs at least one box, and one phrase with a word in it."""
 
-    def __init__(self, heads: Heads, read: Read, crops: CropSettings | None) -> None:
+    def __init__(self, heads: Heads, embed_texts: EmbedTexts, crops: CropSettings | None) -> None:
         self.heads = heads
         self.lexicon = Lexicon(heads.whitening.words)
         self.taught = TaughtNouns(heads.taught, heads.whitening, self.lexicon)
         self.listen = traced_listener(heads.listener, heads.whitening)
-        self._read = read
+        self._embed_texts = embed_texts
         self._crops = crops
         whitening, number = heads.whitening, tf.TensorSpec([None])
         shapes = ([None, None], [None, 4], [2])
         self.encode = tf.function(
             lambda *parts: scene_of(whitening, *parts), [tf.TensorSpec(shape) for shape in shapes], autograph=False
         )
-        self._unread = tf.function(self._to_read, [TEXTS], autograph=False)
+        self._texts_to_embed = tf.function(lambda texts: self._parse(texts)[1], [TEXTS], autograph=False)
         specs = [scene_spec(whitening), TEXTS, number, tf.TensorSpec([None, whitening.width])]
         self._weigh = tf.function(self._evidence, specs, autograph=False)
         self._taught = tf.function(self.taught.score_phrases, [scene_spec(whitening), TEXTS], autograph=False)
 
-    def rank(self, scene: dict[str, Any], texts: Any, confidences: Any, crop: Crop | None) -> tuple[Any, Any]:
+    def rank(self, scene: dict[str, Any], texts: Any, confidences: Any, crop: EmbedCrops | None) -> tuple[Any, Any]:
         """Scores [T, N] that sum to 1, and `match` [T], which means nothing if `FusionWeights.match` is None."""
         fusion, evidence = self.heads.fusion, self.evidence(scene, texts, confidences)
         taught_log_probs, taught_match = self._taught(scene, texts)
@@ -112,9 +113,9 @@ class Locator:
         return scores, tf.maximum(tf.sigmoid(_weighed(evidence.match, fusion.match or (0, 0, 0))), taught_match)
 
     def evidence(self, scene: dict[str, Any], texts: Any, confidences: Any) -> FusionTerms:
-        return self._weigh(scene, texts, confidences, self._read(self._unread(texts)))
+        return self._weigh(scene, texts, confidences, self._embed_texts(self._texts_to_embed(texts)))
 
-    def crop_terms(self, evidence: FusionTerms, scores: Any, crop: Crop) -> tuple[Any, Any]:
+    def crop_terms(self, evidence: FusionTerms, scores: Any, crop: EmbedCrops) -> tuple[Any, Any]:
         """Which boxes are in the running for each phrase [T, N], and the terms [T, N, 3] that decide among them."""
         assert self._crops is not None
         boxes = tf.shape(scores)[1]
@@ -127,7 +128,7 @@ class Locator:
         return is_cropped, tf.concat([tf.math.log(scores + _LEAST)[..., None], similarities], axis=-1)
 
     def _parse(self, texts: Any) -> tuple[Any, Any, Any]:
-        """Tokens [T, L]; the distinct texts that SigLIP must read; and which is each phrase and each unknown word."""
+        """Tokens [T, L]; the distinct texts to embed; and which is each phrase and each unknown word."""
         ragged = tokenize(texts)
         words = ragged.to_tensor()[:, :MAX_WORDS]
         tokens = tf.where(words == "", PAD, self.lexicon.table.lookup(words))
@@ -136,17 +137,14 @@ class Locator:
         distinct, places = tf.unique(tf.reshape(wanted, [-1]))
         return tokens, distinct, tf.reshape(places, tf.shape(wanted))
 
-    def _to_read(self, texts: Any) -> Any:
-        return self._parse(texts)[1]
-
-    def _evidence(self, scene: dict[str, Any], texts: Any, confidences: Any, read: Any) -> FusionTerms:
+    def _evidence(self, scene: dict[str, Any], texts: Any, confidences: Any, embedded: Any) -> FusionTerms:
         whitening = self.heads.whitening
         tokens, _, places = self._parse(texts)
         vectors = tf.where(
-            (tokens == UNKNOWN)[..., None], tf.gather(read, places[:, 1:]), whitening.token_vectors(tokens)
+            (tokens == UNKNOWN)[..., None], tf.gather(embedded, places[:, 1:]), whitening.token_vectors(tokens)
         )
         listened = self.listen(scene, tokens, vectors)
-        phrases = whitening.centre_texts(tf.gather(read, places[:, 0]))
+        phrases = whitening.centre_texts(tf.gather(embedded, places[:, 0]))
         similarities = tf.matmul(phrases, scene["views"][:, 0], transpose_b=True)
         priors = tf.broadcast_to(tf.math.log(confidences + _LEAST), tf.shape(similarities))
         terms = [pooled(listened.log_probs), speaker_log_probs(self.heads.speaker, scene, tokens), similarities, priors]
@@ -173,7 +171,7 @@ TOKENS = tf.TensorSpec([None, None], tf.int32)
 
 
 def traced_listener(listener: Listener, whitening: Whitening) -> Any:
-    """From a scene, tokens [T, L] and their SigLIP vectors [T, L, D] to a `ListenerOutput` whose axes begin [T, E]."""
+    """From a scene, tokens [T, L] and their text vectors [T, L, D] to a `ListenerOutput` whose axes begin [T, E]."""
     members = listener.settings.members
     specs = ListenerOutput(*(tf.TensorSpec([None, members, *rest]) for rest in ([None], [], [None])))
 

@@ -1,4 +1,4 @@
-"""Asks the pragmatic heads about one photo, from its record and the SigLIP cache."""
+"""Asks the pragmatic heads about one photo, from its record and the encoder's cache."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -27,7 +27,7 @@ class ListenerSettings(Settings):
     """Times that each box looks at the others."""
     dropout: DropoutRate = 0.2
     word_dropout: DropoutRate = 0.1
-    """How often a known word is read as an unknown one, from its SigLIP vector alone."""
+    """How often a known word is given as an unknown one, by its text vector alone."""
     similarity_gain: NonNegativeFloat = 1.0
     looks_gain: NonNegativeFloat = 0.3
     colour_gain: NonNegativeFloat = 0.03

@@ -1,4 +1,4 @@
-"""The lens, the listener and the speaker as files, apart or together. Weights are kept in float16."""
+"""The whitening, the listener and the speaker as files, apart or together. Weights are kept in float16."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -18,12 +18,13 @@ from deixis.models.weights import load_weights, save_weights
 
 
 def save_whitening(whitening: Whitening, folder: Path) -> None:
+    """Writes its known words and `lens.safetensors`."""
     KnownWords(list(whitening.words), whitening.vectors.numpy(), list(whitening.kinds)).write(folder)
     save_weights(whitening.named_weights(), folder / "lens.safetensors", "float16")
 
 
 def load_whitening(folder: Path, added: KnownWords | None = None) -> Whitening:
-    """With `added`, the lens also knows those words, after its own."""
+    """What `save_whitening` wrote. With `added`, it also knows those words, after its own."""
     known = KnownWords.read(folder)
     vectors = dict(zip(known.words, known.vectors, strict=True))
     kinds: Sequence[str] = known.kinds
@@ -38,11 +39,13 @@ def load_whitening(folder: Path, added: KnownWords | None = None) -> Whitening:
 
 
 def save_head(head: Listener | ContextSpeaker, folder: Path) -> None:
+    """Writes its settings and weights, in files named after it."""
     write_stored(folder / f"{head.name}.json", {"settings": head.settings.model_dump()})
     save_weights(head.named_weights(), folder / f"{head.name}.safetensors", "float16")
 
 
 def load_listener(folder: Path, whitening: Whitening) -> Listener:
+    """The listeners that `save_head` wrote, for the words of `whitening`."""
     settings = ListenerSettings(**read_stored(folder / "listener.json")["settings"])
     listener = Listener(settings, len(SPECIAL_TOKENS) + len(whitening.words))
     load_weights(listener.named_weights(), folder / "listener.safetensors")
@@ -50,6 +53,7 @@ def load_listener(folder: Path, whitening: Whitening) -> Listener:
 
 
 def load_speaker(folder: Path, whitening: Whitening) -> ContextSpeaker:
+    """The speaker that `save_head` wrote, for the words of `whitening`."""
     speaker = ContextSpeaker(
         ContextSpeakerSettings(**read_stored(folder / "context_speaker.json")["settings"]), whitening
     )
@@ -58,6 +62,7 @@ def load_speaker(folder: Path, whitening: Whitening) -> ContextSpeaker:
 
 
 def save_fusion(fusion: FusionWeights, folder: Path) -> None:
+    """Writes `mixing.json`."""
     write_stored(folder / "mixing.json", dataclasses.asdict(fusion))
 
 

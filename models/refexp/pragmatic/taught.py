@@ -14,7 +14,7 @@ from deixis.preprocessing.tokens import tokenize
 
 LONGEST_NAME = 5
 """In words."""
-MOST_DOUBT = -8.0
+LEAST_LOG_PROB = -8.0
 """A taught word's classifier has seen few photos, so it can't rule a box out altogether."""
 
 
@@ -41,7 +41,7 @@ class TaughtNouns:
 
     def log_probs(self, scene: dict[str, Any], numbers: Any) -> Any:
         """What to add to the boxes' logits, [T, N], for phrases whose subjects are `numbers` [T]."""
-        doubts = tf.maximum(tf.math.log_sigmoid(self._logits(scene)), MOST_DOUBT)
+        doubts = tf.maximum(tf.math.log_sigmoid(self._logits(scene)), LEAST_LOG_PROB)
         return tf.gather(tf.pad(tf.transpose(doubts), [[1, 0], [0, 0]]), numbers)
 
     def score_phrases(self, scene: dict[str, Any], texts: Any) -> tuple[Any, Any]:

@@ -97,7 +97,7 @@ class ListenerBatches(_Batches):
         words = tokenize(record["sentence/text"]).to_tensor()[:, :MAX_WORDS]
         tokens = tf.where(words == "", 0, self._lexicon.table.lookup(words))
         is_mirrored, tokens = self._mirror(tokens, seeds[0], 0.5 * self._settings.mirror)
-        # SigLIP can't tell left from right, so those words are never hidden.
+        # The encoder can't tell left from right, so those words are never hidden.
         is_hidden = tf.random.stateless_uniform(tf.shape(tokens), seeds[1]) < self._settings.word_dropout
         is_hidden &= (tokens > 0) & (tf.gather(self._mirror.opposites, tokens) == tokens)
         vectors = tf.gather(self._vectors, self._rows.lookup(words))
@@ -194,11 +194,11 @@ class SpeakerValidation(_Validation):
 
     def __call__(self) -> dict[str, float]:
         """The negative log-likelihood a token, and precision@1 as a listener."""
-        surprise, count = 0.0, 0
+        nll, count = 0.0, 0
         hits: list[bool] = []
         for scene, _, tokens, is_right in self._photos():
             log_probs = self._score(scene, tokens).numpy()
-            surprise -= np.where(is_right, log_probs, -np.inf).max(axis=1).sum()
+            nll -= np.where(is_right, log_probs, -np.inf).max(axis=1).sum()
             count += int(np.count_nonzero(tokens)) + len(tokens)
             hits.extend(is_right[range(len(tokens)), log_probs.argmax(axis=1)])
-        return {"val_loss": float(surprise / count), "val_precision": float(np.mean(hits))}
+        return {"val_loss": float(nll / count), "val_precision": float(np.mean(hits))}

@@ -1,4 +1,4 @@
-"""The frozen step from SigLIP's vectors to the few numbers that the heads learn from.
+"""PCA whitening: the frozen step from the encoder's vectors to the few numbers that the heads learn from.
 
 A head that is given 768 features of a box learns a thousand photos by heart. These get its similarity to each
 word, which needs no training, and only its leading principal components.
@@ -20,7 +20,7 @@ VIEW_COUNT = 1 + len(VIEWS)
 
 class Whitening(keras.Layer):
     def __init__(self, words: Sequence[str], vectors: Any, kinds: Sequence[str]) -> None:
-        """The known words, their SigLIP vectors [V, D], and those of them that name a kind of object."""
+        """The known words, their text vectors [V, D], and those of them that name a kind of object."""
         super().__init__(trainable=False)
         self.words = tuple(words)
         self.kinds = tuple(kinds)
@@ -45,12 +45,12 @@ class Whitening(keras.Layer):
             count, total, products = count + len(some), total + some.sum(axis=0), products + whole.T @ whole
         mean, words = total[:-COLOUR_SIZE].reshape(VIEW_COUNT, -1) / count, self.vectors.numpy()
         self.colour_mean.assign(total[-COLOUR_SIZE:] / count)
-        box_spread, word_spread = products / count - np.outer(mean[0], mean[0]), np.cov(words.T, bias=True)
+        box_covariance, word_covariance = products / count - np.outer(mean[0], mean[0]), np.cov(words.T, bias=True)
         self.box_mean.assign(mean)
         self.word_mean.assign(words.mean(axis=0))
-        self.box_basis.assign(_whitening_basis(box_spread))
-        self.word_basis.assign(_whitening_basis(word_spread))
-        self.scale.assign([max(np.sum(box_spread * word_spread), 1e-8) ** -0.5])
+        self.box_basis.assign(_whitening_basis(box_covariance))
+        self.word_basis.assign(_whitening_basis(word_covariance))
+        self.scale.assign([max(np.sum(box_covariance * word_covariance), 1e-8) ** -0.5])
 
     def views(self, features: Any) -> Any:
         """[N, feature_size] to how each view departs from the usual, [N, views, D]."""
@@ -90,7 +90,7 @@ class Whitening(keras.Layer):
         return {name: getattr(self, name) for name in names}
 
 
-def _whitening_basis(spread: np.ndarray) -> np.ndarray:
-    variances, directions = (part[..., ::-1][..., :COMPONENTS] for part in np.linalg.eigh(spread))
+def _whitening_basis(covariance: np.ndarray) -> np.ndarray:
+    variances, directions = (part[..., ::-1][..., :COMPONENTS] for part in np.linalg.eigh(covariance))
     # With few words or boxes, the last components are noise, and mustn't be blown up.
     return directions / np.sqrt(np.maximum(variances, 0.01 * variances[0] + 1e-8))
