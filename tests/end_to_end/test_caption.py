@@ -24,7 +24,7 @@ from deixis.serving.export.trial import try_model
 from tests.end_to_end.commands import deixis, deixis_json
 from tests.serving.harness import assert_agreement, serve
 
-pytestmark = pytest.mark.xdist_group("caption")
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("caption")]
 DEMO_RECIPE = Path(api.__file__).parent / "demo/caption.yaml"
 
 

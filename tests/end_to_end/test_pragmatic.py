@@ -21,7 +21,7 @@ from deixis.serving.runtime.predictor import open_model
 from tests.end_to_end.commands import box_options, deixis
 from tests.models.tiny_siglip import WIDTH, tiny_siglip
 
-pytestmark = pytest.mark.xdist_group("pragmatic")
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("pragmatic")]
 
 TRAINING = {"epochs": 1, "steps_per_epoch": 120, "batch_size": 16, "learning_rate": 0.02}
 SETTINGS = {

@@ -28,7 +28,7 @@ from tests.browser import chromium_page
 from tests.end_to_end.commands import box_options, deixis, deixis_in_new_process, deixis_json, sets
 from tests.serving.harness import assert_agreement, serve
 
-pytestmark = pytest.mark.xdist_group("refexp")
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("refexp")]
 
 SETTINGS = {
     "speaker.embedding_size": 32,

@@ -18,6 +18,8 @@ from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe, training_graph
 
+pytestmark = pytest.mark.large
+
 
 def test_the_papers_recipe_runs_through_vgg_with_the_users_own_detections(tmp_path):
     keras.utils.set_random_seed(0)

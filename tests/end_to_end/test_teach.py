@@ -6,10 +6,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from PIL import Image
 
 import deixis as api
 from deixis.core.files import file_digest
-from deixis.demo.datasets import write_caption_data
+from deixis.demo.datasets import write_caption_data, write_refexp_data
 from deixis.demo.scenes import GROUNDS, arrange, paint
 from deixis.models.caption.constrained.decoder import Decoder
 from deixis.models.few_shot.words import read_taught
@@ -19,9 +20,10 @@ from deixis.pipeline.recipe_files import load_recipe, training_graph
 from deixis.serving.export.card import EXTRAS, TRAINED_WEIGHTS, read_card
 from tests.end_to_end.commands import deixis, deixis_json
 from tests.end_to_end.test_caption import run_without_a_trial_process, write_clip
+from tests.end_to_end.test_pragmatic import SETTINGS as PRAGMATIC
 from tests.models.tiny_siglip import tiny_siglip
 
-pytestmark = pytest.mark.xdist_group("teach")
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("teach")]
 
 
 def write_photos(folder, colour, count):
@@ -120,11 +122,26 @@ def test_a_default_model_that_cannot_be_exported_gives_the_reason(run, shipped, 
 
 
 def test_without_a_model_both_defaults_are_taught_and_later_words_add_up(run, taught, tmp_path, monkeypatch):
-    monkeypatch.setattr("deixis.api.teaching.default_model", lambda _: run.model)
+    write_refexp_data(tmp_path / "data", {"train": 12, "val": 2})
+    training = {"epochs": 1, "steps_per_epoch": 10, "batch_size": 8}
+    settings = PRAGMATIC | {"listener_training": training, "speaker_training": training}
+    settings["backbone.weights"] = run.settings["backbone.weights"]
+    refexp = run_without_a_trial_process("refexp-fast", data=tmp_path / "data", out=tmp_path / "run", settings=settings)
+    monkeypatch.setattr("deixis.api.teaching.default_model", {"caption": run.model, "refexp": refexp.model}.get)
     for folder in ("objects", "photos"):
-        api.teach(run.data / folder, out=tmp_path)
+        api.teach(run.data / folder, out=tmp_path / "models")
     for task in ("caption", "refexp"):
-        assert [each.word for each in read_taught(tmp_path / task / "2/assets")] == ["ice cube", "orange otter"]
+        version = tmp_path / "models" / task / "2"
+        assert read_card(version)["task"] == task
+        assert [each.word for each in read_taught(version / "assets")] == ["ice cube", "orange otter"]
+
+    photo, boxes = Image.new("RGB", (200, 100), "#b0f0ff"), [(0, 0, 100, 100), (100, 0, 100, 100)]
+    photo.paste("#ff6a00", (100, 0, 200, 100))
+    photo.save(tmp_path / "both.png")
+    found = api.locate(tmp_path / "both.png", ["ice cube", "orange otter"], boxes, model=tmp_path / "models")
+    cube, otter = api.describe(tmp_path / "both.png", boxes, model=tmp_path / "models")
+    assert [each.box for each in found] == boxes
+    assert ("ice cube" in cube.text, "orange otter" in otter.text) == (True, True)
 
 
 def test_training_further_keeps_the_words_and_the_grammar(run, taught, tmp_path):

@@ -9,7 +9,7 @@ from deixis.models.detectors.detr import input_size
 from deixis.models.detectors.settings import DetectorSettings
 from tests.models.drawn_clock import CLOCK_BOX, drawn_clock
 
-pytestmark = pytest.mark.xdist_group("detector")
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("detector")]
 
 # From `benchmarks.detr_reference record`. Query: box, likeliest class, its chance, that of no object.
 PYTORCH_ON_THE_CLOCK = {

@@ -11,7 +11,7 @@ from deixis.models.encoders.settings import ImageTextSettings
 from tests.models.drawn_clock import drawn_clock
 from tests.models.tiny_siglip import tiny_siglip
 
-pytestmark = pytest.mark.xdist_group("siglip")
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("siglip")]
 
 TEXTS = ["a clock", "The man's HAT, on the left!", "the kangaroo on the left"]
 IDS = [
