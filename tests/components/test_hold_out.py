@@ -26,7 +26,7 @@ def run_up_to(name, data, folder, **settings):
 
 def test_no_held_out_word_reaches_the_paired_data(shared_data, tmp_path):
     graph = training_graph(load_recipe("caption-small"), RunInputs((shared_data / "captions",), tmp_path))
-    paired = LocalRunner(tmp_path).run(graph.scores.before_transfer.paired.examples)
+    paired = LocalRunner(tmp_path).run(graph.scores.baseline.paired.examples)
     assert [c.text for photo in paired.photos() for c in photo.captions if HELD_OUT.search(c.text)] == []
     captions = json.loads((shared_data / "captions/captions_train.json").read_text())["annotations"]
     naming = {caption["image_id"] for caption in captions if HELD_OUT.search(caption["caption"])}

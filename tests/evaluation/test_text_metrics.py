@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -95,7 +96,7 @@ def test_a_broken_java_gives_a_note_and_a_clean_exit(tmp_path):
     )
     run = subprocess.run(
         [sys.executable, "-c", script],
-        env={"PATH": str(tmp_path)},
+        env=os.environ | {"PATH": str(tmp_path)},
         capture_output=True,
         text=True,
         timeout=60,

@@ -101,7 +101,7 @@ def test_format_1_is_read_and_written_and_a_graph_sees_the_same(tmp_path):
     write_taught(tmp_path, [TaughtWord("sea otter", "sea otters", "a", "dog", np.array([1, 2, -3]))])
     assert (tmp_path / WORDS_FILE).read_text() == STORED
     table, vectors = TaughtTable(read_taught(tmp_path)), np.float32([[1, 0], [0, 2]])
-    texts = [part().numpy().tolist() for part in (table.words, table.plurals, table.articles, table.likes)]
+    texts = [table.texts(field).numpy().tolist() for field in ("word", "plural", "article", "like")]
     assert texts == [[b"sea otter"], [b"sea otters"], [b"a"], [b"dog"]]
     assert (table.logits(vectors).numpy().tolist(), TaughtTable().logits(vectors).shape) == ([[-2], [1]], (2, 0))
 

@@ -15,7 +15,7 @@ LLAMA = Link(new_row=3, source_row=0, new_columns=[5], source_columns=[0])
 
 
 @pytest.fixture
-def l2_normalize():
+def unit():
     image = np.array([[9, 8, 1, 2, 3, 4], [5, 6, 7, 1, 2, 3], [4, 5, 6, 7, 1, 2], [3, 4, 5, 6, 7, 1]], float)
     return MultimodalUnit(image, np.arange(12.0).reshape(2, 6), np.arange(6.0) + 10)
 
