@@ -17,7 +17,7 @@ from apache_beam.metrics import Metrics
 from apache_beam.utils.shared import Shared
 from more_itertools import chunked
 
-from deixis.beam_jobs.running import Pretrained, Staging, pipeline, require_outputs, showing_progress, take
+from deixis.beam_jobs.running import Pretrained, Staging, link_or_copy, pipeline, require_outputs, showing_progress
 from deixis.core.files import SHARED_CACHE, write_text
 from deixis.core.progress import say
 from deixis.core.storage import location, remove, states
@@ -57,16 +57,24 @@ class PretrainedJob(ShardJob, Generic[Pretrained]):
         return shared
 
 
+@dataclasses.dataclass
+class _Loaded:
+    """Beam shares it by a weak reference, which a list or a tuple can't have."""
+
+    model: Any
+
+
 class LazyModel:
+    """Call it for what the job loads, which a worker's threads share."""
+
     def __init__(self, job: ShardJob, handle: Shared) -> None:
         self._job = job
         self._handle = handle
-        self._model: Any = None  # Shared holds the model only weakly.
+        self._loaded: _Loaded | None = None
 
     def __call__(self) -> Any:
-        if self._model is None:
-            self._model = self._handle.acquire(self._job.load)
-        return self._model
+        self._loaded = self._loaded or self._handle.acquire(lambda: _Loaded(self._job.load()))
+        return self._loaded.model
 
 
 class ConvertShards(beam.PTransform):
@@ -117,13 +125,13 @@ def run_job(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options:
     convert_shards(job, to_do, scratch, options)
     problems = []
     for source, result in results.items():
-        take(result, targets[source])
+        link_or_copy(result, targets[source])
         problems += _problems(result)
     return sorted(problems, key=lambda problem: problem.where)
 
 
 def convert_shards(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options: Sequence[str]) -> None:
-    """Workers must be able to reach every path."""
+    """Runs `job` from each source in `targets` to its target. Workers must be able to reach every path."""
     if targets:
         receipts = list(map(_receipt, targets.values()))
         with showing_progress(job.label, receipts), pipeline(job.label, scratch, options) as root:
@@ -140,6 +148,7 @@ def _problems(target: Path) -> list[Problem]:
 
 
 def cut_into_shards(photos: Iterable[Photo], folder: Path, prefix: str, size: int | None = None) -> list[Path]:
+    """Writes `size` photos, or `PHOTOS_PER_SHARD`, to a file in `folder`, and returns the files in order."""
     shards: list[Path] = []
     for some in chunked(photos, size or PHOTOS_PER_SHARD):
         shards.append(folder / f"{prefix}-{len(shards):05}.jsonl")
@@ -148,8 +157,10 @@ def cut_into_shards(photos: Iterable[Photo], folder: Path, prefix: str, size: in
 
 
 def write_shard(path: Path, photos: Iterable[Photo]) -> None:
+    """Writes a line of JSON for each photo."""
     write_text(path, "".join(photo_to_json(photo) + "\n" for photo in photos))
 
 
 def read_shard(path: Path) -> list[Photo]:
+    """The photos that `write_shard` wrote."""
     return [photo_from_json(line) for line in path.read_text("utf-8").split("\n")[:-1]]

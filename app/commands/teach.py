@@ -6,15 +6,17 @@ from deixis.commands.querying import add_json_option, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    """Declares the arguments of `deixis.teach`."""
+    add = parser.add_argument
+    add(
         "folders",
         metavar="FOLDER",
         nargs="+",
         help="photos or clips of the word that it is named after, or such folders",
     )
-    parser.add_argument("--word", metavar="W", help="the word for all the photos, in place of the folders' names")
-    parser.add_argument("--like", metavar="W", help="the known noun to borrow grammar from (default: the nearest)")
-    parser.add_argument(
+    add("--word", metavar="W", help="the word for all the photos, in place of the folders' names")
+    add("--like", metavar="W", help="the known noun to borrow grammar from (default: the nearest)")
+    add(
         "--not",
         metavar="FOLDER",
         dest="negatives",
@@ -22,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="photos of other things; repeat it",
     )
-    parser.add_argument(
+    add(
         "--model",
         metavar="M",
         dest="models",
@@ -30,11 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="a run's folder, a folder of models or a SavedModel; repeat it (default: those in DIR, else the defaults)",
     )
-    parser.add_argument("--out", metavar="DIR", required=True, help="the folder of models to publish new versions in")
+    add("--out", metavar="DIR", required=True, help="the folder of models to publish new versions in")
     add_json_option(parser)
 
 
 def main(arguments: argparse.Namespace) -> None:
+    """Prints a table of words for each new version, and any warnings."""
     from deixis.api.teaching import teach
     from deixis.core.progress import say
     from deixis.evaluation.tables import Table

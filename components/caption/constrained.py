@@ -1,6 +1,5 @@
 """The stages that make the constrained captioner: its tagger, grammar and decoder, and the folder that joins them."""
 
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
@@ -9,10 +8,9 @@ import numpy as np
 from more_itertools import chunked
 
 from deixis.components.artifacts import Concepts, Corpus, Examples, Records, Sources, Tags, TrainedModel, Vocabulary
-from deixis.components.caption.transfer import check_chosen
+from deixis.components.caption.concepts import check_chosen
 from deixis.components.stage import Context, Stage
 from deixis.components.training import TrainingStage, check_sizes
-from deixis.core.progress import say
 from deixis.data.dataset import Photo, Split
 from deixis.data.words import Concept, article_of
 from deixis.models.caption.constrained.grammar import Grammar, WordUsage
@@ -26,7 +24,7 @@ if TYPE_CHECKING:
     from deixis.models.caption.constrained.decoder import Decoder
     from deixis.models.caption.constrained.tagger import Labelled
 
-WEAK_SIGHTINGS = (0.1, 0.5)
+WEAK_DETECTIONS = (0.1, 0.5)
 """Quantiles of a concept's log-odds among the photos that show it."""
 
 
@@ -71,7 +69,7 @@ class TaggerTrainer(Stage[Tags]):
         Tagger(texts, kernel, window_weight, bias + shift).write(output.path)
         logits = fit.left_out + shift
         floors = [
-            np.quantile(column[shown] if shown.any() else column.max(), WEAK_SIGHTINGS)
+            np.quantile(column[shown] if shown.any() else column.max(), WEAK_DETECTIONS)
             for column, shown in zip(logits.T, train.labels.T, strict=True)
         ]
         np.savez(
@@ -91,14 +89,14 @@ def _label(records: Iterable["Record"], concepts: Sequence[Concept], texts: np.n
     """Also returns the photos' digests. The windows' vectors, which are most of a record, are not kept."""
     from deixis.models.caption.constrained.tagger import Labelled, window_similarities
 
-    digests, is_captioned, seen, labels = [], [], [], []
+    digests, is_captioned, similarities, labels = [], [], [], []
     for some in chunked(records, 256):
         photos = [record.photo for record in some]
         digests += [photo.digest for photo in photos]
         is_captioned += [not photo.word for photo in photos]
-        seen.append(window_similarities(np.stack([record.photo_features for record in some]), texts))
+        similarities.append(window_similarities(np.stack([record.photo_features for record in some]), texts))
         labels.append(shown_in(photos, concepts))
-    vectors, best_windows = map(np.concatenate, zip(*seen, strict=True))
+    vectors, best_windows = map(np.concatenate, zip(*similarities, strict=True))
     return Labelled(vectors, best_windows, np.concatenate(labels), np.array(is_captioned)), digests
 
 
@@ -140,7 +138,7 @@ class GrammarMiner(Stage[Sources]):
         concepts, corpus = context.get(self.concepts).concepts, context.get(self.corpus)
         texts = Tagger.read(context.get(self.tags).path).texts.numpy()
         vectors = {concept.word: text for concept, text in zip(concepts, texts, strict=True)}
-        usage = WordUsage(chain(self._paired(context), _unpaired(corpus)))
+        usage = WordUsage(self._sample(context))
         before = Grammar([], [], {})
         old_kinds: list[str] = []
         if self.earlier:
@@ -158,33 +156,28 @@ class GrammarMiner(Stage[Sources]):
 
         check_chosen(self.chosen, new, words)
         least = max(FAMILIAR * min(corpus.summary["sentences"], SENTENCES_COUNTED), 10)
-        pairs: list[dict[str, Any]] = []
+        pairs: dict[str, tuple[str, float | None]] = {}
         for word in new:
             if word in self.chosen:
-                pairs.append({"word": word, "source": self.chosen[word], "similarity": None})
+                pairs[word] = self.chosen[word], None
             elif usage.counts[word] < least:
                 source = known_words.kind_like(vectors[word])
-                similarity = round(float(vectors[word] @ vectors[source]), 3)
-                pairs.append({"word": word, "source": source, "similarity": similarity})
-        if pairs:
-            say("  " + ", ".join(f"{pair['word']} from {pair['source']}" for pair in pairs))
+                pairs[word] = source, float(vectors[word] @ vectors[source])
+        output.write(pairs)
+
         sources = {word: source for word, source in before.sources.items() if usage.counts[word] < least}
-        sources |= {pair["word"]: pair["source"] for pair in pairs}
+        sources |= {word: source for word, (source, _) in pairs.items()}
         spoken = dict.fromkeys([*context.get(self.vocabulary).words, *vectors])
         Grammar([word for word in spoken if article_of(word) == "an"], binding, sources).write(output.path)
-        output.write_summary(pairs=pairs)
 
-    def _paired(self, context: Context) -> list[list[str]]:
+    def _sample(self, context: Context) -> Iterator[list[str]]:
+        """The words of the first paired captions, and of unpaired sentences evenly spread over the corpus."""
         from deixis.preprocessing.tokens import tokenize_all
 
+        corpus = context.get(self.corpus)
         captions = (caption.text for photo in context.get(self.paired).photos("train") for caption in photo.captions)
-        return tokenize_all(list(islice(captions, SENTENCES_COUNTED)))
-
-
-def _unpaired(corpus: Corpus) -> Iterator[list[str]]:
-    """Evenly spread over the corpus."""
-    lines = (line for shard in corpus.shards for line in shard.read_text("utf-8").splitlines())
-    return map(str.split, islice(lines, 0, None, -(-corpus.summary["sentences"] // SENTENCES_COUNTED)))
+        yield from tokenize_all(list(islice(captions, SENTENCES_COUNTED)))
+        yield from islice(corpus.sentences(), 0, None, -(-corpus.summary["sentences"] // SENTENCES_COUNTED))
 
 
 class DecoderTrainer(TrainingStage):
@@ -203,17 +196,17 @@ class DecoderTrainer(TrainingStage):
         import tensorflow as tf
         from scipy.special import expit
 
-        from deixis.models.caption.constrained.batches import TAG_NOISE, Pairs
+        from deixis.models.caption.constrained.batches import TAG_NOISE, DecoderBatches
         from deixis.models.caption.dcc.batches import unpaired_sentences
         from deixis.models.layers import sentence_log_probs
-        from deixis.models.training.loop import Task, mean_loss, train
+        from deixis.models.training.loop import Task, mean_loss
 
         settings, size = self.settings, self.settings.training.batch_size
         keras.utils.set_random_seed(settings.training.seed)
         with np.load(context.get(self.tags).file) as file:
             tags = dict(file)
         decoder = self._decoder(context, expit(tags["train_logits"]).mean(axis=0))
-        pairs, shards = Pairs(decoder), context.get(self.corpus).shards
+        pairs, shards = DecoderBatches(decoder), context.get(self.corpus).shards
 
         def captions(split: Split) -> list[tuple[int, str]]:
             rows = {digest: row for row, digest in enumerate(tags[f"{split}_digests"])}
@@ -234,10 +227,8 @@ class DecoderTrainer(TrainingStage):
             return -sentence_log_probs(batch["tokens"], decoder(batch, training=training))
 
         val = pairs.real(captions("val"), tags["val_logits"], size, seed=0, noise=0)
-        task = Task(model=decoder, loss=loss, batches=batches, validate=mean_loss(loss, val))
-        history, best_epoch = train(task, settings.training, context.scratch, context.logs)
+        self.fit(Task(decoder, loss, batches, mean_loss(loss, val)), settings.training, context, output)
         decoder.write(output.path)
-        output.write_summary(history=history, best_epoch=best_epoch)
 
     def _decoder(self, context: Context, base_rates: np.ndarray) -> "Decoder":
         from deixis.models.caption.constrained.decoder import Decoder
@@ -266,12 +257,9 @@ class Assembler(Stage[TrainedModel]):
     earlier: Stage[TrainedModel] | None
 
     def run(self, context: Context, output: TrainedModel) -> None:
-        tags = context.get(self.tags)
-        folders = (tags.path, context.get(self.decoder).path, context.get(self.grammar).path)
-        files = [file for folder in folders for file in folder.iterdir()]
+        tags, decoder = context.get(self.tags), context.get(self.decoder)
+        output.gather(tags, pattern="*.safetensors")
+        output.gather(decoder, context.get(self.grammar))
         if self.earlier:
-            files += context.get(self.earlier).path.glob("taught_*")
-        for file in files:
-            if file != tags.file and file.name not in ("artifact.json", "summary.json"):
-                shutil.copyfile(file, output.path / file.name)
-        output.write_summary(**context.get(self.decoder).summary)
+            output.gather(context.get(self.earlier), pattern="taught_*")
+        output.write_summary(**decoder.summary)

@@ -1,15 +1,29 @@
-"""The stages that train the three parts of the Deep Compositional Captioner (Hendricks et al., section 4.4)."""
+"""The Deep Compositional Captioner's stages (Hendricks et al.): training its three parts, and transfer to new words."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from deixis.components.artifacts import Concepts, Corpus, Examples, Records, TrainedModel, Vocabulary
+from deixis.components.artifacts import (
+    Concepts,
+    Corpus,
+    Examples,
+    Records,
+    Sources,
+    TrainedModel,
+    Vocabulary,
+    WordVectors,
+)
+from deixis.components.caption.concepts import check_chosen
 from deixis.components.stage import Context, Stage
 from deixis.components.training import TrainingStage, check_sizes
 from deixis.core.errors import DeixisError
 from deixis.data.dataset import Photo, Split
-from deixis.models.caption.dcc.settings import CaptionerSettings, ClassifierSettings, LanguageModelSettings
+from deixis.models.caption.dcc.settings import (
+    CaptionerSettings,
+    ClassifierSettings,
+    LanguageModelSettings,
+    TransferSettings,
+)
 from deixis.models.encoders.settings import FINE_TUNED_WEIGHTS, BackboneSettings
 
 if TYPE_CHECKING:
@@ -39,16 +53,15 @@ class _BaseClassifierTrainer(TrainingStage):
     def _fit(self, context: Context, output: TrainedModel, model: Any, batches: Callable[[Split, int], Any]) -> None:
         """`model` takes a batch's `inputs` to logits; `batches` takes a split and a seed."""
         from deixis.models.caption.dcc.model import CLASSIFIER_WEIGHTS, concept_loss
-        from deixis.models.training.loop import Task, mean_loss, train
+        from deixis.models.training.loop import Task, mean_loss
         from deixis.models.weights import save_weights
 
         def loss(batch: dict[str, Any], training: bool) -> Any:
             return concept_loss(model(batch["inputs"], training=training), batch["labels"], batch["is_known"])
 
         task = Task(model, loss, lambda seed: batches("train", seed), mean_loss(loss, batches("val", 0)))
-        history, best_epoch = train(task, self.settings.training, context.scratch, context.logs)
+        self.fit(task, self.settings.training, context, output)
         save_weights(model.named_weights(), output.path / CLASSIFIER_WEIGHTS)
-        output.write_summary(history=history, best_epoch=best_epoch)
 
 
 class ClassifierTrainer(_BaseClassifierTrainer):
@@ -59,7 +72,7 @@ class ClassifierTrainer(_BaseClassifierTrainer):
     def train(self, context: Context, output: TrainedModel) -> None:
         from deixis.data.records import read_records
         from deixis.models.caption.dcc.batches import ConceptLabeller, labelled_features
-        from deixis.models.training.moments import Moments
+        from deixis.models.weights import Moments
 
         sources = [context.get(records) for records in self.records]
         shards = {split: [shard for source in sources for shard in source.shards(split)] for split in ("train", "val")}
@@ -128,7 +141,7 @@ class LanguageTrainer(TrainingStage):
         from deixis.models.caption.dcc.model import LANGUAGE_WEIGHTS, Captioner, LanguageModel
         from deixis.models.layers import sentence_log_probs
         from deixis.models.lexicon import Lexicon, batch_sentences
-        from deixis.models.training.loop import Task, mean_loss, train
+        from deixis.models.training.loop import Task, mean_loss
         from deixis.models.weights import copy_into_corner, save_weights, start_unlikely
 
         settings, corpus = self.settings, context.get(self.corpus)
@@ -153,9 +166,8 @@ class LanguageTrainer(TrainingStage):
             batches=lambda seed: unpaired_sentences(corpus.shards, lexicon, settings.max_words, size, seed),
             validate=mean_loss(loss, batch_sentences(val, size, seed=0)),
         )
-        history, best_epoch = train(task, settings.training, context.scratch, context.logs)
+        self.fit(task, settings.training, context, output)
         save_weights(model.named_weights(), output.path / LANGUAGE_WEIGHTS)
-        output.write_summary(history=history, best_epoch=best_epoch)
 
 
 class CaptionTrainer(TrainingStage):
@@ -200,9 +212,7 @@ class CaptionTrainer(TrainingStage):
             history, best_epoch = history + epochs, len(history) + best
         captioner.write(output.path)
         output.write_summary(history=history, best_epoch=best_epoch)
-        for source in filter(None, (self.earlier, self.classifier)):
-            if (weights := context.get(source).path / FINE_TUNED_WEIGHTS).exists():
-                shutil.copyfile(weights, output.path / FINE_TUNED_WEIGHTS)
+        output.gather(*map(context.get, filter(None, (self.earlier, self.classifier))), pattern=FINE_TUNED_WEIGHTS)
 
     def _initial(self, context: Context) -> "Captioner":
         import keras
@@ -227,3 +237,58 @@ class CaptionTrainer(TrainingStage):
             earlier = Captioner.read(context.get(self.earlier).path)
             copy_into_corner(earlier.multimodal_weights(), captioner.multimodal_weights())
         return captioner
+
+
+class SourcePicker(Stage[Sources]):
+    """Concepts and word vectors, to each new word's source: the user's choice, or the known word nearest by cosine."""
+
+    produces = Sources
+    concepts: Stage[Concepts]
+    vectors: Stage[WordVectors]
+    chosen: dict[str, str]
+    """The user's own pairs."""
+
+    def run(self, context: Context, output: Sources) -> None:
+        mined, vectors = context.get(self.concepts), context.get(self.vectors).load()
+        paired_words = set(mined.summary["paired_words"])
+        known = [concept.word for concept in mined.concepts if not concept.is_new and concept.word in paired_words]
+        new = [concept.word for concept in mined.new]
+        check_chosen(self.chosen, new, known)
+        if several := [word for word in new if " " in word]:
+            raise DeixisError(f"{', '.join(map(repr, several))} must be one word. Rename the folder.")
+        candidates = [word for word in known if word in vectors]
+        if lacking := [word for word in new if word not in self.chosen and not (word in vectors and candidates)]:
+            raise DeixisError(
+                f"There is no word vector for {', '.join(lacking)}: the unpaired text hardly uses it.\n"
+                f"Add sentences with --text, or name a known word that is like it: --set sources.{lacking[0]}=WORD."
+            )
+        nearest = {word: _nearest(word, candidates, vectors) for word in new if word not in self.chosen}
+        output.write({word: nearest.get(word) or (self.chosen[word], None) for word in new})
+
+
+def _nearest(word: str, candidates: list[str], vectors: Any) -> tuple[str, float]:
+    source = vectors.most_similar_to_given(word, candidates)
+    return source, float(vectors.similarity(word, source))
+
+
+class Transferrer(Stage[TrainedModel]):
+    """A captioner and the sources, to the captioner with each source's weights lent to its new word."""
+
+    produces = TrainedModel
+    sources: Stage[Sources]
+    captioner: Stage[TrainedModel]
+    language: Stage[TrainedModel]
+    settings: TransferSettings
+
+    def run(self, context: Context, output: TrainedModel) -> None:
+        from deixis.models.caption.dcc.model import LANGUAGE_WEIGHTS, Captioner, LanguageModel
+        from deixis.models.caption.dcc.transfer import transfer_words
+        from deixis.models.weights import load_weights
+
+        captioner = Captioner.read(context.get(self.captioner).path)
+        pretrained = LanguageModel(captioner.language.embedding.input_dim, captioner.language.width)
+        load_weights(pretrained.named_weights(), context.get(self.language).path / LANGUAGE_WEIGHTS)
+        sources = {pair["word"]: pair["source"] for pair in context.get(self.sources).summary["pairs"]}
+        transfer_words(captioner, pretrained, sources, self.settings)
+        captioner.write(output.path)
+        output.gather(context.get(self.captioner), pattern=FINE_TUNED_WEIGHTS)

@@ -29,7 +29,7 @@ class TextGen(Stage[Corpus]):
     examples: Stage[Examples] | None
     keep_every: int
     max_words: int
-    """The longest sentence that the language model will read."""
+    """The longest sentence that the language model is trained on."""
     max_words_key: str = "language_model.max_words"
 
     def run(self, context: Context, output: Corpus) -> None:
@@ -44,8 +44,7 @@ class TextGen(Stage[Corpus]):
         sentences = shard_text(files, output.path, self.keep_every, context.scratch, context.beam_options)
         if not sentences:
             raise DeixisError(f"{self.text} holds no sentence. Give --text files with one sentence a line.")
-        lines = (line for shard in output.shards for line in shard.read_text("utf-8").splitlines())
-        if all(len(line.split()) > self.max_words for line in lines):
+        if all(len(words) > self.max_words for words in output.sentences()):
             raise DeixisError(
                 f"Every unpaired sentence has more than {self.max_words} words. "
                 f"Put one sentence on a line, or raise {self.max_words_key}."
@@ -125,6 +124,7 @@ class _Sentences:
 
 
 def read_word2vec(path: Path) -> Any:
+    """A word2vec file, text or binary and perhaps gzipped, as Gensim's `KeyedVectors`."""
     from gensim.models import KeyedVectors
 
     local = local_copy(path)

@@ -18,6 +18,8 @@ from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe, training_graph
 
+pytestmark = pytest.mark.large
+
 
 def test_the_papers_recipe_runs_through_vgg_with_the_users_own_detections(tmp_path):
     keras.utils.set_random_seed(0)
@@ -35,7 +37,8 @@ def test_the_papers_recipe_runs_through_vgg_with_the_users_own_detections(tmp_pa
     assert result.refusals == []
     assert result.metrics["scores"]["val"]["toys"]["detected_boxes"]["coverage"]["value"] == 1
     speaker = TrainedSpeaker.load(result.model / "assets.extra/trained").speaker
-    assert (speaker.feature_size, speaker.visual_size, speaker.settings.hidden_size) == (4096, 2005, 1024)
+    visual_size = speaker.photo_gates.kernel.shape[0] + speaker.region_gates.kernel.shape[0]
+    assert (speaker.feature_size, visual_size, speaker.settings.hidden_size) == (4096, 2005, 1024)
     change = np.abs(speaker.last_layer.bias.numpy() - vgg.get_layer("predictions").bias.numpy()).max()
     assert change > 0
     np.testing.assert_allclose(speaker.last_layer.kernel, vgg.get_layer("predictions").kernel, atol=0.01)

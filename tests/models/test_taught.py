@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 
 from deixis import DeixisError
-from deixis.models.few_shot.background import VECTORS_KEPT, BackgroundSampler, GaussianMixture, unit
+from deixis.models.few_shot.background import VECTORS_KEPT, BackgroundSampler, GaussianMixture, l2_normalize
 from deixis.models.few_shot.fitting import FewShotLearner, logits
 from deixis.models.few_shot.known import KnownWords
 from deixis.models.few_shot.support import SupportSet, SupportSets
-from deixis.models.few_shot.table import TaughtTable
-from deixis.models.few_shot.words import WORDS_FILE, TaughtWord, read_taught, write_taught
+from deixis.models.few_shot.words import WORDS_FILE, TaughtTable, TaughtWord, read_taught, write_taught
 
 WIDTH = 64
 NAMES = ("common", "dog", "car", "cup", "bed", "otter", "paws", "nonsense")
@@ -21,7 +20,9 @@ STORED = (
 
 
 def photos(look, count, seed):
-    return unit(LOOKS["common"] + look + 0.06 * np.random.default_rng(seed).standard_normal((count, WIDTH), "f"))
+    return l2_normalize(
+        LOOKS["common"] + look + 0.06 * np.random.default_rng(seed).standard_normal((count, WIDTH), "f")
+    )
 
 
 ORDINARY = np.concatenate([photos(LOOKS[name], 100, seed) for seed, name in enumerate(KNOWN.kinds)])
@@ -100,7 +101,7 @@ def test_format_1_is_read_and_written_and_a_graph_sees_the_same(tmp_path):
     write_taught(tmp_path, [TaughtWord("sea otter", "sea otters", "a", "dog", np.array([1, 2, -3]))])
     assert (tmp_path / WORDS_FILE).read_text() == STORED
     table, vectors = TaughtTable(read_taught(tmp_path)), np.float32([[1, 0], [0, 2]])
-    texts = [part().numpy().tolist() for part in (table.words, table.plurals, table.articles, table.likes)]
+    texts = [table.texts(field).numpy().tolist() for field in ("word", "plural", "article", "like")]
     assert texts == [[b"sea otter"], [b"sea otters"], [b"a"], [b"dog"]]
     assert (table.logits(vectors).numpy().tolist(), TaughtTable().logits(vectors).shape) == ([[-2], [1]], (2, 0))
 

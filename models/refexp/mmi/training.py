@@ -16,14 +16,14 @@ from deixis.models.refexp.mmi.settings import LossSettings, SpeakerSettings
 from deixis.models.refexp.mmi.speaker import Speaker, locate_in_photo
 from deixis.models.settings import SearchSettings
 from deixis.models.token_ids import SPECIAL_TOKENS, UNKNOWN, token_ids
-from deixis.models.training.moments import Moments
+from deixis.models.weights import Moments
 from deixis.preprocessing.cropping import overlaps
 
 
 def initial_speaker(
     settings: SpeakerSettings, words: int, feature_size: int, last_layer: list[np.ndarray], shards: Sequence[Path]
 ) -> Speaker:
-    """`last_layer` is the CNN's pretrained last kernel and bias, or empty."""
+    """An untrained speaker, standardised on `shards` if asked. `last_layer` is the CNN's kernel and bias, or empty."""
     width = len(last_layer[1]) if last_layer else 0
     speaker = Speaker(settings, len(SPECIAL_TOKENS) + words, feature_size, width)
     speaker.last_layer.set_weights(last_layer)
@@ -51,7 +51,7 @@ class SpeakerBatches:
         self._lexicon = Lexicon(words)
         self._loss = loss
         self._batch_size = batch_size
-        self._mirror_of = mirrored_ids(words, self._lexicon.size)
+        self._mirror = Mirror(words)
 
     def __call__(self, seed: int) -> tf.data.Dataset:
         """One pass of {tokens [B, L], photo [B, D], regions [B, R, D], locations [B, R, 5], is_real [B, R]}."""
@@ -68,11 +68,10 @@ class SpeakerBatches:
         locations = tf.gather(locate_in_photo(record["box/xywh"], record["photo/size"]), chosen)
         if self._loss.mirror:
             # The features stay: an ImageNet CNN is trained to see a photo and its mirror image alike.
-            is_mirrored = tf.random.stateless_uniform(tf.shape(targets), mirror_seed) < 0.5
+            is_mirrored, tokens = self._mirror(tokens, mirror_seed, 0.5)
             left, top, right, bottom, area = tf.unstack(locations, axis=-1)
             mirrored = tf.stack([1 - right, top, 1 - left, bottom, area], axis=-1)
             locations = tf.where(is_mirrored[:, None, None], mirrored, locations)
-            tokens = tf.where(is_mirrored[:, None], tf.gather(self._mirror_of, tokens), tokens)
         return {
             "tokens": tokens,
             "photo": tf.repeat(record["photo/features"][None], tf.size(targets), axis=0),
@@ -102,13 +101,21 @@ def draw_negatives(record: dict[str, Any], targets: Any, loss: LossSettings, see
     return tf.where(priority > 0, indices, targets[:, None]), priority > 0
 
 
-def mirrored_ids(words: Sequence[str], size: int) -> Any:
-    ids, mirror_of = token_ids(words), list(range(size))
-    for pair in MIRRORED_WORDS:
-        for word, opposite in (pair, pair[::-1]):
-            if word in ids:
-                mirror_of[ids[word]] = ids.get(opposite, UNKNOWN)
-    return tf.constant(mirror_of)
+class Mirror:
+    """Swaps the words for left and right. `opposites` has each token's opposite, or else itself, int32 [V]."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        ids, opposites = token_ids(words), list(range(len(SPECIAL_TOKENS) + len(words)))
+        for pair in MIRRORED_WORDS:
+            for word, opposite in (pair, pair[::-1]):
+                if word in ids:
+                    opposites[ids[word]] = ids.get(opposite, UNKNOWN)
+        self.opposites = tf.constant(opposites)
+
+    def __call__(self, tokens: Any, seed: Any, share: float) -> tuple[Any, Any]:
+        """Draws the sentences that are of the mirrored photo, bool [S], and swaps their words in `tokens` [S, L]."""
+        is_mirrored = tf.random.stateless_uniform(tf.shape(tokens)[:1], seed) < share
+        return is_mirrored, tf.where(is_mirrored[:, None], tf.gather(self.opposites, tokens), tokens)
 
 
 class Validation:
@@ -119,7 +126,7 @@ class Validation:
     def __call__(self) -> dict[str, float]:
         """Precision@1 among true boxes, if any photo has several, and the negative log-likelihood a token."""
         hits: list[bool] = []
-        surprise, tokens = 0.0, 0
+        nll, tokens = 0.0, 0
         for record in read_records(self._shards):
             photo = record.photo
             questions = [(index, s.text) for index, region in enumerate(photo.regions) for s in region.sentences]
@@ -132,9 +139,9 @@ class Validation:
                 record.photo_features, record.box_features[: len(boxes)], boxes.astype(np.float32), size
             )
             log_likelihoods, lengths = map(np.asarray, self._grounder.log_likelihoods(visual, tf.constant(texts)))
-            surprise -= float(log_likelihoods[range(len(targets)), targets].sum())
+            nll -= float(log_likelihoods[range(len(targets)), targets].sum())
             tokens += int(lengths.sum())
             if len(boxes) > 1:
                 hits.extend((iou(boxes, boxes)[targets, log_likelihoods.argmax(axis=1)] >= HIT_IOU) & (lengths > 0))
         precision = {"val_precision": float(np.mean(hits))} if hits else {}
-        return precision | {"val_loss": surprise / max(tokens, 1)}
+        return precision | {"val_loss": nll / max(tokens, 1)}

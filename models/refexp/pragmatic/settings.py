@@ -12,6 +12,9 @@ VIEWS: tuple[Window, ...] = (
     (-0.25, -0.25, 1.5, 1.5),
 )
 """Pooled besides each whole box: its top, middle and bottom, where a hat, a shirt and shoes are, and its setting."""
+MAX_WORDS = 24
+"""The heads take no more of a phrase."""
+
 HUES, SHADES, GREYS = 10, 2, 4
 COLOUR_SIZE = (1 + len(VIEWS)) * (HUES * SHADES + GREYS)
 
@@ -24,7 +27,7 @@ class ListenerSettings(Settings):
     """Times that each box looks at the others."""
     dropout: DropoutRate = 0.2
     word_dropout: DropoutRate = 0.1
-    """How often a known word is read as an unknown one, from its SigLIP vector alone."""
+    """How often a known word is given as an unknown one, by its text vector alone."""
     similarity_gain: NonNegativeFloat = 1.0
     looks_gain: NonNegativeFloat = 0.3
     colour_gain: NonNegativeFloat = 0.03

@@ -5,7 +5,15 @@ from typing import Any
 import keras
 from keras import ops
 
-from deixis.models.layers import dense, embedding, lstm, previous_tokens, read_for_each, sentence_log_probs
+from deixis.models.layers import (
+    dense,
+    embedding,
+    lstm,
+    lstm_by_region,
+    lstm_weights,
+    previous_tokens,
+    sentence_log_probs,
+)
 from deixis.models.refexp.pragmatic.geometry import ALIKE_RELATIONS, LAYOUT_SIZE, RELATION_SIZE, layout, relations
 from deixis.models.refexp.pragmatic.settings import COLOUR_SIZE, ContextSpeakerSettings
 from deixis.models.refexp.pragmatic.whitening import COMPONENTS, Whitening
@@ -81,7 +89,7 @@ class ContextSpeaker(keras.Model):
         """What `encode` gave [B or 1, R, ...] and tokens [B, L] to log p(S|R,I) [B, R], summed over the tokens."""
         box_gates, similarities = self._parts(visual)
         words = self.word_gates(self.word_dropout(self.embedding(previous_tokens(tokens)), training=training))
-        hidden = read_for_each(self.lstm, words, box_gates, training)
+        hidden = lstm_by_region(self.lstm, words, box_gates, training)
         logits = self._logits(self.output_dropout(hidden, training=training), similarities)
         return sentence_log_probs(ops.broadcast_to(tokens[:, None], ops.shape(logits)[:3]), logits)
 
@@ -93,11 +101,8 @@ class ContextSpeaker(keras.Model):
 
     def named_weights(self) -> dict[str, keras.Variable]:
         return {
-            "embeddings": self.embedding.embeddings,
+            **lstm_weights(self),
             "box_kernel": self.box_gates.kernel,
-            "word_kernel": self.word_gates.kernel,
-            "recurrent_kernel": self.lstm.cell.recurrent_kernel,
-            "gate_bias": self.lstm.cell.bias,
             "next_word_kernel": self.next_word.kernel,
             "next_word_bias": self.next_word.bias,
             "trust_kernel": self.trust.kernel,

@@ -5,17 +5,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from deixis.models.few_shot.table import TaughtTable
-from deixis.models.few_shot.words import TaughtWord
+from deixis.models.few_shot.words import TaughtTable, TaughtWord
 from deixis.models.lexicon import Lexicon
-from deixis.models.refexp.pragmatic.scenes import MAX_WORDS
+from deixis.models.refexp.pragmatic.settings import MAX_WORDS
 from deixis.models.refexp.pragmatic.whitening import Whitening
 from deixis.models.token_ids import SPECIAL_TOKENS
 from deixis.preprocessing.tokens import tokenize
 
 LONGEST_NAME = 5
 """In words."""
-MOST_DOUBT = -8.0
+LEAST_LOG_PROB = -8.0
 """A taught word's classifier has seen few photos, so it can't rule a box out altogether."""
 
 
@@ -35,13 +34,14 @@ class TaughtNouns:
     def names(self, numbers: Any) -> tuple[Any, Any]:
         """Each one's text and its `like` word, or empty strings."""
         word, like = (
-            tf.gather(tf.concat([[""], part], 0), numbers) for part in (self.table.words(), self.table.likes())
+            tf.gather(tf.concat([[""], part], 0), numbers)
+            for part in (self.table.texts("word"), self.table.texts("like"))
         )
         return word, like
 
     def log_probs(self, scene: dict[str, Any], numbers: Any) -> Any:
         """What to add to the boxes' logits, [T, N], for phrases whose subjects are `numbers` [T]."""
-        doubts = tf.maximum(tf.math.log_sigmoid(self._logits(scene)), MOST_DOUBT)
+        doubts = tf.maximum(tf.math.log_sigmoid(self._logits(scene)), LEAST_LOG_PROB)
         return tf.gather(tf.pad(tf.transpose(doubts), [[1, 0], [0, 0]]), numbers)
 
     def score_phrases(self, scene: dict[str, Any], texts: Any) -> tuple[Any, Any]:
@@ -63,7 +63,7 @@ class TaughtNouns:
         is_early = tf.cumsum(is_kind, axis=1, exclusive=True) == 0
         candidates = tf.reshape(tf.where(is_early[..., None], tf.stack(runs, axis=-1), ""), [tf.size(texts), -1])
         # Unique numbers each string by its first appearance, so the names, put first, keep their places.
-        names = tf.concat([self.table.words(), self.table.plurals()], axis=0)
+        names = tf.concat([self.table.texts("word"), self.table.texts("plural")], axis=0)
         ids = tf.unique(tf.concat([names, tf.reshape(candidates, [-1])], axis=0)).idx
         name_ids, found = ids[: tf.size(names)], tf.reshape(ids[tf.size(names) :], tf.shape(candidates))
         numbers = tf.tile(tf.range(1, tf.size(names) // 2 + 1), [2])
