@@ -37,7 +37,7 @@ class Artifact:
                 shutil.copyfile(file, self.path / file.name)
 
 
-A = TypeVar("A", bound=Artifact)
+A = TypeVar("A", bound=Artifact, covariant=True)
 
 
 @dataclass

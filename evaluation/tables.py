@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def counts_table(counts: Mapping[str, Mapping[str, int]]) -> Table:
     return Table("Data", ["split", *columns], rows)
 
 
-def classes_table(classes: Mapping[str, Mapping[str, int]], most: int = 30) -> Table:
+def classes_table(classes: Mapping[str, Mapping[Any, int]], most: int = 30) -> Table:
     """How many boxes the `most` commonest classes have in each split."""
     shown = sorted(sorted(classes, key=lambda name: -sum(classes[name].values()))[:most])
     rows = [[name or "(no class)", *(f"{count:,}" for count in classes[name].values())] for name in shown]

@@ -98,7 +98,7 @@ def pragmatic_graph(recipe: PragmaticRecipe, inputs: RunInputs) -> Training:
 def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
     """A detector trained on the data's boxes, whose classes become words, and pragmatic heads for its sentences."""
     keys, lost, earlier = recipe.sentences, recipe.data.max_lost_share, earlier_model(recipe, inputs)
-    given = class_examples(recipe, inputs)
+    given = ExampleGen(task=recipe.task, paths=inputs.data, settings=recipe.data, needs="boxes")
     shared: dict[str, Any] = {"settings": recipe.detector, "earlier": earlier}
     planned = DetectorPlanner(**shared, examples=given, minutes=recipe.minutes, with_listeners=bool(keys))
     encoded = ViewGen(planned=planned, settings=recipe.detector, max_lost_share=lost)
@@ -108,23 +108,19 @@ def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
     records = BoxClassifier(examples=encoded, detector=detector, settings=recipe.detector)
     unused: dict[str, Any] = {"detector": None, "among_detected": False, "check_detector": False}
     learnt = _pragmatic_method(keys, backbone=keys.backbone, **unused) if keys else None
-    method = ClassMethod(backbone=keys and keys.backbone, detector=recipe.detector, learnt=learnt, margin=recipe.margin)
+    backbone = keys.backbone if keys else None
+    method = ClassMethod(backbone=backbone, detector=recipe.detector, learnt=learnt, margin=recipe.margin)
     if keys is None:
         return Training(Scorer(trained=detector, records=records, method=method), (trainer,), (detector,))
 
     # The shipped heads suit only the weights that they were trained on.
     default = None if keys.backbone.own_weights else inputs.default_model
     start = inputs.init_from or default
-    old = start and Importer(role="heads", model=start, task=recipe.task, backbone=keys.backbone, otherwise=default)
+    old = Importer(role="heads", model=start, task=recipe.task, backbone=backbone, otherwise=default) if start else None
     heads = _heads(keys, given, old, lost)
     fused = ExpertFusion(detector=detector, heads=heads, records=records, method=method)
     trainers = (trainer, heads.listener, heads.speaker)
     return Training(Scorer(trained=fused, records=records, method=method), trainers, (detector,))
-
-
-def class_examples(recipe: ClassRecipe, inputs: RunInputs) -> ExampleGen:
-    """The first stage of `class_graph`."""
-    return ExampleGen(task=recipe.task, paths=inputs.data, settings=recipe.data, needs="boxes")
 
 
 def _heads(keys: HeadKeys, given: Stage[Examples], earlier: Importer | None, max_lost_share: float) -> ScoreFusion:

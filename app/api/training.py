@@ -53,8 +53,8 @@ def train(
 
     # The rest of the recipe depends on what the first stage reads. The run then finds that stage done.
     first = load_recipe("caption" if is_captioned else "refexp-classes", _under("data", settings))
-    others = dict.fromkeys(("text", "objects", "name", "push_to"))
-    inputs = run_inputs(first, paths, absolute(out), init_from=init_from, **others)
+    unused: dict[str, Any] = dict.fromkeys(("text", "objects", "name", "push_to"))
+    inputs = run_inputs(first, paths, absolute(out), init_from=init_from, **unused)
     reader = next(stage for stage in in_order(graph_of(first, inputs)) if isinstance(stage, ExampleGen))
     examples = run_first(reader, absolute(out))
     if is_captioned:

@@ -23,7 +23,7 @@ def write_yolo_data(folder: Path, counts: dict[str, int], kinds: Sequence[str] =
         scene = arrange(draw.sample(shown, len(shown)), draw)
         photo = folder / split / "images" / _save_photo(scene, folder / split / "images", number)["file_name"]
         rows = (
-            f"{kinds.index(toy.kind)} {(x + w / 2) / WIDTH:.5f} {(y + h / 2) / HEIGHT:.5f} {w / WIDTH:.5f} {h / HEIGHT:.5f}\n"
+            f"{kinds.index(toy.kind)} {(x + w / 2) / WIDTH} {(y + h / 2) / HEIGHT} {w / WIDTH} {h / HEIGHT}\n"
             for toy in scene.toys
             for x, y, w, h in [toy.box]
         )

@@ -12,7 +12,7 @@ from deixis.core.files import digest_of
 from deixis.core.storage import location
 from deixis.data.boxes import iou
 from deixis.data.class_names import names_with
-from deixis.data.dataset import Photo
+from deixis.data.dataset import SPLITS, Photo
 from deixis.evaluation.metrics.answers import PhotoReader, human_questions
 from deixis.evaluation.metrics.classes import DETECTION, named_rightly, plain_table
 from deixis.evaluation.metrics.detection import detection_tables, score_detections, worst_misses
@@ -72,7 +72,7 @@ class ClassMethod(GroundingMethod):
 
     def score(self, trained: TrainedModel, records: Records, baseline: TrainedModel | None) -> dict[str, Any]:
         summary, readers = super().score(trained, records, baseline), self.readers(trained)
-        for split in filter(lambda split: records.counts[split]["boxes"], ("val", "test")):
+        for split in (split for split in SPLITS if split != "train" and records.counts[split]["boxes"]):
             photos = [record.photo for record in records.read(split)]
             names = names_with(Choice.read(trained.path).names, (r.category for p in photos for r in p.regions))
             named = [each for r in records.read(split) for each in named_rightly(r.photo, readers(r), names)]

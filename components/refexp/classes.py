@@ -2,7 +2,6 @@
 
 import bisect
 import dataclasses
-import shutil
 from collections.abc import Iterable
 from functools import partial
 from itertools import islice
@@ -43,7 +42,7 @@ MOST_COMPARED = 40
 
 
 class Planned(Examples):
-    """Photos whose every box has a class. Summary: also the detector's `classes`, in order, and the `effort`."""
+    """Photos whose every box has a class. Summary: also the detector's `classes` in order, `grid` and `effort`."""
 
     def boxed(self, photo: Photo) -> BoxedPhoto:
         """Without any box of a class that `train` lacks."""
@@ -53,6 +52,7 @@ class Planned(Examples):
         """Its views are in the order of the `train` photos."""
         summary = self.summary
         scored = summary["counts"]["val"]["photos"] + summary["counts"]["test"]["photos"]
+        settings = settings.model_copy(update={"grid": summary["grid"]})
         return plan(_boxed(self.photos("train"), summary["classes"]), scored, settings, summary["effort"])
 
 
@@ -97,22 +97,29 @@ class DetectorPlanner(Stage[Planned]):
         fixed = FIXED_GFLOPS + scored * GFLOPS_A_SCORED_PHOTO
         fixed += self.with_listeners * (LISTENER_GFLOPS + (len(photos) + scored) * LISTENER_GFLOPS_A_PHOTO)
 
+        settings = self.settings
+        if self.earlier and old and not settings.grid:  # What the earlier detector knows, it knows at its own scale.
+            from deixis.models.detectors.dense.detector import DenseDetector
+
+            grid = DenseDetector.load(context.get(self.earlier).path).settings.grid
+            settings = settings.model_copy(update={"grid": grid})
+
         def seconds(effort: float) -> float:
-            work = plan(photos, scored, self.settings, effort)
+            work = plan(photos, scored, settings, effort)
             return (fixed + work.feature_gflops + work.training_gflops) / speed
 
         effort = 1.0
         if self.minutes:
             effort = EFFORTS[max(bisect.bisect(EFFORTS, 60 * self.minutes, key=seconds) - 1, 0)]
-        output.write_summary(**output.summary, classes=classes, effort=effort)
-        work = output.plan(self.settings)
+        work = plan(photos, scored, settings, effort)
+        output.write_summary(**output.summary, classes=classes, grid=work.grid, effort=effort)
         say(
             f"  {len(classes)} classes; photos as about {work.grid}×{work.grid} cells; "
             f"{sum(map(len, work.views)):,} views; {work.steps:,} steps; up to {work.max_boxes} boxes a photo\n"
             f"  This should take {about(seconds(effort))} on this machine, or less if features are cached."
-            + " No less will do."
-            * bool(self.minutes and seconds(effort) > 66 * self.minutes)
         )
+        if self.minutes and seconds(effort) > 66 * self.minutes:
+            say(f"  That is more than --minutes {self.minutes:g}, but it is the least that these photos need.")
 
 
 class ViewGen(Stage[Examples]):
@@ -203,7 +210,7 @@ class DetectorChooser(Stage[ChosenDetector]):
         from deixis.models.detectors.detector import as_records
 
         context.watch(self.stock.own_weights if self.stock else None)
-        _copy_files(context.get(self.trained), output)
+        output.gather(context.get(self.trained))
         names = self._names(context)
         photos = list(islice((p for p in context.get(self.encoded).photos("val") if p.regions), MOST_COMPARED))
         choices = {"trained": Choice(names)} | ({"stock": Choice(names, self.stock)} if self.stock else {})
@@ -226,7 +233,7 @@ class DetectorChooser(Stage[ChosenDetector]):
 
 
 class BoxClassifier(Stage[Records]):
-    """The photos of `val` and `test`, to records with detections, made phrases, and each box's class probabilities [C]."""
+    """Photos of `val` and `test`, to records of detections, made phrases and each box's class probabilities [C]."""
 
     produces = Records
     gpus = "one"
@@ -268,17 +275,17 @@ class ExpertFusion(Stage[TrainedModel]):
     def run(self, context: Context, output: TrainedModel) -> None:
         from deixis.models.refexp.symbolic.locator import Experts
 
-        for part in (context.get(self.heads), context.get(self.detector)):
-            _copy_files(part, output)
+        output.gather(context.get(self.heads), context.get(self.detector))
         (usual := Experts()).write(output.path)
         readers: Any = self.method.readers(output)
         choices: dict[bool, list[Any]] = {True: [], False: []}
         for record in context.get(self.records).read("val", label="weighing the experts"):
             photo, reader = record.photo, readers(record)
             asked = [(sentence.text, region.box) for region in photo.regions for sentence in region.sentences]
-            for among_detected, candidates in enumerate((photo.regions, photo.detections) if asked else ()):
+            candidates = ([each.box for each in photo.regions], [each.box for each in photo.detections])
+            for among_detected, boxes in enumerate(candidates if asked else ()):
                 outputs = reader.outputs([text for text, _ in asked], bool(among_detected))
-                is_right = iou([box for _, box in asked], [each.box for each in candidates]) >= HIT_IOU
+                is_right = iou([box for _, box in asked], boxes) >= HIT_IOU
                 for is_understood, *choice in zip(
                     outputs["is_understood"].numpy(), outputs["terms"].numpy(), is_right, strict=True
                 ):
@@ -303,8 +310,3 @@ def _boxed(photos: Iterable[Photo], classes: list[str]) -> list[BoxedPhoto]:
 def _earlier_names(context: Context, earlier: Stage[TrainedModel] | None) -> tuple[ClassName, ...]:
     has_classes = earlier and (context.get(earlier).path / CHOICE_FILE).exists()
     return Choice.read(context.get(earlier).path).names if earlier and has_classes else ()
-
-
-def _copy_files(source: TrainedModel, target: TrainedModel) -> None:
-    ignored = shutil.ignore_patterns("artifact.json", "summary.json")
-    shutil.copytree(source.path, target.path, ignore=ignored, dirs_exist_ok=True)

@@ -4,6 +4,7 @@ import io
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -88,7 +89,7 @@ def worst_misses(photos: Sequence[Photo], confident: float, count: int) -> list[
         ]
         if total := sum(some.total() for some in mistakes.values()):
             worst.append({"photo": photo.path, "boxes": boxes, "lines": lines, "mistakes": total})
-    return sorted(worst, key=lambda example: -example["mistakes"])[:count]
+    return sorted(worst, key=itemgetter("mistakes"), reverse=True)[:count]
 
 
 def detection_tables(split: str, figures: dict[str, Any]) -> list[Table]:

@@ -53,7 +53,7 @@ class CachedEncoder:
         return [found[index] for index in range(len(photos))]
 
     def pooled(self, photo: Photo, frames: np.ndarray, windows: Sequence[Window]) -> np.ndarray:
-        """The vectors of `windows` in the whole photo and in each of its boxes, [1 + N, windows * D], from `patches`."""
+        """A photo's patches, to the vectors of `windows` in all of it and in each box, [1 + N, windows * D]."""
         return np.mean([self.towers.features(frame, shares_of(photo), windows) for frame in frames], axis=0)
 
     def crops(self, photo: Photo, boxes: np.ndarray) -> np.ndarray:

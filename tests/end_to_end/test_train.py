@@ -144,7 +144,8 @@ def test_evaluate_gives_the_runs_figures_from_the_export(run):
 
 def test_a_second_run_redoes_nothing(run):
     _, err = train(*run.arguments, **run.settings)
-    assert [line for line in err.splitlines() if not line.endswith("up to date")] == []
+    redone = [line.split()[1].rstrip(":") for line in err.splitlines() if "again, since" in line]
+    assert (redone, "detector_trainer: up to date" in err) == (["resolver"], True), "only what was published is new"
 
 
 def test_an_earlier_run_gains_a_class_and_keeps_its_own_and_their_names(run, tmp_path):

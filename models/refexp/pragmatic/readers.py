@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from deixis.core.errors import DeixisError
 from deixis.data.dataset import Box, Photo
 from deixis.data.pixels import read_pixels
 from deixis.data.records import Record, boxes_of, shares_of
@@ -36,7 +37,10 @@ class PragmaticReaders:
 
     def of_photo(self, photo: Photo) -> "PragmaticReader":
         """For a photo that has no record of this encoder's features."""
-        features = self.encoder.pooled(photo, self.encoder.patches(photo), (ALL_OF_IT, *VIEWS))
+        [frames] = self.encoder.patches_of([photo])
+        if isinstance(frames, DeixisError):
+            raise frames
+        features = self.encoder.pooled(photo, frames, (ALL_OF_IT, *VIEWS))
         features = np.concatenate([features, colour_shares(read_pixels(photo), shares_of(photo))], axis=1)
         return self(Record(photo, features[0], features[1:]))
 

@@ -97,9 +97,8 @@ class ClassReader:
     def outputs(self, texts: Sequence[str], among_detected: bool) -> dict[str, Any]:
         """Those of `ClassLocator.rank`."""
         listened = self._learnt.outputs(texts, among_detected) if self._learnt else None
-        return self._locator.rank(
-            self._size, *self._candidates(among_detected), tf.constant(texts, tf.string), listened
-        )
+        boxes, confidences, class_probs = self._candidates(among_detected)
+        return self._locator.rank(self._size, boxes, confidences, class_probs, tf.constant(texts, tf.string), listened)
 
     def _candidates(self, among_detected: bool) -> list[np.ndarray]:
         photo = self._record.photo
