@@ -77,10 +77,13 @@ def write_data(recipe: str, sample: Path, copies: int, folder: Path) -> list[Pat
 
 
 def watch(arguments: Sequence[Path | str], cache: Path) -> dict[str, Cost]:
-    """A stage's memory is that of the whole process and its children, so it includes what earlier stages left."""
-    command = [sys.executable, "-m", "deixis.cli", "run", *map(str, arguments)]
+    """The cost of each stage of a `deixis` command.
+
+    A stage's memory is that of the whole process and its children, so it includes what earlier stages left.
+    """
+    command = [sys.executable, "-m", "deixis.cli", *map(str, arguments)]
     options = {"env": os.environ | {"DEIXIS_CACHE": str(cache)}, "stdout": subprocess.DEVNULL, "text": True}
-    starts: list[tuple[str, float]] = []
+    starts = [("start", time.perf_counter())]
     peaks: dict[str, float] = {}
     with psutil.Popen(command, stderr=subprocess.PIPE, **options) as run:
 
@@ -92,7 +95,7 @@ def watch(arguments: Sequence[Path | str], cache: Path) -> dict[str, Cost]:
 
         (follower := threading.Thread(target=follow)).start()
         while run.poll() is None:
-            with suppress(psutil.NoSuchProcess, IndexError):
+            with suppress(psutil.NoSuchProcess):
                 megabytes = sum(each.memory_info().rss for each in (run, *run.children())) / 1e6
                 peaks[starts[-1][0]] = max(peaks.get(starts[-1][0], 0), megabytes)
             time.sleep(0.1)
@@ -111,7 +114,7 @@ def measure(recipe: str, sample: Path, copies: int) -> dict[str, Cost]:
         content["vocabulary"] = {"min_count": 1}
         (folder / "recipe.yaml").write_text(json.dumps(content))
         data = write_data(recipe, sample, copies, folder)
-        return watch([folder / "recipe.yaml", *data, "--out", folder / "run"], folder / "cache")
+        return watch(["run", folder / "recipe.yaml", *data, "--out", folder / "run"], folder / "cache")
 
 
 def main() -> int:

@@ -37,7 +37,7 @@ class Artifact:
                 shutil.copyfile(file, self.path / file.name)
 
 
-A = TypeVar("A", bound=Artifact, covariant=True)
+A = TypeVar("A", bound=Artifact)
 
 
 @dataclass

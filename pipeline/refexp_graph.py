@@ -104,7 +104,7 @@ def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
     encoded = ViewGen(planned=planned, settings=recipe.detector, max_lost_share=lost)
     shared |= {"planned": planned, "encoded": encoded}
     trainer = DetectorTrainer(**shared)
-    detector = DetectorChooser(**shared, trained=trainer, stock=recipe.stock_detector, names=recipe.names)
+    detector: Any = DetectorChooser(**shared, trained=trainer, stock=recipe.stock_detector, names=recipe.names)
     records = BoxClassifier(examples=encoded, detector=detector, settings=recipe.detector)
     unused: dict[str, Any] = {"detector": None, "among_detected": False, "check_detector": False}
     learnt = _pragmatic_method(keys, backbone=keys.backbone, **unused) if keys else None

@@ -13,7 +13,7 @@ import pytest
 from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 from deixis.data.tabular import write_csv
-from deixis.demo.datasets import write_caption_data, write_refexp_data
+from deixis.demo.datasets import write_caption_data, write_refexp_data, write_yolo_data
 from tests.data.test_caption_data import make_clip
 from tests.pages import commands
 from tests.wheel import build_wheel
@@ -23,7 +23,7 @@ NOT_AT_HAND = ("gs://", "REGISTRY", "ratings/")
 
 
 def is_run_here(words):
-    """Of the trainings only the README's is, and its model stands in for those of the others."""
+    """Of the recipes only one is, and its model stands in for those of the others."""
     is_long = words[0] == "run" and "runs/shelves" not in words
     return not is_long and not any(mark in word for word in words for mark in NOT_AT_HAND)
 
@@ -55,6 +55,8 @@ def home(tmp_path):
     shutil.copytree(photo.parent, tmp_path / "photos", dirs_exist_ok=True)
     shutil.copy(photo, tmp_path / "photo.jpg")
     shutil.copy(star, tmp_path / "zoo.jpg")
+    write_yolo_data(tmp_path / "chess", {"train": 10, "val": 3, "test": 3})
+    write_yolo_data(tmp_path / "more-pieces", {"train": 4, "val": 2})
     make_clip(tmp_path / "clip.mp4", 3)
     return tmp_path
 
@@ -73,7 +75,8 @@ def prepare(words, home):
 def test_the_manual_works_as_written(deixis, home):
     options = {"cwd": home, "text": True, "env": os.environ | {"BROWSER": "true"}, "stdout": subprocess.PIPE}
     with ExitStack() as servers:
-        for words in filter(is_run_here, commands("deixis")):
+        calls = sorted(filter(is_run_here, commands("deixis")), key=lambda words: words[0] not in ("train", "run"))
+        for words in calls:
             print("\n$ deixis", *words, flush=True)
             prepare(words, home)
             if words[0] in ("serve", "ui"):
