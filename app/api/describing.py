@@ -15,6 +15,8 @@ from deixis.serving.runtime.queries import PhotoQueries, detected_boxes, naming,
 
 @dataclass(frozen=True)
 class Description:
+    """One box (xywh in pixels), its phrase, and the phrase's natural log-probability."""
+
     box: Box
     text: str = output("texts")
     log_prob: float = output("log_probs")

@@ -42,6 +42,8 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Location:
+    """One phrase's answer. Boxes are xywh in pixels; `score` and `match` are from 0 to 1."""
+
     phrase: str
     box: Box | None
     """The likeliest box. None if the photo has no box to choose from, or none fits."""
@@ -65,7 +67,10 @@ def locate(
     *,
     model: str | Path | None = None,
 ) -> list[Location]:
-    """Finds each phrase's box among `boxes` (x, y, width, height in pixels), or else among detected ones."""
+    """Finds each phrase's box among `boxes` (x, y, width, height in pixels), or else among detected ones.
+
+    Returns a `Location` for each phrase, in order.
+    """
     phrases = [phrases] if isinstance(phrases, str) else list(phrases)
     _check_phrases(phrases)
     path = location(image)

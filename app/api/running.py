@@ -18,6 +18,8 @@ from deixis.serving.runtime.versions import find_saved_model
 
 @dataclass(frozen=True)
 class RunResult:
+    """A finished run: its folder, its figures, and the model that it published."""
+
     folder: Path
     metrics: dict[str, Any]
     """The content of `metrics.json`."""
@@ -55,7 +57,8 @@ def run(
 ) -> RunResult:
     """Trains, scores, exports and publishes a model, redoing only what changed since the last run in `out`.
 
-    The arguments are those of `deixis run`; `settings` is `--set`, as in `{"training.epochs": 4}`.
+    The arguments are those of `deixis run`; `settings` is `--set`, as in `{"training.epochs": 4}`. A model that a
+    gate refuses is a result, not an error.
     """
     resolved = load_recipe(recipe, settings)
     folder = absolute(out)

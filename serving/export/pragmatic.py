@@ -1,4 +1,4 @@
-"""The pragmatic heads' answers about one photo, from one pass of SigLIP and perhaps a few crops."""
+"""The pragmatic heads' answers about one photo, from one pass of the encoder and perhaps a few crops."""
 
 from typing import Any
 
