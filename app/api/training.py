@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from deixis.api.defaults import shipped_model
 from deixis.api.running import RunResult, run, run_inputs
 from deixis.components.artifacts import Examples
 from deixis.components.examples import ExampleGen
@@ -59,7 +58,7 @@ def train(
     examples = run_first(reader, absolute(out))
     if is_captioned:
         recipe, keys = "caption", _for_captions(examples, minutes, settings)
-        init_from = init_from or (None if _under("backbone", settings) else shipped_model("caption"))
+        init_from = init_from or (None if _under("backbone", settings) else "default")
     else:
         recipe, keys = _for_boxes(examples, inputs, names and absolute(names))
         keys["minutes"] = minutes

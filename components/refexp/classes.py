@@ -110,7 +110,9 @@ class DetectorPlanner(Stage[Planned]):
 
         effort = 1.0
         if self.minutes:
-            effort = EFFORTS[max(bisect.bisect(EFFORTS, 60 * self.minutes, key=seconds) - 1, 0)]
+            # Training for less than half of what the rest takes would cost much accuracy and save little time.
+            allowed = max(60 * self.minutes, 1.5 * fixed / speed)
+            effort = EFFORTS[max(bisect.bisect(EFFORTS, allowed, key=seconds) - 1, 0)]
         work = plan(photos, scored, settings, effort)
         output.write_summary(**output.summary, classes=classes, grid=work.grid, effort=effort)
         say(
@@ -119,7 +121,7 @@ class DetectorPlanner(Stage[Planned]):
             f"  This should take {about(seconds(effort))} on this machine, or less if features are cached."
         )
         if self.minutes and seconds(effort) > 66 * self.minutes:
-            say(f"  That is more than --minutes {self.minutes:g}, but it is the least that these photos need.")
+            say(f"  That is more than --minutes {self.minutes:g}, but less would leave too little for training.")
 
 
 class ViewGen(Stage[Examples]):
