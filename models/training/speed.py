@@ -10,14 +10,14 @@ _SHARE_OF_PEAK = 0.6
 
 
 def gflops_a_second() -> float:
-    """The rate to expect of a network on the default device. Measuring it takes about a second."""
+    """The rate to expect of a network on the default device, when idle. Measuring it takes about a second."""
     square = tf.random.stateless_normal([_SIDE, _SIDE], [0, 0])
     seconds = []
     for _ in range(20):
         started = time.perf_counter()
         (square @ square)[0, 0].numpy()
         seconds.append(time.perf_counter() - started)
-    return _SHARE_OF_PEAK * 2 * _SIDE**3 / 1e9 / sorted(seconds)[len(seconds) // 2]
+    return _SHARE_OF_PEAK * 2 * _SIDE**3 / 1e9 / min(seconds)
 
 
 def about(seconds: float) -> str:
