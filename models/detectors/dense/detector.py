@@ -9,9 +9,10 @@ import tensorflow as tf
 
 from deixis.core.files import read_stored, write_stored
 from deixis.models.detectors.dense.geometry import overlap, pool, to_boxes, to_corners
-from deixis.models.detectors.dense.head import DenseHead, Maps, Whitener
+from deixis.models.detectors.dense.head import DenseHead, Maps
 from deixis.models.detectors.dense.regions import RegionClassifier, region_vectors
 from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.detectors.dense.whitening import Whitener
 from deixis.models.weights import load_weights, save_weights
 
 DESCRIPTION_FILE = "detector.json"
@@ -24,10 +25,10 @@ _DUPLICATE_IOU = 0.45
 _VOTING_IOU = 0.55
 
 # Where calibration starts, and stays if there is no `val`. They weigh the parts of `Evidence`; a bias comes last.
-USUAL_MIXTURE = (0.5, 0.5)
-USUAL_CONFIDENCE = (0.7, 0.3, 1.0, 1.0, 0.0)
+USUAL_MIXTURE = (0.4, 0.8)
+USUAL_CONFIDENCE = (0.9, 0.15, 1.0, 1.0, 0.0)
 """The third is for the score of the point that proposed the box, and the fourth for its class's log probability."""
-USUAL_HOLDING = (0.7, 0.7, 0.0)
+USUAL_HOLDING = (0.8, 0.4, 0.0)
 
 
 class Found(NamedTuple):

@@ -5,8 +5,9 @@ from typing import Any
 import tensorflow as tf
 
 from deixis.models.checkpoint import Checkpoint, PretrainedLayer
+from deixis.models.detectors.dense.geometry import cells_of
 from deixis.models.detectors.dense.settings import OVERLAP, DenseSettings, longest_tile
-from deixis.models.detectors.dense.views import View
+from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PIXELS, View
 from deixis.models.encoders.dinov2 import PATCH, Dinov2
 
 _DEPTHS = (1 / 4, 1 / 2, 3 / 4, 1)
@@ -22,7 +23,7 @@ class DenseEncoder(PretrainedLayer):
         super().__init__()
         self.grid = grid
         self.backbone = Dinov2(checkpoint)
-        self.channels = len(_DEPTHS) * self.backbone.width
+        self.channels = len(_DEPTHS) * self.backbone.width + PIXEL_CHANNELS
         self._traced_encode = tf.function(self.encode, [tf.TensorSpec([None, None, 3], tf.uint8)])
         self._traced_call = tf.function(self.call, [tf.TensorSpec([None, None, 3])])
 
@@ -36,8 +37,10 @@ class DenseEncoder(PretrainedLayer):
         read = tf.stack([blocks[max(round(depth * len(blocks)), 1) - 1] for depth in _DEPTHS], axis=2)
         mean, variance = tf.nn.moments(read, [3], keepdims=True)
         steps = tf.round((read - mean) * (_STEPS_A_DEVIATION * tf.math.rsqrt(variance + 1e-6)))
-        shape = tf.shape(read)
-        return tf.reshape(tf.cast(tf.clip_by_value(steps, -127, 127), tf.int8), [shape[0], shape[1], self.channels])
+        cells = tf.shape(read)[:2]
+        steps = tf.reshape(steps, [cells[0], cells[1], self.channels - PIXEL_CHANNELS])
+        picture = tf.round(tf.image.resize(pixels[None], cells * PIXELS, antialias=True)) - 128
+        return tf.cast(tf.clip_by_value(tf.concat([steps, cells_of(picture)[0]], axis=2), -127, 127), tf.int8)
 
     def encode(self, photo: Any) -> Any:
         """The features of the plain view of an RGB uint8 [H, W, 3] photo. It can be traced with H and W unknown."""

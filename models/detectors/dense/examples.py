@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deixis.models.detectors.dense.views import BoxedPhoto, View
+from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PIXELS, BoxedPhoto, View
 
 _LEAST_VISIBLE = 0.4
 """With less of it in sight, an object is neither asked for nor called background."""
 _ANYWHERE = 0.25
 """The share of crops that are not placed on an object."""
+_AUGMENTED = 0.6
+_OCTAVES = 0.5
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,27 @@ def crop(example: Example, side: int, focus: int | None, random: np.random.Gener
     return features[top : top + side, left : left + side], boxes - np.array([left, top, 0, 0], np.float32)
 
 
+def augmented_crop(
+    example: Example, side: int, focus: int | None, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `crop`, but rescaled and maybe mirrored.
+
+    The features only resemble those of a photo so changed, but they are free, and the pixels among them are exact.
+    """
+    zoom = 2 ** random.uniform(-_OCTAVES, _OCTAVES)
+    features, boxes = crop(example, round(side / zoom), focus, random)
+    rows, columns = np.clip(np.round(np.multiply(features.shape[:2], zoom)), 1, side).astype(int)
+    boxes = boxes * np.array([columns / features.shape[1], rows / features.shape[0]] * 2, np.float32)
+    lines = features[..., -PIXEL_CHANNELS:].reshape(*features.shape[:2], PIXELS, -1).swapaxes(1, 2)
+    picture = _resized(lines.reshape(len(features) * PIXELS, -1, 3), rows * PIXELS, columns * PIXELS)
+    features = _resized(features[..., :-PIXEL_CHANNELS], rows, columns)
+    if random.random() < 0.5:
+        features, picture = features[:, ::-1], picture[:, ::-1]
+        boxes[:, 0] = columns - boxes[:, 0] - boxes[:, 2]
+    pixels = picture.reshape(rows, PIXELS, columns, -1).swapaxes(1, 2).reshape(rows, columns, -1)
+    return np.concatenate([features, pixels], axis=2), boxes
+
+
 def batches(examples: Sequence[Example], side: int, size: int, seed: int) -> Iterator[dict[str, np.ndarray]]:
     """Endless batches of `size` crops for `detection_loss`. Rare classes are shown more often than they occur."""
     random = np.random.default_rng(seed)
@@ -74,11 +97,21 @@ def batches(examples: Sequence[Example], side: int, size: int, seed: int) -> Ite
                 example, focus = objects[np.searchsorted(chances, random.uniform(0, chances[-1]))]
             else:
                 example, focus = examples[random.integers(len(examples))], None
-            features, boxes = crop(example, side, focus, random)
+            features, boxes = (augmented_crop if random.random() < _AUGMENTED else crop)(example, side, focus, random)
             boxes, ids = visible(boxes, example.class_ids, features.shape)
             is_there = boxes[:, 2:].prod(1) > 0
             crops.append((features, boxes[is_there], ids[is_there]))
         yield _padded(crops, side)
+
+
+def _resized(maps: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """Bilinear, from int8 [R, C, D]. No matrix products, since BLAS's threads would spin while the head trains."""
+    resized = maps.astype(np.float32)
+    for length in (rows, columns):
+        places = np.clip((np.arange(length) + 0.5) * len(resized) / length - 0.5, 0, len(resized) - 1)
+        before, after = resized[np.floor(places).astype(int)], resized[np.ceil(places).astype(int)]
+        resized = (before + (places % 1).astype(np.float32)[:, None, None] * (after - before)).swapaxes(0, 1)
+    return np.rint(resized).astype(np.int8)
 
 
 def _padded(crops: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], side: int) -> dict[str, np.ndarray]:

@@ -4,6 +4,8 @@ from typing import Any
 
 from keras import ops
 
+from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PIXELS
+
 
 def to_corners(boxes: Any) -> Any:
     """From xywh [..., 4]."""
@@ -69,6 +71,20 @@ def align(maps: Any, corners: Any, bins: int) -> Any:
     down = ops.reshape(shares(1, rows), (count, boxes * bins, rows))
     strips = ops.matmul(down, ops.reshape(maps, (count, rows, columns * width)))
     return ops.matmul(shares(0, columns)[:, :, None], ops.reshape(strips, (count, boxes, bins, columns, width)))
+
+
+def picture_of(cells: Any) -> Any:
+    """Each cell's pixels [B, R, C, PIXEL_CHANNELS] as one picture [B, PIXELS R, PIXELS C, 3]."""
+    count, rows, columns, _ = ops.shape(cells)
+    lines = ops.swapaxes(ops.reshape(cells, (count, rows, columns, PIXELS, 3 * PIXELS)), 2, 3)
+    return ops.reshape(lines, (count, rows * PIXELS, columns * PIXELS, 3))
+
+
+def cells_of(picture: Any) -> Any:
+    """Undoes `picture_of`."""
+    count, height, width, _ = ops.shape(picture)
+    lines = ops.swapaxes(ops.reshape(picture, (count, height // PIXELS, PIXELS, width // PIXELS, 3 * PIXELS)), 2, 3)
+    return ops.reshape(lines, (count, height // PIXELS, width // PIXELS, PIXEL_CHANNELS))
 
 
 def _centres(cells: Any) -> Any:

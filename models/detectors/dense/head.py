@@ -7,14 +7,13 @@ scale that suits it, to move its edges and to judge how well it fits, as in IoU-
 from typing import Any, NamedTuple
 
 import keras
-import numpy as np
 from keras import ops
 
-from deixis.models.detectors.dense.geometry import align, points, sides
+from deixis.models.detectors.dense.geometry import align, picture_of, points, sides
 from deixis.models.detectors.dense.orthogonal import OrthogonalConv2D
+from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PIXELS
+from deixis.models.detectors.dense.whitening import STEPS_A_DEVIATION
 
-_COMPONENTS = 384
-_STEPS_A_DEVIATION = 16
 _WIDTH = 64
 _FINE_WIDTH = 24
 _CHANNEL_DROPOUT = 0.1
@@ -38,34 +37,6 @@ class Maps(NamedTuple):
     """[B, 2 R, 2 C, D], for the refiner."""
 
 
-class Whitener(keras.Layer):
-    """A fixed projection on the features' principal components. The head's steps become cheaper, and it needs fewer."""
-
-    def __init__(self, channels: int) -> None:
-        super().__init__(trainable=False)
-        self.components = min(_COMPONENTS, channels)
-        self.kernel = self.add_weight((channels, self.components), "zeros", name="kernel")
-        self.bias = self.add_weight((self.components,), "zeros", name="bias")
-        self.built = True
-
-    def call(self, features: Any) -> Any:
-        """int8 [R, C, channels] to int8 [R, C, components]."""
-        projected = ops.matmul(ops.cast(features, "float32"), self.kernel) + self.bias
-        return ops.cast(ops.clip(ops.round(projected), -127, 127), "int8")
-
-    def fit(self, cells: np.ndarray) -> None:
-        """`cells` [N, channels] are a sample of the features."""
-        mean = cells.mean(0, dtype=np.float32)
-        centred = cells - mean
-        variances, axes = np.linalg.eigh(centred.T @ centred / len(cells))
-        variances, axes = np.maximum(variances[-self.components :], 0), axes[:, -self.components :]
-        # Only in part, since the weakest components are the noisiest.
-        gains = (variances + 0.01 * variances.mean() + 1e-6) ** -0.35
-        kernel = axes * gains * _STEPS_A_DEVIATION / np.sqrt((variances * gains**2).mean() + 1e-6)
-        self.kernel.assign(kernel)
-        self.bias.assign(-mean @ kernel)
-
-
 class DenseHead(keras.Layer):
     def __init__(self, components: int, classes: int) -> None:
         super().__init__()
@@ -76,6 +47,8 @@ class DenseHead(keras.Layer):
         self.up = [_Block() for _ in range(3)]
         self.norm = _norm()
         self.split = _convolution(_WIDTH, 4 * _FINE_WIDTH, 1, activation="relu")
+        self.edges = _convolution(3, 16, PIXELS // 2 + 2, padding="valid", strides=PIXELS // 2, activation="relu")
+        self.outlines = _convolution(16, _FINE_WIDTH, 3)
         self.fine = _convolution(_FINE_WIDTH, _FINE_WIDTH, 3, activation="relu")
         self.boxes = _outputs(_FINE_WIDTH, 5)
         self.classes = _outputs(_WIDTH, classes)
@@ -85,12 +58,14 @@ class DenseHead(keras.Layer):
         self.built = True
 
     def call(self, whitened: Any, training: bool = False) -> Maps:
-        """`whitened` is int8 [B, R, C, components]."""
-        count, rows, columns, components = ops.shape(whitened)
-        scale = ops.full((count, 1, 1, components), 0.5 / _STEPS_A_DEVIATION)
+        """`whitened` is int8 [B, R, C, components + PIXEL_CHANNELS], from a `Whitener`."""
+        floats = ops.cast(whitened, "float32")
+        components, pixels = floats[..., :-PIXEL_CHANNELS], floats[..., -PIXEL_CHANNELS:] / (3 * STEPS_A_DEVIATION)
+        count, rows, columns, width = ops.shape(components)
+        scale = ops.full((count, 1, 1, width), 0.5 / STEPS_A_DEVIATION)
         if training:
             scale = keras.random.dropout(scale, _CHANNEL_DROPOUT, seed=self.seeds)
-        cells = _floats(self.stem(ops.cast(whitened, "float32") * scale, training=training))
+        cells = _floats(self.stem(components * scale, training=training))
         levels: list[Any] = []
         for block in self.down:
             cells = block(ops.average_pool(cells, 2, 2, "same") if levels else cells, training=training)
@@ -101,6 +76,8 @@ class DenseHead(keras.Layer):
         cells = self.norm(cells)
         quarters = ops.reshape(self.split(cells, training=training), (count, rows, columns, 2, 2 * _FINE_WIDTH))
         detail = ops.reshape(ops.swapaxes(quarters, 2, 3), (count, 2 * rows, 2 * columns, _FINE_WIDTH))
+        edges = self.edges(ops.pad(picture_of(pixels), ((0, 0), (1, 1), (1, 1), (0, 0))), training=training)
+        detail = ops.relu(detail + self.outlines(edges, training=training))
         outputs = ops.reshape(_floats(self.boxes(self.fine(detail, training=training))), (count, -1, 5))
         reaches = ops.exp(ops.minimum(outputs[..., 1:], 6.0)) * ops.array(_OUTWARDS)
         return Maps(
@@ -111,7 +88,7 @@ class DenseHead(keras.Layer):
         )
 
     def refine(self, maps: Maps, corners: Any, training: bool = False) -> tuple[Any, Any]:
-        """For boxes' `corners` [B, N, 4]: better corners, and the logit [B, N] of each given box's IoU with an object."""
+        """For boxes' `corners` [B, N, 4]: better corners, and a logit [B, N] of how well each given box fits."""
         count, boxes, _ = ops.shape(corners)
         seen = align(maps.detail, 2 * (corners + _MARGIN * sides(corners) * ops.array(_OUTWARDS)), _BINS)
         looked = self.look(ops.reshape(seen, (count * boxes, _BINS, _BINS, _FINE_WIDTH)), training=training)
@@ -120,7 +97,7 @@ class DenseHead(keras.Layer):
         return corners + 0.2 * outputs[..., 1:] * sides(corners), outputs[..., 0]
 
     def named_weights(self) -> dict[str, keras.Variable]:
-        names = ("stem", "norm", "split", "fine", "boxes", "classes", "look", "judge", "moves")
+        names = ("stem", "norm", "split", "edges", "outlines", "fine", "boxes", "classes", "look", "judge", "moves")
         parts = {name: getattr(self, name) for name in names}
         for number, block in enumerate([*self.down, *self.up]):
             parts |= {f"block{number}.{name}": getattr(block, name) for name in ("norm", "mix", "out")}

@@ -13,6 +13,7 @@ from scipy import optimize, special
 from deixis.data.boxes import iou
 from deixis.models.detectors.dense.calibration import RIGHT_IOU
 from deixis.models.detectors.dense.geometry import pool, to_corners
+from deixis.models.detectors.dense.views import PIXEL_CHANNELS
 
 _SPREADS = (0.2, 0.5)
 """A box's middle, and the box with what is around it."""
@@ -24,7 +25,7 @@ _BACKGROUND_IOU = 0.3
 class RegionClassifier(keras.Layer):
     def __init__(self, channels: int, classes: int) -> None:
         super().__init__(trainable=False)
-        self.kernel = self.add_weight((len(_SPREADS) * channels, classes + 1), "zeros")
+        self.kernel = self.add_weight((len(_SPREADS) * (channels - PIXEL_CHANNELS), classes + 1), "zeros")
         self.bias = self.add_weight((classes + 1,), "zeros")
         self.built = True
 
@@ -35,7 +36,7 @@ class RegionClassifier(keras.Layer):
         return logits[:, :-1] - total[:, None], total - logits[:, -1]
 
     def fit(self, vectors: np.ndarray, targets: np.ndarray) -> None:
-        """Logistic regression on float32 `vectors` [N, D], which it overwrites, and class ids [N], -1 for background."""
+        """Logistic regression on float32 `vectors` [N, D], which it overwrites, and ids [N], -1 for background."""
         outputs = self.bias.shape[0]
         targets = targets % outputs
         mean = vectors.mean(0)
@@ -68,7 +69,7 @@ class RegionClassifier(keras.Layer):
 
 def region_vectors(features: Any, boxes: Any) -> Any:
     """int8 `features` [R, C, channels] and xywh `boxes` [N, 4] in cells to float32 [N, D]."""
-    maps = ops.cast(features, "float32")[None]
+    maps = ops.cast(features[..., :-PIXEL_CHANNELS], "float32")[None]
     return ops.concatenate([pool(maps, to_corners(boxes)[None], spread)[0] for spread in _SPREADS], axis=1)
 
 

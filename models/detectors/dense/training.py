@@ -19,15 +19,17 @@ from deixis.models.detectors.dense.losses import detection_loss
 from deixis.models.detectors.dense.memory import load_memory, save_memory
 from deixis.models.detectors.dense.regions import region_vectors, sample_regions
 from deixis.models.detectors.dense.settings import DenseSettings, Plan
+from deixis.models.detectors.dense.views import PIXEL_CHANNELS
 from deixis.models.training.loop import History, Task, train
 from deixis.models.weights import copy_into_corner
 
 _POOL_BYTES = 700 * 2**20
-"""Of whitened features, which is about 1,100 photos at a grid of 40. Of more, each epoch has a new sample."""
+"""Of whitened features, which is about 900 photos at a grid of 40. Of more, each epoch has a new sample."""
 _WHITENED_VIEWS = 256
 _MOST_VAL_PHOTOS = 200
 _MOST_REGION_VIEWS = 1000
-_MOST_REGIONS = 16_000
+_PROPOSING_VIEWS = 80
+_MOST_REGIONS = 10_000
 _SURE = 0.5
 
 
@@ -110,7 +112,7 @@ def _task(
 ) -> Task:
     size = plan.training.batch_size
     signature = {
-        "features": tf.TensorSpec([size, plan.crop, plan.crop, detector.whitener.components], tf.int8),
+        "features": tf.TensorSpec([size, plan.crop, plan.crop, detector.whitener.components + PIXEL_CHANNELS], tf.int8),
         "boxes": tf.TensorSpec([size, None, 4]),
         "class_ids": tf.TensorSpec([size, None], tf.int32),
     }
@@ -152,7 +154,9 @@ def _fit_regions(
     vectors, targets = [], []
     for index in chosen:
         features = examples[index].load()
-        boxes, ids = _regions(examples[index], features, propose(features)[0], random)
+        # The head's boxes cost more than all the rest, and a sample of its mistakes is enough.
+        proposals = propose(features)[0] if random.random() * len(chosen) < _PROPOSING_VIEWS else np.zeros((0, 4))
+        boxes, ids = _regions(examples[index], features, proposals, random)
         often = np.append(counts, counts.max())[ids] ** 0.5
         kept = np.argsort(often * random.exponential(size=len(ids)))[: _MOST_REGIONS // len(chosen)]
         vectors.append(vectors_of(features, boxes[kept]).astype(np.float16))

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+PIXELS = 6
+PIXEL_CHANNELS = 3 * PIXELS**2
+"""A cell's last channels are its own picture, `PIXELS` square, since the backbone is vague about where edges are."""
 CLOSE_UP = 24
 """Cells along the side of an augmented view. One costs a third of a whole photo, and is centred on an object."""
 _OCTAVES = 1.0
