@@ -96,7 +96,7 @@ def batches(examples: Sequence[Example], side: int, size: int, seed: int) -> Ite
             if objects and random.random() > _ANYWHERE:
                 example, focus = objects[np.searchsorted(chances, random.uniform(0, chances[-1]))]
             else:
-                example, focus = examples[random.integers(len(examples))], None
+                example, focus = examples[int(random.integers(len(examples)))], None
             features, boxes = (augmented_crop if random.random() < _AUGMENTED else crop)(example, side, focus, random)
             boxes, ids = visible(boxes, example.class_ids, features.shape)
             is_there = boxes[:, 2:].prod(1) > 0
@@ -117,7 +117,7 @@ def _resized(maps: np.ndarray, rows: int, columns: int) -> np.ndarray:
 def _padded(crops: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], side: int) -> dict[str, np.ndarray]:
     # Few distinct shapes, for the backends that compile a step for each.
     most = 8 * (max(len(ids) for _, _, ids in crops) // 8 + 1)
-    batch = {
+    batch: dict[str, np.ndarray] = {
         "features": np.zeros((len(crops), side, side, crops[0][0].shape[-1]), np.int8),
         "boxes": np.zeros((len(crops), most, 4), np.float32),
         "class_ids": np.full((len(crops), most), -1, np.int32),

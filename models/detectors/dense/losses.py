@@ -39,7 +39,7 @@ def detection_loss(head: DenseHead, batch: dict[str, Any], training: bool) -> An
 
 
 def assign(places: Any, corners: Any, is_object: Any) -> tuple[Any, Any, Any]:
-    """Gives each of the `places` [P, 2] to the object among `corners` [B, G, 4] that it is most central in, if any.
+    """Gives each of the `places` [P, 2] to the nearest object among `corners` [B, G, 4] that it is central in.
 
     Returns the owners one-hot [B, P, G], each point's weight in the loss [B, P], which is 0 for background, and
     whether the point is inside a box that is not an object [B, P].
@@ -50,9 +50,11 @@ def assign(places: Any, corners: Any, is_object: Any) -> tuple[Any, Any, Any]:
     across, down = ((places[:, None, axis] - centres[..., axis]) / radii[..., axis] for axis in (0, 1))
     away = across**2 + down**2
     is_ignored = ops.any((away < 1) & (~is_object & (corners[..., 2] > corners[..., 0]))[:, None], axis=2)
-    away = ops.where(is_object[:, None], away, 1e9)
-    is_nearest = ops.argmin(away, axis=2)[..., None] == ops.arange(ops.shape(corners)[1])
-    owners = ops.cast(is_nearest & (away < _CENTRE**2), "float32")
+    is_central = is_object[:, None] & (away < _CENTRE**2)
+    # Times the area, or a small object in the middle of a large one would get no point.
+    distances = ops.where(is_central, away * radii[..., 0] * radii[..., 1], 1e9)
+    is_nearest = ops.argmin(distances, axis=2)[..., None] == ops.arange(ops.shape(corners)[1])
+    owners = ops.cast(is_nearest & is_central, "float32")
     # A large object has more points, but must not drown the small ones.
     each = ops.clip(_POINTS_AN_OBJECT / ops.maximum(ops.sum(owners, axis=1, keepdims=True), 1.0), 0.25, 2.0)
     return owners, ops.sum(owners * each, axis=2), is_ignored

@@ -124,7 +124,8 @@ def _task(
         before, used = pool.copy(), 0
         pool.clear()
         for index in np.random.default_rng(seed).permutation(len(examples)):
-            pool[index] = before.pop(index, None) or _holding(examples[index], whiten(examples[index].load()))
+            example = examples[index]
+            pool[index] = before.pop(index) if index in before else _holding(example, whiten(example.load()))
             if (used := used + pool[index].load().nbytes) > _POOL_BYTES:
                 break
         crops = partial(batches, list(pool.values()), plan.crop, size, seed)

@@ -1,0 +1,136 @@
+"""The dense detector trained on coloured boxes, over a tiny random backbone."""
+
+from functools import cache, partial
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from deixis.core.errors import DeixisError
+from deixis.models.detectors.dense.calibration import matched
+from deixis.models.detectors.dense.detector import DenseDetector
+from deixis.models.detectors.dense.encoder import DenseEncoder
+from deixis.models.detectors.dense.examples import Example
+from deixis.models.detectors.dense.settings import DenseSettings, plan
+from deixis.models.detectors.dense.training import train_detector
+from deixis.models.detectors.dense.views import PLAIN, BoxedPhoto
+from deixis.serving.export.validation import linked_ops
+from tests.models.tiny_dinov2 import tiny_dinov2
+
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("dense")]
+
+COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 230)}
+SIZE = (120, 180)
+GRID = 8
+
+
+def scene(seed, class_ids):
+    """A box in each half of the picture."""
+    random = np.random.default_rng(seed)
+    picture = random.integers(110, 140, (*SIZE, 3), np.uint8)
+    ids = random.choice(class_ids, 2).astype(np.int32)
+    boxes = np.hstack(
+        [random.integers(0, (35, 65), (2, 2)) + np.array([[0, 0], [90, 0]]), random.integers(30, 55, (2, 2))]
+    )
+    for (x, y, width, height), class_id in zip(boxes, ids, strict=True):
+        picture[y : y + height, x : x + width] = list(COLOURS.values())[class_id]
+    return picture, BoxedPhoto(SIZE, boxes.astype(np.float32), ids)
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory):
+    return DenseSettings(weights=str(tiny_dinov2(tmp_path_factory.mktemp("dinov2"))), grid=GRID, views=1, steps=120)
+
+
+@pytest.fixture(scope="module")
+def encoder(settings):
+    return DenseEncoder.pretrained(settings, GRID)
+
+
+def trained(classes, class_ids, settings, encoder, folder, val_photos, earlier=None):
+    def example(picture, photo, view):
+        return Example.of(photo, view, cache(lambda: encoder.encode_view(picture, view).numpy()))
+
+    scenes = [scene(seed, class_ids) for seed in range(24)]
+    planned = plan([photo for _, photo in scenes], val_photos, settings)
+    examples = [example(*each, view) for each, views in zip(scenes, planned.views, strict=True) for view in views]
+    val = [example(*scene(100 + seed, class_ids), PLAIN) for seed in range(val_photos)]
+    places = {"folder": folder, "checkpoints": folder / "checkpoints", "logs": folder / "logs"}
+    return train_detector(classes, examples, val, planned, settings, earlier=earlier, **places)[0]
+
+
+@pytest.fixture(scope="module")
+def folder(settings, encoder, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("detector")
+    trained(["red", "green"], [0, 1], settings, encoder, folder, val_photos=6)
+    return folder
+
+
+def answer(encoder, detector, photo, boxes):
+    features, size = encoder.encode(photo), tf.shape(photo)[:2]
+    return detector.detect(features, size), detector.classify(features, size, boxes)
+
+
+def traced(encoder, detector):
+    specs = tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([None, 4])
+    return tf.function(partial(answer, encoder, detector)).get_concrete_function(*specs)
+
+
+@pytest.fixture(scope="module")
+def ask(encoder, folder):
+    return traced(encoder, DenseDetector.load(folder))
+
+
+def precision_and_recall(ask, class_ids):
+    are_right = []
+    for seed in range(200, 215):
+        picture, photo = scene(seed, class_ids)
+        boxes, class_probs, confidences = map(np.asarray, ask(picture, photo.boxes)[0])
+        are_right += list(matched(boxes, class_probs.argmax(1), photo.boxes, photo.class_ids)[confidences > 0.5])
+    return np.mean(are_right), np.sum(are_right) / 30
+
+
+def test_a_saved_detector_finds_the_objects_in_new_photos(ask):
+    assert min(precision_and_recall(ask, [0, 1])) > 0.85
+
+
+def test_given_boxes_are_named_and_an_empty_one_is_doubted(ask):
+    picture, photo = scene(300, [0, 1])
+    x, y, width, height = photo.boxes[1].astype(int)
+    picture[y : y + height, x : x + width] = 125
+    found, named = ask(picture, photo.boxes)
+    assert named.class_probs[0, photo.class_ids[0]] > 0.9
+    assert named.chances[0] > 0.5 > named.chances[1]
+    np.testing.assert_allclose(found.class_probs.numpy().sum(1), 1, atol=1e-5)
+    assert (np.diff(found.confidences) <= 0).all()
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 2000), SIZE])
+def test_a_blank_photo_of_any_shape_with_no_boxes_gets_an_answer(ask, size):
+    found, named = ask(np.full((*size, 3), 125, np.uint8), np.zeros((0, 4), np.float32))
+    assert (found.confidences.numpy() < 0.5).all()
+    assert (found.boxes[:, :2] + found.boxes[:, 2:] <= np.array(size[::-1]) + 1e-3).numpy().all()
+    assert named.class_probs.shape == (0, 2)
+
+
+def test_it_exports_with_the_ops_that_tf_serving_links(encoder, folder, ask, tmp_path):
+    module = tf.Module()
+    module.parts = [encoder, DenseDetector.load(folder)]
+    module.ask = traced(*module.parts)
+    tf.saved_model.save(module, tmp_path)
+    graph = module.ask.graph.as_graph_def()
+    nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
+    assert {node.op for node in nodes} <= linked_ops()
+    picture, photo = scene(300, [0, 1])
+    found, _ = tf.saved_model.load(tmp_path).ask(tf.constant(picture), tf.constant(photo.boxes))
+    np.testing.assert_allclose(found.boxes, ask(picture, photo.boxes)[0].boxes, atol=1e-3)
+
+
+def test_a_new_class_is_learnt_from_photos_without_the_old_ones_which_are_kept(settings, encoder, folder, tmp_path):
+    ask = traced(encoder, trained(list(COLOURS), [2], settings, encoder, tmp_path, val_photos=0, earlier=folder))
+    assert min(precision_and_recall(ask, [0, 1, 2])) > 0.85
+
+
+def test_a_detector_with_other_classes_cannot_be_started_from(settings, encoder, folder, tmp_path):
+    with pytest.raises(DeixisError, match="red, green"):
+        trained(["green", "red"], [0], settings, encoder, tmp_path, val_photos=0, earlier=folder)
