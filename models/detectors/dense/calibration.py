@@ -8,8 +8,8 @@ from scipy import optimize, special
 from deixis.data.boxes import iou
 
 RIGHT_IOU = 0.5
-_PRIOR_STRENGTH = 4.0
-"""Pulls the weights towards the usual ones, about as hard as a few dozen boxes pull them away."""
+_PRIOR_STRENGTH = 0.5
+"""A Gaussian prior of deviation 1 around the usual weights, so that a few boxes can't move them far."""
 
 
 def matched(

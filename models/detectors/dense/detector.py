@@ -8,10 +8,11 @@ import keras
 import tensorflow as tf
 
 from deixis.core.files import read_stored, write_stored
-from deixis.models.detectors.dense.geometry import overlap, pool, to_boxes, to_corners
+from deixis.models.detectors.dense.geometry import cells_of, overlap, picture_of, pool, to_boxes, to_corners
 from deixis.models.detectors.dense.head import DenseHead, Maps
 from deixis.models.detectors.dense.regions import RegionClassifier, region_vectors
 from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PIXELS
 from deixis.models.detectors.dense.whitening import Whitener
 from deixis.models.weights import load_weights, save_weights
 
@@ -23,12 +24,14 @@ _LEAST_SCORE = 0.03
 _CANDIDATE_IOU = 0.7
 _DUPLICATE_IOU = 0.45
 _VOTING_IOU = 0.55
+_LARGE = 12
+"""Cells along a box's longer side. The head may see a larger object as several, so it also looks at half size."""
 
 # Where calibration starts, and stays if there is no `val`. They weigh the parts of `Evidence`; a bias comes last.
-USUAL_MIXTURE = (0.4, 0.8)
-USUAL_CONFIDENCE = (0.9, 0.15, 1.0, 1.0, 0.0)
+USUAL_MIXTURE = (0.5, 0.6)
+USUAL_CONFIDENCE = (0.6, 0.15, 1.2, 1.2, -2.0)
 """The third is for the score of the point that proposed the box, and the fourth for its class's log probability."""
-USUAL_HOLDING = (0.8, 0.4, 0.0)
+USUAL_HOLDING = (1.0, 0.3, -0.8)
 
 
 class Found(NamedTuple):
@@ -114,23 +117,24 @@ class DenseDetector(keras.Layer):
 
     def propose(self, features: Any) -> tuple[Any, Evidence]:
         """The head's xywh boxes [M, 4] in cells, one to an object, in the order of its own scores."""
-        maps = self.head(self.whitener(features)[None])
         most = self.settings.max_boxes or 0
-        logits, best = tf.math.top_k(maps.logits[0], tf.minimum(_CANDIDATES, tf.size(maps.logits)))
-        corners = _clipped(tf.gather(maps.corners[0], best), features)
-        kept = tf.image.non_max_suppression(corners, tf.sigmoid(logits), 4 * most, _CANDIDATE_IOU, _LEAST_SCORE)
-        corners, logits = tf.gather(corners, kept), tf.gather(logits, kept)
-        for _ in range(2):  # The second look judges the boxes that the first one moved.
-            corners, fits = self._refined(maps, corners)
-            corners = _clipped(corners, features)
+        whitened = self.whitener(features)
+        halved = _halved(whitened)
+        maps = self.head(whitened[None])
+        near, near_logits = self._candidates(maps, 4 * most)
+        far, far_logits = self._candidates(self.head(halved[None]), most)
+        far *= _cell(halved, tf.shape(features)[:2])
+        corners = _clipped(tf.concat([near, far], axis=0), tf.shape(features))
+        logits, fits = tf.unstack(tf.concat([near_logits, far_logits], axis=0), 2, axis=1)
 
-        has_area = tf.reduce_all(to_boxes(corners)[:, 2:] > 0.01, axis=1)
-        scores = tf.where(has_area, tf.sigmoid(logits) * tf.sigmoid(fits), 0.0)
+        extents = to_boxes(corners)[:, 2:]
+        suits = (tf.range(tf.shape(corners)[0]) < tf.shape(near)[0]) | (tf.reduce_max(extents, axis=1) > _LARGE)
+        scores = tf.where(suits & tf.reduce_all(extents > 0.01, axis=1), tf.sigmoid(logits) * tf.sigmoid(fits), 0.0)
         # Twice the limit, since the region classifier changes the order.
         kept = tf.image.non_max_suppression(corners, scores, 2 * most, _DUPLICATE_IOU, _LEAST_SCORE**2)
         # Box voting (Gidaris and Komodakis 2015): the suppressed boxes still have a say in where the object is.
         votes = tf.where(overlap(tf.gather(corners, kept)[:, None], corners) > _VOTING_IOU, scores, 0.0)
-        boxes = to_boxes(_clipped(tf.matmul(votes, corners) / tf.reduce_sum(votes, axis=1, keepdims=True), features))
+        boxes = to_boxes(tf.matmul(votes, corners) / tf.reduce_sum(votes, axis=1, keepdims=True))
         log_probs, by_region = self._named(features, maps, boxes)
         return boxes, Evidence(log_probs, tf.stack([tf.gather(fits, kept), by_region, tf.gather(logits, kept)], axis=1))
 
@@ -144,8 +148,19 @@ class DenseDetector(keras.Layer):
         """[N, classes], from both stages."""
         return tf.nn.log_softmax(tf.reduce_sum(evidence.log_probs * self.mixture, axis=2))
 
+    def _candidates(self, maps: Maps, most: int) -> tuple[Any, Any]:
+        """The best points' refined corners [K, 4], and the point's and the refiner's logit for each [K, 2]."""
+        shape = tf.shape(maps.class_log_probs)[1:]
+        logits, best = tf.math.top_k(maps.logits[0], tf.minimum(_CANDIDATES, tf.size(maps.logits)))
+        corners = _clipped(tf.gather(maps.corners[0], best), shape)
+        kept = tf.image.non_max_suppression(corners, tf.sigmoid(logits), most, _CANDIDATE_IOU, _LEAST_SCORE)
+        corners = tf.gather(corners, kept)
+        for _ in range(2):  # The second look judges the boxes that the first one moved.
+            corners, fits = self._refined(maps, _clipped(corners, shape))
+        return corners, tf.stack([tf.gather(logits, kept), fits], axis=1)
+
     def _refined(self, maps: Maps, corners: Any) -> tuple[Any, Any]:
-        # A spare box, since oneDNN's convolutions fail on an empty batch.
+        # A spare box, so that no convolution is given an empty batch.
         refined, logits = self.head.refine(maps, tf.pad(corners, [[0, 1], [0, 0]])[None])
         return refined[0, :-1], logits[0, :-1]
 
@@ -154,12 +169,20 @@ class DenseDetector(keras.Layer):
         return tf.stack([pool(maps.class_log_probs, to_corners(boxes)[None])[0], log_probs], axis=2), logits
 
 
-def _clipped(corners: Any, features: Any) -> Any:
-    return tf.minimum(tf.maximum(corners, 0.0), tf.cast(tf.gather(tf.shape(features), [1, 0, 1, 0]), tf.float32))
+def _halved(whitened: Any) -> Any:
+    cells, floats = (tf.shape(whitened)[:2] + 1) // 2, tf.cast(whitened, tf.float32)[None]
+    components = tf.image.resize(floats[..., :-PIXEL_CHANNELS], cells, antialias=True)
+    picture = tf.image.resize(picture_of(floats[..., -PIXEL_CHANNELS:]), cells * PIXELS, antialias=True)
+    return tf.cast(tf.round(tf.concat([components, cells_of(picture)], axis=3)[0]), tf.int8)
+
+
+def _clipped(corners: Any, shape: Any) -> Any:
+    """To a map whose `shape` starts with its rows and columns."""
+    return tf.minimum(tf.maximum(corners, 0.0), tf.cast(tf.gather(shape, [1, 0, 1, 0]), tf.float32))
 
 
 def _cell(features: Any, size: Any) -> Any:
-    """A cell's width, height, width and height in pixels."""
+    """A cell's width, height, width and height in the units of `size` (height, width)."""
     return tf.gather(tf.cast(size, tf.float32) / tf.cast(tf.shape(features)[:2], tf.float32), [1, 0, 1, 0])
 
 
