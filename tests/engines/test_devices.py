@@ -57,3 +57,8 @@ def test_a_model_trained_on_two_devices_in_mixed_precision_passes_the_gates_on_o
     for name, training in outcome(tmp_path)["training"].items():
         expected = outcome(local.out)["training"][name]["history"][-1]["val_loss"]
         assert training["history"][-1]["val_loss"] == pytest.approx(expected, rel=0.15)
+
+
+def test_the_dense_head_trains_on_jax_without_tensorflow():
+    losses = json.loads(python("-m", "tests.engines.dense_on_jax", KERAS_BACKEND="jax").stdout)
+    assert losses[-1] < 0.7 * losses[0]
