@@ -92,7 +92,8 @@ class _TeachableModel:
     def __init__(self, name: str, model: Path) -> None:
         if not can_be_taught(model):
             raise DeixisError(
-                f"{model} can't be taught. Give --model one made by the recipe caption, refexp or refexp-fast."
+                f"{model} can't be taught. Give --model one made by the recipe caption, refexp or refexp-fast. "
+                "A model of your own classes gains one with `deixis train --init-from`."
             )
         model = local_copy(model)
         trained, card = model / TRAINED_WEIGHTS, read_card(model)

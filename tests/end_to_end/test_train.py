@@ -12,7 +12,10 @@ import pytest
 from PIL import Image
 
 import deixis as api
+from deixis.api.defaults import shipped_model
 from deixis.data.boxes import iou
+from deixis.demo.datasets import write_caption_data
+from deixis.pipeline.graph import in_order
 from deixis.demo.scenes import HEIGHT, WIDTH, Scene, Toy, arrange, paint
 from deixis.serving.export.card import read_card
 from deixis.serving.export.trial import try_model
@@ -157,6 +160,28 @@ def test_an_earlier_run_gains_a_class_and_keeps_its_own_and_their_names(run, tmp
     assert iou([each.box for each in located], [box for _, box in SHELF]).argmax(axis=1).tolist() == [0, 1, 3]
 
 
+def test_a_zip_of_ten_photos_of_one_class_with_no_splits_is_enough(run, tmp_path):
+    data = write_yolo(tmp_path / "balls", ["RB"], all=10)
+    (data / "data.yaml").write_text("names: {0: ball}")
+    archive = shutil.make_archive(data, "zip", data)
+    settings = run.settings | {"detector.steps": 150}
+    with mock.patch("deixis.serving.export.validation._trial_faults", try_model):
+        result = api.train(archive, out=tmp_path / "run", settings=settings | {"stock_detector": None})
+    assert (result.warnings, result.metrics["scores"]["test"]["detection"]["ap50"] > 0.8) == ([], True)
+    balls = [each for each in SHELF if each[0] == "RB"]
+    [found] = api.locate(draw(tmp_path / "balls.png", balls), "the largest ball", model=result.model)
+    assert iou(found.box, [box for _, box in balls]).argmax() == 1
+
+
+def test_captions_train_the_default_captioner_further(tmp_path):
+    write_caption_data(tmp_path, {"train": 4, "val": 2, "test": 1}, sentences=0, examples=1)
+    with mock.patch("deixis.api.running.run_in_folder", side_effect=KeyboardInterrupt) as started:
+        with pytest.raises(KeyboardInterrupt):
+            api.train(tmp_path / "captions", out=tmp_path / "run")
+    stages = {stage.name: stage for stage in in_order(started.call_args.args[0])}
+    assert (stages["importer"].model, "decoder_trainer" in stages) == (shipped_model("caption"), True)
+
+
 def test_sentences_teach_words_that_no_class_has_and_a_poor_detector_is_announced(run, tmp_path):
     rows = [["image", "x", "y", "width", "height", "text", "category", "split"]]
     for split, name, labelled in scenes(OLD, {"train": 24, "val": 6}):
@@ -180,6 +205,11 @@ def test_sentences_teach_words_that_no_class_has_and_a_poor_detector_is_announce
     boxes = [box for _, box in SHELF]
     located = api.locate(run.photo, ["the westernmost toy", "the easternmost toy"], boxes, model=tmp_path / "run")
     assert [(each.box, each.unknown_words) for each in located] == [(boxes[0], ()), (boxes[3], ())]
+
+    for number in range(5):
+        draw(tmp_path / f"comet/{number}.png", [("star", (40 + 9 * number, 20, 190, 190))])
+    [taught] = api.teach(tmp_path / "comet", out=tmp_path / "taught", models=tmp_path / "run")
+    assert api.locate(run.photo, "the westernmost toy", boxes, model=taught.model)[0].box == boxes[0]
 
 
 @pytest.mark.parametrize(
