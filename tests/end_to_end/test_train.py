@@ -15,8 +15,8 @@ import deixis as api
 from deixis.api.defaults import shipped_model
 from deixis.data.boxes import iou
 from deixis.demo.datasets import write_caption_data
-from deixis.pipeline.graph import in_order
 from deixis.demo.scenes import HEIGHT, WIDTH, Scene, Toy, arrange, paint
+from deixis.pipeline.graph import in_order
 from deixis.serving.export.card import read_card
 from deixis.serving.export.trial import try_model
 from tests.end_to_end.commands import box_options, deixis, deixis_json, sets
