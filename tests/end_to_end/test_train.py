@@ -175,9 +175,9 @@ def test_a_zip_of_ten_photos_of_one_class_with_no_splits_is_enough(run, tmp_path
 
 def test_captions_train_the_default_captioner_further(tmp_path):
     write_caption_data(tmp_path, {"train": 4, "val": 2, "test": 1}, sentences=0, examples=1)
-    with mock.patch("deixis.api.running.run_in_folder", side_effect=KeyboardInterrupt) as started:
-        with pytest.raises(KeyboardInterrupt):
-            api.train(tmp_path / "captions", out=tmp_path / "run")
+    stopped = mock.patch("deixis.api.running.run_in_folder", side_effect=KeyboardInterrupt)
+    with stopped as started, pytest.raises(KeyboardInterrupt):
+        api.train(tmp_path / "captions", out=tmp_path / "run")
     stages = {stage.name: stage for stage in in_order(started.call_args.args[0])}
     assert (stages["importer"].model, "decoder_trainer" in stages) == (shipped_model("caption"), True)
 
