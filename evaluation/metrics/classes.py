@@ -55,7 +55,7 @@ def plain_table(split: str, scores: dict[str, Any]) -> Table:
         "Confident boxes that are right, with their class": found.get("precision"),
         "Average precision, where half the box must be right (AP50)": found.get("ap50"),
         "Average precision, with ever tighter boxes (AP50:95)": found.get("ap"),
-        "True boxes that `describe` gives the right class": found.get("naming"),
+        "True boxes whose description names the right class": found.get("naming"),
     }
     kinds = {MADE_PHRASES: "Phrases made from the boxes"}
     kinds |= {name: f"The sentences of {name}" for name in scores if not name.startswith(MADE_UP_SOURCES)}

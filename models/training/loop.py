@@ -32,6 +32,8 @@ class Task:
     """From a seed to one shuffled pass over the training data."""
     validate: Callable[[], dict[str, float]]
     """Named figures on `val`. The first chooses the epoch: lowest if its name ends in `loss`, else highest."""
+    keeps_last: bool = False
+    """Whatever the figures, where `val` is so small that it would choose by its noise."""
 
 
 def train(task: Task, settings: TrainingSettings, checkpoints: Path, logs: Path) -> tuple[History, int]:
@@ -62,12 +64,12 @@ def train(task: Task, settings: TrainingSettings, checkpoints: Path, logs: Path)
             for name, value in history[-1].items():
                 tf.summary.scalar(name, value)
         writer.flush()
-        if _best_epoch(history) == epoch:
+        if task.keeps_last or _best_epoch(history) == epoch:
             best_weights = task.model.get_weights()
         checkpoint.save(history, best_weights)
     writer.close()
     task.model.set_weights(best_weights)
-    return history, _best_epoch(history)
+    return history, len(history) if task.keeps_last else _best_epoch(history)
 
 
 def mean_loss(loss: Loss, batches: tf.data.Dataset) -> Callable[[], dict[str, float]]:

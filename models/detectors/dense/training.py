@@ -138,10 +138,9 @@ def _task(
             true = example.in_cells(features)
             boxes = propose(features)[0][: len(true)]
             objects, found = objects + len(true), found + matched(boxes, np.zeros(len(boxes)), true, np.zeros(1)).sum()
-        # The first figure is constant, which chooses the last epoch: a small `val` would choose by its noise.
-        return {"val_objects": float(objects), "val_r_precision": float(found / max(objects, 1))}
+        return {"val_r_precision": float(found / max(objects, 1))}
 
-    return Task(detector.head, partial(detection_loss, detector.head), dataset, validate)
+    return Task(detector.head, partial(detection_loss, detector.head), dataset, validate, keeps_last=True)
 
 
 def _fit_regions(
