@@ -24,9 +24,9 @@ from deixis.pipeline.recipe_files import load_recipe
 HEADER = ["AP50", "AP50:95", "phrases", "named", "minutes", "peak GB"]
 
 
-def train(data: Path, folder: Path, cache: Path) -> list[str]:
+def train(data: Path, folder: Path, cache: Path, keys: Iterable[str]) -> list[str]:
     """A row under `HEADER`."""
-    costs = watch(["train", data, "--out", folder / "run"], cache).values()
+    costs = watch(["train", data, "--out", folder / "run", *(f"--set={key}" for key in keys)], cache).values()
     scores: dict[str, Any] = json.loads((folder / "run/metrics.json").read_bytes())["scores"]["test"]
     found, located = scores["detection"], scores[MADE_PHRASES]["detected_boxes"]["human"]["precision_at_1"]["value"]
     minutes, gigabytes = sum(cost.seconds for cost in costs) / 60, max(cost.megabytes for cost in costs) / 1000
@@ -56,6 +56,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, nargs="+")
     parser.add_argument("--out", type=Path, required=True, help="keeps the runs, and a cache for each")
     parser.add_argument("--photos", type=int, nargs="+", help="by default 10 and 30 for few, and 1000 for many")
+    parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[])
     options = parser.parse_args()
     rows = []
     for data in options.data:
@@ -66,7 +67,7 @@ def main() -> None:
             cache = (home if options.what == "few" else folder) / "cache"
             if options.what != "few" and cache.exists():
                 sys.exit(f"{cache} is left from an earlier run, so the time would be wrong. Give another --out.")
-            figures = train(resized(data, count, folder / "data") if count else data, folder, cache)
+            figures = train(resized(data, count, folder / "data") if count else data, folder, cache, options.set)
             rows.append([data.name, str(count or "all"), *figures])
             print(*rows[-1], file=sys.stderr)
     print(Table("On test, in %", ["set", "training photos", *HEADER], rows))

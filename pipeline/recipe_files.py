@@ -51,7 +51,7 @@ def load_recipe(recipe: str | Path, overrides: Mapping[str, Any] | None = None) 
     """`overrides` has dotted keys, such as `training.epochs`."""
     content = _read(str(recipe), Path(), ())
     for key, value in (overrides or {}).items():
-        content = _merged(content, _nested(key, value))
+        content = _merged(content, _nested(key, str(value) if isinstance(value, Path) else value))
     return checked_recipe(content, str(recipe))
 
 
