@@ -51,7 +51,7 @@ class ToyEncoder:
 class ToyDetector:
     """Finds each photo's left half, and labels it with the photo's colour."""
 
-    identity, layers = (), ()
+    identity = layers = classes = ()
 
     def __init__(self, settings):
         self.max_boxes = settings.max_boxes
@@ -61,7 +61,11 @@ class ToyDetector:
 
     def detect(self, encoded, size):
         box = tf.stack([0.0, 0.0, size[0] / 2, size[1]])
-        return Detections(box[None], tf.gather(list(COLOURS), encoded["channel"]), tf.constant([0.75]))
+        labels = tf.gather(list(COLOURS), encoded["channel"])
+        return Detections(box[None], labels, tf.constant([0.75]), tf.zeros([1, 0]), tf.constant(1))
+
+    def classify(self, photo, boxes):
+        return boxes[:, :0]
 
 
 @pytest.fixture(autouse=True)
@@ -101,10 +105,10 @@ def test_a_new_output_goes_from_the_graph_to_a_typed_result(tmp_path):
     class Answerer:
         layers = tables = ()
 
-        def rank(self, photo, boxes, confidences, texts):
-            return {"areas": tf.ones([tf.size(texts), 1]) * boxes[:, 2] * boxes[:, 3]}
+        def rank(self, photo, candidates, texts):
+            return {"areas": tf.ones([tf.size(texts), 1]) * tf.reduce_prod(candidates.boxes[:, 2:], axis=1)}
 
-        def describe(self, photo, boxes, targets):
+        def describe(self, photo, candidates, targets):
             return {"texts": tf.fill([targets], "it")}
 
     @dataclass

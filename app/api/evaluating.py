@@ -82,6 +82,8 @@ def evaluate_grounding(scope: Scope, boxes: str, generate: bool, k: int) -> Eval
     photos = scope.photos(read_grounding, "refexp")
     if not (scope.results or any(map(human_questions, photos))):
         return _evaluate_classes(scope, photos)
+    if not generate and not any(region.sentences for photo in photos for region in photo.regions):
+        raise DeixisError(f"{scope.data[0]} has no phrases in its {photos[0].split} split to be located.")
     results = read_results(scope.results) if scope.results else None
     counts: dict[str, int] = {}
     if results is None:
