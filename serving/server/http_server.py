@@ -14,8 +14,9 @@ from email.message import Message
 from pathlib import Path
 from typing import Any
 
-from aiohttp import BadContentDispositionHeader, BodyPartReader, HttpVersion11, web
-from aiohttp.http import HttpProcessingError
+from aiohttp import BadContentDispositionHeader, BodyPartReader, HttpVersion11, StreamReader, web
+from aiohttp.http import HttpProcessingError, RawRequestMessage
+from aiohttp.streams import EMPTY_PAYLOAD
 
 MAX_CONNECTIONS = 256
 _SILENCE_SECONDS = 30
@@ -115,7 +116,24 @@ class HttpServer:
         return response
 
 
+class _Connection(web.RequestHandler):
+    """aiohttp queues a fault in a body behind its request, whose handler would wait for the rest of that body."""
+
+    _body: StreamReader = EMPTY_PAYLOAD
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        for message, body in self._messages:
+            if isinstance(message, RawRequestMessage):
+                self._body = body
+            elif not self._body.is_eof():
+                self._body.set_exception(message.exc)
+
+
 class _BoundedServer(web.Server):
+    def __call__(self) -> web.RequestHandler:
+        return _Connection(self, loop=self._loop, **self._kwargs)
+
     def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
         if len(self.connections) > MAX_CONNECTIONS:

@@ -184,6 +184,14 @@ def test_a_malformed_length_is_refused_quietly(server, header, body):
     assert "Traceback" not in server.log()
 
 
+def test_a_malformed_chunk_is_refused_while_the_body_is_being_read(server):
+    with begun(server, "Transfer-Encoding: chunked", "Expect: 100-continue") as (caller, answers):
+        assert answers.readline() + answers.readline() == b"HTTP/1.1 100 Continue\r\n\r\n"
+        caller.sendall(b"z\r\n")
+        assert answers.readline().split()[1] == b"400"
+    assert "Traceback" not in server.log()
+
+
 def test_a_caller_who_falls_silent_is_given_up(stalled, monkeypatch):
     monkeypatch.setattr("deixis.serving.server.http_server._SILENCE_SECONDS", 0.01)
     with begun(stalled.server, "Content-Length: 9") as (_, answers):
