@@ -44,11 +44,10 @@ class _Selection(NamedTuple):
     """[]: the chance that there are as many boxes as the phrase needs."""
 
 
-def execute(program: Program, scene: Scene) -> Answer:
-    """For a scene of one box or more."""
+def execute(program: Program, scene: Scene, masses: Any) -> Answer:
+    """For one box or more. `masses` [3, N] is the chance that a box, if real, is what each noun phrase names."""
     select = tf.function(_select, autograph=False)  # Traced once for the subject and the landmarks.
     subject = NounPhrase(*(field[0] for field in program.phrases))
-    masses = tf.minimum(tf.matmul(program.phrases.classes, scene.class_probs, transpose_b=True), 1.0)
     chances = masses * scene.presence
     members = tf.where(chances < FAINT, 0.0, chances)
     nowhere = tf.zeros_like(members[1:])

@@ -65,7 +65,8 @@ class SymbolicGrounder:
     def _answer_text(self, text: Any, scene: Scene) -> dict[str, Any]:
         program, zeros = self._parser.parse(text), tf.zeros_like(scene.presence)
         is_question = program.has_words & (tf.size(zeros) > 0)
-        answer = tf.cond(is_question, lambda: execute(program, scene), lambda: Answer(zeros, zeros, 0.0, zeros))
+        masses = tf.minimum(tf.matmul(program.phrases.classes, scene.class_probs, transpose_b=True), 1.0)
+        answer = tf.cond(is_question, lambda: execute(program, scene, masses), lambda: Answer(zeros, zeros, 0.0, zeros))
         return answer._asdict() | {
             "is_plural": program.phrases.is_plural[0],
             "is_understood": program.is_understood,
