@@ -14,14 +14,24 @@ from deixis.core.settings import Settings
 from deixis.core.storage import absolute
 
 WEIGHTS_FILE = "model.safetensors"
+REVISIONS = {
+    "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/sam-vit-base": "70c1a07f894ebb5b307fd9eaaee97b9dfc16068f",
+    "google/owlvit-base-patch32": "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
+    "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+}
+"""The commit of each built-in repository. Heads and cached features know it by name alone, so never move one."""
 
 
 @dataclass(frozen=True)
 class PretrainedSource:
     name: str
-    """A Hugging Face repository, a folder with its files, or its weights file."""
+    """A Hugging Face repository, perhaps with `@revision`, a folder with its files, or its weights file."""
     usual: str
-    """The repository whose layout the files must have."""
+    """The repository whose layout the files must have. Empty where one's own weights are a Keras file instead."""
     part: str
     """The section of a recipe that names it."""
 
@@ -41,15 +51,19 @@ class PretrainedSource:
             return local_copy(weights if file == WEIGHTS_FILE else weights.with_name(file))
         import huggingface_hub
 
+        repository, _, asked = self.name.partition("@")
+        revision = asked or REVISIONS.get(repository)
         try:
             # A copy in the cache is used without asking the hub, so that workers start quickly and offline.
-            cached = huggingface_hub.try_to_load_from_cache(self.name, file)
-            return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(self.name, file))
+            if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, file, revision=revision), str):
+                return Path(cached)
+            return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
         except Exception as error:  # The hub's client, its HTTP library and its transfer tool share no base class.
+            own = f"a folder that holds the files of {self.usual}" if self.usual else "a Keras weights file"
             raise DeixisError(
                 f"The {self.part}'s weights {self.name!r} are not a folder here, and could not be downloaded from "
                 f"Hugging Face ({type(error).__name__}).\nCheck the name and the connection, or set the "
-                f"{self.part}'s `weights` to a folder that holds the files of {self.usual}."
+                f"{self.part}'s `weights` to {own}."
             ) from error
 
 
@@ -59,7 +73,7 @@ class Network(NamedTuple):
     implementation: str
     """`module:Class`, as text, so that reading a recipe loads no TensorFlow."""
     weights: str
-    """Its usual Hugging Face repository."""
+    """Its usual Hugging Face repository, which has a line in `REVISIONS`."""
     licence: str
     other_files: tuple[str, ...] = ()
     """What it needs beside the weights, such as a tokenizer."""

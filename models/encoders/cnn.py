@@ -1,5 +1,7 @@
 """From a photo and boxes to feature vectors, the same way in Beam and in the exported graph."""
 
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -7,8 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from deixis.core.errors import DeixisError
-from deixis.core.files import local_copy
+from deixis.core.files import local_copy, write_json
 from deixis.models.encoders.settings import BackboneSettings
+from deixis.models.pretrained import WEIGHTS_FILE, PretrainedSource
 from deixis.preprocessing.chunks import in_chunks
 from deixis.preprocessing.cropping import letterbox
 
@@ -64,19 +67,7 @@ def crop(photo: Any, boxes: Any) -> Any:
 
 
 def _load(settings: BackboneSettings) -> keras.Model:
-    origin = settings.architecture.origin
-    try:
-        if settings.name == "vgg16":
-            network = keras.applications.VGG16(weights=None if settings.weights else "imagenet")
-        else:
-            import keras_hub
-
-            network = keras_hub.models.Backbone.from_preset(f"hf://{origin}", load_weights=not settings.weights)
-    except Exception as error:  # Keras reports a failed download as a bare Exception.
-        raise DeixisError(
-            f"Could not download {origin}: {str(error).splitlines()[0]}\n"
-            "Check the connection, or name a weights file with --set backbone.weights=FILE."
-        ) from error
+    network = _vgg16(settings) if settings.name == "vgg16" else _resnet(settings)
     if settings.weights:
         try:
             network.load_weights(local_copy(settings.weights))
@@ -85,3 +76,26 @@ def _load(settings: BackboneSettings) -> keras.Model:
                 f"{settings.weights} is not a Keras weights file for {settings.name}: {str(error).splitlines()[0]}"
             ) from error
     return network
+
+
+def _vgg16(settings: BackboneSettings) -> keras.Model:
+    """Keras checks the download against a digest."""
+    try:
+        return keras.applications.VGG16(weights=None if settings.weights else "imagenet")
+    except Exception as error:  # Keras reports a failed download as a bare Exception.
+        raise DeixisError(
+            f"Could not download {settings.architecture.origin}: {str(error).splitlines()[0]}\n"
+            "Check the connection, or name a weights file with --set backbone.weights=FILE."
+        ) from error
+
+
+def _resnet(settings: BackboneSettings) -> keras.Model:
+    """From a preset made here, since an `hf://` one takes no revision, and asks the hub even for the layout alone."""
+    import keras_hub
+
+    with tempfile.TemporaryDirectory(prefix="deixis-") as preset:
+        write_json(Path(preset, "config.json"), {"architecture": settings.name})
+        if not settings.weights:
+            published = PretrainedSource(settings.architecture.origin, "", "backbone")
+            Path(preset, WEIGHTS_FILE).symlink_to(published.fetch())
+        return keras_hub.models.Backbone.from_preset(preset, load_weights=not settings.weights)

@@ -86,8 +86,8 @@ def test_a_download_that_breaks_off_gives_a_message_and_is_never_used(tmp_path):
 
     def fetch():
         script = (
-            "import time; time.sleep = lambda _: None; from deixis.models.pretrained import Published; "
-            "print(Published('maker/net', 'maker/net', 'backbone').fetch().stat().st_size)"
+            "import time; time.sleep = lambda _: None; from deixis.models.pretrained import PretrainedSource; "
+            "print(PretrainedSource('maker/net', 'maker/net', 'backbone').fetch().stat().st_size)"
         )
         own = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_CACHE": str(tmp_path), "no_proxy": "*"}
         return subprocess.run([sys.executable, "-c", script], env=os.environ | own, capture_output=True, text=True)

@@ -130,7 +130,7 @@ def test_a_folder_without_detrs_weights_is_explained(tmp_path):
 
 
 def test_a_failed_download_is_explained(monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
