@@ -58,6 +58,10 @@ _PARTS = attrgetter("parts")
 """Local paths and those in buckets can't be compared with each other."""
 
 
+class NoAnnotationsError(DeixisError):
+    """The folder may hold photos, but nothing that says what is in them."""
+
+
 @dataclass(frozen=True)
 class Data:
     """What some paths hold, before it is checked against the photos."""
@@ -350,7 +354,7 @@ def _nothing_found(search: Search, kind: Kind | None, named: Path) -> DeixisErro
     held = ", ".join(counted(number, name) for name, number in types.most_common(5)) or "nothing"
     if zips := [path for path in search.files if path.suffix.lower() == ".zip"]:
         return DeixisError(f"{named} holds {held}, and no annotations. If they are in a zip, name it: {zips[0]}.")
-    return DeixisError(
+    return NoAnnotationsError(
         f"{named} holds {held}, and no annotations that deixis reads. Name the folder that has both the photos and "
         f"their annotations, or the annotation file. {_readable(kind)}"
     )

@@ -22,6 +22,8 @@ from deixis.data.layout import is_within
 from deixis.data.photos import is_visible, plain_photo
 from deixis.data.sources import FORMATS, read_data
 
+WRITERS = {name: format for name, format in FORMATS.items() if isinstance(format, Writer)}
+
 _RECORD = ".deixis-convert.json"
 """The digest of each file that a conversion wrote, so that a later one replaces only those."""
 _NO_CLASS = "object"
@@ -32,16 +34,20 @@ def convert(data: Sequence[Path], to: str, out: Path, *, copy: bool = False) -> 
 
     Splits are those that training on `data` would use. Without `copy`, photos are hard links where that is possible.
     """
-    writers = {name: format for name, format in FORMATS.items() if isinstance(format, Writer)}
-    if (writer := writers.get(to.lower())) is None:
-        raise DeixisError(f"--to can't be {to!r}. {suggestion(to, writers)}")
-    out = absolute(out)
-    earlier = _earlier_files(out)
+    _writer(to)
+    _earlier_files(absolute(out))  # Both before the data, which may take long to read.
     source = read_data(data, "boxes")
     dataset = assemble(source.annotations, DataSettings().splitting)
     announce(dataset.problems)
     if not dataset.photos:
         raise DeixisError(f"No photo of {data[0]} can be used. Mend what is listed above.")
+    return write_as(dataset, to, out, origin=", ".join(source.formats), copy=copy)
+
+
+def write_as(dataset: Dataset, to: str, out: Path, *, origin: str, copy: bool = False) -> list[str]:
+    """The writing half of `convert`. `origin` says in a few words what the data set was read from."""
+    writer, out = _writer(to), absolute(out)
+    earlier = _earlier_files(out)
     if inside := next((path for path in map(location, dataset.paths_read) if is_within(path, out)), None):
         raise DeixisError(f"{inside} is part of the data, and is in {out}. Give --out another folder.")
 
@@ -50,7 +56,7 @@ def convert(data: Sequence[Path], to: str, out: Path, *, copy: bool = False) -> 
     with tempfile.TemporaryDirectory(prefix=".deixis-", dir=None if in_bucket(out) else out.parent) as draft:
         photos = _renumbered(dataset.photos, names_all=not writer.KEEPS_SENTENCES)
         names, redrawn = _place_photos(photos, Path(draft), writer, copy)
-        info = {"description": f"Converted from {', '.join(source.formats)} by deixis"}
+        info = {"description": f"Converted from {origin} by deixis"}
         writer.write(Output(Path(draft), photos, lambda photo: names[photo.id], _class_ids(dataset), info))
         _replace(out, earlier, Path(draft))
 
@@ -58,17 +64,23 @@ def convert(data: Sequence[Path], to: str, out: Path, *, copy: bool = False) -> 
     regions = [region for photo in photos for region in photo.regions]
     lines = [
         f"Wrote {counted(len(photos), 'photo')} ({', '.join(f'{splits[each]:,} {each}' for each in SPLITS)}) and "
-        f"{counted(len(regions), 'box')} from {', '.join(source.formats)} to {out} as {writer.TITLE}.",
+        f"{counted(len(regions), 'box')} from {origin} to {out} as {writer.TITLE}.",
         *dataset.notes,
     ]
     if (sentences := sum(len(region.sentences) for region in regions)) and not writer.KEEPS_SENTENCES:
-        keepers = ", ".join(name for name, each in writers.items() if each.KEEPS_SENTENCES)
+        keepers = ", ".join(name for name, each in WRITERS.items() if each.KEEPS_SENTENCES)
         lines.append(f"{writer.TITLE} has no place for phrases, so {sentences:,} are left out. These have: {keepers}.")
     if redrawn:
         lines.append(f"Saved anew, being turned by EXIF or of a rare type: {counted(redrawn, 'photo')}.")
     if lost := sum(problem.loses_photo for problem in dataset.problems):
         lines.append(f"Set aside: {counted(lost, 'photo')}.")
     return lines
+
+
+def _writer(name: str) -> Writer:
+    if (writer := WRITERS.get(name.lower())) is None:
+        raise DeixisError(f"--to can't be {name!r}. {suggestion(name, WRITERS)}")
+    return writer
 
 
 def _earlier_files(out: Path) -> list[str]:
