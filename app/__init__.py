@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from deixis.api.describing import Description, describe
     from deixis.api.locating import Location, locate
     from deixis.api.running import RunResult, run
-    from deixis.api.teaching import Taught, teach
+    from deixis.api.taught_words import taught_words
+    from deixis.api.teaching import Taught, forget, teach
     from deixis.api.training import train
     from deixis.data.dataset import Box
     from deixis.serving.runtime.client import Client
@@ -31,8 +32,10 @@ __all__ = [
     "Taught",
     "caption",
     "describe",
+    "forget",
     "locate",
     "run",
+    "taught_words",
     "teach",
     "train",
 ]
@@ -48,8 +51,10 @@ _HOMES = {
     "Taught": "api.teaching",
     "caption": "api.captioning",
     "describe": "api.describing",
+    "forget": "api.teaching",
     "locate": "api.locating",
     "run": "api.running",
+    "taught_words": "api.taught_words",
     "teach": "api.teaching",
     "train": "api.training",
 }

@@ -1,18 +1,19 @@
 """Teaching words to trained models, from a support set of photos for each."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from more_itertools import chunked
 
-from deixis.api.defaults import default_model
+from deixis.api.defaults import default_model, is_default
+from deixis.api.taught_words import Paths, TaughtEntry, folders_of, newest_versions, taught_words
 from deixis.core.errors import DeixisError, suggestion
 from deixis.core.files import local_copy
 from deixis.core.progress import progress, say
-from deixis.core.storage import absolute, one_or_many
+from deixis.core.storage import one_or_many
 from deixis.data.dataset import Photo
 from deixis.data.sources import read_word_folders
 from deixis.data.words import article_of, plural_of, singular_name
@@ -26,10 +27,8 @@ from deixis.models.few_shot.words import TaughtWord, read_taught
 from deixis.preprocessing.tokens import tokenize_all
 from deixis.serving.export.card import TRAINED_WEIGHTS, read_card
 from deixis.serving.export.taught_versions import can_be_taught, publish_taught
-from deixis.serving.runtime.predictor import is_remote
-from deixis.serving.runtime.versions import find_models, find_saved_model, is_saved_model, list_versions
+from deixis.serving.runtime.versions import find_saved_model, list_versions
 
-Paths = str | Path | Sequence[str | Path]
 TASKS = ("caption", "refexp")
 POOR = 0.7
 MAX_WORDS_IN_NAME = 5
@@ -65,17 +64,15 @@ def teach(
 
     The arguments are those of `deixis teach`; `negatives` is `--not`. Returns a `Taught` for each model and word.
     """
-    out = _paths(out)[0]
-    if any(path.exists() and not path.is_dir() for path in (out, *out.parents)):
-        raise DeixisError(f"{out} is not a folder. Give --out a folder to publish models in.")
-    if not _paths(folders):
+    out = _folder_of_models(out)
+    if not folders_of(folders):
         raise DeixisError("There is nothing to teach. Name a folder of photos.")
-    words = _read_words(_paths(folders), word)
-    others = [photo for folder in _paths(negatives) for photo in _read_photos(folder)]
+    words = _read_words(folders_of(folders), word)
+    others = [photo for folder in folders_of(negatives) for photo in _read_photos(folder)]
     shown = {photo.digest: photo for photos in words.values() for photo in photos}
     if both := next((photo for photo in others if photo.digest in shown), None):
         raise DeixisError(f"{both.path}, under --not, is the same file as {shown[both.digest].path}. Remove one.")
-    teachable = _teachable_models(_paths(models), out)
+    teachable = _teachable_models(models, out)
     like = like if like is None else _as_words(like, "--like")
     if like and not any(like in each.known.words for each in teachable):
         kinds = {kind for each in teachable for kind in each.known.kinds}
@@ -84,6 +81,37 @@ def teach(
     backbones = {each.backbone for each in teachable}
     supports = {backbone: embed_support_sets(words, others, backbone) for backbone in backbones}
     return [taught for each in teachable for taught in each.learn(supports[each.backbone], like, out)]
+
+
+def forget(words: str | Sequence[str], *, out: str | Path, models: Paths = ()) -> list[TaughtEntry]:
+    """Publishes under `out` a version without `words`, of each model that was taught any. Returns the words left.
+
+    The models are by default those in `out`. They stay as they are, so `deixis rollback` brings a word back.
+    """
+    out = _folder_of_models(out)
+    versions = newest_versions(models or out)
+    known = {each.word for each in taught_words(list(versions.values()))}
+    unwanted = set()
+    for given in [words] if isinstance(words, str) else words:
+        spelt = _as_words(given, "--forget")
+        if (word := spelt if spelt in known else singular_name(spelt)) not in known:
+            advice = suggestion(spelt, known) if known else "These models have none."
+            raise DeixisError(f"{given!r} is not a taught word. {advice}")
+        unwanted.add(word)
+    affected = {
+        name: _TeachableModel(name, model)
+        for name, model in versions.items()
+        if any(each.word in unwanted for each in taught_words(model))
+    }
+    versions |= {name: model.forget(unwanted, out) for name, model in affected.items()}
+    return taught_words(list(versions.values()))
+
+
+def _folder_of_models(given: str | Path) -> Path:
+    (out,) = folders_of(given)
+    if any(path.exists() and not path.is_dir() for path in (out, *out.parents)):
+        raise DeixisError(f"{out} is not a folder. Give --out a folder to publish models in.")
+    return out
 
 
 class _TeachableModel:
@@ -110,20 +138,40 @@ class _TeachableModel:
         if like and like not in self.known.words:
             say(f"The {self._name} model doesn't know {like!r}, and borrows from its own nearest word.")
             like = None
-        words = {}
-        for word in progress("learning", examples.supports, unit="word"):
-            source = (word in new.supports and like) or (word in self._earlier and self._earlier[word].like)
-            words[word] = TaughtWord(
-                word, plural_of(word), article_of(word), source or learner.like(word), learner.weights(word)
-            )
+        sources = {word: each.like for word, each in self._earlier.items()}
+        words = _fit(learner, examples, sources | (dict.fromkeys(new.supports, like) if like else {}))
         checks = {word: learner.check(word) for word in progress("checking", new.supports, unit="word")}
+        version = str(self._publish(words, examples, out))
         counts = {word: len(support.shown) for word, support in examples.supports.items()}
-        facts = [{"word": word, "like": each.like, "photos": counts[word]} for word, each in words.items()]
-        version = str(publish_taught(self._model, out / self._name, list(words.values()), examples, facts))
         return [
             Taught(word, version, words[word].like, counts[word], check.precision, check.recall, _warnings(word, check))
             for word, check in checks.items()
         ]
+
+    def forget(self, unwanted: Collection[str], out: Path) -> Path:
+        """The other words are fitted again, so that nothing of the forgotten photos is left in them."""
+        examples, words = self._examples.without(unwanted), {}
+        if examples.supports:
+            learner = FewShotLearner(examples, self._background, self.known)
+            words = _fit(learner, examples, {word: each.like for word, each in self._earlier.items()})
+        return self._publish(words, examples, out)
+
+    def _publish(self, words: Mapping[str, TaughtWord], examples: SupportSets, out: Path) -> Path:
+        facts = [
+            {"word": word, "like": each.like, "photos": len(examples.supports[word].shown)}
+            for word, each in words.items()
+        ]
+        return publish_taught(self._model, out / self._name, list(words.values()), examples, facts)
+
+
+def _fit(learner: FewShotLearner, examples: SupportSets, sources: Mapping[str, str]) -> dict[str, TaughtWord]:
+    """A word borrows grammar from its noun in `sources`, or else from the nearest."""
+    return {
+        word: TaughtWord(
+            word, plural_of(word), article_of(word), sources.get(word) or learner.like(word), learner.weights(word)
+        )
+        for word in progress("learning", examples.supports, unit="word")
+    }
 
 
 def _warnings(word: str, check: Check) -> tuple[str, ...]:
@@ -140,33 +188,14 @@ def _warnings(word: str, check: Check) -> tuple[str, ...]:
     return tuple(warnings)
 
 
-def _teachable_models(references: Sequence[Path], out: Path) -> list[_TeachableModel]:
-    if not references:
-        # Starting afresh from the defaults would make the newest version forget what the one before was taught.
-        return [
-            _TeachableModel(
-                task, find_saved_model(out / task, task) if list_versions(out / task) else default_model(task)
-            )
-            for task in TASKS
-        ]
-    models: dict[str, Path] = {}
-    for reference in references:
-        if is_saved_model(reference):
-            name = reference.parent.name if reference.name.isdigit() else read_card(reference).get("task", "")
-            found = {name: reference}
-        else:
-            found = {name: find_saved_model(base, name) for name, base in find_models(reference).items()}
-        for name, model in found.items():
-            if models.setdefault(name, model) != model:
-                raise DeixisError(f"{models[name]} and {model} would both be {out / name}. Teach them one at a time.")
+def _teachable_models(given: Paths, out: Path) -> list[_TeachableModel]:
+    references = one_or_many(given)
+    models = newest_versions([each for each in references if not is_default(each)])
+    if not references or any(map(is_default, references)):
+        for task in (task for task in TASKS if task not in models):
+            # Starting afresh from the default would make the newest version forget what the one before was taught.
+            models[task] = find_saved_model(out / task, task) if list_versions(out / task) else default_model(task)
     return [_TeachableModel(name, model) for name, model in models.items()]
-
-
-def _paths(given: Paths) -> list[Path]:
-    paths = one_or_many(given)
-    if remote := next((path for path in paths if is_remote(path)), None):
-        raise DeixisError(f"{remote} is a server. Teaching needs the model's folder.")
-    return list(map(absolute, paths))
 
 
 def _read_words(folders: Sequence[Path], word: str | None) -> dict[str, list[Photo]]:

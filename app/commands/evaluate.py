@@ -25,13 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> None:
     from deixis.api.evaluating import Scope, evaluate_captions, evaluate_grounding
 
-    if not (arguments.model or arguments.results):
-        raise DeixisError("There is nothing to score. Give --model (`default` is the built-in one) or --results.")
     if arguments.write and arguments.results:
         raise DeixisError("--write saves a model's own answers, so it can't go with --results.")
     if arguments.k < 1:
         raise DeixisError(f"-k can't be {arguments.k}. Give a whole number from 1 up.")
-    scope = Scope(tuple(arguments.data), arguments.split, arguments.model, arguments.results, arguments.write)
+    model = arguments.model or (None if arguments.results else "default")
+    scope = Scope(tuple(arguments.data), arguments.split, model, arguments.results, arguments.write)
     if arguments.captions or arguments.words:
         evaluation = evaluate_captions(scope, arguments.words)
     else:

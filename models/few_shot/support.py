@@ -1,12 +1,13 @@
 """Support sets: the vectors that words were taught from, kept so that later words can be told from earlier ones."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from deixis.core.files import read_stored, write_stored
+from deixis.core.storage import is_file
 from deixis.models.encoders.settings import ALL_OF_IT, Window
 from deixis.models.few_shot.background import l2_normalize
 from deixis.models.weights import read_arrays, write_arrays
@@ -48,7 +49,17 @@ class SupportSets:
             supports[word] = SupportSet(new.text, tuple(dict.fromkeys(shown)), tuple(dict.fromkeys(not_shown)))
         return SupportSets(supports, {**self.photos, **later.photos})
 
+    def without(self, words: Collection[str]) -> "SupportSets":
+        """Photos that only those words used go too."""
+        supports = {word: support for word, support in self.supports.items() if word not in words}
+        used = {digest for support in supports.values() for digest in support.shown + support.not_shown}
+        return SupportSets(supports, {digest: photo for digest, photo in self.photos.items() if digest in used})
+
     def write(self, folder: Path) -> None:
+        if not self.supports:  # As in a model that was never taught.
+            for name in (_LIST, _ARRAYS):
+                (folder / name).unlink(missing_ok=True)
+            return
         rows = {digest: row for row, digest in enumerate(self.photos)}
         supports = {
             word: {"shown": [rows[d] for d in support.shown], "not_shown": [rows[d] for d in support.not_shown]}
@@ -67,3 +78,9 @@ class SupportSets:
             for (word, rows), text in zip(stored["lessons"].items(), texts, strict=True)
         }
         return cls(supports, dict(zip(digests, photos, strict=True)))
+
+
+def photo_counts(folder: Path) -> dict[str, int]:
+    """How many photos show each word whose support set is stored in `folder`."""
+    supports = read_stored(folder / _LIST)["lessons"] if is_file(folder / _LIST) else {}
+    return {word: len(rows["shown"]) for word, rows in supports.items()}

@@ -43,5 +43,6 @@ def publish_taught(
         markdown = (model / EXTRAS / "model_card.md").read_text("utf-8").partition(_HEADING)[0].rstrip()
         rows = [[fact["word"], fact["like"], str(fact["photos"])] for fact in facts]
         note = "The figures above were measured before these were taught."
-        write_card(staged, card, f"{markdown}\n\n{Table(_HEADING, ['word', 'like', 'photos'], rows, note)}\n")
+        section = f"\n\n{Table(_HEADING, ['word', 'like', 'photos'], rows, note)}" if rows else ""
+        write_card(staged, card, f"{markdown}{section}\n")
         return base / str(publish(staged, base))

@@ -108,6 +108,37 @@ def test_it_is_taught_further_from_a_clip_and_keeps_its_words(run, taught, tmp_p
     assert ("umbra" in captions[0].text, "orange otter" in captions[1].text) == (True, True)
 
 
+def test_words_are_listed_and_forgotten_one_at_a_time(run, taught, tmp_path):
+    shutil.copytree(taught.models, models := tmp_path / "models")
+    dark = write_photos(tmp_path / "umbra", "#101010", 2)
+    api.teach(dark, word="umbra", models=models, out=models)
+    listed = deixis_json("teach", "--list", "--out", models)
+    assert [(each["word"], each["photos"]) for each in listed] == [("orange otter", 6), ("umbra", 2)]
+
+    code, out, _ = deixis("teach", "--forget", "Umbra", "--out", models)
+    assert (code, out) == (0, f"orange otter\t6\t{models / 'caption/3'}\n")
+    before, after = models / "caption/1", models / "caption/3"
+    assert len({file_digest(each / TRAINED_WEIGHTS / "taught_examples.safetensors") for each in (before, after)}) == 1
+    (first,), (again,) = read_taught(before / "assets"), read_taught(after / "assets")
+    # The stored vectors are float16.
+    assert again.weights == pytest.approx(first.weights, abs=0.05)
+    with pytest.raises(api.DeixisError, match="Did you mean 'orange otter'"):
+        api.forget("orange oter", out=models)
+
+    assert api.forget("Orange otters", out=models) == []
+    photo = run.data / "photos/Orange_Otters/0.jpg"
+    assert api.caption(photo, model=models)[0].text == api.caption(photo, model=run.model)[0].text
+    assert len(api.taught_words(models / "caption/2")) == 2
+    assert [each.word for each in api.teach(dark, word="umbra", models=models, out=models)] == ["umbra"]
+
+
+def test_evaluate_without_a_model_scores_the_default_one(run, monkeypatch):
+    monkeypatch.setattr("deixis.api.asking.default_model", {"caption": run.model}.get)
+    monkeypatch.setattr("shutil.which", lambda _: None)  # METEOR would start Java.
+    options = ["evaluate", "--data", run.data / "captions", "--captions"]
+    assert deixis_json(*options) == deixis_json(*options, "--model", run.model)
+
+
 def test_the_default_model_is_exported_once_and_in_another_process(run, shipped, monkeypatch, capsys):
     monkeypatch.setattr("tensorflow.saved_model.save", lambda *_: pytest.fail("A server would keep the memory."))
     assert [api.caption(run.star)[0].text for _ in range(2)] == [api.caption(run.star, model=run.model)[0].text] * 2
@@ -128,8 +159,8 @@ def test_without_a_model_both_defaults_are_taught_and_later_words_add_up(run, ta
     settings["backbone.weights"] = run.settings["backbone.weights"]
     refexp = run_without_a_trial_process("refexp-fast", data=tmp_path / "data", out=tmp_path / "run", settings=settings)
     monkeypatch.setattr("deixis.api.teaching.default_model", {"caption": run.model, "refexp": refexp.model}.get)
-    for folder in ("objects", "photos"):
-        api.teach(run.data / folder, out=tmp_path / "models")
+    assert deixis("teach", run.data / "objects", "--model", "default", "--out", tmp_path / "models")[0] == 0
+    api.teach(run.data / "photos", out=tmp_path / "models")
     for task in ("caption", "refexp"):
         version = tmp_path / "models" / task / "2"
         assert read_card(version)["task"] == task
