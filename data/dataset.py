@@ -18,6 +18,8 @@ TEMPLATE_SOURCE, ABSENT_SOURCE, MADE_PHRASES, MADE_ORDINALS = MADE_UP_SOURCES
 
 LABELLED_SOURCE = "model-labelled"
 """Of the sentences that `deixis label` writes. Readers name a set after its folder or table, so those take it."""
+EDITED_SOURCE = "edited"
+"""Of the sentences that people wrote or changed among those."""
 
 
 class Box(NamedTuple):

@@ -31,6 +31,7 @@ from deixis.data.formats import (
     yolo,
 )
 from deixis.data.formats.base import Candidate, Format, Kind, Search, counted
+from deixis.data.labelled import table as labelled
 from deixis.data.layout import is_photo, is_within
 from deixis.data.photos import is_visible, list_files, list_media
 from deixis.data.splits import ALL_TRAIN, Splitting
@@ -190,7 +191,9 @@ def _undescribed(raw: RawPhoto, numbers: tuple[Iterator[int], Iterator[int]] | N
 
 
 def _read(format: Format, files: list[Path], search: Search, named: list[Path]) -> list[tuple[Kind, Annotations]]:
-    results = list(format.read(files, search))
+    ours = [path for path in files if labelled.kind_of_table(path) == format.KIND]
+    results = [labelled.read_annotations(path, search) for path in ours]
+    results += format.read([path for path in files if path not in ours], search) if files != ours else ()
     for each in results:
         each.format = each.format or format.TITLE
         each.paths_read += [each.path] if each.path in named else named
@@ -233,7 +236,7 @@ def _innermost(folder: Path) -> Path:
 
 def _read_folder(search: Search, kind: Kind | None, named: Path, is_alone: bool) -> list[tuple[Kind, Annotations]]:
     """`named` is the folder or zip as the user named it, and `is_alone` whether they named nothing else."""
-    if found := _by_name(search, kind or "boxes"):
+    if found := _by_name(search, kind or labelled.kind_of_table(search.folder / labelled.TABLE) or "boxes"):
         return _read_found(found, search, named)
     found, unreadable = _by_content(search.files, search, kind)
     if found:
@@ -266,6 +269,8 @@ def _by_name(search: Search, kind: Kind) -> _Found:
     folder = search.folder
     places: list[tuple[Format, Callable[[Path], list[Path]], list[Path]]]
     as_table: Format
+    if labelled.kind_of_table(folder / labelled.TABLE) == kind:  # Not its exports, which may lack the latest edits.
+        return {caption_table if kind == "captions" else table: [folder / labelled.TABLE]}
     if kind == "captions":
         places = [(coco_captions, coco_captions.find, [folder])]
         as_table, fits = caption_table, caption_table.recognise

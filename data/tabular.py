@@ -97,7 +97,7 @@ def read_rows(path: Path, required: Columns, optional: Columns, numeric: Sequenc
 def _rows(lines: _Lines, header: list[str], columns: Columns, delimiter: str, path: Path) -> Iterator[Row]:
     places = _places(header, columns)
     for place in places.values():
-        if [_plain(name) for name in header].count(_plain(header[place])) > 1:
+        if [plain_heading(name) for name in header].count(plain_heading(header[place])) > 1:
             raise DeixisError(f"{path} has two columns named {header[place]!r}. Rename one.")
     for where, cells in lines:
         if any(cells[len(header) :]):
@@ -107,7 +107,7 @@ def _rows(lines: _Lines, header: list[str], columns: Columns, delimiter: str, pa
             yield Row(where, dict.fromkeys(columns, "") | named)
 
 
-def _plain(name: str) -> str:
+def plain_heading(name: str) -> str:
     """`Width (px)`, `File_Name` and `x_pct (centre)` become `width`, `filename` and `xcenter`."""
     name = re.sub(UNIT_IN_NAME, "", name.casefold().replace("centre", "center"))
     in_brackets = r"\(.*\)|\[.*\]"
@@ -116,7 +116,7 @@ def _plain(name: str) -> str:
 
 
 def _places(header: Sequence[str], columns: Columns) -> dict[str, int]:
-    names = [_plain(cell) for cell in header]
+    names = [plain_heading(cell) for cell in header]
     found = {
         column: [names.index(name) for name in (others if column in others else (column, *others)) if name in names]
         for column, others in columns.items()

@@ -7,9 +7,9 @@ from pathlib import Path
 from deixis.core.on_disk import DiskList
 from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.clips import is_clip
-from deixis.data.formats.base import Candidate, Kind, Output, Search
+from deixis.data.formats.base import Candidate, Kind, Search
 from deixis.data.formats.table import IMAGE, TEXT, gather, open_table, read_each, sentences_in
-from deixis.data.tabular import Row, read_rows, write_csv
+from deixis.data.tabular import Row, read_rows
 
 TITLE = "table of captions"
 KIND: Kind = "captions"
@@ -38,9 +38,3 @@ def _read_file(path: Path, search: Search) -> Annotations:
 
     gather(annotations, read_rows(path, _COLUMNS, {"split": ()}), search, add_captions)
     return annotations
-
-
-def write_table(path: Path, output: Output) -> None:
-    """Writes a row for each caption."""
-    rows = ([output.name_of(photo), each.text, photo.split] for photo in output.photos for each in photo.captions)
-    write_csv(path, ["image", "text", "split"], rows)

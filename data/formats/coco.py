@@ -193,17 +193,20 @@ def write(output: Output) -> None:
         write_instances(output.folder / f"annotations/instances_{split}.json", named)
 
 
-def write_instances(path: Path, output: Output) -> None:
-    """Writes all the photos and boxes as one file."""
+def write_instances(path: Path, output: Output, with_outlines: bool = False) -> None:
+    """Writes all the photos and boxes as one file. For tools that need masks, each box's outline can stand in."""
     boxes = [_annotation(photo, region, output) for photo in output.photos for region in photo.regions]
+    for box in boxes if with_outlines else ():
+        x, y, width, height = box["bbox"]
+        box.setdefault("segmentation", [[x, y, x + width, y, x + width, y + height, x, y + height]])
     write_file(path, output, annotations=boxes, categories=_categories(output))
 
 
-def write_mdetr(path: Path, output: Output, source: str) -> None:
+def write_mdetr(path: Path, output: Output) -> None:
     """Writes MDETR's variant: an image entry for each phrase, with the phrase as its caption."""
     images, boxes = [], []
     for number, (photo, region, sentence) in enumerate(output.phrases()):
-        image = {"id": number, "original_id": photo.id, "caption": sentence.text, "dataset_name": source}
+        image = {"id": number, "original_id": photo.id, "caption": sentence.text, "dataset_name": sentence.source}
         box = {"id": number, "image_id": number, "original_id": region.id}
         images.append(_image(photo, output) | image)
         boxes.append(_annotation(photo, region, output) | box | {"tokens_positive": [subject_span(sentence.text)]})

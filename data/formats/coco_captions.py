@@ -75,4 +75,8 @@ def _read_file(path: Path, search: Search) -> Annotations:
 def write_captions(path: Path, output: Output) -> None:
     """Writes all the photos and captions as one file."""
     captions = [(photo, each) for photo in output.photos for each in photo.captions]
-    write_file(path, output, annotations=[{"id": s.id, "image_id": p.id, "caption": s.text} for p, s in captions])
+    entries = (
+        {"id": number, "image_id": photo.id, "caption": said.text, "source": said.source}
+        for number, (photo, said) in enumerate(captions, 1)
+    )
+    write_file(path, output, annotations=list(entries))

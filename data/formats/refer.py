@@ -30,6 +30,7 @@ class _Sentence:
     sent_id: Id
     raw: str = ""
     sent: str = ""
+    source: str = ""
 
 
 @dataclass
@@ -58,14 +59,14 @@ def read(files: Sequence[Path], search: Search) -> Iterator[Annotations]:
 
 def _read_file(path: Path, search: Search) -> Annotations:
     refs = validate(_load_plain_data(path), list[_Ref], path, "a list of referring expressions")
-    annotations = Annotations(path)
+    annotations, name = Annotations(path), path.parent.name
     instances = Instances(beside := path.with_name("instances.json"), search.json(beside))
     raws = instances.add_photos((ref.image_id for ref in refs), annotations, search)
     for index, ref in enumerate(refs):
         split, subset = parse_split(ref.split, f"{path}, entry {index}")
         if region := find_region(raws, ref.image_id, ref.ann_id, annotations):
             region.sentences += [
-                RawSentence(Sentence(each.sent_id, each.raw or each.sent, path.parent.name, subset), split)
+                RawSentence(Sentence(each.sent_id, each.raw or each.sent, each.source or name, subset), split)
                 for each in ref.sentences
             ]
     annotations.photos = [raw for raw in annotations.photos if raw.all_sentences()]
@@ -79,24 +80,30 @@ def write(output: Output) -> None:
     write_refs(output.folder / "refer", replace(output, name_of=lambda photo: Path(output.name_of(photo)).name))
 
 
-def write_refs(folder: Path, output: Output) -> None:
+def write_refs(folder: Path, output: Output, with_sources: bool = False) -> None:
     """Writes one set's folder. Boxes without a sentence are written too, since they are the others' rivals."""
-    write_instances(folder / "instances.json", output)
-    refs = [
-        {
-            "ref_id": number,
-            "ann_id": region.id,
-            "image_id": photo.id,
-            "category_id": output.class_ids[region.category],
-            "file_name": output.name_of(photo),
-            "split": said.subset or photo.split,
-            "sent_ids": [number],
-            "sentences": [{"sent_id": number, "raw": said.text, "sent": said.text, "tokens": said.text.split()}],
-        }
-        for number, (photo, region, said) in enumerate(output.phrases())
-    ]
+    write_instances(folder / "instances.json", output, with_outlines=True)
+    refs: dict[tuple[Id, str], dict[str, Any]] = {}
+    for number, (photo, region, said) in enumerate(output.phrases()):
+        split = said.subset or photo.split
+        ref = refs.setdefault(  # The toolkit finds only one ref for a box.
+            (region.id, split),
+            {
+                "ref_id": len(refs),
+                "ann_id": region.id,
+                "image_id": photo.id,
+                "category_id": output.class_ids[region.category],
+                "file_name": output.name_of(photo),
+                "split": split,
+                "sent_ids": [],
+                "sentences": [],
+            },
+        )
+        sentence = {"sent_id": number, "raw": said.text, "sent": said.text, "tokens": said.text.split()}
+        ref["sent_ids"].append(number)
+        ref["sentences"].append(sentence | ({"source": said.source} if with_sources else {}))
     with atomically(folder / "refs(deixis).p") as draft:
-        draft.write_bytes(pickle.dumps(refs, protocol=2))  # The toolkit was written for Python 2.
+        draft.write_bytes(pickle.dumps(list(refs.values()), protocol=2))  # The toolkit was written for Python 2.
 
 
 def _load_plain_data(path: Path) -> Any:

@@ -187,7 +187,7 @@ def test_bulk_captions_stay_text_and_can_be_trained_on(colour_models, tmp_path):
     captions = [f"=a <b>{colour}</b> square" for colour in ("red", "blue")]
     assert [each["caption"] for each in COCO(tmp_path / "out/coco_captions.json").anns.values()] == captions
     read = [(s.text, s.source) for photo in read_captions([tmp_path / "out"], ALL_TRAIN).photos for s in photo.captions]
-    assert read == [(f"'{text}", "model-labelled") for text in captions]
+    assert read == [(text, "model-labelled") for text in captions]
     assert "<b>" not in (tmp_path / "out/report.html").read_text()
 
 

@@ -1,0 +1,1 @@
+"""The folder that `deixis label` writes, whose table people may edit."""
