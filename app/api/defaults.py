@@ -14,6 +14,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from deixis import __version__
+from deixis.core.children import tethered
 from deixis.core.errors import DeixisError, as_users_error
 from deixis.core.files import atomically, cache_root, digest_of, file_digest
 from deixis.core.progress import say
@@ -59,7 +60,8 @@ def _source_digest() -> str:
 def _set_up(shipped: Path, model: Path) -> None:
     """In a process of its own, since TensorFlow never gives back the gigabyte that an export takes."""
     command = [sys.executable, "-P", "-m", "deixis.api.defaults", str(shipped), str(model)]
-    export = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    with tethered(command) as child:
+        export = subprocess.run(**child, stdout=subprocess.PIPE)
     if export.returncode:
         raise DeixisError(
             os.fsdecode(export.stdout).strip()

@@ -11,6 +11,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from deixis.core.children import tethered
 from deixis.serving.runtime import protos
 
 _TRIAL_SECONDS = 1_800
@@ -67,7 +68,8 @@ def _trial_faults(model: Path) -> list[str]:
     command = [sys.executable, "-P", "-m", "deixis.serving.export.trial", str(model)]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "-1"}
     try:
-        trial = subprocess.run(command, env=environment, capture_output=True, timeout=_TRIAL_SECONDS)
+        with tethered(command) as child:
+            trial = subprocess.run(**child, env=environment, capture_output=True, timeout=_TRIAL_SECONDS)
     except subprocess.TimeoutExpired:
         return [f"Loading and warming up the model took more than {_TRIAL_SECONDS} seconds."]
     if trial.returncode:
