@@ -11,7 +11,6 @@ services:
       - --model_config_file_poll_wait_seconds=5
       - --allow_version_labels_for_unavailable_models=true
       - --monitoring_config_file=/config/monitoring.config
-      - --grpc_channel_arguments=grpc.max_receive_message_length=201326592
     environment:
       TF_ENABLE_ONEDNN_OPTS: "1"  # Off by default on AMD processors.
       TF_ONEDNN_USE_SYSTEM_ALLOCATOR: "1"  # oneDNN's own allocator keeps an unloaded model's memory.

@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "workers": "requests that run at once",
         "max_queue": "requests that may wait; more are answered UNAVAILABLE",
         "max_request_mb": "the largest request, in MiB",
+        "max_rows": "the most photos or clips in one request",
         "drain_seconds": "how long requests under way may take after SIGTERM",
     }.items():
         add(

@@ -7,17 +7,18 @@ from deixis.core.files import read_stored, write_stored, write_text
 from deixis.core.storage import is_file
 
 EXTRAS = Path("assets.extra")
+CARD = EXTRAS / "model_card.json"
 TRAINED_WEIGHTS = EXTRAS / "trained"
 """The Keras weights, for `--init-from`."""
 
 
 def write_card(model: Path, card: dict[str, Any], markdown: str) -> None:
     """Writes both forms into a SavedModel's folder."""
-    write_stored(model / EXTRAS / "model_card.json", card)
+    write_stored(model / CARD, card)
     write_text(model / EXTRAS / "model_card.md", markdown)
 
 
 def read_card(model: Path) -> dict[str, Any]:
     """The JSON card in a SavedModel's folder. Empty for a model that deixis did not export."""
-    path = model / EXTRAS / "model_card.json"
+    path = model / CARD
     return read_stored(path) if is_file(path) else {}

@@ -13,8 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from deixis.core.errors import suggestion
+from deixis.serving.export.card import CARD
 from deixis.serving.runtime import c_api, protos
 from deixis.serving.runtime.quick_start import write_quick_copy
 from deixis.serving.runtime.status import Code, ServingError, invalid
@@ -33,6 +35,7 @@ class Session:
 
     Attributes:
         definitions: the model's SignatureDefMap message.
+        has_independent_rows: whether a request's rows can be asked one by one, as in every model that deixis exports.
     """
 
     def __init__(self, folder: Path, quick_start: bool = False) -> None:
@@ -42,7 +45,9 @@ class Session:
             self._session, meta_graph = _load(folder, self._graph, quick_start)
         except ServingError as error:
             tf.TF_DeleteGraph(self._graph)
-            raise ServingError(error.code, f"{folder} does not load as a SavedModel: {error}") from None
+            raise ServingError(
+                error.code, f"{folder} does not load as a SavedModel: {_naming_the_file(error, folder)}"
+            ) from None
         self._unload = weakref.finalize(self, _unload, self._session, self._graph)
         self._unload.atexit = False  # Other threads may still be running the model then.
         self._idle = threading.Condition()
@@ -50,6 +55,7 @@ class Session:
         self._closed = False
         # A copy, since a part of a message keeps the whole graph in memory.
         self.definitions = protos.SignatureDefMap(signature_def=meta_graph.signature_def)
+        self.has_independent_rows = (folder / CARD).is_file()
         self._signatures = read_signatures(self.definitions.signature_def)
 
     def signatures(self) -> Mapping[str, Signature]:
@@ -130,6 +136,19 @@ class Session:
             if not tensor.operation:
                 raise ServingError(Code.NOT_FOUND, f"The signature names {name!r}, which the graph lacks.")
         return tensors
+
+
+def _naming_the_file(error: ServingError, folder: Path) -> str:
+    """TensorFlow says that a file is cut short or fails its checksum, but not which."""
+    if error.code not in (Code.OUT_OF_RANGE, Code.DATA_LOSS) or str(folder) in str(error):
+        return str(error)
+    try:
+        protos.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+        pattern = "variables/*.index" if re.search("sstable|block", str(error)) else "variables/*.data-*"
+    except DecodeError:
+        pattern = "saved_model.pb"
+    files = " or ".join(map(str, sorted(folder.glob(pattern))))
+    return f"{files} is cut short or damaged ({error}). Restore it, or repeat the command that made the model."
 
 
 def _check_inputs(signature: str, types: Mapping[str, np.dtype], arrays: Mapping[str, np.ndarray]) -> None:

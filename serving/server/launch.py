@@ -13,6 +13,7 @@ from pathlib import Path
 
 from google.protobuf import text_encoding, text_format
 
+from deixis.core.children import tethered
 from deixis.core.errors import DeixisError
 from deixis.core.files import write_text
 from deixis.core.progress import say
@@ -32,7 +33,7 @@ def serve_builtin(config: WatchedConfig, settings: ServerSettings) -> None:
     configure_allocators()
     repository = Repository()
     repository.start(config())
-    service = Service(repository, settings.workers, settings.max_queue)
+    service = Service(repository, settings.workers, settings.max_queue, settings.max_rows)
     stop = _StopSignal()
     grpc_server, port = start_grpc(service, settings)
     try:
@@ -47,7 +48,7 @@ def serve_builtin(config: WatchedConfig, settings: ServerSettings) -> None:
         for _ in stop.polls():
             if update.done():
                 update.result()
-                update = updater.submit(lambda: repository.update(config()))
+                update = updater.submit(lambda: repository.update(config(), service.workers.one_at_a_time))
         say("Finishing the requests under way.")
     finally:
         deadline = time.monotonic() + settings.drain_seconds
@@ -75,13 +76,13 @@ def serve_stock(binary: str, config: WatchedConfig, settings: ServerSettings) ->
     """Runs the binary until it ends or a signal comes, and keeps its model config file up to date."""
     port = settings.port or _free_port()
     rest_port = _free_port() if settings.rest_port == 0 else settings.rest_port
-    say(f"Starting {binary}. It ignores --workers, --max-queue, --drain-seconds and the limit on REST bodies.")
+    say(f"Starting {binary}. It ignores --workers, --drain-seconds and the --max options.")
     stop = _StopSignal()
     with tempfile.TemporaryDirectory(prefix="deixis-serve-") as scratch:
         models = Path(scratch, "models.config")
         write_text(models, text_format.MessageToString(config()))
         flags = [f"--port={port}", f"--rest_api_port={rest_port or 0}", *_flags(models, settings)]
-        with subprocess.Popen([binary, *flags]) as server:
+        with tethered([binary, *flags]) as child, subprocess.Popen(**child) as server:
             try:
                 print(*settings.urls(port, rest_port), sep="\n", flush=True)
                 for _ in stop.polls():
@@ -102,7 +103,6 @@ def _flags(models: Path, settings: ServerSettings) -> list[str]:
         f"--model_config_file_poll_wait_seconds={POLL_SECONDS}",
         "--allow_version_labels_for_unavailable_models=true",
         f"--monitoring_config_file={monitoring}",
-        f"--grpc_channel_arguments=grpc.max_receive_message_length={settings.max_request_bytes}",
     ]
     if settings.tls_cert and settings.tls_key:
         key, cert = (text_encoding.CEscape(file.read_bytes(), False) for file in (settings.tls_key, settings.tls_cert))

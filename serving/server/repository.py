@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,8 @@ from deixis.serving.runtime.status import Code, ServingError, invalid
 from deixis.serving.runtime.versions import find_models, is_saved_model, list_versions
 from deixis.serving.runtime.warmup import read_warmup
 from deixis.serving.server.memory import Arena
+
+MakingRoom = Callable[[], AbstractContextManager[object]]
 
 
 class WatchedConfig:
@@ -128,12 +130,15 @@ class Repository:
                     "Publish one, or roll back a broken one."
                 )
 
-    def update(self, config: Any) -> None:
-        """Loads and unloads versions until they are those that a ModelServerConfig asks for."""
+    def update(self, config: Any, making_room: MakingRoom = nullcontext) -> None:
+        """Loads and unloads versions until they are those that a ModelServerConfig asks for.
+
+        Each is loaded inside `making_room`, which holds requests back from taking all of the cores.
+        """
         entries = {entry.name: entry for entry in config.model_config_list.config}
         for name, entry in entries.items():
             try:
-                self._update_model(self._models.setdefault(name, _Model()), entry)
+                self._update_model(self._models.setdefault(name, _Model()), entry, making_room)
             except Exception as error:
                 # A folder changed while it was being read, or a bucket failed. The next update tries again.
                 if not is_storage_failure(error):
@@ -184,7 +189,7 @@ class Repository:
             raise ServingError(Code.NOT_FOUND, f"Version {number} of {spec.name!r} is not being served.")
         return number
 
-    def _update_model(self, model: _Model, entry: Any) -> None:
+    def _update_model(self, model: _Model, entry: Any, making_room: MakingRoom) -> None:
         """Loads, then moves labels, then unloads, so that no request falls between two versions."""
         base = location(entry.base_path)
         if not base.is_dir():
@@ -195,7 +200,7 @@ class Repository:
             known = model.versions.get(number)
             # A version that failed is tried again when its files change: it may have been half copied.
             if not known or (known.state == "END" and (not known.failure or known.files != _files(folders[number]))):
-                self._load(entry.name, number, folders[number])
+                self._load(entry.name, number, folders[number], making_room)
         available = model.available()
         stuck = {
             label: model.labels[label]
@@ -208,13 +213,14 @@ class Repository:
             for number in available - {*wanted, *stuck.values()}:
                 self._unload(entry.name, number)
 
-    def _load(self, name: str, number: int, folder: Path) -> None:
+    def _load(self, name: str, number: int, folder: Path, making_room: MakingRoom) -> None:
         version = _Version(_files(folder))
         copy = local_copy(folder)  # A download that fails is not the version's fault.
         with self._changed:
             self._models[name].versions[number] = version
         try:
-            version.session = version.arena.fill(lambda: _warmed_session(copy))
+            with making_room():
+                version.session = version.arena.fill(lambda: _warmed_session(copy))
         except (DeixisError, OSError) as error:
             version.failure = (error.code if isinstance(error, ServingError) else Code.DATA_LOSS, str(error))
             version.arena.empty()

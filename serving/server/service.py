@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -16,14 +16,18 @@ from aiohttp.web import HTTPClientError
 
 from deixis.serving.runtime import protos
 from deixis.serving.runtime.session import Session
-from deixis.serving.runtime.status import Code, ServingError
+from deixis.serving.runtime.status import Code, ServingError, invalid
 from deixis.serving.server.repository import Repository
+from deixis.serving.server.settings import MAX_ROWS
+from deixis.serving.server.workers import Job, Workers
 
 Result = TypeVar("Result")
 
 _COUNT = ":tensorflow:serving:request_count"
 _LATENCY = ":tensorflow:serving:request_latency"
 _BOUNDS = (*(10 * 1.8**power for power in range(33)), math.inf)  # Microseconds.
+_SLICE_SECONDS = 0.5
+"""How long a request of many rows keeps its worker while others wait."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +37,35 @@ class Turn:
     version: int
     session: Session
     deadline: float | None
+    max_rows: int
+    job: Job[Any]
+    workers: Workers
 
     def predict(self, signature: str, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Every output of `signature`, in the time that is left."""
-        return self.session.predict(signature, inputs, self.deadline and self.deadline - time.monotonic())
+        """Every output of `signature`, in the time that is left. Other requests get their turn between two rows."""
+        sizes = {len(array) if array.ndim else 0 for array in inputs.values()}
+        rows = max(sizes, default=0)
+        if rows < 2 or len(sizes) > 1 or not self.session.has_independent_rows:
+            return self._predict(signature, inputs)
+        if rows > self.max_rows:
+            raise invalid(
+                f"The request has {rows:,} rows, and the limit is {self.max_rows:,}. "
+                "Send fewer at once, or raise the server's --max-rows."
+            )
+        answers, since = [], time.monotonic()
+        for row in range(rows):
+            if row and time.monotonic() - since >= _SLICE_SECONDS:
+                self.workers.give_way()
+                since = time.monotonic()
+            answers.append(self._predict(signature, {name: array[row : row + 1] for name, array in inputs.items()}))
+        return {name: np.concatenate([answer[name] for answer in answers]) for name in answers[0]}
+
+    def _predict(self, signature: str, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        if (left := self.deadline and self.deadline - time.monotonic()) is not None and left <= 0:
+            raise ServingError(Code.DEADLINE_EXCEEDED, "The deadline passed before the request was done.")
+        if self.job.is_abandoned:
+            raise CancelledError
+        return self.session.predict(signature, inputs, left)
 
 
 def expired() -> ServingError:
@@ -47,9 +76,9 @@ def expired() -> ServingError:
 class Service:
     """Each method takes a ModelSpec message, and raises `ServingError` to refuse."""
 
-    def __init__(self, repository: Repository, workers: int, max_waiting: int) -> None:
-        self._repository = repository
-        self._workers = ThreadPoolExecutor(workers, thread_name_prefix="predict")
+    def __init__(self, repository: Repository, workers: int, max_waiting: int, max_rows: int = MAX_ROWS) -> None:
+        self._repository, self._max_rows = repository, max_rows
+        self.workers = Workers(workers)
         self._places = threading.BoundedSemaphore(workers + max_waiting)
         self.unfinished: set[Future[Any]] = set()
         self.metrics = Metrics()
@@ -82,18 +111,17 @@ class Service:
 
     @contextmanager
     def queued(self, spec: Any, work: Callable[[Turn], Result], timeout: float | None) -> Iterator[Future[Result]]:
-        """The future result of an admitted request's `work`, which is dropped if the block ends before its turn.
+        """The future result of an admitted request's `work`. When the block ends, it is dropped before its next row.
 
         The version stays loaded meanwhile. `timeout` is in seconds from now.
         """
         with self._repository.lease(spec) as (version, session):
-            turn = Turn(version, session, None if timeout is None else time.monotonic() + timeout)
-            # A cancelled job stays in the pool's line until a worker is free, and must not keep its photos.
-            held = [work]
-            future = self._workers.submit(lambda: held[0](turn))
+            deadline = None if timeout is None else time.monotonic() + timeout
+            future = self.workers.submit(
+                lambda job: work(Turn(version, session, deadline, self._max_rows, job, self.workers))
+            )
             self.unfinished.add(future)
             future.add_done_callback(self.unfinished.discard)
-            future.add_done_callback(lambda _: held.clear())
             try:
                 yield future
             finally:

@@ -6,6 +6,7 @@ from pathlib import Path
 from deixis.core.errors import DeixisError
 
 POLL_SECONDS = 1
+MAX_ROWS = 4_096
 METRICS_PATH = "/monitoring/prometheus/metrics"
 
 
@@ -22,6 +23,7 @@ class ServerSettings:
     drain_seconds: int = 30
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    max_rows: int = MAX_ROWS
 
     def __post_init__(self) -> None:
         for option, value, least, most in (
@@ -30,6 +32,7 @@ class ServerSettings:
             ("--workers", self.workers, 1, 1_024),
             ("--max-queue", self.max_queue, 0, 10_000),
             ("--max-request-mb", self.max_request_mb, 1, 2_047),
+            ("--max-rows", self.max_rows, 1, 10**9),
             ("--drain-seconds", self.drain_seconds, 0, 86_400),
         ):
             if not least <= value <= most:

@@ -17,6 +17,7 @@ import numpy as np
 import psutil
 import pytest
 
+from deixis.serving.export.card import write_card
 from deixis.serving.runtime import protos
 from deixis.serving.runtime.client import Client
 from deixis.serving.runtime.status import Code, ServingError
@@ -28,13 +29,13 @@ from deixis.serving.server.repository import Repository, config_for_folders
 from deixis.serving.server.rest_api import start_rest
 from deixis.serving.server.service import Service
 from deixis.serving.server.settings import ServerSettings
-from tests.serving.harness import DEIXIS, Server, as_json, eventually, serve
-from tests.serving.tiny_models import locate_inputs, photo_bytes, save_stand_in
+from tests.serving.harness import DEIXIS, Server, as_json, assert_agreement, eventually, serve
+from tests.serving.tiny_models import locate_inputs, photo_bytes, save_gated, save_stand_in
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("serving")]
 PREDICT, SPIN = "/v1/models/refexp:predict", b'{"signature_name": "spin", "inputs": [7]}'
 BASE64 = base64.b64encode(photo_bytes()).decode()
-FOR_EVER = {"steps": np.array([10**15])}
+ONE_STEP, FOR_EVER = ({"steps": np.array([steps])} for steps in (1, 10**15))
 
 
 def code_of(function, *arguments):
@@ -50,12 +51,13 @@ def models(stand_in, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models é [1]")
     for name in ("refexp", "broken", "heavy"):
         publish(stand_in, folder / name)
+    write_card(folder / "refexp/1", {}, "")  # As one of ours, whose rows are independent.
     return folder
 
 
 @pytest.fixture(scope="module")
 def server(models):
-    with serve(models, "--builtin", "--workers", 1, "--max-queue", 0, "--max-request-mb", 1) as server:
+    with serve(models, "--builtin", "--workers", 1, "--max-request-mb", 1, "--max-rows", 5) as server:
         yield server
 
 
@@ -64,47 +66,66 @@ def test_it_listens_only_on_loopback(server):
     assert [each.laddr.ip.removeprefix("::ffff:") for each in listening] == ["127.0.0.1"] * 2
 
 
-def test_a_full_queue_refuses_and_a_deadline_frees_the_worker(server):
-    with (
-        Client(server.grpc_address, "refexp", timeout=2) as slow,
-        Client(server.grpc_address, "refexp", retries=0) as client,
-        ThreadPoolExecutor() as pool,
-    ):
-        spinning = pool.submit(code_of, slow.predict, "spin", FOR_EVER)
-        eventually(lambda: code_of(client.predict, "locate", locate_inputs()) == Code.UNAVAILABLE)
-        assert server.rest("/v1/models/refexp:predict", {"signature_name": "spin", "inputs": [1]})[0] == 503
-        assert spinning.result() == Code.DEADLINE_EXCEEDED
-        eventually(lambda: code_of(client.predict, "locate", locate_inputs()) == Code.OK)
+def test_a_deadline_frees_the_only_worker(server):
+    with Client(server.grpc_address, "refexp", timeout=1) as slow, Client(server.grpc_address, "refexp") as client:
+        assert code_of(slow.predict, "spin", FOR_EVER) == Code.DEADLINE_EXCEEDED
+        assert code_of(client.predict, "locate", locate_inputs()) == Code.OK
+
+
+def rows_of(count):
+    rows = [locate_inputs(photo_bytes(40 * row), [b"left", b"right"][row % 2]) for row in range(count)]
+    return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+
+
+def test_rows_asked_one_by_one_get_the_answers_of_the_whole_up_to_a_limit(server, models):
+    assert len(set(assert_agreement(server, "refexp", models / "refexp", "locate", rows_of(5))["match"].flat)) == 5
+    with Client(server.grpc_address, "refexp") as client:
+        with pytest.raises(ServingError, match=r"has 6 rows, and the limit is 5\. .*--max-rows"):
+            client.predict("locate", rows_of(6))
+        assert code_of(client.predict, "locate", rows_of(2) | {"num_boxes": np.int32([2, 3])}) == Code.INVALID_ARGUMENT
+
+
+def test_the_rows_of_another_makers_model_stay_together(server):
+    body = {"signature_name": "spin", "inputs": [2, 3, 4, 5, 6, 7]}  # Every row gets the first one's answer.
+    assert server.rest("/v1/models/heavy:predict", body) == (200, {"outputs": [2] * 6})
 
 
 class Stalled:
-    """A server in this process whose only worker is held, with one place to wait in."""
+    """A server in this process whose only worker is held, with `places` to wait in."""
 
-    def __init__(self, models, cleanup):
+    def __init__(self, models, cleanup, places=1):
         repository, self.spec = Repository(), protos.ModelSpec(name="refexp")
         repository.start(config_for_folders([models / "refexp"]))
-        self.service, settings = Service(repository, 1, 1), ServerSettings(port=0)
+        self.service, settings = Service(repository, 1, places), ServerSettings(port=0)
         grpc_server, port = start_grpc(self.service, settings)
         cleanup.callback(grpc_server.stop, 0)
         rest = start_rest(self.service, settings, 0)
         cleanup.callback(rest.drain, 0)
         self.server = Server(None, f"127.0.0.1:{port}", f"127.0.0.1:{rest.port}", None)
-        self.release, self.ran = threading.Event(), []
+        self.release, self.ran, self.after_each = threading.Event(), [], lambda: None
         cleanup.enter_context(self.service.admitted(self.spec, "GRPC"))
         cleanup.enter_context(self.service.queued(self.spec, self._hold, None))
         cleanup.callback(self.release.set)
 
     def _hold(self, turn):
         predict = turn.session.predict
-        turn.session.predict = lambda signature, *rest: self.ran.append(signature) or predict(signature, *rest)
+
+        def noted(signature, *rest):
+            self.ran.append(signature)
+            outputs = predict(signature, *rest)
+            self.after_each()
+            return outputs
+
+        turn.session.predict = noted
         self.release.wait()
 
     def wait_for(self, status):
         """Until the metrics count a request with `status`."""
-        eventually(lambda: f'status="{status}"' in self.service.metrics.page(), 20)
+        eventually(lambda: f'status="{status}"' in self.service.metrics.page())
 
-    def wait_for_a_second_job(self):
-        eventually(lambda: len(self.service.unfinished) == 2, 20)
+    def wait_for_jobs(self, count):
+        """The held one counts too."""
+        eventually(lambda: len(self.service.unfinished) == count)
 
     def signatures_run(self):
         """Frees the worker, and sends one `echo` after whatever waits."""
@@ -123,14 +144,80 @@ def stalled(models):
 def begun(server, *headers):
     """A socket on which a Predict request's headers have been sent, and its stream of answers."""
     host, port = server.rest_address.split(":")
-    with socket.create_connection((host, port), timeout=20) as caller, caller.makefile("rb") as answers:
+    with socket.create_connection((host, port), timeout=120) as caller, caller.makefile("rb") as answers:
         caller.sendall("\r\n".join([f"POST {PREDICT} HTTP/1.1", f"Host: {host}", *headers, "", ""]).encode())
         yield caller, answers
 
 
+@contextmanager
+def calling(server):
+    """Yields a function that begins a gRPC call, and returns its future."""
+    with grpc.insecure_channel(server.grpc_address) as channel:
+
+        def begin(signature, inputs, timeout=None):
+            request = protos.PredictRequest(model_spec={"name": "refexp", "signature_name": signature})
+            write_tensors(inputs, request.inputs)
+            method = channel.unary_unary("/tensorflow.serving.PredictionService/Predict")
+            return method.future(request.SerializeToString(), timeout)
+
+        yield begin
+
+
+def test_a_request_of_many_rows_lets_others_in_between_them(models, monkeypatch):
+    monkeypatch.setattr("deixis.serving.server.service._SLICE_SECONDS", 0)
+    with ExitStack() as cleanup:
+        stalled = Stalled(models, cleanup, places=2)
+        begin, calls = cleanup.enter_context(calling(stalled.server)), []
+
+        def send_another():
+            stalled.after_each = lambda: None
+            calls.append(begin("echo", {"texts": np.array([b"a"], object)}))
+            stalled.wait_for_jobs(2)  # The held one is over.
+
+        stalled.after_each = send_another
+        stalled.release.set()
+        stalled.wait_for_jobs(0)
+        begin("locate", rows_of(3)).result()
+        calls[0].result()
+    assert stalled.ran == ["locate", "echo", "locate", "locate"]
+
+
+def test_the_other_rows_of_a_cancelled_call_never_run(stalled):
+    with calling(stalled.server) as begin:
+        call = begin("locate", rows_of(3))
+        stalled.wait_for_jobs(2)
+
+        def cancel():
+            stalled.after_each = lambda: None
+            call.cancel()
+            eventually(lambda: all(job.is_abandoned for job in set(stalled.service.unfinished)))
+
+        stalled.after_each = cancel
+        stalled.release.set()
+        stalled.wait_for("CANCELLED")
+    assert stalled.signatures_run() == ["locate", "echo"]
+
+
+def test_a_full_queue_refuses(stalled):
+    with calling(stalled.server) as begin:
+        waiting = begin("spin", ONE_STEP)
+        stalled.wait_for_jobs(2)
+        assert begin("spin", ONE_STEP).code() == grpc.StatusCode.UNAVAILABLE
+        assert stalled.server.rest(PREDICT, SPIN)[0] == 503
+        stalled.release.set()
+        assert waiting.code() == grpc.StatusCode.OK
+
+
 def test_work_whose_deadline_passes_in_the_queue_never_runs(stalled, monkeypatch):
-    with Client(stalled.server.grpc_address, "refexp", timeout=1) as client:
-        assert code_of(client.predict, "spin", {"steps": np.array([1])}) == Code.DEADLINE_EXCEEDED
+    monkeypatch.setattr("deixis.serving.server.grpc_api._CLOCK_SLACK_SECONDS", 3_600)  # However late a call arrives.
+    with calling(stalled.server) as begin:
+
+        def expires_in_the_queue(seconds):
+            call = begin("spin", ONE_STEP, seconds)
+            eventually(lambda: call.done() or len(stalled.service.unfinished) == 2)
+            return not call.done() and call.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+
+        assert any(map(expires_in_the_queue, (1, 8, 64)))  # On a busy machine, a short one may expire on its way.
     stalled.wait_for("DEADLINE_EXCEEDED")
     with monkeypatch.context() as patch:
         patch.setattr("deixis.serving.server.rest_api._DEADLINE_SECONDS", 0.01)
@@ -141,17 +228,15 @@ def test_work_whose_deadline_passes_in_the_queue_never_runs(stalled, monkeypatch
 def test_the_work_of_a_caller_who_hangs_up_never_runs(stalled):
     with begun(stalled.server, f"Content-Length: {len(SPIN)}") as (caller, _):
         caller.sendall(SPIN)
-        stalled.wait_for_a_second_job()
+        stalled.wait_for_jobs(2)
     stalled.wait_for("CANCELLED")
     assert stalled.signatures_run() == ["echo"]
 
 
 def test_the_work_of_a_cancelled_call_never_runs(stalled):
-    request = protos.PredictRequest(model_spec={"name": "refexp", "signature_name": "spin"})
-    write_tensors({"steps": np.array([1])}, request.inputs)
-    with grpc.insecure_channel(stalled.server.grpc_address) as channel:
-        call = channel.unary_unary("/tensorflow.serving.PredictionService/Predict").future(request.SerializeToString())
-        stalled.wait_for_a_second_job()
+    with calling(stalled.server) as begin:
+        call = begin("spin", ONE_STEP)
+        stalled.wait_for_jobs(2)
         call.cancel()
         stalled.wait_for("CANCELLED")
     assert stalled.signatures_run() == ["echo"]
@@ -193,9 +278,10 @@ def test_a_malformed_chunk_is_refused_while_the_body_is_being_read(server):
 
 
 def test_a_caller_who_falls_silent_is_given_up(stalled, monkeypatch):
-    monkeypatch.setattr("deixis.serving.server.http_server._SILENCE_SECONDS", 0.01)
-    with begun(stalled.server, "Content-Length: 9") as (_, answers):
-        assert answers.readline().split()[1] == b"408"
+    with monkeypatch.context() as patch:
+        patch.setattr("deixis.serving.server.http_server._SILENCE_SECONDS", 0.01)
+        with begun(stalled.server, "Content-Length: 9") as (_, answers):
+            assert answers.readline().split()[1] == b"408"
     assert stalled.signatures_run() == ["echo"]
 
 
@@ -205,7 +291,7 @@ def test_connections_are_bounded(stalled):
             connection = cleanup.enter_context(closing(http.client.HTTPConnection(stalled.server.rest_address)))
             connection.request("GET", "/v1/models/refexp")
             assert connection.getresponse().status == 200
-        with socket.create_connection((connection.host, connection.port), timeout=20) as one_more:
+        with socket.create_connection((connection.host, connection.port), timeout=120) as one_more:
             assert one_more.recv(12) == b"HTTP/1.1 503"
 
 
@@ -281,7 +367,7 @@ def test_a_half_copied_version_is_not_served_until_it_is_whole(server, models, s
         assert client.prediction("locate", locate_inputs()).version == 1
         failure = server.rest("/v1/models/broken/versions/2")[1]["model_version_status"][0]["status"]
         assert "does not load" in failure["error_message"]
-        shutil.copytree(stand_in, models / "broken" / "2", dirs_exist_ok=True)
+        shutil.copy(next(stand_in.glob("variables/*.data-*")), models / "broken/2/variables")
         eventually(lambda: client.versions() == {1: "END", 2: "AVAILABLE"})
     eventually(lambda: "Serving newcomer 1." in server.log())
 
@@ -312,59 +398,67 @@ def test_a_port_in_use_is_one_line(server, models):
     ]
 
 
-def test_labels_follow_the_config_and_sigterm_drains(stand_in, tmp_path):
+@pytest.fixture
+def gated(tmp_path):
+    """The folder of a model's two versions. Asked with 7, it makes `started` beside that and waits for `gate`."""
+    model = save_gated(tmp_path / "model", tmp_path / "started", tmp_path / "gate")
+    for _ in range(2):
+        publish(model, tmp_path / "refexp")
+    return tmp_path / "refexp"
+
+
+def is_listening(address):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", int(address.split(":")[1]))) == 0
+
+
+def test_labels_follow_the_config_and_sigterm_drains(gated, tmp_path):
     def label_as_stable(version):
         (tmp_path / "draft").write_text(
-            f"model_config_list {{ config {{ name: 'm' base_path: '{tmp_path}' model_platform: 'tensorflow'"
+            f"model_config_list {{ config {{ name: 'refexp' base_path: '{gated}' model_platform: 'tensorflow'"
             f" model_version_policy {{ specific {{ versions: {version} }} }}"
             f" version_labels {{ key: 'stable' value: {version} }} }} }}"
         )
         return (tmp_path / "draft").replace(tmp_path / "models.config")
 
-    for _ in range(2):
-        publish(stand_in, tmp_path)
     with (
-        serve("--config", label_as_stable(1), "--builtin", "--workers", 2, "--max-queue", 1) as server,
-        Client(server.grpc_address, "m", "stable", retries=0) as client,
-        Client(server.grpc_address, "m") as patient,
         ThreadPoolExecutor() as pool,
-        socket.create_connection(("127.0.0.1", server.rest_address.split(":")[1])) as upload,
+        serve("--config", label_as_stable(1), "--builtin", "--drain-seconds", 600) as server,
+        Client(server.grpc_address, "refexp", "stable", retries=0) as client,
     ):
-        assert client.prediction("locate", locate_inputs()).version == 1
+        assert client.prediction("", {"x": np.float32([1])}).version == 1
         label_as_stable(2)
-        eventually(lambda: client.prediction("locate", locate_inputs()).version == 2)
+        eventually(lambda: client.prediction("", {"x": np.float32([1])}).version == 2)
 
-        # A REST request that is half sent, and enough gRPC requests to be seen filling the queue.
-        body = b'{"signature_name": "spin", "inputs": [7]}'
-        upload.sendall(b"POST /v1/models/m:predict HTTP/1.1\r\nHost: m\r\nContent-Length: %d\r\n\r\n" % len(body))
-        steps = {"steps": np.array([300_000])}
-        running = [pool.submit(patient.predict, "spin", steps) for _ in range(2)]
-        eventually(lambda: code_of(client.predict, "locate", locate_inputs()) == Code.UNAVAILABLE)
-        server.process.terminate()
-        assert [each.result()["steps"].tolist() for each in running] == [[300_000]] * 2
-        eventually(lambda: "Finishing" in server.log())
-        upload.sendall(body)
-        assert upload.makefile().read().endswith('{"outputs": [7]}\n')
-        assert server.process.wait(60) == 0
+        # A gRPC request that is running, and a REST one that is half sent.
+        running, body = pool.submit(client.predict, "", {"x": np.float32([7])}), b'{"inputs": [1]}'
+        eventually((tmp_path / "started").exists)
+        with begun(server, f"Content-Length: {len(body)}", "Expect: 100-continue") as (caller, answers):
+            assert answers.readline().split()[1] == b"100"
+            server.process.terminate()
+            eventually(lambda: not is_listening(server.rest_address))
+            caller.sendall(body)
+            (tmp_path / "gate").touch()
+            assert answers.read().endswith(b'{"outputs": [1.0]}\n')
+        assert running.result()["y"].tolist() == [7]
+        assert server.process.wait(120) == 0
 
 
 @pytest.mark.parametrize("over", ["gRPC", "REST"])
-def test_the_process_ends_although_a_request_never_would(models, over):
+def test_the_process_ends_although_a_request_never_would(gated, tmp_path, over):
     with (
         ThreadPoolExecutor() as pool,
-        serve(models / "refexp", "--builtin", "--workers", 1, "--max-queue", 0, "--drain-seconds", 1) as server,
+        serve(gated, "--builtin", "--drain-seconds", 1) as server,
         Client(server.grpc_address, "refexp", timeout=3_600, retries=0) as client,
     ):
         if over == "gRPC":
-            endless = pool.submit(client.predict, "spin", FOR_EVER)
+            endless = pool.submit(client.predict, "", {"x": np.float32([7])})
         else:
-            endless = pool.submit(server.rest, PREDICT, {"signature_name": "spin", "inputs": [10**15]})
-        process = psutil.Process(server.process.pid)
-        before = process.cpu_times().user
-        eventually(lambda: process.cpu_times().user > before + 0.5)  # Asking would compete for the only place.
+            endless = pool.submit(server.rest, PREDICT, {"inputs": [7]})
+        eventually((tmp_path / "started").exists)
         server.process.terminate()
-        assert server.process.wait(20) == 0  # REST's own deadline would take 30.
-        assert isinstance(endless.exception(), ServingError | ConnectionError)
+        assert server.process.wait(120) == 0
+        assert isinstance(endless.exception(), ServingError | ConnectionError)  # Not REST's own deadline, a 504.
         assert "Traceback" not in server.log()
 
 

@@ -1,6 +1,7 @@
 """The in-process side, against TensorFlow's own Python package."""
 
 import pickle
+import shutil
 from contextlib import closing
 
 import numpy as np
@@ -70,6 +71,16 @@ def test_mistakes_in_opening_are_one_line(stand_in, tmp_path):
         with pytest.raises(DeixisError, match=words) as error:
             open_model(reference, "describe")
         assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize("quick_start", [False, True])
+@pytest.mark.parametrize("name", ["saved_model.pb", "variables.index", "variables.data-00000-of-00001"])
+def test_a_file_that_is_cut_short_is_named(stand_in, tmp_path, name, quick_start):
+    (file,) = shutil.copytree(stand_in, tmp_path / "model").rglob(name)
+    file.write_bytes(file.read_bytes()[: 2 if "data" in name else -20])
+    with pytest.raises(DeixisError) as error:
+        open_model(tmp_path / "model", "locate", quick_start)
+    assert str(file) in str(error.value)
 
 
 @pytest.mark.parametrize("suffix", [".so", ".dylib"])

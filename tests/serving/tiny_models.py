@@ -83,3 +83,17 @@ def save_function(folder, function, **options):
     tf.saved_model.save(model, str(folder), outer.get_concrete_function(tf.TensorSpec([None], tf.float32, "x")))
     write_warmup(folder, [("serving_default", {"x": np.ones(2, np.float32)})])
     return folder
+
+
+def save_gated(folder, started, gate):
+    """A model that returns `x`. If that is above 1, it first writes the file `started` and waits for `gate`."""
+    import tensorflow as tf
+
+    def is_shut(turns, _):  # The path depends on `turns`, or the optimiser would look only once.
+        return tf.size(tf.io.matching_files(tf.gather([str(gate)] * 2, turns % 2))) == 0
+
+    def wait(x):
+        with tf.control_dependencies([tf.io.write_file(str(started), "")]):
+            return tf.while_loop(is_shut, lambda turns, x: [turns + 1, x], [tf.size(x), x])[1]
+
+    return save_function(folder, lambda x: tf.cond(x[0] > 1, lambda: wait(x), lambda: x))
