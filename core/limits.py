@@ -11,6 +11,7 @@ MAX_CLIP_SECONDS = 3_600
 FRAMES_PER_CLIP = 16
 """How many evenly spaced frames stand for a clip."""
 
+MAX_WORKBOOK_BYTES = 2**30
 MAX_ZIP_BYTES = 64 * 2**30
 MAX_ZIP_FILES = 1_000_000
 MAX_ZIP_GROWTH = 50
@@ -18,3 +19,8 @@ MAX_ZIP_GROWTH = 50
 
 JPEG_READ_AHEAD = 8
 """The bytes past its last pixel that libjpeg reads. With them added, a JPEG that lacks only its end marker decodes."""
+
+SENSOR_BITS = (8, 10, 12, 14, 16)
+"""How many bits of a 16-bit file may be in use."""
+HOT_PIXEL_SHARE = 1e-4
+"""The share of a photo's values that may be over its sensor's range, and are clipped."""

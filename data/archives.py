@@ -15,7 +15,7 @@ from deixis.core.text_files import read_bytes
 
 _SMALL = 2**28
 """Bytes. Below this, how well a zip is packed doesn't matter."""
-_OFFICE_SUFFIXES = (".xlsx", ".ods", ".numbers", ".docx")
+_OFFICE_SUFFIXES = (".xlsx", ".xlsm", ".ods", ".numbers", ".docx")
 
 
 def is_zip(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Photo files, without TensorFlow. What `probe_photo` accepts, `decoding.decode_photo` reads."""
+"""Photo files, without TensorFlow. What `probe_photo` accepts, `decoding.decode_photo` reads after `for_graph`."""
 
 import hashlib
 import io
@@ -13,23 +13,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pillow_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
+from PIL.TiffImagePlugin import STRIPBYTECOUNTS, STRIPOFFSETS, TILEBYTECOUNTS, TILEOFFSETS, TiffImageFile
 
 from deixis.core.errors import DeixisError, reason
 from deixis.core.limits import JPEG_READ_AHEAD, MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
 from deixis.core.storage import files_below, in_bucket, is_outage
+from deixis.data.bit_depth import eight_bit, is_deep
 
-# The second group cannot be read, but is listed so that such photos are reported rather than passed over.
+pillow_heif.register_heif_opener()
+
 PHOTO_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".webp"),
     *(".heic", ".heif", ".avif", ".tif", ".tiff"),
 )
 CLIP_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ogv", ".wmv", ".3gp")
-_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP")
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "AVIF", "HEIF", "TIFF")
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_TIFF_EXTENTS = ((STRIPOFFSETS, TILEOFFSETS), (STRIPBYTECOUNTS, TILEBYTECOUNTS))
+_MOST_LOSSLESS_PIXELS = MAX_PHOTO_BYTES // 5
 _TURNS = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), 2))
 """What Pillow does for EXIF's orientations 2 to 8."""
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, struct.error)
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
 
 
 @dataclass(frozen=True)
@@ -45,15 +52,21 @@ class PhotoInfo:
 
 def probe_photo(path: Path) -> PhotoInfo:
     """Reads the header, and raises DeixisError for a missing, unsupported, cut-off or over-limit file."""
-    data = _read(path)
+    return probe_content(read_photo(path), path)
+
+
+def probe_content(data: bytes, name: Path | str) -> PhotoInfo:
+    """`probe_photo` for a file's content. Messages start with `name`."""
+    if len(data) > MAX_PHOTO_BYTES:
+        raise _too_many_bytes(name)
     if data[12:16] == b"CgBI":
-        raise DeixisError(f"{path} is in Apple's own kind of PNG, from an iOS app. Save it as an ordinary PNG.")
-    too_large = DeixisError(f"{path} is larger than the limit of {MAX_PHOTO_PIXELS // 10**6} megapixels. Shrink it.")
+        raise DeixisError(f"{name} is in Apple's own kind of PNG, from an iOS app. Save it as an ordinary PNG.")
+    too_large = DeixisError(f"{name} is larger than the limit of {MAX_PHOTO_PIXELS // 10**6} megapixels. Shrink it.")
     try:
-        with open_photo(data) as image:
+        with warnings.catch_warnings(action="ignore"), _opened(data) as image:
             if image.width * image.height > MAX_PHOTO_PIXELS:
                 raise too_large
-            _refuse_odd_forms(path, image, data)
+            _refuse_odd_forms(name, image, data)
             orientation = _orientation(image)
             if not _ends_properly(image, data):
                 image.load()
@@ -61,30 +74,85 @@ def probe_photo(path: Path) -> PhotoInfo:
     except Image.DecompressionBombError:
         raise too_large from None
     except Image.UnidentifiedImageError:
-        raise DeixisError(f"{path} is not a JPEG, PNG, GIF, BMP or WebP photo. Save it as one.") from None
+        if data.startswith(_TIFF_STARTS):
+            advice = "Save it with one, three or four channels of 8 or 16 bits."
+            raise DeixisError(f"{name} is cut short, or is a kind of TIFF file that is not read. {advice}") from None
+        kinds = "JPEG, PNG, HEIC, TIFF, AVIF, WebP, GIF or BMP"
+        raise DeixisError(f"{name} is not a {kinds} photo. Save it as one.") from None
     except _DECODING_ERRORS as error:
-        raise DeixisError(f"{path} is damaged ({error}). Restore it, or leave it out.") from error
+        raise _damaged(name, error) from error
     return PhotoInfo(width, height, orientation, hashlib.sha256(data).hexdigest())
 
 
 @contextmanager
 def open_photo(data: bytes) -> Iterator[Image.Image]:
-    """A file's content in Pillow, as stored and with its EXIF block.
+    """A file's content in Pillow, with 8 bits a channel, and with the EXIF block that says how to turn it."""
+    with warnings.catch_warnings(action="ignore"), _opened(data) as image:
+        if is_deep(image, data):
+            shallow = eight_bit(lambda: _opened(data))
+            shallow.format, shallow.info = image.format, {"exif": image.info.get("exif", b"")}
+            yield shallow
+        else:
+            yield image
 
-    Pillow refuses a photo for a fault in metadata that viewers skip, so it is shown only what the pixels need.
-    """
+
+def _opened(data: bytes) -> ImageFile.ImageFile:
+    """Pillow refuses a photo for a fault in metadata that viewers skip, so it is shown only what the pixels need."""
     if data.startswith(b"\x89PNG"):
         data = b"".join(_png_essentials(data))
     elif data.startswith(b"\xff\xd8"):
         data = b"".join(_jpeg_essentials(data))
-    with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=_FORMATS) as image:
-        yield image
+    return Image.open(io.BytesIO(data), formats=_FORMATS)
+
+
+def for_graph(data: bytes, name: Path | str = "The photo") -> bytes:
+    """The same content, unless it is HEIC, AVIF or TIFF, for which TF Serving has no op."""
+    if not (data.startswith(_TIFF_STARTS) or data[4:8] == b"ftyp"):
+        return data
+    orientation = probe_content(data, name).orientation
+    try:
+        with open_photo(data) as image:
+            return encode_pixels(image.transpose(_TURNS[orientation]) if orientation > 1 else image)
+    except _DECODING_ERRORS as error:
+        raise _damaged(name, error) from error
+
+
+def encode_pixels(image: Image.Image) -> bytes:
+    """As they are, with no metadata: a quick PNG, or the finest JPEG where that could pass the limit on bytes."""
+    image, content = _in_common_mode(image), io.BytesIO()
+    if image.width * image.height <= _MOST_LOSSLESS_PIXELS:
+        image.save(content, "PNG", compress_level=1, exif=b"", icc_profile=None)
+    else:
+        on_white(image).save(content, "JPEG", quality=98, subsampling=0)
+    return content.getvalue()
+
+
+def on_white(image: Image.Image) -> Image.Image:
+    """RGB pixels on a new canvas, so that the file's comments and other metadata stay behind."""
+    layer = image.convert("RGBA")
+    canvas = Image.new("RGB", image.size, "white")
+    canvas.paste(layer, mask=layer)
+    return canvas
+
+
+def _in_common_mode(image: Image.Image) -> Image.Image:
+    if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA"):
+        return image
+    return image.convert("RGBA" if image.has_transparency_data else "RGB")
+
+
+def _damaged(name: Path | str, error: Exception) -> DeixisError:
+    return DeixisError(f"{name} is damaged ({str(error).strip()}). Restore it, or leave it out.")
+
+
+def _too_many_bytes(name: Path | str) -> DeixisError:
+    return DeixisError(f"{name} is larger than the limit of {MAX_PHOTO_BYTES // 2**20} MiB. Shrink it.")
 
 
 def thumbnail(path: Path, side: int) -> NDArray[np.uint8]:
     """The photo in grey, squeezed to [side, side]. It is black if the file can't be decoded."""
     try:
-        with open_photo(_read(path)) as image:
+        with open_photo(read_photo(path)) as image:
             image.draft("L", (side, side))  # A JPEG is then decoded at an eighth of its size.
             return np.asarray(image.convert("L").resize((side, side), Image.Resampling.BOX))
     except _DECODING_ERRORS:
@@ -97,17 +165,18 @@ def plain_photo(path: Path) -> tuple[str, bytes | None]:
     Tools differ on whether they apply an EXIF turn, so a turned photo is saved upright.
     """
     content = io.BytesIO()
-    with open_photo(_read(path)) as image:
-        is_jpeg, orientation = image.format in ("JPEG", "MPO"), _orientation(image)
-        suffix = ".jpg" if is_jpeg else ".png"
-        if orientation == 1 and (is_jpeg or image.format == "PNG"):
-            return suffix, None
-        try:
-            upright = image.transpose(_TURNS[orientation]) if orientation > 1 else image
-            upright.save(content, "JPEG" if is_jpeg else "PNG", quality=95, exif=b"", xmp=b"")
-        except _DECODING_ERRORS as error:
-            raise DeixisError(f"{path} is damaged ({error}). Restore it, or leave it out.") from error
-    return suffix, content.getvalue()
+    data = read_photo(path)
+    try:
+        with open_photo(data) as image:
+            is_jpeg, orientation = image.format in ("JPEG", "MPO"), _orientation(image)
+            if orientation == 1 and (is_jpeg or image.format == "PNG"):
+                return ".jpg" if is_jpeg else ".png", None
+            is_lossy = is_jpeg or (image.format in ("HEIF", "AVIF") and not image.has_transparency_data)
+            upright = _in_common_mode(image.transpose(_TURNS[orientation]) if orientation > 1 else image)
+            upright.save(content, "JPEG" if is_lossy else "PNG", quality=95, exif=b"", xmp=b"")
+    except _DECODING_ERRORS as error:
+        raise _damaged(path, error) from error
+    return ".jpg" if is_lossy else ".png", content.getvalue()
 
 
 def list_media(folder: Path) -> list[Path]:
@@ -134,16 +203,17 @@ def list_files(folder: Path, suffixes: tuple[str, ...] = ("",)) -> list[Path]:
 
 
 def is_visible(name: str) -> bool:
-    """False for what operating systems leave in folders, such as `.DS_Store` and `._photo.jpg`."""
-    return not name.startswith(".") and name not in ("__MACOSX", "Thumbs.db", "desktop.ini")
+    """False for what operating systems and Excel leave in folders: `.DS_Store`, `._photo.jpg`, `~$boxes.xlsx`."""
+    return not name.startswith((".", "~$")) and name not in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
-def _read(path: Path) -> bytes:
+def read_photo(path: Path) -> bytes:
+    """A file's content, unless it is past the limit."""
     try:
         file: Any
         with path.open("rb") as file:
             if (file.size if in_bucket(path) else os.fstat(file.fileno()).st_size) > MAX_PHOTO_BYTES:
-                raise DeixisError(f"{path} is larger than the limit of {MAX_PHOTO_BYTES // 2**20} MiB. Shrink it.")
+                raise _too_many_bytes(path)
             return file.read(MAX_PHOTO_BYTES)
     except OSError as error:
         if is_outage(path, error):
@@ -194,10 +264,18 @@ def _ends_properly(image: Image.Image, data: bytes) -> bool:
         return data.rfind(b"\xff\xd9") > data.rfind(b"\xff\xda")
     if image.format == "PNG":
         return data.endswith(b"IEND\xaeB`\x82")
+    if isinstance(image, TiffImageFile):
+        starts, sizes = (image.tag_v2.get(strips) or image.tag_v2.get(tiles, ()) for strips, tiles in _TIFF_EXTENTS)
+        return bool(sizes) and all(start + size <= len(data) for start, size in zip(starts, sizes, strict=True))
+    if image.format in ("HEIF", "AVIF"):
+        at = 0
+        while at < len(data) and (size := int.from_bytes(data[at : at + 4])):  # A box of size 0 runs to the end.
+            at += int.from_bytes(data[at + 8 : at + 16]) or 1 if size == 1 else size
+        return at == len(data)
     return image.format == "WEBP"  # Opening one checks its length.
 
 
-def _refuse_odd_forms(path: Path, image: Image.Image, data: bytes) -> None:
+def _refuse_odd_forms(path: Path | str, image: Image.Image, data: bytes) -> None:
     if image.format == "WEBP" and data[12:16] == b"VP8X" and data[20] & 2:
         raise DeixisError(f"{path} is an animated WebP file, which is not read. Save one frame as a photo.")
     if image.format == "BMP":

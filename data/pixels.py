@@ -9,6 +9,7 @@ import tensorflow as tf
 from deixis.core.errors import DeixisError, reason
 from deixis.core.storage import is_outage, location
 from deixis.data.dataset import Photo
+from deixis.data.photos import for_graph
 from deixis.preprocessing.decoding import decode_photo
 
 
@@ -33,8 +34,8 @@ def read_pixels(photo: Photo) -> Any:
 
 def decode(content: bytes) -> Any:
     try:
-        return _traced_decoder()(content)
-    except tf.errors.InvalidArgumentError as error:
+        return _traced_decoder()(for_graph(content))
+    except (tf.errors.InvalidArgumentError, DeixisError) as error:
         raise UnreadablePhotoError("its pixels can't be decoded; the file may be cut short") from error
 
 

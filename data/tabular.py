@@ -1,4 +1,4 @@
-"""Tables as programs and spreadsheets save them: reading CSV, TSV and JSON Lines, and writing CSV."""
+"""Tables as programs and spreadsheets save them: reading CSV, TSV, JSON Lines and .xlsx, and writing CSV."""
 
 import csv
 import functools
@@ -7,15 +7,17 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically
 from deixis.core.text_files import TextLines, parse_json
+from deixis.data.workbooks import WORKBOOK_SUFFIXES, Workbook
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
-_SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", *WORKBOOK_SUFFIXES)
+_SPREADSHEET_SUFFIXES = (".xls", ".ods", ".numbers")
 _HEADER_WITHIN_ROWS = 50
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234 are each read two ways.
 
@@ -51,14 +53,13 @@ class Table:
     def __init__(self, path: Path, layouts: Sequence[Columns]) -> None:
         """Raises MissingColumnsError unless an early row has all the columns of one of `layouts`."""
         if path.suffix.lower() in _SPREADSHEET_SUFFIXES:
-            raise DeixisError(f"{path} is a spreadsheet's own format. Save it as CSV.")
+            raise DeixisError(f"{path} is a spreadsheet's own format. Save it as CSV or .xlsx.")
         self.path, self._layouts = path, layouts
-        self._text = TextLines(path)
-        self._head = "".join(itertools.islice(filter(str.strip, self._text), _HEADER_WITHIN_ROWS))
-        if not self._head:
-            raise MissingColumnsError(f"{path} is empty. Save or download it again.")
-        is_json = path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r"\s*(\[\s*)?\{", self._head)
-        self._delimiter = "" if is_json else _delimiter(self._head, layouts)
+        self._lines: Callable[[], _Lines]
+        if path.suffix.lower() in WORKBOOK_SUFFIXES:
+            self._lines, self._delimiter = _sheet_with(layouts, path), ""
+        else:
+            self._lines, self._delimiter = _text_with(layouts, path)
         self.header, self.layout = _find_header(self._lines(), layouts, path)
 
     def headings(self, columns: Columns) -> dict[str, str]:
@@ -83,10 +84,33 @@ class Table:
             row.cells.update({column: _standard_number(row, column, marks, self._delimiter) for column in given})
             yield row
 
-    def _lines(self) -> _Lines:
-        if self._delimiter:
-            return _delimited_lines(self._text, self._delimiter, self.path)
-        return _json_lines(self._text, self._head, self.path)
+
+def _text_with(layouts: Sequence[Columns], path: Path) -> tuple[Callable[[], _Lines], str]:
+    """A way to read a text file's lines, and its delimiter, which JSON lacks."""
+    text = TextLines(path)
+    head = "".join(itertools.islice(filter(str.strip, text), _HEADER_WITHIN_ROWS))
+    if not head:
+        raise MissingColumnsError(f"{path} is empty. Save or download it again.")
+    if path.suffix.lower() in (".jsonl", ".ndjson") or re.match(r"\s*(\[\s*)?\{", head):
+        return functools.partial(_json_lines, text, head, path), ""
+    delimiter = _delimiter(head, layouts)
+    return functools.partial(_delimited_lines, text, delimiter, path), delimiter
+
+
+def _sheet_with(layouts: Sequence[Columns], path: Path) -> Callable[[], _Lines]:
+    """A way to read the one sheet that has the columns, or else the first."""
+    try:
+        book = Workbook(path)
+    except DeixisError as error:  # A folder of data may hold any workbook.
+        raise MissingColumnsError(str(error)) from error
+    fitting = []
+    for name in book.sheets:
+        with suppress(MissingColumnsError):
+            _find_header(book.lines(name), layouts, path)
+            fitting.append(name)
+    if len(fitting) > 1:
+        raise DeixisError(f"{path} has a table in the sheets {' and '.join(map(repr, fitting))}. Hide all but one.")
+    return lambda: (line for name in fitting or book.sheets[:1] for line in book.lines(name))
 
 
 def read_rows(path: Path, required: Columns, optional: Columns, numeric: Sequence[str] = ()) -> Iterator[Row]:
@@ -101,7 +125,8 @@ def _rows(lines: _Lines, header: list[str], columns: Columns, delimiter: str, pa
             raise DeixisError(f"{path} has two columns named {header[place]!r}. Rename one.")
     for where, cells in lines:
         if any(cells[len(header) :]):
-            raise DeixisError(f"{where} has more cells than the header. Put quotes around any with {delimiter!r}.")
+            advice = f"Put quotes around any with {delimiter!r}." if delimiter else "Give each column a name."
+            raise DeixisError(f"{where} has more cells than the header. {advice}")
         named = {name: cells[place] for name, place in places.items() if place < len(cells)}
         if any(named.values()) and cells != header:
             yield Row(where, dict.fromkeys(columns, "") | named)

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from deixis.core.limits import JPEG_READ_AHEAD, MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
+from deixis.core.limits import HOT_PIXEL_SHARE, JPEG_READ_AHEAD, MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, SENSOR_BITS
 from deixis.preprocessing import headers
 from deixis.preprocessing.chunks import in_chunks
 from deixis.preprocessing.headers import first_frame, number_at, text_at
@@ -63,13 +63,27 @@ def _png(data: tf.Tensor) -> _Decoded:
     data = headers.png_with_end(data)
     width, height = (tf.cast(number_at(data, at, 4, "big"), tf.float64) for at in (16, 20))
     data = _within_limit(data, width * height)
+
+    def decode(channels: int) -> tf.Tensor:
+        return tf.cond(
+            number_at(data, 24, 1) == 16,
+            lambda: _from_sensor(tf.io.decode_png(data, channels, tf.uint16)),
+            lambda: tf.io.decode_png(data, channels),
+        )
+
     # Asked for an alpha channel that a file of under 8 bits lacks, TensorFlow makes it nearly transparent.
-    pixels = tf.cond(
-        (number_at(data, 25, 1) >= 4) | (headers.png_chunk(data, b"tRNS") != b""),
-        lambda: _over_white(tf.io.decode_png(data, channels=4)),
-        lambda: tf.io.decode_png(data, channels=3),
-    )
-    return pixels, headers.png_chunk(data, b"eXIf")
+    has_alpha = (number_at(data, 25, 1) >= 4) | (headers.png_chunk(data, b"tRNS") != b"")
+    return tf.cond(has_alpha, lambda: _over_white(decode(4)), lambda: decode(3)), headers.png_chunk(data, b"eXIf")
+
+
+def _from_sensor(levels: tf.Tensor) -> tf.Tensor:
+    """uint16 [H, W, 3 or 4] to uint8, by the rule of `data.bit_depth`: 12-bit data must not come out black."""
+    colours = levels[:, :, :3]
+    allowed = tf.cast(HOT_PIXEL_SHARE * tf.cast(tf.size(colours), tf.float64), tf.int32)
+    over = [tf.reduce_sum(tf.cast(colours > 2**bits - 1, tf.int32)) for bits in SENSOR_BITS[:-1]]
+    bits = tf.gather(SENSOR_BITS, tf.reduce_sum(tf.cast(tf.stack(over) > allowed, tf.int32)))
+    shifts = tf.cast(tf.stack([bits, bits, bits, 16])[: levels.shape[2]] - 8, tf.uint16)
+    return tf.cast(tf.minimum(tf.bitwise.right_shift(levels, shifts), 255), tf.uint8)
 
 
 def _gif(data: tf.Tensor) -> _Decoded:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from deixis.core.errors import DeixisError
 from deixis.core.on_disk import DiskList
 from deixis.core.progress import progress
+from deixis.core.storage import is_file
 from deixis.data.annotations import Annotations, RawPhoto, RawRegion, RawSentence
 from deixis.data.boxes import Convention, bounds, parse_box
 from deixis.data.dataset import Box, Photo, Problem, Sentence, Split
@@ -35,6 +36,7 @@ from deixis.data.tabular import (
     Table,
     write_csv,
 )
+from deixis.data.workbooks import WORKBOOK_SUFFIXES
 
 TITLE = "table"
 KIND: Kind = "boxes"
@@ -117,6 +119,8 @@ def has_phrases(file: Candidate) -> bool:
 
 def open_table(file: Candidate, layouts: Sequence[Columns]) -> Table | None:
     """The file as a table, if it is one with the columns of one of `layouts`."""
+    if file.suffix in WORKBOOK_SUFFIXES and not file.is_named and is_file(file.path.with_suffix(".csv")):
+        return None  # One was saved from the other.
     if isinstance(file.json(), list) or file.suffix in TABLE_SUFFIXES or (file.is_named and file.suffix == ".txt"):
         with suppress(MissingColumnsError):
             return Table(file.path, layouts)

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import ExifTags, Image, ImageOps
 
 from deixis.core.errors import DeixisError
-from deixis.data.photos import open_photo
+from deixis.data.photos import on_white, open_photo
 
 
 def thumbnail(source: Path | io.BytesIO, longest_side: int) -> tuple[str, tuple[int, int]]:
@@ -27,18 +27,8 @@ def small_photo(source: Path | io.BytesIO, longest_side: int) -> tuple[Image.Ima
                 width, height = height, width
             # A JPEG can be decoded at a fraction of its size.
             photo.draft("RGB", (longest_side, longest_side))
-            small = _on_white(ImageOps.exif_transpose(photo))
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
+            small = on_white(ImageOps.exif_transpose(photo))
+    except (OSError, ValueError, EOFError, RuntimeError, SyntaxError, Image.DecompressionBombError) as error:
         raise DeixisError(f"{source} can't be read as a photo ({error}). Restore or replace it.") from error
     small.thumbnail((longest_side, longest_side))
     return small, (width, height)
-
-
-def _on_white(photo: Image.Image) -> Image.Image:
-    """RGB pixels on a new canvas, so that the file's comments and other metadata stay behind."""
-    if photo.mode == "I;16":  # Pillow would clip 16-bit grey to white instead of scaling it.
-        photo = photo.point(lambda level: level / 257)
-    layer = photo.convert("RGBA")
-    canvas = Image.new("RGB", photo.size, "white")
-    canvas.paste(layer, mask=layer)
-    return canvas

@@ -1,6 +1,7 @@
 """One photo's questions as requests to a model, wherever it runs."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,8 +15,9 @@ from deixis.core.limits import FRAMES_PER_CLIP, MAX_PHRASES
 from deixis.core.storage import location
 from deixis.data.clips import is_clip, read_frames
 from deixis.data.dataset import Box, Detection, Photo
+from deixis.data.photos import for_graph
 from deixis.serving.runtime.predictor import Predictor
-from deixis.serving.runtime.status import ServingError
+from deixis.serving.runtime.status import ServingError, invalid
 
 Outputs = dict[str, Any]
 Result = TypeVar("Result")
@@ -59,22 +61,28 @@ class PhotoQueries:
     def describe(self, boxes: Sequence[Box], targets: int) -> Outputs:
         return self._ask("describe", num_targets=np.array(targets, np.int32), **_boxes(boxes))
 
+    def caption(self) -> Outputs:
+        return self._ask("caption")
+
     def _ask(self, signature: str, **inputs: np.ndarray) -> Outputs:
-        return _ask_one_row(self._model, signature, image_bytes=np.array(self._image_bytes, object), **inputs)
+        return _ask_one_row(self._model, signature, image_bytes=np.array(self._decodable, object), **inputs)
+
+    @functools.cached_property
+    def _decodable(self) -> bytes:
+        try:
+            return for_graph(self._image_bytes)
+        except DeixisError as error:
+            raise invalid(str(error)) from error  # As the graph refuses a photo that it can't decode.
 
 
 def caption_file(model: Predictor, path: Path) -> Outputs:
     """Captions a photo or a clip."""
-    if is_clip(path):
-        frames = np.array(read_frames(path, FRAMES_PER_CLIP), object)
-        signature, inputs = (
-            "caption_video",
-            {"frames_bytes": frames, "num_frames": np.array(len(frames), np.int32)},
-        )
-    else:
-        signature, inputs = "caption", {"image_bytes": np.array(path.read_bytes(), object)}
+    if not is_clip(path):
+        with naming(path):
+            return PhotoQueries(model, path.read_bytes()).caption()
+    frames = np.array(read_frames(path, FRAMES_PER_CLIP), object)
     with naming(path):
-        return _ask_one_row(model, signature, **inputs)
+        return _ask_one_row(model, "caption_video", frames_bytes=frames, num_frames=np.array(len(frames), np.int32))
 
 
 def _ask_one_row(model: Predictor, signature: str, **inputs: np.ndarray) -> Outputs:

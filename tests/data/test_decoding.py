@@ -8,7 +8,8 @@ import tensorflow as tf
 from PIL import Image, ImageOps
 
 from deixis.core.errors import DeixisError
-from deixis.data.photos import probe_photo
+from deixis.data.photos import for_graph, plain_photo, probe_photo
+from deixis.evaluation.reports.thumbnails import small_photo
 from deixis.preprocessing.decoding import decode_photo
 from deixis.serving.runtime.queries import naming
 from deixis.serving.runtime.status import invalid
@@ -147,11 +148,11 @@ def test_huge_and_truncated_photos_are_refused(decode, probe, kind):
     ("data", "message"),
     [
         (b"", "not a JPEG"),
-        (encode(picture(), "TIFF"), "not a JPEG"),
+        (encode(picture(), "PCX"), "not a JPEG"),
         (encode(picture("1"), "BMP"), "Only uncompressed BMP"),
         (encode(picture(), "WEBP", save_all=True, append_images=[picture("L")]), "Animated"),
     ],
-    ids=["empty", "tiff", "one-bit", "animated"],
+    ids=["empty", "pcx", "one-bit", "animated"],
 )
 def test_other_files_are_refused_with_the_reason(decode, probe, data, message):
     with pytest.raises(tf.errors.InvalidArgumentError, match=message):
@@ -234,3 +235,89 @@ def test_damaged_pixels_are_told_in_plain_words_with_the_file(decode, kind, dama
         decode(data[:at] + damage + data[at + len(damage) :])
     with pytest.raises(DeixisError, match=r"^a\.jpg is damaged: its pixels can't be decoded"), naming("a.jpg"):
         raise invalid(refusal.value.message)
+
+
+def shown(data):
+    return np.asarray(small_photo(io.BytesIO(data), 1000)[0])
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "options"),
+    [
+        *[("TIFF", mode, {}) for mode in ("RGB", "RGBA", "L", "1", "P", "CMYK")],
+        *[("TIFF", "RGB", {"compression": name}) for name in ("tiff_lzw", "jpeg")],
+        ("TIFF", "RGB", {"big_tiff": True, "save_all": True, "append_images": [Image.new("RGB", (9, 9))]}),
+        *[(kind, mode, {}) for kind in ("HEIF", "AVIF") for mode in ("RGB", "RGBA")],
+    ],
+)
+def test_formats_that_the_graph_lacks_are_converted_first(decode, probe, kind, mode, options):
+    data = encode(picture(mode), kind, **options)
+    assert (probe(data).width, probe(data).height) == (37, 22)
+    assert_shown_alike(decode(for_graph(data)), data)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not a JPEG"):
+        decode(data)
+
+
+@pytest.mark.parametrize(("kind", "options"), [("TIFF", {}), ("HEIF", {"quality": 95}), ("AVIF", {"quality": 95})])
+def test_converted_photos_are_turned_exactly_once(decode, probe, make_file, kind, options):
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        upright = as_pillow_shows(encode(picture(), "PNG", exif=exif)).astype(int)
+        data = encode(picture(), kind, exif=exif.tobytes(), **options)
+        assert upright.shape == (probe(data).height, probe(data).width, 3)
+        saved_anew = plain_photo(make_file("photo", data))[1]
+        for pixels in (decode(for_graph(data)), shown(data), as_pillow_shows(saved_anew)):
+            assert np.abs(pixels - upright).mean() < 10, orientation
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "HEIF", "AVIF"])
+def test_a_cut_off_photo_of_those_formats_is_named(probe, kind):
+    whole = encode(picture(), kind)
+    for length in (14, len(whole) - 40):
+        with pytest.raises(DeixisError, match=r"photo\.jpg"):
+            probe(whole[:length])
+
+
+def deep_png(levels):
+    height, width, channels = levels.shape
+    header = struct.pack(">IIBBBBB", width, height, 16, {1: 0, 3: 2}[channels], 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in levels))
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+
+
+def deep_tiff(levels, order="<", deflated=False, planar=False):
+    """Written from the specification, since Pillow can't write 16-bit colour."""
+    height, width, channels = levels.shape
+    planes = [plane.astype(f"{order}u2").tobytes() for plane in (levels.transpose(2, 0, 1) if planar else [levels])]
+    strips = list(map(zlib.compress, planes)) if deflated else planes
+    body, sizes = b"".join(strips), list(map(len, strips))
+    tags = {256: [width], 257: [height], 258: [16] * channels, 259: [8 if deflated else 1], 262: [1 + (channels > 1)]}
+    tags |= {273: np.cumsum([8, *sizes[:-1]]), 277: [channels], 278: [height], 279: sizes, 284: [1 + planar]}
+    entries = b""
+    for tag, values in tags.items():
+        entries += struct.pack(f"{order}HHII", tag, 4, len(values), 8 + len(body) if len(values) > 1 else values[0])
+        body += struct.pack(f"{order}{len(values)}I", *values)
+    start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HI", 42, 8 + len(body))
+    return start + body + struct.pack(f"{order}H", len(tags)) + entries + bytes(4)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_fewer_bits_in_a_sixteen_bit_file_keep_their_brightness(decode, bits, channels):
+    levels = np.random.default_rng(0).integers(0, 2**bits, (100, 120, channels))
+    expected = np.broadcast_to(levels >> (bits - 8), (100, 120, 3)).copy()
+    levels[0, 0], expected[0, 0] = 2**16 - 1, 255  # A hot pixel.
+    tiffs = [deep_tiff(levels, order, deflated) for order in "<>" for deflated in (False, True)]
+    for data in (deep_png(levels), *tiffs, deep_tiff(levels, planar=channels > 1)):
+        np.testing.assert_array_equal(decode(for_graph(data)), expected)
+        np.testing.assert_array_equal(shown(data), expected)
+
+
+@pytest.mark.parametrize(
+    ("values", "levels"),
+    [([0.2, 0.6], [51, 153]), ([20, 20, 22, 30, 30, np.nan, -3e38], [0, 0, 51, 255, 255, 0, 0]), ([7, 7], [0, 0])],
+)
+def test_floats_are_levels_or_else_are_stretched(decode, values, levels):
+    data = encode(Image.fromarray(np.array([values], np.float32)), "TIFF")
+    assert decode(for_graph(data))[0, :, 0].tolist() == levels

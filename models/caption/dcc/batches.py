@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from deixis.core.storage import is_outage, location
 from deixis.data.dataset import Photo
+from deixis.data.photos import for_graph
 from deixis.data.records import stream_records
 from deixis.data.words import Concept
 from deixis.models.encoders.cnn import crop
@@ -73,7 +74,7 @@ def _read(name: bytes) -> tuple[bytes, bytes]:
     """The content, or what went wrong with its bucket. Raised here, that would pass for one damaged photo."""
     path = location(name.decode())
     try:
-        return path.read_bytes(), b""
+        return for_graph(path.read_bytes()), b""
     except Exception as error:
         if not is_outage(path, error):
             raise
