@@ -12,6 +12,8 @@ from deixis.models.detectors.detector import Detections
 from deixis.models.detectors.settings import DETECTORS, DetectorSettings
 from deixis.models.encoders.settings import ENCODERS
 from deixis.models.pretrained import Network
+from deixis.models.refexp.symbolic.describer import Describer
+from deixis.models.refexp.symbolic.knowledge import knowing
 from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe, training_graph
@@ -110,6 +112,9 @@ def test_a_new_output_goes_from_the_graph_to_a_typed_result(tmp_path):
 
         def describe(self, photo, candidates, targets):
             return {"texts": tf.fill([targets], "it")}
+
+        def phrases(self, photo, candidates, nouns, targets):
+            return Describer().phrases(candidates.boxes, tf.ones([2]), knowing(tf.size(nouns)), nouns, targets)
 
     @dataclass
     class Sized:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from deixis.models.refexp.symbolic.describer import Phrases
 from deixis.models.refexp.symbolic.locator import ClassLocator
 from deixis.preprocessing.cropping import whole_box
 from deixis.serving.export.pragmatic import PragmaticAnswerer
@@ -26,3 +27,10 @@ class ClassAnswerer:
             return self._learnt.describe(photo, candidates, targets)
         size = whole_box(photo)[0, 2:]
         return self._locator.grounder.describe(candidates.boxes, size, candidates.class_probs, targets)
+
+    def phrases(self, photo: Any, candidates: Candidates, nouns: Any, targets: Any) -> Phrases:
+        if self._learnt and not self._locator.has_nouns:
+            return self._learnt.phrases(photo, candidates, nouns, targets)
+        grounder, size = self._locator.grounder, whole_box(photo)[0, 2:]
+        known = grounder.knowledge(candidates.class_probs)
+        return grounder.describer.phrases(candidates.boxes, size, known, nouns, targets)

@@ -8,6 +8,8 @@ from deixis.models.encoders.cnn import Backbone
 from deixis.models.refexp.mmi.grounder import Grounder, posterior
 from deixis.models.refexp.mmi.settings import Prior
 from deixis.models.refexp.mmi.storage import TrainedSpeaker
+from deixis.models.refexp.symbolic import describer as symbolic
+from deixis.models.refexp.symbolic.knowledge import knowing
 from deixis.models.settings import SearchSettings
 from deixis.preprocessing.cropping import PHOTO, whole_box
 from deixis.serving.export.refexp import Candidates
@@ -43,6 +45,10 @@ class MmiAnswerer:
         log_likelihoods, _ = self._grounder.log_likelihoods(visual, texts)
         clarity = tf.reduce_sum(tf.eye(tf.size(texts), count) * posterior(log_likelihoods, tf.ones([count])), axis=1)
         return {"texts": texts, "log_probs": log_probs, "clarity": clarity}
+
+    def phrases(self, photo: Any, candidates: Candidates, nouns: Any, targets: Any) -> symbolic.Phrases:
+        known = knowing(tf.size(nouns))
+        return symbolic.Describer().phrases(candidates.boxes, whole_box(photo)[0, 2:], known, nouns, targets)
 
     def _encode_boxes(self, photo: Any, boxes: Any) -> Any:
         whole = whole_box(photo)

@@ -11,6 +11,8 @@ from deixis.models.refexp.pragmatic.describer import Describer
 from deixis.models.refexp.pragmatic.locator import Locator
 from deixis.models.refexp.pragmatic.settings import VIEWS, ChoiceSettings, CropSettings
 from deixis.models.refexp.pragmatic.storage import Heads
+from deixis.models.refexp.symbolic import describer as symbolic
+from deixis.models.refexp.symbolic.knowledge import knowing
 from deixis.preprocessing.cropping import PHOTO, whole_box
 from deixis.preprocessing.tokens import tokenize
 from deixis.serving.export.refexp import Candidates, with_rivals
@@ -56,6 +58,10 @@ class PragmaticAnswerer:
             lambda: self._describer.describe(self._encode(photo, candidates.boxes), tf.range(targets))._asdict(),
             lambda: nothing,
         )
+
+    def phrases(self, photo: Any, candidates: Candidates, nouns: Any, targets: Any) -> symbolic.Phrases:
+        known = knowing(tf.size(nouns))
+        return symbolic.Describer().phrases(candidates.boxes, whole_box(photo)[0, 2:], known, nouns, targets)
 
     def _encode_boxes(self, photo: Any, boxes: Any) -> dict[str, Any]:
         whole = whole_box(photo)[0]

@@ -1,13 +1,14 @@
-"""The signatures `locate` and `describe`, and with a detector also `detect` and `find`."""
+"""The signatures `locate`, `describe` and `phrases`, and with a detector also `detect` and `find`."""
 
 import math
 from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 
-from deixis.core.limits import MAX_BOXES, MAX_PHRASE_BYTES, MAX_PHRASES
+from deixis.core.limits import MAX_BOXES, MAX_NOUN_BYTES, MAX_PHRASE_BYTES, MAX_PHRASES
 from deixis.data.dataset import HIT_IOU
 from deixis.models.detectors.detector import Detector
+from deixis.models.refexp.symbolic.describer import Phrases
 from deixis.preprocessing.cropping import PHOTO, clip_boxes, overlaps, whole_box
 from deixis.preprocessing.decoding import decode_photo
 from deixis.serving.export.rows import (
@@ -56,6 +57,9 @@ class Answerer(Protocol):
     def describe(self, photo: Any, candidates: Candidates, targets: Any) -> dict[str, Any]:
         """Those of `describe`, each [targets] or [targets, N]: `texts`, `log_probs`, `clarity` and any others."""
 
+    def phrases(self, photo: Any, candidates: Candidates, nouns: Any, targets: Any) -> Phrases:
+        """`Describer.phrases`, with what the model knows. `class_probs` are 0 if none of `nouns` [N] is empty."""
+
 
 class RefexpGraph:
     def __init__(self, answerer: Answerer, detector: Detector | None) -> None:
@@ -66,6 +70,11 @@ class RefexpGraph:
         specs = [PHOTO, Candidates(tf.TensorSpec([None, 4]), tf.TensorSpec([None]), tf.TensorSpec([None, classes]))]
         self._rank_boxes = tf.function(answerer.rank, [*specs, tf.TensorSpec([None], tf.string)], autograph=False)
         self._describe_boxes = tf.function(answerer.describe, [*specs, tf.TensorSpec([], tf.int32)], autograph=False)
+        self._phrase_boxes = tf.function(
+            lambda photo, boxes, nouns, targets: phrase_outputs(answerer.phrases(photo, boxes, nouns, targets)),
+            [*specs, tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)],
+            autograph=False,
+        )
         self._detections = tf.function(self._detect_objects, [PHOTO], autograph=False)
         self.layers = [*answerer.layers, *(detector.layers if detector else [])]
         self.tables = answerer.tables
@@ -78,6 +87,14 @@ class RefexpGraph:
             ),
             "describe": signature(
                 self._describe, image_bytes=IMAGE_BYTES, boxes=BOXES, num_boxes=COUNTS, num_targets=COUNTS
+            ),
+            "phrases": signature(
+                self._phrases,
+                image_bytes=IMAGE_BYTES,
+                boxes=BOXES,
+                num_boxes=COUNTS,
+                num_targets=COUNTS,
+                nouns=STRING_ROWS,
             ),
         }
         if self._detector:
@@ -101,13 +118,28 @@ class RefexpGraph:
                 name: _pad_boxes(pad_to(part, tf.shape(boxes)[0]), tf.shape(boxes)[0]) for name, part in outputs.items()
             }
 
-        checks = _box_checks(boxes, num_boxes)
-        checks.append(
-            require((num_targets >= 0) & (num_targets <= num_boxes), "num_targets must be from 0 to num_boxes")
-        )
+        checks = _target_checks(boxes, num_boxes, num_targets)
         return for_each_row(
             answer, after(checks, image_bytes, boxes, num_boxes, num_targets), output_specs(self._describe_boxes)
         )
+
+    def _phrases(self, image_bytes: Any, boxes: Any, num_boxes: Any, num_targets: Any, nouns: Any) -> Any:
+        def answer(content: Any, boxes: Any, count: Any, targets: Any, nouns: Any) -> dict[str, Any]:
+            photo = self._decode(content)
+            nouns = tf.strings.unicode_transcode(nouns[:count], "UTF-8", "UTF-8", errors="replace")
+            nouns = tf.strings.strip(nouns)
+            # Naming the boxes is most of a trained detector's work.
+            given = self._given(photo, boxes[:count], classifies=tf.reduce_any(nouns == ""))
+            outputs = self._phrase_boxes(photo, given, nouns, targets)
+            return {name: pad_to(part, tf.shape(boxes)[0]) for name, part in outputs.items()}
+
+        checks = [
+            *_target_checks(boxes, num_boxes, num_targets),
+            require(tf.shape(nouns)[1] == tf.shape(boxes)[1], "nouns must have an entry for each box"),
+            require(tf.strings.length(nouns) <= MAX_NOUN_BYTES, f"a noun may have at most {MAX_NOUN_BYTES} bytes"),
+        ]
+        inputs = after(checks, image_bytes, boxes, num_boxes, num_targets, nouns)
+        return for_each_row(answer, inputs, output_specs(self._phrase_boxes))
 
     def _detect(self, image_bytes: Any) -> Any:
         return for_each_row(lambda content: self._detections(self._decode(content))[0], [image_bytes], DETECTIONS)
@@ -131,9 +163,15 @@ class RefexpGraph:
         counts = {"num_boxes": tf.shape(found.boxes)[0], "num_confident": found.num_confident}
         return padded | counts, Candidates(found.boxes, found.confidences, found.class_probs)
 
-    def _given(self, photo: Any, boxes: Any) -> Candidates:
-        boxes = _usable_boxes(boxes, photo)
-        class_probs = self._detector.classify(photo, boxes) if self._detector else boxes[:, :0]
+    def _given(self, photo: Any, boxes: Any, classifies: Any = None) -> Candidates:
+        boxes, detector = _usable_boxes(boxes, photo), self._detector
+        if detector is None:
+            class_probs = boxes[:, :0]
+        elif classifies is None:
+            class_probs = detector.classify(photo, boxes)
+        else:
+            unknown = tf.zeros([tf.shape(boxes)[0], len(detector.classes)])
+            class_probs = tf.cond(classifies, lambda: detector.classify(photo, boxes), lambda: unknown)
         return Candidates(boxes, tf.ones_like(boxes[:, 0]), class_probs)
 
     def _rank(self, photo: Any, candidates: Candidates, texts: Any, padded_size: Any) -> dict[str, Any]:
@@ -152,6 +190,16 @@ def with_rivals(scores: Any, boxes: Any, margin: float) -> dict[str, Any]:
     return {"scores": scores, "within_margin": is_close, "rivals": is_close & ~is_same}
 
 
+def phrase_outputs(said: Phrases) -> dict[str, Any]:
+    """The outputs of `phrases`, each [targets, K]."""
+    targets, count = tf.shape(said.scores)[0], tf.shape(said.scores)[2]
+    # A column of zeros comes first, which wins where no other box has a chance.
+    others = tf.pad(said.scores * (1 - tf.eye(targets, count))[:, None], [[0, 0], [0, 0], [1, 0]])
+    outputs = {name: getattr(said, name) for name in ("texts", "kinds", "log_probs", "clarity")}
+    rivals = tf.maximum(tf.argmax(others, axis=2, output_type=tf.int32) - 1, 0)
+    return outputs | {"rival": rivals, "rival_chance": tf.reduce_max(others, axis=2)}
+
+
 def _pad_boxes(output: Any, size: Any) -> Any:
     return pad_to(output, size, axis=1) if len(output.shape) == 2 else output
 
@@ -168,6 +216,11 @@ def _box_checks(boxes: Any, num_boxes: Any) -> list[Any]:
         require(tf.shape(boxes)[1] <= MAX_BOXES, f"a photo may have at most {MAX_BOXES} boxes"),
         require((num_boxes >= 0) & (num_boxes <= tf.shape(boxes)[1]), "num_boxes must be from 0 to the boxes given"),
     ]
+
+
+def _target_checks(boxes: Any, num_boxes: Any, num_targets: Any) -> list[Any]:
+    in_range = require((num_targets >= 0) & (num_targets <= num_boxes), "num_targets must be from 0 to num_boxes")
+    return [*_box_checks(boxes, num_boxes), in_range]
 
 
 def _usable_boxes(boxes: Any, photo: Any) -> Any:

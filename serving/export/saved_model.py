@@ -63,6 +63,7 @@ def _sample_inputs() -> dict[str, np.ndarray]:
         "boxes": np.array([[[40, 60, 240, 360], [300, 100, 280, 280]]], np.float32),
         "num_boxes": np.array([2], np.int32),
         "num_targets": np.array([1], np.int32),
+        "nouns": np.array([[b"spiral", b""]], object),
         "frames_bytes": np.array([[encoded.getvalue()] * 2], object),
         "num_frames": np.array([2], np.int32),
     }

@@ -64,6 +64,9 @@ class PhotoQueries:
     def caption(self) -> Outputs:
         return self._ask("caption")
 
+    def phrases(self, boxes: Sequence[Box], nouns: Sequence[str], targets: int) -> Outputs:
+        return self._ask("phrases", nouns=_strings(nouns), num_targets=np.array(targets, np.int32), **_boxes(boxes))
+
     def _ask(self, signature: str, **inputs: np.ndarray) -> Outputs:
         return _ask_one_row(self._model, signature, image_bytes=np.array(self._decodable, object), **inputs)
 

@@ -30,7 +30,7 @@ _RULES = [
     (r"(M\d+ and )N\d+ (?:P )?\{ (M[^}]*)\} ", r"\1\2"),
     (r"N\d+ \{ (<place> )\} ((?:<place>|side|edge|corner|of) )", r"\1\2"),
     (r"N\d+ (?:P )?\{ ([^}]*)\} ((?:the )?<adjectives>N)", r"\1\2"),
-    (r"(O\d+ N.*from (?:the )?)N\d+ \{ (<place> )\} ", r"\1\2"),
+    (r"(O\d+ [NG].*from (?:the )?|\bat the )N\d+ \{ (<place> )\} ", r"\1\2"),
     (r"\{ [^}]*\} ", ""),
     # Words with two uses.
     (r"(^ |<noun>|is |that )right ((?:near|above|below|behind|between|in|at|on|to) )", r"\1just \2"),

@@ -9,6 +9,7 @@ from deixis.data.class_names import ClassName
 from deixis.models.refexp.symbolic.describer import Describer
 from deixis.models.refexp.symbolic.executor import Answer, execute
 from deixis.models.refexp.symbolic.geometry import Scene
+from deixis.models.refexp.symbolic.knowledge import Knowledge, Words, knowing
 from deixis.models.refexp.symbolic.lexicon import ClassLexicon
 from deixis.models.refexp.symbolic.parser import Parser
 
@@ -16,7 +17,6 @@ _TEXT, _FLAG, _NUMBER = (tf.TensorSpec([], dtype) for dtype in (tf.string, tf.bo
 _PER_BOX = tf.TensorSpec([None])
 _RANKING = {"scores": _PER_BOX, "fits": _PER_BOX, "subject": _PER_BOX, "match": _NUMBER}
 _RANKING |= {"is_plural": _FLAG, "is_understood": _FLAG, "unknown_words": _TEXT}
-_DESCRIPTION = {"texts": _TEXT, "log_probs": _NUMBER, "clarity": _NUMBER, "checks": _PER_BOX}
 
 
 class SymbolicGrounder:
@@ -28,7 +28,11 @@ class SymbolicGrounder:
     def __init__(self, names: Sequence[ClassName]) -> None:
         lexicon = ClassLexicon(names)
         self._parser = Parser(lexicon, len(names))
-        self._describer = Describer([name.singular for name in names], lexicon.preferred, self._listen)
+        self.describer = Describer()
+        self._nouns = tf.constant([name.singular for name in names])
+        self._covers = tf.constant(
+            [[float(index in some) for index in range(len(names))] for some in lexicon.preferred]
+        )
         self.tables = self._parser.tables
         scene = Scene(tf.TensorSpec([None, 4]), tf.TensorSpec([2]), _PER_BOX, tf.TensorSpec([None, len(names)]))
         # Traced once each. One text or target is worked on at a time, which bounds the memory.
@@ -59,8 +63,15 @@ class SymbolicGrounder:
     def _rank_texts(self, scene: Scene, texts: Any) -> dict[str, Any]:
         return _for_each(lambda text: self._answer(text, scene), texts, _RANKING, scene)
 
+    def knowledge(self, class_probs: Any) -> Knowledge:
+        """Each box goes by the name of its likeliest class."""
+        labels = tf.argmax(class_probs, axis=1)
+        chances = tf.minimum(tf.matmul(tf.gather(self._covers, labels), class_probs, transpose_b=True), 1.0)
+        return knowing(tf.size(labels), Words(tf.gather(self._nouns, labels), chances))
+
     def _describe_boxes(self, scene: Scene, num_targets: Any) -> dict[str, Any]:
-        return _for_each(lambda box: self._describer.describe(scene, box), tf.range(num_targets), _DESCRIPTION, scene)
+        said = self.describer.describe(scene.boxes, scene.size, self.knowledge(scene.class_probs), num_targets)
+        return {"texts": said.texts, "log_probs": said.log_probs, "clarity": said.clarity, "checks": said.scores}
 
     def _answer_text(self, text: Any, scene: Scene) -> dict[str, Any]:
         program, zeros = self._parser.parse(text), tf.zeros_like(scene.presence)
@@ -72,10 +83,6 @@ class SymbolicGrounder:
             "is_understood": program.is_understood,
             "unknown_words": program.unknown_words,
         }
-
-    def _listen(self, text: Any, scene: Scene) -> Answer:
-        answer = self._answer(text, scene)
-        return Answer(*(answer[name] for name in Answer._fields))
 
 
 def _scene(*parts: Any) -> Scene:

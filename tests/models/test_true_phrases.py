@@ -1,0 +1,103 @@
+import functools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deixis.data.dataset import Box
+from deixis.evaluation.metrics.claims import Thing, is_true
+from deixis.models.refexp.symbolic.describer import Describer
+from deixis.models.refexp.symbolic.knowledge import Spoken, Words, knowing
+from tests.models.test_symbolic_execution import NAMES, SIZE, random_boxes, rank, seeds
+
+describer = functools.cache(Describer)
+
+
+def phrases(boxes, supplied, **known):
+    boxes = np.float32(boxes).reshape(-1, 4)
+    nouns = tf.constant(supplied, tf.string)
+    return describer().phrases(boxes, np.float32(SIZE), knowing(len(boxes), **known), nouns, len(boxes))
+
+
+def texts_of(said):
+    return [[text.decode() for text in row if text] for row in said.texts.numpy()]
+
+
+def at(x, y=0.5, side=40):
+    return x * SIZE[0] - side / 2, y * SIZE[1] - side / 2, side, side
+
+
+@given(seeds, st.integers(0, 14), st.integers(1, 5))
+def test_every_phrase_is_true_and_the_parser_reads_it_as_it_was_meant(seed, count, kinds):
+    chance = np.random.default_rng(seed)
+    boxes, labels = random_boxes(chance, count), chance.choice([0, 1, 2, 3, 13][:kinds], count)
+    things = [Thing(NAMES[label].singular, Box(*box)) for label, box in zip(labels, boxes.tolist(), strict=True)]
+    said = phrases(boxes, [thing.noun for thing in things])
+    told = [(box, n, text) for box, texts in enumerate(texts_of(said)) for n, text in enumerate(texts)]
+    assert [text for box, _, text in told if not is_true(text, box, things, SIZE)] == []
+    if told:
+        heard = rank(boxes, np.ones(count), np.eye(len(NAMES))[labels], *(text for *_, text in told))
+        assert [
+            each for each, is_understood in zip(told, heard["is_understood"], strict=True) if not is_understood
+        ] == []
+        np.testing.assert_allclose([said.scores[box, n] for box, n, _ in told], heard["scores"], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "truth"),
+    [
+        ("the second cup from the left", True),
+        ("the second cup from the top", False),
+        ("the cup", False),
+        ("the leftmost cup", False),
+        ("the leftmost cup in the bottom half", True),
+        ("the cup on the left", False),
+        ("the cup in the bottom left", True),
+        ("the largest cup", True),
+        ("the larger cup", False),
+        ("the second smallest cup", False),
+        ("the cup next to the pot", True),
+        ("the cup below the pot", True),
+        ("the cup to the left of the pot", False),
+        ("the cup farthest from the pot", False),
+        ("the cup closest to the lid", False),
+        ("the mug", None),
+    ],
+)
+def test_the_checker_of_claims(text, truth):
+    boxes = [(30, 70, 20, 20), (0, 0, 10, 10), (80, 10, 10, 10), (35, 55, 10, 10)]
+    things = [Thing(noun, Box(*box)) for noun, box in zip(["cup"] * 3 + ["pot"], boxes, strict=True)]
+    assert is_true(text, 0, things, (100, 100)) is truth
+
+
+def test_kinds_take_turns_and_twins_get_nothing():
+    said = phrases(
+        [at(0.1, side=80), at(0.8), at(0.1 + 70 / SIZE[0]), at(0.5), at(0.5)], ["étau", "étau", "nut", "x", "x"]
+    )
+    assert texts_of(said)[0][:3] == ["the leftmost étau", "the larger étau", "the étau next to the nut"]
+    assert said.kinds[0, :3].numpy().tolist() == [b"place", b"size", b"relation"]
+    assert texts_of(said)[2][:2] == ["the nut", "the nut on the left"]
+    assert texts_of(said)[3:] == [[], []]
+
+
+def test_a_name_that_ends_another_is_not_clear_alone():
+    assert texts_of(phrases([at(0.2), at(0.8)], ["dog", "hot dog"]))[0][0] == "the leftmost dog"
+
+
+def test_the_model_names_what_the_user_does_not_and_adds_what_it_knows():
+    boxes, same = [at(0.2), at(0.5), at(0.8)], np.float32([[1, 1, 0], [1, 1, 0], [0, 0, 1]])
+    known = {
+        "nouns": Words(tf.constant(["car", "car", "tree"]), same),
+        "attributes": Words(tf.constant(["red", "", "green"]), np.eye(3, dtype=np.float32)),
+        "spoken": Spoken(
+            tf.constant([["", ""], ["shiny car", "shiny van"], ["", ""]]), np.float32([[[0, 1, 0]] * 2] * 3)
+        ),
+    }
+    said = phrases(boxes, ["", "", ""], **known)
+    assert [texts[0] for texts in texts_of(said)] == ["the red car", "shiny car", "the tree"]
+    assert said.origins[:, 0].numpy().tolist() == [-1, 0, -1]
+    texts = texts_of(phrases(boxes, ["white van", "van", ""], **known))
+    assert (texts[0][0], texts[1][0]) == ("the white van", "shiny van")
+    assert not [text for text in texts[0] + texts[1] if "red" in text or "car" in text]

@@ -1,0 +1,62 @@
+from contextlib import closing
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from deixis.data.class_names import class_names
+from deixis.models.refexp.symbolic.locator import ClassLocator
+from deixis.serving.export.classes import ClassAnswerer
+from deixis.serving.export.refexp import RefexpGraph
+from deixis.serving.export.saved_model import export
+from deixis.serving.export.validation import graph_faults
+from deixis.serving.runtime.session import Session
+from deixis.serving.runtime.status import ServingError
+from tests.app.colour_world import SLOTS, draw
+
+pytestmark = pytest.mark.xdist_group("phrases-signature")
+
+
+@pytest.fixture(scope="module")
+def ask(tmp_path_factory):
+    """An export whose detector takes every box for a kite."""
+    folder = tmp_path_factory.mktemp("phrases")
+    detector = SimpleNamespace(classes=["kite"], layers=[], classify=lambda _, boxes: tf.ones_like(boxes[:, :1]))
+    graph = RefexpGraph(ClassAnswerer(ClassLocator(class_names(["kite"])), None, 1.0), detector)
+    graph._detect = graph._find = lambda image_bytes, *_: {"nothing": image_bytes}
+    traced = {"phrases": graph.signatures()["phrases"]}
+    export(SimpleNamespace(layers=[], tables=graph.tables, signatures=traced.copy), folder / "1")
+    assert graph_faults(folder / "1") == []
+    photo = draw(folder / "photo.png", "red", "red", "blue").read_bytes()
+
+    def predict(nouns, counts=(3,), targets=(3,)):
+        inputs = {
+            "image_bytes": np.array([photo] * len(nouns), object),
+            "boxes": np.float32([SLOTS] * len(nouns)),
+            "nouns": np.array(nouns, object),
+            "num_boxes": np.int32(counts),
+            "num_targets": np.int32(targets),
+        }
+        return session.predict("phrases", inputs)
+
+    with closing(Session(folder / "1")) as session:
+        yield predict
+
+
+def test_the_user_names_some_boxes_and_the_model_the_rest(ask):
+    said = ask([[b" tile ", b"", b"kite"], [b"a\xff", b"b", b"padding"], [b""] * 3], [3, 2, 0], [3, 1, 0])
+    assert [[text.decode() for text in row] for row in said["texts"][..., 0]] == [
+        ["the tile", "the leftmost kite", "the rightmost kite"],
+        ["the a\ufffd", "", ""],
+        ["", "", ""],
+    ]
+    assert said["kinds"][0, 0, :3].tolist() == [b"name", b"place", b"relation"]
+    assert said["rival"][0, 1:, 0].tolist() == [2, 1]
+    np.testing.assert_allclose(said["clarity"][..., 0], [[1, 1, 1], [1, 0, 0], [0, 0, 0]], atol=1e-3)
+
+
+@pytest.mark.parametrize(("nouns", "message"), [([b"a"], "an entry for each box"), ([b"a" * 201] * 3, "200 bytes")])
+def test_faulty_nouns_are_refused(ask, nouns, message):
+    with pytest.raises(ServingError, match=message):
+        ask([nouns])
