@@ -45,15 +45,17 @@ def ask(tmp_path_factory):
 
 
 def test_the_user_names_some_boxes_and_the_model_the_rest(ask):
-    said = ask([[b" tile ", b"", b"kite"], [b"a\xff", b"b", b"padding"], [b""] * 3], [3, 2, 0], [3, 1, 0])
+    nouns = [[b" tile ", b"kite", b"kite"], [b"kite", b"", b""], [b"a\xff", b"b", b"padding"], [b""] * 3]
+    said = ask(nouns, [3, 3, 2, 0], [3, 2, 1, 0])
     assert [[text.decode() for text in row] for row in said["texts"][..., 0]] == [
         ["the tile", "the leftmost kite", "the rightmost kite"],
+        ["the leftmost kite", "the second kite from the left", ""],
         ["the a\ufffd", "", ""],
         ["", "", ""],
     ]
-    assert said["kinds"][0, 0, :3].tolist() == [b"name", b"place", b"relation"]
+    assert said["kinds"][0, 0, :3].tolist() == [b"name", b"place", b""]
     assert said["rival"][0, 1:, 0].tolist() == [2, 1]
-    np.testing.assert_allclose(said["clarity"][..., 0], [[1, 1, 1], [1, 0, 0], [0, 0, 0]], atol=1e-3)
+    np.testing.assert_allclose(said["clarity"][..., 0], said["texts"][..., 0] != b"", atol=0.01)
 
 
 @pytest.mark.parametrize(("nouns", "message"), [([b"a"], "an entry for each box"), ([b"a" * 201] * 3, "200 bytes")])

@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from deixis.data.class_names import UNNAMED
 
-_SHORTER_NAME = 0.4
-"""The chance that a "hot dog" or a "black bishop" is also meant by its last words."""
+_MAYBE = 0.4
+"""The chance that "bishop" also means a "black bishop", or the model's "man" the user's "person"."""
 _COLOURS = r".*\b(black|white|gr[ae]y|red|orange|yellow|green|blue|purple|pink|brown|dark|light)\b.*"
 
 
@@ -55,11 +55,11 @@ def with_nouns(known: Knowledge, supplied: Any) -> Knowledge:
     own, is_supplied = known.nouns, supplied != ""
     nouns = tf.where(is_supplied, supplied, own.texts)
     is_same = nouns[:, None] == nouns
-    by_name = tf.where(is_same, 1.0, tf.where(_are_endings(" " + nouns), _SHORTER_NAME, 0.0))
+    by_name = tf.where(is_same, 1.0, tf.where(_are_endings(" " + nouns), _MAYBE, 0.0))
     # The model's own noun stands in for one that it can't look for, unless it has none.
     by_look = tf.where((is_supplied & (own.texts == UNNAMED))[:, None], 0.0, own.chances)
     is_mixed = is_supplied[:, None] | is_supplied
-    chances = tf.where(is_mixed, tf.maximum(by_name, by_look), by_look)
+    chances = tf.where(is_mixed, tf.maximum(by_name, tf.minimum(by_look, _MAYBE)), by_look)
     chances = tf.where(is_supplied[:, None] & is_supplied, by_name, chances)
     chances = tf.where((is_supplied & (nouns == UNNAMED))[:, None], 1.0, chances)
     # "The white black knight" helps nobody.
