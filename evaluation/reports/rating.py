@@ -16,6 +16,7 @@ from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import digest_of, read_stored, write_stored, write_text
+from deixis.core.progress import say
 from deixis.data.dataset import Box
 from deixis.evaluation.reports.thumbnails import thumbnail
 
@@ -44,6 +45,8 @@ def write_rating_page(out: Path, pairs: Sequence[Pair], *, count: int, seed: int
     chosen = generator.sample(pairs, min(count, len(pairs)))
     # Each side is used equally often, so that a rater's liking for one cancels out.
     sides = generator.sample(["a", "b"] * ((len(chosen) + 1) // 2), len(chosen))
+    if len(chosen) < count:
+        say(f"The page has {len(chosen):,} of the {count:,} pairs asked for, since the data has no more.")
     items = [_item(pair, side) for pair, side in zip(chosen, sides, strict=True)]
     page = digest_of(items)[:16]
 

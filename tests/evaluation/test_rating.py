@@ -81,6 +81,12 @@ def test_a_page_can_be_rewritten_but_never_loses_anothers_key(pairs, tmp_path):
         write_rating_page(page, [], count=3, seed=0)
 
 
+@pytest.mark.parametrize(("count", "told"), [(10, ""), (11, "The page has 10 of the 11 pairs asked for")])
+def test_a_count_above_what_the_data_has_is_told(pairs, tmp_path, capsys, count, told):
+    write_rating_page(tmp_path / "page.html", pairs, count=count, seed=0)
+    assert capsys.readouterr().err.partition(",")[0] == told
+
+
 def test_rating_by_keyboard_in_chromium(pairs, tmp_path):
     key = write_rating_page(tmp_path / "page.html", pairs, count=4, seed=0)
     with chromium_page() as page:
@@ -112,7 +118,8 @@ def test_rating_by_keyboard_in_chromium(pairs, tmp_path):
 
         page.on("dialog", lambda dialog: dialog.accept())
         page.get_by_text("new rater").click()
-        prefer("sign")
+        page.locator("button:visible", has_text="equally").dblclick()
+        assert page.get_by_role("status").inner_text() == "Photo 2 of 4. 1 rated."
         with page.expect_download() as download:
             page.keyboard.press("s")
         download.value.save_as(tmp_path / "second.json")
