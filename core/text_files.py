@@ -14,17 +14,22 @@ from defusedxml import DefusedXmlException, ElementTree
 from pydantic import TypeAdapter, ValidationError
 
 from deixis.core.errors import DeixisError, reason
+from deixis.core.progress import say
 from deixis.core.storage import is_file, is_outage
 
 T = TypeVar("T")
 
 SAMPLE_BYTES = 2**18
 """How much of a file shows its encoding."""
-# A few accents fit every one-byte code page equally well, so only the likeliest of those is listed.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp932", "gb18030", "cp949", "big5"),
+    *("cp874", "cp932", "cp949", "big5", "gb18030", *(f"cp{page}" for page in range(1250, 1258))),
 )
+_LEAST_CONFIDENCE = 0.05
+"""Below it, an accent or two fit many code pages, and Western European is by far the likeliest."""
+_NOT_WESTERN = re.compile(rb"[\x81\x8d\x8f\x90\x9d]")
+_BETWEEN_CELLS = re.compile(rb'[\r\n\t,;"<>]')
+_announced: set[tuple[str, str]] = set()
 
 
 class UnsafeFileError(DeixisError):
@@ -48,11 +53,29 @@ def read_bytes(path: Path, limit: int = -1) -> bytes:
         return file.read(limit)
 
 
-def encoding_of(sample: bytes, path: Path) -> str:
+def guess_encoding(sample: bytes, path: Path) -> str:
     """The name of the encoding that `sample`, a part of the file at `path`, is in."""
-    if encoding := chardet.detect(sample, max_bytes=len(sample) or 1, include_encodings=_ENCODINGS)["encoding"]:
-        return encoding
-    raise DeixisError(f"{path} is not a text file. Save it as plain text in UTF-8.")
+    # Names, numbers and headers would drown out the few words that tell. UTF-16 and what isn't text have zero bytes.
+    telling = sample if b"\0" in sample else b" ".join(_cells_beyond_ascii(sample))
+    guess = chardet.detect(telling, max_bytes=len(telling) or 1, include_encodings=_ENCODINGS)
+    if not guess["encoding"]:
+        raise DeixisError(f"{path} is not a text file. Save it as plain text in UTF-8.")
+    is_a_toss_up = guess["confidence"] < _LEAST_CONFIDENCE and not _NOT_WESTERN.search(sample)
+    return "Windows-1252" if is_a_toss_up else guess["encoding"]
+
+
+def encoding_of(sample: bytes, path: Path) -> str:
+    """`guess_encoding`, for a file whose words will be used. A code page is announced, once for each folder."""
+    encoding = guess_encoding(sample, path)
+    if not encoding.lower().startswith("utf") and (str(path.parent), encoding) not in _announced:
+        _announced.add((str(path.parent), encoding))
+        example = max(_cells_beyond_ascii(sample), key=len, default=b"").decode(encoding, "replace").strip()[:60]
+        say(f"{path} is not in UTF-8, and was read as {encoding}: {example!r}. If that looks wrong, save it in UTF-8.")
+    return encoding
+
+
+def _cells_beyond_ascii(sample: bytes) -> list[bytes]:
+    return [cell for cell in dict.fromkeys(_BETWEEN_CELLS.split(sample)) if not cell.isascii()]
 
 
 class TextLines:

@@ -13,7 +13,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 from more_itertools import collapse
 
 from deixis.core.errors import DeixisError
-from deixis.core.text_files import encoding_of, read_bytes, read_json
+from deixis.core.text_files import guess_encoding, read_bytes, read_json
 from deixis.data.annotations import Annotations
 from deixis.data.boxes import bounds
 from deixis.data.dataset import SPLITS, Id, Photo, Problem, Region, Sentence, Split
@@ -64,7 +64,7 @@ class Candidate:
         """Its first lines, or nothing if it isn't text."""
         start = read_bytes(self.path, _HEAD_BYTES)
         with suppress(DeixisError):
-            return start.decode(encoding_of(start, self.path), "replace").lstrip("\ufeff").replace("\r", "\n")
+            return start.decode(guess_encoding(start, self.path), "replace").lstrip("\ufeff").replace("\r", "\n")
         return ""
 
     @property
