@@ -83,10 +83,12 @@ def _decode_keyframes(stream: Any, indices: set[int]) -> Iterator[Any]:
 def _open_video(path: Path) -> Iterator[Any]:
     import av  # Slow to import, and most data sets have no clips.
 
+    # Up to PyAV 18, the last for Python 3.11, a title that isn't UTF-8 is an error unless this is set.
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
     try:
         with (
             path.open("rb") as file,
-            av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore") as clip,
+            av.open(file, "r", options={"format_whitelist": _CONTAINERS}, **lenient) as clip,
         ):
             stream: Any = clip.streams.best("video")
             if stream is None or stream.codec_context is None:

@@ -58,6 +58,13 @@ def test_an_anamorphic_clip_is_as_wide_as_a_player_shows_it(tmp_path, name, rota
     assert {frame.shape[::-1] for frame in frames_of(path, 2)} == {size}
 
 
+def test_a_clip_whose_tags_are_not_utf8_is_read(tmp_path):
+    content = make_clip(tmp_path / "a.mp4", 3).read_bytes()
+    assert b"VideoHandler" in content
+    (tmp_path / "a.mp4").write_bytes(content.replace(b"VideoHandler", "Gestion vidé".encode("cp1252")))
+    assert len(frames_of(tmp_path / "a.mp4", 3)) == 3
+
+
 def test_unreadable_and_long_clips_are_refused(tmp_path, make_file, monkeypatch):
     make_clip(tmp_path / "real.mp4", 30)
     playlist = make_file("list.mp4", "ffconcat version 1.0\nfile real.mp4\n")
