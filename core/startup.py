@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
+from deixis.core.gpus import preload_cusolver
+
 
 def configure_libraries() -> None:
     """Sets what they read once, at import. A user's own setting always wins."""
@@ -18,6 +20,7 @@ def configure_libraries() -> None:
     os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    preload_cusolver()
 
 
 def silence_libraries() -> None:

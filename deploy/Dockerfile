@@ -10,6 +10,9 @@ COPY --from=beam /opt/apache/beam /opt/apache/beam
 RUN apt-get update && apt-get install -y --no-install-recommends default-jre-headless && rm -rf /var/lib/apt/lists/*
 RUN --mount=target=/source,rw pip install --no-cache-dir --constraint /source/engines.lock "/source[${EXTRAS}]"
 
+# Where GKE and Dataflow mount the NVIDIA driver.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+
 # Workers then start without the internet, and don't each download a gigabyte.
 ENV HF_HOME=/opt/weights KERAS_HOME=/opt/weights
 RUN python -m deixis.models.downloads

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from deixis.core.gpus import idle_gpu_warning
 from deixis.core.progress import say
 from deixis.models.training.objective import Loss
 
@@ -21,8 +22,10 @@ def training_devices() -> list[str]:
 
 def on_all_devices() -> AbstractContextManager[Any]:
     """A model must be both built and trained inside it."""
-    if devices := training_devices():
-        say(f"  training on {', '.join(devices)}")
+    devices = training_devices()
+    say(f"  training on {', '.join(devices) or 'the CPU'}")
+    if not devices and (warning := idle_gpu_warning()):
+        say(f"  Warning: {warning}")
     return _mirrored(*devices).scope() if len(devices) > 1 else nullcontext()
 
 
