@@ -1,6 +1,6 @@
 """Compiles a stage graph for Kubeflow Pipelines v2 and Vertex AI, with a task for each stage.
 
-The tasks keep their artifacts in the run's folder, as the local runner does, and Kubeflow's artifacts point there.
+The tasks keep their artifacts in the run's folder, as the local runner does, and Kubeflow's artifacts name the place.
 Kubeflow's own cache is off: it would not notice changed data, or a model that has been published since.
 """
 

@@ -9,7 +9,7 @@ from deixis import __version__
 from deixis.api.running import run_inputs
 from deixis.components.artifacts import Report
 from deixis.core.errors import DeixisError
-from deixis.core.files import read_stored
+from deixis.core.files import read_stored, write_text
 from deixis.core.startup import silence_libraries
 from deixis.core.storage import absolute, copy_file
 from deixis.pipeline.graph import in_order
@@ -49,8 +49,10 @@ def run_task(
     output = runner.run_alone(stage, keys, {given.metadata["stage"]: given.metadata["digest"] for given in inputs})
     stored = runner.made[name]
     keys[name] = stored.key
-    artifact.uri = str(folder / artifact_folder(name, stored.key))
-    artifact.metadata.update(stage=name, digest=stored.digest, keys=json.dumps(keys))
+    # Kubeflow's launcher refuses a `uri` outside its own root, so its artifact is a note of where ours is.
+    location = str(folder / artifact_folder(name, stored.key))
+    write_text(Path(artifact.path), f"{location}\n")
+    artifact.metadata.update(stage=name, location=location, digest=stored.digest, keys=json.dumps(keys))
     if isinstance(output, Report):
         write_results(folder, output, {each.name: keys[each.name] for each in stages}, recipe_as_yaml(recipe))
         copy_file(output.path / "report.html", Path(report.path))

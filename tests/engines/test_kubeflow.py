@@ -24,6 +24,7 @@ def test_kubeflow_gets_the_local_runners_results(family, request, tmp_path, monk
     assert {task["taskInfo"]["name"] for task in spec["root"]["dag"]["tasks"].values()} == set(stages)
     outputs = json.loads(next(tmp_path.glob("kubeflow/*/reporter/executor_output.json")).read_text())["artifacts"]
     artifact, metrics, report = (outputs[name]["artifacts"][0] for name in ("artifact", "metrics", "report"))
-    assert Path(report["uri"]).read_bytes() == Path(artifact["uri"], "report.html").read_bytes()
+    assert Path(artifact["uri"]).is_relative_to(tmp_path / "kubeflow")
+    assert Path(report["uri"]).read_bytes() == Path(artifact["metadata"]["location"], "report.html").read_bytes()
     assert metrics["metadata"]["published"] == 1
     assert any(name.startswith("val/") and name.endswith("cider") for name in metrics["metadata"])

@@ -144,7 +144,7 @@ class Pipeline:
     def run(self, last):
         for task in self.leading_to(last):
             self.run_task(task)
-        return Path(self.made[last].uri)
+        return Path(self.made[last].metadata["location"])
 
     def run_task(self, task):
         component = self._spec["components"][self.tasks[task]["componentRef"]["name"]]
@@ -168,6 +168,7 @@ class Pipeline:
             patch.setitem(sys.modules, "kfp.dsl", kfp)
             exec(container["command"][-1], names)
         names[container["args"][-1]](plan=self.plan, **self.parameters, **inputs, **outputs)
+        assert [each.uri for each in outputs.values()] == [None] * len(outputs)  # A cluster refuses a changed one.
         self.made[task] = outputs["artifact"]
 
 
@@ -325,7 +326,7 @@ def test_a_compiled_pipeline_fine_tunes_an_old_model(root, method, last):
         assert (stages.keys(), pipeline.figures["published"]) == (set(map(pipeline.stage, pipeline.tasks)), 1)
         assert Path(f"{pipeline.folder}.report").read_bytes() == (output / "report.html").read_bytes()
 
-    (graph,) = Path(pipeline.made["exporter"].uri).rglob("saved_model.pb")
+    (graph,) = Path(pipeline.made["exporter"].metadata["location"]).rglob("saved_model.pb")
     assert_same_signatures(graph.parent, method, without=("detect", "find"))
     line = next(line for line in ANSWERS["commands"] if line.startswith(("describe", "caption")) and method in line)
     assert_holds(deixis_json(*shlex.split(line)[:-1], graph.parent), ANSWERS["commands"][line], tolerance=0.02)
