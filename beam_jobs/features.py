@@ -13,7 +13,7 @@ import tensorflow as tf
 from more_itertools import chunked
 
 from deixis.beam_jobs.running import Pretrained
-from deixis.beam_jobs.shards import LazyModel, PretrainedJob, read_shard, run_job
+from deixis.beam_jobs.shards import LazyModel, PretrainedJob, read_shard, run_job, set_aside
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically, file_digest, write_text
 from deixis.core.limits import FRAMES_PER_CLIP
@@ -77,7 +77,7 @@ class ExtractFeatures(_FeatureJob[BackboneSettings]):
             try:
                 crops.extend((entry, pixels) for pixels in entry.missing_crops())
             except DeixisError as error:
-                problems.append(Problem("corrupt photos", photo.path, str(error), loses_photo=True))
+                problems.append(set_aside(photo, error))
                 continue
             waiting.append(entry)
             yield from finish(leaving=CROPS_AT_ONCE - 1)
@@ -148,7 +148,7 @@ class PoolFeatures(_FeatureJob[ImageTextSettings]):
             try:
                 yield self._record(photo, frames, model())
             except DeixisError as error:
-                problems.append(Problem("corrupt photos", photo.path, str(error), loses_photo=True))
+                problems.append(set_aside(photo, error))
 
     def _record(self, photo: Photo, frames: np.ndarray | DeixisError, encoder: CachedEncoder) -> Record:
         if isinstance(frames, DeixisError):

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 from more_itertools import chunked
 
 from deixis.beam_jobs.running import Staging
-from deixis.beam_jobs.shards import LazyModel, ShardJob, convert_shards, read_shard, write_shard
+from deixis.beam_jobs.shards import LazyModel, ShardJob, convert_shards, read_shard, set_aside, write_shard
 from deixis.core.errors import DeixisError
 from deixis.core.files import digest_of, write_text
 from deixis.core.limits import MAX_BOXES, MAX_PHRASES
@@ -67,7 +67,7 @@ class BulkJob(ShardJob):
             if isinstance(error, ServingError) and error.code != Code.INVALID_ARGUMENT:
                 raise DeixisError(f"{error}\nRun the same command again to resume.") from error
             detail = str(error).removeprefix(f"{photo.path}: ")
-            return {"problem": asdict(Problem("corrupt photos", photo.path, detail, loses_photo=True))}
+            return {"problem": asdict(replace(set_aside(photo, error), detail=detail))}
         return {"photo": photo_to_json(answered.photo), "chances": answered.chances}
 
 

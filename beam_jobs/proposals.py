@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from deixis.beam_jobs.running import Staging
-from deixis.beam_jobs.shards import LazyModel, PretrainedJob, read_shard, write_shard
+from deixis.beam_jobs.shards import LazyModel, PretrainedJob, read_shard, set_aside, write_shard
 from deixis.core.files import local_copy
 from deixis.data.dataset import Photo, Problem
 from deixis.data.pixels import UnreadablePhotoError
@@ -52,7 +52,7 @@ class EncodeViews(PretrainedJob[DenseSettings]):
                 model().features(photo, *self._views.get(photo.digest, [PLAIN]))
                 kept.append(photo)
             except UnreadablePhotoError as error:
-                problems.append(Problem("corrupt photos", photo.path, str(error), loses_photo=True))
+                problems.append(set_aside(photo, error))
         write_shard(target, kept)
         return problems
 
@@ -82,7 +82,8 @@ class ClassifyBoxes(PretrainedJob[DenseSettings]):
 def _with_detections(photo: Photo, detector: CachedDetector) -> Photo:
     try:
         return dataclasses.replace(photo, detections=as_records(detector.detect(photo)))
-    except UnreadablePhotoError:  # The feature job sets it aside and reports it.
+    except UnreadablePhotoError as error:
+        set_aside(photo, error)  # The feature job reports it.
         return dataclasses.replace(photo, detections=())
 
 

@@ -1,5 +1,6 @@
 """Running a Beam pipeline: the user's options, progress, and staging files for workers on other machines."""
 
+import difflib
 import json
 import os
 import re
@@ -23,6 +24,9 @@ from deixis.models.pretrained import PretrainedSettings
 _ON_THIS_MACHINE = ("fnapi", "direct", "bundlebaseddirect", "prism")
 _DASK_RUNNER = "apache_beam.runners.dask.dask_runner.DaskRunner"
 _WAYS_TO_INSTALL = ("--sdk_container_image", "--extra_package", "--setup_file", "--requirements_file")
+_MISTYPED = 0.85
+"""How alike an unknown option and a known one must be."""
+_EXCEPTION = re.compile(r"[\w.]+(Error|Exception): ")
 
 
 def options_for(label: str, scratch: Path, given: Sequence[str]) -> PipelineOptions:
@@ -48,6 +52,11 @@ def options_for(label: str, scratch: Path, given: Sequence[str]) -> PipelineOpti
 def workers_are_local(given: Sequence[str]) -> bool:
     """Whether Beam options name a runner that works on this machine."""
     return _runner(given) in _ON_THIS_MACHINE
+
+
+def is_dataflow(given: Sequence[str]) -> bool:
+    """Whether Beam options name Google's service, whose workers have none of this machine's files."""
+    return _runner(given) == "dataflow"
 
 
 def unknown_options(options: PipelineOptions) -> list[str]:
@@ -88,8 +97,7 @@ def pipeline(label: str, scratch: Path, beam_options: Sequence[str]) -> Iterator
         built = beam.Pipeline(options=options_for(label, scratch, beam_options))
     except (ValueError, ImportError) as error:
         raise DeixisError(f"Beam refused its options ({' '.join(str(error).split())[:200]}).") from error
-    if unknown := unknown_options(built.options):
-        say(f"  Beam has no option --{', --'.join(unknown)}. Check the spelling.")
+    _check_spelling(built.options)
     yield built
     try:
         _run(built)
@@ -103,13 +111,40 @@ def pipeline(label: str, scratch: Path, beam_options: Sequence[str]) -> Iterator
         raise
 
 
+def _check_spelling(options: PipelineOptions) -> None:
+    """One that is like none of Python's may be meant for a runner in another language, so it is passed on."""
+    for name in unknown_options(options):
+        if alike := difflib.get_close_matches(name, options.get_all_options(), n=1, cutoff=_MISTYPED):
+            raise DeixisError(f"Beam has no option --{name}. Did you mean --{alike[0]}?")
+        say(f"  Beam has no option --{name}. Check the spelling.")
+
+
+def _console_link(result: Any, options: PipelineOptions) -> str | None:
+    """Of a job that Dataflow has taken. Beam only logs it, and its logs are silenced."""
+    if not getattr(result, "has_job", False):
+        return None
+    cloud = options.view_as(GoogleCloudOptions)
+    return f"https://console.cloud.google.com/dataflow/jobs/{cloud.region}/{result.job_id()}?project={cloud.project}"
+
+
 def _run(built: beam.Pipeline) -> None:
     result = built.run()
+    if link := _console_link(result, built.options):
+        say(f"  {link}")
     try:
         result.wait_until_finish()
     except KeyboardInterrupt:
         result.cancel()  # A cluster would go on working, and charging.
         raise
+    except Exception as error:
+        if link is None:
+            raise
+        # The message holds a worker's whole traceback.
+        last_words = [line for line in str(error).splitlines() if _EXCEPTION.match(line)] or str(error).splitlines()
+        raise DeixisError(
+            f"The Dataflow job failed. Its logs are at {link}\n"
+            f"Finished shards are kept for the same command. The error was: {''.join(last_words[-1:])}"
+        ) from error
     finally:
         if client := getattr(result, "client", None):  # Dask's runner leaves its connection open.
             client.close()

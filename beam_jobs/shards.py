@@ -17,10 +17,19 @@ from apache_beam.metrics import Metrics
 from apache_beam.utils.shared import Shared
 from more_itertools import chunked
 
-from deixis.beam_jobs.running import Pretrained, Staging, link_or_copy, pipeline, require_outputs, showing_progress
-from deixis.core.files import SHARED_CACHE, write_text
+from deixis.beam_jobs.running import (
+    Pretrained,
+    Staging,
+    is_dataflow,
+    link_or_copy,
+    pipeline,
+    require_outputs,
+    showing_progress,
+)
+from deixis.core.errors import DeixisError
+from deixis.core.files import SHARED_CACHE, file_digest, write_text
 from deixis.core.progress import say
-from deixis.core.storage import location, remove, states
+from deixis.core.storage import in_bucket, is_file, location, states
 from deixis.data.dataset import Photo, Problem
 from deixis.data.dataset_store import photo_from_json, photo_to_json
 
@@ -116,9 +125,7 @@ def run_job(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options:
     finished = states(map(_receipt, results.values()))
     to_do = {}
     for source, result in results.items():
-        # A photo that was set aside may have been on a disk that is back.
-        if not finished[str(_receipt(result))] or _problems(result):
-            remove(_receipt(result))
+        if not finished[str(_receipt(result))]:
             to_do[staging.share(source)] = result
     if len(to_do) < len(results):
         say(f"  resuming with {len(results) - len(to_do)} of {len(results)} shards done")
@@ -132,11 +139,35 @@ def run_job(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options:
 
 def convert_shards(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options: Sequence[str]) -> None:
     """Runs `job` from each source in `targets` to its target. Workers must be able to reach every path."""
+    if is_dataflow(options):
+        _refuse_local_photos(targets)
     if targets:
         receipts = list(map(_receipt, targets.values()))
         with showing_progress(job.label, receipts), pipeline(job.label, scratch, options) as root:
             _ = root | beam.Create([tuple(map(str, shard)) for shard in targets.items()]) | ConvertShards(job)
         require_outputs(receipts)
+
+
+def set_aside(photo: Photo, error: DeixisError) -> Problem:
+    """The report on a photo that a job can't use.
+
+    Later runs reuse a job's results, so a fault that may pass stops the job instead: only the photo's content counts.
+    """
+    path, cause = location(photo.path), error.__cause__
+    # Decoders raise OSErrors too: Pillow's have no number, and FFmpeg's have classes of their own.
+    is_the_systems = isinstance(cause, OSError) and cause.errno and type(cause).__module__ == "builtins"
+    if is_the_systems or not is_file(path) or file_digest(path) != photo.digest:
+        raise DeixisError(
+            f"{path} has changed during the run, or a worker can't reach it ({str(error).rstrip('.')}). "
+            "If it is where every worker can read it, run the same command again."
+        ) from error
+    return Problem("corrupt photos", photo.path, str(error), loses_photo=True)
+
+
+def _refuse_local_photos(shards: Iterable[Path]) -> None:
+    photos = (photo for shard in shards if shard.suffix == ".jsonl" for photo in read_shard(shard))
+    if local := next((photo.path for photo in photos if not in_bucket(photo.path)), None):
+        raise DeixisError(f"Dataflow's workers can't reach {local}. Copy the photos to a bucket, and use gs:// paths.")
 
 
 def _receipt(target: Path) -> Path:

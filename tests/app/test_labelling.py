@@ -168,6 +168,17 @@ def test_an_interrupted_job_redoes_only_what_it_had_not_finished(colour_models, 
     assert len(phrases_in(tmp_path / "out")) == 12
 
 
+def test_a_photo_that_was_out_of_reach_is_not_remembered_as_corrupt(colour_models, tmp_path, monkeypatch):
+    photo, run_bulk = draw(tmp_path / "photos/0.png", "red", "blue"), labelling.run_bulk
+    draw(tmp_path / "photos/1.png", "green", "blue")
+    command = ["label", photo.parent, "--model", colour_models / "served", "--out", tmp_path / "out"]
+    with monkeypatch.context() as patch:
+        patch.setattr("deixis.api.bulk.run_bulk", lambda *given: photo.rename(tmp_path / "away") and run_bulk(*given))
+        assert "a worker can't reach it" in deixis(*command)[2]
+    (tmp_path / "away").rename(photo)
+    assert "set aside" not in succeed(*command)[0]
+
+
 def test_a_served_model_gives_the_same_labels(colour_models, labelled, tmp_path):
     command = ["label", labelled / "my photos", "--boxes", labelled / "boxes.json", "--out", tmp_path]
     with serve(colour_models / "served/refexp") as server:

@@ -1,5 +1,6 @@
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,14 @@ from PIL import Image
 
 from deixis.beam_jobs import shards
 from deixis.beam_jobs.features import ExtractFeatures
+from deixis.beam_jobs.proposals import ProposeBoxes
+from deixis.beam_jobs.shards import run_job, write_shard
 from deixis.beam_jobs.text import count_words
+from deixis.core.errors import DeixisError
 from deixis.core.files import cache_root, file_digest
 from deixis.data.dataset import Box, Photo, Region
 from deixis.data.records import read_records
+from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.encoders.settings import BackboneSettings
 
 COLOURS = [(200, 0, 0), (0, 200, 0), (0, 0, 200), (90, 90, 0), (0, 90, 90)]
@@ -86,12 +91,23 @@ def test_a_second_attempt_redoes_only_the_shard_that_was_not_finished(photos, tm
     assert (log, [record.photo for record in again]) == (["11", "load"], [record.photo for record in first])
 
 
-def test_a_second_attempt_looks_again_for_a_photo_that_was_set_aside(photos, tmp_path):
+@pytest.mark.parametrize("meanwhile", [None, b"another photo"], ids=["out of reach", "changed"])
+def test_a_fault_that_may_pass_stops_the_job_and_is_not_kept(photos, tmp_path, meanwhile):
     away = Path(photos[0].path).rename(tmp_path / "away")
-    assert len(extract(photos, tmp_path, tmp_path / "scratch")[1]) == 1
+    if meanwhile:
+        Path(photos[0].path).write_bytes(meanwhile)
+    with pytest.raises(DeixisError, match=r"0\.png has changed during the run, or a worker can't reach it"):
+        extract(photos, tmp_path, tmp_path / "scratch")
     away.rename(photos[0].path)
     records, problems, _ = extract(photos, tmp_path, tmp_path / "scratch")
     assert ([record.photo for record in records], problems) == (photos, [])
+
+
+def test_a_photo_out_of_reach_does_not_pass_for_one_with_no_detections(photos, tmp_path):
+    write_shard(tmp_path / "photos.jsonl", [replace(photos[0], path=str(tmp_path / "absent.png"), digest="0" * 64)])
+    with pytest.raises(DeixisError, match=r"absent\.png has changed during the run, or a worker can't reach it"):
+        run_job(ProposeBoxes(DetectorSettings()), {tmp_path / "photos.jsonl": tmp_path / "found"}, tmp_path, [])
+    assert not (tmp_path / "found").exists()
 
 
 def test_a_corrupt_photo_is_set_aside_and_named(photos, tmp_path):
