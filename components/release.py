@@ -1,12 +1,14 @@
 """The stages around publishing: finding the served version, the servability gate, and the push itself."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from deixis.components.artifacts import Release, SavedModel, ServedModel, Verdict
 from deixis.components.stage import Context, Stage
-from deixis.serving.export.card import read_card
-from deixis.serving.runtime.versions import list_versions, paths_to_watch, publish, withdrawn_versions
+from deixis.core.errors import DeixisError
+from deixis.core.progress import say
+from deixis.core.storage import files_below
+from deixis.serving.export.card import CARD, read_card
+from deixis.serving.runtime.versions import damaged_files, list_versions, paths_to_watch, publish, withdrawn_versions
 
 
 class Resolver(Stage[ServedModel]):
@@ -18,15 +20,15 @@ class Resolver(Stage[ServedModel]):
 
     def run(self, context: Context, output: ServedModel) -> None:
         context.watch(*paths_to_watch(self.destination))
-        version = newest_rival(self.destination, read_card(context.get(self.model).model)["id"])
+        version = newest_rival(self.destination, context.get(self.model).model)
         path = None if version is None else list_versions(self.destination)[version]
         output.write_summary(version=version, path=path and str(path), id=path and read_card(path).get("id"))
 
 
-def newest_rival(destination: Path, model_id: str) -> int | None:
+def newest_rival(destination: Path, model: Path) -> int | None:
     """The model itself is passed over, so that publishing it does not make its own evaluation stale."""
     versions = reversed(list_versions(destination).items())
-    return next((version for version, path in versions if read_card(path).get("id") != model_id), None)
+    return next((version for version, path in versions if not _holds(path, model)), None)
 
 
 class InfraValidator(Stage[Verdict]):
@@ -52,22 +54,36 @@ class Pusher(Stage[Release]):
 
     def run(self, context: Context, output: Release) -> None:
         model = context.get(self.model).model
-        model_id = read_card(model)["id"]
         refusals = [reason for gate in self.gates for reason in context.get(gate).refusals]
-        versions = list_versions(self.destination)
-        version = None
-        if versions and max(versions) in _holding(versions, model_id):
-            version, refusals = max(versions), []
-        elif withdrawn := _holding(withdrawn_versions(self.destination), model_id):
+        withdrawn = [number for number, path in withdrawn_versions(self.destination).items() if _holds(path, model)]
+        if version := _newest_if_whole(self.destination, model):
+            refusals = []
+        elif withdrawn:
             refusals.append(f"This very model was version {withdrawn[-1]}, which was rolled back.")
-        elif newest_rival(self.destination, model_id) != context.get(self.served).summary["version"]:
+        elif newest_rival(self.destination, model) != context.get(self.served).summary["version"]:
             refusals.append("The served version changed while this one was being evaluated. Run again.")
         elif not refusals:
             version = publish(model, self.destination)
-        context.watch(*paths_to_watch(self.destination))
-        path = None if version is None else str(list_versions(self.destination)[version])
-        output.write_summary(refusals=refusals, version=version, path=path)
+        path = None if version is None else list_versions(self.destination)[version]
+        context.watch(*paths_to_watch(self.destination), *(path / name for name in files_below(model) if path))
+        output.write_summary(refusals=refusals, version=version, path=path and str(path))
 
 
-def _holding(versions: Mapping[int, Path], model_id: str) -> list[int]:
-    return [version for version, path in versions.items() if read_card(path).get("id") == model_id]
+def _newest_if_whole(destination: Path, model: Path) -> int | None:
+    """The newest version, if it is a sound copy of `model`."""
+    versions = list_versions(destination)
+    if not versions or not _holds(versions[newest := max(versions)], model):
+        return None
+    if damaged := damaged_files(versions[newest], model):
+        say(f"  {damaged[0]} is missing or is not as it was exported, so version {newest} is replaced.")
+    return None if damaged else newest
+
+
+def _holds(version: Path, model: Path) -> bool:
+    """Whether `version` was copied from `model`, whatever has happened to it since."""
+    try:
+        return bool(read_card(version).get("id") == read_card(model)["id"])
+    except DeixisError:
+        if damaged_files(version, model) == [version / CARD]:
+            return True
+        raise

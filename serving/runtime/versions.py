@@ -4,9 +4,9 @@ TF Serving takes any child with an integer name for a complete version, so every
 bucket has none. There a version counts from when its saved_model.pb is written, which is last, until that is removed.
 """
 
-import itertools
 import re
 import shutil
+import uuid
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -62,6 +62,16 @@ def publish(model: Path, base: Path) -> int:
     return version
 
 
+def damaged_files(version: Path, model: Path) -> list[Path]:
+    """The files that a published `version` lacks, or that differ from those of the `model` that it was copied from."""
+    return [
+        version / name
+        for name in files_below(model)
+        if Path(name).name[0] != "."  # File managers leave those.
+        and not (is_file(version / name) and file_digest(version / name) == file_digest(model / name))
+    ]
+
+
 def roll_back(base: Path) -> int:
     """Withdraws the newest version, keeping its files, and returns the version that is now the newest."""
     if not list_versions(base):
@@ -94,9 +104,16 @@ def _next_version(base: Path) -> int:
 
 
 def _upload(model: Path, base: Path) -> int:
-    """The claim names the model, so that an upload that was cut off is finished under its own number."""
+    """An upload that was cut off is cleared away and begun under a new number, as TF Serving has given up on the old.
+
+    A claim names its model, to tell those remains from another model's upload that is under way.
+    """
     owner = digest_of({name: file_digest(model / name) for name in files_below(model)})
-    version = next(each for each in itertools.count(_next_version(base)) if claim(base / f".claim-{each}", owner))
+    attempt, version = f"{owner} {uuid.uuid4().hex}", _next_version(base)
+    while not claim(base / f".claim-{version}", attempt):
+        if (base / f".claim-{version}").read_text().startswith(owner) and not is_saved_model(base / str(version)):
+            remove(base / str(version))
+        version += 1
     copy_folder(model, base / str(version), last=_GRAPH)
     return version
 

@@ -1,3 +1,5 @@
+import json
+import os
 from pathlib import Path
 
 import pytest
@@ -7,7 +9,7 @@ from deixis.components.release import Pusher, Resolver
 from deixis.components.stage import Stage
 from deixis.pipeline import local_runner
 from deixis.pipeline.local_runner import LocalRunner
-from deixis.serving.export.card import read_card, write_card
+from deixis.serving.export.card import CARD, write_card
 from deixis.serving.runtime.versions import list_versions, publish, roll_back
 
 
@@ -41,9 +43,8 @@ def push(tmp_path, monkeypatch):
         served, gate = Resolver(model=model, destination=destination), Gate(refusals=refusals, meanwhile=meanwhile)
         pusher = Pusher(model=model, served=served, gates=(gate,), destination=destination)
         release = LocalRunner(tmp_path / "run").run(pusher)
-        return release.refusals, {
-            version: read_card(path)["id"] for version, path in list_versions(destination).items()
-        }
+        cards = {version: (path / CARD).read_text() for version, path in list_versions(destination).items()}
+        return release.refusals, {version: card and json.loads(card)["id"] for version, card in cards.items()}
 
     return push
 
@@ -66,3 +67,23 @@ def test_a_model_is_not_published_over_one_that_it_was_never_compared_with(push,
     push("a")
     (refusal,), versions = push("b", meanwhile=(tmp_path / "served/1", tmp_path / "served"))
     assert ("changed while" in refusal, versions) == (True, {1: "a", 2: "a"})
+
+
+@pytest.mark.parametrize("damage", ["cut", "changed", "deleted"])
+def test_a_damaged_version_is_named_and_published_anew(push, tmp_path, capsys, damage):
+    push("a")
+    push("bb")
+    file = tmp_path / "served/2/saved_model.pb"
+    file.unlink()
+    if damage != "deleted":
+        file.write_text({"cut": "b", "changed": "bx"}[damage])
+        os.utime(file, (0, 0))  # A coarse clock might not have moved.
+    assert push("bb") == push("bb") == ([], {1: "a", 2: "bb", 3: "bb"})
+    assert (tmp_path / "served/3/saved_model.pb").read_text() == "bb"
+    assert capsys.readouterr().err.count(f"{file} is missing or is not as it was exported") == 1
+
+
+def test_a_version_whose_card_is_cut_short_is_published_anew(push, tmp_path):
+    push("a")
+    (tmp_path / "served/1" / CARD).write_text("")
+    assert push("a") == push("a") == ([], {1: "", 2: "a"})

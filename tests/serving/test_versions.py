@@ -87,7 +87,7 @@ def test_rollback_command(run, capsys):
     assert list(list_versions(run / "serving/refexp")) == [9]
 
 
-def test_a_bucket_never_shows_half_a_version_and_a_cut_off_upload_is_finished(bucket, tmp_path):
+def test_a_bucket_never_shows_half_a_version_and_a_cut_off_upload_gets_a_new_number(bucket, tmp_path):
     for name in ("old", "new", "rival"):
         for file in ("saved_model.pb", "variables/data"):
             write_text(tmp_path / name / file, name)
@@ -96,11 +96,13 @@ def test_a_bucket_never_shows_half_a_version_and_a_cut_off_upload_is_finished(bu
     with pytest.raises(ConnectionError):
         publish(tmp_path / "new", bucket)
     Bucket.uploads_left = None
-    assert (list(list_versions(bucket)), publish(tmp_path / "new", bucket)) == ([1], 2)
-    write_text(bucket / ".claim-3", "an upload under way")
-    assert (publish(tmp_path / "rival", bucket), roll_back(bucket)) == (4, 2)
-    assert [(bucket / name / "variables/data").read_text() for name in ("2", "withdrawn-4")] == ["new", "rival"]
-    assert not (bucket / "4").exists()
+    assert (list(list_versions(bucket)), (bucket / "2").exists()) == ([1], True)
+    assert (publish(tmp_path / "new", bucket), (bucket / "2").exists()) == (3, False)
+    for name in (".claim-4", "4/variables/data"):
+        write_text(bucket / name, "an upload under way")
+    assert (publish(tmp_path / "rival", bucket), roll_back(bucket)) == (5, 3)
+    contents = [(bucket / name / "variables/data").read_text() for name in ("3", "4", "withdrawn-5")]
+    assert (contents, (bucket / "5").exists()) == (["new", "an upload under way", "rival"], False)
 
 
 def test_repeating_a_rollback_that_was_cut_off_withdraws_nothing_more(bucket, tmp_path):
