@@ -1,7 +1,7 @@
 # MODELS=/absolute/path/to/a/run/serving docker compose -f deploy/compose.yaml up
 services:
   serving:
-    image: tensorflow/serving:${TF_SERVING_VERSION:-2.20.0}
+    image: tensorflow/serving:${TF_SERVING_VERSION:-2.21.0}
     entrypoint: [tensorflow_model_server]
     # No --enable_batching: one corrupt photo would fail every request batched with it.
     command:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -111,3 +112,8 @@ def test_the_compose_file_names_its_configs_and_publishes_on_loopback():
     for flag in ("--model_config_file", "--monitoring_config_file"):
         assert (DEPLOY / Path(flags[flag]).relative_to("/config")).is_file()
     assert service["ports"] == [f"127.0.0.1:{flags[flag]}:{flags[flag]}" for flag in ("--port", "--rest_api_port")]
+
+
+def test_the_compose_file_serves_with_the_release_that_exports():
+    (release,) = re.findall(r"tensorflow ~= (\d+\.\d+)", (DEPLOY.parent / "setup.cfg").read_text())
+    assert f"TF_SERVING_VERSION:-{release}." in (DEPLOY / "compose.yaml").read_text()
