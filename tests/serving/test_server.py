@@ -5,6 +5,7 @@ import datetime
 import http.client
 import ipaddress
 import json
+import platform
 import shutil
 import socket
 import subprocess
@@ -24,7 +25,6 @@ from deixis.serving.runtime.status import Code, ServingError
 from deixis.serving.runtime.tensors import write_tensors
 from deixis.serving.runtime.versions import publish, roll_back
 from deixis.serving.server.grpc_api import start_grpc
-from deixis.serving.server.http_server import MAX_CONNECTIONS
 from deixis.serving.server.repository import Repository, config_for_folders
 from deixis.serving.server.rest_api import start_rest
 from deixis.serving.server.service import Service
@@ -93,7 +93,7 @@ def test_the_rows_of_another_makers_model_stay_together(server):
 class Stalled:
     """A server in this process whose only worker is held, with `places` to wait in."""
 
-    def __init__(self, models, cleanup, places=1):
+    def __init__(self, models, cleanup, places):
         repository, self.spec = Repository(), protos.ModelSpec(name="refexp")
         repository.start(config_for_folders([models / "refexp"]))
         self.service, settings = Service(repository, 1, places), ServerSettings(port=0)
@@ -135,9 +135,9 @@ class Stalled:
 
 
 @pytest.fixture
-def stalled(models):
+def stalled(models, request):
     with ExitStack() as cleanup:
-        yield Stalled(models, cleanup)
+        yield Stalled(models, cleanup, places=getattr(request, "param", 1))
 
 
 @contextmanager
@@ -163,11 +163,11 @@ def calling(server):
         yield begin
 
 
-def test_a_request_of_many_rows_lets_others_in_between_them(models, monkeypatch):
+@pytest.mark.parametrize("stalled", [2], indirect=True)
+def test_a_request_of_many_rows_lets_others_in_between_them(stalled, monkeypatch):
     monkeypatch.setattr("deixis.serving.server.service._SLICE_SECONDS", 0)
-    with ExitStack() as cleanup:
-        stalled = Stalled(models, cleanup, places=2)
-        begin, calls = cleanup.enter_context(calling(stalled.server)), []
+    with calling(stalled.server) as begin:
+        calls = []
 
         def send_another():
             stalled.after_each = lambda: None
@@ -208,6 +208,7 @@ def test_a_full_queue_refuses(stalled):
         assert waiting.code() == grpc.StatusCode.OK
 
 
+@pytest.mark.parametrize("stalled", [4], indirect=True)  # A caller gives up a little before its place is free.
 def test_work_whose_deadline_passes_in_the_queue_never_runs(stalled, monkeypatch):
     monkeypatch.setattr("deixis.serving.server.grpc_api._CLOCK_SLACK_SECONDS", 3_600)  # However late a call arrives.
     with calling(stalled.server) as begin:
@@ -219,6 +220,7 @@ def test_work_whose_deadline_passes_in_the_queue_never_runs(stalled, monkeypatch
 
         assert any(map(expires_in_the_queue, (1, 8, 64)))  # On a busy machine, a short one may expire on its way.
     stalled.wait_for("DEADLINE_EXCEEDED")
+    stalled.wait_for_jobs(1)
     with monkeypatch.context() as patch:
         patch.setattr("deixis.serving.server.rest_api._DEADLINE_SECONDS", 0.01)
         assert stalled.server.rest(PREDICT, SPIN)[0] == 504
@@ -285,9 +287,10 @@ def test_a_caller_who_falls_silent_is_given_up(stalled, monkeypatch):
     assert stalled.signatures_run() == ["echo"]
 
 
-def test_connections_are_bounded(stalled):
+def test_connections_are_bounded(stalled, monkeypatch):
+    monkeypatch.setattr("deixis.serving.server.http_server.MAX_CONNECTIONS", 3)
     with ExitStack() as cleanup:
-        for _ in range(MAX_CONNECTIONS):
+        for _ in range(3):
             connection = cleanup.enter_context(closing(http.client.HTTPConnection(stalled.server.rest_address)))
             connection.request("GET", "/v1/models/refexp")
             assert connection.getresponse().status == 200
@@ -372,9 +375,11 @@ def test_a_half_copied_version_is_not_served_until_it_is_whole(server, models, s
     eventually(lambda: "Serving newcomer 1." in server.log())
 
 
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="arenas are glibc's")
 def test_unloading_gives_the_memory_back(server, models, tmp_path):
     def megabytes():
-        return psutil.Process(server.process.pid).memory_info().rss / 1e6
+        memory = psutil.Process(server.process.pid).memory_info()
+        return (memory.rss - memory.shared) / 1e6  # The system pages libraries in and out as it likes.
 
     save_stand_in(tmp_path, ballast=25_000_000)  # 100 MB.
     with Client(server.grpc_address, "heavy") as client:

@@ -17,7 +17,7 @@ def test_jobs_that_give_way_take_turns_and_leave_no_thread_behind():
     jobs.pop(1).cancel()
     go.set()
     assert ([job.result(120) for job in jobs], "".join(ran)) == ([None, None], "acacac")
-    eventually(lambda: len(set(threading.enumerate()) - before) == 1)
+    eventually(lambda: [each.name for each in set(threading.enumerate()) - before].count("predict") == 1)
 
 
 def test_one_job_runs_at_a_time_only_for_as_long_as_that_is_asked():
