@@ -107,7 +107,7 @@ class RefexpGraph:
             photo = self._decode(content)
             return self._rank(photo, self._given(photo, boxes[:count]), texts, tf.shape(boxes)[0])
 
-        checks = _text_checks(texts) + _box_checks(boxes, num_boxes)
+        checks = _text_checks(texts) + box_checks(boxes, num_boxes)
         return for_each_row(answer, after(checks, image_bytes, texts, boxes, num_boxes), output_specs(self._rank_boxes))
 
     def _describe(self, image_bytes: Any, boxes: Any, num_boxes: Any, num_targets: Any) -> Any:
@@ -164,7 +164,7 @@ class RefexpGraph:
         return padded | counts, Candidates(found.boxes, found.confidences, found.class_probs)
 
     def _given(self, photo: Any, boxes: Any, classifies: Any = None) -> Candidates:
-        boxes, detector = _usable_boxes(boxes, photo), self._detector
+        boxes, detector = usable_boxes(boxes, photo), self._detector
         if detector is None:
             class_probs = boxes[:, :0]
         elif classifies is None:
@@ -211,7 +211,7 @@ def _text_checks(texts: Any) -> list[Any]:
     ]
 
 
-def _box_checks(boxes: Any, num_boxes: Any) -> list[Any]:
+def box_checks(boxes: Any, num_boxes: Any) -> list[Any]:
     return [
         require(tf.shape(boxes)[1] <= MAX_BOXES, f"a photo may have at most {MAX_BOXES} boxes"),
         require((num_boxes >= 0) & (num_boxes <= tf.shape(boxes)[1]), "num_boxes must be from 0 to the boxes given"),
@@ -220,10 +220,10 @@ def _box_checks(boxes: Any, num_boxes: Any) -> list[Any]:
 
 def _target_checks(boxes: Any, num_boxes: Any, num_targets: Any) -> list[Any]:
     in_range = require((num_targets >= 0) & (num_targets <= num_boxes), "num_targets must be from 0 to num_boxes")
-    return [*_box_checks(boxes, num_boxes), in_range]
+    return [*box_checks(boxes, num_boxes), in_range]
 
 
-def _usable_boxes(boxes: Any, photo: Any) -> Any:
+def usable_boxes(boxes: Any, photo: Any) -> Any:
     width, height = tf.unstack(whole_box(photo)[0, 2:])
     clipped = clip_boxes(boxes, width, height)
     are_fractions = (tf.size(boxes) > 0) & tf.reduce_all(boxes <= 1) & (tf.minimum(width, height) > 1)

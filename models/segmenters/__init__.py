@@ -1,0 +1,1 @@
+"""Networks that turn a box into a mask."""
