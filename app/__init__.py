@@ -11,8 +11,12 @@ from deixis.core.startup import configure_libraries
 
 if TYPE_CHECKING:
     from deixis.api.captioning import Caption, caption
+    from deixis.api.converting import convert
     from deixis.api.describing import Description, describe
+    from deixis.api.detecting import Detection, detect
+    from deixis.api.evaluating import Evaluation, evaluate
     from deixis.api.locating import Location, locate
+    from deixis.api.results import Answers
     from deixis.api.running import RunResult, run
     from deixis.api.taught_words import taught_words
     from deixis.api.teaching import Taught, forget, teach
@@ -22,16 +26,22 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Answers",
     "Box",
     "Caption",
     "Client",
     "DeixisError",
     "Description",
+    "Detection",
+    "Evaluation",
     "Location",
     "RunResult",
     "Taught",
     "caption",
+    "convert",
     "describe",
+    "detect",
+    "evaluate",
     "forget",
     "locate",
     "run",
@@ -42,15 +52,21 @@ __all__ = [
 
 # Imported on first use, so that `deixis --help` loads nothing heavy.
 _HOMES = {
+    "Answers": "api.results",
     "Box": "data.dataset",
     "Caption": "api.captioning",
     "Client": "serving.runtime.client",
     "Description": "api.describing",
+    "Detection": "api.detecting",
+    "Evaluation": "api.evaluating",
     "Location": "api.locating",
     "RunResult": "api.running",
     "Taught": "api.teaching",
     "caption": "api.captioning",
+    "convert": "api.converting",
     "describe": "api.describing",
+    "detect": "api.detecting",
+    "evaluate": "api.evaluating",
     "forget": "api.teaching",
     "locate": "api.locating",
     "run": "api.running",
@@ -61,8 +77,13 @@ _HOMES = {
 
 configure_libraries()
 
+if not TYPE_CHECKING:  # A type checker would take it to mean that every name exists.
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'deixis' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"deixis.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'deixis' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"deixis.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

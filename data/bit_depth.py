@@ -28,11 +28,15 @@ def eight_bit(reopen: Callable[[], ImageFile.ImageFile]) -> Image.Image:
         return Image.fromarray(np.dstack([colours, high[..., 3:]]))
     if len(image.getbands()) > 1:
         return image.convert("RGB")
-    levels = np.asarray(image)
-    fits = levels.dtype.kind != "f" and levels.min() >= 0 and levels.max() < 2**16
-    grey = _from_sensor(levels) if fits else _from_measurements(levels)
+    grey = shallow_levels(np.asarray(image))
     tags = getattr(image, "tag_v2", {})
     return Image.fromarray(~grey if tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == _WHITE_IS_ZERO else grey)
+
+
+def shallow_levels(levels: np.ndarray) -> NDArray[np.uint8]:
+    """Deep levels, or measurements, of any shape."""
+    fits = levels.dtype.kind != "f" and levels.min() >= 0 and levels.max() < 2**16
+    return _from_sensor(levels) if fits else _from_measurements(levels)
 
 
 def _bytes_of(image: ImageFile.ImageFile, are_high: bool) -> NDArray[np.uint8]:

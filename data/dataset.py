@@ -30,6 +30,15 @@ class Box(NamedTuple):
     width: float
     height: float
 
+    @property
+    def xyxy(self) -> tuple[float, float, float, float]:
+        """Its corners: left, top, right and bottom."""
+        return self.x, self.y, self.x + self.width, self.y + self.height
+
+    @classmethod
+    def from_xyxy(cls, left: float, top: float, right: float, bottom: float) -> "Box":
+        return cls(left, top, right - left, bottom - top)
+
 
 @dataclass(frozen=True, slots=True)
 class Sentence:

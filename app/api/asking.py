@@ -1,15 +1,21 @@
-"""What the functions that query a model share: opening it, and checking the user's photo and boxes."""
+"""What the functions that query a model share: opening it, and checking the user's photos and boxes."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
 
 from deixis.api.defaults import default_model, is_default
+from deixis.api.images import Picture, is_batch, picture_of
+from deixis.api.results import Answers, Item
 from deixis.core.errors import DeixisError
+from deixis.core.progress import progress
 from deixis.core.storage import absolute, in_bucket
 from deixis.data.boxes import check_boxes
 from deixis.data.dataset import Box
-from deixis.data.photos import probe_photo
+from deixis.data.masks import Rle
 from deixis.serving.runtime.predictor import (
     ModelFacts,
     Predictor,
@@ -17,12 +23,27 @@ from deixis.serving.runtime.predictor import (
     is_remote,
     open_model,
     require_signature,
+    task_of,
 )
-from deixis.serving.runtime.queries import PhotoQueries
+from deixis.serving.runtime.queries import PhotoQueries, naming
 from deixis.serving.runtime.versions import find_saved_model
 
+MANY_PHOTOS = 50
+"""With this many, faster answers matter more than a quick start."""
 
-def model_for(reference: str | Path | None, task: str, signature: str, many_requests: bool = False) -> Predictor:
+
+class HasCorners(Protocol):
+    """Such as supervision's `Detections`, and deixis's own results."""
+
+    @property
+    def xyxy(self) -> Any: ...
+
+
+Boxes = Sequence[Sequence[float]] | np.ndarray | HasCorners
+Reference = str | Path | None
+
+
+def model_for(reference: Reference, task: str, signature: str, many_requests: bool = False) -> Predictor:
     """Opens a folder, a server's address or the default model. It stays open until a newer version is published."""
     if reference is None or is_default(reference):
         reference = default_model(task)
@@ -33,24 +54,73 @@ def model_for(reference: str | Path | None, task: str, signature: str, many_requ
     return _opened(str(folder), graph.stat().st_mtime_ns if graph.exists() else None, signature, many_requests)
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=3)  # One for each task.
 def _opened(reference: str, _changed: int | None, signature: str, many_requests: bool) -> Predictor:
     return open_model(reference, signature, quick_start=not many_requests)
 
 
-def ask_about(
-    image: Path, boxes: Sequence[Sequence[float]] | None, reference: str | Path | None
-) -> tuple[PhotoQueries, list[Box] | None]:
-    """The model's queries about a photo, and its xywh `boxes` in pixels, clipped. Without boxes, it must detect.
+class Subject:
+    """A photo, its `boxes` if the user gave any, and the open models to ask about it."""
 
-    The photo and boxes are checked before any model is loaded.
-    """
-    photo = probe_photo(image)
-    clipped = None if boxes is None else check_boxes(boxes, photo.width, photo.height, str(image))
-    model = model_for(reference, "refexp", "locate")
-    if clipped is None:
-        require_detector(model)
-    return PhotoQueries(model, image.read_bytes()), clipped
+    def __init__(self, photo: Picture, boxes: list[Box] | None, model: Predictor, segmenter: Predictor | None) -> None:
+        if boxes is None:
+            require_detector(model)
+        content = photo.read()
+        self.photo, self.boxes, self.queries = photo, boxes, PhotoQueries(model, content)
+        self._segmenter = segmenter and PhotoQueries(segmenter, content)
+
+    def masks(self, boxes: Iterable[Box]) -> dict[Box, Rle]:
+        """Empty unless masks were asked for. A call costs about the same for one box as for many."""
+        distinct = list(dict.fromkeys(boxes))
+        return dict(zip(distinct, self._segmenter.segment(distinct), strict=True)) if self._segmenter else {}
+
+    def answered_by(self, answer: Callable[["Subject"], Iterable[Item]]) -> Answers[Item]:
+        with naming(self.photo.name):
+            return Answers(answer(self), self.photo)
+
+
+def ask(
+    answer: Callable[[Subject], Iterable[Any]],
+    images: Any,
+    boxes: Any,
+    model: Reference,
+    masks: bool,
+    mask_model: Reference,
+) -> Answers[Any]:
+    """The `answer` about one photo, or about each of a batch. All are checked before any model is loaded."""
+    is_one = not is_batch(images)
+    photos = [picture_of(images)] if is_one else [picture_of(each, number) for number, each in enumerate(images, 1)]
+    given = [boxes] if is_one else _for_each_photo(boxes, len(photos))
+    checked = [boxes_in(photo, some) for photo, some in zip(photos, given, strict=True)]
+    if not photos:
+        return Answers()
+    predictor = model_for(model, "refexp", "locate", many_requests=len(photos) >= MANY_PHOTOS)
+    segmenter = segmenter_for(masks, mask_model)
+    subjects = (Subject(photo, some, predictor, segmenter) for photo, some in zip(photos, checked, strict=True))
+    if is_one:
+        return next(subjects).answered_by(answer)
+    counted = progress("asking the model", subjects, total=len(photos), unit="photo")
+    return Answers(subject.answered_by(answer) for subject in counted)
+
+
+def segmenter_for(masks: bool, mask_model: Reference) -> Predictor | None:
+    """Naming a model asks for its masks."""
+    return model_for(mask_model, "segment", "segment") if masks or mask_model else None
+
+
+def boxes_in(photo: Picture, boxes: Any) -> list[Box] | None:
+    """`Boxes` as xywh in pixels, clipped."""
+    if np.ndim(corners := getattr(boxes, "xyxy", ())) == 2:
+        boxes = [Box.from_xyxy(*each) for each in np.asarray(corners, float).tolist()]
+    return None if boxes is None else check_boxes(boxes, photo.width, photo.height, photo.name)
+
+
+def _for_each_photo(boxes: Any, count: int) -> Sequence[Any]:
+    if boxes is None:
+        return [None] * count
+    if not isinstance(boxes, Sequence | np.ndarray) or len(boxes) != count:
+        raise DeixisError(f"For a list of photos, give a list with each photo's boxes. There are {count} photos.")
+    return list(boxes)
 
 
 def require_detector(model: Predictor) -> None:
@@ -59,9 +129,9 @@ def require_detector(model: Predictor) -> None:
         raise DeixisError("This model was exported without a detector. Give the boxes with --box.")
 
 
-def model_with(signature: str, reference: str | Path | None) -> ModelFacts:
+def model_with(signature: str, reference: Reference) -> ModelFacts:
     """The model at `reference`, or else the default one, which must have `signature`."""
-    task = "caption" if signature == "caption" else "refexp"
+    task = task_of(signature)
     model = inspect_model(default_model(task) if reference is None or is_default(reference) else reference, task)
     require_signature(signature, model.signatures, model.reference)
     return model

@@ -1,51 +1,77 @@
 """Captioning photos and clips."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from deixis.api.asking import model_for
+from deixis.api.asking import MANY_PHOTOS, Reference, model_for
+from deixis.api.images import ImageLike, Picture, is_batch, is_path, picture_of
+from deixis.api.results import Answers, Result
 from deixis.core.errors import DeixisError
 from deixis.core.progress import progress, say
-from deixis.core.storage import location, one_or_many
-from deixis.data.clips import is_clip
+from deixis.core.storage import location
+from deixis.data.clips import is_clip, read_frames
 from deixis.data.photos import list_media, probe_photo
+from deixis.evaluation.reports.panels import Mark, Panel
 from deixis.serving.runtime.predictor import Predictor
-from deixis.serving.runtime.queries import caption_file, output, result_of
+from deixis.serving.runtime.queries import PhotoQueries, caption_file, naming, output, result_of
 from deixis.serving.runtime.status import Code, ServingError
 
 T = TypeVar("T")
-MANY_FILES = 50
-"""With this many, faster answers matter more than a quick start."""
 
 
 @dataclass(frozen=True)
-class Caption:
+class Caption(Result):
     """One photo's or clip's caption, with its natural log-probability under the model."""
 
     path: str
+    """Empty for a photo that came from no file."""
     text: str = output("captions")
     log_prob: float = output("log_probs")
     concepts: dict[str, float] = output("concepts")
     """The likeliest concepts, with their probabilities."""
 
+    def _marks(self) -> list[Mark]:
+        return []
 
-def caption(paths: str | Path | Sequence[str | Path], *, model: str | Path | None = None) -> list[Caption]:
+    def _panels(self) -> Iterator[Panel]:
+        yield Panel(self._photo, self.text)
+
+
+@dataclass(frozen=True)
+class _Clip:
+    """It is pictured by its middle frame."""
+
+    path: str
+
+    def read(self) -> bytes:
+        return read_frames(location(self.path), 1)[0]
+
+
+def caption(paths: ImageLike | Iterable[ImageLike], *, model: Reference = None) -> Answers[Caption]:
     """A `Caption` for each photo or clip, in order. A folder stands for all those in and below it.
 
     `model` is a run's folder, a SavedModel or `grpc://HOST:PORT`, and by default the built-in captioner.
     """
-    files = media_in(one_or_many(paths))
-    predictor = captioner_for(files, model)
-    return [caption_one(predictor, file) for file in progress("captioning", files, unit="file")]
+    given: Any = paths
+    media: list[Path | Picture] = []
+    files: set[Path] = set()
+    for number, each in enumerate(given, 1) if is_batch(given) else [(None, given)]:
+        if is_path(each):
+            media += (new := [file for file in media_in([each]) if file not in files])
+            files.update(new)
+        else:
+            media.append(picture_of(each, number))
+    predictor = captioner_for(media, model)
+    return Answers(caption_one(predictor, each) for each in progress("captioning", media, unit="file"))
 
 
-def captioner_for(files: Sequence[Path], model: str | Path | None) -> Predictor:
-    """Opens the model for `files`. A lone photo is checked first, so that its refusal doesn't wait for that."""
-    if len(files) == 1 and not is_clip(files[0]):
-        probe_photo(files[0])
-    return model_for(model, "caption", "caption", many_requests=len(files) >= MANY_FILES)
+def captioner_for(media: Sequence[Path | Picture], model: Reference) -> Predictor:
+    """Opens the model for `media`. A lone photo is checked first, so that its refusal doesn't wait for that."""
+    if len(media) == 1 and not isinstance(media[0], Picture) and not is_clip(media[0]):
+        probe_photo(media[0])
+    return model_for(model, "caption", "caption", many_requests=len(media) >= MANY_PHOTOS)
 
 
 def media_in(paths: Sequence[str | Path]) -> list[Path]:
@@ -75,10 +101,15 @@ def for_each_file(files: Sequence[Path], answer: Callable[[Path], T]) -> dict[Pa
     return answers
 
 
-def caption_one(model: Predictor, file: Path) -> Caption:
+def caption_one(model: Predictor, media: Path | Picture) -> Caption:
     """The caption of one photo or clip."""
-    if not is_clip(file):
-        probe_photo(file)  # Its messages say more than the graph's can.
-    outputs = caption_file(model, file)
+    shown: _Clip | Picture
+    if not isinstance(media, Picture) and is_clip(media):
+        shown, outputs = _Clip(str(media)), caption_file(model, media)
+    else:
+        shown = media if isinstance(media, Picture) else picture_of(media)
+        queries = PhotoQueries(model, shown.read())
+        with naming(shown.name):
+            outputs = queries.caption()
     concepts = dict(zip(map(bytes.decode, outputs["concepts"]), outputs["concept_scores"].tolist(), strict=True))
-    return result_of(Caption, outputs, (), path=str(file), concepts=concepts)
+    return result_of(Caption, outputs, (), path=shown.path, concepts=concepts)._about(shown)

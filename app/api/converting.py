@@ -14,7 +14,7 @@ from deixis.components.examples import DataSettings, announce
 from deixis.core.errors import DeixisError, suggestion
 from deixis.core.files import file_digest, read_stored, write_stored
 from deixis.core.progress import progress
-from deixis.core.storage import absolute, copy_file, files_below, in_bucket, location, make_folder, remove
+from deixis.core.storage import absolute, copy_file, files_below, in_bucket, location, make_folder, one_or_many, remove
 from deixis.data.assembly import assemble
 from deixis.data.dataset import SPLITS, Dataset, Id, Photo
 from deixis.data.formats.base import Output, Writer, counted
@@ -29,19 +29,21 @@ _RECORD = ".deixis-convert.json"
 _NO_CLASS = "object"
 
 
-def convert(data: Sequence[Path], to: str, out: Path, *, copy: bool = False) -> list[str]:
+def convert(data: str | Path | Sequence[str | Path], to: str, out: str | Path, *, copy: bool = False) -> list[str]:
     """Writes the boxes in `data` and their photos into the folder `out`, and returns lines that say what was done.
 
     Splits are those that training on `data` would use. Without `copy`, photos are hard links where that is possible.
     """
     _writer(to)
     _earlier_files(absolute(out))  # Both before the data, which may take long to read.
-    source = read_data(data, "boxes")
+    if not (paths := list(map(location, one_or_many(data)))):
+        raise DeixisError("There is nothing to convert. Name a folder, an annotation file or a zip.")
+    source = read_data(paths, "boxes")
     dataset = assemble(source.annotations, DataSettings().splitting)
     announce(dataset.problems)
     if not dataset.photos:
-        raise DeixisError(f"No photo of {data[0]} can be used. Mend what is listed above.")
-    return write_as(dataset, to, out, origin=", ".join(source.formats), copy=copy)
+        raise DeixisError(f"No photo of {paths[0]} can be used. Mend what is listed above.")
+    return write_as(dataset, to, location(out), origin=", ".join(source.formats), copy=copy)
 
 
 def write_as(dataset: Dataset, to: str, out: Path, *, origin: str, copy: bool = False) -> list[str]:

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -72,19 +73,30 @@ def _set_up(shipped: Path, model: Path) -> None:
 
 def export_heads(shipped: Path, model: Path, **changed_keys: object) -> None:
     """Writes the SavedModel `model` from the card and weights in `shipped`, with any recipe keys changed."""
-    from deixis.components.artifacts import TrainedModel
-    from deixis.pipeline.graph import RunInputs
-    from deixis.pipeline.recipe_files import checked_recipe, training_graph
     from deixis.serving.export.saved_model import export
 
-    recipe = checked_recipe(read_card(shipped)["recipe"] | changed_keys, "the default model's recipe")
-    method = training_graph(recipe, RunInputs(data=(), destination=model.parent)).scores.method
     for remains in (model, *model.parent.glob(".draft-*")):
         shutil.rmtree(remains, ignore_errors=True)
     with atomically(model) as draft:
-        export(method.graph(TrainedModel(shipped / TRAINED_WEIGHTS)), draft)
+        export(_graph_of(shipped, model, changed_keys), draft)
         # Without the package's permissions, which may be read-only.
         shutil.copytree(shipped / EXTRAS, draft / EXTRAS, copy_function=shutil.copyfile, dirs_exist_ok=True)
+
+
+def _graph_of(shipped: Path, model: Path, changed_keys: dict[str, object]) -> Any:
+    card = read_card(shipped)
+    if card["task"] == "segment":  # It has no heads, and so no recipe.
+        from deixis.models.segmenters.sam import Sam
+        from deixis.serving.export.segment import SegmentGraph
+
+        return SegmentGraph(Sam())
+    from deixis.components.artifacts import TrainedModel
+    from deixis.pipeline.graph import RunInputs
+    from deixis.pipeline.recipe_files import checked_recipe, training_graph
+
+    recipe = checked_recipe(card["recipe"] | changed_keys, "the default model's recipe")
+    method = training_graph(recipe, RunInputs(data=(), destination=model.parent)).scores.method
+    return method.graph(TrainedModel(shipped / TRAINED_WEIGHTS))
 
 
 def _main(shipped: Path, model: Path) -> int:

@@ -1,10 +1,12 @@
 """Scoring a model or a result file on a data set, for `deixis evaluate` and `deixis rate`."""
 
 import dataclasses
+import html
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from deixis.api.asking import model_for, require_detector
 from deixis.api.captioning import caption_one
@@ -12,7 +14,7 @@ from deixis.api.defaults import is_default
 from deixis.components.examples import DataSettings, announce, check_losses
 from deixis.core.errors import DeixisError
 from deixis.core.progress import progress
-from deixis.core.storage import location
+from deixis.core.storage import location, one_or_many
 from deixis.data.class_names import class_names, names_with, with_labels
 from deixis.data.dataset import Dataset, Id, Photo, Problem, Split
 from deixis.data.formats.coco import read_caption_results, read_detections, write_caption_results
@@ -73,8 +75,50 @@ class Scope:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """Scores on one split. As text, and in Jupyter, it is the tables that `deixis evaluate` prints."""
+
     figures: dict[str, Any]
     tables: Sequence[Table]
+
+    def to_dict(self) -> dict[str, Any]:
+        """As `--json` prints it."""
+        return dict(json.loads(json.dumps(self.figures)))
+
+    def __str__(self) -> str:
+        headline, *others = self.tables
+        return "\n\n".join(map(str, [headline if headline.rows else headline.note, *(t for t in others if t.rows)]))
+
+    def _repr_markdown_(self) -> str:
+        return html.escape(str(self), quote=False)  # Class names are the user's text.
+
+
+def evaluate(
+    data: str | Path | Sequence[str | Path],
+    *,
+    model: str | Path | None = None,
+    split: Split | None = None,
+    results: str | Path | None = None,
+    boxes: str | Path = "true",
+    sentences: Literal["human", "generated"] = "human",
+    k: int = 2,
+    captions: bool = False,
+    words: str | Sequence[str] = (),
+    write: str | Path | None = None,
+) -> Evaluation:
+    """Scores a model, or anyone's file of `results`, on `data`. The arguments are those of `deixis evaluate`."""
+    if write and results:
+        raise DeixisError("--write saves a model's own answers, so it can't go with --results.")
+    if k < 1:
+        raise DeixisError(f"-k can't be {k}. Give a whole number from 1 up.")
+    if sentences not in ("human", "generated"):
+        raise DeixisError(f"--sentences can't be {sentences!r}. Give human or generated.")
+    if not (paths := tuple(map(location, one_or_many(data)))):
+        raise DeixisError("There is nothing to score on. Name a folder, an annotation file or a zip.")
+    files = (location(each) if each else None for each in (results, write))
+    scope = Scope(paths, split, str(model) if model else None if results else "default", *files)
+    if captions or words:
+        return evaluate_captions(scope, [words] if isinstance(words, str) else words)
+    return evaluate_grounding(scope, str(boxes), sentences == "generated", k)
 
 
 def evaluate_grounding(scope: Scope, boxes: str, generate: bool, k: int) -> Evaluation:

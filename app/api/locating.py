@@ -1,27 +1,29 @@
 """Finding the object that a phrase means."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
-from deixis.api.asking import ask_about
+from deixis.api.asking import Boxes, Reference, Subject, ask
 from deixis.api.describing import Description, descriptions_of
+from deixis.api.images import ImageLike
+from deixis.api.results import Answers, Result
 from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_PHRASE_BYTES, MAX_PHRASES
 from deixis.core.progress import progress
-from deixis.core.storage import location
 from deixis.data.dataset import Box
+from deixis.data.masks import Rle
 from deixis.evaluation.metrics.match import NOT_HERE_BELOW
+from deixis.evaluation.reports.panels import Mark, Panel
 from deixis.serving.runtime.queries import (
     Outputs,
     PhotoQueries,
     candidate_boxes,
     detected_boxes,
-    naming,
     output,
     result_of,
 )
@@ -41,7 +43,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Location:
+class Location(Result):
     """One phrase's answer. Boxes are xywh in pixels; `score` and `match` are from 0 to 1."""
 
     phrase: str
@@ -58,31 +60,88 @@ class Location:
     """When ambiguous: the boxes that fit about equally well, best first, each with a phrase of its own."""
     boxes: tuple[Box, ...] = ()
     """The boxes that fit, best first: all of "the pawns", the rivals of an ambiguous phrase, or else just `box`."""
+    segmentations: tuple[Rle, ...] = ()
+    """The mask of each of `boxes`, if masks were asked for."""
+
+    @property
+    def mask(self) -> NDArray[np.bool_] | None:
+        """That of `box`, [height, width]."""
+        return self.segmentations[0].decode() if self.segmentations else None
+
+    @property
+    def masks(self) -> list[NDArray[np.bool_]]:
+        """That of each of `boxes`."""
+        return [each.decode() for each in self.segmentations]
+
+    def _marks(self) -> list[Mark]:
+        is_set = len(self.boxes) > 1 and not self.rivals
+        chances = {each.box: (is_set and each.fits) or each.score for each in reversed(self.candidates)}
+        masks = dict(zip(self.boxes, self.segmentations, strict=False))
+        return [
+            Mark("found" if is_set or box == self.box else "close", box, self.phrase, chances[box], masks.get(box))
+            for box in self.boxes
+        ]
+
+    def _panels(self) -> Iterator[Panel]:
+        if self.box is None:
+            yield Panel(self._photo, f"{self.phrase}: not here")
+            return
+        close = (each for each in self.candidates if each.within_margin and each.box not in self.boxes)
+        yield Panel(self._photo, self.phrase, [*self._marks(), *(Mark("close", c.box, "", c.score) for c in close)])
 
 
-def locate(
-    image: str | Path,
+@overload
+def locate(  # type: ignore[overload-overlap]
+    image: ImageLike,
     phrases: str | Sequence[str],
-    boxes: Sequence[Sequence[float]] | None = None,
+    boxes: Boxes | None = None,
     *,
-    model: str | Path | None = None,
-) -> list[Location]:
+    model: Reference = None,
+    masks: bool = False,
+    mask_model: Reference = None,
+) -> Answers[Location]: ...
+@overload
+def locate(
+    image: Iterable[ImageLike],
+    phrases: str | Sequence[str],
+    boxes: Sequence[Boxes | None] | None = None,
+    *,
+    model: Reference = None,
+    masks: bool = False,
+    mask_model: Reference = None,
+) -> Answers[Answers[Location]]: ...
+def locate(
+    image: Any,
+    phrases: str | Sequence[str],
+    boxes: Any = None,
+    *,
+    model: Reference = None,
+    masks: bool = False,
+    mask_model: Reference = None,
+) -> Any:
     """Finds each phrase's box among `boxes` (x, y, width, height in pixels), or else among detected ones.
 
     Returns a `Location` for each phrase, in order.
+    A list of photos takes a list with each one's boxes, and gets a list of answers, each for all the phrases.
     """
-    phrases = [phrases] if isinstance(phrases, str) else list(phrases)
+    return ask(locating(phrases), image, boxes, model, masks, mask_model)
+
+
+def locating(phrases: str | Sequence[str]) -> Callable[[Subject], list[Location]]:
+    phrases = list(phrases) if isinstance(phrases, Iterable) and not isinstance(phrases, str) else [phrases]
     _check_phrases(phrases)
-    path = location(image)
-    queries, candidates = ask_about(path, boxes, model)
-    with naming(path):
-        outputs = queries.find(phrases) if candidates is None else queries.locate(phrases, candidates)
-        sure, candidates = (
-            (detected_boxes(outputs), candidate_boxes(outputs)) if candidates is None else (candidates, candidates)
-        )
-        tell_apart = cache(partial(_tell_apart, queries, candidates, len(sure)))  # Phrases often have the same rivals.
-        asked = progress("describing rivals", phrases, unit="phrase") if len(phrases) > 1 else phrases
-        return [_location(phrase, row, outputs, candidates, tell_apart) for row, phrase in enumerate(asked)]
+    return partial(_locations, phrases)
+
+
+def _locations(phrases: Sequence[str], subject: Subject) -> list[Location]:
+    queries, given = subject.queries, subject.boxes
+    outputs = queries.find(phrases) if given is None else queries.locate(phrases, given)
+    sure, candidates = (detected_boxes(outputs), candidate_boxes(outputs)) if given is None else (given, given)
+    tell_apart = cache(partial(_tell_apart, queries, candidates, len(sure)))  # Phrases often have the same rivals.
+    asked = progress("describing rivals", phrases, unit="phrase") if len(phrases) > 1 else phrases
+    found = [_location(phrase, row, outputs, candidates, tell_apart) for row, phrase in enumerate(asked)]
+    masks = subject.masks(box for each in found for box in each.boxes)
+    return [replace(each, segmentations=tuple(masks[box] for box in each.boxes if masks)) for each in found]
 
 
 def _location(phrase: str, row: int, outputs: Outputs, boxes: Sequence[Box], tell_apart: _TellApart) -> Location:
@@ -116,6 +175,8 @@ def _check_phrases(phrases: Sequence[str]) -> None:
     if not 1 <= len(phrases) <= MAX_PHRASES:
         raise DeixisError(f"Give from 1 to {MAX_PHRASES} phrases for a photo, not {len(phrases)}.")
     for number, phrase in enumerate(phrases, start=1):
+        if not isinstance(phrase, str):
+            raise DeixisError(f"Phrase {number} is of type {type(phrase).__name__}. Give text.")
         if not any(character.isalnum() for character in phrase):
             raise DeixisError(f"Phrase {number}, {phrase!r}, has no word in it. Say what to look for.")
         if len(phrase.encode(errors="replace")) > MAX_PHRASE_BYTES:

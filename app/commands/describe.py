@@ -2,7 +2,7 @@
 
 import argparse
 
-from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json
+from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json, wanted_masks
 from deixis.core.storage import location
 
 
@@ -17,7 +17,7 @@ def main(arguments: argparse.Namespace) -> None:
     from deixis.api.describing import describe
     from deixis.core.progress import say
 
-    descriptions = describe(arguments.image, given_boxes(arguments), model=arguments.model)
+    descriptions = describe(arguments.image, given_boxes(arguments), model=arguments.model, **wanted_masks(arguments))
     if not descriptions:
         say("No object was detected.")
     if arguments.json:
@@ -26,6 +26,4 @@ def main(arguments: argparse.Namespace) -> None:
         for description in descriptions:
             print(f"{box_text(description.box)}\t{description.clarity:.2f}\t{description.text}")
     if arguments.plot:
-        from deixis.evaluation.reports.plots import plot_descriptions
-
-        plot_descriptions(location(arguments.plot), arguments.image, [(each.text, each.box) for each in descriptions])
+        descriptions.plot(arguments.plot)

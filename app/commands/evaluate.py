@@ -4,7 +4,6 @@ import argparse
 import json
 
 from deixis.commands.querying import add_data_options, add_json_option, add_model_option
-from deixis.core.errors import DeixisError
 from deixis.core.storage import location
 
 
@@ -23,20 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    from deixis.api.evaluating import Scope, evaluate_captions, evaluate_grounding
+    from deixis.api.evaluating import evaluate
 
-    if arguments.write and arguments.results:
-        raise DeixisError("--write saves a model's own answers, so it can't go with --results.")
-    if arguments.k < 1:
-        raise DeixisError(f"-k can't be {arguments.k}. Give a whole number from 1 up.")
-    model = arguments.model or (None if arguments.results else "default")
-    scope = Scope(tuple(arguments.data), arguments.split, model, arguments.results, arguments.write)
-    if arguments.captions or arguments.words:
-        evaluation = evaluate_captions(scope, arguments.words)
-    else:
-        evaluation = evaluate_grounding(scope, arguments.boxes, arguments.sentences == "generated", arguments.k)
-    if arguments.json:
-        print(json.dumps(evaluation.figures, indent=1))
-    else:
-        headline, *others = evaluation.tables
-        print(headline if headline.rows else headline.note, *(table for table in others if table.rows), sep="\n\n")
+    options = ("model", "split", "results", "boxes", "sentences", "k", "captions", "words", "write")
+    evaluation = evaluate(arguments.data, **{name: getattr(arguments, name) for name in options})
+    print(json.dumps(evaluation.figures, indent=1) if arguments.json else evaluation)

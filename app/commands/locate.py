@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json
+from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json, wanted_masks
 from deixis.core.storage import location
 
 if TYPE_CHECKING:
@@ -23,7 +23,9 @@ def main(arguments: argparse.Namespace) -> None:
     from deixis.api.locating import locate
     from deixis.core.progress import say
 
-    locations = locate(arguments.image, arguments.phrases, given_boxes(arguments), model=arguments.model)
+    locations = locate(
+        arguments.image, arguments.phrases, given_boxes(arguments), model=arguments.model, **wanted_masks(arguments)
+    )
     if unknown := dict.fromkeys(word for location in locations for word in location.unknown_words):
         say(f"The model does not know: {', '.join(unknown)}")
     if arguments.json:
@@ -31,15 +33,7 @@ def main(arguments: argparse.Namespace) -> None:
     else:
         print("\n".join(line for location in locations for line in _lines(location)))
     if arguments.plot:
-        from deixis.evaluation.reports.plots import plot_locations
-
-        panels = [
-            (each.phrase, [c.box for c in each.candidates if c.within_margin or c.box in each.boxes])
-            if each.box
-            else (f"{each.phrase}: not here", [])
-            for each in locations
-        ]
-        plot_locations(location(arguments.plot), arguments.image, panels)
+        locations.plot(arguments.plot)
 
 
 def _lines(location: "Location") -> Iterator[str]:

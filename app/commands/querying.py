@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from deixis.core.progress import say
 from deixis.core.storage import location
 from deixis.data.dataset import SPLITS, Box
 
@@ -29,12 +30,28 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
+def add_mask_options(parser: argparse.ArgumentParser) -> None:
+    """`--masks` and `--mask-model`."""
+    add = parser.add_argument
+    add("--masks", action="store_true", help="give each box a mask from SAM, which is downloaded on first use (375 MB)")
+    add("--mask-model", metavar="M", help="ask this model for the masks, such as grpc://HOST:PORT")
+
+
+def wanted_masks(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The arguments `masks` and `mask_model`, for a command with `--json` and `--plot`."""
+    if (arguments.masks or arguments.mask_model) and not (arguments.json or arguments.plot):
+        say("Masks are shown only by --json and --plot, so none are made.")
+        return {"masks": False, "mask_model": None}
+    return {"masks": arguments.masks, "mask_model": arguments.mask_model}
+
+
 def add_box_options(parser: argparse.ArgumentParser) -> None:
-    """`--box`, `--model`, `--json` and `--plot`."""
+    """`--box`, `--model`, those for masks, `--json` and `--plot`."""
     parser.add_argument(
         "--box", metavar="X,Y,W,H", action="append", help="a box in pixels; repeat it (default: detected boxes)"
     )
     add_model_option(parser)
+    add_mask_options(parser)
     add_json_option(parser)
     parser.add_argument("--plot", metavar="FILE", help="draw the answer into a PNG, JPEG, SVG or PDF file")
 

@@ -1,94 +1,119 @@
 """Pictures of answers."""
 
+import io
 import math
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
+import numpy as np
 from matplotlib import colormaps
 from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
+from PIL import Image, ImageFilter
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically
 from deixis.core.progress import say
-from deixis.data.dataset import Box, Detection
+from deixis.data.masks import Rle
+from deixis.evaluation.reports.panels import Mark, Panel, Pictured
 from deixis.evaluation.reports.thumbnails import small_photo
 
 PANEL_INCHES = 5
 MOST_COLUMNS = 3
-MOST_PANELS = 12
+MOST_PHOTOS = 12
 LONGEST_SIDE = 1_200
+MASK_OPACITY = 0.45
+
+# As in figure 8 of Mao et al.
+_COLOURS = {"found": "#ff2030", "close": "#2f81f7"}
+_LINES = {"found": (3, "-"), "close": (2, "--"), "described": (2.5, "-"), "detected": (2, "-")}
+_SAVING: dict[str, Any] = {"dpi": 110, "bbox_inches": "tight"}
 
 
-def plot_locations(path: Path, photo: Path, panels: Sequence[tuple[str, Sequence[Box]]]) -> None:
-    """A panel for each phrase and its boxes within the margin: the first solid, the rest dashed (figure 8)."""
-    figure, all_axes = _panels([photo] * len(panels), PANEL_INCHES)
-    for axes, (phrase, boxes) in zip(all_axes, panels, strict=True):
-        axes.set_title(textwrap.fill(phrase, 45), parse_math=False)
-        for box in boxes[1:]:
-            _outline(axes, box, color="#2f81f7", linestyle="--", linewidth=2)
-        for box in boxes[:1]:
-            _outline(axes, box, color="#ff2030", linewidth=3)
-    _save(figure, path)
+def plot(panels: Sequence[Panel], file: Path | None = None) -> Image.Image:
+    """The panels of the first photos as one picture, which is also saved if there is a `file`."""
+    if file and file.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise DeixisError(f"{file} doesn't name a kind of picture. End it in .png, .jpg, .svg or .pdf.")
+    if not panels:
+        raise DeixisError("There is no photo to draw.")
+    figure = _figure(_merged(panels))
+    if file:
+        with atomically(file) as draft:
+            figure.savefig(draft, **_SAVING)
+    figure.savefig(content := io.BytesIO(), format="png", pil_kwargs={"compress_level": 0}, **_SAVING)
+    return Image.open(content).convert("RGB")
 
 
-def plot_descriptions(path: Path, photo: Path, described: Sequence[tuple[str, Box]]) -> None:
-    """Numbered boxes, with their phrases in a legend so that none hides another."""
-    figure, (axes,) = _panels([photo], 1.5 * PANEL_INCHES)
-    for number, (text, box) in enumerate(described, start=1):
-        colour = colormaps["tab10"]((number - 1) % 10)
-        _outline(axes, box, color=colour, linewidth=2.5, label=f"{number}  {text}")
-        tag = {"facecolor": colour, "edgecolor": "none", "pad": 2}
-        axes.annotate(str(number), box[:2], (3, -3), textcoords="offset points", va="top", color="white", bbox=tag)
-    if described:
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    _save(figure, path)
+def _merged(panels: Sequence[Panel]) -> list[Panel]:
+    marks: dict[Pictured, dict[str, list[Mark]]] = defaultdict(lambda: defaultdict(list))
+    for panel in panels:
+        marks[panel.photo][panel.title] += panel.marks
+    if len(marks) > MOST_PHOTOS:
+        say(f"The picture shows the first {MOST_PHOTOS} photos.")
+    return [Panel(photo, *titled) for photo in list(marks)[:MOST_PHOTOS] for titled in marks[photo].items()]
 
 
-def plot_detections(path: Path, found: Mapping[Path, Sequence[Detection]]) -> None:
-    """A panel for each of the first photos, with a colour for each class."""
-    if len(found) > MOST_PANELS:
-        say(f"{path} shows the first {MOST_PANELS} photos.")
-    photos = list(found)[:MOST_PANELS]
-    counts = Counter(each.category for photo in photos for each in found[photo])
-    palette = colormaps["tab10" if len(counts) <= 10 else "tab20"]
-    colours = {name: palette(index % palette.N) for index, name in enumerate(sorted(counts))}
-    figure, all_axes = _panels(photos, PANEL_INCHES * (1.5 if len(photos) == 1 else 1))
-    for axes, photo in zip(all_axes, photos, strict=True):
-        axes.set_title(photo.name if len(photos) > 1 else "", parse_math=False, fontsize=9)
-        for each in found[photo]:
-            _outline(axes, each.box, color=colours[each.category], linewidth=2)
-    if keys := [Patch(color=colour, label=f"{counts[name]}  {name}") for name, colour in colours.items()]:
-        for text in figure.legend(handles=keys, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False).get_texts():
-            text.set_parse_math(False)
-    _save(figure, path)
+def _figure(panels: Sequence[Panel]) -> Figure:
+    photos = dict.fromkeys(panel.photo for panel in panels)
+    shown = {photo: small_photo(io.BytesIO(photo.read()), LONGEST_SIDE) for photo in photos}
+    marks = [mark for panel in panels for mark in panel.marks]
+    classes = Counter(mark.text for mark in marks if mark.kind == "detected")
+    palette = colormaps["tab10" if len(classes) <= 10 else "tab20"]
+    class_colours = {name: palette(index % palette.N) for index, name in enumerate(sorted(classes))}
 
-
-def _panels(photos: Sequence[Path], inches: float) -> tuple[Figure, list[Any]]:
-    shown = {photo: small_photo(photo, LONGEST_SIDE) for photo in dict.fromkeys(photos)}
+    # Phrases are listed to the right of their photo.
+    columns = 1 if any(mark.kind == "described" for mark in marks) else min(len(panels), MOST_COLUMNS)
+    rows = math.ceil(len(panels) / columns)
+    inches = PANEL_INCHES * (1.5 if len(panels) == 1 and not panels[0].title else 1)
     tallest = max(height / width for _, (width, height) in shown.values())
-    columns = min(len(photos), MOST_COLUMNS)
-    rows = math.ceil(len(photos) / columns)
     figure = Figure(figsize=(inches * columns, (inches * min(tallest, 1.5) + 0.6) * rows))
     figure.subplots_adjust(0, 0, 1, 1, wspace=0.03, hspace=0.1)
-    all_axes = [figure.add_subplot(rows, columns, index + 1) for index in range(len(photos))]
-    for axes, photo in zip(all_axes, photos, strict=True):
-        pixels, (width, height) = shown[photo]
-        axes.imshow(pixels, extent=(0, width, height, 0))
-        axes.set_axis_off()
-    return figure, all_axes
+    for place, panel in enumerate(panels, start=1):
+        axes = figure.add_subplot(rows, columns, place)
+        title = [PurePath(panel.photo.path).name * (len(photos) > 1), textwrap.fill(panel.title, 45)]
+        axes.set_title("\n".join(filter(None, title)), parse_math=False, fontsize=12 if panel.title else 9)
+        _draw(axes, *shown[panel.photo], panel.marks, class_colours)
+    if keys := [Patch(color=colour, label=f"{classes[name]}  {name}") for name, colour in class_colours.items()]:
+        _keep_as_text(figure.legend(handles=keys, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False))
+    return figure
 
 
-def _outline(axes: Any, box: Box, **style: Any) -> None:
-    axes.add_patch(Rectangle(box[:2], box.width, box.height, fill=False, clip_on=False, **style))
+def _draw(
+    axes: Any, pixels: Image.Image, size: tuple[int, int], marks: Sequence[Mark], class_colours: Mapping[str, Any]
+) -> None:
+    pixels = pixels.copy()
+    for number, mark in enumerate(marks, start=1):
+        (x, y, width, height), (weight, style) = mark.box, _LINES[mark.kind]
+        colour = _COLOURS.get(mark.kind) or colormaps["tab10"]((number - 1) % 10)
+        colour = class_colours[mark.text] if mark.kind == "detected" else colour
+        outline = Rectangle((x, y), width, height, fill=False, clip_on=False, color=colour, lw=weight, ls=style)
+        outline.set_zorder(2 if mark.kind == "found" else 1)
+        axes.add_patch(outline)
+        if mark.kind == "described":  # Its phrase is in a legend, so that none hides another.
+            outline.set_label(f"{number}  {mark.text}")
+            tag = {"facecolor": colour, "edgecolor": "none", "pad": 2}
+            axes.annotate(str(number), (x, y), (3, -3), textcoords="offset points", va="top", color="white", bbox=tag)
+        if mark.mask:
+            _tint(pixels, mark.mask, colour)
+    axes.imshow(pixels, extent=(0, size[0], size[1], 0))
+    axes.set_axis_off()
+    if any(mark.kind == "described" for mark in marks):
+        _keep_as_text(axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False))
 
 
-def _save(figure: Figure, path: Path) -> None:
-    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise DeixisError(f"{path} doesn't name a kind of picture. End it in .png, .jpg, .svg or .pdf.")
-    with atomically(path) as draft:
-        figure.savefig(draft, dpi=110, bbox_inches="tight")
+def _tint(pixels: Image.Image, mask: Rle, colour: Any) -> None:
+    """With a white edge, which shows the mask on an object of its own colour."""
+    inside = Image.fromarray(mask.decode()).resize(pixels.size).convert("L")
+    rgb = tuple(round(255 * level) for level in to_rgb(colour))
+    pixels.paste(rgb, mask=Image.fromarray((np.asarray(inside) * MASK_OPACITY).astype(np.uint8)))
+    pixels.paste("white", mask=inside.filter(ImageFilter.FIND_EDGES))
+
+
+def _keep_as_text(legend: Any) -> None:
+    for text in legend.get_texts():
+        text.set_parse_math(False)

@@ -36,16 +36,21 @@ def is_remote(reference: str | Path) -> bool:
     return str(reference).startswith(("grpc:/", "grpcs:/"))
 
 
+def task_of(signature: str) -> str:
+    """The usual name of the model that has `signature`."""
+    return next((task for task in ("caption", "segment") if signature.startswith(task)), "refexp")
+
+
 def open_model(reference: str | Path, signature: str, quick_start: bool = False) -> Predictor:
     """Opens the model that has `signature`.
 
     Args:
         reference: a run's folder, a folder of models or of versions, a SavedModel folder, or
             `grpc[s]://HOST:PORT[/NAME[@VERSION]]`.
-        signature: chooses among several models: `caption` for the captioning signatures, else `refexp`.
+        signature: chooses among several models, by `task_of`.
         quick_start: for a few requests; see `Session`.
     """
-    predictor = _open(reference, "caption" if signature.startswith("caption") else "refexp", quick_start)
+    predictor = _open(reference, task_of(signature), quick_start)
     try:
         require_signature(signature, predictor.signatures(), reference)
     except DeixisError:

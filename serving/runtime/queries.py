@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from more_itertools import chunked
 
 from deixis.core.errors import DeixisError
-from deixis.core.limits import FRAMES_PER_CLIP, MAX_PHRASES
+from deixis.core.limits import FRAMES_PER_CLIP, MAX_BOXES, MAX_PHRASES
 from deixis.core.storage import location
 from deixis.data.clips import is_clip, read_frames
 from deixis.data.dataset import Box, Detection, Photo
+from deixis.data.masks import Rle
 from deixis.data.photos import for_graph
 from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.status import ServingError, invalid
@@ -66,6 +68,11 @@ class PhotoQueries:
 
     def phrases(self, boxes: Sequence[Box], nouns: Sequence[str], targets: int) -> Outputs:
         return self._ask("phrases", nouns=_strings(nouns), num_targets=np.array(targets, np.int32), **_boxes(boxes))
+
+    def segment(self, boxes: Sequence[Box]) -> list[Rle]:
+        """Unlike the others, it returns the masks themselves. Without boxes, the model is not asked."""
+        answers = (self._ask("segment", **_boxes(some)) for some in chunked(boxes, MAX_BOXES))
+        return [Rle(tuple(each["size"].tolist()), counts.decode()) for each in answers for counts in each["masks"]]
 
     def _ask(self, signature: str, **inputs: np.ndarray) -> Outputs:
         return _ask_one_row(self._model, signature, image_bytes=np.array(self._decodable, object), **inputs)

@@ -85,6 +85,10 @@ def save_models(folder):
         count = tf.shape(boxes)[0]
         return {"boxes": boxes, "num_boxes": count, "labels": tf.fill([count], "kite"), "confidences": tf.ones([count])}
 
+    def find(image_bytes, texts):
+        found = detect(image_bytes)
+        return found | listener(names)(image_bytes, texts, found["boxes"], found["num_boxes"])
+
     def caption(image_bytes):
         colour = tf.gather(names, encode(image_bytes, tf.constant(SLOTS[:1], tf.float32)))
         text = tf.strings.join(
@@ -102,7 +106,7 @@ def save_models(folder):
         )
 
     for name, functions in {
-        "served/refexp/1": [listener(names), speaker(has_checks=True), detect],
+        "served/refexp/1": [listener(names), speaker(has_checks=True), detect, find],
         "served/caption/1": [caption],
         "plain": [listener(["blue", "green", "red"]), speaker(has_checks=False)],
     }.items():
