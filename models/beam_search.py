@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from deixis.models.stutter import Rule
 from deixis.models.token_ids import END, PAD, START, UNKNOWN
 
 IMPOSSIBLE = -1e9
@@ -14,8 +15,8 @@ Step = Callable[[Any, list[Any]], tuple[Any, list[Any]]]
 log-probabilities [B*W, V] and the next state. An input's W beams are adjacent rows."""
 
 
-def beam_search(step: Step, state: list[Any], width: int, max_words: int) -> tuple[Any, Any]:
-    """Finds likely sentences of 1 to `max_words` known words.
+def beam_search(step: Step, state: list[Any], width: int, max_words: int, rule: Rule | None = None) -> tuple[Any, Any]:
+    """Finds likely sentences of 1 to `max_words` known words, which keep to `rule`.
 
     `state` holds tensors [B, ...]. Returns tokens [B, W, L], each row ending in END and then PAD, and their
     log-probabilities [B, W], best first. A finished sentence keeps its score and competes on.
@@ -28,6 +29,8 @@ def beam_search(step: Step, state: list[Any], width: int, max_words: int) -> tup
         size = tf.shape(log_probs)[1]
         ids, words = tf.range(size), tf.shape(tokens)[1] - 1
         allowed = ((ids > UNKNOWN) & (words < max_words)) | ((ids == END) & (words > 0))
+        if rule:  # A sentence at the limit must be able to end.
+            allowed &= ~rule(tokens) | (words == max_words)
         log_probs = tf.where(allowed, log_probs, IMPOSSIBLE)
         log_probs = tf.where(is_finished(tokens), tf.where(ids == PAD, 0.0, IMPOSSIBLE), log_probs)
         totals = tf.reshape(tf.reshape(scores, [-1, 1]) + log_probs, [count, width * size])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from deixis.commands.querying import add_json_option, add_model_option, print_json
 from deixis.core.errors import DeixisError
+from deixis.core.progress import say
 from deixis.core.storage import location
 from deixis.data.dataset import Id
 
@@ -28,6 +29,9 @@ def main(arguments: argparse.Namespace) -> None:
     model = captioner_for(files, arguments.model)
     answers = for_each_file(files, lambda file: caption_one(model, file))
     captions = {key: answers[file] for key, file in zip(coco_ids(files), files, strict=True) if file in answers}
+    for each in captions.values():
+        if not each.text:
+            say(f"{each.path} shows nothing, so it has no caption.")
     if arguments.coco:
         write_caption_results(arguments.coco, {photo_id: each.text for photo_id, each in captions.items()})
     if arguments.json:

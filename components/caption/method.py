@@ -85,7 +85,10 @@ class CaptionMethod(Method):
         some = list(islice(records.read("val", "test"), self.photos_checked))
         stored, photos = self.generator(trained).caption_records(some, len(some)), [record.photo for record in some]
         given = _captions(exported, photos, "checking the export")
-        return {photo.path: given[photo.id] == stored[photo.id] for photo in photos}
+        return {
+            photo.path: given[photo.id] == stored[photo.id] or (not given[photo.id] and _shows_nothing(photo))
+            for photo in photos
+        }
 
     def score_on_val(self, records: Records, served: Predictor) -> float | None:
         photos = [record.photo for record in records.read("val")]
@@ -106,6 +109,14 @@ class CaptionMethod(Method):
 
         titles = {"new": "Where the given captions name a new word", "other": "Other captions"}
         return [Gallery(title, list(map(_card, summary["examples"][name]))) for name, title in titles.items()]
+
+
+def _shows_nothing(photo: Photo) -> bool:
+    """The export gives such a picture no caption, which its features alone can't tell."""
+    from deixis.data.pixels import read_pixels
+    from deixis.preprocessing.blankness import is_blank
+
+    return not photo.is_clip and bool(is_blank(read_pixels(photo)))
 
 
 def _captions(model: Predictor, photos: Sequence[Photo], label: str) -> dict[Id, str]:

@@ -13,6 +13,8 @@ from deixis.data.words import Concept
 
 CONCEPTS_SHOWN = 10
 PHOTOS_AT_ONCE = 64
+SHOWS_TAUGHT = "shows_taught"
+"""An output, bool [B], of a generator that can be taught words. It is not part of the signature."""
 
 
 class CaptionGenerator:

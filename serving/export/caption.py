@@ -7,10 +7,11 @@ import tensorflow as tf
 
 from deixis.core.limits import MAX_FRAMES
 from deixis.models.caption.constrained.settings import WINDOWS
-from deixis.models.caption.generator import CaptionGenerator
+from deixis.models.caption.generator import SHOWS_TAUGHT, CaptionGenerator
 from deixis.models.encoders.cnn import Backbone, crop
 from deixis.models.encoders.image_text import WHOLE, ImageTextEncoder
 from deixis.models.encoders.settings import ALL_OF_IT
+from deixis.preprocessing.blankness import is_blank
 from deixis.preprocessing.cropping import whole_box
 from deixis.preprocessing.decoding import decode_photo
 from deixis.serving.export.rows import (
@@ -33,8 +34,8 @@ class CaptionGraph(ABC):
         self.tables = generator.tables
 
     @abstractmethod
-    def features(self, frames: Any) -> Any:
-        """Encoded photos, string [F], to their features [F, D]."""
+    def features(self, photo: Any) -> Any:
+        """RGB uint8 [H, W, 3] to its features [D]."""
 
     def signatures(self) -> dict[str, Any]:
         """The first is the default."""
@@ -57,8 +58,19 @@ class CaptionGraph(ABC):
 
     def _caption_frames(self, frames: Any) -> dict[str, Any]:
         """A clip's features are its frames' mean (section 4.2), and a photo is a clip of one frame."""
-        features = tf.reduce_mean(self.features(frames), axis=0, keepdims=True)
-        return {name: output[0] for name, output in self._generator.caption(features).items()}
+
+        def look(content: Any) -> tuple[Any, Any]:
+            photo = decode_photo(content)
+            return self.features(photo), is_blank(photo)
+
+        features, are_blank = tf.map_fn(look, frames, fn_output_signature=(tf.float32, tf.bool), parallel_iterations=1)
+        said = self._generator.caption(tf.reduce_mean(features, axis=0, keepdims=True))
+        said = {name: output[0] for name, output in said.items()}
+        # A decoder always says something, and of nothing it says what it most often heard.
+        # But a word may have been taught from plain swatches.
+        is_empty = tf.reduce_all(are_blank) & ~said.pop(SHOWS_TAUGHT, tf.constant(False))
+        unsaid = ("captions", "log_probs", "concept_scores")
+        return said | {name: tf.where(is_empty, tf.zeros_like(said[name]), said[name]) for name in unsaid}
 
 
 class CnnCaptionGraph(CaptionGraph):
@@ -66,12 +78,8 @@ class CnnCaptionGraph(CaptionGraph):
         super().__init__(generator, [backbone.network])
         self._backbone = backbone
 
-    def features(self, frames: Any) -> Any:
-        def whole(content: Any) -> Any:
-            photo = decode_photo(content)
-            return crop(photo, whole_box(photo))[0]
-
-        return self._backbone.embed(tf.map_fn(whole, frames, fn_output_signature=tf.float32, parallel_iterations=1))
+    def features(self, photo: Any) -> Any:
+        return self._backbone.embed(crop(photo, whole_box(photo)))[0]
 
 
 class ImageTextCaptionGraph(CaptionGraph):
@@ -82,10 +90,6 @@ class ImageTextCaptionGraph(CaptionGraph):
         super().__init__(generator, encoder.layers)
         self._encoder = encoder
 
-    def features(self, frames: Any) -> Any:
-        def pooled(content: Any) -> Any:
-            photo = decode_photo(content)
-            patches = self._encoder.patches(photo, whole_box(photo)[0])
-            return self._encoder.features(patches, tf.constant(WHOLE), (ALL_OF_IT, *WINDOWS))[0]
-
-        return tf.map_fn(pooled, frames, fn_output_signature=tf.float32, parallel_iterations=1)
+    def features(self, photo: Any) -> Any:
+        patches = self._encoder.patches(photo, whole_box(photo)[0])
+        return self._encoder.features(patches, tf.constant(WHOLE), (ALL_OF_IT, *WINDOWS))[0]

@@ -48,7 +48,7 @@ def test_plural_is_transferred_from_plural(captioner):
     assert captioner.concept_boost.numpy().tolist() == [0, 2]
 
 
-@pytest.mark.parametrize(("once", "zebras"), [(False, 4), (True, 1)])
+@pytest.mark.parametrize(("once", "zebras"), [(False, 3), (True, 1)])
 def test_no_word_comes_twice_in_a_row_and_a_new_one_may_be_held_to_once(captioner, once, zebras):
     bias = np.zeros(9, "float32")
     bias[[IDS["zebra"], IDS["zebras"], END]] = 40, 20, -40

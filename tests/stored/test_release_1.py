@@ -329,7 +329,11 @@ def test_a_compiled_pipeline_fine_tunes_an_old_model(root, method, last):
     (graph,) = Path(pipeline.made["exporter"].metadata["location"]).rglob("saved_model.pb")
     assert_same_signatures(graph.parent, method, without=("detect", "find"))
     line = next(line for line in ANSWERS["commands"] if line.startswith(("describe", "caption")) and method in line)
-    assert_holds(deixis_json(*shlex.split(line)[:-1], graph.parent), ANSWERS["commands"][line], tolerance=0.02)
+    said, old_answers = deixis_json(*shlex.split(line)[:-1], graph.parent), ANSWERS["commands"][line]
+    if method == "pragmatic":  # Its first was "the left left left", which a new export can't say.
+        assert said[0]["text"].split().count("left") <= 1
+        said, old_answers = said[1:], old_answers[1:]
+    assert_holds(said, old_answers, tolerance=0.02)
 
 
 @pytest.mark.large

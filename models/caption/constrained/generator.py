@@ -14,10 +14,11 @@ from deixis.models.caption.constrained.grammar import Grammar
 from deixis.models.caption.constrained.search import beams_for, constrained_search
 from deixis.models.caption.constrained.settings import WINDOWS, ConstrainedSearchSettings
 from deixis.models.caption.constrained.tagger import Tagger
-from deixis.models.caption.generator import CONCEPTS_SHOWN, CaptionGenerator
+from deixis.models.caption.generator import CONCEPTS_SHOWN, SHOWS_TAUGHT, CaptionGenerator
 from deixis.models.few_shot.background import l2_normalize
 from deixis.models.few_shot.words import TaughtTable, read_taught
 from deixis.models.lexicon import Lexicon
+from deixis.models.stutter import no_stutter
 from deixis.models.token_ids import SPECIAL_TOKENS, UNKNOWN, token_ids
 
 
@@ -128,6 +129,7 @@ class ConstrainedGenerator(CaptionGenerator):
             "log_probs": log_probs,
             "concepts": tf.gather(tf.concat([words, self._taught.texts("word")], axis=0), best),
             "concept_scores": scores,
+            SHOWS_TAUGHT: tf.reduce_any(taught > 0.5, axis=1),
         }
 
     def _make_room(self, tags: Any, slots: Slots) -> tuple[Any, Any, Slots]:
@@ -171,7 +173,9 @@ class ConstrainedGenerator(CaptionGenerator):
             return tf.where(is_banned, IMPOSSIBLE, log_probs), forms, [said, *memory]
 
         state = [tf.zeros([tf.shape(tags)[0], size]) for size in (decoder.size, decoder.width, decoder.width)]
-        return constrained_search(step, state, slots.wanted, search.beam_width, search.max_words)
+        return constrained_search(
+            step, state, slots.wanted, search.beam_width, search.max_words, no_stutter(decoder.words)
+        )
 
     def _spell(self, tokens: Any, slots: Slots) -> Any:
         """int32 [B, L] to string [B], with "an" where the next word needs it."""

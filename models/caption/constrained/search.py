@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from deixis.models.beam_search import IMPOSSIBLE, grow_beams, is_finished
+from deixis.models.stutter import Rule
 from deixis.models.token_ids import END, PAD, UNKNOWN
 
 Step = Callable[[Any, list[Any]], tuple[Any, Any, list[Any]]]
@@ -20,11 +21,13 @@ def beams_for(slots: int, width: int) -> int:
     return int(2**slots * width)
 
 
-def constrained_search(step: Step, state: list[Any], wanted: Any, width: int, max_words: int) -> tuple[Any, Any]:
+def constrained_search(
+    step: Step, state: list[Any], wanted: Any, width: int, max_words: int, rule: Rule | None = None
+) -> tuple[Any, Any]:
     """Finds each input's best sentence that has one form of every slot that is `wanted`, bool [B, G], and no other.
 
     `state` holds tensors [B, ...], and G must not exceed `max_words`. Returns tokens [B, L], each row ending in END
-    and then PAD, and their log-probabilities [B].
+    and then PAD, and their log-probabilities [B]. The ordinary tokens keep to `rule`.
     """
     count, slots = tf.shape(wanted)[0], wanted.shape[1]
     beams, bits = beams_for(slots, width), 2 ** np.arange(slots, dtype=np.int32)
@@ -38,6 +41,7 @@ def constrained_search(step: Step, state: list[Any], wanted: Any, width: int, ma
         size, form_count = plain.shape[1], forms.shape[2]
         ids, words, is_over = tf.range(size), tf.shape(tokens)[1] - 1, is_finished(tokens)
         goes_on = ~is_over & (words < max_words)
+        plain = tf.where(rule(tokens) & goes_on, IMPOSSIBLE, plain) if rule else plain
         ending = tf.where(is_over, 0.0, tf.where(is_complete & (words > 0), plain[:, END : END + 1], IMPOSSIBLE))
         # Only a beam's best few ordinary words can survive, which leaves little to sort into banks.
         plain, best = tf.math.top_k(tf.where(ids > UNKNOWN, plain, IMPOSSIBLE), min(width, size))

@@ -10,6 +10,7 @@ from deixis.models.caption.dcc.model import Captioner
 from deixis.models.caption.dcc.settings import CaptionSearchSettings
 from deixis.models.caption.generator import CONCEPTS_SHOWN, CaptionGenerator
 from deixis.models.lexicon import Lexicon
+from deixis.models.stutter import no_stutter
 from deixis.models.token_ids import token_ids
 
 
@@ -30,13 +31,13 @@ class DccGenerator(CaptionGenerator):
 
         def step(tokens: Any, state: list[Any]) -> tuple[Any, list[Any]]:
             from_language, state = captioner.language.step(tokens[:, -1], state)
-            is_repeat = tokens[:, -1:] == tf.range(self.lexicon.size)  # No word twice in a row (section 3.2).
             already_named = tf.reduce_sum(tf.gather(once_only, tokens), axis=1)
-            is_repeat |= tf.matmul(already_named, once_only, transpose_b=True) > 0
+            is_repeat = tf.matmul(already_named, once_only, transpose_b=True) > 0
             return tf.where(is_repeat, IMPOSSIBLE, tf.nn.log_softmax(from_image + from_language)), state
 
         blank = tf.zeros([tf.shape(features)[0], captioner.language.width])
-        tokens, log_probs = beam_search(step, [blank, blank], self._search.beam_width, self._search.max_words)
+        rule = no_stutter(captioner.words)  # Section 3.2 rules out only a word twice in a row.
+        tokens, log_probs = beam_search(step, [blank, blank], self._search.beam_width, self._search.max_words, rule)
         scores, best = tf.math.top_k(probabilities, min(CONCEPTS_SHOWN, len(captioner.concepts)))
         return {
             "captions": self.lexicon.decode(tokens[:, 0]),

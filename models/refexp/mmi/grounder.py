@@ -16,6 +16,7 @@ from deixis.models.refexp.mmi.settings import Prior
 from deixis.models.refexp.mmi.speaker import Speaker, locate_in_photo
 from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
+from deixis.models.stutter import no_stutter
 from deixis.models.token_ids import END, PAD, START
 from deixis.preprocessing.chunks import in_chunks
 
@@ -28,6 +29,7 @@ class Grounder:
 
     def __init__(self, speaker: Speaker, words: Sequence[str], search: SearchSettings) -> None:
         self.lexicon = Lexicon(words)
+        self._rule = no_stutter(words)
         self._speaker = speaker
         self._search = search
         features, visual = speaker.feature_size, tf.TensorSpec([None, 4 * speaker.settings.hidden_size])
@@ -94,6 +96,7 @@ class Grounder:
             [blank, blank],
             self._search.beam_width,
             self._search.max_words,
+            self._rule,
         )
         best = tokens[:, 0], log_probs[:, 0]
         is_truncated = tf.math.count_nonzero(best[0], axis=1) > self._search.max_words

@@ -8,6 +8,7 @@ from deixis.core.limits import MAX_BOXES
 from deixis.models.beam_search import IMPOSSIBLE, beam_search
 from deixis.models.refexp.pragmatic.locator import Locator, pooled, scene_spec, speaker_inputs
 from deixis.models.refexp.pragmatic.settings import ChoiceSettings
+from deixis.models.stutter import no_stutter
 from deixis.models.token_ids import END, PAD, UNKNOWN
 
 VAGUE_NOUNS = ("animal", "one", "thing")
@@ -80,7 +81,8 @@ class Describer:
             return tf.where(is_due, any_noun, tf.where(is_noun, IMPOSSIBLE, log_probs)), state
 
         blank = tf.zeros([tf.shape(visual)[0], speaker.settings.width])
-        tokens, log_probs = beam_search(step, [blank, blank], width, self._settings.max_words)
+        rule = no_stutter(self._heads.whitening.words, says_once=True)
+        tokens, log_probs = beam_search(step, [blank, blank], width, self._settings.max_words, rule)
         tokens = tf.reshape(tokens, [-1, tf.shape(tokens)[2]])[:, :-1]
         return tf.where(tokens == END, PAD, tokens), tf.reshape(log_probs, [-1])
 
