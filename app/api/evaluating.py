@@ -15,8 +15,10 @@ from deixis.components.examples import DataSettings, announce, check_losses
 from deixis.core.errors import DeixisError
 from deixis.core.progress import progress
 from deixis.core.storage import location, one_or_many
+from deixis.data.assembly import assemble
 from deixis.data.class_names import class_names, names_with, with_labels
 from deixis.data.dataset import Dataset, Id, Photo, Problem, Split
+from deixis.data.formats import grefcoco
 from deixis.data.formats.coco import read_caption_results, read_detections, write_caption_results
 from deixis.data.formats.gref import Comprehension, Generation, read_results
 from deixis.data.sources import read_captions, read_grounding
@@ -37,6 +39,7 @@ from deixis.evaluation.metrics.captions import caption_table, f1_table, score_ca
 from deixis.evaluation.metrics.classes import DETECTION, named_rightly, plain_table, with_made_phrases
 from deixis.evaluation.metrics.detection import detection_tables, score_detections
 from deixis.evaluation.metrics.grounding import precision_table, score_answers, text_table
+from deixis.evaluation.metrics.sets import SetAnswer, chosen_boxes, score_sets, set_questions, set_table
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.choice import CONFIDENT
 from deixis.serving.export.card import read_card
@@ -101,6 +104,7 @@ def evaluate(
     boxes: str | Path = "true",
     sentences: Literal["human", "generated"] = "human",
     k: int = 2,
+    sets: bool = False,
     captions: bool = False,
     words: str | Sequence[str] = (),
     write: str | Path | None = None,
@@ -118,6 +122,10 @@ def evaluate(
     scope = Scope(paths, split, str(model) if model else None if results else "default", *files)
     if captions or words:
         return evaluate_captions(scope, [words] if isinstance(words, str) else words)
+    if sets or grefcoco.find(paths):
+        if results or write or sentences != "human":
+            raise DeixisError("Sets are scored on a model's own answers: drop --results, --write and --sentences.")
+        return evaluate_sets(scope, str(boxes))
     return evaluate_grounding(scope, str(boxes), sentences == "generated", k)
 
 
@@ -149,6 +157,27 @@ def evaluate_grounding(scope: Scope, boxes: str, generate: bool, k: int) -> Eval
     tables = [precision_table(f"Locating on {split}", scores, within) for within in sorted({1, k})]
     tables.append(text_table(f"Generated against given sentences on {split}", scores))
     return Evaluation({"split": split, "scores": scores, **counts}, [*tables, entries_table(counts)])
+
+
+def evaluate_sets(scope: Scope, boxes: str) -> Evaluation:
+    """A phrase means every box of its photo that has it."""
+    files = grefcoco.find(scope.data)
+    read = (lambda _, splitting: assemble(list(map(grefcoco.read, files)), splitting)) if files else read_grounding
+    photos = [photo for photo in _with_candidates(scope.photos(read, "refexp"), boxes) if set_questions(photo)]
+    if not photos:
+        raise DeixisError(f"{scope.data[0]} has no phrases in that split to be located.")
+    model = model_for(scope.model, "refexp", "locate", many_requests=True)
+    if boxes == "detected":
+        require_detector(model)
+
+    def answer(photo: Photo) -> list[SetAnswer]:
+        questions, reader = set_questions(photo), ExportedReader(model, photo, own_detector=boxes == "detected")
+        asked = reader.ask([each.text for each in questions], among_detected=boxes != "true")
+        chosen = (chosen_boxes(outputs, row, own) for own, outputs in asked for row in range(len(outputs["scores"])))
+        return [SetAnswer(photo.id, *pair) for pair in zip(questions, chosen, strict=True)]
+
+    scores, split = score_sets(each for _, some in for_each_photo(photos, answer) for each in some), photos[0].split
+    return Evaluation({"split": split, "scores": scores}, [set_table(split, scores)])
 
 
 def _evaluate_classes(scope: Scope, photos: list[Photo]) -> Evaluation:

@@ -19,6 +19,7 @@ from deixis.data.dataset import Box
 from deixis.data.masks import Rle
 from deixis.evaluation.metrics.match import NOT_HERE_BELOW
 from deixis.evaluation.reports.panels import Mark, Panel
+from deixis.models.refexp.pragmatic.settings import MAX_WORDS
 from deixis.serving.runtime.queries import (
     Outputs,
     PhotoQueries,
@@ -28,6 +29,11 @@ from deixis.serving.runtime.queries import (
     result_of,
 )
 
+_WARNINGS = {
+    "is_cut": f"Only its first {MAX_WORDS} words were read. Shorten it.",
+    "is_foreign": "It may not be English, the only language that this model knows, so the answer is a guess.",
+}
+"""By the output that calls for each."""
 _TellApart = Callable[[tuple[int, ...]], dict[int, Description]]
 
 
@@ -62,6 +68,8 @@ class Location(Result):
     """The boxes that fit, best first: all of "the pawns", the rivals of an ambiguous phrase, or else just `box`."""
     segmentations: tuple[Rle, ...] = ()
     """The mask of each of `boxes`, if masks were asked for."""
+    warnings: tuple[str, ...] = ()
+    """Why the answer may be a guess: the phrase was too long to read whole, or may not be English."""
 
     @property
     def mask(self) -> NDArray[np.bool_] | None:
@@ -145,11 +153,16 @@ def _locations(phrases: Sequence[str], subject: Subject) -> list[Location]:
 
 
 def _location(phrase: str, row: int, outputs: Outputs, boxes: Sequence[Box], tell_apart: _TellApart) -> Location:
-    order = np.argsort(-outputs["scores"][row, : len(boxes)], kind="stable")
+    scores = outputs["scores"][row, : len(boxes)]
+    # `find` also lists the boxes that it added for other phrases' nouns.
+    order = [i for i in np.argsort(-scores, kind="stable") if scores[i] > 0 or i < outputs.get("num_detected", np.inf)]
     ranked = tuple(result_of(Candidate, outputs, (row, i), box=boxes[i]) for i in order)
     unknown = tuple(outputs["unknown_words"][row].decode().split())
     found = result_of(
         Location, outputs, row, phrase=phrase, box=None, score=0.0, candidates=ranked, unknown_words=unknown
+    )
+    found = replace(
+        found, warnings=tuple(text for name, text in _WARNINGS.items() if name in outputs and outputs[name][row])
     )
     if not ranked or (found.match is not None and found.match < NOT_HERE_BELOW):
         return replace(found, verdict="not_here")

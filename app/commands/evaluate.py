@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--boxes", metavar="KIND", default="true", help="true (default), detected, dataset or a COCO results file")
     add("--sentences", choices=("human", "generated"), default="human", help="whose sentences the model locates")
     add("-k", type=int, default=2, help="also report precision@K (default: 2)")
+    add("--sets", action="store_true", help="score each phrase on all the boxes that have it, as gRefCOCO always is")
     add("--captions", action="store_true", help="score captions of whole photos or clips")
     add("--words", metavar="WORD", nargs="+", default=[], help="captions: report F1 for these; `paper` is its eight")
     add("--write", metavar="FILE", type=location, help="save the model's answers as a result file")
@@ -24,6 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> None:
     from deixis.api.evaluating import evaluate
 
-    options = ("model", "split", "results", "boxes", "sentences", "k", "captions", "words", "write")
+    options = ("model", "split", "results", "boxes", "sentences", "k", "sets", "captions", "words", "write")
     evaluation = evaluate(arguments.data, **{name: getattr(arguments, name) for name in options})
     print(json.dumps(evaluation.figures, indent=1) if arguments.json else evaluation)

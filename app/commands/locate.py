@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json, wanted_masks
@@ -28,6 +29,9 @@ def main(arguments: argparse.Namespace) -> None:
     )
     if unknown := dict.fromkeys(word for location in locations for word in location.unknown_words):
         say(f"The model does not know: {', '.join(unknown)}")
+    for each in locations:
+        for warning in each.warnings:
+            say(f"Warning about {shorten(each.phrase, 50, placeholder='...')!r}: {warning}")
     if arguments.json:
         print_json(locations)
     else:

@@ -26,7 +26,7 @@ _SPLITTERS = ("unc", "umd", "google")
 
 
 @dataclass
-class _Sentence:
+class Said:
     sent_id: Id
     raw: str = ""
     sent: str = ""
@@ -37,7 +37,7 @@ class _Sentence:
 class _Ref:
     ann_id: Id
     image_id: Id
-    sentences: list[_Sentence]
+    sentences: list[Said]
     split: str = ""
 
 
@@ -58,7 +58,7 @@ def read(files: Sequence[Path], search: Search) -> Iterator[Annotations]:
 
 
 def _read_file(path: Path, search: Search) -> Annotations:
-    refs = validate(_load_plain_data(path), list[_Ref], path, "a list of referring expressions")
+    refs = validate(load_plain_data(path), list[_Ref], path, "a list of referring expressions")
     annotations, name = Annotations(path), path.parent.name
     instances = Instances(beside := path.with_name("instances.json"), search.json(beside))
     raws = instances.add_photos((ref.image_id for ref in refs), annotations, search)
@@ -106,7 +106,7 @@ def write_refs(folder: Path, output: Output, with_sources: bool = False) -> None
         draft.write_bytes(pickle.dumps(list(refs.values()), protocol=2))  # The toolkit was written for Python 2.
 
 
-def _load_plain_data(path: Path) -> Any:
+def load_plain_data(path: Path) -> Any:
     class PlainUnpickler(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> NoReturn:
             raise DeixisError(

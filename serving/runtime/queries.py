@@ -151,17 +151,28 @@ class ExportedReader:
         return [text.decode() for text in texts[: len(regions)]]
 
     def rank(self, texts: Sequence[str], among_detected: bool) -> tuple[list[Box], np.ndarray]:
-        boxes = [item.box for item in (self._photo.detections if among_detected else self._photo.regions)]
-        scores = []
-        for start in range(0, len(texts), MAX_PHRASES):
-            some = texts[start : start + MAX_PHRASES]
+        boxes, columns = self._boxes(among_detected), {}
+        for number, (own, outputs) in enumerate(self.ask(texts, among_detected)):
+            # Each request may add boxes for its own phrases' nouns.
+            shared = int(outputs.get("num_detected", len(own)))
+            boxes = own if number == 0 else boxes + own[shared:]
+            columns[number] = [*range(shared), *range(len(boxes) - len(own) + shared, len(boxes))], outputs["scores"]
+        scores = np.zeros((len(texts), len(boxes)))
+        for number, (places, own_scores) in columns.items():
+            scores[number * MAX_PHRASES :][:MAX_PHRASES, places] = own_scores[:, : len(places)]
+        return boxes, scores
+
+    def ask(self, texts: Sequence[str], among_detected: bool) -> Iterator[tuple[list[Box], Outputs]]:
+        """The boxes and outputs of each request that the texts take."""
+        for some in chunked(texts, MAX_PHRASES):
             if among_detected and self._own_detector:
                 outputs = self._queries.find(some)
-                boxes = candidate_boxes(outputs)
+                yield candidate_boxes(outputs), outputs
             else:
-                outputs = self._queries.locate(some, boxes)
-            scores.extend(outputs["scores"][:, : len(boxes)])
-        return boxes, np.reshape(scores, (len(texts), len(boxes)))
+                yield (boxes := self._boxes(among_detected)), self._queries.locate(some, boxes)
+
+    def _boxes(self, among_detected: bool) -> list[Box]:
+        return [item.box for item in (self._photo.detections if among_detected else self._photo.regions)]
 
 
 def _strings(texts: Sequence[str]) -> np.ndarray:
