@@ -5,12 +5,14 @@ They put every photo of a data set to exported models, which they know only by t
 
 import json
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import repeat
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
-from more_itertools import chunked
+import numpy as np
+from more_itertools import chunked, flatten
 
 from deixis.beam_jobs.running import Staging
 from deixis.beam_jobs.shards import LazyModel, ShardJob, convert_shards, read_shard, set_aside, write_shard
@@ -20,11 +22,11 @@ from deixis.core.limits import MAX_BOXES, MAX_PHRASES
 from deixis.core.progress import say
 from deixis.core.storage import location, remove
 from deixis.core.text_files import read_bytes
-from deixis.data.boxes import iou
-from deixis.data.dataset import HIT_IOU, LABELLED_SOURCE, Box, Detection, Photo, Problem, Region, Sentence
+from deixis.data.class_names import namesakes
+from deixis.data.dataset import LABELLED_SOURCE, Box, Photo, Problem, Region, Sentence
 from deixis.data.dataset_store import photo_from_json, photo_to_json
 from deixis.serving.runtime.predictor import ModelFacts, Predictor, is_remote, open_model
-from deixis.serving.runtime.queries import PhotoQueries, caption_file, detected_boxes
+from deixis.serving.runtime.queries import PhotoQueries, caption_file, detected_boxes, other_objects
 from deixis.serving.runtime.status import Code, ServingError
 
 FORMAT_VERSION = 1
@@ -38,6 +40,9 @@ class Answered(NamedTuple):
     photo: Photo
     chances: Sequence[Sequence[float]] = ()
     """A listener's, as `evaluation.metrics.checks.checks_of` takes them."""
+    match: Sequence[float] = ()
+    fits: Sequence[Sequence[float]] = ()
+    """Those outputs of `locate`, where an audit's model has them."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ class BulkJob(ShardJob):
                 raise DeixisError(f"{error}\nRun the same command again to resume.") from error
             detail = str(error).removeprefix(f"{photo.path}: ")
             return {"problem": asdict(replace(set_aside(photo, error), detail=detail))}
-        return {"photo": photo_to_json(answered.photo), "chances": answered.chances}
+        return answered._asdict() | {"photo": photo_to_json(answered.photo)}
 
 
 def _shared_model(model: ModelFacts, staging: Staging) -> ModelFacts:
@@ -105,7 +110,7 @@ def _read_answers(path: Path) -> list[Answered | Problem]:
         return [
             Problem(**entry["problem"])
             if "problem" in entry
-            else Answered(photo_from_json(entry["photo"]), entry["chances"])
+            else Answered(**entry | {"photo": photo_from_json(entry["photo"])})
             for entry in map(json.loads, path.read_text("ascii").splitlines())
         ]
     except (ValueError, KeyError, TypeError) as error:
@@ -140,19 +145,54 @@ class LabelBoxes(BulkJob):
         boxes = _boxes(photo)
         outputs = speaker.describe(boxes, count)
         texts = [text.decode() for text in outputs["texts"][:count]]
-        chances = (
-            _listen(PhotoQueries(checker, content), texts, boxes) if checker else outputs["checks"][:count].tolist()
-        )
-        regions = (
-            replace(region, sentences=(Sentence(region.id, text, LABELLED_SOURCE),))
-            for region, text in zip(photo.regions, texts, strict=True)
-        )
-        return Answered(replace(photo, regions=tuple(regions)), chances)
+        heard = _listen(PhotoQueries(checker, content), texts, boxes)["scores"] if checker else None
+        return Answered(_with_texts(photo, [[text] for text in texts]), heard or outputs["checks"][:count].tolist())
+
+
+@dataclass(frozen=True)
+class PhraseBoxes(LabelBoxes):
+    """Gives each box up to `most` true phrases, with the chances of `checker`, or else of the listener who chose them."""
+
+    nouns: Mapping[str, str]
+    """By class. The model names the other boxes."""
+    most: int
+
+    def identity(self) -> list[str]:
+        return [*super().identity(), json.dumps([self.nouns, self.most], sort_keys=True)]
+
+    def answer(self, photo: Photo, models: LazyModel) -> Answered:
+        content, (model, checker) = read_bytes(location(photo.path)), models()
+        speaker = PhotoQueries(model, content)
+        photo = _with_detected_regions(photo, speaker) if self.detects else _with_rivals(photo, speaker, self.model)
+        if not (count := len(photo.regions)):
+            return Answered(photo)
+        nouns = [self.nouns.get(region.category, "") for region in photo.regions]
+        if nouns[0]:
+            photo = replace(photo, detections=namesakes(photo.detections, photo.regions[0].category, nouns[0]))
+        boxes = _boxes(photo)
+        said = speaker.phrases(boxes, nouns + nouns[:1] * len(photo.detections), count)
+
+        texts: list[list[str]] = []
+        chances = []
+        for box in range(count):
+            leads = said["clarity"][box] > said["rival_chance"][box]
+            chosen = np.flatnonzero(leads)[: self.most].tolist() or [0]
+            texts.append([said["texts"][box, place].decode() for place in chosen])
+            for place in chosen:
+                chances.append(row := [0.0] * len(boxes))
+                row[said["rival"][box, place]] = float(said["rival_chance"][box, place])
+                row[box] = float(said["clarity"][box, place])
+        if checker:
+            chances = _listen(PhotoQueries(checker, content), list(flatten(texts)), boxes)["scores"]
+        return Answered(_with_texts(photo, texts), chances)
 
 
 @dataclass(frozen=True)
 class CheckSentences(BulkJob):
     label = "auditing"
+
+    def identity(self) -> list[str]:
+        return [*super().identity(), "with match and fits"]
 
     def load(self) -> Predictor:
         return open_model(self.model.reference, "locate")
@@ -161,7 +201,8 @@ class CheckSentences(BulkJob):
         listener = PhotoQueries(models(), read_bytes(location(photo.path)))
         photo = _with_rivals(photo, listener, self.model)
         texts = [sentence.text for region in photo.regions for sentence in region.sentences]
-        return Answered(photo, _listen(listener, texts, _boxes(photo)))
+        heard = _listen(listener, texts, _boxes(photo))
+        return Answered(photo, heard["scores"], heard["match"], heard["fits"])
 
 
 @dataclass(frozen=True)
@@ -173,7 +214,15 @@ class CaptionPhotos(BulkJob):
 
     def answer(self, photo: Photo, models: LazyModel) -> Answered:
         text = caption_file(models(), location(photo.path))["captions"].item().decode()
-        return Answered(replace(photo, captions=(Sentence(photo.id, text, LABELLED_SOURCE),)))
+        return Answered(replace(photo, captions=(Sentence(photo.id, text, LABELLED_SOURCE),) if text else ()))
+
+
+def _with_texts(photo: Photo, texts: Sequence[Sequence[str]]) -> Photo:
+    def described(region: Region, own: Sequence[str]) -> Region:
+        ids = (f"{region.id}.{number}" if number > 1 else region.id for number in range(1, len(own) + 1))
+        return replace(region, sentences=tuple(map(Sentence, ids, own, repeat(LABELLED_SOURCE))))
+
+    return replace(photo, regions=tuple(map(described, photo.regions, texts)))
 
 
 def _with_detected_regions(photo: Photo, queries: PhotoQueries) -> Photo:
@@ -189,14 +238,15 @@ def _with_rivals(photo: Photo, queries: PhotoQueries, model: ModelFacts) -> Phot
     """Any phrase picks a lone box, so it gets the detector's other objects as rivals. No other photo has any."""
     if len(photo.regions) != 1 or "detect" not in model.signatures:
         return replace(photo, detections=())
-    others = [box for box in detected_boxes(queries.detect()) if iou(box, photo.regions[0].box)[0, 0] < HIT_IOU]
-    return replace(photo, detections=tuple(map(Detection, others)))
+    return replace(photo, detections=other_objects(queries.detect(), photo.regions[0].box))
 
 
 def _boxes(photo: Photo) -> list[Box]:
     return [each.box for each in photo.regions] + [each.box for each in photo.detections]
 
 
-def _listen(listener: PhotoQueries, texts: list[str], boxes: list[Box]) -> list[list[float]]:
-    """Chances [T, N]."""
-    return [row for some in chunked(texts, MAX_PHRASES) for row in listener.locate(some, boxes)["scores"].tolist()]
+def _listen(listener: PhotoQueries, texts: list[str], boxes: list[Box]) -> dict[str, list[Any]]:
+    """`scores` [T, N], `match` [T] and `fits` [T, N]. Those that the model lacks are empty."""
+    answers = [listener.locate(some, boxes) for some in chunked(texts, MAX_PHRASES)]
+    names = ("scores", "match", "fits")
+    return {name: [row for each in answers if name in each for row in each[name].tolist()] for name in names}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from deixis.core.on_disk import DiskList
 from deixis.data.boxes import Convention
-from deixis.data.dataset import Box, Detection, Id, Problem, Sentence, Split
+from deixis.data.dataset import Box, Detection, Id, Origin, Problem, Sentence, Split
 from deixis.data.photos import PhotoInfo
 
 
@@ -24,6 +24,7 @@ class RawRegion:
     category: str = ""
     is_crowd: bool = False
     sentences: list[RawSentence] = field(default_factory=list)
+    origin: Origin | None = field(default=None, compare=False)
 
 
 @dataclass
@@ -45,9 +46,9 @@ class RawPhoto:
     full_scale: float | None = None
     """Where boxes are not in pixels, the number that stands for the photo's whole side: 1 or 100."""
 
-    def add_box(self, box: Box, category: str) -> None:
+    def add_box(self, box: Box, category: str, origin: Origin | None = None) -> None:
         """Adds a region whose id follows from the photo's."""
-        self.regions.append(RawRegion(f"{self.id}#{len(self.regions) + 1}", box, category.strip()))
+        self.regions.append(RawRegion(f"{self.id}#{len(self.regions) + 1}", box, category.strip(), origin=origin))
 
     def all_sentences(self) -> list[RawSentence]:
         return [*self.captions, *(said for region in self.regions for said in region.sentences)]

@@ -209,7 +209,9 @@ def _view(photo: CheckedPhoto, split: Split, default: Split | None) -> Photo:
         width=info.width,
         height=info.height,
         split=split,
-        regions=tuple(Region(each.id, each.box, each.category, sentences(each.sentences)) for each in raw.regions),
+        regions=tuple(
+            Region(each.id, each.box, each.category, sentences(each.sentences), each.origin) for each in raw.regions
+        ),
         detections=tuple(detections.values())[:MAX_BOXES],
         captions=sentences(raw.captions),
         word=raw.word,

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import yaml
 
 from deixis.core.errors import DeixisError, suggestion
 from deixis.core.text_files import parse_json, read_text
-from deixis.data.dataset import Photo
+from deixis.data.dataset import Detection, Photo
 from deixis.data.words import plain_words, plural_of, singular_name
 
 _EXAMPLE = "as in `RBC: [red blood cell, red cell]`"
@@ -56,6 +56,19 @@ def class_names(labels: Sequence[str], said: Mapping[str, Sequence[str]] | None 
         plurals = dict.fromkeys(plural for _, *plurals in forms for plural in plurals)
         names.append(ClassName(label, tuple(singulars), tuple(plurals)))
     return names
+
+
+def supplied_names(
+    labels: Iterable[str], listed: Collection[str], said: Mapping[str, Sequence[str]]
+) -> list[ClassName]:
+    """Of those `labels` that are words. A number is one only if the files have `listed` it, or it is in `said`."""
+    words = (each for each in labels if each in said or each in listed or not each.isdecimal())
+    return class_names(sorted({each for each in words if each in said or plain_words(each)}), said)
+
+
+def namesakes(detections: Iterable[Detection], label: str, noun: str) -> tuple[Detection, ...]:
+    """Those of a user's class. What a detector makes of the user's other things is no landmark to go by."""
+    return tuple(each for each in detections if plain_words(each.category) in (plain_words(label), plain_words(noun)))
 
 
 def read_names(path: Path, labels: Sequence[str]) -> dict[str, list[str]]:

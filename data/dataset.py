@@ -40,6 +40,19 @@ class Box(NamedTuple):
         return cls(left, top, right - left, bottom - top)
 
 
+class Origin(NamedTuple):
+    """Where in the user's files something was read. It is not stored, so that moving a row changes no digest."""
+
+    file: str
+    place: str = ""
+    """Such as `line 12`, or where lines mean nothing, `annotation 7`."""
+
+    @classmethod
+    def of(cls, where: str, file: object) -> "Origin":
+        """From the form that messages have: `FILE, line 12`."""
+        return cls(str(file), where.removeprefix(f"{file}, "))
+
+
 @dataclass(frozen=True, slots=True)
 class Sentence:
     id: Id
@@ -48,6 +61,7 @@ class Sentence:
     """The data set that it came from, such as `refcoco+`. Scores are reported for each."""
     subset: str = ""
     """The source's own name for a part of the split, such as `testA`."""
+    origin: Origin | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +72,7 @@ class Region:
     box: Box
     category: str = ""
     sentences: tuple[Sentence, ...] = ()
+    origin: Origin | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,7 +45,7 @@ def photo_from_json(line: str) -> Photo:
 
 
 def _fields_of(part: Any) -> dict[str, Any]:
-    return {name: getattr(part, name) for name in part.__slots__}
+    return {name: getattr(part, name) for name in part.__slots__ if name != "origin"}
 
 
 def _photo(fields: dict[str, Any]) -> Photo:

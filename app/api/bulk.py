@@ -1,11 +1,12 @@
 """What labelling and auditing share: the output folder, running the job and the report."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
@@ -17,15 +18,26 @@ from deixis.core.progress import say
 from deixis.core.storage import absolute, make_folder
 from deixis.data.dataset import Dataset, Problem
 from deixis.data.photos import is_visible
+from deixis.evaluation.reports.checks import verdicts_table
 from deixis.evaluation.reports.page import Gallery, Page, write_report
-from deixis.evaluation.tables import Table
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Summary:
-    headline: str
-    table: Table | None
+class Outcome:
+    """Of a job over many photos. As text, it is what the command prints."""
+
+    folder: Path
     report: Path
+    summary: str
+    verdicts: dict[str, int]
+    warnings: tuple[str, ...]
+
+    def __str__(self) -> str:
+        table = str(verdicts_table(Counter(self.verdicts))) if self.verdicts else ""
+        warnings = (f"Warning: {each}" for each in self.warnings)
+        return "\n\n".join(filter(None, [table, self.summary, *warnings, f"Report: {self.report}"]))
 
 
 class Workspace:
@@ -39,11 +51,15 @@ class Workspace:
 
     def run(self, job: BulkJob, dataset: Dataset) -> Iterator[Answered]:
         """Photos that can't be used are set aside and counted. It is an error if that leaves none."""
+        return self.sift(dataset, lambda folder, options: run_bulk(job, dataset.photos, folder, options))
+
+    def sift(self, dataset: Dataset, work: Callable[[Path, Sequence[str]], Iterable[T | Problem]]) -> Iterator[T]:
+        """As `run`, for any `work` that is given a folder for its shards and Beam's options."""
         for note in dataset.notes:
             say(f"  {note}")
         announce(dataset.problems)
         corrupt = []
-        for outcome in run_bulk(job, dataset.photos, self._shards, self._beam_options) if dataset.photos else ():
+        for outcome in work(self._shards, self._beam_options) if dataset.photos else ():
             if isinstance(outcome, Problem):
                 corrupt.append(outcome)
             else:
@@ -58,19 +74,24 @@ class Workspace:
         self,
         title: str,
         headline: str,
-        table: Table | None,
+        verdicts: Counter[str],
         galleries: Sequence[Gallery],
         settings: Mapping[str, Any],
         figures: Mapping[str, Any],
-    ) -> Summary:
+        warnings: Sequence[str] = (),
+    ) -> Outcome:
         if lost := sum(problem.loses_photo for problem in self._problems):
             headline += f" Photos set aside: {lost:,}."
         problems = list(map(dataclasses.asdict, self._problems))
-        write_stored(self.folder / "metrics.json", {**figures, "settings": settings, "problems": problems})
+        write_stored(
+            self.folder / "metrics.json", {**figures, "verdicts": verdicts, "settings": settings, "problems": problems}
+        )
         recipe = yaml.safe_dump(dict(settings), sort_keys=False, allow_unicode=True)
-        page = Page(title, headline, [table] if table else [], [], galleries, self._problems, recipe)
+        page = Page(title, headline, [verdicts_table(verdicts)], [], galleries, self._problems, recipe, (), warnings)
         write_report(self.folder / "report.html", page)
-        return Summary(headline, table, self.folder / "report.html")
+        return Outcome(
+            self.folder, self.folder / "report.html", headline, dict(verdicts.most_common()), tuple(warnings)
+        )
 
 
 @contextmanager

@@ -1,20 +1,25 @@
 """Describing objects so that nobody could mistake them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
+from more_itertools import flatten
 from numpy.typing import NDArray
 
-from deixis.api.asking import Boxes, Reference, Subject, ask
-from deixis.api.images import ImageLike
+from deixis.api.asking import Boxes, Reference, Subject, ask, model_with
+from deixis.api.images import ImageLike, is_batch
+from deixis.api.nouns import TAKES_NO_CLASSES, spoken_names
 from deixis.api.results import Answers, Result
-from deixis.data.boxes import iou
-from deixis.data.dataset import HIT_IOU, Box
+from deixis.core.errors import DeixisError
+from deixis.core.progress import say
+from deixis.data.class_names import UNNAMED, namesakes, supplied_names
+from deixis.data.dataset import Box
 from deixis.data.masks import Rle
 from deixis.evaluation.reports.panels import Mark, Panel
-from deixis.serving.runtime.queries import PhotoQueries, detected_boxes, output, result_of
+from deixis.serving.runtime.queries import PhotoQueries, detected_boxes, other_objects, output, result_of
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,8 @@ def describe(  # type: ignore[overload-overlap]
     image: ImageLike,
     boxes: Boxes | None = None,
     *,
+    classes: Sequence[str] | None = None,
+    names: str | Path | None = None,
     model: Reference = None,
     masks: bool = False,
     mask_model: Reference = None,
@@ -54,19 +61,69 @@ def describe(
     image: Iterable[ImageLike],
     boxes: Sequence[Boxes | None] | None = None,
     *,
+    classes: Sequence[Sequence[str]] | None = None,
+    names: str | Path | None = None,
     model: Reference = None,
     masks: bool = False,
     mask_model: Reference = None,
 ) -> Answers[Answers[Description]]: ...
 def describe(
-    image: Any, boxes: Any = None, *, model: Reference = None, masks: bool = False, mask_model: Reference = None
+    image: Any,
+    boxes: Any = None,
+    *,
+    classes: Any = None,
+    names: str | Path | None = None,
+    model: Reference = None,
+    masks: bool = False,
+    mask_model: Reference = None,
 ) -> Any:
     """Describes each of `boxes` (x, y, width, height in pixels), or else each detected object.
 
     The boxes are each other's rivals. A lone box has the detected objects as its rivals.
-    A list of photos takes a list with each one's boxes, and gets a list of answers.
+    `classes` has each box's class, which is then its noun, or an empty string. `names` is as for `train`.
+    A list of photos takes a list with each one's boxes, and one with each one's classes, and gets a list of answers.
     """
-    return ask(descriptions_in, image, boxes, model, masks, mask_model)
+    if classes is None:
+        if names:
+            raise DeixisError("--names says what to call classes. Give the boxes' classes too.")
+        return ask(descriptions_in, image, boxes, model, masks, mask_model)
+    image = list(image) if is_batch(image) else image
+    given = _checked_classes(classes if is_batch(image) else [classes], len(image) if is_batch(image) else 1, boxes)
+    labels, speaker = set(flatten(given)), model_with("describe", model)
+    if "phrases" not in speaker.signatures:
+        say(f"Warning: {TAKES_NO_CLASSES.format(speaker.reference)}")
+        return ask(descriptions_in, image, boxes, model, masks, mask_model)
+    nouns = {each.label: each.singular for each in supplied_names(labels, (), spoken_names(names, labels, speaker))}
+    in_turn = iter(given)
+    return ask(lambda subject: _named_in(subject, next(in_turn), nouns), image, boxes, model, masks, mask_model)
+
+
+def _checked_classes(classes: Any, photos: int, boxes: Any) -> list[list[str]]:
+    given = [list(some) if isinstance(some, Iterable) and not isinstance(some, str) else [None] for some in classes]
+    if boxes is None or len(given) != photos or not all(isinstance(each, str) for each in flatten(given)):
+        raise DeixisError(
+            "Give the boxes, and as `classes` a list with a name for each, or such a list for each photo."
+        )
+    return [list(map(str, some)) for some in given]
+
+
+def _named_in(subject: Subject, classes: Sequence[str], said: Mapping[str, str]) -> list[Description]:
+    boxes, queries, nouns = subject.boxes or [], subject.queries, [said.get(each, "") for each in classes]
+    if len(boxes) != len(classes):
+        raise DeixisError(f"There are {len(boxes)} boxes and {len(classes)} classes. Give each box one, if only ''.")
+    if not any(nouns):
+        return descriptions_in(subject)
+    rivals = []
+    if len(boxes) == 1 and queries.can_detect:
+        rivals = [each.box for each in namesakes(other_objects(queries.detect(), boxes[0]), classes[0], nouns[0])]
+    outputs, masks = queries.phrases(boxes + rivals, nouns + nouns[:1] * len(rivals), len(boxes)), subject.masks(boxes)
+    described = []
+    for index, (box, noun) in enumerate(zip(boxes, nouns, strict=True)):
+        best = result_of(Description, outputs, (index, 0), box=box, segmentation=masks.get(box))
+        # Where nothing true singles a box out, its bare name is true at least.
+        alike = (nouns.count(noun) if noun else len(nouns)) + len(rivals)
+        described.append(best if best.text else replace(best, text=f"the {noun or UNNAMED}", clarity=1 / alike))
+    return described
 
 
 def descriptions_in(subject: Subject) -> list[Description]:
@@ -75,9 +132,7 @@ def descriptions_in(subject: Subject) -> list[Description]:
     if targets is None:
         targets = detected_boxes(queries.detect())
     elif len(targets) == 1 and queries.can_detect:
-        detected = detected_boxes(queries.detect())
-        overlaps = iou(np.array(targets), np.reshape(detected, (-1, 4)))[0]
-        rivals = [box for box, overlap in zip(detected, overlaps, strict=True) if overlap < HIT_IOU]
+        rivals = [each.box for each in other_objects(queries.detect(), targets[0])]
     described, masks = descriptions_of(queries, targets, rivals) if targets else [], subject.masks(targets)
     return [replace(each, segmentation=masks.get(each.box)) for each in described]
 

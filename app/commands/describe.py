@@ -3,6 +3,7 @@
 import argparse
 
 from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json, wanted_masks
+from deixis.core.errors import DeixisError
 from deixis.core.storage import location
 
 
@@ -10,14 +11,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the photo, its boxes and the model."""
     parser.add_argument("image", metavar="IMAGE", type=location)
     add_box_options(parser)
+    add = parser.add_argument
+    add("--class", dest="classes", metavar="NAME", action="append", help="the noun for each --box in turn; repeat it")
+    add("--boxes", metavar="DATA", type=location, help="take the photo's boxes and classes from annotations")
+    add("--names", metavar="FILE", help="what people call each class, in YAML: `RBC: red blood cell`")
 
 
 def main(arguments: argparse.Namespace) -> None:
     """Prints a box in pixels, its clarity and its phrase a line."""
     from deixis.api.describing import describe
+    from deixis.api.nouns import annotated_boxes
     from deixis.core.progress import say
 
-    descriptions = describe(arguments.image, given_boxes(arguments), model=arguments.model, **wanted_masks(arguments))
+    boxes, classes = given_boxes(arguments), arguments.classes
+    if arguments.boxes:
+        if boxes or classes:
+            raise DeixisError("--boxes gives the boxes and their classes. Leave out --box and --class.")
+        boxes, classes = annotated_boxes(arguments.image, arguments.boxes)
+        if not boxes:
+            raise DeixisError(f"{arguments.boxes} has no box for {arguments.image.name}, so there is none to describe.")
+    if classes and len(classes) != len(boxes or ()):
+        raise DeixisError("Give one --class for each --box. With an empty one, the model names that box.")
+    options = {"classes": classes, "names": arguments.names, "model": arguments.model, **wanted_masks(arguments)}
+    descriptions = describe(arguments.image, boxes, **options)
     if not descriptions:
         say("No object was detected.")
     if arguments.json:

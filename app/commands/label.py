@@ -1,16 +1,9 @@
-"""Write a checked phrase for each box of many photos, or a caption for each photo."""
+"""Write checked phrases for each box of many photos, or a caption for each photo."""
 
 import argparse
-from typing import TYPE_CHECKING
 
 from deixis.commands.querying import add_model_option
-from deixis.core.errors import DeixisError
 from deixis.core.storage import location
-
-if TYPE_CHECKING:
-    from deixis.api.bulk import Summary
-
-MIN_CHANCE = 0.8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,14 +12,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--boxes", metavar="DATA", type=location, help="boxes in any format that deixis reads (default: detected boxes)"
     )
+    add("--names", metavar="FILE", help="what people call each class, in YAML: `RBC: red blood cell`")
     add_model_option(parser)
-    add("--checker", metavar="M", help="another model, to check the phrases (default: the model's held-out listener)")
+    add("--checker", metavar="M", help="another model, to check the phrases (default: the model's own listener)")
     add(
         "--min-chance",
         metavar="P",
         type=float,
-        help=f"keep a phrase only if the checker gives its box this chance or more (default: {MIN_CHANCE})",
+        help="keep a phrase only if the listener gives its box this chance or more (default: 0.8)",
     )
+    add("--per-box", metavar="N", type=int, default=1, help="keep up to N different phrases for a box, from 1 to 6")
+    add("--plurals", action="store_true", help="add phrases for several boxes at once, such as `all the pawns`")
+    add("--absent", action="store_true", help="add phrases for classes that a photo lacks")
     add("--captions", action="store_true", help="caption whole photos and clips instead")
     add_job_options(parser)
 
@@ -39,22 +36,8 @@ def add_job_options(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    min_chance = MIN_CHANCE if arguments.min_chance is None else arguments.min_chance
-    if not 0 <= min_chance <= 1:
-        raise DeixisError(f"--min-chance can't be {min_chance:g}. Give a number from 0 to 1.")
-    if arguments.captions and (arguments.boxes or arguments.checker or arguments.min_chance is not None):
-        raise DeixisError("--captions describes whole photos. Leave out --boxes, --checker and --min-chance.")
+    from deixis.api.labelling import label
 
-    from deixis.api.labelling import label, label_with_captions
-
-    shared = {"model": arguments.model, "beam_options": arguments.beam_options}
-    if arguments.captions:
-        summary = label_with_captions(arguments.photos, arguments.out, **shared)
-    else:
-        checking = {"checker": arguments.checker, "min_chance": min_chance}
-        summary = label(arguments.photos, arguments.out, boxes=arguments.boxes, **checking, **shared)
-    print_summary(summary)
-
-
-def print_summary(summary: "Summary") -> None:
-    print(*filter(None, [summary.table, summary.headline, f"Report: {summary.report}"]), sep="\n\n")
+    options = ("boxes", "names", "model", "checker", "min_chance", "per_box", "plurals", "absent", "captions")
+    given = {name: getattr(arguments, name) for name in (*options, "beam_options")}
+    print(label(arguments.photos, arguments.out, **given))

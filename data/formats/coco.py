@@ -19,8 +19,9 @@ from deixis.core.text_files import read_json, validate
 from deixis.data.annotations import Annotations, RawPhoto, RawRegion
 from deixis.data.boxes import clip_box, format_box, refuse_other_conventions, to_dataset_frame, to_viewer_frame
 from deixis.data.coco_categories import COCO_CATEGORIES
-from deixis.data.dataset import Box, Detection, Id, Photo, Problem, Region
+from deixis.data.dataset import LABELLED_SOURCE, Box, Detection, Id, Origin, Photo, Problem, Region
 from deixis.data.formats.base import Candidate, Kind, Output, Search
+from deixis.data.set_phrases import SetPhrase
 from deixis.data.words import subject_span
 
 TITLE = "COCO"
@@ -149,7 +150,13 @@ class Instances:
     def _raw_photo(self, image: CocoImage, path: Path) -> RawPhoto:
         width, height = image.get("width"), image.get("height")
         regions = [
-            RawRegion(each["id"], Box(*each["bbox"]), self._category(each), bool(each.get("iscrowd")))
+            RawRegion(
+                each["id"],
+                Box(*each["bbox"]),
+                self._category(each),
+                bool(each.get("iscrowd")),
+                origin=Origin(str(self.path), f"annotation {each['id']}"),
+            )
             for each in self._index.imgToAnns[image["id"]]
         ]
         return RawPhoto(image["id"], path, (width, height) if width and height else None, regions)
@@ -202,14 +209,18 @@ def write_instances(path: Path, output: Output, with_outlines: bool = False) -> 
     write_file(path, output, annotations=boxes, categories=_categories(output))
 
 
-def write_mdetr(path: Path, output: Output) -> None:
-    """Writes MDETR's variant: an image entry for each phrase, with the phrase as its caption."""
-    images, boxes = [], []
-    for number, (photo, region, sentence) in enumerate(output.phrases()):
-        image = {"id": number, "original_id": photo.id, "caption": sentence.text, "dataset_name": sentence.source}
-        box = {"id": number, "image_id": number, "original_id": region.id}
+def write_mdetr(path: Path, output: Output, sets: Mapping[Id, Sequence[SetPhrase]]) -> None:
+    """Writes MDETR's variant: an image entry for each phrase, with the phrase as its caption and the boxes it means."""
+    phrases = [(photo, SetPhrase(each.text, (region,)), each.source) for photo, region, each in output.phrases()]
+    phrases += [(photo, each, LABELLED_SOURCE) for photo in output.photos for each in sets.get(photo.id, ())]
+    images: list[dict[str, Any]] = []
+    boxes: list[dict[str, Any]] = []
+    for number, (photo, (text, regions), source) in enumerate(phrases):
+        image = {"id": number, "original_id": photo.id, "caption": text, "dataset_name": source}
         images.append(_image(photo, output) | image)
-        boxes.append(_annotation(photo, region, output) | box | {"tokens_positive": [subject_span(sentence.text)]})
+        for region in regions:
+            box = {"id": len(boxes), "image_id": number, "original_id": region.id}
+            boxes.append(_annotation(photo, region, output) | box | {"tokens_positive": [subject_span(text)]})
     write_file(path, output, images=images, annotations=boxes, categories=_categories(output))
 
 

@@ -9,7 +9,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.text_files import read_xml
 from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.boxes import Point, bounds, ellipse_corners, rotated_corners
-from deixis.data.dataset import Problem
+from deixis.data.dataset import Origin, Problem
 from deixis.data.formats.base import NO_AREA, Candidate, Kind, Search, number_in
 from deixis.data.splits import split_in_name
 
@@ -41,15 +41,18 @@ def _read_file(path: Path, search: Search) -> Annotations:
         size = [round(number_in(image.get(side, 0), f"{path}, {name}, {side}")) for side in ("width", "height")]
         raw = RawPhoto(name, locate(_in_subset(image)), (size[0], size[1]) if min(size) > 0 else None, split=split)
         objects: dict[tuple[str, int | str], list[Point]] = defaultdict(list)
+        origins: dict[object, Origin] = {}
         for place, shape in enumerate(image, 1):
             where, label = f"{path}, {name}, shape {place}", shape.get("label", "")
             if points := _outline(shape, where):
                 group = shape.get("group_id", "0") if shape.tag in ("polygon", "mask") else "0"
-                objects[label, place if group == "0" else group] += points
+                key = label, place if group == "0" else group
+                objects[key] += points
+                origins.setdefault(key, Origin.of(where, path))
             elif shape.tag != "tag":
                 annotations.problems.append(Problem(NO_AREA, where, f"{shape.tag} {label!r}"))
-        for (label, _), points in objects.items():
-            raw.add_box(bounds(points), label)
+        for key, points in objects.items():
+            raw.add_box(bounds(points), key[0], origins[key])
         annotations.photos.append(raw)
     return annotations
 

@@ -11,7 +11,7 @@ from deixis.core.files import write_json
 from deixis.core.text_files import read_json, validate
 from deixis.data.annotations import Annotations, RawSentence
 from deixis.data.assembly import GREF
-from deixis.data.dataset import Box, Detection, Id, Problem, Sentence
+from deixis.data.dataset import Box, Detection, Id, Origin, Problem, Sentence
 from deixis.data.formats.base import Candidate, Kind, Search
 from deixis.data.formats.coco import Instances, find_region, refuse_repeated_ids
 from deixis.data.splits import split_in_name
@@ -102,7 +102,12 @@ def _describe(path: Path, release: _Release, instances: Instances, search: Searc
     annotations, split = Annotations(path), split_in_name(path.stem)
     raws = instances.add_photos((each.image_id for each in release.annotations), annotations, search)
     refuse_repeated_ids(((each.refexp_id, each.raw) for each in release.refexps), "sentences", path)
-    refexps = {str(each.refexp_id): Sentence(each.refexp_id, each.raw, GREF) for each in release.refexps}
+    refexps = {
+        str(each.refexp_id): Sentence(
+            each.refexp_id, each.raw, GREF, origin=Origin(str(path), f"refexp {each.refexp_id}")
+        )
+        for each in release.refexps
+    }
     for each in release.annotations:
         if region := find_region(raws, each.image_id, each.annotation_id, annotations):
             for refexp_id in each.refexp_ids:

@@ -14,7 +14,7 @@ from deixis.core.storage import is_file
 from deixis.core.text_files import validate
 from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.boxes import Point, bounds, ellipse_corners, rotated_corners
-from deixis.data.dataset import Box, Id, Problem
+from deixis.data.dataset import Box, Id, Origin, Problem
 from deixis.data.formats.base import NO_AREA, Candidate, Kind, Search, counted
 from deixis.data.layout import is_photo
 
@@ -155,7 +155,11 @@ def _add_shapes(raw: RawPhoto, annotation: _Annotation, annotations: Annotations
         if shape.rotation and not aspect:
             raise DeixisError(f"{where} has a rotated shape, but no original_width and original_height. Add them.")
         if points := _outline(shape, aspect or 1):
-            raw.add_box(bounds((x / (aspect or 1), y) for x, y in points), label)
+            raw.add_box(
+                bounds((x / (aspect or 1), y) for x, y in points),
+                label,
+                Origin.of(f"{where}, region {result.id}", annotations.path),
+            )
         elif result.value.keys() & {"x", "rle"}:
             kind = "brush masks, which are not read" if "rle" in result.value else NO_AREA
             annotations.problems.append(Problem(kind, f"{where}, region {result.id}"))

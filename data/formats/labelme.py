@@ -14,7 +14,7 @@ from deixis.core.text_files import read_json, validate
 from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.archives import cached_photo
 from deixis.data.boxes import Point, bounds, ellipse_corners
-from deixis.data.dataset import Id, Problem
+from deixis.data.dataset import Id, Origin, Problem
 from deixis.data.formats import per_photo
 from deixis.data.formats.base import NO_AREA, Candidate, Kind, Search
 
@@ -56,6 +56,7 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
         if content.imageWidth and content.imageHeight:
             raw.declared_size = content.imageWidth, content.imageHeight
         objects: dict[tuple[str, Id | None, int | None], list[Point]] = defaultdict(list)
+        origins: dict[object, Origin] = {}
         for place, shape in enumerate(content.shapes):
             where, label = f"{path}, shapes[{place}]", str(shape.label)
             if shape.shape_type in _WITHOUT_AREA or len(shape.points) < 2:
@@ -63,9 +64,11 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
             elif label in _NOT_OBJECTS:
                 annotations.problems.append(Problem("shapes marked as no object", where, label))
             else:
-                objects[label, shape.group_id, place if shape.group_id is None else None] += _outline(shape)
-        for (label, *_), points in objects.items():
-            raw.add_box(bounds(points), label)
+                key = label, shape.group_id, place if shape.group_id is None else None
+                objects[key] += _outline(shape)
+                origins.setdefault(key, Origin.of(where, path))
+        for key, points in objects.items():
+            raw.add_box(bounds(points), key[0], origins[key])
         return raw
 
     annotations = per_photo.read_each(files, search, read_file)

@@ -5,24 +5,33 @@ A line is one photo with either `detection`, its objects and their classes, or `
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import starmap, zip_longest
 from pathlib import Path
 from typing import Any
+
+from more_itertools import constrained_batches
 
 from deixis.core.files import write_json, write_text
 from deixis.core.text_files import TextLines, parse_json, validate
 from deixis.data.annotations import Annotations, RawPhoto, RawSentence
-from deixis.data.boxes import bounds
-from deixis.data.dataset import Box, Id, Photo, Sentence
+from deixis.data.boxes import bounds, to_dataset_frame
+from deixis.data.dataset import LABELLED_SOURCE, Box, Id, Origin, Photo, Sentence
 from deixis.data.formats.base import Candidate, Kind, Output, Search
+from deixis.data.set_phrases import SetPhrase
 
 TITLE = "ODVG"
 KIND: Kind = "boxes"
 PHOTO_FOLDER = "images"
 KEEPS_SENTENCES = True
 
+MOST_CHARACTERS = 600
+"""In a caption. Grounding DINO reads 256 tokens, and a rare word takes one for every two or three characters."""
+
 _Corners = tuple[float, float, float, float]
+_Sourced = tuple[SetPhrase, str]
 
 
 @dataclass
@@ -31,6 +40,8 @@ class _Object:
     category: str = ""
     label: Id = ""
     phrase: str = ""
+    tokens_positive: Any = None
+    source: str = ""
 
 
 @dataclass
@@ -53,14 +64,15 @@ def read(files: Sequence[Path], search: Search) -> Iterator[Annotations]:
     for path in files:
         annotations, split = Annotations(path, suspected=("fractions",)), search.split_of_file(path)
         numbered = ((number, line) for number, line in enumerate(TextLines(path), 1) if line.strip())
-        lines = [validate(parse_json(line, path, n), _Line, path, f"ODVG at line {n}") for n, line in numbered]
-        locate = search.photo_finder([line.filename for line in lines], path, annotations)
-        for line in lines:
+        lines = {n: validate(parse_json(line, path, n), _Line, path, f"ODVG at line {n}") for n, line in numbered}
+        locate = search.photo_finder([line.filename for line in lines.values()], path, annotations)
+        for number, line in lines.items():
             size = (line.width, line.height) if line.width and line.height else None
             raw = RawPhoto(line.filename, locate(line.filename), size, split=split)
             described = [each for each in line.grounding.get("regions", []) if isinstance(each, _Object)]
+            spans = Counter(str(each.tokens_positive) for each in described if each.tokens_positive)
             for each in [*line.detection.get("instances", []), *described]:
-                _add(raw, each, path)
+                _add(raw, each, spans[str(each.tokens_positive)] > 1, Origin(str(path), f"line {number}"))
             annotations.photos.append(raw)
         yield annotations
 
@@ -70,19 +82,28 @@ def write(output: Output) -> None:
     labels = {name: number for number, name in enumerate(output.class_ids)}
     write_json(output.folder / "label_map.json", {number: name for name, number in labels.items()})
     for split, part in output.by_split().items():
-        _write_lines(output.folder / f"{split}_od.jsonl", part, (_detection(photo, labels) for photo in part.photos))
+        part = replace(part, name_of=lambda photo: Path(output.name_of(photo)).name)
+        _write_lines(output.folder / f"{split}_od.jsonl", part, ((p, _detection(p, labels)) for p in part.photos))
         if any(part.phrases()):
-            _write_lines(output.folder / f"{split}_vg.jsonl", part, map(_grounding, part.photos))
+            write_grounding(output.folder / f"{split}_vg.jsonl", part, {})
 
 
-def _add(raw: RawPhoto, each: _Object, path: Path) -> None:
+def write_grounding(path: Path, output: Output, sets: Mapping[Id, Sequence[SetPhrase]]) -> None:
+    """Writes every phrase, with each photo's `sets`. A photo has as many lines as its captions need."""
+    captions = ((photo, some) for photo in output.photos for some in _captions(photo, sets.get(photo.id, ())))
+    _write_lines(path, output, ((photo, _grounding(photo, some)) for photo, some in captions))
+
+
+def _add(raw: RawPhoto, each: _Object, shares_words: bool, origin: Origin) -> None:
     listed = each.bbox if isinstance(each.bbox, list) else [each.bbox]
     for box in (bounds([corners[:2], corners[2:]]) for corners in listed):
         if not (region := next((region for region in raw.regions if region.box == box), None)):
-            raw.add_box(box, each.category or str(each.label))
+            raw.add_box(box, each.category or str(each.label), origin)
             region = raw.regions[-1]
-        if each.phrase and len(listed) == 1:
-            sentence = Sentence(f"{region.id}.{len(region.sentences) + 1}", each.phrase, "odvg")
+        if each.phrase and len(listed) == 1 and not shares_words:
+            sentence = Sentence(
+                f"{region.id}.{len(region.sentences) + 1}", each.phrase, each.source or "odvg", origin=origin
+            )
             region.sentences.append(RawSentence(sentence, raw.split))
 
 
@@ -95,23 +116,39 @@ def _detection(photo: Photo, labels: dict[str, int]) -> dict[str, Any]:
     return {"detection": {"instances": found}}
 
 
-def _grounding(photo: Photo) -> dict[str, Any]:
-    """The caption is the phrases joined, and `tokens_positive` is where each lies in it."""
+def _captions(photo: Photo, sets: Sequence[SetPhrase]) -> Iterator[Sequence[_Sourced]]:
+    """A box has one phrase in a caption, or a model would learn to find it twice."""
+    said = [[(SetPhrase(each.text, (region,)), each.source) for each in region.sentences] for region in photo.regions]
+    rounds = [[phrase for phrase in some if phrase] for some in zip_longest(*said)]
+    for plural in (each for each in sets if each.regions):
+        taken = ({region.id for phrase, _ in some for region in phrase.regions} for some in rounds)
+        free = (some for some, ids in zip(rounds, taken, strict=True) if ids.isdisjoint(r.id for r in plural.regions))
+        if (some := next(free, None)) is None:
+            rounds.append(some := [])
+        some.append((plural, LABELLED_SOURCE))
+    # Trainers pass over a line with no box, so what is absent goes among what is there.
+    for some in rounds[:1]:
+        some[:0] = [(each, LABELLED_SOURCE) for each in sets if not each.regions]
+    for some in rounds:
+        yield from constrained_batches(some, MOST_CHARACTERS, get_len=lambda each: len(each[0].text) + 3, strict=False)
+
+
+def _grounding(photo: Photo, phrases: Sequence[_Sourced]) -> dict[str, Any]:
+    """The caption is the phrases joined, and `tokens_positive` is where each lies in it.
+
+    A plural has an entry for each box, since Open-GroundingDINO takes no list of boxes.
+    """
     caption, regions = "", []
-    for region in photo.regions:
-        for sentence in region.sentences:
-            span = [len(caption), len(caption) + len(sentence.text)]
-            regions.append({"bbox": _corners(region.box), "phrase": sentence.text, "tokens_positive": [span]})
-            caption += f"{sentence.text} . "
-    return {"grounding": {"caption": caption.strip(), "regions": regions}} if regions else {}
+    for (text, meant), source in phrases:
+        shared = {"phrase": text, "tokens_positive": [[len(caption), len(caption) + len(text)]], "source": source}
+        regions += [{"bbox": _corners(to_dataset_frame(region.box, photo))} | shared for region in meant]
+        caption += f"{text} . "
+    return {"grounding": {"caption": caption.strip(), "regions": regions}}
 
 
-def _write_lines(path: Path, output: Output, contents: Iterable[dict[str, Any]]) -> None:
-    lines = (
-        json.dumps(
-            {"filename": Path(output.name_of(photo)).name, "height": photo.height, "width": photo.width} | content
-        )
-        for photo, content in zip(output.photos, contents, strict=True)
-        if content
-    )
-    write_text(path, "".join(f"{line}\n" for line in lines))
+def _write_lines(path: Path, output: Output, contents: Iterable[tuple[Photo, dict[str, Any]]]) -> None:
+    def line(photo: Photo, content: dict[str, Any]) -> str:
+        width, height = (photo.height, photo.width) if photo.box_orientation > 4 else (photo.width, photo.height)
+        return json.dumps({"filename": output.name_of(photo), "height": height, "width": width} | content) + "\n"
+
+    write_text(path, "".join(starmap(line, contents)))

@@ -11,14 +11,16 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import atomically
 from deixis.core.text_files import read_bytes, validate
 from deixis.data.annotations import Annotations, RawSentence
-from deixis.data.dataset import Id, Sentence
+from deixis.data.dataset import Id, Origin, Sentence
 from deixis.data.formats.base import Candidate, Kind, Output, Search
 from deixis.data.formats.coco import Instances, find_region, write_instances
 from deixis.data.splits import parse_split
 
 TITLE = "refer"
 KIND: Kind = "boxes"
-PHOTO_FOLDER = "images"
+PHOTO_FOLDER = "images/mscoco/images/train2014"
+SET_FOLDER = "refcoco"
+"""The toolkit opens only the published sets' names, and looks for their photos only there."""
 KEEPS_SENTENCES = True
 
 # The splits that papers report. Google's splits by object, so that photos leak.
@@ -65,22 +67,22 @@ def _read_file(path: Path, search: Search) -> Annotations:
     for index, ref in enumerate(refs):
         split, subset = parse_split(ref.split, f"{path}, entry {index}")
         if region := find_region(raws, ref.image_id, ref.ann_id, annotations):
-            region.sentences += [
-                RawSentence(Sentence(each.sent_id, each.raw or each.sent, each.source or name, subset), split)
-                for each in ref.sentences
-            ]
+            for each in ref.sentences:
+                origin = Origin(str(path), f"entry {index}, sentence {each.sent_id}")
+                sentence = Sentence(each.sent_id, each.raw or each.sent, each.source or name, subset, origin)
+                region.sentences.append(RawSentence(sentence, split))
     annotations.photos = [raw for raw in annotations.photos if raw.all_sentences()]
     return annotations
 
 
 def write(output: Output) -> None:
-    """Writes a set called `refer`, with names relative to the folder of photos."""
+    """Writes what the toolkit opens as `REFER(FOLDER, "refcoco", "deixis")`."""
     if not any(output.phrases()):
         raise DeixisError("The refer layout is for phrases, and the data has none. `deixis label` writes some.")
-    write_refs(output.folder / "refer", replace(output, name_of=lambda photo: Path(output.name_of(photo)).name))
+    write_refs(output.folder / SET_FOLDER, replace(output, name_of=lambda photo: Path(output.name_of(photo)).name))
 
 
-def write_refs(folder: Path, output: Output, with_sources: bool = False) -> None:
+def write_refs(folder: Path, output: Output) -> None:
     """Writes one set's folder. Boxes without a sentence are written too, since they are the others' rivals."""
     write_instances(folder / "instances.json", output, with_outlines=True)
     refs: dict[tuple[Id, str], dict[str, Any]] = {}
@@ -101,7 +103,7 @@ def write_refs(folder: Path, output: Output, with_sources: bool = False) -> None
         )
         sentence = {"sent_id": number, "raw": said.text, "sent": said.text, "tokens": said.text.split()}
         ref["sent_ids"].append(number)
-        ref["sentences"].append(sentence | ({"source": said.source} if with_sources else {}))
+        ref["sentences"].append(sentence | {"source": said.source})
     with atomically(folder / "refs(deixis).p") as draft:
         draft.write_bytes(pickle.dumps(list(refs.values()), protocol=2))  # The toolkit was written for Python 2.
 

@@ -20,7 +20,7 @@ from deixis.core.progress import progress
 from deixis.core.storage import is_file
 from deixis.data.annotations import Annotations, RawPhoto, RawRegion, RawSentence
 from deixis.data.boxes import Convention, bounds, parse_box
-from deixis.data.dataset import Box, Photo, Problem, Sentence, Split
+from deixis.data.dataset import Box, Origin, Photo, Problem, Sentence, Split
 from deixis.data.formats.base import Candidate, Kind, Output, Search, texts_in
 from deixis.data.layout import is_photo
 from deixis.data.photos import is_visible
@@ -182,7 +182,7 @@ def _read_file(path: Path, search: Search) -> Annotations:
             name = f"{raw.id}#{number}"
             category = min(filter(None, (_category(row, has_text and search.lower_case) for row in same)), default="")
             said = sentences_in([row for row in same if row.cells["text"]], f"{name}.", annotations)
-            raw.regions.append(RawRegion(name, box, category, sentences=said))
+            raw.regions.append(RawRegion(name, box, category, sentences=said, origin=Origin.of(same[0].where, path)))
         given = (parse_split(row.cells["split"], row.where)[0] or split_of_file for row in its_rows)
         splits = sorted(set(filter(None, given)))
         raw.split = splits[0] if splits else None if stands_alone else search.split_of(raw.path)
@@ -278,7 +278,9 @@ def sentences_in(rows: Iterable[Row], id_prefix: str, annotations: Annotations) 
     said = []
     for number, (text, row) in enumerate(sorted(texts, key=lambda pair: (pair[0], pair[1].cells["split"])), 1):
         split, subset = parse_split(row.cells["split"], row.where)
-        sentence = Sentence(f"{id_prefix}{number}", text, annotations.path.stem, subset)
+        sentence = Sentence(
+            f"{id_prefix}{number}", text, annotations.path.stem, subset, Origin.of(row.where, annotations.path)
+        )
         said.append(RawSentence(sentence, split or _split_of_name(annotations.path)))
     return said
 

@@ -12,7 +12,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.text_files import validate
 from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.boxes import Point, bounds, ellipse_corners
-from deixis.data.dataset import Problem
+from deixis.data.dataset import Origin, Problem
 from deixis.data.formats.base import NO_AREA, Candidate, Kind, Search, counted
 from deixis.data.tabular import read_rows
 
@@ -90,10 +90,10 @@ def _read_file(path: Path, search: Search) -> Annotations:
     for entry in entries:
         raw = RawPhoto(entry.filename, locate(entry.filename), split=search.split_of_file(path))
         for place, region in enumerate(entry.listed(), 1):
+            where = f"{path}, {entry.filename}, region {place}"
             if points := _outline(region.shape_attributes):
-                raw.add_box(bounds(points), _value(region, attribute))
+                raw.add_box(bounds(points), _value(region, attribute), Origin.of(where, path))
             else:
-                where = f"{path}, {entry.filename}, region {place}"
                 annotations.problems.append(Problem(NO_AREA, where, region.shape_attributes.name))
         annotations.photos.append(raw)
     if untouched := len(listed) - len(entries):

@@ -12,7 +12,7 @@ from deixis.core.files import write_text
 from deixis.core.text_files import read_xml
 from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.boxes import bounds
-from deixis.data.dataset import Photo, Problem, Split
+from deixis.data.dataset import Origin, Photo, Problem, Split
 from deixis.data.formats import per_photo
 from deixis.data.formats.base import Candidate, Kind, Output, Search, counted, number_in
 from deixis.data.layout import is_photo, is_within
@@ -43,7 +43,7 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
         for place, each in enumerate(root.iterfind("{*}object"), 1):
             where = f"{path}, object {place}"
             if points := _points(each, where):
-                raw.add_box(bounds(points), _text(each, "name"))
+                raw.add_box(bounds(points), _text(each, "name"), Origin.of(where, path))
                 difficult.append(_text(each, "difficult").lower() in ("1", "true"))
             else:
                 annotations.problems.append(Problem("objects without a box", where))

@@ -19,7 +19,7 @@ from deixis.core.storage import absolute
 from deixis.core.text_files import read_text, validate
 from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.boxes import bounds
-from deixis.data.dataset import SPLITS, Box, Photo, Problem, Split
+from deixis.data.dataset import SPLITS, Box, Origin, Photo, Problem, Split
 from deixis.data.formats import per_photo
 from deixis.data.formats.base import Candidate, Kind, Output, Search, counted
 from deixis.data.layout import is_photo, is_within
@@ -145,7 +145,7 @@ def _add_rows(raw: RawPhoto, path: Path, config: _Config, annotations: Annotatio
                 f"{path}, line {number} has numbers over 1, which look like pixels or percent. "
                 "Give the centre, width and height as fractions of the photo."
             )
-        raw.add_box(box, config.names.get(int(kind), str(int(kind))))
+        raw.add_box(box, config.names.get(int(kind), str(int(kind))), Origin(str(path), f"line {number}"))
 
 
 def _numbers(line: str) -> list[float]:

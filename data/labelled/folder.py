@@ -1,20 +1,31 @@
 """Writing a model's answers into a labelled folder: the table first, and from it every export."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically
 from deixis.core.storage import in_bucket, location
 from deixis.data.boxes import clip_box, format_box
 from deixis.data.dataset import EDITED_SOURCE, LABELLED_SOURCE, Id, Photo, Region
-from deixis.data.formats import coco, coco_captions, gref, refer
+from deixis.data.formats import coco, coco_captions, gref, odvg, refer
 from deixis.data.formats.base import Kind, Output
 from deixis.data.labelled.labels import WHOLE, Labels, captions_as_region, merged, region_as_captions
 from deixis.data.labelled.record import path_of
 from deixis.data.labelled.table import TABLE, read_labels, write_labels
 from deixis.data.photos import probe_photo
+from deixis.data.set_phrases import SetPhrase
+
+Sets = Mapping[Id, Sequence[SetPhrase]]
+"""By photo."""
+SetMaker = Callable[[Sequence[Photo]], Sets]
+
+
+class Written(NamedTuple):
+    photos: Sequence[Photo]
+    sets: Sets
 
 
 class LabelledFolder:
@@ -34,17 +45,33 @@ class LabelledFolder:
         name = ("images" / path.relative_to(self._photo_folder) if is_linked else path).as_posix()
         return name.encode(errors="replace").decode()
 
-    def write_phrases(self, answers: Iterable[Photo], classes: Mapping[str, Id]) -> None:
+    def write_phrases(self, answers: Iterable[Photo], classes: Mapping[str, Id], sets_of: SetMaker) -> Written:
+        """`sets_of` is given the photos as people have edited them."""
         output = replace(self._write_table("boxes", answers), known_classes=classes)
-        refer.write_refs(self._folder / LABELLED_SOURCE, output, with_sources=True)
-        coco.write_mdetr(self._folder / "mdetr.json", output)
+        sets = sets_of(output.photos)
+        refer.write_refs(self._folder / LABELLED_SOURCE, output)
+        self._link_for_the_toolkit()
+        coco.write_mdetr(self._folder / "mdetr.json", output, sets)
+        odvg.write_grounding(self._folder / "odvg.jsonl", output, sets)
         described = (region for photo in output.photos for region in photo.regions if region.sentences)
         gref.write_generation(self._folder / "toolbox.json", map(_generation, described))
+        return Written(self._found(output.photos), sets)
 
-    def write_captions(self, answers: Iterable[Photo]) -> None:
+    def write_captions(self, answers: Iterable[Photo]) -> Written:
         output = self._write_table("captions", map(captions_as_region, answers))
         photos = [photo for photo in map(region_as_captions, output.photos) if photo.captions]
         coco_captions.write_captions(self._folder / "coco_captions.json", replace(output, photos=photos))
+        return Written(self._found(photos), {})
+
+    def _found(self, photos: Iterable[Photo]) -> list[Photo]:
+        return [replace(photo, path=str(path_of(photo.path, self._folder))) for photo in photos]
+
+    def _link_for_the_toolkit(self) -> None:
+        """`refer/` is the same set under the names that the toolkit insists on."""
+        photos = Path(refer.PHOTO_FOLDER, "images")
+        for link, target in ((Path(refer.SET_FOLDER), LABELLED_SOURCE), (photos, "images")) if self._links else ():
+            with atomically(self._folder / "refer" / link) as draft:
+                draft.symlink_to(Path(*[".."] * len(link.parts), target))
 
     def _write_table(self, kind: Kind, answers: Iterable[Photo]) -> Output:
         by_name = {self.name_of(photo): photo for photo in answers}

@@ -13,7 +13,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.storage import remove
 from deixis.data.annotations import Annotations, RawPhoto, RawRegion, RawSentence
 from deixis.data.boxes import to_dataset_frame
-from deixis.data.dataset import EDITED_SOURCE, LABELLED_SOURCE, SPLITS, Box, Photo, Region, Sentence, Split
+from deixis.data.dataset import EDITED_SOURCE, LABELLED_SOURCE, SPLITS, Box, Origin, Photo, Region, Sentence, Split
 from deixis.data.formats.base import Kind, Search
 from deixis.data.labelled.labels import WHOLE, Labels, ids_after, region_as_captions, rounded, same_object
 from deixis.data.labelled.record import NEXT_RECORD, RECORD, kind_of, read_record, record_in, write_record
@@ -37,6 +37,7 @@ class _Row(NamedTuple):
     category: str
     split: Split
     notes: dict[str, str]
+    origin: Origin
 
 
 def kind_of_table(path: Path) -> Kind | None:
@@ -83,14 +84,18 @@ def read_annotations(path: Path, search: Search) -> Annotations:
     annotations = Annotations(path, paths_read=[record], suspected=())
     locate = search.photo_finder(labels.photos, path, annotations)
     has_boxes = kind_of(record) == "boxes"
+    rows = _read_rows(path, kind_of(record))
     for name, each in labels.photos.items():
+        by_box = _by_box(rows[name], [rounded(region.box) for region in each.regions])
         photo = each if has_boxes else region_as_captions(each)
         size = (photo.height, photo.width) if photo.box_orientation > 4 else (photo.width, photo.height)
         raw = RawPhoto(photo.id, locate(name), size if has_boxes and photo.width else None, split=photo.split)
         raw.captions = [RawSentence(sentence, photo.split) for sentence in photo.captions]
         for region in photo.regions:
-            said = [RawSentence(sentence, photo.split) for sentence in region.sentences]
-            raw.regions.append(RawRegion(region.id, to_dataset_frame(region.box, photo), region.category, False, said))
+            origins = {row.text: row.origin for row in by_box[rounded(region.box)]}
+            said = [RawSentence(replace(s, origin=origins.get(_tidy(s.text))), photo.split) for s in region.sentences]
+            box, origin = to_dataset_frame(region.box, photo), next(iter(origins.values()), None)
+            raw.regions.append(RawRegion(region.id, box, region.category, False, said, origin))
         annotations.photos.append(raw)
     return annotations
 
@@ -109,7 +114,8 @@ def _read_rows(path: Path, kind: Kind) -> dict[str, list[_Row]]:
             raise DeixisError(f"{where}: the box has no area. Give x, y, width and height in pixels.")
         notes = {heading: cells[column] for column, heading in added.items() if cells[column]}
         split = parse_split(cells["split"], where)[0] or "train"
-        rows[cells["image"]].append(_Row(place, _tidy(cells["text"]), cells.get("category", ""), split, notes))
+        text, category = _tidy(cells["text"]), cells.get("category", "")
+        rows[cells["image"]].append(_Row(place, text, category, split, notes, Origin.of(where, path)))
     return rows
 
 

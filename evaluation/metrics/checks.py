@@ -1,20 +1,35 @@
-"""What a listener's chances say about a phrase: does it single out its own box?"""
+"""What a listener's chances say about a phrase: does it single out its own box? And an audit's verdicts."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from deixis.data.dataset import Box, Photo, Region, Sentence
 
 FINE = "fine"
-WRONG_BOX, AMBIGUOUS = "wrong box", "ambiguous"
+FITS_NO_BOX, WRONG_BOX, AMBIGUOUS = "fits no box", "wrong box", "ambiguous"
+WRONG_CLASS, MISSING_BOX, UNCHECKED = "wrong class", "missing box", "unchecked"
 SHARED_PHRASE, NO_PHRASE, NO_RIVAL = "shared phrase", "no phrase", "no rival"
 
-# An audit calls the box wrong where the rival is four times as likely, and the phrase fine where the box is
-# more than twice as likely as the rival.
-_WRONG_FROM_DOUBT, _AMBIGUOUS_FROM_DOUBT = 4 / 5, 1 / 3
+
+class Thresholds(NamedTuple):
+    """From which an audit flags a phrase."""
+
+    doubt: float
+    ambiguity: float
+
+
+FALSE_ALARMS = Thresholds(0.09, 0.01)
+"""The shares of sound phrases that each may flag. `benchmarks/auditing.py` finds the thresholds for them on `val`."""
+WITH_FITS = Thresholds(0.8, 0.6)
+WITHOUT_FITS = Thresholds(0.8, 0.45)
+
+BOX_FALSE_ALARMS = 0.02
+"""For each hundred sound boxes, two may be called wrong and two more be asked for. The same benchmark finds these."""
+WRONG_CLASS_FROM, MISSING_FROM = 0.7, 0.6
 
 
 @dataclass(frozen=True)
@@ -27,35 +42,57 @@ class Check:
     rival: Box | None
     """The likeliest other box. None if there is no other, or if the listener gave no answer."""
     rival_chance: float
+    match: float = 1.0
+    """That the sentence fits any box."""
+    fits: tuple[float, float] | None = None
+    """That it fits the region, and that it fits the rival, each by itself, if the listener can tell."""
 
     @property
     def doubt(self) -> float:
-        """From 0 to 1: the rival's chance in a choice between the two, which a crowd of boxes does not dilute."""
+        """The chance that it means no box, or else the rival in a choice of two, which a crowd does not dilute."""
+        return 1 - self.match * (1 - self._rivals_share)
+
+    @property
+    def ambiguity(self) -> float:
+        """How well it fits the worse of the two."""
+        return min(self.fits) if self.fits else self.match * min(self._rivals_share, 1 - self._rivals_share)
+
+    @property
+    def _rivals_share(self) -> float:
         return self.rival_chance / (self.chance + self.rival_chance) if self.rival_chance else 0.0
 
 
-def checks_of(photo: Photo, chances: Sequence[Sequence[float]]) -> list[Check]:
-    """`chances` [T, N] has a row for each sentence of each region, over the regions and then the detections."""
+def checks_of(
+    photo: Photo, chances: Sequence[Sequence[float]], match: Sequence[float] = (), fits: Sequence[Sequence[float]] = ()
+) -> list[Check]:
+    """`chances` [T, N] has a row for each sentence of each region, over the regions and then the detections.
+
+    So have `match` [T] and `fits` [T, N], unless they are empty.
+    """
     boxes = [each.box for each in photo.regions] + [each.box for each in photo.detections]
     said = [(index, sentence) for index, region in enumerate(photo.regions) for sentence in region.sentences]
     checks = []
-    for (own, sentence), row in zip(said, chances, strict=True):
+    for at, ((own, sentence), row) in enumerate(zip(said, chances, strict=True)):
         others = np.array(row)
         others[own] = -1
         best = int(others.argmax())
         rival, rival_chance = (boxes[best], row[best]) if best != own and any(row) else (None, 0.0)
-        checks.append(Check(photo, photo.regions[own], sentence, row[own], rival, rival_chance))
+        heard = match[at] if match else 1.0, (fits[at][own], fits[at][best] if rival else 0.0) if fits else None
+        checks.append(Check(photo, photo.regions[own], sentence, row[own], rival, rival_chance, *heard))
     return checks
 
 
-def label_verdicts(checks: Sequence[Check], min_chance: float) -> list[str]:
-    """For a model's phrases for one photo: FINE, or else why each needs a person's eye."""
+def label_verdicts(checks: Sequence[Check], min_chance: float, named: Collection[str] = ()) -> list[str]:
+    """For a model's phrases for one photo: FINE, or else why each needs a person's eye.
+
+    The classes in `named` gave their phrases' nouns, so those are true even with no rival to test them against.
+    """
     uses = Counter(check.sentence.text for check in checks)
 
     def verdict(check: Check) -> str:
         if not check.sentence.text:
             return NO_PHRASE
-        if check.rival is None:
+        if check.rival is None and check.region.category not in named:
             return NO_RIVAL
         if uses[check.sentence.text] > 1:
             return SHARED_PHRASE
@@ -66,10 +103,18 @@ def label_verdicts(checks: Sequence[Check], min_chance: float) -> list[str]:
     return list(map(verdict, checks))
 
 
-def audit_verdict(check: Check) -> str:
-    """For a person's phrase, which is given more credit than a model's before its box is called wrong."""
+def audit_verdict(check: Check, thresholds: Thresholds | None = None) -> str:
+    """For a person's phrase, which is given more credit than a model's before it is flagged."""
+    thresholds = thresholds or (WITH_FITS if check.fits else WITHOUT_FITS)
+    if check.doubt >= thresholds.doubt:
+        return FITS_NO_BOX if 1 - check.match >= check.doubt / 2 else WRONG_BOX
     if check.rival is None:
         return NO_RIVAL
-    if check.doubt >= _WRONG_FROM_DOUBT:
-        return WRONG_BOX
-    return AMBIGUOUS if check.doubt >= _AMBIGUOUS_FROM_DOUBT else FINE
+    return AMBIGUOUS if check.ambiguity >= thresholds.ambiguity else FINE
+
+
+def box_verdict(doubt: float | None, is_labelled: bool) -> str | None:
+    """For a box of data without phrases, or an object without a box. None for one too faint to mention."""
+    if not is_labelled:
+        return MISSING_BOX if doubt is not None and doubt >= MISSING_FROM else None
+    return UNCHECKED if doubt is None else WRONG_CLASS if doubt >= WRONG_CLASS_FROM else FINE

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from deixis.core.storage import location
 from deixis.data.tabular import Cell
-from deixis.evaluation.metrics.checks import FINE, Check
+from deixis.evaluation.metrics.checks import FINE, FITS_NO_BOX, Check
 from deixis.evaluation.reports.page import Card
 from deixis.evaluation.tables import Table
 
@@ -32,10 +32,12 @@ def check_card(check: Check, verdict: str, *more_lines: tuple[str, str]) -> Card
     if verdict != FINE and check.rival:
         boxes.insert(0, ("wrong", check.rival))
         lines[1] = ("chances", f"labelled {check.chance:.0%}, other {check.rival_chance:.0%}")
+    if verdict == FITS_NO_BOX:
+        boxes, lines[1] = boxes[-1:], ("chance", f"{check.match:.0%} that any box fits")
     return Card(path, [*lines, *more_lines, ("photo", path.name.encode(errors="replace").decode())], boxes)
 
 
-def verdicts_table(title: str, counts: Counter[str]) -> Table:
+def verdicts_table(counts: Counter[str]) -> Table:
     """Each verdict's count and share, commonest first."""
     rows = [[verdict, f"{count:,}", f"{count / counts.total():.1%}"] for verdict, count in counts.most_common()]
-    return Table(title, ["verdict", "count", "share"], rows)
+    return Table("Verdicts", ["verdict", "count", "share"], rows)

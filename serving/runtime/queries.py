@@ -14,8 +14,9 @@ from more_itertools import chunked
 from deixis.core.errors import DeixisError
 from deixis.core.limits import FRAMES_PER_CLIP, MAX_BOXES, MAX_PHRASES
 from deixis.core.storage import location
+from deixis.data.boxes import iou
 from deixis.data.clips import is_clip, read_frames
-from deixis.data.dataset import Box, Detection, Photo
+from deixis.data.dataset import HIT_IOU, Box, Detection, Photo
 from deixis.data.masks import Rle
 from deixis.data.photos import for_graph
 from deixis.serving.runtime.predictor import Predictor
@@ -128,6 +129,12 @@ def detections_in(outputs: Outputs) -> tuple[Detection, ...]:
     """Every box among those outputs, with its label and confidence."""
     labels = map(bytes.decode, outputs["labels"])
     return tuple(map(Detection, candidate_boxes(outputs), labels, outputs["confidences"].tolist()))
+
+
+def other_objects(outputs: Outputs, box: Box) -> tuple[Detection, ...]:
+    """The confident ones among those outputs, without the object that `box` is around."""
+    sure = detections_in(outputs)[: outputs.get("num_confident")]
+    return tuple(each for each in sure if iou(each.box, box)[0, 0] < HIT_IOU)
 
 
 class ExportedReader:

@@ -26,9 +26,9 @@ def phrase(colour):
     return f"the {colour} square on white"
 
 
-def save_models(folder):
+def save_models(folder, with_phrases=False):
     """`served/` has a refexp model with `checks` and a captioner. `plain` has neither `checks` nor a detector,
-    and as a listener it takes red for blue and blue for red."""
+    and as a listener it takes red for blue and blue for red. `with_phrases` saves only `naming`, with the real describer."""
     import tensorflow as tf
 
     from deixis.models.few_shot.words import TaughtTable
@@ -41,6 +41,7 @@ def save_models(folder):
         "boxes": ([1, None, 4], tf.float32),
         "num_boxes": ([1], tf.int32),
         "num_targets": ([1], tf.int32),
+        "nouns": ([1, None], tf.string),
     }
 
     def encode(image_bytes, boxes):
@@ -89,6 +90,14 @@ def save_models(folder):
         found = detect(image_bytes)
         return found | listener(names)(image_bytes, texts, found["boxes"], found["num_boxes"])
 
+    def phrases(image_bytes, boxes, num_boxes, num_targets, nouns):
+        from deixis.models.refexp.symbolic.describer import Describer
+        from deixis.models.refexp.symbolic.knowledge import knowing
+        from deixis.serving.export.refexp import phrase_outputs
+
+        size = tf.constant(SIZE, tf.float32)
+        return phrase_outputs(Describer().phrases(boxes, size, knowing(num_boxes), nouns, num_targets))
+
     def caption(image_bytes):
         colour = tf.gather(names, encode(image_bytes, tf.constant(SLOTS[:1], tf.float32)))
         text = tf.strings.join(
@@ -105,11 +114,13 @@ def save_models(folder):
             *(tf.TensorSpec(*specs[name], name) for name in inputs)
         )
 
-    for name, functions in {
+    models = {
         "served/refexp/1": [listener(names), speaker(has_checks=True), detect, find],
         "served/caption/1": [caption],
         "plain": [listener(["blue", "green", "red"]), speaker(has_checks=False)],
-    }.items():
+    }
+    naming = {"naming": [listener(names), speaker(has_checks=True), detect, phrases]}
+    for name, functions in (naming if with_phrases else models).items():
         root = tf.Module()
         root.table = taught.table if caption in functions else None
         tf.saved_model.save(root, str(folder / name), {each.__name__: traced(each) for each in functions})

@@ -61,10 +61,13 @@ def test_edits_are_read_at_once_and_outlast_every_rerun(labelled):
     theirs += [("the left twin", EDITED, 10, "kite"), (phrase("red"), MODEL, 60, "tile")]
     everything = sorted([*theirs, (phrase("green"), MODEL, 110, "kite")])
     assert said_in(out) == said_in(path) == everything
+    regions = [region for photo in read_grounding([out], ALL_TRAIN).photos for region in photo.regions]
+    assert {s.text: s.origin for r in regions for s in r.sentences}["the left twin"] == (str(path), "line 7")
 
     for options, expected in [([], everything), (["--min-chance", 1], sorted(theirs)), ([], everything)]:
         assert "as people edited them" in succeed(*command, *options)[0]
         assert said_in(out) == said_in(out / "model-labelled") == expected
+        assert [each[:3] for each in said_in(out / "odvg.jsonl")] == [each[:3] for each in expected]
         images = json.loads((out / "mdetr.json").read_text())["images"]
         assert sorted((each["caption"], each["dataset_name"]) for each in images) == [each[:2] for each in expected]
         assert sorted(each.generated_refexp for each in read_results(out / "toolbox.json")) == [e[0] for e in expected]

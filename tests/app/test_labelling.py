@@ -6,6 +6,7 @@ import shutil
 import pytest
 from pycocotools.coco import COCO
 
+from deixis.api.auditing import audit
 from deixis.beam_jobs import labelling
 from deixis.core.storage import copy_file, copy_folder
 from deixis.data.formats.gref import read_results
@@ -68,6 +69,7 @@ def labelled(colour_models, tmp_path_factory):
     out, _ = succeed("label", photos, "--boxes", folder / "boxes.json", "--model", model, "--out", folder / "out")
     assert "7 of 11 boxes in 6 photos" in out
     assert "Photos set aside: 2" in out
+    assert "its nouns are its own" in out
     return folder
 
 
@@ -113,6 +115,13 @@ def test_the_public_layouts_keep_the_source_files_ids_and_frame(labelled):
         assert (image["original_id"], box["bbox"]) == tuple(map(source[box["original_id"]].get, ["image_id", "bbox"]))
         assert (labelled / "out" / image["file_name"]).is_file()
     assert "model-labelled" in mdetr.dataset["info"]["description"]
+
+
+def test_the_refer_toolkit_finds_the_set_and_its_photos_where_it_looks(labelled):
+    root = labelled / "out/refer"
+    assert len(pickle.loads((root / "refcoco/refs(deixis).p").read_bytes())) == len(KEPT)
+    names = [each["file_name"] for each in COCO(root / "refcoco/instances.json").imgs.values()]
+    assert [(root / "images/mscoco/images/train2014" / name).is_file() for name in names] == [True] * 5
 
 
 @pytest.mark.parametrize(
@@ -210,6 +219,7 @@ def test_audit_ranks_wrong_boxes_then_ambiguous_phrases(colour_models, tmp_path)
         ["a.png", *SLOTS[1], "<script>blue</script>", "test"],
         ["a.png", *SLOTS[2], "=blue", "train"],
         ["b.png", *SLOTS[0], "green", "train"],
+        ["a.png", *SLOTS[2], "the green one", "train"],
     ]
     with (tmp_path / "table.csv").open("w", newline="") as file:
         csv.writer(file).writerows([["image", "x", "y", "width", "height", "text", "split"], *rows])
@@ -224,18 +234,25 @@ def test_audit_ranks_wrong_boxes_then_ambiguous_phrases(colour_models, tmp_path)
     ]
     succeed(*command)
     assert [
-        (r["text"], r["verdict"], r["rival_x"], float(r["doubt"])) for r in rows_of(tmp_path / "out/audit.csv")
+        (r["text"], r["verdict"], r["rival_x"], float(r["doubt"]), r["line"])
+        for r in rows_of(tmp_path / "out/audit.csv")
     ] == [
-        ("<script>blue</script>", "wrong box", "110.0", round(18 / 19, 4)),
-        ("red one", "ambiguous", "60.0", 0.5),
-        ("'=blue", "fine", "10.0", round(1 / 19, 4)),
-        ("green", "no rival", "", 0),
+        ("the green one", "fits no box", "10.0", 1, "6"),
+        ("<script>blue</script>", "wrong box", "110.0", round(18 / 19, 4), "3"),
+        ("red one", "ambiguous", "60.0", 0.5, "2"),
+        ("'=blue", "fine", "10.0", round(1 / 19, 4), "4"),
+        ("green", "no rival", "", 0, "5"),
     ]
     page = (tmp_path / "out/report.html").read_text()
+    assert ('class="verdict warned"' in page, "table.csv, line 6" in page) == (True, True)
     assert "<script>" not in page
     assert '<rect class="wrong" x="110.0"' in page
     succeed(*command, "--split", "test")
     assert len(rows_of(tmp_path / "out/audit.csv")) == 1
+
+    (tmp_path / "table.csv").write_text("\n" + (tmp_path / "table.csv").read_text())  # The same rows, a line lower.
+    (row,) = audit(tmp_path / "table.csv", tmp_path / "out", split="test", model=colour_models / "served").flagged
+    assert (row.file, row.line, row.other_box) == (str(tmp_path / "table.csv"), 4, tuple(SLOTS[2]))
 
 
 def test_boxes_may_be_in_any_format(colour_models, tmp_path):
@@ -266,6 +283,9 @@ def test_mistakes_are_refused_before_any_work(colour_models, labelled, tmp_path)
         ([photos, "--model", plain, "--captions"], "no signature 'caption'"),
         ([photos, *boxes, "--captions"], "Leave out --boxes"),
         ([photos, "--min-chance", 50], "from 0 to 1"),
+        ([photos, "--per-box", 7], "from 1 to 6"),
+        ([photos, "--per-box", 2, "--model", served], "only one phrase for a box"),
+        ([photos, "--plurals"], "Give those with --boxes"),
         ([tmp_path / "empty", "--model", served], "holds no photos"),
         ([tmp_path / "empty", *boxes, "--model", served], "No photo can be used"),
         ([photos, "--model", served, "--out", labelled], "holds other files"),

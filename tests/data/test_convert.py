@@ -63,15 +63,15 @@ def test_pycocotools_and_the_refer_toolkits_steps_open_it(tmp_path, data):
     assert (box["bbox"], index.loadCats(box["category_id"])[0]["name"]) == ([5, 60, 20, 30], "RBC")
 
     convert([data], "refer", tmp_path / "refer")
-    refs = pickle.loads((tmp_path / "refer/refer/refs(deixis).p").read_bytes())
-    index = COCO(tmp_path / "refer/refer/instances.json")
+    refs = pickle.loads((tmp_path / "refer/refcoco/refs(deixis).p").read_bytes())
+    index = COCO(tmp_path / "refer/refcoco/instances.json")
     assert [index.anns[ref["ann_id"]]["bbox"] for ref in refs if ref["split"] == "val"] == [[0, 0, 100, 80]]
 
 
 def test_odvg_says_where_each_phrase_is_in_its_caption(tmp_path, data):
     convert([data], "odvg", tmp_path / "out")
-    grounding = json.loads((tmp_path / "out/train_vg.jsonl").read_text())["grounding"]
-    spans = [(grounding["caption"][slice(*each["tokens_positive"][0])], each["bbox"]) for each in grounding["regions"]]
+    lines = [json.loads(line)["grounding"] for line in (tmp_path / "out/train_vg.jsonl").read_text().splitlines()]
+    spans = [(g["caption"][slice(*each["tokens_positive"][0])], each["bbox"]) for g in lines for each in g["regions"]]
     assert spans == [("café", [10, 8, 50, 40]), ("the <red> cell", [10, 8, 50, 40])]
 
 

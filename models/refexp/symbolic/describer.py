@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from deixis.core.limits import PHRASES_A_BOX
 from deixis.data.class_names import UNNAMED
 from deixis.models.refexp.symbolic.claims import (
     APPEARANCE,
@@ -20,7 +21,7 @@ from deixis.models.refexp.symbolic.geometry import PLACES, SIZES, Scene
 from deixis.models.refexp.symbolic.knowledge import KNOWLEDGE, Knowledge, mention, with_nouns
 from deixis.models.refexp.symbolic.parser import NONE, NounPhrase, Program
 
-MOST_PHRASES = 6
+MOST_PHRASES = PHRASES_A_BOX
 ENOUGH_CLARITY = 0.85
 ATTRIBUTE_COST, SPOKEN_COST = 1.0, 1.5
 """On the scale of `Claims.costs`, where a bare name is 0 and "the leftmost" is 2."""

@@ -1,0 +1,41 @@
+"""The frozen features that an audit of classes learns from. They are `deixis train`'s, and share its cache."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from deixis.beam_jobs.proposals import EncodeViews
+from deixis.beam_jobs.shards import cut_into_shards, run_job
+from deixis.core.storage import remove
+from deixis.data.dataset import Photo, Problem
+from deixis.models.detectors.dense.cached import CachedViews
+from deixis.models.detectors.dense.settings import DenseSettings, plan
+from deixis.models.detectors.dense.views import PLAIN, BoxedPhoto
+
+PHOTOS_PER_SHARD = 16
+
+
+class PlainViews:
+    def __init__(self, photos: Sequence[Photo], settings: DenseSettings) -> None:
+        boxes = (np.array([region.box for region in photo.regions], np.float32).reshape(-1, 4) for photo in photos)
+        boxed = [
+            BoxedPhoto((p.height, p.width), b, np.zeros(len(b), np.int32)) for p, b in zip(photos, boxes, strict=True)
+        ]
+        self._settings, self._grid = settings, plan(boxed, 0, settings).grid
+        self._views = CachedViews(settings, self._grid)
+
+    def encode(self, photos: Sequence[Photo], folder: Path, beam_options: Sequence[str]) -> Iterator[Photo | Problem]:
+        """Fills the cache, which is also how an interrupted job resumes. Gives each photo, or why it is set aside."""
+        remove(scratch := folder / "features")
+        targets = {
+            each: each.with_suffix(".encoded") for each in cut_into_shards(photos, scratch, "photos", PHOTOS_PER_SHARD)
+        }
+        corrupt = run_job(EncodeViews(self._settings, self._grid, {}), targets, scratch, beam_options)
+        remove(scratch)
+        problems = {problem.where: problem for problem in corrupt}
+        return (problems.get(photo.path, photo) for photo in photos)
+
+    def features(self, photo: Photo) -> np.ndarray:
+        """int8 [rows, columns, channels]"""
+        return self._views.features(photo, PLAIN)[0]
