@@ -151,7 +151,7 @@ class LabelBoxes(BulkJob):
 
 @dataclass(frozen=True)
 class PhraseBoxes(LabelBoxes):
-    """Gives each box up to `most` true phrases, with the chances of `checker`, or else of the listener who chose them."""
+    """Gives each box up to `most` true phrases, with the chances of `checker`, or else of their own listener."""
 
     nouns: Mapping[str, str]
     """By class. The model names the other boxes."""

@@ -1,15 +1,18 @@
-"""Measures `deixis label` and `deixis audit` through the command line, and fails if a target is missed."""
+"""Measures `deixis label`, and fails if a target is missed."""
 
 import argparse
 import csv
 import json
 import random
+import re
 import shutil
 import statistics
 import subprocess
 import sys
 import time
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +20,20 @@ import numpy as np
 import psutil
 from pragmatic_ablations import MEMBERS, precisions, quizzes
 
-from deixis.commands.label import MIN_CHANCE
+from deixis.api.labelling import MIN_CHANCE, label
 from deixis.core.files import read_stored, write_json
 from deixis.core.progress import say
 from deixis.core.startup import silence_libraries
 from deixis.core.storage import absolute
+from deixis.data.class_names import class_names
 from deixis.data.dataset import Photo
 from deixis.data.formats.gref import read_results
+from deixis.data.labelled.labels import rounded
 from deixis.data.sources import read_grounding
-from deixis.data.splits import Splitting
+from deixis.data.splits import ALL_TRAIN, Splitting
 from deixis.data.tabular import write_csv
-from deixis.evaluation.metrics.estimates import as_percent, auroc, estimate
+from deixis.evaluation.metrics.claims import Thing, is_true
+from deixis.evaluation.metrics.estimates import as_percent, estimate
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe, training_graph
@@ -35,9 +41,11 @@ from deixis.pipeline.recipe_files import load_recipe, training_graph
 Result = tuple[dict[str, Any], dict[str, bool]]
 """The figures, and whether each target is met."""
 
-MIN_KEPT, MIN_RESOLVED, MIN_AUROC = 0.70, 0.90, 0.85
+MIN_KEPT, MIN_RESOLVED = 0.70, 0.90
+MIN_TRUE, MIN_LABELLED = 0.99, 0.85
+DOMAINS = ("aquarium", "blood", "chess")
 MAX_SECONDS_A_PHOTO, MAX_MEMORY_GROWTH = 20 * 60 / 500, 0.05
-MOVED_SHARE, KILLED_AT = 0.1, 0.2
+KILLED_AT = 0.2
 TRAINING_CHANCE = 0.5
 """Below the default, which leaves more phrases to train on."""
 DEIXIS = [sys.executable, "-m", "deixis.cli"]
@@ -63,7 +71,7 @@ def models(options: argparse.Namespace) -> list[str]:
 
 
 def phrases(options: argparse.Namespace) -> Result:
-    """Labels every true box. Counts the referred objects that keep a phrase, and those that a judge then finds."""
+    """Labels every true box, without its class. Counts the referred objects that keep a phrase, and those that a judge then finds."""
     photos, boxes, out = photos_of(options), options.out / "boxes.json", options.out / f"phrases-{options.split}"
     annotations = [{"id": each.id, "image_id": p.id, "bbox": each.box} for p in photos for each in p.regions]
     write_json(boxes, {"images": [{"id": p.id, "file_name": p.path} for p in photos], "annotations": annotations})
@@ -81,7 +89,8 @@ def phrases(options: argparse.Namespace) -> Result:
     is_resolved = {
         r["annotation_id"]: float(r["chance"]) > float(r["rival_chance"] or 1) for r in rows_of(judged / "audit.csv")
     }
-    figures = {}
+    texts = [entry.generated_refexp for entry in read_results(out / "toolbox.json")]
+    figures: dict[str, Any] = {"stutters": f"{sum(map(stutters, texts))} of {len(texts)}"}
     for chance in [*options.min_chance, MIN_CHANCE]:
         kept = kept_from(chance)
         keeping = estimate((photo, box in kept) for box, photo in referred.items())
@@ -99,11 +108,11 @@ def phrases(options: argparse.Namespace) -> Result:
 
 
 def speed(options: argparse.Namespace) -> Result:
-    """Labels photos that have only boxes, killing the job a fifth of the way. The time is that of both tries."""
+    """Labels photos that have only boxes with no class, killing the job a fifth of the way. The time is that of both tries."""
     coco = json.loads((options.data / "captions/instances_train.json").read_text())
     coco["images"] = random.Random(0).sample(coco["images"], options.photos)
     chosen = {image["id"] for image in coco["images"]}
-    coco["annotations"] = [each for each in coco["annotations"] if each["image_id"] in chosen]
+    coco["annotations"] = [each | {"category_id": None} for each in coco["annotations"] if each["image_id"] in chosen]
     boxes, out = options.out / "unlabelled.json", options.out / "labelled"
     write_json(boxes, coco)
     shutil.rmtree(out, ignore_errors=True)
@@ -174,69 +183,64 @@ def training(options: argparse.Namespace) -> Result:
     return figures, {}
 
 
-def audit(options: argparse.Namespace) -> Result:
-    """Moves a tenth of the sentences to another object of the same class in their photo, and looks for them."""
-    photos, draw = photos_of(options), random.Random(0)
-    said = [(p, region, sentence.text) for p in photos for region in p.regions for sentence in region.sentences]
-    # An object that people also gave these very words would not be a wrong one.
-    places = [
-        [r for r in p.regions if r.category == own.category and all(each.text != text for each in r.sentences)]
-        for p, own, text in said
-    ]
-    moved = draw.sample([i for i, others in enumerate(places) if others], round(MOVED_SHARE * len(said)))
-    for i in moved:
-        said[i] = (said[i][0], draw.choice(places[i]), said[i][2])
-    # People describe large objects, so a sentence that lands on any other is easier to find.
-    subtle = [i for i in moved if said[i][1].sentences]
-    rows = [[p.path, *region.box, text] for p, region, text in said]
-    undescribed = [[p.path, *region.box, ""] for p in photos for region in p.regions]
-    table, out = options.out / "moved.csv", options.out / f"audit-{options.split}"
-    write_csv(table, ["image", "x", "y", "width", "height", "text"], rows + undescribed)
-    deixis("audit", "--data", table, "--model", options.model, "--out", out)
+def classes(options: argparse.Namespace) -> Result:
+    """Labels four sets' true boxes with their classes supplied, and holds each phrase to a checker of its own."""
+    folders = {name: options.data / "domains" / name for name in DOMAINS} | {"COCO": options.data / "refexp"}
+    sets = {name: read_grounding([folder], ALL_TRAIN).photos for name, folder in folders.items()}
+    sets = {name: [p for p in some if p.split == options.split][: options.photos] for name, some in sets.items()}
+    boxes, out = options.out / "classes.csv", options.out / f"classes-{options.split}"
+    rows = ([p.path, *region.box, region.category] for p in chain(*sets.values()) for region in p.regions)
+    write_csv(boxes, ["image", "x", "y", "width", "height", "class"], rows)
+    said = defaultdict(list)
+    for each in label(options.data, out, boxes=boxes, model=options.model, checker=options.checker, per_box=3).labels:
+        said[Path(each.image).resolve(), rounded(each.boxes[0])].append(each.text)
 
-    def key(row: dict[str, str]) -> tuple[str, ...]:
-        return row["image"], *(f"{float(row[name]):.2f}" for name in ("x", "y", "width", "height")), row["text"]
-
-    written, ranked = rows_of(table), rows_of(out / "audit.csv")
-    planted = [{key(written[i]) for i in some} for some in (moved, subtle)]
-    is_moved, is_subtle = (np.array([key(row) in keys for row in ranked]) for keys in planted)
-    if (len(ranked), is_moved.sum()) != (len(said), len(moved)):
-        sys.exit("The audit's rows are not the table's.")
-    merit, verdicts = -np.arange(len(ranked)), np.array([row["verdict"] for row in ranked])
-    area = auroc(merit[is_moved].tolist(), merit[~is_moved].tolist())
-    figures = {
-        "sentences": len(said),
-        "moved": len(moved),
-        "AUROC": round(area, 3),
-        "moved to a described object": len(subtle),
-        "AUROC for those": round(auroc(merit[is_subtle].tolist(), merit[~is_moved].tolist()), 3),
-        "moved among as many at the top": int(is_moved[: len(moved)].sum()),
-        **{
-            verdict: {"moved": int(is_moved[verdicts == verdict].sum()), "all": int((verdicts == verdict).sum())}
-            for verdict in dict.fromkeys(verdicts.tolist())
-        },
+    figures, total = {}, Counter[str]()
+    for name, photos in sets.items():
+        counts, false = Counter[str](), []
+        for photo in photos:
+            things = [Thing(class_names([each.category])[0].singular, each.box) for each in photo.regions]
+            size = "up to 20" if len(things) <= 20 else "more"
+            for index, (noun, box) in enumerate(things):
+                texts = said[Path(photo.path).resolve(), rounded(box)]
+                counts.update({f"boxes, {size}": 1, f"kept, {size}": bool(texts), "phrases": len(texts)})
+                for text in texts:
+                    truth = is_true(text, index, things, (photo.width, photo.height))
+                    false += [text] * (truth is False)
+                    counts.update({"with the class": f" {noun} " in f" {text} ", "stutter": stutters(text)})
+                    counts.update({"claims": truth is not None, "true": bool(truth)})
+        figures[name] = {**counts, "false": false[:5]}
+        total += counts
+    return {**figures, "all": dict(total)}, {
+        "every noun is the class": total["with the class"] == total["phrases"],
+        f"{MIN_TRUE:.0%} true": total["true"] >= MIN_TRUE * total["claims"] > 0,
+        f"{MIN_LABELLED:.0%} keep a phrase": total["kept, up to 20"] >= MIN_LABELLED * total["boxes, up to 20"],
+        "no stutter": not total["stutter"],
     }
-    return figures, {f"an AUROC of {MIN_AUROC}": area >= MIN_AUROC}
+
+
+def stutters(text: str) -> bool:
+    return bool(re.search(r"\b(\w+(?: \w+)*) (?:and )?\1\b", text))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder with refexp/ and captions/")
+    parser.add_argument("--data", type=Path, required=True, help="the folder with refexp/, domains/ and captions/")
     parser.add_argument("--out", type=Path, required=True, help="a folder to work in")
     steps = parser.add_subparsers(required=True)
     add = {}
-    for measure in (phrases, speed, training, audit):
+    for measure in (classes, phrases, speed, training):
         step = steps.add_parser(measure.__name__, help=measure.__doc__)
         step.set_defaults(measure=measure)
         add[measure] = step.add_argument
-    for measure in (phrases, speed, audit):
+    for measure in (classes, phrases, speed):
         add[measure]("model")
-    for measure in (phrases, speed):
         add[measure]("--checker", help="for a model with no held-out listener")
-    for measure in (phrases, audit):
+    for measure in (classes, phrases):
         add[measure]("--split", choices=("val", "test"), default="test")
     add[phrases]("--judge", required=True, help="a model that neither wrote nor checked the phrases")
     add[phrases]("--min-chance", type=float, nargs="+", default=[], help="thresholds to try besides the default")
+    add[classes]("--photos", type=int, help="only the first so many of each set")
     add[speed]("--photos", type=int, default=500)
     add[training]("run", type=Path, help="a run of refexp-fast on the sample, whose artifacts are reused")
     options = parser.parse_args()

@@ -1,4 +1,4 @@
-"""Ranking a data set's rows by how likely each is to be wrong: its phrases, or if it has none, its classes and boxes."""
+"""Ranking a data set's doubtful rows: its phrases, or if it has none, its classes and boxes."""
 
 import re
 from collections import Counter

@@ -42,7 +42,7 @@ class Cells:
         return self._weighed(across, down, normalised=False)
 
     def outlines(self, box: Box, cells: np.ndarray) -> np.ndarray:
-        """[K, 4]: the box as seen from each of `cells` [K]: the way to its centre in its sides, and their logarithms."""
+        """[K, 4]: from each of `cells` [K], the way to the box's centre in its sides, and their logarithms."""
         (start,), (side,) = self._in_cells([box])
         offsets = (start + side / 2 - self._centres(cells)) / np.maximum(side, 1)
         return np.concatenate([offsets, np.broadcast_to(np.log(side), offsets.shape)], axis=1)

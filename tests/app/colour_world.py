@@ -28,7 +28,9 @@ def phrase(colour):
 
 def save_models(folder, with_phrases=False):
     """`served/` has a refexp model with `checks` and a captioner. `plain` has neither `checks` nor a detector,
-    and as a listener it takes red for blue and blue for red. `with_phrases` saves only `naming`, with the real describer."""
+    and as a listener it takes red for blue and blue for red.
+
+    `with_phrases` saves only `naming`, with the real describer."""
     import tensorflow as tf
 
     from deixis.models.few_shot.words import TaughtTable
