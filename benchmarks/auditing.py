@@ -93,14 +93,13 @@ def classes(options: argparse.Namespace) -> Result:
     from deixis.models.detectors.dense.settings import DenseSettings
 
     figures: dict[str, Any] = {}
-    sound_doubts, missing_thresholds = [], []
+    sound_doubts = []
     for domain in DOMAINS:
         photos = photos_of(options.data / "domains" / domain, options.split)
         features = PlainViews(photos, DenseSettings()).features
         regions = [region for photo in photos for region in photo.regions]
         names = sorted({region.category for region in regions})
         areas, shares = [], {name: [] for name in ("swapped caught", "sound flagged", "removed found", "others asked")}
-        asked_doubts = []
         for draw in map(random.Random, range(options.draws)):
             count = round(SPOILT_SHARE * len(regions))
             spoilt = draw.sample(regions, 2 * count)
@@ -126,16 +125,12 @@ def classes(options: argparse.Namespace) -> Result:
             hit = {(each.photo.id, index) for each, hits in shown for index in np.flatnonzero(hits)}
             shares["removed found"].append(len(hit) / count)
             shares["others asked"].append(sum(not hits.any() for _, hits in shown) / len(regions))
-            asked_doubts += [each.doubt for each, hits in hints if not hits.any()]
-        allowed = round(checks.BOX_FALSE_ALARMS * len(regions) * options.draws)
-        missing_thresholds.append([*sorted(asked_doubts, reverse=True), *[0.0] * (allowed + 1)][allowed])
         figures[domain] = {"photos": len(photos), "boxes": len(regions), "AUROC": round(statistics.mean(areas), 3)}
         figures[domain] |= {name: f"{np.mean(values):.1%}" for name, values in shares.items()}
     targets = {f"an AUROC of {MIN_AUROC} on {name}": figures[name]["AUROC"] >= MIN_AUROC for name in DOMAINS}
     if options.split == "val":
-        # The median, since some sets really lack boxes, and asking for those is no false alarm.
-        chosen = np.quantile(sound_doubts, 1 - checks.BOX_FALSE_ALARMS), np.median(missing_thresholds)
-        figures[f"set WRONG_CLASS_FROM, MISSING_FROM in {checks.__name__} to"] = np.round(chosen, 2).tolist()
+        chosen = round(float(np.quantile(sound_doubts, 1 - checks.BOX_FALSE_ALARMS)), 2)
+        figures[f"set WRONG_CLASS_FROM in {checks.__name__} to"] = chosen
     return figures, targets
 
 

@@ -71,7 +71,7 @@ def models(options: argparse.Namespace) -> list[str]:
 
 
 def phrases(options: argparse.Namespace) -> Result:
-    """Labels every true box, without its class. Counts the referred objects that keep a phrase, and those that a judge then finds."""
+    """Labels true boxes without classes. Counts the referred objects that keep a phrase, and that a judge finds."""
     photos, boxes, out = photos_of(options), options.out / "boxes.json", options.out / f"phrases-{options.split}"
     annotations = [{"id": each.id, "image_id": p.id, "bbox": each.box} for p in photos for each in p.regions]
     write_json(boxes, {"images": [{"id": p.id, "file_name": p.path} for p in photos], "annotations": annotations})
@@ -108,7 +108,7 @@ def phrases(options: argparse.Namespace) -> Result:
 
 
 def speed(options: argparse.Namespace) -> Result:
-    """Labels photos that have only boxes with no class, killing the job a fifth of the way. The time is that of both tries."""
+    """Labels boxes without classes, killing the job a fifth of the way. The time is that of both tries."""
     coco = json.loads((options.data / "captions/instances_train.json").read_text())
     coco["images"] = random.Random(0).sample(coco["images"], options.photos)
     chosen = {image["id"] for image in coco["images"]}

@@ -174,7 +174,7 @@ def _audit_classes(space: Workspace, dataset: Dataset, top: int, settings: dict[
         f"Of {boxes:,} boxes in {len(photos):,} photos, {counts[WRONG_CLASS]:,} seem to have the wrong class, and "
         f"{counts[MISSING_BOX]:,} objects seem to lack a box. audit.csv ranks them all."
     )
-    warnings = _flags(rows, f"About {BOX_FALSE_ALARMS:.0%} of sound boxes are flagged too")
+    warnings = _flags(rows, f"About {BOX_FALSE_ALARMS:.0%} of sound classes are flagged too")
     if counts[UNCHECKED]:
         warnings.append(
             f"Boxes with no class, or no other to confuse it with, and so unchecked: {counts[UNCHECKED]:,}."

@@ -28,8 +28,10 @@ WITH_FITS = Thresholds(0.8, 0.6)
 WITHOUT_FITS = Thresholds(0.8, 0.45)
 
 BOX_FALSE_ALARMS = 0.02
-"""For each hundred sound boxes, two may be called wrong and two more be asked for. The same benchmark finds these."""
-WRONG_CLASS_FROM, MISSING_FROM = 0.7, 0.6
+"""The share of sound boxes whose class may be called wrong. The same benchmark finds the threshold."""
+WRONG_CLASS_FROM = 0.84
+MISSING_FROM = 0.5
+"""No rate can be set for this, since real data lacks boxes of its own."""
 
 
 @dataclass(frozen=True)

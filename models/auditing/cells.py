@@ -53,11 +53,14 @@ class Cells:
         centre = self._centres(np.array([cell]))[0] + outline[:2].clip(-0.4, 0.4) * np.maximum(side, 1)
         return Box(*((centre - side / 2) * self._cell).tolist(), *(side * self._cell).tolist())
 
+    def smoothed(self, values: np.ndarray) -> np.ndarray:
+        """[cells] to the same."""
+        return gaussian_filter(values.reshape(self._shape[::-1]), 0.6).ravel()
+
     def peaks(self, values: np.ndarray) -> Iterator[tuple[int, float]]:
         """The cells where `values` [cells] are higher than all around, and those values, highest first."""
-        smooth = gaussian_filter(values.reshape(self._shape[::-1]), 0.6)
-        cells, heights = np.flatnonzero(smooth == maximum_filter(smooth, 3)), smooth.ravel()
-        return ((int(cell), float(heights[cell])) for cell in cells[np.argsort(-heights[cells])])
+        cells = np.flatnonzero(values == maximum_filter(values.reshape(self._shape[::-1]), 3).ravel())
+        return ((int(cell), float(values[cell])) for cell in cells[np.argsort(-values[cells])])
 
     def _centres(self, cells: np.ndarray) -> np.ndarray:
         return np.stack([cells % self._shape[0], cells // self._shape[0]], axis=1) + 0.5

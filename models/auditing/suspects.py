@@ -42,7 +42,9 @@ def find_suspects(photos: Sequence[Photo], features: Callable[[Photo], np.ndarra
     for photo in progress("learning the classes", photos, unit="photo"):
         probes.learn(photo, Cells(photo, features(photo)))
     probes.fit()
-    boxes, objects, typical = [], [], []
+    boxes: list[Suspect] = []
+    objects: list[tuple[Suspect, float]] = []
+    typical = []
     for photo in progress("judging the boxes", photos, unit="photo"):
         cells = Cells(photo, features(photo))
         boxes += probes.judge_boxes(photo, cells)
@@ -94,7 +96,7 @@ class _Probes:
             yield Suspect(photo, region, region.box, doubt, best)
 
     def centredness(self, photo: Photo, cells: Cells) -> np.ndarray:
-        return self._centre.predict(self._folds[photo.digest], cells.vectors)[:, 0]
+        return cells.smoothed(self._centre.predict(self._folds[photo.digest], cells.vectors)[:, 0])
 
     def unboxed_objects(self, photo: Photo, cells: Cells, central: np.ndarray) -> Iterator[tuple[Suspect, float]]:
         """Each with the height of its peak."""
