@@ -11,7 +11,7 @@ from deixis.api.asking import model_with
 from deixis.api.bulk import Outcome, Workspace, workspace
 from deixis.beam_jobs.labelling import CheckSentences
 from deixis.core.errors import DeixisError
-from deixis.core.storage import location, one_or_many
+from deixis.core.storage import absolute, location, one_or_many
 from deixis.data.dataset import SPLITS, Box, Dataset, Origin, Photo, Split
 from deixis.data.sources import read_grounding
 from deixis.data.splits import ALL_TRAIN
@@ -96,7 +96,10 @@ def audit(
         raise DeixisError(
             f"{paths[0]} has no {'phrases' if described else 'photos'} in its {split} split. Omit --split."
         )
-    dataset, settings = replace(dataset, photos=chosen), {"data": list(map(str, paths)), "split": split or "all"}
+    dataset, settings = (
+        replace(dataset, photos=chosen),
+        {"data": [str(absolute(each)) for each in paths], "split": split or "all"},
+    )
     if described or not chosen:  # With no photo, the job says why.
         job = CheckSentences(model_with("locate", model))
         with workspace(location(out), "audit", beam_options) as space:

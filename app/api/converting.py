@@ -4,11 +4,12 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from deixis.components.examples import DataSettings, announce
 from deixis.core.errors import DeixisError, suggestion
@@ -46,8 +47,13 @@ def convert(data: str | Path | Sequence[str | Path], to: str, out: str | Path, *
     return write_as(dataset, to, location(out), origin=", ".join(source.formats), copy=copy)
 
 
-def write_as(dataset: Dataset, to: str, out: Path, *, origin: str, copy: bool = False) -> list[str]:
-    """The writing half of `convert`. `origin` says in a few words what the data set was read from."""
+def write_as(
+    dataset: Dataset, to: str, out: Path, *, origin: str, copy: bool = False, extras: Mapping[str, Any] = {}
+) -> list[str]:
+    """The writing half of `convert`. `origin` says in a few words what the data set was read from.
+
+    `extras` are more JSON files to write, by name.
+    """
     writer, out = _writer(to), absolute(out)
     earlier = _earlier_files(out)
     if inside := next((path for path in map(location, dataset.paths_read) if is_within(path, out)), None):
@@ -60,6 +66,8 @@ def write_as(dataset: Dataset, to: str, out: Path, *, origin: str, copy: bool = 
         names, redrawn = _place_photos(photos, Path(draft), writer, copy)
         info = {"description": f"Converted from {origin} by deixis"}
         writer.write(Output(Path(draft), photos, lambda photo: names[photo.id], _class_ids(dataset), info))
+        for name, content in extras.items():
+            write_stored(Path(draft, name), content)
         _replace(out, earlier, Path(draft))
 
     splits = Counter(photo.split for photo in photos)

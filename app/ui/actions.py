@@ -1,138 +1,125 @@
-"""What the page can ask for. Each action takes a form, and returns what JSON can hold."""
+"""What the page can ask for. Each action takes a form, and returns a JPEG file or what JSON can hold."""
 
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from deixis.api.asking import model_for, model_with
-from deixis.api.captioning import caption
-from deixis.api.describing import describe
-from deixis.api.locating import locate
 from deixis.core.errors import DeixisError
+from deixis.core.files import digest_of
 from deixis.core.storage import location
-from deixis.data.boxes import parse_box
-from deixis.data.dataset import Box
-from deixis.data.photos import probe_photo
-from deixis.evaluation.reports.thumbnails import thumbnail
-from deixis.serving.runtime.queries import PhotoQueries, detected_boxes, naming
-from deixis.serving.runtime.versions import list_versions
+from deixis.data.photos import PHOTO_SUFFIXES
+from deixis.ui.form import Form, renamed
+from deixis.ui.models import PageModels
+from deixis.ui.pictures import SIDES, check_decodes, picture
+from deixis.ui.questions import Questions
+from deixis.ui.review.exporting import export, export_place, formats_for
+from deixis.ui.review.sheet import UNFLAGGED
+from deixis.ui.review.store import Entry, Review
+from deixis.ui.review.training import Training
+from deixis.ui.teaching import Teaching
+from deixis.ui.wording import in_page_words
 
-SHOWN_SIDE = 1_600
-_SIGNATURES = {"refexp": "locate", "caption": "caption"}
-
-Models = dict[str, str | None]
-"""Each task that the page offers, with its model. None is the default one."""
-
-
-@dataclass(frozen=True)
-class Form:
-    fields: Mapping[str, str]
-    photos: Sequence[Path]
-    """In a folder of their own."""
-
-    @property
-    def photo(self) -> Path:
-        if len(self.photos) != 1:
-            raise DeixisError("Choose one photo first.")
-        return self.photos[0]
-
-    @property
-    def boxes(self) -> list[Box]:
-        return [parse_box(line) for line in self.fields.get("boxes", "").splitlines()]
-
-
-def starting_models(references: Sequence[str], teach_to: Path) -> Models:
-    """With no reference, words that were taught earlier stay known, as in `deixis teach`."""
-    taught: Models = {task: str(teach_to / task) for task in _SIGNATURES if list_versions(teach_to / task)}
-    return _by_task(references) if references else dict.fromkeys(_SIGNATURES) | taught
-
-
-def _by_task(references: Sequence[str]) -> Models:
-    """A reference may hold a model for either task or both, and the first for each is used."""
-    models: Models = {}
-    for reference in references:
-        refusals = []
-        for task, signature in _SIGNATURES.items():
-            try:
-                model_with(signature, reference)
-                models.setdefault(task, reference)
-            except DeixisError as error:
-                refusals.append(error)
-        if len(refusals) == len(_SIGNATURES):
-            raise refusals[0]
-    return models
+_PROBLEMS_SHOWN = 50
 
 
 class Actions:
-    def __init__(self, models: Models, teach_to: Path) -> None:
-        self._models = dict(models)
-        self._teach_to = teach_to
-        self._turns = {task: threading.Lock() for task in models}
-        self._teaching = threading.Lock()
+    """Photos are asked for by the review's ids and never by path, so no other file can be."""
+
+    def __init__(self, review: Review, models: PageModels, train_options: Sequence[str] = ()) -> None:
+        self._review, self._models = review, models
+        self.training = Training(review, models, train_options)
 
     def by_name(self) -> dict[str, Callable[[Form], Any]]:
-        actions = (self.tasks, self.show, self.detect, self.locate, self.describe, self.caption, self.teach)
+        asking, teaching = Questions(self._review, self._models), Teaching(self._models)
+        actions: list[Callable[[Form], Any]] = [
+            *(self.start, self.news, self.photo, self.picture, self.change, self.add, self.mentions),
+            *(self.export, self.train, self.stop),
+            *(asking.propose, asking.locate, asking.describe, asking.caption, asking.check),
+            *(teaching.words, teaching.teach, teaching.forget),
+        ]
         return {action.__name__: action for action in actions}
 
-    def tasks(self, _: Form) -> list[str]:
-        return list(self._models)
+    def start(self, _: Form) -> dict[str, Any]:
+        """What stays the same while the server runs."""
+        review, problems = self._review, self._review.opened.dataset.problems
+        return {
+            "id": digest_of(str(review.folder))[:16],
+            "name": review.data and review.data.name,
+            "data": review.data and str(review.data),
+            "format": review.opened.format,
+            "kind": review.opened.kind,
+            "folder": str(review.folder),
+            "has_splits": review.has_splits,
+            "classes": list(review.opened.dataset.class_ids),
+            "notes": review.notes,
+            "problem_counts": Counter(each.kind for each in problems),
+            "problems": problems[:_PROBLEMS_SHOWN],
+            "unflagged": UNFLAGGED,
+            "suffixes": PHOTO_SUFFIXES,
+            "formats": formats_for(review),
+            "export_to": str(export_place(review)),
+        }
 
-    def show(self, form: Form) -> dict[str, Any]:
-        """The photo as the models see it, which for some formats is not how a browser would show it."""
-        probe_photo(form.photo)
-        uri, (width, height) = thumbnail(form.photo, SHOWN_SIDE)
-        return {"uri": uri, "width": width, "height": height}
+    def news(self, form: Form) -> dict[str, Any]:
+        """The rows that have changed since a `revision`, by any tab, and the state of the models and of training."""
+        training = self.training.state()  # First, so that a finished round comes with its model.
+        if "error" in training:
+            training["error"] = in_page_words(training["error"])
+        if result := training.get("result"):
+            training["result"] = result | {"warnings": list(map(in_page_words, result["warnings"]))}
+        models = {
+            "revision": self._models.revision,
+            "tasks": self._models.in_use,
+            "trained": list(self._models.trained),
+        }
+        since = form.json("revision")
+        return self._review.rows_since(since if isinstance(since, int) else -1) | {
+            "models": models,
+            "training": training,
+        }
 
-    def detect(self, form: Form) -> list[dict[str, Any]]:
-        with self._model("refexp") as reference:
-            model = model_for(reference, "refexp", "locate")
-            if "detect" not in model.signatures():
-                return []
-            with naming(form.photo):
-                found = PhotoQueries(model, form.photo.read_bytes()).detect()
-        return [{"box": box, "label": found["labels"][i].decode()} for i, box in enumerate(detected_boxes(found))]
+    def photo(self, form: Form) -> dict[str, Any]:
+        return self._review.entry(form["photo"]).detail()
 
-    def locate(self, form: Form) -> Any:
-        with self._model("refexp") as model:
-            return locate(form.photo, form.fields.get("phrase", ""), form.boxes, model=model)[0]
+    def picture(self, form: Form) -> bytes:
+        if form["size"] not in SIDES:
+            raise DeixisError(f"A picture's size is one of {', '.join(SIDES)}.")
+        return picture(self._review.entry(form["photo"]).path, form["size"])
 
-    def describe(self, form: Form) -> Any:
-        with self._model("refexp") as model:
-            return describe(form.photo, form.boxes, model=model)
+    def change(self, form: Form) -> dict[str, Any]:
+        if not isinstance(patch := form.json("patch"), dict):
+            raise DeixisError("The request's patch is not an object.")
+        return self._review.change(form["photo"], lambda _: patch)
 
-    def caption(self, form: Form) -> str:
-        with self._model("caption") as model:
-            return caption(form.photo, model=model)[0].text
+    def add(self, form: Form) -> dict[str, Any]:
+        added, skipped = [], []
+        for upload in form.uploads:
+            try:
+                check_decodes(upload.path)
+                added.append(self._review.add(upload.path, upload.filename).row())
+            except DeixisError as error:
+                skipped.append(renamed(error, upload.path, upload.filename))
+        return {"added": added, "skipped": skipped}
 
-    def teach(self, form: Form) -> dict[str, Any]:
-        """Teaches those of the page's models that can learn, and goes on with their new versions."""
-        # These load TensorFlow's Python package, which nothing else here needs.
-        from deixis.api.teaching import teach
-        from deixis.serving.export.taught_versions import can_be_taught
+    def mentions(self, form: Form) -> list[str]:
+        """The photos whose name, or one of whose classes or phrases, has the text as whole words."""
+        words = re.compile(rf"(?<![^\W_]){re.escape(form['phrase'].strip())}(?![^\W_])", re.IGNORECASE)
 
-        if not form.photos:
-            raise DeixisError("Choose some photos of it first.")
-        with self._teaching:
-            places = [model_with(_SIGNATURES[task], model).reference for task, model in self._models.items()]
-            if not (teachable := [place for place in places if can_be_taught(location(place))]):
-                raise DeixisError(
-                    "None of these models can be taught. Start `deixis ui` with no --model, or with the folder "
-                    "of one made by the recipe caption, refexp or refexp-fast."
-                )
-            taught = teach(
-                form.photos[0].parent, out=self._teach_to, word=form.fields.get("word", ""), models=teachable
-            )
-            learners = _by_task([each.model for each in taught])
-            self._models |= learners
-        return {"taught": taught, "tasks": list(learners), "folder": str(self._teach_to)}
+        def texts(entry: Entry) -> list[str]:
+            sheet = entry.sheet
+            return [entry.name, *(b.category for b in sheet.boxes.values()), *(each.text for each in sheet.phrases())]
 
-    @contextmanager
-    def _model(self, task: str) -> Iterator[str | None]:
-        """One request at a time, or two early ones would each load the model."""
-        if task not in self._models:
-            raise DeixisError(f"There is no {task} model. Start `deixis ui` again with a --model that has one.")
-        with self._turns[task]:
-            yield self._models[task]
+        return [entry.id for entry in self._review.all() if any(map(words.search, texts(entry)))]
+
+    def export(self, form: Form) -> list[str]:
+        if not form["out"].strip():
+            raise DeixisError("Name a folder to export to.")
+        out = location(form["out"].strip())
+        return export(self._review, form["to"], out, bool(form.json("unreviewed")))
+
+    def train(self, form: Form) -> None:
+        self.training.start(bool(form.json("unreviewed")), form["minutes"])
+
+    def stop(self, _: Form) -> None:
+        self.training.stop()

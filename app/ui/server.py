@@ -17,22 +17,25 @@ from aiohttp import web
 
 from deixis.core.errors import DeixisError
 from deixis.core.progress import say
-from deixis.serving.server.http_server import HttpServer, Upload, json_response, read_form
-from deixis.ui.actions import Actions, Form
+from deixis.serving.server.http_server import HttpServer, json_response, read_form
+from deixis.ui.actions import Actions
+from deixis.ui.form import Form
+from deixis.ui.wording import in_page_words
 
 HOST = "127.0.0.1"
 MAX_REQUEST_BYTES = 2**30
 MAX_FILES = 1_000
 
 _TOO_LARGE = f"That is too much at once. The limit is {MAX_REQUEST_BYTES // 2**30} GiB and {MAX_FILES:,} photos."
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _FILES = {
-    "/": ("page.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("page", "asking", "stage")},
+    f"/{file.name}".replace("/page.html", "/"): file
+    for file in (resources.files("deixis.ui") / "static").iterdir()
+    if file.name.rpartition(".")[2] in _TYPES
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    "img-src data:; form-action 'none'; base-uri 'none'; frame-ancestors 'none'",
+    "img-src data: blob:; form-action 'none'; base-uri 'none'; frame-ancestors 'none'",
     "Cache-Control": "no-store",
 }
 
@@ -61,8 +64,8 @@ async def _answer(actions: Mapping[str, Callable[[Form], Any]], token: str, requ
     if request.headers.get("Host", HOST).partition(":")[0].lower() not in (HOST, "localhost"):
         raise web.HTTPBadRequest(text=f"The page answers only as {HOST} or localhost.")
     if request.method == "GET" and request.path in _FILES:
-        name, kind = _FILES[request.path]
-        return web.Response(body=(resources.files("deixis.ui") / name).read_bytes(), content_type=kind, charset="utf-8")
+        file = _FILES[request.path]
+        return web.Response(body=file.read_bytes(), content_type=_TYPES[file.name.rpartition(".")[2]], charset="utf-8")
     if not secrets.compare_digest(request.headers.get("Deixis-Token", "").encode(errors="replace"), token.encode()):
         raise web.HTTPForbidden(
             text="This page's address is out of date. Open the whole address that `deixis ui` printed."
@@ -81,24 +84,23 @@ async def _answer(actions: Mapping[str, Callable[[Form], Any]], token: str, requ
 
     def act() -> None:
         with removal:
-            response = _act(action, fields, uploads, scratch)
+            response = _act(action, Form(fields, uploads), scratch)
         answer.set_result(response)
 
     threading.Thread(target=act, daemon=True).start()  # Ctrl-C would have to wait for a pool's thread.
     return await asyncio.wrap_future(answer)
 
 
-def _act(action: Callable[[Form], Any], fields: dict[str, str], uploads: list[Upload], scratch: str) -> web.Response:
-    """The action gets the photos under names of our own. Errors get the user's names back."""
-    names = {each.path.with_suffix(".jpg"): each for each in uploads if each.field == "photo"}
+def _act(action: Callable[[Form], Any], form: Form, scratch: str) -> web.Response:
+    """400 tells the page that asking again won't help, and 503 that it may: the disk was full, say."""
     try:
-        # The bytes decide the format, not the name.
-        return json_response(action(Form(fields, [upload.path.rename(path) for path, upload in names.items()])))
+        answer = action(form)
+        return (
+            web.Response(body=answer, content_type="image/jpeg") if isinstance(answer, bytes) else json_response(answer)
+        )
     except (DeixisError, OSError) as error:
-        message = str(error)
-        for path, upload in names.items():
-            message = message.replace(str(path), upload.filename or "The photo")
-        return json_response({"error": message.replace(scratch, "The choice of photos")}, 400)
+        message = in_page_words(str(error).replace(scratch, "your choice of photos"))
+        return json_response({"error": message}, 400 if isinstance(error, DeixisError) else 503)
     except Exception as error:  # The page must hear of a bug too, or it could only say that nothing came.
         say(traceback.format_exc())
         return json_response({"error": f"deixis failed ({error!r}). Its terminal has the details."}, 500)

@@ -1,0 +1,82 @@
+"""Which model the page uses for each task, as that changes with teaching and training."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from deixis.api.asking import model_with
+from deixis.api.defaults import is_default
+from deixis.core.errors import DeixisError
+from deixis.core.files import digest_of
+from deixis.core.storage import absolute
+from deixis.serving.runtime.versions import list_versions
+
+SIGNATURES = {"refexp": "locate", "caption": "caption"}
+_TAUGHT = "taught-models"
+
+Models = dict[str, str | None]
+"""Each task that the page offers, with its model. None is the default one."""
+
+
+class PageModels:
+    def __init__(self, references: Sequence[str], teach_to: Path | None = None) -> None:
+        """Words that were taught earlier stay known, unless a model is named that they weren't taught to."""
+        self.references = [each if "://" in each or is_default(each) else str(absolute(each)) for each in references]
+        self.given = by_task(references) if references else dict.fromkeys(SIGNATURES)
+        named = teach_to or (Path(_TAUGHT) if Path(_TAUGHT).is_dir() else None)  # Where release 1 put them.
+        self.teach_to = absolute(named) if named else _own_folder(self.given)
+        if not (references and named):
+            self.given |= {
+                task: str(self.teach_to / task) for task in self.given if list_versions(self.teach_to / task)
+            }
+        self.trained: dict[str, str] = {}
+        self.revision = 0
+        self._turns = {task: threading.Lock() for task in SIGNATURES}
+
+    @property
+    def in_use(self) -> Models:
+        return self.given | self.trained
+
+    def reference(self, task: str) -> str | None:
+        return self.in_use.get(task)
+
+    def use_taught(self, folders: Sequence[str]) -> None:
+        self.given |= by_task(folders)
+        self.revision += 1
+
+    def use_trained(self, task: str, folder: str) -> None:
+        self.trained[task] = folder
+        self.revision += 1
+
+    @contextmanager
+    def turn(self, task: str) -> Iterator[str | None]:
+        """One request at a time, or two early ones would each load the model."""
+        if task not in self.in_use:
+            raise DeixisError(f"The page was started without a {task} model.")
+        with self._turns[task]:
+            yield self.reference(task)
+
+
+def by_task(references: Sequence[str]) -> Models:
+    """A reference may hold a model for either task or both, and the first for each is used."""
+    models: Models = {}
+    for reference in references:
+        refusals = []
+        for task, signature in SIGNATURES.items():
+            try:
+                model_with(signature, reference)
+                models.setdefault(task, reference)
+            except DeixisError as error:
+                refusals.append(error)
+        if len(refusals) == len(SIGNATURES):
+            raise refusals[0]
+    return models
+
+
+def _own_folder(models: Models) -> Path:
+    """The same from any working folder, and another for each set of models, so that their words don't mix."""
+    named = [model_with(SIGNATURES[task], each).identity for task, each in models.items() if not is_default(each)]
+    return platformdirs.user_data_path("deixis") / (f"{_TAUGHT}-{digest_of(named)[:12]}" if named else _TAUGHT)

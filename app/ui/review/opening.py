@@ -1,0 +1,121 @@
+"""From the path that a user names to photos and their sheets."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from deixis.core.errors import DeixisError
+from deixis.core.files import read_stored
+from deixis.core.storage import absolute, location
+from deixis.data.annotations import Annotations, RawPhoto
+from deixis.data.assembly import assemble
+from deixis.data.dataset import EDITED_SOURCE, LABELLED_SOURCE, Dataset, Id, Region
+from deixis.data.formats.base import Kind
+from deixis.data.labelled.labels import ids_after
+from deixis.data.labelled.record import path_of
+from deixis.data.labelled.table import TABLE, kind_of_table, read_labels
+from deixis.data.layout import is_photo
+from deixis.data.photos import PHOTO_SUFFIXES, list_files
+from deixis.data.sources import NoAnnotationsError, read_data
+from deixis.data.splits import ALL_TRAIN
+from deixis.data.tabular import MissingColumnsError
+from deixis.evaluation.metrics.checks import FINE
+from deixis.ui.review.findings import add_audited, add_failed, is_among, read_findings
+from deixis.ui.review.sheet import Opinion, Sheet
+
+AS_GIVEN = replace(ALL_TRAIN, keep_leaks=True, by_photo=True)
+"""Each photo once, with all its sentences, and no split drawn."""
+_AUDITED, _FAILED, _METRICS = "audit.csv", "review.csv", "metrics.json"
+
+
+@dataclass
+class Opened:
+    dataset: Dataset = field(default_factory=Dataset)
+    sheets: list[Sheet] = field(default_factory=list)
+    """One for each of the data set's photos."""
+    format: str = "photos"
+    kind: Kind = "boxes"
+    is_annotated: bool = False
+    """If so, a photo with no box is known to be empty."""
+
+
+def data_at(path: Path) -> Path:
+    """A table of `label`'s or `audit`'s stands for its folder."""
+    path = absolute(path)
+    return path.parent if path.name in (_AUDITED, _FAILED, TABLE) and (path.parent / _METRICS).exists() else path
+
+
+def open_data(path: Path) -> Opened:
+    """A photo or a folder of them, a data set in any format, or the folder that `label` or `audit` wrote."""
+    if path.is_file() and is_photo(path):
+        return _open_photos(path.parent, [path])
+    if (path / _METRICS).is_file() and (path / _AUDITED).is_file():
+        return _open_audited(path)
+    if (path / _METRICS).is_file() and kind_of_table(path / TABLE) == "boxes":
+        return _open_labelled(path)
+    try:
+        return _open_annotations([path])
+    except (NoAnnotationsError, MissingColumnsError):
+        if path.is_dir() and (photos := list_files(path, PHOTO_SUFFIXES)):
+            return _open_photos(path, photos)
+        raise
+
+
+def _open_annotations(paths: Sequence[Path]) -> Opened:
+    data = read_data(paths)
+    dataset = _usable(assemble(data.annotations, AS_GIVEN), paths[0])
+    return Opened(dataset, list(map(Sheet.of, dataset.photos)), " and ".join(data.formats), data.kind, True)
+
+
+def _open_photos(folder: Path, paths: Sequence[Path]) -> Opened:
+    dataset = _probed(folder, enumerate(paths, 1))
+    return Opened(dataset, [Sheet() for _ in dataset.photos])
+
+
+def _open_audited(folder: Path) -> Opened:
+    """The data that was audited, since the table has only what was judged of it."""
+    paths = list(map(absolute, read_stored(folder / _METRICS)["settings"]["data"]))
+    if lost := next((path for path in paths if not path.exists()), None):
+        raise DeixisError(f"{folder} is an audit of {lost}, which is not there. Put it back, or run the audit again.")
+    opened, findings = _open_annotations(paths), read_findings(folder / _AUDITED)
+    pairs = zip(opened.dataset.photos, opened.sheets, strict=True)
+    outdated = sum(add_audited(sheet, findings.pop(photo.path, ())) for photo, sheet in pairs)
+    if outdated := outdated + sum(map(len, findings.values())):
+        opened.dataset.notes.append(f"Rows of {_AUDITED} about labels that the data no longer has: {outdated:,}.")
+    return replace(opened, format=f"an audit of {opened.format}")
+
+
+def _open_labelled(folder: Path) -> Opened:
+    """The kept phrases, with people's edits to their table, and those that failed their check."""
+    labels = read_labels(folder)
+    failed = read_findings(folder / _FAILED) if (folder / _FAILED).exists() else {}
+    box_source = LABELLED_SOURCE if read_stored(folder / _METRICS)["settings"].get("boxes") == "detected" else ""
+    names = {path_of(name, folder): name for name in [*labels.photos, *failed]}
+    free = ids_after([each.id for each in labels.photos.values()])
+    ids = [labels.photos[name].id if name in labels.photos else next(free) for name in names.values()]
+    dataset, sheets = _probed(folder, zip(ids, names, strict=True)), []
+    for index, photo in enumerate(dataset.photos):
+        name = names[location(photo.path)]
+        edited = labels.edited.get(name, frozenset())
+        regions: tuple[Region, ...] = ()
+        if kept := labels.photos.get(name):
+            regions, photo = kept.regions, replace(photo, split=kept.split)
+        dataset.photos[index] = photo = replace(photo, regions=regions)
+        sheets.append(sheet := Sheet.of(photo))
+        for box in sheet.boxes.values():
+            box.source = EDITED_SOURCE if is_among(box.box, edited) else box_source
+        for phrase in sheet.phrases():
+            phrase.opinion = Opinion(FINE) if phrase.source == LABELLED_SOURCE else None
+        add_failed(sheet, (each for each in failed.get(name, ()) if not is_among(each.box, edited)), box_source)
+    return Opened(dataset, sheets, f"{LABELLED_SOURCE} phrases", is_annotated=True)
+
+
+def _probed(folder: Path, photos: Iterable[tuple[Id, Path]]) -> Dataset:
+    return _usable(assemble([Annotations(folder, [RawPhoto(*each) for each in photos])], AS_GIVEN), folder)
+
+
+def _usable(dataset: Dataset, path: Path) -> Dataset:
+    if not dataset.photos:
+        first = "".join(f" The first is {each.where}: {each.detail or each.kind}" for each in dataset.problems[:1])
+        raise DeixisError(f"No photo of {path} can be used.{first}")
+    return dataset

@@ -1,0 +1,40 @@
+// The list of the open photo's boxes.
+
+import { colourOf } from "./classes.js";
+import { $, fromTemplate, number, setText, sync } from "./dom.js";
+import { select } from "./selection.js";
+import { boxesOf, isDoubted, phrasesOf } from "./sheet.js";
+import { on, set, state } from "./state.js";
+
+function create(key) {
+  return Object.assign(fromTemplate("box-row"), {
+    onclick: () => select({ box: key }),
+    onpointerenter: () => set({ hovered: key }),
+    onpointerleave: () => set({ hovered: null }),
+  });
+}
+
+function update(row, box, key) {
+  const phrases = phrasesOf(state.sheet, key).map(([, each]) => each);
+  const doubted = box.status !== "rejected" && [box, ...phrases].find(isDoubted);
+  const said = (doubted?.text ? doubted : phrases.find(({ status }) => status !== "rejected"))?.text ?? "";
+  const [, name, text, mark] = row.children;
+  row.ariaSelected = key === state.selection.box;
+  row.dataset.status = box.status;
+  row.style.setProperty("--colour", colourOf(box.category));
+  setText(name, box.category || (said ? "" : "No class"));
+  setText(text, said);
+  setText(mark, doubted ? doubted.opinion.verdict : ["proposed", "rejected"].includes(box.status) ? box.status : "");
+  mark.dataset.tone = doubted ? "doubt" : "";
+}
+
+function draw() {
+  const boxes = boxesOf(state.sheet);
+  sync($("box-list"), boxes, create, update);
+  setText($("box-count"), number(boxes.length));
+}
+
+export function startBoxList() {
+  on("sheet selection classes", draw);
+  on("selection", () => $("box-list").querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" }));
+}

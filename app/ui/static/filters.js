@@ -1,0 +1,93 @@
+// Which photos the strip shows, and in what order. A photo doesn't leave or move while a person works on it.
+
+import { $, h, number, setText, sync } from "./dom.js";
+import { tell } from "./notices.js";
+import { open } from "./photo.js";
+import { on, remember, remembered, set, state } from "./state.js";
+
+const ANY = "";
+const STATUSES = { open: "To review", accepted: "Accepted", rejected: "Rejected", edited: "Edited" };
+
+// Each filter's words for no choice, and a photo's values for it.
+const FILTERS = {
+  status: ["All photos", (row) => (row.edited ? [row.status, "edited"] : [row.status])],
+  verdict: ["Any verdict", (row) => row.verdicts],
+  class: ["Any class", (row) => (row.boxes ? row.classes.map((name) => name || "(no class)") : ["(no boxes)"])],
+  split: ["Any split", (row) => (state.data.has_splits ? [row.split] : [])],
+};
+
+let chosen = { order: "doubt" };
+let photosKnown = 0;
+
+function passes(row) {
+  return Object.entries(FILTERS).every(([name, [, valuesOf]]) => !chosen[name] || valuesOf(row).includes(chosen[name]));
+}
+
+function ordered() {
+  const rows = [...state.rows.values()];
+  return chosen.order === "doubt" ? rows.sort((a, b) => b.doubt - a.doubt) : rows;
+}
+
+// Every photo, with those that pass the filters first.
+export function inFilteredOrder() {
+  const rows = ordered();
+  return [...rows.filter(passes), ...rows.filter((row) => !passes(row))].map(({ id }) => id);
+}
+
+function choosePhotos() {
+  const hits = state.search?.hits;
+  const rows = hits ? [...hits].sort(([, a], [, b]) => b.rank - a.rank).map(([id]) => state.rows.get(id)) : ordered();
+  set({ shown: rows.filter((row) => row && passes(row)).map(({ id }) => id) });
+}
+
+function showChoices() {
+  for (const [name, [any, valuesOf]] of Object.entries(FILTERS)) {
+    const counts = new Map((name === "status" ? Object.keys(STATUSES) : []).map((value) => [value, 0]));
+    if (chosen[name]) counts.set(chosen[name], 0);
+    for (const row of state.rows.values())
+      for (const each of valuesOf(row)) counts.set(each, (counts.get(each) ?? 0) + 1);
+    const values = name === "status" ? [...counts.keys()] : [...counts.keys()].sort();
+    const words = (value) => `${name === "status" ? STATUSES[value] : value} (${number(counts.get(value))})`;
+    const select = $(`filter-${name}`);
+    const options = [[ANY, any], ...values.map((value) => [value, words(value)])];
+    sync(select, options, (value) => h("option", { value }), setText);
+    select.value = chosen[name] ?? ANY;
+    select.classList.toggle("active", Boolean(chosen[name]));
+    select.hidden = !chosen[name] && values.length < (name === "verdict" ? 1 : 2);
+  }
+  $("filter-order").value = chosen.order;
+  $("filter-order").hidden = $("filter-verdict").hidden;
+}
+
+function choose(name, value) {
+  remember("filters", (chosen = { ...chosen, [name]: value }));
+  showChoices();
+  choosePhotos();
+  if (state.shown.length && (name === "order" || !state.shown.includes(state.wanted))) open(state.shown[0]);
+}
+
+export function go(direction) {
+  const id = state.shown[state.shown.indexOf(state.wanted) + direction];
+  if (id) open(id);
+}
+
+// To the next photo that nobody has decided, going round the end.
+export function goOn() {
+  const index = state.shown.indexOf(state.wanted);
+  const others = [...state.shown.slice(index + 1), ...state.shown.slice(0, Math.max(index, 0))];
+  const id = others.find((each) => state.rows.get(each).status === "open");
+  if (id) open(id);
+  else tell("Every photo in the strip is reviewed. Export them, or train on them.");
+}
+
+export function startFilters() {
+  chosen = remembered("filters") ?? chosen;
+  for (const name of [...Object.keys(FILTERS), "order"]) {
+    $(`filter-${name}`).onchange = ({ target }) => choose(name, target.value);
+  }
+  on("rows", () => {
+    showChoices();
+    if (photosKnown !== (photosKnown = state.rows.size)) choosePhotos();
+  });
+  on("hits", choosePhotos);
+}

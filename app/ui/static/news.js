@@ -1,0 +1,37 @@
+// Hearing what has changed on the server: other tabs' work, the models, and training.
+
+import { pause } from "./dom.js";
+import { receiveRows, refresh } from "./photo.js";
+import { ask } from "./server.js";
+import { set, state } from "./state.js";
+
+const EVERY_MS = 1000;
+
+let revision = -1;
+let latest = Promise.resolve();
+
+// In turn, so that an old answer never overtakes a new one.
+export const catchUp = () => (latest = latest.then(hear));
+
+async function hear() {
+  try {
+    const news = await ask("news", { revision });
+    revision = news.revision;
+    receiveRows(news.rows);
+    refresh();
+    for (const part of ["models", "training"]) {
+      if (JSON.stringify(news[part]) !== JSON.stringify(state[part])) set({ [part]: news[part] });
+    }
+    if (state.fault && !state.unsaved) set({ fault: null });
+  } catch (refusal) {
+    set({ fault: refusal });
+  }
+}
+
+export async function keepUp() {
+  document.addEventListener("visibilitychange", catchUp);
+  for (;;) {
+    await pause(EVERY_MS);
+    if (!document.hidden) await catchUp();
+  }
+}
