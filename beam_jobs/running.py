@@ -90,6 +90,10 @@ _SECONDS_BETWEEN_LOOKS = {False: 1, True: 10}
 """By whether the outputs are in a bucket."""
 
 
+# Under IPython, Beam would load its notebook tools to number the steps by cell. They fail without pandas.
+beam.pipeline.alter_label_if_ipython = lambda _transform, _inputs: None
+
+
 @contextmanager
 def pipeline(label: str, scratch: Path, beam_options: Sequence[str]) -> Iterator[beam.Pipeline]:
     """Yields a pipeline to build, then runs it to the end."""
