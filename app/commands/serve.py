@@ -1,4 +1,4 @@
-"""Serve models over TF Serving's gRPC and REST protocols, picking up new versions as they are published."""
+"""Serve models over TF Serving's protocols and plain HTTP, picking up new versions as they are published."""
 
 import argparse
 import dataclasses
@@ -25,6 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="instead of DIR: a TF Serving model config, for policies and labels",
     )
+    add(
+        "--upstream", metavar="URL", help="instead of DIR: serve only the plain routes, in front of grpc[s]://HOST:PORT"
+    )
+    add("--masks", action="store_true", help="also serve SAM, as the model `segment`")
     defaults = ServerSettings()
     add("--host", default=defaults.host, help="the address to listen on (default: %(default)s)")
     for name, meaning in {
@@ -54,17 +58,23 @@ def main(arguments: argparse.Namespace) -> None:
     from deixis.api.defaults import default_model, is_default
     from deixis.serving.server import launch
     from deixis.serving.server.repository import WatchedConfig, config_for_folders, read_config
+    from deixis.web.routes import plain_routes
 
-    if bool(arguments.folders) == bool(arguments.config):
-        raise DeixisError("Name the folders of models to serve, or else give --config FILE.")
+    if sum(map(bool, (arguments.folders or arguments.masks, arguments.config, arguments.upstream))) != 1:
+        raise DeixisError("Name the folders of models to serve and any --masks, or else give --config or --upstream.")
     settings = ServerSettings(
         **{each.name: getattr(arguments, each.name) for each in dataclasses.fields(ServerSettings)}
     )
+    if arguments.upstream:
+        launch.serve_routes(settings, plain_routes(arguments.upstream))
+        return
     folders = [folder for folder in arguments.folders if not is_default(folder)]
     if len(folders) < len(arguments.folders):
         folders += [default_model(task).parent for task in ("refexp", "caption")]
+    if arguments.masks:
+        folders.append(default_model("segment").parent)
     config = WatchedConfig(lambda: read_config(arguments.config) if arguments.config else config_for_folders(folders))
     if not arguments.builtin and (binary := launch.usable_binary(settings)):
         launch.serve_stock(binary, config, settings)
     else:
-        launch.serve_builtin(config, settings)
+        launch.serve_builtin(config, settings, plain_routes())

@@ -72,15 +72,18 @@ class Client:
             self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
 
     @classmethod
-    def from_url(cls, url: str, default_model: str) -> Self:
-        """A client for `grpc[s]://HOST:PORT[/NAME[@VERSION]]`, where VERSION is a number or a label."""
+    def from_url(cls, url: str, default_model: str, **options: Any) -> Self:
+        """A client for `grpc[s]://HOST:PORT[/NAME[@VERSION]]`, where VERSION is a number or a label.
+
+        `options` are the constructor's.
+        """
         parts = _URL.fullmatch(url)
         if parts is None:
             raise DeixisError(f"{url} is not a model's address. Write grpc[s]://HOST:PORT[/NAME[@VERSION]].")
         version: Any = parts["version"]
         if version and re.fullmatch("[0-9]{1,18}", version):
             version = int(version)
-        return cls(parts["address"], parts["name"] or default_model, version, tls=bool(parts["tls"]))
+        return cls(parts["address"], parts["name"] or default_model, version, tls=bool(parts["tls"]), **options)
 
     def predict(self, signature: str, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Every output of `signature`. Strings are object arrays of bytes."""

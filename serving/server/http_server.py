@@ -161,7 +161,13 @@ async def read_body(request: web.BaseRequest) -> bytearray:
 
 async def read_form(request: web.BaseRequest, folder: Path) -> tuple[dict[str, str], list[Upload]]:
     """A multipart form's text fields, and its files, saved in `folder` under numbers. Any other body has neither."""
-    fields: dict[str, str] = {}
+    fields, uploads = await read_parts(request, folder)
+    return dict(fields), uploads
+
+
+async def read_parts(request: web.BaseRequest, folder: Path) -> tuple[list[tuple[str, str]], list[Upload]]:
+    """`read_form`, for a form whose fields may be repeated."""
+    fields: list[tuple[str, str]] = []
     uploads: list[Upload] = []
     if request.content_type != "multipart/form-data":
         return fields, uploads
@@ -177,7 +183,7 @@ async def read_form(request: web.BaseRequest, folder: Path) -> tuple[dict[str, s
             name = str(header.get_param("name", "", "Content-Disposition"))
             content = pieces(functools.partial(part.read_chunk, _PIECE_BYTES))
             if (filename := header.get_filename()) is None:
-                fields[name] = b"".join([piece async for piece in content]).decode(errors="replace")
+                fields.append((name, b"".join([piece async for piece in content]).decode(errors="replace")))
                 continue
             uploads.append(Upload(name, filename, folder / f"{len(uploads):04}"))
             with uploads[-1].path.open("wb") as file:

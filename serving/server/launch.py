@@ -20,7 +20,7 @@ from deixis.core.progress import say
 from deixis.serving.server.grpc_api import start_grpc
 from deixis.serving.server.memory import configure_allocators
 from deixis.serving.server.repository import Repository, WatchedConfig
-from deixis.serving.server.rest_api import start_rest
+from deixis.serving.server.rest_api import Routes, start_rest
 from deixis.serving.server.service import Service
 from deixis.serving.server.settings import METRICS_PATH, POLL_SECONDS, ServerSettings
 
@@ -28,7 +28,7 @@ BINARY = "tensorflow_model_server"
 EVERY_INTERFACE = "0.0.0.0"
 
 
-def serve_builtin(config: WatchedConfig, settings: ServerSettings) -> None:
+def serve_builtin(config: WatchedConfig, settings: ServerSettings, routes: Routes) -> None:
     """Loads the models, prints the addresses, and serves until a signal comes. It may then end the process."""
     configure_allocators()
     repository = Repository()
@@ -37,7 +37,7 @@ def serve_builtin(config: WatchedConfig, settings: ServerSettings) -> None:
     stop = _StopSignal()
     grpc_server, port = start_grpc(service, settings)
     try:
-        rest = None if settings.rest_port is None else start_rest(service, settings, settings.rest_port)
+        rest = None if settings.rest_port is None else start_rest(service, settings, settings.rest_port, routes)
     except DeixisError:
         grpc_server.stop(0).wait()
         raise
@@ -60,6 +60,21 @@ def serve_builtin(config: WatchedConfig, settings: ServerSettings) -> None:
         os._exit(0)  # TensorFlow can't be interrupted, and Python would wait for its threads.
 
 
+def serve_routes(settings: ServerSettings, routes: Routes) -> None:
+    """Serves `routes` and the metrics until a signal comes, with no models of its own and no gRPC."""
+    if settings.rest_port is None or settings.tls_cert:
+        raise DeixisError("--upstream serves plain HTTP alone. Leave out --no-rest and the TLS options.")
+    service = Service(Repository(), settings.workers, settings.max_queue)
+    stop = _StopSignal()
+    rest = start_rest(service, settings, settings.rest_port, routes)
+    try:
+        print(f"http://{settings.address(rest.port)}", flush=True)
+        for _ in stop.polls():
+            pass
+    finally:
+        rest.drain(settings.drain_seconds)
+
+
 def usable_binary(settings: ServerSettings) -> str | None:
     """The binary on PATH, unless it would listen more widely than was asked: it has no option for a host."""
     binary = shutil.which(BINARY)
@@ -77,6 +92,7 @@ def serve_stock(binary: str, config: WatchedConfig, settings: ServerSettings) ->
     port = settings.port or _free_port()
     rest_port = _free_port() if settings.rest_port == 0 else settings.rest_port
     say(f"Starting {binary}. It ignores --workers, --drain-seconds and the --max options.")
+    say(f"It lacks the plain routes. For them, run: deixis serve --upstream grpc://localhost:{port} --rest-port N")
     stop = _StopSignal()
     with tempfile.TemporaryDirectory(prefix="deixis-serve-") as scratch:
         models = Path(scratch, "models.config")

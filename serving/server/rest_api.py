@@ -5,7 +5,9 @@ import base64
 import functools
 import json
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import Future
 from typing import Any
 from urllib.parse import unquote
 
@@ -21,6 +23,9 @@ from deixis.serving.runtime.tensors import STRING, type_name
 from deixis.serving.server.http_server import HttpServer, json_response, read_body
 from deixis.serving.server.service import Service, Turn, expired
 from deixis.serving.server.settings import METRICS_PATH, ServerSettings
+
+Routes = Mapping[str, Callable[[Service, web.BaseRequest], Awaitable[web.Response]]]
+"""Handlers by path, beside TF Serving's own. They raise `ServingError` to refuse."""
 
 _DEADLINE_SECONDS = 30  # TF Serving's own.
 _ROUTE = re.compile(
@@ -42,24 +47,24 @@ _HTTP_STATUS = {
 _ACCEPTED: dict[str, set[type]] = {"f": {int, float}, "i": {int}, "u": {int}, "b": {bool}}
 
 
-def start_rest(service: Service, settings: ServerSettings, port: int) -> HttpServer:
+def start_rest(service: Service, settings: ServerSettings, port: int, routes: Routes | None = None) -> HttpServer:
     """Starts to answer on `port` of the settings' host, and returns the running server."""
     too_large = f"The body is over {settings.max_request_mb} MB."
     try:
-        answer = functools.partial(_answer, service)
+        answer = functools.partial(_answer, service, routes or {})
         return HttpServer(answer, settings.host, port, max_bytes=settings.max_request_bytes, too_large=too_large)
     except OSError as error:
         address = settings.address(port)
         raise DeixisError(f"Could not listen on {address} ({error.strerror}). Change --rest-port.") from error
 
 
-async def _answer(service: Service, request: web.BaseRequest) -> web.Response:
+async def _answer(service: Service, routes: Routes, request: web.BaseRequest) -> web.Response:
     if request.method not in ("GET", "POST"):
         raise web.HTTPNotImplemented(text="Send GET or POST.")
     if request.path == METRICS_PATH:
         return web.Response(text=service.metrics.page(), content_type="text/plain; version=0.0.4")
     try:
-        return await _route(service, request)
+        return await routes.get(request.path, _route)(service, request)
     except ServingError as error:
         error.__traceback__ = None  # With the future it makes a cycle, which would keep a refused photo in memory.
         return json_response({"error": error.message}, _HTTP_STATUS.get(error.code, 500))
@@ -92,14 +97,24 @@ async def _queue(service: Service, spec: Any, request: web.BaseRequest) -> web.R
     with service.admitted(spec, "REST"):  # First, so that only as many bodies are held as the queue has places.
         work = functools.partial(_predict, await read_body(request))
         with service.queued(spec, work, _DEADLINE_SECONDS) as future:
-            answer = asyncio.wrap_future(future)
-            try:
-                await asyncio.wait([answer], timeout=_DEADLINE_SECONDS)
-                if future.cancel():
-                    raise expired()
-                return await answer
-            finally:
-                answer.cancel()  # Or asyncio would log the error of a caller who has gone.
+            return await outcome_of(future)
+
+
+def rest_deadline() -> float:
+    """By `time.monotonic`, for a request that is queued now."""
+    return time.monotonic() + _DEADLINE_SECONDS
+
+
+async def outcome_of(future: Future[web.Response]) -> web.Response:
+    """Waits for queued work, which is refused if it has not begun by the deadline."""
+    answer = asyncio.wrap_future(future)
+    try:
+        await asyncio.wait([answer], timeout=_DEADLINE_SECONDS)
+        if future.cancel():
+            raise expired()
+        return await answer
+    finally:
+        answer.cancel()  # Or asyncio would log the error of a caller who has gone.
 
 
 def _predict(body: bytearray, turn: Turn) -> web.Response:

@@ -17,6 +17,7 @@ from aiohttp.web import HTTPClientError
 from deixis.serving.runtime import protos
 from deixis.serving.runtime.session import Session
 from deixis.serving.runtime.status import Code, ServingError, invalid
+from deixis.serving.runtime.tensors import Signature
 from deixis.serving.server.repository import Repository
 from deixis.serving.server.settings import MAX_ROWS
 from deixis.serving.server.workers import Job, Workers
@@ -60,6 +61,12 @@ class Turn:
             answers.append(self._predict(signature, {name: array[row : row + 1] for name, array in inputs.items()}))
         return {name: np.concatenate([answer[name] for answer in answers]) for name in answers[0]}
 
+    def signatures(self) -> Mapping[str, Signature]:
+        return self.session.signatures()
+
+    def close(self) -> None:
+        """The session is the repository's to close."""
+
     def _predict(self, signature: str, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         if (left := self.deadline and self.deadline - time.monotonic()) is not None and left <= 0:
             raise ServingError(Code.DEADLINE_EXCEEDED, "The deadline passed before the request was done.")
@@ -82,6 +89,7 @@ class Service:
         self._places = threading.BoundedSemaphore(workers + max_waiting)
         self.unfinished: set[Future[Any]] = set()
         self.metrics = Metrics()
+        self._answered: set[str] = set()
 
     @contextmanager
     def admitted(self, spec: Any, entrypoint: str) -> Iterator[None]:
@@ -93,6 +101,7 @@ class Service:
                 raise ServingError(Code.UNAVAILABLE, "The server's queue is full. Try again shortly.")
             yield
             code = Code.OK
+            self._answered.add(spec.name)  # It may be an upstream server's model.
         except ServingError as error:
             code = error.code
             raise
@@ -106,7 +115,7 @@ class Service:
             if has_place:
                 self._places.release()
             # Mistyped names share one series, or they could grow the page without limit.
-            model = spec.name if spec.name in self._repository else ""
+            model = spec.name if spec.name in self._repository or spec.name in self._answered else ""
             self.metrics.record(model, entrypoint, code, time.perf_counter() - start)
 
     @contextmanager
@@ -117,15 +126,27 @@ class Service:
         """
         with self._repository.lease(spec) as (version, session):
             deadline = None if timeout is None else time.monotonic() + timeout
-            future = self.workers.submit(
+            with self.in_line(
                 lambda job: work(Turn(version, session, deadline, self._max_rows, job, self.workers))
-            )
-            self.unfinished.add(future)
-            future.add_done_callback(self.unfinished.discard)
-            try:
+            ) as future:
                 yield future
-            finally:
-                future.cancel()
+
+    @contextmanager
+    def in_line(self, work: Callable[[Job[Result]], Result]) -> Iterator[Future[Result]]:
+        """`queued`, for work that chooses its models by itself."""
+        future = self.workers.submit(work)
+        self.unfinished.add(future)
+        future.add_done_callback(self.unfinished.discard)
+        try:
+            yield future
+        finally:
+            future.cancel()
+
+    @contextmanager
+    def turn(self, spec: Any, deadline: float, job: Job[Any]) -> Iterator[Turn]:
+        """A running job's use of a model, whose version stays loaded meanwhile."""
+        with self._repository.lease(spec) as (version, session):
+            yield Turn(version, session, deadline, self._max_rows, job, self.workers)
 
     def metadata(self, spec: Any) -> tuple[Any, Any]:
         """The ModelSpec that answered, and its SignatureDefMap."""

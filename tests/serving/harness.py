@@ -52,9 +52,9 @@ def serve(*arguments, env=None):
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=env) as process,
     ):
         try:
-            urls = [process.stdout.readline().strip() for _ in range(2)]
+            urls = [process.stdout.readline().strip() for _ in range(1 if "--upstream" in arguments else 2)]
             assert all(urls), Path(log.name).read_text()
-            addresses = (f"127.0.0.1:{url.rpartition(':')[2]}" for url in urls)
+            addresses = (f"127.0.0.1:{url.rpartition(':')[2]}" for url in (urls[0], urls[-1]))
             yield Server(process, *addresses, Path(log.name))
         finally:
             process.terminate()

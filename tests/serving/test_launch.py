@@ -29,6 +29,9 @@ def fake_model(folder):
     [
         ("", "Name the folders"),
         ("a --config empty", "Name the folders"),
+        ("a --upstream grpc://localhost:8500", "Name the folders"),
+        ("--upstream http://localhost:8500", "--upstream can't be"),
+        ("--upstream grpc://localhost:8500/refexp", "--upstream can't be"),
         ("a b", "both called 'refexp'"),
         ("a/refexp/1", "is one SavedModel"),
         ("a --port 70000", "--port is 70000"),

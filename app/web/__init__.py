@@ -1,0 +1,1 @@
+"""Plain HTTP routes, which take a form and answer as `--json` does."""
