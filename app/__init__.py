@@ -10,11 +10,13 @@ from deixis.core.errors import DeixisError
 from deixis.core.startup import configure_libraries
 
 if TYPE_CHECKING:
+    from deixis.api.auditing import Audit, audit
     from deixis.api.captioning import Caption, caption
     from deixis.api.converting import convert
     from deixis.api.describing import Description, describe
     from deixis.api.detecting import Detection, detect
     from deixis.api.evaluating import Evaluation, evaluate
+    from deixis.api.labelling import Labelling, label
     from deixis.api.locating import Location, locate
     from deixis.api.results import Answers
     from deixis.api.running import RunResult, run
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Answers",
+    "Audit",
     "Box",
     "Caption",
     "Client",
@@ -34,15 +37,18 @@ __all__ = [
     "Description",
     "Detection",
     "Evaluation",
+    "Labelling",
     "Location",
     "RunResult",
     "Taught",
+    "audit",
     "caption",
     "convert",
     "describe",
     "detect",
     "evaluate",
     "forget",
+    "label",
     "locate",
     "run",
     "taught_words",
@@ -53,21 +59,25 @@ __all__ = [
 # Imported on first use, so that `deixis --help` loads nothing heavy.
 _HOMES = {
     "Answers": "api.results",
+    "Audit": "api.auditing",
     "Box": "data.dataset",
     "Caption": "api.captioning",
     "Client": "serving.runtime.client",
     "Description": "api.describing",
     "Detection": "api.detecting",
     "Evaluation": "api.evaluating",
+    "Labelling": "api.labelling",
     "Location": "api.locating",
     "RunResult": "api.running",
     "Taught": "api.teaching",
+    "audit": "api.auditing",
     "caption": "api.captioning",
     "convert": "api.converting",
     "describe": "api.describing",
     "detect": "api.detecting",
     "evaluate": "api.evaluating",
     "forget": "api.teaching",
+    "label": "api.labelling",
     "locate": "api.locating",
     "run": "api.running",
     "taught_words": "api.taught_words",

@@ -25,6 +25,7 @@ class RawRegion:
     is_crowd: bool = False
     sentences: list[RawSentence] = field(default_factory=list)
     origin: Origin | None = field(default=None, compare=False)
+    mask: str = ""
 
 
 @dataclass
@@ -46,9 +47,11 @@ class RawPhoto:
     full_scale: float | None = None
     """Where boxes are not in pixels, the number that stands for the photo's whole side: 1 or 100."""
 
-    def add_box(self, box: Box, category: str, origin: Origin | None = None) -> None:
+    def add_box(self, box: Box, category: str, origin: Origin | None = None, mask: str = "") -> None:
         """Adds a region whose id follows from the photo's."""
-        self.regions.append(RawRegion(f"{self.id}#{len(self.regions) + 1}", box, category.strip(), origin=origin))
+        self.regions.append(
+            RawRegion(f"{self.id}#{len(self.regions) + 1}", box, category.strip(), origin=origin, mask=mask)
+        )
 
     def all_sentences(self) -> list[RawSentence]:
         return [*self.captions, *(said for region in self.regions for said in region.sentences)]

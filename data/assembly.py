@@ -86,7 +86,7 @@ def _absorb(raw: RawPhoto, other: RawPhoto) -> None:
     for region in other.regions:
         if same := by_annotation.get((region.id, region.box)) or by_box.get(region.box):
             same.sentences = list(dict.fromkeys(same.sentences + region.sentences))
-            same.category = same.category or region.category
+            same.category, same.mask = same.category or region.category, same.mask or region.mask
         else:
             raw.regions.append(region)
     raw.captions = list(dict.fromkeys(raw.captions + other.captions))
@@ -210,7 +210,8 @@ def _view(photo: CheckedPhoto, split: Split, default: Split | None) -> Photo:
         height=info.height,
         split=split,
         regions=tuple(
-            Region(each.id, each.box, each.category, sentences(each.sentences), each.origin) for each in raw.regions
+            Region(each.id, each.box, each.category, sentences(each.sentences), each.origin, each.mask)
+            for each in raw.regions
         ),
         detections=tuple(detections.values())[:MAX_BOXES],
         captions=sentences(raw.captions),

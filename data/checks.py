@@ -14,6 +14,7 @@ from deixis.core.limits import MAX_BOXES, MAX_PHRASE_BYTES
 from deixis.core.on_disk import DiskDict
 from deixis.core.progress import progress
 from deixis.core.storage import in_bucket
+from deixis.data import masks
 from deixis.data.annotations import Annotations, CheckedPhoto, RawPhoto, RawRegion, RawSentence
 from deixis.data.boxes import Conventions, clip_box, format_box, turn_box
 from deixis.data.clips import is_clip, probe_clip
@@ -44,8 +45,10 @@ class Checker:
             if photo := self._open(raw := replace(raw)):
                 size = raw.declared_size or (photo.info.width, photo.info.height)
                 if raw.full_scale:
+                    scale = raw.full_scale, size
                     raw.regions = [
-                        replace(each, box=_in_pixels(each.box, raw.full_scale, size)) for each in raw.regions
+                        replace(each, box=_in_pixels(each.box, *scale), mask=masks.in_pixels(each.mask, *scale))
+                        for each in raw.regions
                     ]
                     raw.full_scale = None
                 for region in raw.regions:
@@ -118,6 +121,11 @@ class Checker:
             return None
         if sum(region.box[2:]) - sum(box[2:]) > _ROUNDING:
             self.problems.append(Problem("boxes clipped to the photo", where, detail))
+        if region.mask and not masks.is_sound(
+            region.mask, photo.raw.declared_size or (photo.info.width, photo.info.height)
+        ):
+            self.problems.append(Problem("malformed masks", where, "the box is kept without it"))
+            region = replace(region, mask="")
         return replace(region, box=box, sentences=list(self._usable(region.sentences, where)))
 
     def _usable(self, sentences: Sequence[RawSentence], where: str) -> Iterator[RawSentence]:

@@ -73,6 +73,8 @@ class Region:
     category: str = ""
     sentences: tuple[Sentence, ...] = ()
     origin: Origin | None = field(default=None, compare=False, repr=False)
+    mask: str = ""
+    """See `data.masks`. Only `label` and `convert` read masks."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,12 +45,16 @@ def photo_from_json(line: str) -> Photo:
 
 
 def _fields_of(part: Any) -> dict[str, Any]:
-    return {name: getattr(part, name) for name in part.__slots__ if name != "origin"}
+    """A box without a mask has the bytes that it always had, by which finished work is known."""
+    names = (name for name in part.__slots__ if name != "origin" and (name != "mask" or part.mask))
+    return {name: getattr(part, name) for name in names}
 
 
 def _photo(fields: dict[str, Any]) -> Photo:
     fields["regions"] = tuple(
-        Region(each["id"], Box(*each["box"]), each["category"], _sentences(each["sentences"]))
+        Region(
+            each["id"], Box(*each["box"]), each["category"], _sentences(each["sentences"]), mask=each.get("mask", "")
+        )
         for each in fields["regions"]
     )
     fields["detections"] = tuple(

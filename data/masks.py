@@ -1,10 +1,24 @@
-"""Objects' masks, in COCO's forms."""
+"""Objects' masks, in COCO's forms.
 
+A data set's mask is the JSON text of a COCO `segmentation`, polygons or run lengths, in the frame of the data's own
+files. As text it passes through untouched, and takes a fraction of the memory.
+"""
+
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from more_itertools import chunked, flatten
 from numpy.typing import NDArray
 from pycocotools import mask as coco_masks
+from pydantic import AfterValidator, Field, FiniteFloat, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
+
+from deixis.data.boxes import Point, turn_box
+
+Size = tuple[int, int]
+"""Width and height."""
 
 
 @dataclass(frozen=True)
@@ -18,3 +32,120 @@ class Rle:
     def decode(self) -> NDArray[np.bool_]:
         """[height, width], true on the object."""
         return np.ascontiguousarray(coco_masks.decode({"size": self.size, "counts": self.counts}), bool)
+
+
+class Patch(NamedTuple):
+    """A part of a photo's mask, as labelling tools store it."""
+
+    left: int
+    top: int
+    pixels: NDArray[np.bool_]
+
+
+def as_text(segmentation: Any) -> str:
+    return json.dumps(segmentation, separators=(",", ":"))
+
+
+def mask_of(parts: Sequence[Sequence[Point] | Patch | None], size: Size | None) -> str:
+    """Of an object that is drawn as polygons or patches. It has none if one of its parts is another shape, or None."""
+    patches = [part for part in parts if isinstance(part, Patch)]
+    polygons = [list(flatten(part)) for part in parts if part and not isinstance(part, Patch) and len(part) > 2]
+    if len(patches) + len(polygons) < len(parts) or (patches and not size):
+        return ""
+    if not (patches and size):
+        return as_text(polygons)
+    width, height = size
+    whole = np.zeros((height, width), bool)
+    for left, top, pixels in patches:
+        rows, columns = np.nonzero(pixels) + np.array([[top], [left]])
+        inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+        whole[rows[inside], columns[inside]] = True
+    if polygons:
+        whole |= coco_masks.decode(coco_masks.merge(coco_masks.frPyObjects(polygons, height, width))) > 0
+    return _encoded(whole)
+
+
+def polygons_in(mask: str) -> list[list[Point]]:
+    """None for run lengths."""
+    polygons = json.loads(mask) if mask.startswith("[") else ()
+    return [[(x, y) for x, y in chunked(polygon, 2)] for polygon in polygons]
+
+
+def _paired(numbers: list[float]) -> list[float]:
+    if len(numbers) % 2:
+        raise ValueError("a point lacks its y")
+    return numbers
+
+
+@dataclass
+class _Runs:
+    size: tuple[PositiveInt, PositiveInt]
+    counts: list[NonNegativeInt] | Annotated[str, Field(pattern="^[0-o]*[0-O]$")]
+
+
+_FORMS: TypeAdapter[Any] = TypeAdapter(list[Annotated[list[FiniteFloat], AfterValidator(_paired)]] | _Runs)
+
+
+def is_sound(mask: str, size: Size) -> bool:
+    """Whether it is polygons, or run lengths that just cover a photo of `size`."""
+    try:
+        form = _FORMS.validate_json(mask, strict=True)
+    except ValidationError:
+        return False
+    if isinstance(form, list):
+        return True
+    runs = _run_lengths(form.counts)
+    return form.size == size[::-1] and min(runs, default=0) >= 0 and sum(runs) == size[0] * size[1]
+
+
+def area_of(mask: str) -> float:
+    """In pixels, as COCO's own files give it."""
+    if not mask.startswith("["):
+        return sum(_run_lengths(json.loads(mask)["counts"])[1::2])
+    corners = (np.reshape(polygon, (-1, 2)).T for polygon in polygons_in(mask))
+    return float(sum(abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2 for x, y in corners))
+
+
+def in_pixels(mask: str, full_scale: float, size: Size) -> str:
+    """From polygons in which `full_scale` stands for the photo's whole side."""
+    scaled = (np.multiply(polygon, size) / full_scale for polygon in polygons_in(mask))
+    return mask and as_text([polygon.round(4).ravel().tolist() for polygon in scaled])
+
+
+def turn_mask(mask: str, orientation: int, size: Size) -> str:
+    """As `turn_box`. `size` is the photo's once it is turned."""
+    if not mask or orientation == 1:
+        return mask
+    if mask.startswith("["):
+        turned = ([turn_box((*point, 0, 0), orientation, *size)[:2] for point in each] for each in polygons_in(mask))
+        return as_text([[round(number, 6) for number in flatten(polygon)] for polygon in turned])
+    stored = json.loads(mask)
+    runs = _run_lengths(stored["counts"])
+    pixels = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(stored["size"], order="F")
+    pixels = pixels.T if orientation > 4 else pixels
+    return _encoded(pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1])
+
+
+def in_dataset_frame(mask: Rle, orientation: int) -> str:
+    """From the photo as a viewer shows it, by undoing an EXIF turn."""
+    return turn_mask(as_text(vars(mask)), {6: 8, 8: 6}.get(orientation, orientation), mask.size)
+
+
+def _encoded(pixels: NDArray[np.bool_]) -> str:
+    encoded = coco_masks.encode(np.asfortranarray(pixels, np.uint8))
+    return as_text({"size": encoded["size"], "counts": encoded["counts"].decode()})
+
+
+def _run_lengths(counts: str | list[int]) -> list[int]:
+    """pycocotools trusts a file's run lengths with its memory, and shows none, so they are unpacked here."""
+    if isinstance(counts, list):
+        return counts
+    runs: list[int] = []
+    value = shift = 0
+    for digit in (ord(letter) - 48 for letter in counts):
+        value, shift = value | (digit & 31) << shift, shift + 5
+        if not digit & 32:
+            value -= bool(digit & 16) << shift
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs

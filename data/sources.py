@@ -82,7 +82,11 @@ class Data:
 
 
 def read_data(
-    paths: Sequence[Path], kind: Kind | None = None, photo_folder: Path | None = None, lower_case: bool = False
+    paths: Sequence[Path],
+    kind: Kind | None = None,
+    photo_folder: Path | None = None,
+    lower_case: bool = False,
+    keeps_masks: bool = False,
 ) -> Data:
     """Reads folders, files and zips in any of `FORMATS`, in one order whatever theirs. A file named twice counts once.
 
@@ -94,7 +98,7 @@ def read_data(
 
     def search_of(folder: Path, beside: Path | None = None, is_named: bool = False) -> Search:
         search = Search(folder, photo_folder, beside)
-        search.is_named, search.lower_case = is_named, lower_case
+        search.is_named, search.lower_case, search.keeps_masks = is_named, lower_case, keeps_masks
         return search
 
     for path in sorted(set(map(absolute, paths)), key=_PARTS):
@@ -143,11 +147,11 @@ def read_captions(paths: Sequence[Path], splitting: Splitting) -> Dataset:
     return assemble(caption_annotations(paths), splitting)
 
 
-def read_boxes(path: Path, photo_folder: Path | None = None) -> Dataset:
+def read_boxes(path: Path, photo_folder: Path | None = None, keeps_masks: bool = False) -> Dataset:
     """Boxes to be described, all as `train`. Photos are looked for in `photo_folder`, or else in the usual places."""
     if photo_folder and not photo_folder.is_dir():
         raise DeixisError(f"{photo_folder} is not a folder. Name the folder that holds the photos of {path}.")
-    files = read_data([path], "boxes", photo_folder).annotations
+    files = read_data([path], "boxes", photo_folder, keeps_masks=keeps_masks).annotations
     # COCO's tools want whole numbers for ids, which only COCO's own files bring, and only one at a time.
     numbers = None if [each.format for each in files] == [coco.TITLE] else (count(1), count(1))
     for each in files:

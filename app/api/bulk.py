@@ -1,6 +1,8 @@
 """What labelling and auditing share: the output folder, running the job and the report."""
 
 import dataclasses
+import html
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -38,6 +40,13 @@ class Outcome:
         table = str(verdicts_table(Counter(self.verdicts))) if self.verdicts else ""
         warnings = (f"Warning: {each}" for each in self.warnings)
         return "\n\n".join(filter(None, [table, self.summary, *warnings, f"Report: {self.report}"]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its fields, as JSON holds them."""
+        return dict(json.loads(json.dumps(dataclasses.asdict(self), default=str)))
+
+    def _repr_markdown_(self) -> str:
+        return html.escape(str(self), quote=False)
 
 
 class Workspace:

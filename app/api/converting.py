@@ -20,6 +20,7 @@ from deixis.data.assembly import assemble
 from deixis.data.dataset import SPLITS, Dataset, Id, Photo
 from deixis.data.formats.base import Output, Writer, counted
 from deixis.data.layout import is_within
+from deixis.data.masks import polygons_in, turn_mask
 from deixis.data.photos import is_visible, plain_photo
 from deixis.data.sources import FORMATS, read_data
 
@@ -39,7 +40,7 @@ def convert(data: str | Path | Sequence[str | Path], to: str, out: str | Path, *
     _earlier_files(absolute(out))  # Both before the data, which may take long to read.
     if not (paths := list(map(location, one_or_many(data)))):
         raise DeixisError("There is nothing to convert. Name a folder, an annotation file or a zip.")
-    source = read_data(paths, "boxes")
+    source = read_data(paths, "boxes", keeps_masks=True)
     dataset = assemble(source.annotations, DataSettings().splitting)
     announce(dataset.problems)
     if not dataset.photos:
@@ -59,10 +60,12 @@ def write_as(
     if inside := next((path for path in map(location, dataset.paths_read) if is_within(path, out)), None):
         raise DeixisError(f"{inside} is part of the data, and is in {out}. Give --out another folder.")
 
+    masks = [region.mask for photo in dataset.photos for region in photo.regions]
+    keeps_masks = writer.MASKS == "any" or (writer.MASKS == "one polygon each" and all(map(_is_one_polygon, masks)))
     make_folder(out.parent)
     # Nothing in `out` changes until all is written. A draft on the same disk can hold links, and be moved.
     with tempfile.TemporaryDirectory(prefix=".deixis-", dir=None if in_bucket(out) else out.parent) as draft:
-        photos = _renumbered(dataset.photos, names_all=not writer.KEEPS_SENTENCES)
+        photos = _renumbered(dataset.photos, names_all=not writer.KEEPS_SENTENCES, keeps_masks=keeps_masks)
         names, redrawn = _place_photos(photos, Path(draft), writer, copy)
         info = {"description": f"Converted from {origin} by deixis"}
         writer.write(Output(Path(draft), photos, lambda photo: names[photo.id], _class_ids(dataset), info))
@@ -80,11 +83,19 @@ def write_as(
     if (sentences := sum(len(region.sentences) for region in regions)) and not writer.KEEPS_SENTENCES:
         keepers = ", ".join(name for name, each in WRITERS.items() if each.KEEPS_SENTENCES)
         lines.append(f"{writer.TITLE} has no place for phrases, so {sentences:,} are left out. These have: {keepers}.")
+    if not keeps_masks and (left_out := sum(map(bool, masks))):
+        lack = "has no place for masks" if writer.MASKS == "none" else "takes masks only if every object is one polygon"
+        keepers = ", ".join(name for name, each in WRITERS.items() if each.MASKS == "any")
+        lines.append(f"{writer.TITLE} {lack}, so {left_out:,} are left out. These keep them: {keepers}.")
     if redrawn:
         lines.append(f"Saved anew, being turned by EXIF or of a rare type: {counted(redrawn, 'photo')}.")
     if lost := sum(problem.loses_photo for problem in dataset.problems):
         lines.append(f"Set aside: {counted(lost, 'photo')}.")
     return lines
+
+
+def _is_one_polygon(mask: str) -> bool:
+    return [len(polygon) > 2 for polygon in polygons_in(mask)] == [True]
 
 
 def _writer(name: str) -> Writer:
@@ -105,7 +116,7 @@ def _earlier_files(out: Path) -> list[str]:
     return names
 
 
-def _renumbered(photos: Iterable[Photo], names_all: bool) -> list[Photo]:
+def _renumbered(photos: Iterable[Photo], names_all: bool, keeps_masks: bool) -> list[Photo]:
     """Upright, and with whole numbers for ids, which other tools expect. Ids that already are stay as they are."""
     photos = list(photos)
     keeps = all(isinstance(each, int) for photo in photos for each in (photo.id, *(box.id for box in photo.regions)))
@@ -116,7 +127,14 @@ def _renumbered(photos: Iterable[Photo], names_all: bool) -> list[Photo]:
             id=photo.id if keeps else number,
             box_orientation=1,
             regions=tuple(
-                replace(each, id=each.id if keeps else next(boxes), category=each.category or unnamed)
+                replace(
+                    each,
+                    id=each.id if keeps else next(boxes),
+                    category=each.category or unnamed,
+                    mask=turn_mask(each.mask, photo.box_orientation, (photo.width, photo.height))
+                    if keeps_masks
+                    else "",
+                )
                 for each in photo.regions
             ),
         )

@@ -1,7 +1,9 @@
 """The forms in which Python programs hold a photo, as the encoded file that a model takes."""
 
 import os
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -11,9 +13,9 @@ from PIL import Image
 
 from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
-from deixis.core.storage import in_bucket, location
+from deixis.core.storage import in_bucket, is_file, location
 from deixis.data.bit_depth import shallow_levels
-from deixis.data.photos import encode_pixels, probe_content, read_photo
+from deixis.data.photos import PHOTO_SUFFIXES, encode_pixels, probe_content, read_photo
 
 ImageLike = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
 _CONTENT = bytes | bytearray | memoryview
@@ -62,6 +64,26 @@ def picture_in(content: bytes, path: str, otherwise: str = "The photo") -> Pictu
     """Checks a file's content. `path` is only what to call it."""
     info = probe_content(content, path or otherwise)
     return Picture(content, path, path or otherwise, info.width, info.height)
+
+
+@contextmanager
+def as_folders(given: Any, name: str) -> Iterator[list[Any]]:
+    """The folders among `given`, and a temporary one called `name` with the photos among them."""
+    items = list(given) if is_batch(given) else [given]
+    folders = [each for each in items if is_path(each) and not _is_photo_file(each)]
+    photos = [(number, each) for number, each in enumerate(items, 1) if not any(each is f for f in folders)]
+    if not photos:
+        yield folders
+        return
+    with tempfile.TemporaryDirectory(prefix="deixis-") as scratch:
+        (own := Path(scratch, name)).mkdir()
+        for number, each in photos:
+            (own / f"{number}.jpg").write_bytes(picture_of(each, number).read())  # The bytes decide the format.
+        yield [*folders, own]
+
+
+def _is_photo_file(path: Any) -> bool:
+    return str(path).lower().endswith(PHOTO_SUFFIXES) and is_file(location(path))
 
 
 def _encoded(image: Any, name: str) -> bytes:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from deixis.api.asking import model_with
 from deixis.api.bulk import Outcome, Workspace, workspace
+from deixis.api.masking import with_masks
 from deixis.api.nouns import TAKES_NO_CLASSES, spoken_names
 from deixis.beam_jobs.labelling import CaptionPhotos, LabelBoxes, PhraseBoxes
 from deixis.core.errors import DeixisError
@@ -69,6 +70,8 @@ def label(
     per_box: int = 1,
     plurals: bool = False,
     absent: bool = False,
+    masks: bool = False,
+    mask_model: str | Path | None = None,
     captions: bool = False,
     beam_options: Sequence[str] = (),
 ) -> Labelling:
@@ -81,13 +84,15 @@ def label(
         min_chance: the least chance that a listener must give a phrase's own box, by default 0.8.
         per_box: how many different phrases a box may keep, up to 6.
         plurals, absent: also write phrases for several boxes at once, and for classes that a photo lacks.
+        masks, mask_model: give each box that has no mask one from SAM, or from that model.
         captions: caption whole photos and clips instead.
     """
     if min_chance is not None and not 0 <= min_chance <= 1:
         raise DeixisError(f"--min-chance can't be {min_chance:g}. Give a number from 0 to 1.")
     if per_box not in range(1, PHRASES_A_BOX + 1):
         raise DeixisError(f"--per-box can't be {per_box}. Give a whole number from 1 to {PHRASES_A_BOX}.")
-    if captions and (boxes or names or checker or min_chance is not None or per_box > 1 or plurals or absent):
+    masks = masks or bool(mask_model)
+    if captions and (boxes or names or checker or min_chance is not None or per_box > 1 or plurals or absent or masks):
         raise DeixisError("--captions describes whole photos. Leave out --boxes and the other options for phrases.")
     if (names or plurals or absent) and not boxes:
         raise DeixisError("--names, --plurals and --absent go by your own boxes' classes. Give those with --boxes.")
@@ -96,13 +101,14 @@ def label(
         return _caption(photos, location(out), model, beam_options)
 
     speaker = model_with("describe", model)
-    dataset = read_boxes(location(boxes), photos) if boxes else read_folder(photos, PHOTO_SUFFIXES)
+    dataset = read_boxes(location(boxes), photos, keeps_masks=True) if boxes else read_folder(photos, PHOTO_SUFFIXES)
     classes = _classes_in(dataset.photos)
     said = spoken_names(names, classes.union(dataset.class_ids), speaker)
     nouns = {name.label: name.singular for name in supplied_names(classes, dataset.class_ids, said)}
     if (plurals or absent) and not nouns:
         raise DeixisError(f"--plurals and --absent need classes, and the boxes in {boxes} have none. Leave them out.")
     job = _job(speaker, checker, boxes is None, nouns, per_box)
+    segmenter = model_with("segment", mask_model) if masks else None
     warnings = [TAKES_NO_CLASSES.format(speaker.reference)] if nouns and not isinstance(job, PhraseBoxes) else []
 
     def sets_of(edited: Sequence[Photo]) -> Sets:
@@ -111,6 +117,7 @@ def label(
 
     with workspace(location(out), "label", beam_options) as space:
         made_by = {"model": speaker.reference, "checker": job.checker.reference if job.checker else "its own"}
+        made_by |= {"mask_model": segmenter.reference} if segmenter else {}
         folder = LabelledFolder(space.folder, photos, made_by)
         judged: list[_Judged] = []
         labelled = []
@@ -119,6 +126,8 @@ def label(
             verdicts = label_verdicts(checks, min_chance, nouns if isinstance(job, PhraseBoxes) else ())
             judged += (by_box := _by_box(checks, verdicts, per_box))
             labelled.append(_keeping(answered.photo, by_box))
+        if segmenter:
+            labelled = with_masks(labelled, segmenter, space.folder, beam_options)
 
         class_ids = dataset.class_ids or {name: number for number, name in COCO_CATEGORIES.items()}
         written = folder.write_phrases(labelled, class_ids, sets_of)

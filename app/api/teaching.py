@@ -1,7 +1,7 @@
 """Teaching words to trained models, from a support set of photos for each."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import numpy as np
 from more_itertools import chunked
 
 from deixis.api.defaults import default_model, is_default
+from deixis.api.images import ImageLike, as_folders
 from deixis.api.taught_words import Paths, TaughtEntry, folders_of, newest_versions, taught_words
 from deixis.core.errors import DeixisError, suggestion
 from deixis.core.files import local_copy
@@ -32,6 +33,7 @@ from deixis.serving.runtime.versions import find_saved_model, list_versions
 TASKS = ("caption", "refexp")
 POOR = 0.7
 MAX_WORDS_IN_NAME = 5
+_LOOSE = "photos given one by one"
 
 
 @dataclass(frozen=True)
@@ -52,19 +54,29 @@ class Taught:
 
 
 def teach(
-    folders: Paths,
+    folders: ImageLike | Iterable[ImageLike],
     *,
     out: str | Path,
     word: str | None = None,
     like: str | None = None,
-    negatives: Paths = (),
+    negatives: ImageLike | Iterable[ImageLike] = (),
     models: Paths = (),
 ) -> list[Taught]:
     """Publishes a new version of each model under `out`, with a word for each folder. The models stay as they are.
 
     The arguments are those of `deixis teach`; `negatives` is `--not`. Returns a `Taught` for each model and word.
+    With a `word`, photos in any form can stand in for folders.
     """
     out = _folder_of_models(out)
+    with as_folders(folders, _LOOSE) as shown, as_folders(negatives, "negatives") as others:
+        if word is None and any(Path(str(each)).name == _LOOSE for each in shown):
+            raise DeixisError("Photos that are in no folder need a name. Give it with --word.")
+        return _teach(shown, out, word, like, others, models)
+
+
+def _teach(
+    folders: Paths, out: Path, word: str | None, like: str | None, negatives: Paths, models: Paths
+) -> list[Taught]:
     if not folders_of(folders):
         raise DeixisError("There is nothing to teach. Name a folder of photos.")
     words = _read_words(folders_of(folders), word)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from deixis.commands.querying import add_model_option
+from deixis.commands.querying import add_mask_options, add_model_option
 from deixis.core.storage import location
 
 
@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--per-box", metavar="N", type=int, default=1, help="keep up to N different phrases for a box, from 1 to 6")
     add("--plurals", action="store_true", help="add phrases for several boxes at once, such as `all the pawns`")
     add("--absent", action="store_true", help="add phrases for classes that a photo lacks")
+    add_mask_options(parser)
     add("--captions", action="store_true", help="caption whole photos and clips instead")
     add_job_options(parser)
 
@@ -39,5 +40,5 @@ def main(arguments: argparse.Namespace) -> None:
     from deixis.api.labelling import label
 
     options = ("boxes", "names", "model", "checker", "min_chance", "per_box", "plurals", "absent", "captions")
-    given = {name: getattr(arguments, name) for name in (*options, "beam_options")}
+    given = {name: getattr(arguments, name) for name in (*options, "masks", "mask_model", "beam_options")}
     print(label(arguments.photos, arguments.out, **given))

@@ -18,10 +18,14 @@ from deixis.data.annotations import Annotations
 from deixis.data.boxes import bounds
 from deixis.data.dataset import SPLITS, Id, Photo, Problem, Region, Sentence, Split
 from deixis.data.layout import Layout
+from deixis.data.masks import as_text
 from deixis.data.photo_search import photo_finder
 
 Kind = Literal["boxes", "captions"]
 """What data holds. Boxes may have sentences."""
+
+Masks = Literal["any", "one polygon each", "none"]
+"""Which masks a format can hold."""
 
 NO_AREA = "shapes with no area"
 _HEAD_BYTES = 2**14
@@ -36,7 +40,9 @@ class Search(Layout):
         """Whether the user named the files, and not their folder."""
         self.lower_case = False
         """Whether tables of phrases give their classes in lower case."""
-        self.json = functools.lru_cache(maxsize=2)(lambda path: read_json(path, _mask_as_box))
+        self.keeps_masks = False
+        """Whether regions get their masks, which training has no use for."""
+        self.json = functools.lru_cache(maxsize=2)(lambda path: read_json(path, functools.partial(_mask_as_text, self)))
         """A file's value. Recognising and reading it parse it once."""
 
     def photo_finder(self, names: Iterable[str], beside: Path, annotations: Annotations) -> Callable[[str], Path]:
@@ -136,6 +142,7 @@ class Writer(Protocol):
     PHOTO_FOLDER: str
     """Where the photos go in the output's folder. `{split}` stands for each one's split."""
     KEEPS_SENTENCES: bool
+    MASKS: Masks
 
     def write(self, output: Output) -> None:
         """Writes the annotation files. The photos are in place, upright, and their stems differ."""
@@ -164,9 +171,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('x') else 's'}"
 
 
-def _mask_as_box(fields: dict[str, Any]) -> dict[str, Any]:
-    """Drops COCO's masks, which as Python objects would take gigabytes. Polygons give a box that is missing."""
+def _mask_as_text(search: Search, fields: dict[str, Any]) -> dict[str, Any]:
+    """As Python objects, COCO's masks would take gigabytes. Polygons give a box that is missing."""
     polygons = fields.pop("segmentation", None)
+    if search.keeps_masks and polygons not in (None, [], [[]], {}, ""):
+        fields["segmentation"] = as_text(polygons)
     if polygons and isinstance(polygons, list) and not fields.get("bbox"):
         with suppress(TypeError, ValueError):  # The missing box is then reported, with its place.
             numbers = list(collapse(polygons))

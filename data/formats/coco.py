@@ -20,7 +20,8 @@ from deixis.data.annotations import Annotations, RawPhoto, RawRegion
 from deixis.data.boxes import clip_box, format_box, refuse_other_conventions, to_dataset_frame, to_viewer_frame
 from deixis.data.coco_categories import COCO_CATEGORIES
 from deixis.data.dataset import LABELLED_SOURCE, Box, Detection, Id, Origin, Photo, Problem, Region
-from deixis.data.formats.base import Candidate, Kind, Output, Search
+from deixis.data.formats.base import Candidate, Kind, Masks, Output, Search
+from deixis.data.masks import area_of
 from deixis.data.set_phrases import SetPhrase
 from deixis.data.words import subject_span
 
@@ -28,6 +29,7 @@ TITLE = "COCO"
 KIND: Kind = "boxes"
 PHOTO_FOLDER = "{split}"
 KEEPS_SENTENCES = False
+MASKS: Masks = "any"
 
 
 class CocoImage(TypedDict):
@@ -43,6 +45,8 @@ class _Annotation(TypedDict):
     bbox: tuple[float, float, float, float]
     category_id: NotRequired[Id | None]
     iscrowd: NotRequired[bool | None]
+    segmentation: NotRequired[str]
+    """`Search.json` has made it text."""
 
 
 class _Category(TypedDict):
@@ -156,6 +160,7 @@ class Instances:
                 self._category(each),
                 bool(each.get("iscrowd")),
                 origin=Origin(str(self.path), f"annotation {each['id']}"),
+                mask=each.get("segmentation", ""),
             )
             for each in self._index.imgToAnns[image["id"]]
         ]
@@ -242,9 +247,9 @@ def _annotation(photo: Photo, region: Region, output: Output) -> dict[str, Any]:
         "image_id": photo.id,
         "category_id": output.class_ids[region.category],
         "bbox": [round(number, 4) for number in to_dataset_frame(region.box, photo)],
-        "area": round(region.box.width * region.box.height, 4),
+        "area": round(area_of(region.mask) if region.mask else region.box.width * region.box.height, 4),
         "iscrowd": 0,
-    }
+    } | ({"segmentation": json.loads(region.mask)} if region.mask else {})
 
 
 def _categories(output: Output) -> list[dict[str, Any]]:

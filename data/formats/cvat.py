@@ -5,12 +5,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from deixis.core.errors import DeixisError
+from deixis.core.limits import MAX_PHOTO_PIXELS
 from deixis.core.text_files import read_xml
 from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.boxes import Point, bounds, ellipse_corners, rotated_corners
 from deixis.data.dataset import Origin, Problem
 from deixis.data.formats.base import NO_AREA, Candidate, Kind, Search, number_in
+from deixis.data.masks import Patch, mask_of
 from deixis.data.splits import split_in_name
 
 TITLE = "CVAT"
@@ -42,6 +46,7 @@ def _read_file(path: Path, search: Search) -> Annotations:
         raw = RawPhoto(name, locate(_in_subset(image)), (size[0], size[1]) if min(size) > 0 else None, split=split)
         objects: dict[tuple[str, int | str], list[Point]] = defaultdict(list)
         origins: dict[object, Origin] = {}
+        parts = defaultdict(list)
         for place, shape in enumerate(image, 1):
             where, label = f"{path}, {name}, shape {place}", shape.get("label", "")
             if points := _outline(shape, where):
@@ -49,10 +54,11 @@ def _read_file(path: Path, search: Search) -> Annotations:
                 key = label, place if group == "0" else group
                 objects[key] += points
                 origins.setdefault(key, Origin.of(where, path))
+                parts[key].append(_mask_part(shape, points, where) if search.keeps_masks else None)
             elif shape.tag != "tag":
                 annotations.problems.append(Problem(NO_AREA, where, f"{shape.tag} {label!r}"))
         for key, points in objects.items():
-            raw.add_box(bounds(points), key[0], origins[key])
+            raw.add_box(bounds(points), key[0], origins[key], mask_of(parts[key], raw.declared_size))
         annotations.photos.append(raw)
     return annotations
 
@@ -60,6 +66,17 @@ def _read_file(path: Path, search: Search) -> Annotations:
 def _in_subset(image: Element) -> str:
     """A project's export keeps each subset's photos in a folder of its name."""
     return "/".join(filter(None, (image.get("subset"), image.get("name"))))
+
+
+def _mask_part(shape: Element, outline: list[Point], where: str) -> list[Point] | Patch | None:
+    """A `mask` has the lengths of its box's runs, row by row, starting off the object."""
+    if shape.tag != "mask":
+        return outline if shape.tag == "polygon" else None
+    left, top, width, height = map(round, bounds(outline))
+    runs = [round(number_in(each, f"{where}, rle")) for each in shape.get("rle", "").split(",")]
+    if min(runs) < 0 or not sum(runs) == width * height <= MAX_PHOTO_PIXELS:
+        raise DeixisError(f"{where}: rle doesn't fill the mask's width and height. Export it again.")
+    return Patch(left, top, np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width))
 
 
 def _outline(shape: Element, where: str) -> list[Point]:

@@ -17,6 +17,7 @@ from deixis.data.boxes import Point, bounds, ellipse_corners, rotated_corners
 from deixis.data.dataset import Box, Id, Origin, Problem
 from deixis.data.formats.base import NO_AREA, Candidate, Kind, Search, counted
 from deixis.data.layout import is_photo
+from deixis.data.masks import mask_of
 
 TITLE = "Label Studio"
 KIND: Kind = "boxes"
@@ -111,7 +112,7 @@ def _read_file(path: Path, search: Search) -> Annotations:
     for name, (place, annotation) in chosen.items():
         photo = next(filter(is_file, map(locate, spellings[name])), None) or locate(name)
         raw = RawPhoto(posixpath.basename(name), photo, split=search.split_of_file(path), full_scale=100)
-        _add_shapes(raw, annotation, annotations, f"{path}, task {place + 1}")
+        _add_shapes(raw, annotation, annotations, f"{path}, task {place + 1}", search.keeps_masks)
         annotations.photos.append(raw)
     if unfinished := len(counts) - len(chosen):
         annotations.notes.append(
@@ -142,7 +143,9 @@ def _without_prefix(name: str) -> str:
     return posixpath.join(folder, _UPLOAD_PREFIX.sub("", file))
 
 
-def _add_shapes(raw: RawPhoto, annotation: _Annotation, annotations: Annotations, where: str) -> None:
+def _add_shapes(
+    raw: RawPhoto, annotation: _Annotation, annotations: Annotations, where: str, keeps_masks: bool
+) -> None:
     """A shape and its label are separate results with one id, where the label has a control of its own."""
     regions: dict[Id, _Result] = {}
     for place, result in enumerate(annotation.result):
@@ -159,6 +162,7 @@ def _add_shapes(raw: RawPhoto, annotation: _Annotation, annotations: Annotations
                 bounds((x / (aspect or 1), y) for x, y in points),
                 label,
                 Origin.of(f"{where}, region {result.id}", annotations.path),
+                mask_of([shape.points], None) if keeps_masks else "",
             )
         elif result.value.keys() & {"x", "rle"}:
             kind = "brush masks, which are not read" if "rle" in result.value else NO_AREA

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
+import numpy as np
+
 from deixis.core.errors import DeixisError
 from deixis.core.storage import absolute, is_file
 from deixis.core.text_files import read_json, validate
@@ -17,6 +19,8 @@ from deixis.data.boxes import Point, bounds, ellipse_corners
 from deixis.data.dataset import Id, Origin, Problem
 from deixis.data.formats import per_photo
 from deixis.data.formats.base import NO_AREA, Candidate, Kind, Search
+from deixis.data.masks import Patch, mask_of
+from deixis.data.photos import open_photo, probe_content
 
 TITLE = "LabelMe"
 KIND: Kind = "boxes"
@@ -31,6 +35,8 @@ class _Shape:
     points: list[Point]
     shape_type: str | None = None
     group_id: Id | None = None
+    mask: str | None = None
+    """A PNG file in base64, of what lies between the two points."""
 
 
 @dataclass
@@ -57,6 +63,7 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
             raw.declared_size = content.imageWidth, content.imageHeight
         objects: dict[tuple[str, Id | None, int | None], list[Point]] = defaultdict(list)
         origins: dict[object, Origin] = {}
+        parts = defaultdict(list)
         for place, shape in enumerate(content.shapes):
             where, label = f"{path}, shapes[{place}]", str(shape.label)
             if shape.shape_type in _WITHOUT_AREA or len(shape.points) < 2:
@@ -67,8 +74,9 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
                 key = label, shape.group_id, place if shape.group_id is None else None
                 objects[key] += _outline(shape)
                 origins.setdefault(key, Origin.of(where, path))
+                parts[key].append(_mask_part(shape, where) if search.keeps_masks else None)
         for key, points in objects.items():
-            raw.add_box(bounds(points), key[0], origins[key])
+            raw.add_box(bounds(points), key[0], origins[key], mask_of(parts[key], raw.declared_size))
         return raw
 
     annotations = per_photo.read_each(files, search, read_file)
@@ -81,6 +89,19 @@ def _outline(shape: _Shape) -> list[Point]:
         return shape.points
     radius = math.dist(*shape.points[:2])
     return ellipse_corners(shape.points[0], radius, radius)
+
+
+def _mask_part(shape: _Shape, where: str) -> list[Point] | Patch | None:
+    if not shape.mask:
+        return shape.points if shape.shape_type in (None, "polygon") else None
+    try:
+        content = base64.b64decode(shape.mask)
+    except ValueError as error:
+        raise DeixisError(f"{where}: mask is not base64. Save the file again in LabelMe.") from error
+    probe_content(content, f"{where}: its mask")
+    with open_photo(content) as image:
+        left, top, *_ = bounds(shape.points)
+        return Patch(int(left), int(top), np.asarray(image.convert("L")) > 0)
 
 
 def _photo(path: Path, content: _File, search: Search) -> RawPhoto:

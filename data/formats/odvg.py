@@ -19,13 +19,14 @@ from deixis.core.text_files import TextLines, parse_json, validate
 from deixis.data.annotations import Annotations, RawPhoto, RawSentence
 from deixis.data.boxes import bounds, to_dataset_frame
 from deixis.data.dataset import LABELLED_SOURCE, Box, Id, Origin, Photo, Sentence
-from deixis.data.formats.base import Candidate, Kind, Output, Search
+from deixis.data.formats.base import Candidate, Kind, Masks, Output, Search
 from deixis.data.set_phrases import SetPhrase
 
 TITLE = "ODVG"
 KIND: Kind = "boxes"
 PHOTO_FOLDER = "images"
 KEEPS_SENTENCES = True
+MASKS: Masks = "none"
 
 MOST_CHARACTERS = 600
 """In a caption. Grounding DINO reads 256 tokens, and a rare word takes one for every two or three characters."""

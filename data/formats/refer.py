@@ -12,7 +12,7 @@ from deixis.core.files import atomically
 from deixis.core.text_files import read_bytes, validate
 from deixis.data.annotations import Annotations, RawSentence
 from deixis.data.dataset import Id, Origin, Sentence
-from deixis.data.formats.base import Candidate, Kind, Output, Search
+from deixis.data.formats.base import Candidate, Kind, Masks, Output, Search
 from deixis.data.formats.coco import Instances, find_region, write_instances
 from deixis.data.splits import parse_split
 
@@ -22,6 +22,7 @@ PHOTO_FOLDER = "images/mscoco/images/train2014"
 SET_FOLDER = "refcoco"
 """The toolkit opens only the published sets' names, and looks for their photos only there."""
 KEEPS_SENTENCES = True
+MASKS: Masks = "any"
 
 # The splits that papers report. Google's splits by object, so that photos leak.
 _SPLITTERS = ("unc", "umd", "google")

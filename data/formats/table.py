@@ -21,7 +21,7 @@ from deixis.core.storage import is_file
 from deixis.data.annotations import Annotations, RawPhoto, RawRegion, RawSentence
 from deixis.data.boxes import Convention, bounds, parse_box
 from deixis.data.dataset import Box, Origin, Photo, Problem, Sentence, Split
-from deixis.data.formats.base import Candidate, Kind, Output, Search, texts_in
+from deixis.data.formats.base import Candidate, Kind, Masks, Output, Search, texts_in
 from deixis.data.layout import is_photo
 from deixis.data.photos import is_visible
 from deixis.data.splits import parse_split, split_in_name
@@ -42,6 +42,7 @@ TITLE = "table"
 KIND: Kind = "boxes"
 PHOTO_FOLDER = "images"
 KEEPS_SENTENCES = True
+MASKS: Masks = "none"
 
 IMAGE = (
     *("photo", "clip", "video", "filename", "file", "path", "imagepath", "imagename", "imageid", "videoid"),

@@ -14,6 +14,7 @@ from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.boxes import Point, bounds, ellipse_corners
 from deixis.data.dataset import Origin, Problem
 from deixis.data.formats.base import NO_AREA, Candidate, Kind, Search, counted
+from deixis.data.masks import mask_of
 from deixis.data.tabular import read_rows
 
 TITLE = "VIA"
@@ -92,7 +93,8 @@ def _read_file(path: Path, search: Search) -> Annotations:
         for place, region in enumerate(entry.listed(), 1):
             where = f"{path}, {entry.filename}, region {place}"
             if points := _outline(region.shape_attributes):
-                raw.add_box(bounds(points), _value(region, attribute), Origin.of(where, path))
+                mask = mask_of([points], None) if search.keeps_masks else ""  # Other shapes have two points.
+                raw.add_box(bounds(points), _value(region, attribute), Origin.of(where, path), mask)
             else:
                 annotations.problems.append(Problem(NO_AREA, where, region.shape_attributes.name))
         annotations.photos.append(raw)

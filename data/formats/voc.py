@@ -14,13 +14,14 @@ from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.boxes import bounds
 from deixis.data.dataset import Origin, Photo, Problem, Split
 from deixis.data.formats import per_photo
-from deixis.data.formats.base import Candidate, Kind, Output, Search, counted, number_in
+from deixis.data.formats.base import Candidate, Kind, Masks, Output, Search, counted, number_in
 from deixis.data.layout import is_photo, is_within
 
 TITLE = "Pascal VOC"
 KIND: Kind = "boxes"
 PHOTO_FOLDER = "JPEGImages"
 KEEPS_SENTENCES = False
+MASKS: Masks = "none"
 
 _LISTS: dict[str, Split] = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import numpy as np
 import yaml
 
 from deixis.core.errors import DeixisError
@@ -18,17 +19,19 @@ from deixis.core.files import write_text
 from deixis.core.storage import absolute
 from deixis.core.text_files import read_text, validate
 from deixis.data.annotations import Annotations, RawPhoto
-from deixis.data.boxes import bounds
-from deixis.data.dataset import SPLITS, Box, Origin, Photo, Problem, Split
+from deixis.data.boxes import Point, bounds
+from deixis.data.dataset import SPLITS, Box, Origin, Photo, Problem, Region, Split
 from deixis.data.formats import per_photo
-from deixis.data.formats.base import Candidate, Kind, Output, Search, counted
+from deixis.data.formats.base import Candidate, Kind, Masks, Output, Search, counted
 from deixis.data.layout import is_photo, is_within
+from deixis.data.masks import mask_of, polygons_in
 from deixis.data.splits import split_in_name
 
 TITLE = "YOLO"
 KIND: Kind = "boxes"
 PHOTO_FOLDER = "images/{split}"
 KEEPS_SENTENCES = False
+MASKS: Masks = "one polygon each"
 
 _NAMES_FILE = re.compile(r".*\.(names|labels)|_?(classes|class_names|labels|names|predefined_classes)\.txt", re.I)
 _LIST_FILE = re.compile(r"(\w+[-_])?(train|val|valid|validation|test)(\d*|[-_]list)\.txt", re.I)
@@ -54,7 +57,7 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
     """The photos of the label files, or of the whole set that a file such as `data.yaml` is about."""
     labels = [path for path in files if not search.is_named or _is_label(Candidate(path, search))]
     is_whole = not search.is_named or not labels
-    named = files if search.is_named else ()
+    named, keeps_masks = files if search.is_named else (), search.keeps_masks
     config_of = functools.cache(lambda folder: _config(folder, search, named))
     if not labels:
         config = config_of(search.folder)
@@ -72,7 +75,7 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
 
     def read_file(path: Path, annotations: Annotations) -> RawPhoto:
         raw = per_photo.photo_of(path, search)
-        _add_rows(raw, path, config_by_photos.setdefault(raw.path.parent, configs[path.parent]), annotations)
+        _add_rows(raw, path, config_by_photos.setdefault(raw.path.parent, configs[path.parent]), keeps_masks)
         return raw
 
     configs = {folder: config_of(folder) for folder in {path.parent for path in labels}}
@@ -97,14 +100,18 @@ def write(output: Output) -> None:
     """Writes Ultralytics' layout. `data.yaml` has no `path`, so that the folder can be moved."""
     numbers = {name: number for number, name in enumerate(output.class_ids)}
     for photo in output.photos:
-        rows = (f"{numbers[each.category]} {_fractions(each.box, photo)}\n" for each in photo.regions)
+        rows = (f"{numbers[each.category]} {_fractions(each, photo)}\n" for each in photo.regions)
         write_text(output.folder / "labels" / photo.split / f"{Path(output.name_of(photo)).stem}.txt", "".join(rows))
     config: dict[str, Any] = {split: PHOTO_FOLDER.format(split=split) for split in output.by_split()}
     config |= {"nc": len(numbers), "names": {number: name for name, number in numbers.items()}}
     write_text(output.folder / "data.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
 
-def _fractions(box: Box, photo: Photo) -> str:
+def _fractions(region: Region, photo: Photo) -> str:
+    if region.mask:
+        points = np.divide(polygons_in(region.mask)[0], (photo.width, photo.height))
+        return " ".join(f"{number:.7f}" for number in points.clip(0, 1).flat)
+    box = region.box
     x, y = box.x + box.width / 2, box.y + box.height / 2
     return f"{x / photo.width:.7f} {y / photo.height:.7f} {box.width / photo.width:.7f} {box.height / photo.height:.7f}"
 
@@ -131,7 +138,7 @@ def _is_list(file: Candidate) -> bool:
     return bool(_LIST_FILE.fullmatch(file.path.name)) and is_photo(Path(file.head.strip().partition("\n")[0].strip()))
 
 
-def _add_rows(raw: RawPhoto, path: Path, config: _Config, annotations: Annotations) -> None:
+def _add_rows(raw: RawPhoto, path: Path, config: _Config, keeps_masks: bool) -> None:
     raw.full_scale = 1
     for number, line in enumerate(read_text(path).splitlines(), 1):
         if not line.partition("#")[0].strip():
@@ -139,13 +146,16 @@ def _add_rows(raw: RawPhoto, path: Path, config: _Config, annotations: Annotatio
         if not (numbers := _numbers(line)):
             raise DeixisError(f"{path}, line {number} is {line!r}. Give a class's number and then four fractions.")
         kind, *values = numbers
-        box = _box(values, config.has_keypoints)
+        polygon = _polygon(values, config.has_keypoints)
+        x, y, width, height = values[:4]
+        box = bounds(polygon) if polygon else Box(x - width / 2, y - height / 2, width, height)
         if max(box) > 2:
             raise DeixisError(
                 f"{path}, line {number} has numbers over 1, which look like pixels or percent. "
                 "Give the centre, width and height as fractions of the photo."
             )
-        raw.add_box(box, config.names.get(int(kind), str(int(kind))), Origin(str(path), f"line {number}"))
+        mask = mask_of([polygon], None) if keeps_masks else ""
+        raw.add_box(box, config.names.get(int(kind), str(int(kind))), Origin(str(path), f"line {number}"), mask)
 
 
 def _numbers(line: str) -> list[float]:
@@ -160,14 +170,13 @@ def _numbers(line: str) -> list[float]:
     return numbers if len(numbers) > 4 and numbers[0] >= 0 and numbers[0].is_integer() else []
 
 
-def _box(values: list[float], has_keypoints: bool) -> Box:
-    """A box is its centre and size, which a confidence, a track's id or keypoints may follow. Else it's a polygon."""
+def _polygon(values: list[float], has_keypoints: bool) -> list[Point]:
+    """Empty for a box: a centre and a size, which a confidence, a track's id or keypoints may follow."""
     visibilities = set(values[6::3]) if len(values) % 3 == 1 else set()
     is_tracked = len(values) == 6 and values[5] > 1 and values[5].is_integer()
     if len(values) < 6 or has_keypoints or is_tracked or (2 in visibilities and visibilities <= {0, 1, 2}):
-        x, y, width, height = values[:4]
-        return Box(x - width / 2, y - height / 2, width, height)
-    return bounds(zip(values[::2], values[1::2], strict=False))
+        return []
+    return list(zip(values[::2], values[1::2], strict=False))
 
 
 def _add_empty_photos(annotations: Annotations, labels: Sequence[Path], search: Search) -> None:

@@ -61,7 +61,7 @@ def _with_edits(answer: Photo, old: Photo | None, edited: frozenset[Box]) -> Pho
     regions = []
     for box, region in zip(boxes, answer.regions, strict=True):
         if box in theirs:
-            regions.append(replace(theirs.pop(box), id=region.id, box=region.box))
+            regions.append(replace(theirs.pop(box), id=region.id, box=region.box, mask=region.mask))
         elif box not in edited and box not in redrawn:
             regions.append(region)
     return replace(answer, regions=(*regions, *theirs.values()), split=old.split if old else answer.split)

@@ -95,7 +95,11 @@ def read_annotations(path: Path, search: Search) -> Annotations:
             origins = {row.text: row.origin for row in by_box[rounded(region.box)]}
             said = [RawSentence(replace(s, origin=origins.get(_tidy(s.text))), photo.split) for s in region.sentences]
             box, origin = to_dataset_frame(region.box, photo), next(iter(origins.values()), None)
-            raw.regions.append(RawRegion(region.id, box, region.category, False, said, origin))
+            raw.regions.append(
+                RawRegion(
+                    region.id, box, region.category, False, said, origin, region.mask if search.keeps_masks else ""
+                )
+            )
         annotations.photos.append(raw)
     return annotations
 

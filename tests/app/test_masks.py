@@ -1,5 +1,6 @@
 """Masks from a tiny SAM. They show nothing, but differ from box to box."""
 
+import json
 from unittest import mock
 
 import numpy as np
@@ -64,6 +65,38 @@ def test_commands_print_coco_run_lengths_and_draw_them(colour_models, segmenter,
     assert (
         np.not_equal(*(np.asarray(Image.open(tmp_path / name)) for name in ("with.png", "without.png"))).mean() > 0.05
     )
+
+
+def test_label_keeps_the_users_masks_and_adds_the_rest(colour_models, segmenter, expected, tmp_path):
+    """The boxes are in the frame of the file's own pixels, a quarter turn from how it is shown."""
+    draw(tmp_path / "photos/a.png", "red", "blue", "blue", orientation=6)
+    boxes = [
+        {"id": n, "image_id": 1, "category_id": 1, "bbox": [y, SIZE[0] - x - width, height, width]}
+        for n, (x, y, width, height) in enumerate(SLOTS)
+    ]
+    boxes[0]["segmentation"] = own = [[20.125, 110, 60, 110, 40, 150]]
+    images = [{"id": 1, "file_name": "a.png", "width": SIZE[1], "height": SIZE[0]}]
+    content = {"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "tile"}]}
+    (tmp_path / "boxes.json").write_text(json.dumps(content))
+    out, options = tmp_path / "out", {"boxes": tmp_path / "boxes.json", "model": colour_models / "served"}
+
+    def masks_in(file):
+        first, *others = (each["segmentation"] for each in json.loads(file.read_text())["annotations"])
+        assert first == own
+        return others
+
+    labelled = deixis.label(tmp_path / "photos", out, **options)
+    assert labelled.to_dict()["labels"][0]["boxes"] == SLOTS[:1]
+    assert [len(each[0]) for each in masks_in(out / "model-labelled/instances.json")] == [8, 8]  # The boxes' outlines.
+    deixis.label(tmp_path / "photos", out, **options, masks=True, mask_model=segmenter)
+    made = masks_in(out / "model-labelled/instances.json")
+    assert_alike([np.rot90(coco_masks.decode(each), -1) > 0 for each in made], expected[1:])
+
+    deixis.convert(out, "coco", tmp_path / "coco")
+    (file,) = (tmp_path / "coco").glob("annotations/*.json")
+    upright = [each["segmentation"] for each in json.loads(file.read_text())["annotations"]]
+    assert upright[0] == [[50, 20.125, 50, 60, 10, 40]]
+    assert_alike([coco_masks.decode(each) > 0 for each in upright[1:]], expected[1:])
 
 
 def test_sam_is_not_set_up_unless_its_masks_are_shown(colour_models, photo):

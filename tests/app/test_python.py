@@ -14,7 +14,7 @@ from PIL import Image
 
 import deixis
 from deixis import Box, DeixisError
-from deixis.api.images import picture_of
+from deixis.api.images import as_folders, picture_of
 from tests.app.colour_world import SIZE, SLOTS, draw, phrase
 from tests.end_to_end.commands import deixis_json
 
@@ -111,6 +111,13 @@ def test_a_list_of_photos_gets_a_list_of_answers(model, photo, tmp_path):
         deixis.describe([photo, other], SLOTS, model=model)
     with pytest.raises(DeixisError, match="several photos"):
         said.to_supervision()
+
+
+def test_loose_photos_are_gathered_into_a_folder_for_teaching(photo, tmp_path):
+    with as_folders([tmp_path, np.asarray(Image.open(photo)), photo], "mine") as (first, gathered):
+        pixels = [np.asarray(Image.open(each)) for each in gathered.iterdir()]
+    assert (first, gathered.exists()) == (tmp_path, False)
+    np.testing.assert_array_equal(pixels, [Image.open(photo)] * 2)
 
 
 def test_to_dict_is_what_json_prints(model, photo):

@@ -129,7 +129,9 @@ def test_words_are_listed_and_forgotten_one_at_a_time(run, taught, tmp_path):
     photo = run.data / "photos/Orange_Otters/0.jpg"
     assert api.caption(photo, model=models)[0].text == api.caption(photo, model=run.model)[0].text
     assert len(api.taught_words(models / "caption/2")) == 2
-    assert [each.word for each in api.teach(dark, word="umbra", models=models, out=models)] == ["umbra"]
+    assert [
+        each.word for each in api.teach(map(Image.open, dark.iterdir()), word="umbra", models=models, out=models)
+    ] == ["umbra"]
 
 
 def test_evaluate_without_a_model_scores_the_default_one(run, monkeypatch):
