@@ -4,7 +4,7 @@ import functools
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -74,12 +74,12 @@ def _answer(
     with ExitStack() as models:
 
         def opened(name: str, signature: str) -> Predictor:
-            place: AbstractContextManager[Predictor]
+            model: Predictor
             if upstream:
-                place = Client.from_url(f"{upstream.rstrip('/')}/{name}", "", timeout=deadline - time.monotonic())
+                client = Client.from_url(f"{upstream.rstrip('/')}/{name}", "", timeout=deadline - time.monotonic())
+                model = models.enter_context(client)
             else:
-                place = service.turn(_spec_of(name), deadline, job)
-            model: Predictor = models.enter_context(place)
+                model = models.enter_context(service.turn(_spec_of(name), deadline, job))
             require_signature(signature, model.signatures(), name)
             return model
 
