@@ -29,6 +29,7 @@ test-manual: setup
 	$(BIN)/pytest --capture=no tests/manual
 
 bench: setup $(VENV)/peer/.dependencies
+	$(BIN)/python -m benchmarks.serving
 	$(BIN)/python -m benchmarks.speed --data $(DATA) --peer-python $(VENV)/peer/bin/python
 
 lint: setup

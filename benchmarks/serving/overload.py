@@ -1,0 +1,161 @@
+"""What other callers get while some ask too much, and how soon the server does as it is told meanwhile."""
+
+import asyncio
+import io
+import itertools
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+from PIL import Image
+
+from benchmarks.serving.calls import (
+    Line,
+    abandoned,
+    locate_request,
+    megabytes,
+    rest_body,
+    rest_head,
+    seconds,
+    serving,
+    stacked,
+)
+from deixis.serving.runtime.client import Client
+from deixis.serving.runtime.versions import publish
+from tests.serving.harness import Server, eventually
+
+SMALL = locate_request(0)
+DRAIN_SECONDS = 3
+
+
+class Wait(NamedTuple):
+    """Other programs stretch the time on the clock, but hardly the server's own."""
+
+    seconds: float
+    cpu_seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s ({self.cpu_seconds:.1f} s of its CPU)"
+
+
+def _waiting(server: Server, work: Callable[..., object], *arguments: object) -> Wait:
+    process = psutil.Process(server.process.pid)
+    before = sum(process.cpu_times()[:2])
+    return Wait(seconds(work, *arguments), sum(process.cpu_times()[:2]) - before)
+
+
+def lines(model: Path) -> Iterator[Line]:
+    with serving(model, "--drain-seconds", DRAIN_SECONDS) as (server, client, base):
+        yield _callers_who_leave(server, client)
+        yield _push_under_load(server, client, model, base)
+        yield from _one_huge_request(server, client)
+    with serving(model, "--drain-seconds", 0) as (server, _, _):
+        yield from _crowd(server)
+
+
+def _callers_who_leave(server: Server, client: Client) -> Line:
+    heavy = SMALL | {"boxes": np.float32([[[x, 0, 99, 99] for x in range(32)]]), "num_boxes": np.int32([32])}
+    alone = _waiting(server, client.predict, "locate", heavy)
+    with ExitStack() as callers:
+        for number in range(16):
+            callers.enter_context(abandoned(server, heavy, over_rest=bool(number % 2)))
+        time.sleep(alone.seconds / 4)
+    wait = _waiting(server, client.predict, "locate", SMALL)
+    measured = f"the next waits {wait}; one of theirs takes {alone}"
+    return Line("16 callers with 32 boxes each hang up or cancel", measured, "under 3 s", wait.seconds < 3)
+
+
+def _push_under_load(server: Server, client: Client, model: Path, base: Path) -> Line:
+    def push() -> Wait:
+        version = publish(model, base)
+        eventually(lambda: version in client.versions())  # The server looks only once a second.
+        took = _waiting(server, eventually, lambda: client.versions()[version] == "AVAILABLE")
+        assert client.prediction("locate", SMALL).version == version
+        eventually(lambda: client.versions()[version - 1] == "END")
+        return took
+
+    idle = push()
+    with _kept_busy(client, callers=8):
+        busy = push()
+    measured = f"answering in {busy}, and in {idle} when idle"
+    return Line("A push while 8 callers keep it busy", measured, "within 3 times", busy.seconds < 3 * idle.seconds)
+
+
+@contextmanager
+def _kept_busy(client: Client, callers: int) -> Iterator[None]:
+    done = threading.Event()
+
+    def keep_asking() -> None:
+        while not done.is_set():
+            client.predict("locate", SMALL)
+
+    with ThreadPoolExecutor(callers) as pool:
+        asking = [pool.submit(keep_asking) for _ in range(callers)]
+        try:
+            yield
+        finally:
+            done.set()
+    for each in asking:
+        each.result()
+
+
+def _one_huge_request(server: Server, client: Client) -> Iterator[Line]:
+    """There are two, so that both workers are taken. This ends the server."""
+    with ExitStack() as callers:
+        calls = [callers.enter_context(abandoned(server, stacked([SMALL] * 2_000), over_rest=False)) for _ in range(2)]
+        time.sleep(2)
+        wait = max(_waiting(server, client.predict, "locate", SMALL) for _ in range(5))
+        assert not any(call.done() for call in calls), "The model is too quick for this to show anything."
+        yield Line("Two requests of 2,000 rows", f"others wait at most {wait}", "under 3 s", wait.seconds < 3)
+        server.process.terminate()
+        took = seconds(server.process.wait)
+    tried = f"SIGTERM meanwhile, with `--drain-seconds {DRAIN_SECONDS}`"
+    yield Line(tried, f"gone after {took:.1f} s", "within a second more", took < DRAIN_SECONDS + 1)
+
+
+def _crowd(server: Server) -> Iterator[Line]:
+    photo = io.BytesIO()
+    Image.fromarray(np.random.default_rng(0).integers(98, 158, (3_000, 4_000, 3), np.uint8)).save(
+        photo, "JPEG", quality=94
+    )
+    body = rest_body("locate", SMALL | {"image_bytes": np.array([photo.getvalue()], object)})
+    before = megabytes(server)
+    answers, peak = asyncio.run(_all_at_once(server, body, callers=200))
+    tried = f"200 REST callers at once, with {photo.tell() / 1e6:.1f} MB photos"
+    statuses = ", ".join(f"{count} got {status}" for status, count in sorted(Counter(s for s, _ in answers).items()))
+    slowest = max(took for status, took in answers if status == 503)
+    yield Line(tried, f"{statuses}; the last 503 came in {slowest:.1f} s", "refused within 1 s", slowest < 1)
+    measured = f"{before:,.0f} MB, {peak:,.0f} at the peak, {megabytes(server):,.0f} afterwards"
+    yield Line("The server's memory meanwhile", measured, "under 1,500 MB", peak < 1_500)
+
+
+async def _all_at_once(server: Server, body: bytes, callers: int) -> tuple[list[tuple[int, float]], float]:
+    """Each caller's status and seconds until it, and the server's peak memory. Like curl, they listen as they send."""
+
+    async def send(writer: asyncio.StreamWriter) -> None:
+        for piece in itertools.chain([rest_head(body)], (body[at : at + 2**18] for at in range(0, len(body), 2**18))):
+            writer.write(piece)
+            await writer.drain()
+            await asyncio.sleep(0)
+
+    async def call() -> tuple[int, float]:
+        start = time.perf_counter()
+        reader, writer = await asyncio.open_connection(*server.rest_address.split(":"))
+        sending = asyncio.create_task(send(writer))
+        status = int((await reader.readline()).split()[1])
+        sending.cancel()
+        writer.transport.abort()
+        return status, time.perf_counter() - start
+
+    calls, peak = asyncio.gather(*(call() for _ in range(callers))), 0.0
+    while not calls.done():
+        peak = max(peak, megabytes(server))
+        await asyncio.sleep(0.02)
+    return calls.result(), peak
