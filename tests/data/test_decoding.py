@@ -237,6 +237,13 @@ def test_damaged_pixels_are_told_in_plain_words_with_the_file(decode, kind, dama
         raise invalid(refusal.value.message)
 
 
+def test_a_real_damaged_photo_is_named(decode, shared_data):
+    with pytest.raises(tf.errors.InvalidArgumentError) as refusal:
+        decode((path := shared_data / "faults/damaged.jpg").read_bytes())
+    with pytest.raises(DeixisError, match=r"damaged\.jpg is damaged: its pixels can't be decoded"), naming(path):
+        raise invalid(refusal.value.message)
+
+
 def shown(data):
     return np.asarray(small_photo(io.BytesIO(data), 1000)[0])
 

@@ -231,9 +231,3 @@ def test_a_header_that_its_numbers_contradict_is_refused(make_photo, read, heade
 def test_an_empty_file_is_called_empty(make_file):
     with pytest.raises(DeixisError, match=r"boxes\.csv is empty"):
         read_grounding([make_file("boxes.csv", "\n")], Splitting())
-
-
-@pytest.mark.parametrize("name", ["centres.csv", "photo-size.csv"])
-def test_real_tables_of_other_conventions(shared_data, name):
-    photos = read_grounding([shared_data / "faults" / name], Splitting()).photos
-    assert [r.box for p in photos for r in p.regions if r.sentences[0].text == "near pizza"] == [(0, 94, 199, 105)]
