@@ -74,7 +74,7 @@ class Region:
     sentences: tuple[Sentence, ...] = ()
     origin: Origin | None = field(default=None, compare=False, repr=False)
     mask: str = ""
-    """See `data.masks`. Only `label` and `convert` read masks."""
+    """See `data.masks`. It is read only by what writes data out again."""
 
 
 @dataclass(frozen=True, slots=True)

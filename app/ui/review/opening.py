@@ -62,7 +62,7 @@ def open_data(path: Path) -> Opened:
 
 
 def _open_annotations(paths: Sequence[Path]) -> Opened:
-    data = read_data(paths)
+    data = read_data(paths, keeps_masks=True)
     dataset = _usable(assemble(data.annotations, AS_GIVEN), paths[0])
     return Opened(dataset, list(map(Sheet.of, dataset.photos)), " and ".join(data.formats), data.kind, True)
 
