@@ -69,7 +69,7 @@ def measure(title: str, work: Callable[[int], object], times: int = 1) -> None:
 
 def measure_page(page: Page, address: str, photos: int) -> None:
     def until(condition: str) -> None:
-        page.wait_for_function(f"() => {condition}", polling=10)
+        page.wait_for_function(f"() => {condition}", polling=25)
 
     def drawn(_: object = None) -> None:
         page.evaluate("() => new Promise(requestAnimationFrame)")
@@ -90,6 +90,7 @@ def measure_page(page: Page, address: str, photos: int) -> None:
     measure("Load the page, to its first photo", lambda _: (page.goto(address), at(0)))
     thumbnails()
     page.keyboard.press("ArrowDown")
+    measure("A frame in which nothing changes, for comparison", lambda _: drawn(page.keyboard.press("Q")), 40)
     x, y, width, height = (page.locator(".selected").bounding_box() or {}).values()
     page.mouse.move(x := x + width / 2, y := y + height / 2)
     page.mouse.down()

@@ -103,8 +103,10 @@ class Actions:
         return {"added": added, "skipped": skipped}
 
     def mentions(self, form: Form) -> list[str]:
-        """The photos whose name, or one of whose classes or phrases, has the text as whole words."""
-        words = re.compile(rf"(?<![^\W_]){re.escape(form['phrase'].strip())}(?![^\W_])", re.IGNORECASE)
+        """The photos whose name, class or phrase has the text as whole words. "The chairs" finds "chair" too."""
+        text = re.sub(r"^((?:the|an?|all)\s+)+", "", form["phrase"].strip(), flags=re.IGNORECASE)
+        stem = re.escape(text[:-1] if re.search("[a-z]{2}[a-rt-z]s$", text) else text)
+        words = re.compile(rf"(?<![^\W_]){stem}s?(?![^\W_])", re.IGNORECASE)
 
         def texts(entry: Entry) -> list[str]:
             sheet = entry.sheet

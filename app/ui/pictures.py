@@ -7,7 +7,7 @@ from deixis.data.clips import is_clip, read_frames
 from deixis.data.photos import probe_photo
 from deixis.evaluation.reports.thumbnails import small_photo
 
-SIDES = {"thumbnail": 320, "screen": 2_048, "zoomed": 8_192}
+SIDES = {"thumbnail": 240, "screen": 2_048, "zoomed": 8_192}
 
 
 def picture(path: Path, size: str) -> bytes:

@@ -82,7 +82,7 @@ def _open_audited(folder: Path) -> Opened:
     outdated = sum(add_audited(sheet, findings.pop(photo.path, ())) for photo, sheet in pairs)
     if outdated := outdated + sum(map(len, findings.values())):
         opened.dataset.notes.append(f"Rows of {_AUDITED} about labels that the data no longer has: {outdated:,}.")
-    return replace(opened, format=f"an audit of {opened.format}")
+    return replace(opened, format=f"{opened.format}, audited")
 
 
 def _open_labelled(folder: Path) -> Opened:

@@ -1,7 +1,7 @@
 // The list of the open photo's boxes.
 
 import { colourOf } from "./classes.js";
-import { $, fromTemplate, number, setText, sync } from "./dom.js";
+import { $, fromTemplate, looksDifferent, number, setText, sync } from "./dom.js";
 import { select } from "./selection.js";
 import { boxesOf, isDoubted, phrasesOf } from "./sheet.js";
 import { on, set, state } from "./state.js";
@@ -18,10 +18,13 @@ function update(row, box, key) {
   const phrases = phrasesOf(state.sheet, key).map(([, each]) => each);
   const doubted = box.status !== "rejected" && [box, ...phrases].find(isDoubted);
   const said = (doubted?.text ? doubted : phrases.find(({ status }) => status !== "rejected"))?.text ?? "";
+  const isSelected = key === state.selection.box;
+  const colour = colourOf(box.category);
+  if (!looksDifferent(row, isSelected, colour, box.status, box.category, said, doubted?.opinion?.verdict)) return;
   const [, name, text, mark] = row.children;
-  row.ariaSelected = key === state.selection.box;
+  row.ariaSelected = isSelected;
   row.dataset.status = box.status;
-  row.style.setProperty("--colour", colourOf(box.category));
+  row.style.setProperty("--colour", colour);
   setText(name, box.category || (said ? "" : "No class"));
   setText(text, said);
   setText(mark, doubted ? doubted.opinion.verdict : ["proposed", "rejected"].includes(box.status) ? box.status : "");

@@ -22,6 +22,15 @@ export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
+const looks = new WeakMap();
+
+// Whether the values are other than last time, so that of hundreds of elements only the changed ones are touched.
+export function looksDifferent(element, ...values) {
+  const [before, now] = [looks.get(element), values.join("\n")];
+  looks.set(element, now);
+  return before !== now;
+}
+
 // Leaves alone what a person is typing.
 export function setValue(input, value) {
   if (!input.dataset.typed) input.value = value;

@@ -6,7 +6,7 @@ import { saveOnLeaving } from "./fields.js";
 import { warn } from "./notices.js";
 import { showFacts } from "./opinions.js";
 import { select, selectedBox, selectedLabel } from "./selection.js";
-import { phrasesOf } from "./sheet.js";
+import { phrasesOf, placesOf } from "./sheet.js";
 import { hasBoxes, on, render, state } from "./state.js";
 
 const numberFields = () => [...$("box-place").querySelectorAll("input")];
@@ -38,6 +38,8 @@ function updatePhrase(row, { box, phrase, label }) {
 function draw() {
   if (!state.photo) return;
   const [{ box: key, phrase }, box] = [state.selection, selectedBox()];
+  const hasPhrases = placesOf(state.sheet).some((place) => place.phrase);
+  $("editor").parentElement.classList.toggle("with-phrases", hasPhrases);
   $("box-editor").hidden = !box;
   $("phrases").hidden = !box && hasBoxes();
   $("guide").hidden = !$("phrases").hidden;
@@ -98,5 +100,7 @@ export function startEditor() {
     $("new-phrase").placeholder = $("new-phrase").ariaLabel = "Add a caption";
   }
   on("sheet selection asking fields", draw);
-  on("selection", () => $("phrase-list").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" }));
+  on("selection sheet", () =>
+    $("phrase-list").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" }),
+  );
 }

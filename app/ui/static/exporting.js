@@ -20,7 +20,7 @@ export function startExport() {
     format,
     formats.map(({ name, title, phrases }) => h("option", { value: name }, phrases ? title : `${title} (no phrases)`)),
   );
-  format.value = (formats.find(({ title }) => opened.endsWith(title)) ?? formats.find(({ phrases }) => phrases)).name;
+  format.value = (formats.find(({ title }) => opened.startsWith(title)) ?? formats.find(({ phrases }) => phrases)).name;
   let suggested = "";
   format.onchange = () => {
     if (folder.value === suggested) folder.value = suggested = `${start}-${format.value}`;

@@ -6,6 +6,7 @@ import { open } from "./photo.js";
 import { on, remember, remembered, set, state } from "./state.js";
 
 const ANY = "";
+const RECOUNT_MS = 400; // Counting thousands of photos waits for a pause in the work.
 const STATUSES = { open: "To review", accepted: "Accepted", rejected: "Rejected", edited: "Edited" };
 
 // Each filter's words for no choice, and a photo's values for it.
@@ -17,7 +18,8 @@ const FILTERS = {
 };
 
 let chosen = { order: "doubt" };
-let photosKnown = 0;
+let photosKnown = -1;
+let recount;
 
 function passes(row) {
   return Object.entries(FILTERS).every(([name, [, valuesOf]]) => !chosen[name] || valuesOf(row).includes(chosen[name]));
@@ -61,7 +63,7 @@ function showChoices() {
 
 function choose(name, value) {
   remember("filters", (chosen = { ...chosen, [name]: value }));
-  showChoices();
+  $(`filter-${name}`).classList.toggle("active", name !== "order" && value !== ANY);
   choosePhotos();
   if (state.shown.length && (name === "order" || !state.shown.includes(state.wanted))) open(state.shown[0]);
 }
@@ -86,8 +88,11 @@ export function startFilters() {
     $(`filter-${name}`).onchange = ({ target }) => choose(name, target.value);
   }
   on("rows", () => {
+    clearTimeout(recount);
+    if (photosKnown === state.rows.size) return (recount = setTimeout(showChoices, RECOUNT_MS));
+    photosKnown = state.rows.size;
     showChoices();
-    if (photosKnown !== (photosKnown = state.rows.size)) choosePhotos();
+    choosePhotos();
   });
   on("hits", choosePhotos);
 }

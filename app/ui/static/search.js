@@ -8,6 +8,7 @@ import { open } from "./photo.js";
 import { ask } from "./server.js";
 import { changed, hasModel, isReady, on, set, state } from "./state.js";
 
+const SURE = 0.8;
 const FAILURES_IN_A_ROW = 3; // By then it is the model or the phrase, and not a photo.
 
 function typedPhrase() {
@@ -119,8 +120,9 @@ function headline({ verdict, boxes, rivals, score, match }) {
 function showAnswer() {
   $("answer").hidden = !state.answer;
   if (!state.answer) return;
-  const { unknown_words: unknown, warnings } = state.answer;
-  const notes = [...warnings, unknown.length && `Words that the model never learnt: ${unknown.join(", ")}.`];
+  const { unknown_words: unknown, warnings, boxes, match } = state.answer;
+  const doubt = boxes.length && match !== null && match < SURE && `The chance that any box fits is ${percent(match)}.`;
+  const notes = [doubt, ...warnings, unknown.length && `Words that the model never learnt: ${unknown.join(", ")}.`];
   fill(
     $("answer-text"),
     h("p", {}, headline(state.answer)),

@@ -1,7 +1,7 @@
 // Drawing the photo, its boxes, the selected phrase's rival, and what a search found.
 
 import { colourOf } from "./classes.js";
-import { $, h, percent, setText, sync } from "./dom.js";
+import { $, h, looksDifferent, percent, setText, sync } from "./dom.js";
 import { picture } from "./pictures.js";
 import { selectedLabel } from "./selection.js";
 import { boxesOf, isDoubted, isTrouble, phrasesOf } from "./sheet.js";
@@ -73,22 +73,20 @@ function otherShapes() {
   return shapes;
 }
 
+function restyle(element, { at, kinds, colour }) {
+  if (!looksDifferent(element, at, kinds, colour)) return;
+  element.className = kinds;
+  element.style.setProperty("--colour", colour ?? "");
+  place(element, at);
+}
+
 function draw() {
   if (!state.photo) return;
   const shapes = [...(state.isBare ? [] : boxShapes()), ...otherShapes()];
   for (const [, shape] of shapes) {
     Object.assign(shape, { at: onStage(shape.box), kinds: shape.kinds.filter(Boolean).join(" ") });
   }
-  sync(
-    $("shapes"),
-    shapes,
-    () => h("div"),
-    (element, { at, kinds, colour }) => {
-      if (element.className !== kinds) element.className = kinds;
-      element.style.setProperty("--colour", colour ?? "");
-      place(element, at);
-    },
-  );
+  sync($("shapes"), shapes, () => h("div"), restyle);
   const [, selected] = shapes.find(([key]) => key === state.selection.box) ?? [];
   $("handles").hidden = !selected;
   $("handles").classList.toggle("corners-only", Boolean(state.selection.isJustDrawn));

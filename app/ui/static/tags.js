@@ -1,10 +1,11 @@
 // The boxes' labels. Each is whole and inside the stage, however small its box or near the edge.
 
-import { $, h, setText, sync } from "./dom.js";
+import { $, h, looksDifferent, setText, sync } from "./dom.js";
 import { clamp, overlap } from "./geometry.js";
 import { stageSize } from "./view.js";
 
 const CROWD = 30; // Among more boxes than this, a tag that is wider than its box waits for the pointer or a zoom.
+const CLEAR_OF_HANDLES = 6;
 const MOST_SIZES = 2000;
 const sizes = new Map();
 
@@ -19,9 +20,14 @@ function measure(texts) {
 }
 
 // Above the box, below it, or just inside.
-function spotsFor([x, y, , boxHeight], [width, height]) {
+function spotsFor([x, y, , boxHeight], [width, height], gap) {
   const left = clamp(x - 1, 0, stageSize.width - width);
-  return [y - height, y + boxHeight, y].map((top) => [left, clamp(top, 0, stageSize.height - height), width, height]);
+  return [y - height - gap, y + boxHeight + gap, y].map((top) => [
+    left,
+    clamp(top, 0, stageSize.height - height),
+    width,
+    height,
+  ]);
 }
 
 // Urgent tags always show. The others do where they cover no other, nor the selected box.
@@ -33,9 +39,10 @@ export function drawTags(shapes) {
   for (const [key, shape] of inSight.sort(([, a], [, b]) => b.urgent - a.urgent)) {
     const size = sizes.get(shape.text);
     if (!shape.urgent && inSight.length > CROWD && size[0] > shape.at[2]) continue;
-    const spots = spotsFor(shape.at, size);
+    const isSelected = shape.kinds.includes("selected");
+    const spots = spotsFor(shape.at, size, isSelected ? CLEAR_OF_HANDLES : 0);
     const spot = spots.find((each) => !taken.some((other) => overlap(each, other)));
-    if (spot || shape.urgent) taken.push(spot ?? spots[0], ...(shape.kinds.includes("selected") ? [shape.at] : []));
+    if (spot || shape.urgent) taken.push(spot ?? spots[0], ...(isSelected ? [shape.at] : []));
     if (spot || shape.urgent) placed.push([key, { ...shape, spot: spot ?? spots[0] }]);
   }
   sync(
@@ -43,6 +50,7 @@ export function drawTags(shapes) {
     placed,
     () => h("div"),
     (tag, { text, kinds, colour, spot: [x, y] }) => {
+      if (!looksDifferent(tag, text, kinds, colour, x, y)) return;
       tag.className = `tag ${kinds.replace(/(\S+)/g, "of-$1")}`;
       tag.style.setProperty("--colour", colour ?? "");
       tag.style.translate = `${Math.round(x)}px ${Math.round(y)}px`;

@@ -108,6 +108,11 @@ def test_a_change_that_would_spoil_the_data_is_refused(address, patch, words):
     assert (status, words in answer["error"], sheets(address)) == (400, True, before)
 
 
+@pytest.mark.parametrize(("phrase", "count"), [("All the blues", 2), ("GREEN", 1), ("re", 0), ("c.png", 1), ("(", 0)])
+def test_a_search_finds_whole_words_of_names_and_classes_at_once(address, phrase, count):
+    assert len(ask(address, "mentions", phrase=phrase)[1]) == count
+
+
 def test_every_format_of_convert_is_offered_and_reads_back(address, tmp_path):
     change(address, "a.png", {"status": "accepted", "boxes": {"b000": {"box": [20, 10, 30, 40], "category": "sun"}}})
     change(address, "c.png", {"status": "accepted", "boxes": {"b001": {"status": "rejected"}}})
