@@ -24,8 +24,8 @@ class Thresholds(NamedTuple):
 
 FALSE_ALARMS = Thresholds(0.09, 0.01)
 """The shares of sound phrases that each may flag. `benchmarks/auditing.py` finds the thresholds for them on `val`."""
-WITH_FITS = Thresholds(0.8, 0.6)
-WITHOUT_FITS = Thresholds(0.8, 0.45)
+WITH_FITS = Thresholds(doubt=0.76, ambiguity=0.6)
+WITHOUT_FITS = Thresholds(doubt=0.76, ambiguity=0.47)
 
 BOX_FALSE_ALARMS = 0.02
 """The share of sound boxes whose class may be called wrong. The same benchmark finds the threshold."""

@@ -101,3 +101,9 @@ def test_the_model_names_what_the_user_does_not_and_adds_what_it_knows():
     texts = texts_of(phrases(boxes, ["white van", "van", ""], **known))
     assert (texts[0][0], texts[1][0]) == ("the white van", "shiny van")
     assert not [text for text in texts[0] + texts[1] if "red" in text or "car" in text]
+
+
+def test_nothing_is_farthest_from_what_it_lies_on():
+    cups = [at(0.5), at(0.9)]
+    on_it, off_it = (phrases([*cups, at(0.5, side=side)], ["cup", "cup", "table"]) for side in (SIZE[0], 60))
+    assert ["the cup farthest from the table" in texts_of(said)[1] for said in (on_it, off_it)] == [False, True]

@@ -166,7 +166,8 @@ def _relations(target: Target, nouns: Any, is_landmark: Any) -> list[Claims]:
     is_that_way &= (leads > 0) & target.beats_all(leads[:, None] > leads[:, :, None])
 
     by_distance = [is_closest & is_beside, is_closest & ~is_beside & has_rivals, is_second]
-    holds = tf.concat([[*by_distance, target.beats_all(is_nearer) & has_rivals], is_that_way], axis=0)
+    is_farthest = target.beats_all(is_nearer) & has_rivals & (own_gap[:, 0] > 0)  # A cup is not far from its table.
+    holds = tf.concat([[*by_distance, is_farthest], is_that_way], axis=0)
     holds &= is_landmark & (target.chances < POSSIBLE) & (tf.range(tf.size(nouns)) != at)
     landmarks = tf.argmin(tf.where(holds, own[:, 0], float("inf")), axis=1, output_type=tf.int32)
     links = ["next to", "closest to", "to", "farthest from", "to the left of", "to the right of", "above", "below"]
