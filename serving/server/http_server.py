@@ -5,6 +5,7 @@ import functools
 import json
 import logging
 import socket
+import tempfile
 import threading
 import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -12,7 +13,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from email.message import Message
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from aiohttp import BadContentDispositionHeader, BodyPartReader, HttpVersion11, StreamReader, web
 from aiohttp.http import HttpProcessingError, RawRequestMessage
@@ -150,13 +151,18 @@ class Upload:
     path: Path
 
 
-async def read_body(request: web.BaseRequest) -> bytearray:
-    """The whole body."""
-    body = bytearray()
-    async with _reading(request) as pieces:
-        async for piece in pieces(request.content.readany):
-            body += piece
-    return body
+@asynccontextmanager
+async def spooled_body(request: web.BaseRequest) -> AsyncIterator[IO[bytes]]:
+    """The whole body. A large one waits on disk: a queue full of them would stretch the heap, which seldom shrinks."""
+    with tempfile.SpooledTemporaryFile(_PIECE_BYTES) as body:
+        try:
+            async with _reading(request) as pieces:
+                async for piece in pieces(request.content.readany):
+                    body.write(piece)
+            body.seek(0)
+        except OSError as error:
+            raise web.HTTPServiceUnavailable(text=f"The server can't store the body: {error.strerror}.") from None
+        yield body
 
 
 async def read_form(request: web.BaseRequest, folder: Path) -> tuple[dict[str, str], list[Upload]]:

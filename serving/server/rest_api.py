@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -20,7 +20,7 @@ from deixis.serving.runtime import protos
 from deixis.serving.runtime.session import DEFAULT_SIGNATURE
 from deixis.serving.runtime.status import Code, ServingError, invalid
 from deixis.serving.runtime.tensors import STRING, type_name
-from deixis.serving.server.http_server import HttpServer, json_response, read_body
+from deixis.serving.server.http_server import HttpServer, json_response, spooled_body
 from deixis.serving.server.service import Service, Turn, expired
 from deixis.serving.server.settings import METRICS_PATH, ServerSettings
 
@@ -95,9 +95,9 @@ async def _route(service: Service, request: web.BaseRequest) -> web.Response:
 
 async def _queue(service: Service, spec: Any, request: web.BaseRequest) -> web.Response:
     with service.admitted(spec, "REST"):  # First, so that only as many bodies are held as the queue has places.
-        work = functools.partial(_predict, await read_body(request))
-        with service.queued(spec, work, _DEADLINE_SECONDS) as future:
-            return await outcome_of(future)
+        async with spooled_body(request) as body:
+            with service.queued(spec, functools.partial(_predict, body), _DEADLINE_SECONDS) as future:
+                return await outcome_of(future)
 
 
 def rest_deadline() -> float:
@@ -117,10 +117,10 @@ async def outcome_of(future: Future[web.Response]) -> web.Response:
         answer.cancel()  # Or asyncio would log the error of a caller who has gone.
 
 
-def _predict(body: bytearray, turn: Turn) -> web.Response:
-    """A worker parses the body too, so that a waiting request holds only one copy of its photos."""
+def _predict(body: IO[bytes], turn: Turn) -> web.Response:
+    """A worker parses the body too, so that a waiting request takes no memory."""
     try:
-        request = json.loads(body)
+        request = json.load(body)
     except (ValueError, RecursionError) as error:
         raise invalid(f"The body is not valid JSON: {error}.") from None
     if not isinstance(request, dict) or not isinstance(name := request.get("signature_name", ""), str):

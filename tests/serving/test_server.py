@@ -317,6 +317,15 @@ def test_large_requests_are_refused(server):
     assert server.rest(PREDICT, iter([b" " * 2**19] * 3)) == (413, {"error": "The body is over 1 MB."})
 
 
+def test_a_large_body_waits_on_disk_and_is_refused_if_it_cannot(stalled, monkeypatch, tmp_path):
+    stalled.release.set()
+    body = {"signature_name": "echo", "inputs": ["a" * 2**19]}
+    assert stalled.server.rest(PREDICT, body)[1]["outputs"]["lengths"] == [2**19]
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
+    status, content = stalled.server.rest(PREDICT, body)
+    assert (status, "can't store the body" in content["error"]) == (503, True)
+
+
 def test_chunked_bodies_on_a_kept_connection(server):
     with closing(http.client.HTTPConnection(server.rest_address)) as connection:
         for steps in (2, 3):
