@@ -5,14 +5,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.serving import latency, overload, soak
+from benchmarks.serving import crowd, latency, overload, soak
 from benchmarks.serving.models import demo_model, stand_in_model, tiny_model
 from deixis.core.progress import say
 from deixis.core.startup import silence_libraries
 from deixis.evaluation.tables import Table
 from deixis.serving.runtime.versions import find_saved_model
 
-PARTS = ("latency", "overload", "soak")
+PARTS = ("latency", "overload", "crowd", "soak")
 
 
 def main() -> int:
@@ -30,6 +30,7 @@ def main() -> int:
         parts = {
             "latency": lambda: latency.lines(given or demo_model(work)),
             "overload": lambda: overload.lines(given or demo_model(work)),
+            "crowd": lambda: crowd.lines(given or demo_model(work)),
             "soak": lambda: soak.lines(
                 given or (stand_in_model if options.stand_in else tiny_model)(work), options.requests
             ),

@@ -1,11 +1,7 @@
 """What other callers get while some ask too much, and how soon the server does as it is told meanwhile."""
 
-import asyncio
-import io
-import itertools
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -14,15 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 import psutil
-from PIL import Image
 
 from benchmarks.serving.calls import (
     Line,
     abandoned,
     locate_request,
-    megabytes,
-    rest_body,
-    rest_head,
     seconds,
     serving,
     stacked,
@@ -56,8 +48,6 @@ def lines(model: Path) -> Iterator[Line]:
         yield _callers_who_leave(server, client)
         yield _push_under_load(server, client, model, base)
         yield from _one_huge_request(server, client)
-    with serving(model, "--drain-seconds", 0) as (server, _, _):
-        yield from _crowd(server)
 
 
 def _callers_who_leave(server: Server, client: Client) -> Line:
@@ -76,7 +66,7 @@ def _push_under_load(server: Server, client: Client, model: Path, base: Path) ->
     def push() -> Wait:
         version = publish(model, base)
         eventually(lambda: version in client.versions())  # The server looks only once a second.
-        took = _waiting(server, eventually, lambda: client.versions()[version] == "AVAILABLE")
+        took = _waiting(server, eventually, lambda: client.versions()[version] == "AVAILABLE", 3_600)
         assert client.prediction("locate", SMALL).version == version
         eventually(lambda: client.versions()[version - 1] == "END")
         return took
@@ -118,44 +108,3 @@ def _one_huge_request(server: Server, client: Client) -> Iterator[Line]:
         took = seconds(server.process.wait)
     tried = f"SIGTERM meanwhile, with `--drain-seconds {DRAIN_SECONDS}`"
     yield Line(tried, f"gone after {took:.1f} s", "within a second more", took < DRAIN_SECONDS + 1)
-
-
-def _crowd(server: Server) -> Iterator[Line]:
-    photo = io.BytesIO()
-    Image.fromarray(np.random.default_rng(0).integers(98, 158, (3_000, 4_000, 3), np.uint8)).save(
-        photo, "JPEG", quality=94
-    )
-    body = rest_body("locate", SMALL | {"image_bytes": np.array([photo.getvalue()], object)})
-    before = megabytes(server)
-    answers, peak = asyncio.run(_all_at_once(server, body, callers=200))
-    tried = f"200 REST callers at once, with {photo.tell() / 1e6:.1f} MB photos"
-    statuses = ", ".join(f"{count} got {status}" for status, count in sorted(Counter(s for s, _ in answers).items()))
-    slowest = max(took for status, took in answers if status == 503)
-    yield Line(tried, f"{statuses}; the last 503 came in {slowest:.1f} s", "refused within 1 s", slowest < 1)
-    measured = f"{before:,.0f} MB, {peak:,.0f} at the peak, {megabytes(server):,.0f} afterwards"
-    yield Line("The server's memory meanwhile", measured, "under 1,500 MB", peak < 1_500)
-
-
-async def _all_at_once(server: Server, body: bytes, callers: int) -> tuple[list[tuple[int, float]], float]:
-    """Each caller's status and seconds until it, and the server's peak memory. Like curl, they listen as they send."""
-
-    async def send(writer: asyncio.StreamWriter) -> None:
-        for piece in itertools.chain([rest_head(body)], (body[at : at + 2**18] for at in range(0, len(body), 2**18))):
-            writer.write(piece)
-            await writer.drain()
-            await asyncio.sleep(0)
-
-    async def call() -> tuple[int, float]:
-        start = time.perf_counter()
-        reader, writer = await asyncio.open_connection(*server.rest_address.split(":"))
-        sending = asyncio.create_task(send(writer))
-        status = int((await reader.readline()).split()[1])
-        sending.cancel()
-        writer.transport.abort()
-        return status, time.perf_counter() - start
-
-    calls, peak = asyncio.gather(*(call() for _ in range(callers))), 0.0
-    while not calls.done():
-        peak = max(peak, megabytes(server))
-        await asyncio.sleep(0.02)
-    return calls.result(), peak
