@@ -1,7 +1,7 @@
-"""Runs a recipe on the sample and on ten copies of it, and compares each stage's time and peak memory.
+"""Runs a recipe or `train` on the sample and on ten copies of it, and compares each stage's CPU time and peak memory.
 
-A pretrained network costs the same for every photo, and would take hours here. So SigLIP is a tiny random one, there
-is no detector, and the heads train for one epoch. Run it as `python -m benchmarks.scale`.
+A pretrained network costs the same for every photo, and would take hours here. So SigLIP and DINOv2 are tiny random
+ones, there is no stock detector, and the heads train briefly. Run it as `python -m benchmarks.scale`.
 """
 
 import argparse
@@ -26,6 +26,7 @@ from deixis.data.sources import read_captions, read_grounding
 from deixis.data.splits import Splitting
 from deixis.data.tabular import Cell, write_csv
 from deixis.evaluation.tables import Table
+from tests.models.tiny_dinov2 import tiny_dinov2
 from tests.models.tiny_siglip import tiny_siglip
 
 RECIPES = {
@@ -39,6 +40,8 @@ RECIPES = {
     },
     "caption": {"meteor": False, "decoder": {"width": 32, "training": {"epochs": 1, "steps_per_epoch": 100}}},
 }
+TRAIN = {"stock_detector": "null", "detector.grid": 16, "detector.views": 1, "detector.steps": 200}
+BOXES = {"refexp": "refexp", "train": "domains/blood"}
 TIME_SLACK, MOST_MEMORY_GROWTH = 1.25, 1.5
 
 
@@ -56,34 +59,37 @@ def copied(photos: Sequence[Photo], copies: int, folder: Path) -> Iterator[tuple
             yield name, photo
 
 
-def write_data(recipe: str, sample: Path, copies: int, folder: Path) -> list[Path | str]:
+def write_data(recipe: str, sample: Path, every: int, copies: int, folder: Path) -> list[Path | str]:
     """Returns the options that name it."""
     table = folder / "data.csv"
     rows: Iterator[list[Cell]]
-    if recipe == "refexp":
+    if recipe in BOXES:
+        boxed = read_grounding([sample / BOXES[recipe]], Splitting()).photos[::every]
         rows = (
             [name, *region.box, text, region.category, photo.split]
-            for name, photo in copied(read_grounding([sample / "refexp"], Splitting()).photos, copies, folder)
+            for name, photo in copied(boxed, copies, folder)
             for region in photo.regions
             for text in [sentence.text for sentence in region.sentences] or [""]
         )
         write_csv(table, ["image", "x", "y", "width", "height", "text", "category", "split"], rows)
-        return ["--data", table]
-    photos = copied(read_captions([sample / "captions"], Splitting()).photos, copies, folder)
+        return [table] if recipe == "train" else ["--data", table]
+    photos = copied(read_captions([sample / "captions"], Splitting()).photos[::every], copies, folder)
     rows = ([name, caption.text, photo.split] for name, photo in photos for caption in photo.captions)
     write_csv(table, ["image", "text", "split"], rows)
-    (folder / "text.txt").write_bytes(gzip.decompress((sample / "text/coco.txt.gz").read_bytes()) * copies)
+    lines = gzip.decompress((sample / "text/coco.txt.gz").read_bytes()).splitlines(keepends=True)
+    (folder / "text.txt").write_bytes(b"".join(lines[::every]) * copies)
     return ["--data", table, "--text", folder / "text.txt"]
 
 
-def watch(arguments: Sequence[Path | str], cache: Path) -> dict[str, Cost]:
-    """The cost of each stage of a `deixis` command.
+def watch(arguments: Sequence[Path | str], cache: Path, until: str | None) -> dict[str, Cost]:
+    """The cost of each stage of a `deixis` command, which is ended when it reaches the stage `until`.
 
     A stage's memory is that of the whole process and its children, so it includes what earlier stages left.
+    Its time is theirs on the processor, which other programs disturb far less than they do the clock's.
     """
     command = [sys.executable, "-m", "deixis.cli", *map(str, arguments)]
     options = {"env": os.environ | {"DEIXIS_CACHE": str(cache)}, "stdout": subprocess.DEVNULL, "text": True}
-    starts = [("start", time.perf_counter())]
+    starts, used = [("start", 0.0)], 0.0
     peaks: dict[str, float] = {}
     with psutil.Popen(command, stderr=subprocess.PIPE, **options) as run:
 
@@ -91,39 +97,53 @@ def watch(arguments: Sequence[Path | str], cache: Path) -> dict[str, Cost]:
             for line in run.stderr:
                 print(line, end="", file=sys.stderr)
                 if stage := re.match(r"\[\d+/\d+] (\w+)", line):
-                    starts.append((stage[1], time.perf_counter()))
+                    starts.append((stage[1], used))
+                    if stage[1] == until:
+                        run.kill()
 
         (follower := threading.Thread(target=follow)).start()
         while run.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 megabytes = sum(each.memory_info().rss for each in (run, *run.children())) / 1e6
                 peaks[starts[-1][0]] = max(peaks.get(starts[-1][0], 0), megabytes)
+                used = sum(run.cpu_times()[:4])  # With that of the children that have ended.
             time.sleep(0.1)
         follower.join()
-        if run.returncode:
+        if run.returncode and starts[-1][0] != until:
             sys.exit("The run failed.")
-    ends = [start for _, start in starts[1:]] + [time.perf_counter()]
+    ends = [start for _, start in starts[1:]] + [used]
     return {name: Cost(end - start, peaks.get(name, 0)) for (name, start), end in zip(starts, ends, strict=True)}
 
 
-def measure(recipe: str, sample: Path, copies: int) -> dict[str, Cost]:
+def command_for(recipe: str, folder: Path) -> list[Path | str]:
+    if recipe == "train":
+        settings = TRAIN | {"detector.weights": tiny_dinov2(folder / "dinov2")}
+        return ["train", *(f"--set={key}={value}" for key, value in settings.items())]
+    content = {"base": recipe, "backbone": {"weights": str(tiny_siglip(folder / "siglip"))}, **RECIPES[recipe]}
+    # Copies lift every word over a higher threshold, and the two runs would train models of different sizes.
+    content["vocabulary"] = {"min_count": 1}
+    (folder / "recipe.yaml").write_text(json.dumps(content))
+    return ["run", folder / "recipe.yaml"]
+
+
+def measure(recipe: str, sample: Path, every: int, copies: int, until: str | None) -> dict[str, Cost]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        content = {"base": recipe, "backbone": {"weights": str(tiny_siglip(folder / "siglip"))}, **RECIPES[recipe]}
-        # Copies lift every word over a higher threshold, and the two runs would train models of different sizes.
-        content["vocabulary"] = {"min_count": 1}
-        (folder / "recipe.yaml").write_text(json.dumps(content))
-        data = write_data(recipe, sample, copies, folder)
-        return watch(["run", folder / "recipe.yaml", *data, "--out", folder / "run"], folder / "cache")
+        data = write_data(recipe, sample, every, copies, folder)
+        return watch([*command_for(recipe, folder), *data, "--out", folder / "run"], folder / "cache", until)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipe", choices=RECIPES)
+    parser.add_argument("recipe", choices=[*RECIPES, "train"])
     parser.add_argument("--data", type=Path, required=True, help="the sample")
     parser.add_argument("--copies", type=int, default=10)
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="use only every Nth photo of the sample")
+    parser.add_argument("--until", metavar="STAGE", help="stop before this stage, such as exporter")
     options = parser.parse_args()
-    small, large = (measure(options.recipe, options.data, copies) for copies in (1, options.copies))
+    small, large = (
+        measure(options.recipe, options.data, options.every, copies, options.until) for copies in (1, options.copies)
+    )
     rows, faults = [], []
     for name, one in small.items():
         many = large[name]
@@ -135,7 +155,7 @@ def main() -> int:
                 faults.append(f"{name}'s time grows faster than the data.")
             if many.megabytes > MOST_MEMORY_GROWTH * one.megabytes:
                 faults.append(f"{name}'s memory grows by more than half.")
-    header = ["stage", "seconds", f"at {options.copies} times", "peak MB", f"at {options.copies} times"]
+    header = ["stage", "CPU seconds", f"at {options.copies} times", "peak MB", f"at {options.copies} times"]
     print(Table(f"The stages of {options.recipe} that take 2 seconds or more", header, rows, " ".join(faults)))
     return bool(faults)
 
