@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from deixis.core.errors import DeixisError
 from deixis.data.dataset import LABELLED_SOURCE, Box
 from deixis.data.tabular import read_rows
 from deixis.evaluation.metrics.checks import MISSING_BOX
@@ -37,7 +38,9 @@ def read_findings(path: Path) -> dict[str, list[Finding]]:
     """By the photo's name in the table."""
     findings = defaultdict(list)
     required, optional = ("image", *_BOX, "verdict"), (*_RIVAL, *_CHANCES, *_TEXTS)
-    for _, given in read_rows(path, dict.fromkeys(required, ()), dict.fromkeys(optional, ()), _BOX + _RIVAL + _CHANCES):
+    for row, given in read_rows(
+        path, dict.fromkeys(required, ()), dict.fromkeys(optional, ()), _BOX + _RIVAL + _CHANCES
+    ):
         cells = {column: _unquoted(cell) for column, cell in given.items()}
         box, rival = (
             Box(*(float(cells[c]) for c in its)) if all(map(cells.get, its)) else None for its in (_BOX, _RIVAL)
@@ -49,10 +52,10 @@ def read_findings(path: Path) -> dict[str, list[Finding]]:
         opinion = Opinion(cells["verdict"], doubt, chance, rival, rival_chance, other_class)
         place = f"line {cells['line']}" if cells["line"].isdecimal() else cells["line"]
         where = ", ".join(filter(None, (Path(cells["file"]).name, place)))
-        if box:
-            findings[cells["image"]].append(
-                Finding(box, cells["text"], cells["category"], cells["annotationid"], opinion, where)
-            )
+        if box is None:
+            raise DeixisError(f"{row} lacks a number of its box. Fill it in, or delete the row.")
+        finding = Finding(box, cells["text"], cells["category"], cells["annotationid"], opinion, where)
+        findings[cells["image"]].append(finding)
     return findings
 
 

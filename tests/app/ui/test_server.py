@@ -15,6 +15,7 @@ from deixis.data.sources import read_grounding
 from deixis.data.splits import ALL_TRAIN
 from deixis.ui import server
 from deixis.ui.models import PageModels
+from deixis.ui.review.findings import read_findings
 from deixis.ui.server import MAX_FILES, MAX_REQUEST_BYTES
 from deixis.ui.wording import in_page_words
 from tests.app.colour_world import SLOTS, draw
@@ -160,6 +161,15 @@ def test_a_models_proposals_do_not_hide_labels_that_came_later(model, tmp_path):
 def test_changes_are_not_kept_among_the_users_files(data, tmp_path, place, words):
     with pytest.raises(DeixisError, match=words), served(data, "--keep-in", tmp_path / place):
         pass
+
+
+def test_a_table_of_verdicts_that_a_spreadsheet_saved_is_read_and_a_gap_is_named(tmp_path):
+    (path := tmp_path / "audit.csv").write_text("image;x;y;width;height;verdict;doubt\na.png;1,5;2;3;4;wrong box;0,9\n")
+    ((finding,),) = read_findings(path).values()
+    assert (finding.box, finding.opinion.doubt) == ((1.5, 2, 3, 4), 0.9)
+    path.write_text(path.read_text().replace(";2;", ";;"))
+    with pytest.raises(DeixisError, match="line 2 lacks a number"):
+        read_findings(path)
 
 
 def test_each_task_gets_the_first_model_that_has_it(colour_models, tmp_path):
