@@ -202,6 +202,8 @@ def _reported(
         + " The other boxes are in review.csv." * (counts[FINE] < len(judged))
         + " Added {:,} plurals and {:,} phrases for absent things.".format(*map(len, groups.values())) * bool(sets)
         + _edits_kept(folder, "Boxes")
+        + " Phrases count only objects that have a box: `deixis audit` finds those that lack one."
+        * (settings["boxes"] != "detected")
     )
     galleries = [_gallery(verdict, judged) for verdict, _ in counts.most_common()]
     galleries[1:1] = [_sampled(title, some, _label_card) for title, some in groups.items()]
