@@ -45,9 +45,16 @@ class SegmentGraph:
 
         def mask_of(box: Any) -> tuple[Any, Any]:
             logits, expected = self._sam.logits(embeddings, box, tf.shape(photo)[:2])
-            return run_lengths(logits > 0), tf.clip_by_value(expected, 0, 1)
+            return run_lengths((logits > 0) & _touched_by(box, photo)), tf.clip_by_value(expected, 0, 1)
 
         return tf.map_fn(mask_of, boxes, fn_output_signature=(tf.string, tf.float32), parallel_iterations=1)
+
+
+def _touched_by(box: Any, photo: Any) -> Any:
+    """bool [H, W]. SAM's masks stray outside their boxes, where the object is known not to be."""
+    rows, columns = (tf.range(tf.cast(tf.shape(photo)[axis], tf.float32)) for axis in (0, 1))
+    x, y, width, height = tf.unstack(box, 4)
+    return ((rows + 1 > y) & (rows < y + height))[:, None] & ((columns + 1 > x) & (columns < x + width))
 
 
 def run_lengths(mask: Any) -> Any:

@@ -28,11 +28,15 @@ def photo(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def expected(segmenter, tmp_path_factory):
-    """Each slot's mask, from the Keras model and the upright pixels."""
+    """Each slot's mask, from the Keras model and the upright pixels, cut to its box."""
     pixels = np.asarray(Image.open(draw(tmp_path_factory.mktemp("upright") / "photo.png", "red", "blue", "blue")))
     sam = Sam(str(segmenter.parent / "weights"))
     masks = np.array([sam.logits(sam.encoder(pixels), np.float32(box), np.int32(SIZE[::-1]))[0] > 0 for box in SLOTS])
-    assert min((masks[i] != masks[i - 1]).mean() for i in range(3)) > 0.01
+    for mask, (x, y, width, height) in zip(masks, SLOTS, strict=True):
+        inside = mask[y : y + height, x : x + width].copy()
+        assert 0 < inside.sum() < mask.sum()
+        mask[:] = False
+        mask[y : y + height, x : x + width] = inside
     return masks
 
 
@@ -63,7 +67,7 @@ def test_commands_print_coco_run_lengths_and_draw_them(colour_models, segmenter,
     assert_alike([coco_masks.decode(each) > 0 for each in found["segmentations"]], expected[1:])
     deixis_json("locate", photo, "blue", *model, "--plot", tmp_path / "without.png")
     assert (
-        np.not_equal(*(np.asarray(Image.open(tmp_path / name)) for name in ("with.png", "without.png"))).mean() > 0.05
+        np.not_equal(*(np.asarray(Image.open(tmp_path / name)) for name in ("with.png", "without.png"))).mean() > 0.005
     )
 
 
