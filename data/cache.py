@@ -4,7 +4,7 @@ import io
 import os
 import sqlite3
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,6 +75,14 @@ class TextCache(_Cache):
                 if row := database.execute("SELECT vector FROM vectors WHERE text = ?", (text,)).fetchone():
                     found[text] = np.frombuffer(row[0], "<f4")
         return found
+
+    def vectors(self, texts: Sequence[str], embed: Callable[[list[str]], np.ndarray]) -> np.ndarray:
+        """[N, D], with `embed` for those that are missing."""
+        known = self.get(texts)
+        if missing := [text for text in dict.fromkeys(texts) if text not in known]:
+            self.put(computed := dict(zip(missing, embed(missing), strict=True)))
+            known |= computed
+        return np.array([known[text] for text in texts], np.float32)
 
     def put(self, vectors: Mapping[str, np.ndarray]) -> None:
         self._require_finite(vectors.values())

@@ -26,6 +26,7 @@ from deixis.models.caption.dcc.settings import (
 from deixis.models.detectors.dense.settings import DenseSettings
 from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
+from deixis.models.refexp.compositional.settings import CompositionSettings
 from deixis.models.refexp.mmi.settings import LossSettings, Prior, SpeakerSettings
 from deixis.models.refexp.pragmatic.settings import (
     ChoiceSettings,
@@ -97,6 +98,8 @@ class HeadKeys(Settings):
     crops: CropSettings | None = None
     mixing: FusionSettings = FusionSettings()
     choice: ChoiceSettings = ChoiceSettings()
+    composition: CompositionSettings | None = None
+    """Reads whole sentences and sets. Without it, the listeners and the speaker answer alone."""
 
     @model_validator(mode="after")
     def _negatives_are_true_boxes(self) -> Self:

@@ -16,6 +16,7 @@ from deixis.components.refexp.classes import (
     ExpertFusion,
     ViewGen,
 )
+from deixis.components.refexp.composition import CompositionFitter
 from deixis.components.refexp.fusion import ScoreFusion
 from deixis.components.refexp.method import MmiMethod, PragmaticMethod
 from deixis.components.refexp.mmi import Trainer
@@ -90,9 +91,11 @@ def pragmatic_graph(recipe: PragmaticRecipe, inputs: RunInputs) -> Training:
     """Listeners and a speaker on a frozen image-text encoder."""
     given = ExampleGen(task=recipe.task, paths=inputs.data, settings=recipe.data)
     proposed = ProposalGen(examples=given, settings=recipe.proposals, detector=recipe.detector, for_training=False)
-    fusion = _heads(recipe, proposed, earlier_model(recipe, inputs), recipe.data.max_lost_share)
+    earlier = earlier_model(recipe, inputs)
+    fusion = _heads(recipe, proposed, earlier, recipe.data.max_lost_share)
     method = _pragmatic_method(recipe, **_shared_keys(recipe))
-    return Training(Scorer(trained=fusion, records=fusion.records, method=method), (fusion.listener, fusion.speaker))
+    scores = Scorer(trained=_composed(recipe, fusion, method, earlier), records=fusion.records, method=method)
+    return Training(scores, (fusion.listener, fusion.speaker))
 
 
 def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
@@ -118,7 +121,8 @@ def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
     start = inputs.init_from or default
     old = Importer(role="heads", model=start, task=recipe.task, backbone=backbone, otherwise=default) if start else None
     heads = _heads(keys, given, old, lost)
-    fused = ExpertFusion(detector=detector, heads=heads, records=records, method=method)
+    assert learnt is not None
+    fused = ExpertFusion(detector=detector, heads=_composed(keys, heads, learnt, old), records=records, method=method)
     trainers = (trainer, heads.listener, heads.speaker)
     return Training(Scorer(trained=fused, records=records, method=method), trainers, (detector,))
 
@@ -146,5 +150,20 @@ def _heads(keys: HeadKeys, given: Stage[Examples], earlier: Importer | None, max
     )
 
 
+def _composed(
+    keys: HeadKeys, heads: ScoreFusion, method: PragmaticMethod, earlier: Importer | None
+) -> Stage[TrainedModel]:
+    if keys.composition is None:
+        return heads
+    return CompositionFitter(
+        heads=heads, records=heads.records, method=method, absent_share=keys.mixing.absent_share, earlier=earlier
+    )
+
+
 def _pragmatic_method(keys: HeadKeys, **others: Any) -> PragmaticMethod:
-    return PragmaticMethod(**others, crops=keys.crops, choice=keys.choice, margin=keys.mixing.margin)
+    composition = keys.composition
+    if composition and not others["detector"]:
+        composition = composition.model_copy(update={"open_detector": None})
+    return PragmaticMethod(
+        **others, crops=keys.crops, choice=keys.choice, margin=keys.mixing.margin, composition=composition
+    )

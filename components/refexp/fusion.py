@@ -90,7 +90,9 @@ class ScoreFusion(Stage[TrainedModel]):
         choices: list[Choice] = []
         for candidates, evidence, is_right, _ in _ask(context.get(self.records), readers, "weighing the crops"):
             scores = softmax(evidence.boxes.numpy() @ np.array(fusion.boxes, np.float32), axis=1)
-            is_cropped, terms = (part.numpy() for part in readers.locator.crop_terms(evidence, scores, candidates.crop))
+            is_cropped, terms = (
+                part.numpy() for part in readers.locator.crop_terms(evidence.queries, scores, candidates.crop)
+            )
             choices += [(own[kept], right[kept]) for own, right, kept in zip(terms, is_right, is_cropped, strict=True)]
         return fit_weights(choices, fusion.crops)
 

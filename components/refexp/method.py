@@ -25,8 +25,10 @@ from deixis.evaluation.metrics.answers import (
 from deixis.evaluation.metrics.grounding import coverage, headline_score, precision_table, score_answers, text_table
 from deixis.evaluation.metrics.match import Matched, match_all, match_table, score_matches
 from deixis.evaluation.tables import Table
+from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
 from deixis.models.pretrained import PretrainedSettings
+from deixis.models.refexp.compositional.settings import CompositionSettings
 from deixis.models.refexp.mmi.settings import Prior
 from deixis.models.refexp.pragmatic.settings import ChoiceSettings, CropSettings
 from deixis.models.settings import SearchSettings
@@ -36,8 +38,8 @@ from deixis.serving.runtime.queries import ExportedReader
 if TYPE_CHECKING:
     from deixis.data.records import Record
     from deixis.evaluation.reports.page import Card, Gallery
+    from deixis.models.refexp.compositional.readers import CompositionalReaders
     from deixis.models.refexp.pragmatic.readers import PragmaticReaders
-    from deixis.serving.export.pragmatic import PragmaticAnswerer
     from deixis.serving.export.refexp import Answerer
     from deixis.serving.export.saved_model import Graph
 
@@ -175,23 +177,50 @@ class PragmaticMethod(GroundingMethod):
     tolerance = 0.01  # Patches are rounded to float16, and a batch's size can tip the rounding.
 
     backbone: ImageTextSettings
+    detector: DetectorSettings | None
     crops: CropSettings | None
     choice: ChoiceSettings
     margin: float
+    composition: CompositionSettings | None = None
+    """Its `open_detector` is one that the model has."""
 
-    def readers(self, trained: TrainedModel) -> "PragmaticReaders":
+    @property
+    def pretrained(self) -> list[BackboneSettings | PretrainedSettings]:
+        open_detector = self.composition.open_detector if self.composition else None
+        return [*super().pretrained, *filter(None, [open_detector])]
+
+    def readers(self, trained: TrainedModel) -> "PragmaticReaders | CompositionalReaders":
+        return self.composed(trained, self.learnt(trained)) if self.composition else self.learnt(trained)
+
+    def learnt(self, trained: TrainedModel) -> "PragmaticReaders":
+        """The listeners and the speaker alone."""
         from deixis.models.refexp.pragmatic.readers import PragmaticReaders
         from deixis.models.refexp.pragmatic.storage import Heads
 
         return PragmaticReaders(Heads.load(trained.path), self.backbone, self.crops, self.choice)
 
-    def answerer(self, trained: TrainedModel) -> "PragmaticAnswerer":
+    def composed(self, trained: TrainedModel, learnt: "PragmaticReaders") -> "CompositionalReaders":
+        from deixis.models.refexp.compositional.readers import CompositionalReaders
+        from deixis.models.refexp.compositional.weights import Composition
+
+        assert self.composition is not None
+        weights = Composition.read(trained.path)
+        return CompositionalReaders(weights, learnt, self.composition, self.detector, self.choice, self.margin)
+
+    def answerer(self, trained: TrainedModel) -> "Answerer":
         from deixis.models.encoders.image_text import ImageTextEncoder
+        from deixis.models.refexp.compositional.weights import Composition
         from deixis.models.refexp.pragmatic.storage import Heads
+        from deixis.serving.export.compositional import CompositionalAnswerer
         from deixis.serving.export.pragmatic import PragmaticAnswerer
 
         heads, encoder = Heads.load(trained.path), ImageTextEncoder(self.backbone)
-        return PragmaticAnswerer(heads, encoder, self.crops, self.choice, self.margin)
+        learnt = PragmaticAnswerer(heads, encoder, self.crops, self.choice, self.margin)
+        if not (settings := self.composition):
+            return learnt
+        weights = Composition.read(trained.path)
+        open_detector = settings.open_detector.build() if settings.open_detector else None
+        return CompositionalAnswerer(weights, learnt, open_detector, settings.boxes_per_noun, self.choice, self.margin)
 
 
 def poor_coverage(share: float | None, remedy: str) -> list[str]:

@@ -1,15 +1,16 @@
-"""A detector behind the shared cache. Its network is loaded only when a photo is missing from that."""
+"""Detectors behind the shared cache. A network is loaded only when a photo is missing from that."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from deixis.data.cache import PhotoCache
+from deixis.data.cache import PhotoCache, TextCache
 from deixis.data.dataset import Photo
 from deixis.data.pixels import read_pixels
 from deixis.models.detectors.detector import Detections, Detector
-from deixis.models.detectors.settings import DetectorSettings
+from deixis.models.detectors.settings import DetectorSettings, OpenDetectorSettings
 from deixis.preprocessing.cropping import PHOTO
 
 
@@ -21,10 +22,33 @@ class CachedDetector:
 
     def encode(self, photo: Photo) -> dict[str, Any]:
         """`Detector.encode`, as arrays."""
-        if not (encoded := self._cache.get(photo.digest)):
-            encoded = {name: tensor.numpy() for name, tensor in self._encode(read_pixels(photo)).items()}
-            self._cache.put(photo.digest, encoded)
-        return encoded
+        return _encoded(photo, self._cache, self._encode)
 
     def detect(self, photo: Photo) -> Detections:
         return self.detector.detect(self.encode(photo), np.array([photo.width, photo.height], np.float32))
+
+    def classify(self, photo: Photo, boxes: np.ndarray) -> np.ndarray:
+        """`class_probs`. A detector that has classes takes what it encoded, as a third argument of `classify`."""
+        if not self.detector.classes:
+            return np.zeros((len(boxes), 0), np.float32)
+        return self.detector.classify(None, boxes, self.encode(photo)).numpy()  # type: ignore[call-arg]
+
+
+class CachedOpenDetector:
+    def __init__(self, settings: OpenDetectorSettings) -> None:
+        self._detector, weights = settings.build(), settings.origin.identity()
+        self._photos = PhotoCache.of(settings.name, weights, settings.side)
+        self._nouns = TextCache.of(f"{settings.name}-nouns", weights)
+
+    def encode(self, photo: Photo) -> dict[str, Any]:
+        return _encoded(photo, self._photos, self._detector.encode)
+
+    def embed(self, nouns: Sequence[str]) -> np.ndarray:
+        return self._nouns.vectors(nouns, lambda missing: self._detector.embed(tf.constant(missing)).numpy())
+
+
+def _encoded(photo: Photo, cache: PhotoCache, encode: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
+    if not (encoded := cache.get(photo.digest)):
+        encoded = {name: tensor.numpy() for name, tensor in encode(read_pixels(photo)).items()}
+        cache.put(photo.digest, encoded)
+    return encoded

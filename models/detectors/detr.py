@@ -13,6 +13,7 @@ from deixis.data.coco_categories import COCO_CATEGORIES
 from deixis.models.checkpoint import Checkpoint, PretrainedLayer
 from deixis.models.detectors.detector import Detections
 from deixis.models.detectors.settings import DetectorSettings
+from deixis.preprocessing.cropping import overlaps
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
@@ -20,17 +21,17 @@ _WIDEST_ASPECT = 5 / 3  # DETR's own: 1333 by 800.
 _CELL = 32  # Pixels to one cell of the backbone's grid.
 # On the sample's val photos, 0.7 let an eighth more boxes through and covered half a point more.
 _DUPLICATE_IOU = 0.5
+_MATCHING_IOUS = (0.25, 0.75)
 _LABELS = [COCO_CATEGORIES.get(category_id, "") for category_id in range(max(COCO_CATEGORIES) + 1)]
 
 
 class DetrDetector:
     """Its labels are COCO's 80 categories."""
 
-    classes: Sequence[str] = ()
-
     def __init__(self, settings: DetectorSettings) -> None:
         self._settings = settings
         self.max_boxes = settings.max_boxes
+        self.classes: Sequence[str] = list(COCO_CATEGORIES.values()) if settings.classifies else ()
         self.identity: tuple[Any, ...] = (settings.short_side,)
 
     @cached_property
@@ -72,10 +73,19 @@ class DetrDetector:
         )
         labels = tf.gather(_LABELS, tf.gather(encoded["category_ids"], kept))
         boxes = tf.gather(boxes, kept)
-        return Detections(boxes, labels, tf.gather(confidences, kept), self.classify(None, boxes), tf.size(kept))
+        class_probs = self.classify(None, boxes, encoded)
+        return Detections(boxes, labels, tf.gather(confidences, kept), class_probs, tf.size(kept))
 
-    def classify(self, photo: Any, boxes: Any) -> Any:
-        return tf.zeros([tf.shape(boxes)[0], 0])
+    def classify(self, photo: Any, boxes: Any, encoded: dict[str, Any] | None = None) -> Any:
+        """A box takes the classes of the proposals that lie on it. What is left to 1 is the chance of no class."""
+        if not self.classes:
+            return tf.zeros([tf.shape(boxes)[0], 0])
+        encoded = encoded or self.encode(photo)
+        least, full = _MATCHING_IOUS
+        fits = tf.clip_by_value((overlaps(boxes, encoded["boxes"]) - least) / (full - least), 0.0, 1.0)
+        is_class = tf.cast(tf.equal(encoded["category_ids"][:, None], list(COCO_CATEGORIES)), tf.float32)
+        chances = tf.reduce_max((fits * encoded["confidences"])[..., None] * is_class, axis=1)
+        return chances / tf.maximum(tf.reduce_sum(chances, axis=1, keepdims=True), 1.0)
 
 
 class Detr(PretrainedLayer):

@@ -23,3 +23,21 @@ class DetectorSettings(PretrainedSettings):
     """Takes the place of `min_confidence` in a photo where no proposal is above that."""
     max_boxes: int = Field(default=16, ge=1, le=100)
     """The most boxes for one photo."""
+    classifies: bool = False
+    """Whether phrases can name its classes. Given boxes then cost a pass of the detector too."""
+
+
+OPEN_DETECTORS = {
+    "owl-vit": Network(
+        "deixis.models.detectors.owl_vit:OwlVit", "google/owlvit-base-patch32", "Apache-2.0", ("merges.txt",)
+    )
+}
+"""These find whatever a noun names."""
+
+
+class OpenDetectorSettings(PretrainedSettings):
+    table = OPEN_DETECTORS
+    part = "composition.open_detector"
+
+    side: int = Field(default=576, ge=64, le=1536, multiple_of=32)
+    """Pixels of the square that a photo is stretched to. Its authors' 768 takes twice as long, for no gain on `val`."""

@@ -69,12 +69,8 @@ class CachedEncoder:
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors [N, D]. Many texts at once are much faster than one at a time."""
-        known = self._texts.get(texts)
-        if missing := [text for text in dict.fromkeys(texts) if text not in known]:
-            computed = dict(zip(missing, self.towers.embed_texts(tf.constant(missing)).numpy(), strict=True))
-            self._texts.put(computed)
-            known |= computed
-        return np.array([known[text] for text in texts], np.float32).reshape(-1, self.towers.width)
+        vectors = self._texts.vectors(texts, lambda missing: self.towers.embed_texts(tf.constant(missing)).numpy())
+        return vectors.reshape(-1, self.towers.width)
 
     def _encode(self, pixels: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
         for some in chunked(pixels, PASSES_AT_ONCE):

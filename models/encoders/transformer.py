@@ -1,4 +1,4 @@
-"""The transformer of SigLIP's two towers. KerasHub's hides the keys and values, which our shortcuts need."""
+"""The transformer of SigLIP's and CLIP's towers. KerasHub's hides the keys and values, which our shortcuts need."""
 
 from typing import Any
 
@@ -7,33 +7,38 @@ from keras import ops
 from deixis.models.checkpoint import Checkpoint, PretrainedLayer
 
 HEAD_SIZE = 64
-EPSILON = 1e-6
+EPSILON, CLIP_EPSILON = 1e-6, 1e-5
 
 
 class FeedForward(PretrainedLayer):
     """Adds a two-layer network's output to rows [N, D]."""
 
-    def __init__(self, checkpoint: Checkpoint, norm: str) -> None:
+    def __init__(self, checkpoint: Checkpoint, norm: str, is_clip: bool = False) -> None:
         super().__init__()
-        self.norm = checkpoint.layer_norm(norm, EPSILON)
+        self._is_clip = is_clip
+        self.norm = checkpoint.layer_norm(norm, CLIP_EPSILON if is_clip else EPSILON)
         self.widen = checkpoint.dense("mlp.fc1")
         self.narrow = checkpoint.dense("mlp.fc2")
 
     def call(self, rows: Any) -> Any:
-        return rows + self.narrow(ops.gelu(self.widen(self.norm(rows)), approximate=True))
+        wide = self.widen(self.norm(rows))
+        return rows + self.narrow(
+            wide * ops.sigmoid(1.702 * wide) if self._is_clip else ops.gelu(wide, approximate=True)
+        )
 
 
 class EncoderLayer(PretrainedLayer):
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, is_clip: bool) -> None:
         super().__init__()
-        self.norm = checkpoint.layer_norm("layer_norm1", EPSILON)
+        self.norm = checkpoint.layer_norm("layer_norm1", CLIP_EPSILON if is_clip else EPSILON)
         self.projections = [checkpoint.dense(f"self_attn.{name}_proj") for name in "qkv"]
         self.out = checkpoint.dense("self_attn.out_proj")
-        self.feed_forward = FeedForward(checkpoint, "layer_norm2")
+        self.feed_forward = FeedForward(checkpoint, "layer_norm2", is_clip)
 
-    def call(self, tokens: Any) -> Any:
+    def call(self, tokens: Any, log_weights: Any = None) -> Any:
         """Tokens [N, L, D] to the same shape."""
-        return self.finish(tokens, attend(*self.project(tokens)))
+        query, key, value = self.project(tokens)
+        return self.finish(tokens, attend(query, key, value, log_weights))
 
     def project(self, tokens: Any) -> list[Any]:
         """Queries, keys and values."""
@@ -46,9 +51,11 @@ class EncoderLayer(PretrainedLayer):
         return ops.reshape(self.feed_forward(rows + self.out(attended)), ops.shape(tokens))
 
 
-def encoder_layers(checkpoint: Checkpoint) -> list[EncoderLayer]:
-    """A tower's layers, in order."""
-    return [EncoderLayer(checkpoint / f"encoder.layers.{i}") for i in range(checkpoint.count("encoder.layers"))]
+def encoder_layers(checkpoint: Checkpoint, is_clip: bool = False) -> list[EncoderLayer]:
+    """A tower's layers, in order. CLIP's have another approximation of GELU."""
+    return [
+        EncoderLayer(checkpoint / f"encoder.layers.{i}", is_clip) for i in range(checkpoint.count("encoder.layers"))
+    ]
 
 
 def attend(query: Any, key: Any, value: Any, log_weights: Any = None) -> Any:

@@ -2,17 +2,17 @@
 
 from typing import Any
 
+from deixis.models.refexp.rivals import with_rivals
 from deixis.models.refexp.symbolic.describer import Phrases
 from deixis.models.refexp.symbolic.locator import ClassLocator
 from deixis.preprocessing.cropping import whole_box
-from deixis.serving.export.pragmatic import PragmaticAnswerer
-from deixis.serving.export.refexp import Candidates, with_rivals
+from deixis.serving.export.refexp import Answerer, Candidates
 
 
 class ClassAnswerer:
-    def __init__(self, locator: ClassLocator, learnt: PragmaticAnswerer | None, margin: float) -> None:
+    def __init__(self, locator: ClassLocator, learnt: Answerer | None, margin: float) -> None:
         self._locator, self._learnt, self._margin = locator, learnt, margin
-        self.layers = learnt.layers if learnt else []
+        self.layers = [*locator.grounder.layers, *(learnt.layers if learnt else [])]
         self.tables = [*locator.grounder.tables, *(learnt.tables if learnt else [])]
 
     def rank(self, photo: Any, candidates: Candidates, texts: Any) -> dict[str, Any]:
@@ -20,6 +20,7 @@ class ClassAnswerer:
         ranked = self._locator.rank(whole_box(photo)[0, 2:], *candidates, texts, listened)
         outputs = with_rivals(ranked["scores"], candidates.boxes, self._margin)
         outputs["rivals"] &= ~ranked["is_plural"][:, None]  # Several boxes are then the answer, not a doubt.
+        outputs |= {name: listened[name] for name in ("is_cut", "is_foreign") if listened and name in listened}
         return outputs | {name: ranked[name] for name in ("match", "fits", "unknown_words")}
 
     def describe(self, photo: Any, candidates: Candidates, targets: Any) -> dict[str, Any]:

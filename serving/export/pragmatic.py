@@ -11,11 +11,12 @@ from deixis.models.refexp.pragmatic.describer import Describer
 from deixis.models.refexp.pragmatic.locator import Locator
 from deixis.models.refexp.pragmatic.settings import VIEWS, ChoiceSettings, CropSettings
 from deixis.models.refexp.pragmatic.storage import Heads
+from deixis.models.refexp.rivals import with_rivals
 from deixis.models.refexp.symbolic import describer as symbolic
 from deixis.models.refexp.symbolic.knowledge import knowing
 from deixis.preprocessing.cropping import PHOTO, whole_box
 from deixis.preprocessing.tokens import tokenize
-from deixis.serving.export.refexp import Candidates, with_rivals
+from deixis.serving.export.refexp import Candidates
 from deixis.serving.export.rows import output_specs
 
 
@@ -23,24 +24,24 @@ class PragmaticAnswerer:
     def __init__(
         self, heads: Heads, encoder: ImageTextEncoder, crops: CropSettings | None, choice: ChoiceSettings, margin: float
     ) -> None:
-        self._encoder = encoder
+        self.encoder = encoder
         self._margin = margin
-        self._locator = Locator(heads, encoder.embed_texts, crops)
-        self._describer = Describer(self._locator, choice)
-        self._encode = tf.function(self._encode_boxes, [PHOTO, tf.TensorSpec([None, 4])], autograph=False)
+        self.locator = Locator(heads, encoder.embed_texts, crops)
+        self._describer = Describer(self.locator, choice)
+        self.features = tf.function(self._features, [PHOTO, tf.TensorSpec([None, 4])], autograph=False)
         self.layers = [heads.listener, heads.speaker, *encoder.load_all()]
-        self.tables = [self._locator.lexicon.table, self._locator.taught.table.table]
+        self.tables = [self.locator.lexicon.table, self.locator.taught.table.table]
 
     def rank(self, photo: Any, candidates: Candidates, texts: Any) -> dict[str, Any]:
         boxes, confidences, _ = candidates
         rows, shape = tf.where(tokenize(texts).row_lengths() > 0), [tf.size(texts), tf.shape(boxes)[0]]
 
         def answer() -> tuple[Any, Any]:
-            scores, match = self._locator.rank(
-                self._encode(photo, boxes),
+            scores, match = self.locator.rank(
+                self.scene(photo, boxes),
                 tf.gather_nd(texts, rows),
                 confidences,
-                lambda indices: self._crops(photo, tf.gather(boxes, indices)),
+                lambda indices: self.crops(photo, tf.gather(boxes, indices)),
             )
             return tf.scatter_nd(rows, scores, shape), tf.scatter_nd(rows, match, shape[:1])
 
@@ -48,14 +49,14 @@ class PragmaticAnswerer:
         scores, match = tf.cond(is_question, answer, lambda: (tf.zeros(shape), tf.zeros(shape[:1])))
         outputs = with_rivals(scores, boxes, self._margin)
         outputs["unknown_words"] = tf.zeros_like(texts)  # The text tower reads any word.
-        return outputs | ({"match": match} if self._locator.heads.fusion.match else {})
+        return outputs | ({"match": match} if self.locator.heads.fusion.match else {})
 
     def describe(self, photo: Any, candidates: Candidates, targets: Any) -> dict[str, Any]:
         specs = output_specs(self._describer.describe)
         nothing = {name: tf.zeros([0] * len(spec.shape), spec.dtype) for name, spec in specs.items()}
         return tf.cond(
             targets > 0,
-            lambda: self._describer.describe(self._encode(photo, candidates.boxes), tf.range(targets))._asdict(),
+            lambda: self._describer.describe(self.scene(photo, candidates.boxes), tf.range(targets))._asdict(),
             lambda: nothing,
         )
 
@@ -63,16 +64,19 @@ class PragmaticAnswerer:
         known = knowing(tf.size(nouns))
         return symbolic.Describer().phrases(candidates.boxes, whole_box(photo)[0, 2:], known, nouns, targets)
 
-    def _encode_boxes(self, photo: Any, boxes: Any) -> dict[str, Any]:
+    def scene(self, photo: Any, boxes: Any) -> dict[str, Any]:
+        return self.locator.encode(self.features(photo, boxes), boxes, whole_box(photo)[0, 2:])
+
+    def _features(self, photo: Any, boxes: Any) -> Any:
         whole = whole_box(photo)[0]
         parts = boxes / tf.tile(whole[2:], [2])
-        features = self._encoder.features(self._encoder.patches(photo, whole), parts, (ALL_OF_IT, *VIEWS))
-        return self._locator.encode(tf.concat([features, colour_shares(photo, parts)], axis=1), boxes, whole[2:])
+        features = self.encoder.features(self.encoder.patches(photo, whole), parts, (ALL_OF_IT, *VIEWS))
+        return tf.concat([features, colour_shares(photo, parts)], axis=1)
 
-    def _crops(self, photo: Any, boxes: Any) -> Any:
+    def crops(self, photo: Any, boxes: Any) -> Any:
         return tf.map_fn(
-            lambda box: self._encoder.pool(self._encoder.patches(photo, box), WHOLE)[0],
+            lambda box: self.encoder.pool(self.encoder.patches(photo, box), WHOLE)[0],
             boxes,
-            fn_output_signature=tf.TensorSpec([self._encoder.width]),
+            fn_output_signature=tf.TensorSpec([self.encoder.width]),
             parallel_iterations=1,
         )

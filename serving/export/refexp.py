@@ -1,15 +1,13 @@
 """The signatures `locate`, `describe` and `phrases`, and with a detector also `detect` and `find`."""
 
-import math
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import tensorflow as tf
 
 from deixis.core.limits import MAX_BOXES, MAX_NOUN_BYTES, MAX_PHRASE_BYTES, MAX_PHRASES
-from deixis.data.dataset import HIT_IOU
 from deixis.models.detectors.detector import Detector
 from deixis.models.refexp.symbolic.describer import Phrases
-from deixis.preprocessing.cropping import PHOTO, clip_boxes, overlaps, whole_box
+from deixis.preprocessing.cropping import PHOTO, clip_boxes, whole_box
 from deixis.preprocessing.decoding import decode_photo
 from deixis.serving.export.rows import (
     COUNTS,
@@ -24,6 +22,8 @@ from deixis.serving.export.rows import (
 )
 
 BOXES = tf.TensorSpec([None, None, 4])
+MAX_FOUND_BOXES = 1_024
+"""Of `find`, which lists the boxes that were added for any of its phrases."""
 
 DETECTIONS = {
     "boxes": tf.TensorSpec([None, 4]),
@@ -61,9 +61,19 @@ class Answerer(Protocol):
         """`Describer.phrases`, with what the model knows. `class_probs` are 0 if none of `nouns` [N] is empty."""
 
 
+@runtime_checkable
+class Searcher(Protocol):
+    """An `Answerer` that can find boxes of its own for the phrases' nouns."""
+
+    added_per_phrase: int
+
+    def search(self, photo: Any, candidates: Candidates, texts: Any) -> tuple[dict[str, Any], Any]:
+        """As `rank`, over the candidates and then the `boxes` that it adds, with their `labels` and `confidences`."""
+
+
 class RefexpGraph:
     def __init__(self, answerer: Answerer, detector: Detector | None) -> None:
-        self._detector = detector
+        self._detector, self._searcher = detector, answerer if isinstance(answerer, Searcher) else None
         # Traced once each, and shared by the signatures.
         self._decode = tf.function(decode_photo, [tf.TensorSpec([], tf.string)], autograph=False)
         classes = len(detector.classes) if detector else 0
@@ -148,10 +158,27 @@ class RefexpGraph:
         def answer(content: Any, texts: Any) -> dict[str, Any]:
             photo = self._decode(content)
             found, candidates = self._detections(photo)
+            if self._searcher:
+                return self._search(self._searcher, photo, found, candidates, texts)
             return found | self._rank(photo, candidates, texts, tf.shape(found["boxes"])[0])
 
         specs = DETECTIONS | output_specs(self._rank_boxes)
+        specs |= {"num_detected": DETECTIONS["num_boxes"]} if self._searcher else {}
         return for_each_row(answer, after(_text_checks(texts), image_bytes, texts), specs)
+
+    @staticmethod
+    def _search(searcher: Searcher, photo: Any, found: dict[str, Any], candidates: Candidates, texts: Any) -> Any:
+        outputs, added = searcher.search(photo, candidates, texts)
+        size = tf.shape(found["boxes"])[0] + searcher.added_per_phrase * tf.size(texts)
+        size = tf.minimum(size, MAX_FOUND_BOXES)
+        listed = {
+            name: pad_to(tf.concat([found[name][: found["num_boxes"]], part], axis=0)[:size], size)
+            for name, part in added._asdict().items()
+        }
+        listed["num_detected"] = found["num_boxes"]
+        listed["num_boxes"] = tf.minimum(found["num_boxes"] + tf.size(added.labels), size)
+        outputs = {name: part[:, :size] if len(part.shape) == 2 else part for name, part in outputs.items()}
+        return found | listed | {name: _pad_boxes(part, size) for name, part in outputs.items()}
 
     def _detect_objects(self, photo: Any) -> tuple[dict[str, Any], Candidates]:
         """The outputs of `detect`, and the same boxes without padding."""
@@ -177,17 +204,6 @@ class RefexpGraph:
     def _rank(self, photo: Any, candidates: Candidates, texts: Any, padded_size: Any) -> dict[str, Any]:
         outputs = self._rank_boxes(photo, candidates, texts)
         return {name: _pad_boxes(part, padded_size) for name, part in outputs.items()}
-
-
-def with_rivals(scores: Any, boxes: Any, margin: float) -> dict[str, Any]:
-    """The outputs `scores`, `within_margin` and `rivals`, each [T, N]. `margin` is in log score."""
-    best = tf.reduce_max(scores, axis=1, keepdims=True)
-    is_close = (scores > 0) & (scores >= best * math.exp(-margin))
-    is_best = tf.cast(scores == best, tf.float32)
-    first = is_best * tf.cast(tf.cumsum(is_best, axis=1) == 1, tf.float32)
-    # A second box around the best one's object is no rival.
-    is_same = tf.matmul(first, tf.cast(overlaps(boxes, boxes) >= HIT_IOU, tf.float32)) > 0
-    return {"scores": scores, "within_margin": is_close, "rivals": is_close & ~is_same}
 
 
 def phrase_outputs(said: Phrases) -> dict[str, Any]:

@@ -1,8 +1,6 @@
 """Writes a graph as a compact SavedModel with its warm-up requests."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from deixis.models.graph_optimiser import unoptimised
 from deixis.serving.runtime import protos
 from deixis.serving.runtime.session import DEFAULT_SIGNATURE
 from deixis.serving.runtime.warmup import write_warmup
@@ -28,7 +27,8 @@ def export(graph: Graph, folder: Path) -> None:
     root = tf.Module()
     root.weights = [weight.value for layer in graph.layers for weight in layer.weights]
     root.tables = list(graph.tables)
-    with _leaving_optimisation_to_the_session():
+    # A saved call keeps the optimiser's settings. A session that optimises inlines it, and one that doesn't obeys.
+    with unoptimised():
         signatures = graph.signatures()
         signatures[DEFAULT_SIGNATURE] = next(iter(signatures.values()))
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
@@ -40,17 +40,6 @@ def export(graph: Graph, folder: Path) -> None:
         for name, function in signatures.items()
     ]
     write_warmup(folder, requests)
-
-
-@contextmanager
-def _leaving_optimisation_to_the_session() -> Iterator[None]:
-    """A saved call keeps the optimiser's settings. A session that optimises inlines it, and one that doesn't obeys."""
-    was_off = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-    try:
-        yield
-    finally:
-        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": was_off})
 
 
 def _sample_inputs() -> dict[str, np.ndarray]:

@@ -30,25 +30,34 @@ def fit_weights(
 ) -> list[float]:
     """The likeliest weights of a softmax over each phrase's options. Likelihood also calibrates them."""
     from scipy.optimize import minimize
-    from scipy.special import logsumexp
 
-    counted = np.ones(len(choices)) if importance is None else np.array(importance)
     usable = [index for index, (_, is_right) in enumerate(choices) if is_right.any() and not is_right.all()]
     if not usable:
         return list(default)
-    most = max(len(choices[index][1]) for index in usable)
-    terms = np.zeros((len(usable), most, len(default)))
-    offered, right = np.full((2, len(usable), most), -np.inf)
-    for row, index in enumerate(usable):
-        own, is_right = choices[index]
-        terms[row, : len(own)], offered[row, : len(own)], right[row, np.flatnonzero(is_right)] = own, 0, 0
+    counted = np.ones(len(usable)) if importance is None else np.array(importance)[usable]
+    terms, is_right = (np.concatenate([choices[index][part] for index in usable]) for part in (0, 1))
+    sizes = np.array([len(choices[index][1]) for index in usable])
+    starts, terms = np.cumsum(sizes) - sizes, terms.astype(float)
 
-    def loss(weights: np.ndarray) -> float:
-        logits = terms @ weights
-        nll = logsumexp(logits + offered, axis=1) - logsumexp(logits + right, axis=1)
-        return float(counted[usable] @ nll + L2_PENALTY * np.sum(np.square(weights - default)))
+    def normalised(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each phrase's log of the sum of exponentials, and each option's share of that."""
+        highest = np.maximum.reduceat(logits, starts)
+        powers = np.exp(logits - np.repeat(highest, sizes))
+        sums = np.add.reduceat(powers, starts)
+        return highest + np.log(sums), powers / np.repeat(sums, sizes)
 
-    return [round(float(weight), 5) for weight in minimize(loss, np.array(default), method="L-BFGS-B").x]
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        logits, drift = terms @ weights, weights - default
+        (offered, shares), (right, right_shares) = normalised(logits), normalised(np.where(is_right, logits, -np.inf))
+        gradient = (np.repeat(counted, sizes) * (shares - right_shares)) @ terms + 2 * L2_PENALTY * drift
+        return float(counted @ (offered - right) + L2_PENALTY * drift @ drift), gradient
+
+    return [round(float(weight), 5) for weight in minimize(loss, np.array(default), jac=True, method="L-BFGS-B").x]
+
+
+def yes_or_no(terms: np.ndarray, is_yes: bool) -> Choice:
+    """A logistic regression's example, from its terms [K]."""
+    return np.stack([terms, 0 * terms]), np.array([is_yes, not is_yes])
 
 
 def fit_match(present: np.ndarray, absent: np.ndarray, absent_share: float) -> list[float]:
@@ -58,6 +67,6 @@ def fit_match(present: np.ndarray, absent: np.ndarray, absent_share: float) -> l
     choices: list[Choice] = []
     importance: list[float] = []
     for group, is_there, share in ((present, True, 1 - absent_share), (absent, False, absent_share)):
-        choices += [(np.stack([terms, 0 * terms]), np.array([is_there, not is_there])) for terms in group]
+        choices += [yes_or_no(terms, is_there) for terms in group]
         importance += [share * (len(present) + len(absent)) / max(len(group), 1)] * len(group)
     return fit_weights(choices, default, importance) if len(absent) else list(default)

@@ -105,17 +105,22 @@ class Locator:
         fusion, evidence = self.heads.fusion, self.evidence(scene, texts, confidences)
         taught_log_probs, taught_match = self._taught(scene, texts)
         scores = tf.nn.softmax(_weighed(evidence.boxes, fusion.boxes) + taught_log_probs)
-        if self._crops and crop:
-            is_cropped, terms = self.crop_terms(evidence, scores, crop)
-            shares = tf.nn.softmax(tf.where(is_cropped, _weighed(terms, fusion.crops), -1e9))
-            at_stake = tf.reduce_sum(tf.where(is_cropped, scores, 0.0), axis=1, keepdims=True)
-            scores = tf.where(is_cropped, shares * at_stake, scores)
+        scores = self.reranked(evidence.queries, scores, crop)
         return scores, tf.maximum(tf.sigmoid(_weighed(evidence.match, fusion.match or (0, 0, 0))), taught_match)
 
     def evidence(self, scene: dict[str, Any], texts: Any, confidences: Any) -> FusionTerms:
         return self._weigh(scene, texts, confidences, self._embed_texts(self._texts_to_embed(texts)))
 
-    def crop_terms(self, evidence: FusionTerms, scores: Any, crop: EmbedCrops) -> tuple[Any, Any]:
+    def reranked(self, queries: Any, scores: Any, crop: EmbedCrops | None) -> Any:
+        """The leading boxes share their `scores` [T, N] anew, by how their crops suit `FusionTerms.queries`."""
+        if not (self._crops and crop):
+            return scores
+        is_cropped, terms = self.crop_terms(queries, scores, crop)
+        shares = tf.nn.softmax(tf.where(is_cropped, _weighed(terms, self.heads.fusion.crops), -1e9))
+        at_stake = tf.reduce_sum(tf.where(is_cropped, scores, 0.0), axis=1, keepdims=True)
+        return tf.where(is_cropped, shares * at_stake, scores)
+
+    def crop_terms(self, queries: Any, scores: Any, crop: EmbedCrops) -> tuple[Any, Any]:
         """Which boxes are in the running for each phrase [T, N], and the terms [T, N, 3] that decide among them."""
         assert self._crops is not None
         boxes = tf.shape(scores)[1]
@@ -124,7 +129,7 @@ class Locator:
         is_cropped &= tf.math.count_nonzero(is_cropped, axis=1, keepdims=True) > 1
         wanted = tf.where(tf.reduce_any(is_cropped, axis=0))
         vectors = tf.scatter_nd(wanted, crop(wanted[:, 0]), [boxes, self.heads.whitening.width])
-        similarities = tf.matmul(vectors, evidence.queries, transpose_b=True)
+        similarities = tf.matmul(vectors, queries, transpose_b=True)
         return is_cropped, tf.concat([tf.math.log(scores + _LEAST)[..., None], similarities], axis=-1)
 
     def _parse(self, texts: Any) -> tuple[Any, Any, Any]:

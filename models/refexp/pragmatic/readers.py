@@ -37,12 +37,15 @@ class PragmaticReaders:
 
     def of_photo(self, photo: Photo) -> "PragmaticReader":
         """For a photo that has no record of this encoder's features."""
+        return self(self.record_of(photo))
+
+    def record_of(self, photo: Photo) -> Record:
         [frames] = self.encoder.patches_of([photo])
         if isinstance(frames, DeixisError):
             raise frames
         features = self.encoder.pooled(photo, frames, (ALL_OF_IT, *VIEWS))
         features = np.concatenate([features, colour_shares(read_pixels(photo), shares_of(photo))], axis=1)
-        return self(Record(photo, features[0], features[1:]))
+        return Record(photo, features[0], features[1:])
 
 
 class Candidates:

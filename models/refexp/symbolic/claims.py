@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from deixis.models.refexp.symbolic.english import ORDINALS
 from deixis.models.refexp.symbolic.geometry import KEYS, RELATIONS, Scene, distances
-from deixis.models.refexp.symbolic.parser import NONE
+from deixis.models.refexp.symbolic.program import NONE
 
 KINDS = ("name", "appearance", "place", "size", "relation")
 NAME, APPEARANCE, PLACE, SIZE, RELATION = range(len(KINDS))

@@ -19,7 +19,7 @@ from deixis.models.refexp.symbolic.claims import (
 from deixis.models.refexp.symbolic.executor import execute
 from deixis.models.refexp.symbolic.geometry import PLACES, SIZES, Scene
 from deixis.models.refexp.symbolic.knowledge import KNOWLEDGE, Knowledge, mention, with_nouns
-from deixis.models.refexp.symbolic.parser import NONE, NounPhrase, Program
+from deixis.models.refexp.symbolic.program import NONE, NounPhrase, Program
 
 MOST_PHRASES = PHRASES_A_BOX
 ENOUGH_CLARITY = 0.85

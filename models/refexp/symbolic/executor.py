@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from deixis.models.refexp.symbolic import geometry
 from deixis.models.refexp.symbolic.geometry import KEYS, PLACES, RELATIONS, Scene
-from deixis.models.refexp.symbolic.parser import NONE, NounPhrase, Program
+from deixis.models.refexp.symbolic.program import NONE, NounPhrase, Program
 
 FAINT = 0.03
 """A box with less chance than this is left out. A hundred such leaks of a softmax don't make an object."""

@@ -9,7 +9,7 @@ PLACES = ("left", "right", "top", "bottom", "front", "back", *_DIAGONALS, "centr
 SIZES = ("big", "small", "tall", "short", "wide", "narrow", "long", "brief")
 KEYS = (*PLACES, *SIZES, "closest", "farthest")
 """What boxes are ordered by, with opposites in pairs. The last two need a landmark."""
-RELATIONS = (*KEYS, "near", "far", "in", "on", "between", "except", "unknown")
+RELATIONS = (*KEYS, "near", "far", "in", "on", "between", "except", "unknown", "atop")
 """A key as a relation compares: "left" is "left of", and "big" is "bigger than"."""
 
 _CORNERS = [[0.0, 0.0], [1.0, 1.0], [1.0, 0.0], [0.0, 1.0]]
@@ -100,6 +100,10 @@ def holds(scene: Scene, relation: Any, gaps: Any) -> Any:
         inside = tf.reduce_prod(shared, axis=2) / scene.sides[:, None] ** 2
         near = tf.sigmoid(6 - 5 * gaps / sides)
         logits = {"in": 15 * (inside - 0.6), "on": 4 - 30 * gaps / sides}
+        # What rests on a thing is within its width, and reaches down to it but not past it.
+        within = shared[..., 0] / tf.maximum(tf.minimum(scene.boxes[:, None, 2], scene.boxes[:, 2]), 1e-3)
+        clearance = (ends[:, 1] - ends[:, None, 1]) / sides
+        logits["atop"] = tf.minimum(tf.minimum(logits["on"], 12 * (within - 0.4)), 2 + 20 * clearance)
         meanings = {"near": near, "far": 1 - near} | {name: tf.sigmoid(each) for name, each in logits.items()}
         chances = tf.ones_like(gaps)
         for name, meaning in meanings.items():

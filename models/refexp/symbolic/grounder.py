@@ -12,6 +12,7 @@ from deixis.models.refexp.symbolic.geometry import Scene
 from deixis.models.refexp.symbolic.knowledge import Knowledge, Words, knowing
 from deixis.models.refexp.symbolic.lexicon import ClassLexicon
 from deixis.models.refexp.symbolic.parser import Parser
+from deixis.models.refexp.tagger.tagger import shipped_tagger
 
 _TEXT, _FLAG, _NUMBER = (tf.TensorSpec([], dtype) for dtype in (tf.string, tf.bool, tf.float32))
 _PER_BOX = tf.TensorSpec([None])
@@ -22,18 +23,18 @@ _RANKING |= {"is_plural": _FLAG, "is_understood": _FLAG, "unknown_words": _TEXT}
 class SymbolicGrounder:
     """Boxes are float32 [N, 4], xywh in pixels, and `size` [2] is the photo's width and height. N may be 0.
 
-    The columns of `class_probs` [N, C] follow `names`. An export must keep `tables`.
+    The columns of `class_probs` [N, C] follow `names`. An export must keep `layers` and `tables`.
     """
 
     def __init__(self, names: Sequence[ClassName]) -> None:
-        lexicon = ClassLexicon(names)
-        self._parser = Parser(lexicon, len(names))
+        lexicon, tagger = ClassLexicon(names), shipped_tagger()
+        self._parser = Parser(lexicon, len(names), tagger)
         self.describer = Describer()
         self._nouns = tf.constant([name.singular for name in names])
         self._covers = tf.constant(
             [[float(index in some) for index in range(len(names))] for some in lexicon.preferred]
         )
-        self.tables = self._parser.tables
+        self.layers, self.tables = [tagger.network], [*self._parser.tables, *tagger.tables]
         scene = Scene(tf.TensorSpec([None, 4]), tf.TensorSpec([2]), _PER_BOX, tf.TensorSpec([None, len(names)]))
         # Traced once each. One text or target is worked on at a time, which bounds the memory.
         self._answer = tf.function(self._answer_text, [_TEXT, scene], autograph=False)

@@ -54,7 +54,7 @@ class ClassLexicon:
         self.preferred = [frozenset(nouns.get(text, range(len(names)))) for text in _read(n.singular for n in names)]
         """For each class, the classes that its preferred name covers."""
         self.is_unmodified = [" " not in name.singular for name in names]
-        self.corrections = _corrections({word for text in tags for word in text.split()}, set(self.tags))
+        self.corrections = corrections_of({word for text in tags for word in text.split()}, set(self.tags))
 
     def _tag(self, letter: str, classes: set[int]) -> str:
         return f"{letter}{self._numbers.setdefault(frozenset(classes), len(self._numbers))}"
@@ -116,7 +116,7 @@ def _respellings(text: str) -> list[str]:
     return [f"{text[:cut]} {text[cut:]}" for cut in range(3, len(text) - 2)]
 
 
-def _corrections(name_words: set[str], wordings: set[str]) -> dict[str, str]:
+def corrections_of(name_words: set[str], wordings: set[str]) -> dict[str, str]:
     """Typos of one letter that are no English word and could come from only one word: "rock" is never a rook."""
     from textblob.en import lexicon as english  # Slow to import.
 

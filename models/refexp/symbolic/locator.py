@@ -15,6 +15,7 @@ from deixis.core.files import read_stored, write_stored
 from deixis.data.class_names import UNNAMED, ClassName
 from deixis.data.dataset import Box
 from deixis.data.records import Record, boxes_of
+from deixis.models.refexp.compositional.readers import CompositionalReaders
 from deixis.models.refexp.pragmatic.readers import PragmaticReaders
 from deixis.models.refexp.symbolic.grounder import SymbolicGrounder
 
@@ -62,11 +63,14 @@ class ClassLocator:
         has_words = tf.reduce_any(listened["scores"] > 0, axis=1, keepdims=True)
         scores = tf.where(has_words, tf.nn.softmax(tf.reduce_sum(terms * weights[:, None], axis=-1)), 0.0)
         match = tf.where(is_understood, parsed["match"], listened.get("match", tf.cast(has_words[:, 0], tf.float32)))
+        learnt_fits = scores * match[:, None]
+        if "fits" in listened:
+            learnt_fits = tf.where(parsed["is_plural"][:, None], listened["fits"], learnt_fits)
         return parsed | {
             "scores": scores,
             "terms": terms,
             "match": match,
-            "fits": tf.where(is_understood[:, None], parsed["fits"], scores * match[:, None]),
+            "fits": tf.where(is_understood[:, None], parsed["fits"], learnt_fits),
             "unknown_words": tf.zeros_like(texts),  # The listeners take any word.
         }
 
@@ -74,7 +78,9 @@ class ClassLocator:
 class ClassReader:
     """Asks about one photo, from a record whose box features are `class_probs`."""
 
-    def __init__(self, locator: ClassLocator, learnt: PragmaticReaders | None, record: Record) -> None:
+    def __init__(
+        self, locator: ClassLocator, learnt: PragmaticReaders | CompositionalReaders | None, record: Record
+    ) -> None:
         self._locator, self._record = locator, record
         self._learnt = learnt.of_photo(record.photo) if learnt else None
         self._size = np.array([record.photo.width, record.photo.height], np.float32)

@@ -1,0 +1,180 @@
+"""Questions whose answers follow from a photo's true boxes with a margin, before they are put into words.
+
+They share no code with the executor that answers them.
+"""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations, pairwise
+from typing import NamedTuple
+
+from deixis.data.dataset import Photo, Region
+from deixis.data.templates import LEAST_AREA
+from deixis.data.words import plain_words
+
+GAP = 0.06
+"""Of the photo's side, between centres."""
+RATIO = 1.5
+"""Between areas, and between distances."""
+PLAIN_COLOURS = ("red", "blue", "green", "yellow", "white", "black", "pink", "purple", "brown")
+_MOST_COUNTED = 4
+_SIDES = {"left": (0, 1), "right": (0, -1), "top": (1, 1), "bottom": (1, -1)}
+_EXTREMES = {"left": "leftmost", "right": "rightmost", "top": "topmost", "bottom": "lowest"}
+_BESIDE = {"left": "left_of", "right": "right_of", "top": "above", "bottom": "below"}
+
+
+class Structure(NamedTuple):
+    key: str
+    """Such as `leftmost`, `not_near` or `all_left_of`. Those that begin with `all` or `two` are of sets."""
+    noun: str
+    targets: Sequence[Region]
+    """None if it is true of nothing. Several, for a `name`, if it is ambiguous."""
+    landmarks: Sequence[str] = ()
+    rank: int = 0
+
+
+def noun_of(region: Region) -> str:
+    return " ".join(plain_words(region.category))
+
+
+def structures(photo: Photo) -> Iterator[Structure]:
+    """A landmark is the only one of its class, and large enough to notice."""
+    groups: dict[str, list[Region]] = defaultdict(list)
+    for region in filter(noun_of, photo.regions):
+        groups[noun_of(region)].append(region)
+    frame = _Frame(photo)
+    lone = {noun: group[0] for noun, group in groups.items() if len(group) == 1 and frame.is_visible(group[0])}
+    for noun, group in groups.items():
+        landmarks = {other: region for other, region in lone.items() if other != noun}
+        found = [Structure("name", noun, group), *_by_order(noun, group, frame)]
+        for other, landmark in landmarks.items():
+            found += [Structure(key, noun, targets, [other]) for key, targets in _by_landmark(group, landmark, frame)]
+        for pair in combinations(landmarks, 2) if len(group) > 1 else ():
+            if targets := _between(group, frame.centre(landmarks[pair[0]]), frame.centre(landmarks[pair[1]]), frame):
+                found.append(Structure("between", noun, targets, pair))
+        yield from (each for each in found if any(map(frame.is_visible, each.targets or group)))
+
+
+def is_plain_to_see(structure: Structure, photo: Photo) -> bool:
+    """Whether every object of its noun is large enough to notice."""
+    return all(_Frame(photo).is_visible(each) for each in photo.regions if noun_of(each) == structure.noun)
+
+
+def recoloured(texts: Sequence[str], chance: random.Random) -> Iterator[tuple[str, str]]:
+    """Each of a photo's phrases that has one colour, and the same with a colour that none of them has."""
+    phrases = list(map(plain_words, texts))
+    unused = [colour for colour in PLAIN_COLOURS if not any(colour in words for words in phrases)]
+    for words in phrases:
+        if unused and sum(word in PLAIN_COLOURS for word in words) == 1:
+            wrong = chance.choice(unused)
+            yield " ".join(words), " ".join(wrong if word in PLAIN_COLOURS else word for word in words)
+
+
+class _Frame(NamedTuple):
+    """Measures in shares of the photo."""
+
+    photo: Photo
+
+    def edges(self, region: Region) -> tuple[float, float, float, float]:
+        (x, y, width, height), across, down = region.box, self.photo.width, self.photo.height
+        return x / across, y / down, (x + width) / across, (y + height) / down
+
+    def centre(self, region: Region) -> tuple[float, float]:
+        left, top, right, bottom = self.edges(region)
+        return (left + right) / 2, (top + bottom) / 2
+
+    def area(self, region: Region) -> float:
+        return region.box.width * region.box.height / (self.photo.width * self.photo.height)
+
+    def is_visible(self, region: Region) -> bool:
+        return self.area(region) >= LEAST_AREA
+
+    def distance(self, one: Region, other: Region) -> float:
+        """In pixels, between centres."""
+        (x, y), (u, v) = self.centre(one), self.centre(other)
+        return math.hypot((x - u) * self.photo.width, (y - v) * self.photo.height)
+
+    def gap(self, one: Region, other: Region) -> float:
+        """Between their nearest points."""
+        a, b = self.edges(one), self.edges(other)
+        return math.hypot(*(max(a[axis] - b[axis + 2], b[axis] - a[axis + 2], 0) for axis in (0, 1)))
+
+
+def _ordered(group: Sequence[Region], key: Callable[[Region], float], gap: float) -> tuple[list[Region], list[bool]]:
+    """The group by `key`, and whether each is clearly before the next."""
+    row = sorted(group, key=key)
+    return row, [key(second) - key(first) > gap for first, second in pairwise(row)]
+
+
+def _by_order(noun: str, group: Sequence[Region], frame: _Frame) -> Iterator[Structure]:
+    if len(group) < 2:
+        return
+    yield Structure("all", noun, group)
+    for side, (axis, sign) in _SIDES.items():
+        row, is_clear = _ordered(group, lambda each: sign * frame.centre(each)[axis], GAP)  # noqa: B023
+        if is_clear[0]:
+            yield Structure(_EXTREMES[side], noun, row[:1])
+        for rank in range(2, min(len(group), _MOST_COUNTED + 1)):
+            if is_clear[rank - 2] and is_clear[rank - 1]:
+                yield Structure(f"nth_from_{side}", noun, [row[rank - 1]], rank=rank)
+        if axis == 0 and is_clear == [True]:
+            yield Structure(f"not_{side}most", noun, row[1:])
+        if axis == 0 and len(group) > 2 and is_clear[1]:
+            yield Structure(f"two_{side}most", noun, row[:2])
+        if side == "left" and len(group) > 2 and is_clear[0]:
+            yield Structure("all_but_leftmost", noun, row[1:])
+        heights = [frame.centre(each)[1] for each in row]
+        is_level = max(heights) - min(heights) < frame.centre(row[-1])[0] - frame.centre(row[0])[0]
+        if side == "left" and is_clear == [True, True] and is_level:
+            yield Structure("middle", noun, row[1:2])
+    row, is_clear = _ordered(group, lambda each: -math.log(frame.area(each)), math.log(RATIO))
+    if is_clear[0]:
+        yield Structure("largest", noun, row[:1])
+        yield Structure("not_largest" if len(group) == 2 else "all_but_largest", noun, row[1:])
+    if is_clear[-1]:
+        yield Structure("smallest", noun, row[-1:])
+
+
+def _by_landmark(group: Sequence[Region], landmark: Region, frame: _Frame) -> Iterator[tuple[str, list[Region]]]:
+    """Those that pick one or a set from two or more, and the sides that none is on."""
+    spot, (left, top, right, bottom) = frame.centre(landmark), frame.edges(landmark)
+    for side, (axis, sign) in _SIDES.items():
+        leads = [sign * (spot[axis] - frame.centre(each)[axis]) for each in group]
+        there = [each for each, lead in zip(group, leads, strict=True) if lead > 2 * GAP]
+        if max(leads) < -2 * GAP:
+            yield _BESIDE[side], []
+        divides = 0 < len(there) == sum(lead > -GAP / 2 for lead in leads) < len(group)
+        if divides and (len(there) == 1 or axis == 0):
+            yield "all_" * (len(there) > 1) + _BESIDE[side], there
+    if len(group) < 2:
+        return
+    row, is_clear = _ordered(group, lambda each: math.log(frame.distance(each, landmark) + 1), math.log(RATIO))
+    gaps = [frame.gap(each, landmark) for each in row]
+    if is_clear[0] and gaps[0] <= min(gaps):
+        yield "closest_to", row[:1]
+    if is_clear[-1] and gaps[-1] >= max(gaps):
+        yield "farthest_from", row[-1:]
+    if is_clear == [True] and gaps[0] < GAP / 2 and gaps[1] > 3 * GAP:
+        yield "not_near", row[1:]
+    own = frame.edges(row[0])
+    if gaps[1] > GAP and left <= own[0] < own[2] <= right and top < own[3] < bottom - GAP:
+        yield "on", row[:1]
+    for key, sign in (("in_front_of", 1), ("behind", -1)):
+        # What stands lower in a photo is nearer.
+        first, *rest = sorted(group, key=lambda each: -sign * frame.edges(each)[3])
+        leads = [sign * (frame.edges(each)[3] - bottom) for each in (first, *rest)]
+        if leads[0] > 2 * GAP and leads[1] < -GAP / 2 and frame.gap(first, landmark) == 0:
+            yield key, [first]
+
+
+def _between(
+    group: Sequence[Region], start: tuple[float, float], end: tuple[float, float], frame: _Frame
+) -> list[Region]:
+    if (length := math.dist(start, end)) < 4 * GAP:
+        return []
+    way = complex(end[0] - start[0], end[1] - start[1])
+    places = [(complex(*frame.centre(each)) - complex(*start)) / way for each in group]
+    near = [(each, at) for each, at in zip(group, places, strict=True) if -0.05 < at.real < 1.05]
+    return [each for each, at in near if len(near) == 1 and 0.2 < at.real < 0.8 and abs(at.imag) * length < 2 * GAP]

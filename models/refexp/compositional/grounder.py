@@ -1,0 +1,154 @@
+"""From evidence to answers: scores, sets, and the verdicts "which one?" and "not here".
+
+Scoring runs this eagerly with cached vectors, and the exported graph traces it with the towers.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from deixis.models.refexp.compositional.evidence import Evidence, Witness
+from deixis.models.refexp.compositional.finder import Finder, View
+from deixis.models.refexp.compositional.nouns import NounTable
+from deixis.models.refexp.compositional.reading import SUBJECT, PhraseReader, Reading
+from deixis.models.refexp.compositional.weights import Composition
+from deixis.models.refexp.pragmatic.locator import EmbedTexts, Locator
+from deixis.models.refexp.rivals import with_rivals
+
+FITS, SAME_KIND = 0.5, 0.3
+"""The least chances that the program means a rival, and that it is of the subject's kind."""
+LEAST_SHARE = 0.15
+"""Of the best score, for a rival by a phrase with a colour: colours are matters of degree."""
+UNSURE = 0.5
+"""`match` for a phrase that may be in another language."""
+
+
+class Added(NamedTuple):
+    """E boxes that the open detector found for the phrases' subjects."""
+
+    boxes: Any
+    labels: Any
+    confidences: Any
+
+
+class Grounder:
+    def __init__(
+        self,
+        weights: Composition,
+        locator: Locator,
+        embed_texts: EmbedTexts,
+        embed_nouns: Callable[[Any], Any] | None,
+        per_noun: int,
+        margin: float,
+    ) -> None:
+        self.weights, self.locator, self._margin = weights, locator, margin
+        self.nouns = NounTable(weights.classes)
+        self.reader = PhraseReader(self.nouns, locator.lexicon)
+        self.finder = Finder(weights, locator, embed_nouns, per_noun)
+        self.witness = Witness(weights, locator, self.reader, self.finder, embed_texts)
+
+    def rank(self, view: View, texts: Any, may_add: Any, with_crops: bool = True) -> tuple[dict[str, Any], Added]:
+        """The outputs of `locate`, over the view's boxes and then the added ones. Each text must have a word."""
+        readings = self.reader.read(texts)
+        found, evidence = self.witness.evidence(_NeverEmpty(view), readings, may_add)
+        evidence = evidence._replace(is_offered=evidence.is_offered & (found.is_added | (tf.size(view.boxes) > 0)))
+        scores = scores_of(evidence, self.weights.boxes)
+        match = tf.where(tf.reduce_any(evidence.is_offered, axis=1), self._match(readings, evidence, scores), 0.0)
+        is_plural, is_literal = readings.program.phrases.is_plural[:, SUBJECT], _is_literal(readings, evidence)
+        has_colour = tf.reduce_any(readings.colours[:, SUBJECT] > 0, axis=1)
+        if with_crops:
+            # A closer look tells nothing more of a set, or of a class's place.
+            is_settled = (is_plural | (is_literal & readings.nouns.is_exact[:, SUBJECT] & ~has_colour))[:, None]
+            reranked = self.locator.reranked(
+                evidence.queries,
+                tf.where(is_settled, 0.0, scores),
+                lambda rows: view.crops(tf.gather(found.boxes, rows)),
+            )
+            scores = tf.where(is_settled, scores, reranked)
+
+        best = tf.argmax(scores, axis=1)
+        is_best = tf.one_hot(best, tf.shape(scores)[1], True, False)
+        is_meant = (evidence.fits >= FITS) & (is_literal & (tf.gather(evidence.fits, best, batch_dims=1) >= FITS))[
+            :, None
+        ]
+        is_meant &= ~has_colour[:, None] | (scores >= LEAST_SHARE * tf.reduce_max(scores, axis=1, keepdims=True))
+        outputs = with_rivals(scores, found.boxes, self._margin, also=is_meant)
+        outputs["rivals"] &= (evidence.kinds >= SAME_KIND) & ~is_plural[:, None]
+        # Where a phrase isn't refused, the boxes that fit it keep a half.
+        trust = tf.minimum(2 * match, 1.0)[:, None]
+        outputs["fits"] = tf.where(
+            is_plural[:, None],
+            tf.where(match[:, None] >= 0.5, evidence.fits, evidence.fits * trust / 2),
+            match[:, None] * tf.where(is_best | outputs["rivals"], 1.0, scores),
+        )
+        outputs["fits"] = tf.where(evidence.is_offered, outputs["fits"], 0.0)
+        is_kept = tf.reduce_any(evidence.is_offered, axis=0)
+        outputs = {name: tf.boolean_mask(part, is_kept, axis=1) for name, part in outputs.items()}
+        outputs |= {"is_cut": readings.is_cut, "is_foreign": _is_foreign(readings, evidence)}
+        outputs |= {"match": match} if self.weights.match else {}
+
+        chances = tf.where(evidence.is_offered, evidence.kinds * match[:, None], -1.0)
+        labels = tf.gather(readings.nouns.text[:, SUBJECT], tf.argmax(chances, axis=0))
+        added = (found.boxes, labels, tf.reduce_max(chances, axis=0))
+        return outputs, Added(*(tf.boolean_mask(part, is_kept & found.is_added) for part in added))
+
+    def silence(self, texts: Any, boxes: Any) -> dict[str, Any]:
+        """The outputs of `rank` for that many texts without a word."""
+        outputs = {name: tf.zeros([texts, boxes]) for name in ("scores", "fits")}
+        outputs |= {name: tf.zeros([texts, boxes], tf.bool) for name in ("within_margin", "rivals")}
+        outputs |= {name: tf.zeros([texts], tf.bool) for name in ("is_cut", "is_foreign")}
+        return outputs | ({"match": tf.zeros([texts])} if self.weights.match else {})
+
+    def _match(self, readings: Reading, evidence: Evidence, scores: Any) -> Any:
+        if self.weights.match is None:
+            return tf.ones_like(scores[:, 0])
+        match = tf.sigmoid(
+            tf.reduce_sum(match_terms(evidence, scores) * tf.constant(self.weights.match, tf.float32), axis=1)
+        )
+        taught = tf.exp(tf.reduce_max(tf.where(evidence.is_offered, evidence.taught, -np.inf), axis=1))
+        match = tf.where(_is_taught(evidence), tf.maximum(match, taught), match)
+        return tf.where(_is_foreign(readings, evidence), tf.minimum(match, UNSURE), match)
+
+
+class _NeverEmpty:
+    """The heads need a box, so where the detector found none the whole photo stands in."""
+
+    def __init__(self, view: View) -> None:
+        lacking = tf.cast(tf.size(view.boxes) == 0, tf.int32)
+        self._view, self.size = view, view.size
+        self.boxes = tf.concat([view.boxes, tf.pad(view.size, [[2, 0]])[None][:lacking]], axis=0)
+        self.confidences = tf.pad(view.confidences, [[0, lacking]], constant_values=1e-3)
+        self.class_probs = tf.pad(view.class_probs, [[0, lacking], [0, 0]])
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._view, name)
+
+
+def scores_of(evidence: Evidence, weights: Any) -> Any:
+    """[T, M], each row summing to 1."""
+    own = tf.matmul(evidence.gates, np.float32(weights).reshape(evidence.gates.shape[1], -1))
+    logits = tf.matmul(evidence.terms, own[..., None])[..., 0] + evidence.taught
+    return tf.where(evidence.is_offered, tf.nn.softmax(tf.where(evidence.is_offered, logits, -1e9)), 0.0)
+
+
+def match_terms(evidence: Evidence, scores: Any) -> Any:
+    """[T, gates * terms]"""
+    colour = tf.math.log(tf.reduce_sum(scores * tf.exp(evidence.colours), axis=1, keepdims=True) + 0.01)
+    terms = evidence.gates[..., None] * tf.concat([evidence.cues, colour], axis=1)[:, None]
+    return tf.reshape(terms, [-1, terms.shape[1] * terms.shape[2]])
+
+
+def _is_literal(readings: Reading, evidence: Evidence) -> Any:
+    """Whether the program says all that each phrase does."""
+    is_read = ~readings.is_wordy & (readings.confidence >= 0.5) & (readings.nouns.text[:, SUBJECT] != "")
+    return is_read & ~_is_foreign(readings, evidence)
+
+
+def _is_taught(evidence: Evidence) -> Any:
+    return tf.reduce_any(evidence.taught < 0, axis=1)
+
+
+def _is_foreign(readings: Reading, evidence: Evidence) -> Any:
+    return readings.is_foreign & ~_is_taught(evidence)

@@ -1,0 +1,54 @@
+"""Linear probes on a scene's frozen features, for each box's class and for its colour."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from deixis.models.refexp.compositional.reading import PARTS
+from deixis.models.refexp.pragmatic.whitening import Whitening
+
+SHARPNESS = 2.0
+"""From a name's similarity with a box, which has unit variance, to its logit among other names."""
+
+
+def class_features(whitening: Whitening, scene: dict[str, Any]) -> Any:
+    """[N, D + 3]. A name's `class_prior` gives its zero-shot logit from them."""
+    extents = tf.math.log(tf.maximum(scene["boxes"][:, 2:], 1e-3)) + 2
+    looks = scene["views"][:, 0] * whitening.scale / np.float32(whitening.width**0.5)
+    return tf.concat([looks, extents, tf.ones_like(extents[:, :1])], axis=1)
+
+
+def class_prior(whitening: Whitening, vectors: np.ndarray) -> np.ndarray:
+    """[D + 3, C], from the classes' text vectors [C, D]."""
+    weights = SHARPNESS * whitening.width**0.5 * (vectors - whitening.word_mean.numpy())
+    return np.pad(weights.T, [(0, 3), (0, 0)])
+
+
+def colour_features(whitening: Whitening, scene: dict[str, Any], vectors: Any, part: Any) -> Any:
+    """[N, F], from the colours' text `vectors`. The top and the bottom of a box have weights of their own too."""
+    similarities = tf.tensordot(scene["views"], whitening.centre_texts(tf.convert_to_tensor(vectors)), [[2], [1]])
+    similarities -= tf.reduce_mean(similarities, axis=2, keepdims=True)
+    similarities = tf.reshape(similarities, [-1, similarities.shape[1] * similarities.shape[2]])
+    features = tf.concat([scene["colours"], similarities, tf.ones_like(similarities[:, :1])], axis=1)
+    return tf.concat([features, *(features * tf.cast(part == n + 1, tf.float32) for n in range(len(PARTS)))], axis=1)
+
+
+def colour_evidence(features: Any, probe: Any) -> Any:
+    """[N, colours]: the log of how much likelier each is to be said of a box than of any."""
+    return tf.nn.log_softmax(tf.matmul(features, probe)) + np.float32(np.log(probe.shape[1]))
+
+
+def fit_probe(features: np.ndarray, targets: np.ndarray, prior: np.ndarray, penalty: float, offsets: Any = 0) -> Any:
+    """Softmax regression to `targets` [N, C], drawn towards `prior` [F, C]. `offsets` [C] are added while fitting."""
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        drift = flat.reshape(prior.shape)
+        log_probs = log_softmax(features @ (prior + drift).astype(np.float32) + offsets, axis=1)
+        gradient = features.T @ (np.exp(log_probs) - targets).astype(np.float32) + 2 * penalty * drift
+        return -np.sum(targets * log_probs, dtype=float) + penalty * np.sum(drift**2), gradient.ravel()
+
+    fitted = minimize(loss, np.zeros(prior.size), jac=True, method="L-BFGS-B", options={"maxiter": 100})
+    return prior + fitted.x.reshape(prior.shape)

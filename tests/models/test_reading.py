@@ -1,0 +1,89 @@
+"""What the shipped tagger and the noun table make of phrases."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from deixis.data.coco_categories import COCO_CATEGORIES
+from deixis.models.lexicon import Lexicon
+from deixis.models.refexp.compositional.nouns import NounTable
+from deixis.models.refexp.compositional.reading import PhraseReader
+from deixis.models.refexp.symbolic.geometry import KEYS, RELATIONS
+from deixis.models.refexp.tagger.english import COLOURS
+
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("reading")]
+CLASSES = list(COCO_CATEGORIES.values())
+FILLER = "that we saw at the zoo last summer when the sun was shining "
+
+
+@pytest.fixture(scope="module")
+def read():
+    reader = PhraseReader(NounTable(CLASSES), Lexicon(["gato"]))
+    return lambda text: tf.nest.map_structure(lambda part: part.numpy()[0], reader.read([text]))
+
+
+@pytest.mark.parametrize(
+    ("text", "nouns", "relation"),
+    [
+        ("the tv behind the dogs", ["tv", "dog"], "back"),
+        ("Behind the dogs there is a TV.", ["tv", "dog"], "back"),
+        ("The lamp is to the left of the bed", ["lamp", "bed"], "left"),
+        ("the bread slicer is on top of the tissue box", ["bread slicer", "tissue box"], "atop"),
+        ("the printer between the table and the copier", ["printer", "table", "copier"], "between"),
+        ("The tap is directly above the sink.", ["tap", "sink"], "top"),
+        ("hot dog under the teddy bear", ["hot dog", "teddy bear"], "bottom"),
+    ],
+)
+def test_the_subject_is_told_from_its_landmarks(read, text, nouns, relation):
+    reading = read(text)
+    assert [noun.decode() for noun in reading.nouns.text if noun] == nouns
+    assert RELATIONS[reading.program.relations[0]] == relation
+
+
+@pytest.mark.parametrize(
+    ("text", "key", "ranks", "is_negated", "is_plural"),
+    [
+        ("third okapi from the right", "right", (2, 3), False, False),
+        ("the two largest cups", "big", (0, 2), False, True),
+        ("the cat that is not the leftmost", "left", (0, 1), True, False),
+        ("all the sheep except the smallest", "small", (0, 1), True, True),
+        (f"the giraffe {FILLER * 2} on the left", "left", (0, 1), False, False),
+    ],
+)
+def test_orders_counts_and_negation(read, text, key, ranks, is_negated, is_plural):
+    subject = tf.nest.map_structure(lambda field: field[0], read(text).program.phrases)
+    assert (KEYS[subject.key], (subject.start, subject.stop)) == (key, ranks)
+    assert (subject.is_negated, subject.is_plural) == (is_negated, is_plural)
+
+
+def test_each_colour_goes_with_its_own_noun(read):
+    def colours(text):
+        return [[list(COLOURS)[index] for index in np.flatnonzero(row)] for row in read(text).colours[:4]]
+
+    assert colours("the gray cup left of the orange bowl") == [["grey"], ["orange"], [], []]
+    assert colours("the orange left of the bowl") == [[], [], [], []]
+    assert colours("the cup that is not red") == [[], [], [], ["red"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "classes", "is_wordy"),
+    [
+        ("the sofa", ["couch"], False),
+        ("the white hot dog", ["hot dog"], False),
+        ("women", ["person"], True),
+        ("the desk chair", ["chair"], True),
+        ("the striped cat", ["cat"], True),
+        ("the pet", ["cat", "dog"], False),
+        ("the lamp", [], False),
+    ],
+)
+def test_a_noun_names_classes_and_may_say_more(read, text, classes, is_wordy):
+    reading = read(text)
+    assert ([CLASSES[i] for i in np.flatnonzero(reading.nouns.classes[0])], reading.is_wordy) == (classes, is_wordy)
+
+
+def test_other_languages_and_the_word_limit_are_noticed(read):
+    foreign = ["el perro a la izquierda", "der Hund links", "le chien noir", "左边的狗", "собака слева"]
+    english = ["the okapi", "okapi left", "man in teh red shrit", "2nd gato", "gato"]
+    assert [text for text in foreign + english if read(text).is_foreign] == foreign
+    assert [bool(read("dog " * count).is_cut) for count in (64, 65)] == [False, True]
