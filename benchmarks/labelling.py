@@ -174,7 +174,10 @@ def training(options: argparse.Namespace) -> Result:
     quick = {"listener.members": MEMBERS, "speaker_training.epochs": 1, "speaker_training.steps_per_epoch": 1}
     runner, figures = LocalRunner(options.run.resolve()), {}
     for name, more, changes in (("without", [], {}), ("with", [options.out / "labelled"], quick)):
-        recipe, data = load_recipe("refexp-fast", changes), tuple(map(absolute, [options.data / "refexp", *more]))
+        recipe, data = (
+            load_recipe("refexp-fast", changes | {"composition": None}),
+            tuple(map(absolute, [options.data / "refexp", *more])),
+        )
         fusion = training_graph(recipe, RunInputs(data, options.run)).scores.trained
         readers = PragmaticReaders(Heads.load(runner.run(fusion).path), recipe.backbone, None, recipe.choice)
         for split in ("val", "test"):

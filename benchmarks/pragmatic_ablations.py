@@ -120,7 +120,7 @@ def main() -> None:
     from deixis.models.refexp.pragmatic.readers import PragmaticReaders
     from deixis.models.refexp.pragmatic.storage import Heads, load_listener
 
-    recipe, runner = load_recipe("refexp-fast"), LocalRunner(arguments.out.resolve())
+    recipe, runner = load_recipe("refexp-fast", {"composition": None}), LocalRunner(arguments.out.resolve())
     fusion = training_graph(recipe, RunInputs((arguments.data.resolve(),), arguments.out)).scores.trained
     heads, records = Heads.load(runner.run(fusion).path), runner.artifact(fusion.records)
     asked = list(quizzes(PragmaticReaders(heads, recipe.backbone, None, recipe.choice), records, arguments.split))
@@ -141,7 +141,7 @@ def main() -> None:
         "the speaker alone": precisions(asked, lambda quiz: quiz.evidence.boxes[..., 1]),
         f"{recipe.listener.members} listeners": mixed(0),
         "and the speaker": mixed(0, 1),
-        "and the whole phrase's similarity: `refexp-fast`": mixed(0, 1, 2),
+        "and the whole phrase's similarity": mixed(0, 1, 2),
     }
     print(as_table("Adding parts", parts, "model"), end="\n\n", flush=True)
     whole = precisions(asked, lambda quiz: pooled(quiz.evidence.members[:, :MEMBERS]))

@@ -1,6 +1,8 @@
 """One run of `refexp` on drawn scenes, with a tiny random SigLIP, and what its model promises."""
 
+import itertools
 import json
+import re
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -8,17 +10,26 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tensorflow as tf
+from PIL import Image
 
 import deixis as api
+from deixis.components.artifacts import TrainedModel
 from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 from deixis.demo.datasets import write_refexp_data
+from deixis.models.detectors.detector import Detections
+from deixis.models.graph_optimiser import unoptimised
+from deixis.models.refexp.compositional.settings import CompositionSettings
 from deixis.models.refexp.pragmatic.storage import Heads
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe, training_graph
+from deixis.serving.export.card import TRAINED_WEIGHTS
+from deixis.serving.export.refexp import RefexpGraph
 from deixis.serving.runtime.predictor import open_model
 from tests.end_to_end.commands import box_options, deixis
+from tests.models.tiny_owl import tiny_owl
 from tests.models.tiny_siglip import WIDTH, tiny_siglip
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("pragmatic")]
@@ -26,6 +37,7 @@ pytestmark = [pytest.mark.large, pytest.mark.xdist_group("pragmatic")]
 TRAINING = {"epochs": 1, "steps_per_epoch": 120, "batch_size": 16, "learning_rate": 0.02}
 SETTINGS = {
     "detector": None,
+    "composition.made_phrases": 6,
     "listener": {"members": 2, "width": 16, "rounds": 1, "dropout": 0},
     "speaker": {"width": 16, "dropout": 0},
     "choice": {"beam_width": 8, "clarity_weight": 4, "enough_clarity": 0.9},
@@ -99,12 +111,65 @@ def test_padding_and_other_phrases_change_nothing(run, model):
 def test_even_a_flock_of_one_box_gets_a_phrase_each(run, model):
     texts = ask(model, "describe", run, boxes=[[run.boxes[0]] * 12])["texts"][0]
     assert len(set(texts)) == 12
-    assert any(text.endswith(b", 2nd from the left") for text in texts)
+    assert any(re.fullmatch(rb"the second \w+ from the left", text) for text in texts)
 
 
 def test_a_second_box_around_the_best_object_is_no_rival(run, model):
     outputs = ask(model, "locate", run, ["the ball"], [[run.boxes[0]] * 2])
     assert (outputs["within_margin"].tolist(), outputs["rivals"].any()) == ([[[True, True]]], False)
+
+
+def test_a_long_or_foreign_phrase_gets_a_warning(run):
+    phrases = ["the ball " * 32, "the ball " * 32 + "left", "la pelota a la izquierda"]
+    whole, long, foreign = api.locate(run.photo.path, phrases, run.boxes, model=run.result.model)
+    assert (whole.warnings, "first 64 words" in long.warnings[0], "English" in foreign.warnings[0]) == ((), True, True)
+    assert foreign.match <= 0.5
+    code, _, err = deixis("locate", run.photo.path, phrases[2], *box_options(run.boxes), "--model", run.result.model)
+    assert (code, "Warning about 'la pelota a la izquierda': It may not be English" in err) == (0, True)
+
+
+def test_find_adds_boxes_for_each_phrase_apart_even_where_the_detector_has_none(run, tmp_path):
+    """A random open detector's boxes mean nothing, but they must stay with their own nouns."""
+
+    class Detector:
+        """Has one box, or none in a black photo."""
+
+        max_boxes, classes, layers = 2, (), ()
+
+        def encode(self, photo):
+            return tf.cast(tf.reduce_max(photo) > 0, tf.int32)
+
+        def detect(self, count, size):
+            boxes = tf.constant([run.boxes[0]], tf.float32)[:count]
+            return Detections(boxes, tf.fill([count], "toy"), tf.ones([count]), boxes[:, :0], count)
+
+        def classify(self, photo, boxes):
+            return boxes[:, :0]
+
+    recipe = load_recipe("refexp-fast", run.settings)
+    method = training_graph(recipe, RunInputs((), tmp_path)).scores.method
+    settings = CompositionSettings(open_detector={"weights": str(tiny_owl(tmp_path)), "side": 128}, boxes_per_noun=2)
+    answerer = method.model_copy(update={"composition": settings}).answerer(
+        TrainedModel(run.result.model / TRAINED_WEIGHTS)
+    )
+    Image.new("RGB", (90, 60)).save(tmp_path / "black.png")
+    photos = tf.constant([Path(path).read_bytes() for path in (run.photo.path, tmp_path / "black.png")])
+    with unoptimised():
+        find = RefexpGraph(answerer, Detector()).signatures()["find"]
+        both, *alone = (
+            {name: part.numpy() for name, part in find(photos, tf.constant([texts] * 2)).items()}
+            for texts in (["the lamp", "a wombat"], ["the lamp"], ["a wombat"])
+        )
+
+    def scored(outputs, row, phrase):
+        pairs = zip(outputs["boxes"][row].round(2).tolist(), outputs["scores"][row, phrase], strict=True)
+        return {tuple(box): score for box, score in pairs if score > 0}
+
+    assert (both["boxes"].shape, both["num_detected"].tolist()) == ((2, 2 + 2 * 4, 4), [1, 0])
+    assert set(both["labels"][0, 1 : both["num_boxes"][0]]) == {b"lamp", b"wombat"}
+    np.testing.assert_allclose(both["scores"].sum(axis=2), 1, rtol=1e-5)
+    for row, phrase in itertools.product((0, 1), repeat=2):
+        assert scored(both, row, phrase) == pytest.approx(scored(alone[phrase], row, 0), abs=1e-4)
 
 
 def test_the_command_asks_which_one_and_says_not_here(run, model, monkeypatch, tmp_path):
@@ -148,7 +213,7 @@ def test_phrases_with_the_same_rivals_share_their_descriptions(run, model, monke
     assert (one.rivals[0].box, other.rivals[0].box) == (one.box, other.box)
 
 
-def test_a_taught_word_names_its_box_and_finds_it(run, model, tmp_path):
+def test_a_taught_word_names_its_box_and_finds_it(run, tmp_path):
     from deixis.models.encoders.cached import CachedEncoder
     from deixis.models.encoders.settings import ImageTextSettings
     from deixis.models.few_shot.words import TaughtWord, write_taught
@@ -164,11 +229,12 @@ def test_a_taught_word_names_its_box_and_finds_it(run, model, tmp_path):
 
     with closing(open_model(taught, "locate")) as otters:
         texts = ask(otters, "describe", run)["texts"][0]
-        phrases = ["The sea otter", "sea otters", "kite next to the sea otter"]
-        after, before = (ask(each, "locate", run, phrases) for each in (otters, model))
+        phrases = ["The sea otter", "sea otters", "the toy next to the sea otter"]
+        after = ask(otters, "locate", run, phrases)
     assert [text.count(b"sea otter") for text in texts] == [index == 1 for index in range(len(texts))]
     assert (after["scores"][0, :2].argmax(axis=1).tolist(), after["match"][0, 0] > 0.99) == ([1, 1], True)
-    np.testing.assert_allclose(after["scores"][0, 2], before["scores"][0, 2], atol=1e-5)  # It is only the landmark.
+    assert (after["fits"][0, 1] >= 0.5).tolist() == [index == 1 for index in range(len(texts))]
+    assert after["scores"][0, 2, 1] < 0.5  # It is only the landmark.
 
 
 def test_init_from_keeps_the_heads_and_adds_words_and_a_table_without_categories_has_no_match(run, tmp_path):
@@ -180,6 +246,7 @@ def test_init_from_keeps_the_heads_and_adds_words_and_a_table_without_categories
     (tmp_path / "mine.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     standing_still = {"epochs": 1, "steps_per_epoch": 1, "learning_rate": 1e-9}
     settings = run.settings | {"listener_training": standing_still, "speaker_training": standing_still}
+    settings["composition"] = None
     fusion = training_graph(
         load_recipe("refexp-fast", settings), RunInputs((tmp_path / "mine.jsonl",), tmp_path, run.result.model)
     ).scores.trained

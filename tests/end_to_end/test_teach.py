@@ -157,7 +157,7 @@ def test_a_default_model_that_cannot_be_exported_gives_the_reason(run, shipped, 
 def test_without_a_model_both_defaults_are_taught_and_later_words_add_up(run, taught, tmp_path, monkeypatch):
     write_refexp_data(tmp_path / "data", {"train": 12, "val": 2})
     training = {"epochs": 1, "steps_per_epoch": 10, "batch_size": 8}
-    settings = PRAGMATIC | {"listener_training": training, "speaker_training": training}
+    settings = PRAGMATIC | {"listener_training": training, "speaker_training": training, "composition": None}
     settings["backbone.weights"] = run.settings["backbone.weights"]
     refexp = run_without_a_trial_process("refexp-fast", data=tmp_path / "data", out=tmp_path / "run", settings=settings)
     monkeypatch.setattr("deixis.api.teaching.default_model", {"caption": run.model, "refexp": refexp.model}.get)
