@@ -1,0 +1,80 @@
+"""The default model's heads with the real networks, on photos of `val`."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.heads import readers_of
+from deixis.data.boxes import iou
+from deixis.data.sources import read_grounding
+from deixis.data.splits import Splitting
+from deixis.models.detectors.detector import as_records
+
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("default refexp")]
+
+GIRAFFES, HORSES, CATS_ON_A_SUITCASE = 27829, 23194, 30997
+
+
+@pytest.fixture(scope="module")
+def reader_of(shared_data):
+    """A photo's true boxes are put in order of class, and then from the left."""
+    readers = readers_of("default", crops=None)
+    photos = {photo.id: photo for photo in read_grounding([shared_data / "refexp/refcoco"], Splitting()).photos}
+
+    def reader_of(number):
+        photo = photos[number]
+        regions = sorted(
+            (each for each in photo.regions if each.category != "clock"), key=lambda r: (r.category, r.box)
+        )
+        return readers.of_photo(
+            replace(photo, regions=tuple(regions), detections=as_records(readers.detector.detect(photo)))
+        )
+
+    return reader_of
+
+
+def meant(reader, phrases):
+    outputs = reader.outputs(list(phrases), among_detected=False)
+    return {phrase: np.flatnonzero(fits >= 0.5).tolist() for phrase, fits in zip(phrases, outputs["fits"], strict=True)}
+
+
+def test_ordinals_negation_and_sets(reader_of):
+    expected = {
+        "the second horse from the left": [1],
+        "the smallest horse": [0],
+        "all the horses": [0, 1, 2],
+        "the two horses on the right": [1, 2],
+        "every horse except the largest": [0, 1],
+        "the pizza": [],
+    }
+    assert meant(reader_of(HORSES), expected) == expected
+
+
+def test_subject_and_landmark_in_either_order(reader_of):
+    expected = {
+        "the suitcase under the cats": [2],
+        "the cats on the suitcase": [0, 1],
+        "Below the cats is a suitcase.": [2],
+    }
+    assert meant(reader_of(CATS_ON_A_SUITCASE), expected) == expected
+
+
+def test_a_long_phrase_is_read_to_its_end_and_a_bare_noun_has_rivals(reader_of):
+    long = "the tall giraffe that we saw at the zoo last summer when the sun was shining and which looks so very nice"
+    phrases = [f"{long} if I remember correctly on the {side}" for side in ("left", "right")]
+    outputs = reader_of(GIRAFFES).outputs([*phrases, "the giraffe", "the purple giraffe"], among_detected=False)
+    assert outputs["scores"][:2].argmax(axis=1).tolist() == [0, 1]
+    assert outputs["rivals"][:3].any(axis=1).tolist() == [False, False, True]
+    assert (outputs["match"] >= 0.5).tolist() == [True, True, True, False]
+
+
+def test_a_thing_that_the_detector_has_no_class_for_gets_a_box(reader_of):
+    boxes, outputs = reader_of(CATS_ON_A_SUITCASE).ask(["the door"], among_detected=True)
+    assert iou(boxes[outputs["scores"][0].argmax()], (0, 0, 130, 135)) >= 0.5
+    assert outputs["match"][0] >= 0.5
+
+
+def test_boxes_are_described_by_their_own_nouns(reader_of):
+    left, right, suitcase = reader_of(CATS_ON_A_SUITCASE).describe([0, 1, 2])
+    assert ("cat" in left, "cat" in right, left != right, "suitcase" in suitcase) == (True,) * 4
