@@ -1,6 +1,5 @@
 """Which boxes fit a phrase about as well as its best one."""
 
-import math
 from typing import Any
 
 import tensorflow as tf
@@ -9,13 +8,13 @@ from deixis.data.dataset import HIT_IOU
 from deixis.preprocessing.cropping import overlaps
 
 
-def with_rivals(scores: Any, boxes: Any, margin: float, also: Any = False) -> dict[str, Any]:
+def with_rivals(scores: Any, boxes: Any, margin: Any, also: Any = False) -> dict[str, Any]:
     """The outputs `scores`, `within_margin` and `rivals`, each [T, N].
 
-    `margin` is in log score. `also` marks boxes that are close whatever their scores.
+    `margin` is in log score, for all phrases or [T, 1]. `also` marks boxes that are close whatever their scores.
     """
     best = tf.reduce_max(scores, axis=1, keepdims=True)
-    is_close = (scores > 0) & ((scores >= best * math.exp(-margin)) | also)
+    is_close = (scores > 0) & ((scores >= best * tf.exp(-margin)) | also)
     is_best = tf.cast(scores == best, tf.float32)
     first = is_best * tf.cast(tf.cumsum(is_best, axis=1) == 1, tf.float32)
     # A second box around the best one's object is no rival.

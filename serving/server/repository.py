@@ -13,7 +13,8 @@ from deixis.core.errors import DeixisError, is_storage_failure
 from deixis.core.files import local_copy
 from deixis.core.progress import say
 from deixis.core.storage import files_below, in_bucket, location
-from deixis.serving.runtime import protos
+from deixis.serving.export.card import CARD
+from deixis.serving.runtime import c_api, protos
 from deixis.serving.runtime.session import Session
 from deixis.serving.runtime.status import Code, ServingError, invalid
 from deixis.serving.runtime.versions import find_models, is_saved_model, list_versions
@@ -240,7 +241,8 @@ class Repository:
 
 def _warmed_session(folder: Path) -> Session:
     requests = read_warmup(folder)
-    session = Session(folder)
+    # Optimising one of our exports takes minutes, and on a CPU its time goes to products that gain little by it.
+    session = Session(folder, quick_start=(folder / CARD).is_file() and c_api.device_types() == {"CPU"})
     try:
         for signature, inputs in requests:
             session.predict(signature, inputs)

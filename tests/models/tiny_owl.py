@@ -31,6 +31,7 @@ def tiny_owl(folder):
     table("owlvit.vision_model.embeddings.patch_embedding.weight", WIDTH, 3, 32, 32, scale=0.02)
     table("owlvit.vision_model.embeddings.class_embedding", WIDTH)
     table("owlvit.text_model.embeddings.token_embedding.weight", 512 + len(MERGES) + 2, WIDTH, scale=1)
+    tensors["owlvit.text_model.embeddings.token_embedding.weight"][-1] = 0  # Or the end token hides the noun.
     table("owlvit.text_projection.weight", WIDTH, WIDTH)
     for name in ("vision_model.pre_layernorm", "vision_model.post_layernorm", "text_model.final_layer_norm"):
         norm(f"owlvit.{name}")
@@ -38,7 +39,7 @@ def tiny_owl(folder):
     for name, outputs in {"dense0": WIDTH, "dense1": WIDTH, "dense2": 4}.items():
         dense(f"box_head.{name}", outputs, gain=0.5)
     for name, outputs in {"dense0": WIDTH, "logit_shift": 1, "logit_scale": 1}.items():
-        dense(f"class_head.{name}", outputs)
+        dense(f"class_head.{name}", outputs, gain=float(outputs > 1))
 
     folder.mkdir(parents=True, exist_ok=True)
     safetensors.numpy.save_file(tensors, folder / "model.safetensors")

@@ -16,11 +16,14 @@ from deixis.models.refexp.compositional.reading import SUBJECT, PhraseReader, Re
 from deixis.models.refexp.compositional.weights import Composition
 from deixis.models.refexp.pragmatic.locator import EmbedTexts, Locator
 from deixis.models.refexp.rivals import with_rivals
+from deixis.models.refexp.symbolic.program import NONE
 
 FITS, SAME_KIND = 0.5, 0.3
 """The least chances that the program means a rival, and that it is of the subject's kind."""
 LEAST_SHARE = 0.15
 """Of the best score, for a rival by a phrase with a colour: colours are matters of degree."""
+TIE = 0.2
+"""In log score."""
 UNSURE = 0.5
 """`match` for a phrase that may be in another language."""
 
@@ -74,7 +77,10 @@ class Grounder:
             :, None
         ]
         is_meant &= ~has_colour[:, None] | (scores >= LEAST_SHARE * tf.reduce_max(scores, axis=1, keepdims=True))
-        outputs = with_rivals(scores, found.boxes, self._margin, also=is_meant)
+        # Whoever gives an order or details means one box. A doubt about which is ours, unless the boxes tie.
+        is_loose = (is_literal | (readings.words[:, 2] == "")) & (readings.program.phrases.key[:, SUBJECT] == NONE)
+        margins = tf.where(is_loose, self._margin, min(self._margin, TIE))[:, None]
+        outputs = with_rivals(scores, found.boxes, margins, also=is_meant)
         outputs["rivals"] &= (evidence.kinds >= SAME_KIND) & ~is_plural[:, None]
         # Where a phrase isn't refused, the boxes that fit it keep a half.
         trust = tf.minimum(2 * match, 1.0)[:, None]
