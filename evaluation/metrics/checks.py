@@ -24,7 +24,7 @@ class Thresholds(NamedTuple):
 
 FALSE_ALARMS = Thresholds(0.09, 0.01)
 """The shares of sound phrases that each may flag. `benchmarks/auditing.py` finds the thresholds for them on `val`."""
-WITH_FITS = Thresholds(doubt=0.76, ambiguity=0.6)
+WITH_FITS = Thresholds(doubt=0.775, ambiguity=0.461)
 WITHOUT_FITS = Thresholds(doubt=0.76, ambiguity=0.47)
 
 BOX_FALSE_ALARMS = 0.02
@@ -56,8 +56,8 @@ class Check:
 
     @property
     def ambiguity(self) -> float:
-        """How well it fits the worse of the two."""
-        return min(self.fits) if self.fits else self.match * min(self._rivals_share, 1 - self._rivals_share)
+        """The worse one's share of the two, if both fit. `fits` alone is near 1 for every rival."""
+        return (min(self.fits) if self.fits else self.match) * min(self._rivals_share, 1 - self._rivals_share)
 
     @property
     def _rivals_share(self) -> float:

@@ -189,7 +189,7 @@ def test_an_export_has_only_linked_ops_and_answers_by_itself(tmp_path):
     specs = [([None, None], tf.string, "texts"), ([None, None, 4], tf.float32, "boxes"), ([1], tf.int32, "num_targets")]
     tables = grounder().tables
     traced = {"answer": signature.get_concrete_function(*(tf.TensorSpec(*spec) for spec in specs))}
-    export(SimpleNamespace(layers=[], tables=tables, signatures=traced.copy), tmp_path)
+    export(SimpleNamespace(layers=grounder().layers, tables=tables, signatures=traced.copy), tmp_path)
     assert graph_faults(tmp_path) == []
 
     model = tf.saved_model.load(str(tmp_path))

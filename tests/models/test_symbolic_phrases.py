@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from deixis.data.class_names import class_names
 from deixis.models.refexp.symbolic.grounder import SymbolicGrounder
@@ -177,6 +178,12 @@ def test_words_of_no_use_are_reported_and_the_rest_is_answered(text):
     assert (answer["best"], answer["unknown_words"].decode()) == PARTLY_KNOWN[text]
     assert answer["match"] > 0.9
     assert not answer["is_understood"]
+
+
+def test_the_tagger_reads_a_wording_that_the_rules_lack():
+    text = "kindly pinpoint whichever shark happens to be rightmost"
+    assert "?" in grounder()._parser.symbols(tf.constant(text))[2].numpy().astype(str)
+    assert (ask(text)["best"], ask(text)["is_understood"]) == ("s3", True)
 
 
 def test_the_subject_is_its_class_alone_and_an_unknown_noun_rules_out_nothing():

@@ -1,6 +1,6 @@
 """From raw text to a program about a list of classes, inside the graph.
 
-The longest known wordings are tagged, and rules rewrite the tags. What the rules can't read goes to the learnt tagger.
+The longest known wordings are tagged, and rules rewrite the tags. A phrase with other words goes to the learnt tagger.
 """
 
 from typing import Any
@@ -14,6 +14,7 @@ from deixis.models.refexp.tagger.tagger import Tagged, Tagger
 from deixis.preprocessing.tokens import tokenize
 
 LEAST_CONFIDENCE = 0.5
+_CONTENT = "|things|NNS?|VBG|body.*|clothing.*"
 
 
 class Parser:
@@ -57,12 +58,15 @@ class Parser:
 
         def by_tagger() -> Program:
             tagged = self._tagger.tag(words)
-            is_unknown = (tags == "?") & ~tagged.are("other")
+            # The tagger passes over any word that it has no role for, but a noun or a verb may change what is meant.
+            is_idle = tagged.are("other") & ~tf.strings.regex_full_match(tagged.kinds, _CONTENT)
+            is_unknown = (tags == "?") & ~is_idle
             learnt = read(_with_classes(tagged, tags), words, tags, is_unknown)
-            is_better = tagged.confidence >= LEAST_CONFIDENCE
+            is_better = learnt.is_understood & (tagged.confidence >= LEAST_CONFIDENCE)
+            is_better &= tf.reduce_any(tagged.are("noun") & tf.strings.regex_full_match(tags, r"N\d.*"))
             return tf.nest.map_structure(lambda new, old: tf.where(is_better, new, old), learnt, by_rules)
 
-        return tf.cond(by_rules.is_understood | ~by_rules.has_words, lambda: by_rules, by_tagger)
+        return tf.cond(tf.reduce_any(tags == "?") & ~by_rules.is_understood, by_tagger, lambda: by_rules)
 
     def _program(self, line: Any, words: Any, tags: Any, is_unknown: Any) -> Program:
         slots = Slots.of(line, self._values)
