@@ -18,7 +18,7 @@ from deixis.serving.runtime.predictor import open_model
 
 class GateSettings(Settings):
     min_score: NonNegativeFloat = 0.0
-    """The least score on `val`: precision@1 from 0 to 1 for `refexp`, CIDEr for `caption`."""
+    """The least score on `val` to be published: precision@1 or AP50 from 0 to 1, or CIDEr for captions."""
     max_drop: NonNegativeFloat | None = 0.01
     """How far the score may be below the served version's on the same photos. `null` skips the comparison."""
 

@@ -26,10 +26,13 @@ if TYPE_CHECKING:
 
 class DataSettings(Settings):
     val_share: Share = 0.1
+    """The share of photos for `val`, where the data gives no split."""
     test_share: Share = 0.1
+    """The same for `test`."""
     split_seed: NonNegativeInt = 0
+    """The seed of that split."""
     by_photo: bool = False
-    """Give `val` and `test` photos without sentences too. These four apply where the data gives no split."""
+    """Deal photos without sentences into `val` and `test` too."""
     keep_leaks: bool = False
     """Train on a photo even if it has sentences in `val` or `test`, as splits by object do."""
     max_lost_share: Share = 0.05

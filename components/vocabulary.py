@@ -12,7 +12,7 @@ from deixis.core.settings import Settings
 
 class VocabularySettings(Settings):
     min_count: PositiveInt = 4
-    """Mao et al. keep words seen more than 3 times."""
+    """Rarer words are unknown to the model. Mao et al. keep words seen more than 3 times."""
 
 
 class VocabularyGen(Stage[Vocabulary]):

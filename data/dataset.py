@@ -37,6 +37,7 @@ class Box(NamedTuple):
 
     @classmethod
     def from_xyxy(cls, left: float, top: float, right: float, bottom: float) -> "Box":
+        """The box with these corners."""
         return cls(left, top, right - left, bottom - top)
 
 

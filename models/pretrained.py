@@ -87,9 +87,12 @@ class PretrainedSettings(Settings):
     """The section of a recipe that holds these keys."""
 
     name: str = ""
-    """By default, the table's first."""
+    """The network."""
     weights: str = ""
-    """A Hugging Face repository, or a folder that holds its files. By default, the row's own."""
+    """A Hugging Face repository, or a folder that holds its files.
+
+    The built-in repositories are pinned to a commit; pin another as `NAME@REVISION`.
+    """
 
     @model_validator(mode="before")
     @classmethod

@@ -54,6 +54,7 @@ class GroundingRecipe(Settings):
     task: Literal["refexp"]
     data: DataSettings = DataSettings()
     detector: DetectorSettings | None = DetectorSettings()
+    """The stock detector. With `null`, the model has no `detect` or `find` and is 166 MB smaller."""
     proposals: ProposalSettings = ProposalSettings()
     vocabulary: VocabularySettings = VocabularySettings()
     gate: GateSettings = GateSettings()
@@ -68,6 +69,8 @@ class GroundingRecipe(Settings):
 
 
 class RefexpRecipe(GroundingRecipe):
+    """The speaker of Mao et al."""
+
     method: Literal["paper"] = "paper"
     backbone: BackboneSettings = BackboneSettings()
     speaker: SpeakerSettings = SpeakerSettings()
@@ -76,6 +79,7 @@ class RefexpRecipe(GroundingRecipe):
     semi_supervised: SemiSupervisedSettings = SemiSupervisedSettings()
     search: SearchSettings = SearchSettings()
     prior: Prior = "uniform"
+    """Equation 1's prior over detected boxes. `confidence` is the detector's."""
 
     @model_validator(mode="after")
     def _negatives_have_a_source(self) -> Self:
@@ -96,6 +100,7 @@ class HeadKeys(Settings):
     loss: LossSettings = LossSettings()
     speaker_training: TrainingSettings = TrainingSettings()
     crops: CropSettings | None = None
+    """A closer look at a phrase's likeliest boxes. `refexp-fast` has none."""
     mixing: FusionSettings = FusionSettings()
     choice: ChoiceSettings = ChoiceSettings()
     composition: CompositionSettings | None = None
@@ -109,16 +114,20 @@ class HeadKeys(Settings):
 
 
 class PragmaticRecipe(HeadKeys, GroundingRecipe):
+    """Listeners and a speaker on a frozen image-text encoder."""
+
     method: Literal["pragmatic"]
 
 
 class ClassRecipe(Settings):
+    """A detector of the data's own classes, as `deixis train` makes."""
+
     task: Literal["refexp"]
     method: Literal["classes"]
     data: DataSettings = DataSettings()
     detector: DenseSettings = DenseSettings()
     stock_detector: DetectorSettings | None = DetectorSettings()
-    """Its boxes are used if they are better on `val`."""
+    """Its boxes are used if they are better on `val`. With `null` it is not tried."""
     minutes: PositiveFloat | None = None
     """How long the run should take on the machine that plans it. By default, the work follows from the data alone."""
     names: dict[str, Words] = Field(default_factory=dict)
@@ -138,11 +147,14 @@ class TextSettings(Settings):
 class _CaptionKeys(Settings):
     task: Literal["caption"]
     hold_out: Words = ()
-    """Words whose caption pairs are withheld. `paper` is the paper's eight; `clustered` chooses as it did."""
+    """Words whose caption pairs are withheld, as `dog,cat`.
+
+    `paper` is the paper's eight; `clustered` chooses as it did.
+    """
     synonyms: dict[str, Words] = Field(default_factory=dict)
-    """Other words that name a held-out one."""
+    """Other words that name a held-out one, as `synonyms.dog=puppy,hound`."""
     sources: dict[str, str] = Field(default_factory=dict)
-    """For a new word, the known word to borrow from, in place of the nearest."""
+    """The known word that a new one borrows from, as `sources.okapi=giraffe`. By default, the nearest."""
     clusters: ClusterSettings = ClusterSettings()
     data: DataSettings = DataSettings()
     text: TextSettings = TextSettings()
@@ -155,6 +167,8 @@ class _CaptionKeys(Settings):
 
 
 class CaptionRecipe(_CaptionKeys):
+    """The Deep Compositional Captioner of Hendricks et al."""
+
     method: Literal["paper"] = "paper"
     backbone: BackboneSettings = BackboneSettings()
     classifier: ClassifierSettings = ClassifierSettings()
@@ -165,7 +179,7 @@ class CaptionRecipe(_CaptionKeys):
 
 
 class ConstrainedRecipe(_CaptionKeys):
-    """`word_vectors` serve only `hold_out: clustered` here."""
+    """A tagger, a decoder and constrained search. `word_vectors` serve only `hold_out: clustered` here."""
 
     method: Literal["constrained"]
     backbone: ImageTextSettings = ImageTextSettings()

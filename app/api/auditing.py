@@ -66,6 +66,7 @@ class Audit(Outcome):
 
     @property
     def flagged(self) -> tuple[Finding, ...]:
+        """The doubtful rows."""
         return tuple(row for row in self.rows if _is_flag(row.verdict))
 
 

@@ -39,6 +39,8 @@ _TellApart = Callable[[tuple[int, ...]], dict[int, Description]]
 
 @dataclass(frozen=True)
 class Candidate:
+    """One of the boxes that a phrase might mean."""
+
     box: Box
     score: float = output("scores")
     """The chance that this is the box meant, given that one of them is."""

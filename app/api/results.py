@@ -32,7 +32,10 @@ class Shown:
         return np.reshape([mark.box.xyxy for mark in self._marks()], (-1, 4))
 
     def plot(self, file: str | Path | None = None) -> Image.Image:
-        """The answer drawn on its photo. It is also saved if a PNG, JPEG, SVG or PDF `file` is named."""
+        """The answer drawn on its photo, or the first 12 of a batch.
+
+        It is also saved if a PNG, JPEG, SVG or PDF `file` is named.
+        """
         from deixis.evaluation.reports.plots import plot
 
         return plot(list(self._panels()), None if file is None else location(file))

@@ -34,6 +34,7 @@ class RunResult:
 
     @property
     def refusals(self) -> list[str]:
+        """The gates' reasons, if the model was not published."""
         return list(self.metrics["release"]["refusals"])
 
     @property

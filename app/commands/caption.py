@@ -1,4 +1,8 @@
-"""Caption photos, clips or folders of them."""
+"""Caption photos, clips or folders of them.
+
+A file that can't be read is named and skipped, and the exit code is then 2. In the COCO file, `image_id` is the number
+in a COCO file name, or else the file's name.
+"""
 
 import argparse
 import re

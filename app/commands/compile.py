@@ -1,4 +1,8 @@
-"""Write a recipe as a pipeline for Kubeflow Pipelines v2 or Vertex AI."""
+"""Write a recipe as a pipeline for Kubeflow Pipelines v2 or Vertex AI.
+
+The pipeline has a task for each stage. `--data`, `--run-folder` and Beam's options are the defaults of its parameters
+`data`, `run_folder` and `beam_options`.
+"""
 
 import argparse
 import os
@@ -14,7 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the options of `deixis run`, and the tasks' image and GPUs."""
     add_recipe_options(parser, needs_data=False)
     add = parser.add_argument
-    add("--out", metavar="FILE", type=location, default=Path("pipeline.yaml"), help="default: %(default)s")
+    add(
+        "--out",
+        metavar="FILE",
+        type=location,
+        default=Path("pipeline.yaml"),
+        help="the pipeline (default: %(default)s)",
+    )
     add("--run-folder", metavar="DIR", help="the run's folder, which every task must reach (default: ask at launch)")
     add("--image", default=f"deixis:{deixis.__version__}", help="built from deploy/Dockerfile (default: %(default)s)")
     add("--gpus", metavar="N", type=int, default=0, help="for each training task; feature tasks then get one")

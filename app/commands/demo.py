@@ -18,7 +18,7 @@ QUICK = {"stock_detector": None, "detector.grid": 24, "detector.views": 1, "dete
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--out", metavar="DIR", type=_local_folder, default=Path("deixis-demo"), help="default: deixis-demo"
+        "--out", metavar="DIR", type=_local_folder, default=Path("deixis-demo"), help="where to (default: deixis-demo)"
     )
 
 

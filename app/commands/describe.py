@@ -1,4 +1,9 @@
-"""Describe objects so that nobody could mistake them."""
+"""Describe objects so that nobody could mistake them.
+
+It prints a line of box, clarity and phrase, with tabs between. Clarity is the chance that the model, as a listener,
+picks that box among the others. A lone box has the detected objects as its rivals. A box that nothing true singles out
+gets its bare name, and a low clarity.
+"""
 
 import argparse
 
@@ -9,7 +14,7 @@ from deixis.core.storage import location
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the photo, its boxes and the model."""
-    parser.add_argument("image", metavar="IMAGE", type=location)
+    parser.add_argument("image", metavar="IMAGE", type=location, help="a photo")
     add_box_options(parser)
     add = parser.add_argument
     add("--class", dest="classes", metavar="NAME", action="append", help="the noun for each --box in turn; repeat it")

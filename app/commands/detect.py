@@ -1,4 +1,8 @@
-"""Find every object in photos."""
+"""Find every object in photos.
+
+It prints a line of box, confidence and label for each, after the file's path if there are several. A model from `train`
+gives your classes, and any other COCO's. A file that can't be read is named and skipped, and the exit code is then 2.
+"""
 
 import argparse
 

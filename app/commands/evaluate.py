@@ -1,4 +1,11 @@
-"""Score a model, or anyone's result file, on a data set."""
+"""Score a model, or anyone's result file, on a data set.
+
+A box is right at an IoU of 0.5 or more. Photos with one true box are left out of the true boxes' figures, and counted.
+Where the data gives no split, a local model's own is drawn again. In a result file, missing entries count as misses;
+with a file of sentences, the model is the listener. A set is the boxes whose `fits` is 0.5 or more, scored by
+gRefCOCO's measures: Pr@(F1=1), N-acc and T-acc, with boxes paired at a generalized IoU of 0.5. BLEU, ROUGE-L, CIDEr and
+METEOR come from pycocoevalcap. Without Java, METEOR is left out with a note.
+"""
 
 import argparse
 import json

@@ -1,4 +1,11 @@
-"""Find the object that a phrase means."""
+"""Find the object that a phrase means.
+
+It prints a line of box, score and phrase, with tabs between. The score is the chance of that box, given that one is
+meant. In place of a box it prints `not here` when `match` is under 0.5, and `which one?` when boxes are close, with an
+indented line for each. A plural prints every box that it means, each with its `fits`. A plot has the winner solid, and
+the boxes within the margin dashed. A warning says when a phrase is over 64 words or may not be English. The papers'
+models always pick a box, and name the words that they never learnt.
+"""
 
 import argparse
 from collections.abc import Iterator
@@ -14,7 +21,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the photo, the phrases, the boxes and the model."""
-    parser.add_argument("image", metavar="IMAGE", type=location)
+    parser.add_argument("image", metavar="IMAGE", type=location, help="a photo")
     parser.add_argument("phrases", metavar="PHRASE", nargs="+", help="put quotes around each")
     add_box_options(parser)
 

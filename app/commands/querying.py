@@ -14,8 +14,10 @@ from deixis.data.dataset import SPLITS, Box
 def add_data_options(parser: argparse.ArgumentParser, default: str = "test, or val if the data has no test") -> None:
     """`--data`, and `--split`, whose `default` is for the help."""
     add = parser.add_argument
-    add("--data", metavar="PATH", type=location, nargs="+", action="extend", required=True, help="as in `deixis run`")
-    add("--split", choices=SPLITS, help=f"default: {default}")
+    add(
+        "--data", metavar="PATH", type=location, nargs="+", action="extend", required=True, help="the data sets to pool"
+    )
+    add("--split", choices=SPLITS, help=f"the split to use (default: {default})")
 
 
 def add_model_option(parser: argparse.ArgumentParser) -> None:

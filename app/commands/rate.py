@@ -15,11 +15,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_option(page)
     page.add_argument("--results", metavar="FILE", type=location, help="generated sentences, in place of a model")
     page.add_argument("--out", metavar="FILE", type=location, required=True, help="the page")
-    page.add_argument("--count", type=int, default=100, help="how many pairs (default: 100)")
-    page.add_argument("--seed", type=int, default=0)
+    page.add_argument("--count", metavar="N", type=int, default=100, help="how many pairs (default: 100)")
+    page.add_argument("--seed", metavar="N", type=int, default=0, help="draws the pairs and their order (default: 0)")
     tally = steps.add_parser("tally", help="tally the ratings that people saved from a page")
     tally.add_argument("key", metavar="KEY", type=location, help="the page's answer key")
-    tally.add_argument("ratings", metavar="RATINGS", type=location, nargs="+")
+    tally.add_argument("ratings", metavar="RATINGS", type=location, nargs="+", help="the files that raters saved")
     add_json_option(tally)
 
 

@@ -1,4 +1,8 @@
-"""Withdraw a model's newest version, so that the one before it is served."""
+"""Withdraw a model's newest version, so that the one before it is served.
+
+It renames version N to `withdrawn-N`, and refuses to withdraw the only one. The number is not used again while that
+folder exists; rename it back to undo the rollback.
+"""
 
 import argparse
 

@@ -1,4 +1,8 @@
-"""Train, score, export and publish a model from a recipe."""
+"""Train, score, export and publish a model from a recipe.
+
+A model that a gate refuses is a result, not an error: the reasons are printed, the exit code is 0, and
+`release.version` in `metrics.json` is null.
+"""
 
 import argparse
 from typing import TYPE_CHECKING

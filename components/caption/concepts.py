@@ -24,8 +24,9 @@ class ClusterSettings(Settings):
     """For `hold_out: clustered`."""
 
     count: PositiveInt = 8
+    """The categories' vectors make this many clusters, and each one's most central word is held out."""
     categories: tuple[str, ...] | None = None
-    """By default, COCO's 80."""
+    """The words to choose among. By default, COCO's 80."""
 
 
 class WordChooser(Stage[Concepts]):

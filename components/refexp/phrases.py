@@ -19,9 +19,12 @@ DRAWS_PER_PHRASE = 20
 
 
 class PhraseSettings(Settings):
+    """Phrases that are made up for training. Both kinds need categories."""
+
     templates: NonNegativeInt = 5
+    """The most for a photo from its boxes' categories and places."""
     absent: NonNegativeInt = 5
-    """The most of each kind for a training photo."""
+    """The most for things that a photo lacks. With none, the model has no `match`."""
 
 
 class PhraseMaker(Stage[Examples]):

@@ -19,9 +19,9 @@ from deixis.models.detectors.settings import DetectorSettings
 
 class ProposalSettings(Settings):
     source: Literal["detector", "file", "dataset", "none"] = "detector"
-    """`dataset` takes the boxes that the data comes with, such as G-Ref's `region_candidates`."""
+    """Of the boxes for scoring and for detected negatives. `dataset` is the data's own, such as G-Ref's."""
     file: UserPath | None = None
-    """COCO results JSON."""
+    """Your own detections, as COCO results JSON."""
     min_score: Share = 0.0
     """Weaker detections in `file` are dropped."""
 

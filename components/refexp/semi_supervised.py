@@ -22,13 +22,13 @@ if TYPE_CHECKING:
 
 class SemiSupervisedSettings(Settings):
     boxes: DataPath | None = None
-    """Boxes in any format, to use as the boxes-only part."""
+    """Boxes that nobody described, in any format, to use as the boxes-only part."""
     share: float = Field(default=0.0, ge=0, lt=1)
     """Or the share of the training photos whose sentences are withheld to make that part."""
     ensemble: PositiveInt = 3
     """How many models, each with its own seed, must resolve a generated sentence."""
     min_area: Share = 0.05
-    """Smaller boxes, as a share of the photo, are only rivals."""
+    """A box is described if it has this share of its photo and another of its class. The rest are only rivals."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -114,7 +114,7 @@ class Describer(Stage[Records]):
 
 
 class Verifier(Stage[Records]):
-    """Those records, to the same with only the sentences that every member of the ensemble resolves."""
+    """Described records, to the same with only the sentences that every member of the ensemble resolves."""
 
     produces = Records
     records: Stage[Records]

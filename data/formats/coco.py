@@ -1,4 +1,13 @@
-"""COCO's instances files, and its result files for detections and captions."""
+"""COCO's instances files, and its result files for detections and captions.
+
+- `info` and `licenses` are not needed. Roboflow's unused parent category is no class. A polygon stands in for a missing
+  `bbox`. Polygons and run lengths are kept value for value.
+- Ids may be numbers or strings, and keep their type. One that names two photos or two categories is refused. Two boxes
+  with one id are both kept, and counted.
+- Results have `image_id`, and `caption`, or `bbox` and optionally `category_id` and `score`. An empty file has none.
+  For a table of your own, a photo's id is its `image` cell.
+- Written as `annotations/instances_SPLIT.json`, with masks. `area` is then the mask's.
+"""
 
 import io
 import json

@@ -1,4 +1,8 @@
-"""COCO's captions files."""
+"""COCO's captions files.
+
+Name one, or a folder with `captions*.json` directly or in `annotations/`. `train`, `val` or `test` in a file's name
+gives its split.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

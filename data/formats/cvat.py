@@ -1,4 +1,8 @@
-"""CVAT for images 1.1: one XML file for a task, a job or a project."""
+"""CVAT for images 1.1: one XML file for a task, a job or a project.
+
+- Subsets are splits. A photo with no shapes has nothing in it. Tracks are not read.
+- Grouped polygons or painted masks with one label are one object, with one mask.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,12 @@
-"""G-Ref (Mao et al. 2016), as released and as the Google Refexp toolbox aligns it, and that toolbox's result files."""
+"""G-Ref (Mao et al. 2016), as released and as the Google Refexp toolbox aligns it, and that toolbox's result files.
+
+- A `google_refexp_*_release.json` file needs COCO's `instances_train2014.json` in its folder or the one above (also in
+  `annotations/` or `external/coco/annotations/`), or a `refer` set beside it. It joins `refer` sets only when named.
+- With a `*_coco_aligned.json` file and no instances file, the only true boxes are the described ones.
+- `region_candidates` become detections.
+- Results of comprehension have `annotation_id`, `predicted_bounding_boxes` (best first) and optionally `refexp_id`.
+  Those of generation have `annotation_id` and `generated_refexp`.
+"""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence

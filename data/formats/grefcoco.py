@@ -1,6 +1,7 @@
 """gRefCOCO (Liu et al. 2023): the `refer` layout, where a phrase may mean several boxes or none.
 
-It is read only to score on, so it has no row in `FORMATS`.
+Name its folder, or a `grefs(*).json` or `.p` file. A phrase for a box that `instances.json` lacks is set aside and
+counted. It is read only by `evaluate`, so it has no row in `FORMATS`.
 """
 
 from collections.abc import Sequence

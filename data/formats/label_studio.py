@@ -1,4 +1,10 @@
-"""Label Studio's JSON and JSON-MIN exports, whose shapes are in percent of the photo."""
+"""Label Studio's JSON and JSON-MIN exports, whose shapes are in percent of the photo.
+
+- Photos are found with or without the upload prefix, and from `?d=` addresses and URLs. Nothing is downloaded.
+- Predictions and cancelled annotations are left out, and so are tasks with nothing else. Of a photo's several
+  annotations, the ground truth is used, or else the latest.
+- Polygons are masks. Brush masks are counted and set aside.
+"""
 
 import posixpath
 import re

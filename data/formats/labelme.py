@@ -1,4 +1,10 @@
-"""LabelMe's JSON files, one for each photo, which X-AnyLabeling writes too."""
+"""LabelMe's JSON files, one for each photo, which X-AnyLabeling writes too.
+
+- Polygons and painted masks are masks. Shapes with one label and `group_id` are one object. `__ignore__` and
+  `_background_` are none.
+- A photo embedded as `imageData` is used if it is not there as a file. A photo with no JSON file is left out and
+  counted.
+"""
 
 import base64
 import math

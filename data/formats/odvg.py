@@ -1,6 +1,7 @@
 """ODVG, the JSON Lines that Open-GroundingDINO and MMDetection train on. Boxes are corners in pixels.
 
-A line is one photo with either `detection`, its objects and their classes, or `grounding`, its described regions.
+- A line is one photo with either `detection`, its objects and their classes, or `grounding`, its described regions.
+- Written as `SPLIT_od.jsonl`, `label_map.json`, and `SPLIT_vg.jsonl` for phrases, with no masks.
 """
 
 import json

@@ -1,4 +1,11 @@
-"""The `refer` toolkit's layout of RefCOCO, RefCOCO+ and RefCOCOg: `refs(SPLITTER).p` and `instances.json`."""
+"""The `refer` toolkit's layout of RefCOCO, RefCOCO+ and RefCOCOg: `refs(SPLITTER).p` and `instances.json`.
+
+- Name the toolkit's data folder, which pools every set in it, one set's folder, or a `refs` file. Of several splitters,
+  `unc` comes first, then `umd`, then `google`.
+- The pickle is read as plain data; one that names a class or function is refused.
+- Written as `refcoco/refs(deixis).p` and `refcoco/instances.json`, with masks, for `REFER(DIR, "refcoco", "deixis")`.
+  That needs phrases.
+"""
 
 import io
 import pickle

@@ -1,4 +1,9 @@
-"""The VGG Image Annotator's files: the JSON and CSV exports and the projects of versions 1 and 2, and 3's projects."""
+"""The VGG Image Annotator's files: the JSON and CSV exports and the projects of versions 1 and 2, and 3's projects.
+
+- The class is the first filled attribute whose name starts with `class`, `label`, `category`, `object`, `name` or
+  `type`, or else the first of any name.
+- Polygons and polylines are masks. Photos with no region are left out and counted.
+"""
 
 import json
 import math

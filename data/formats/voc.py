@@ -1,6 +1,11 @@
 """Pascal VOC: an XML file for each photo, and the splits' lists in `ImageSets/Main`.
 
-Corners are taken as they stand. VOC's own files count pixels from 1, but most tools that write it count from 0.
+- The photo is found by the XML file's stem, and only failing that by `filename`. A `size` of 0 is ignored.
+- Corners may be decimal or swapped, and are taken as they stand. VOC's own files count pixels from 1, but most tools
+  that write it count from 0.
+- Parts are not objects, and mask pictures are not read. `difficult` objects are kept like any other. A photo with no
+  XML file is left out and counted.
+- Written as `Annotations/` and `ImageSets/Main/`, with corners rounded to whole pixels and no masks.
 """
 
 from collections import defaultdict

@@ -1,6 +1,14 @@
-"""YOLO's and Darknet's label files, with Ultralytics' `data.yaml` or Darknet's `.names`, `.data` and lists.
+"""YOLO's and Darknet's label files, with Ultralytics' `data.yaml`, Darknet's `.names` and `.data`, or `classes.txt`.
 
-A label file has a row for each object: its class's number, and then fractions of the photo.
+- A row is a class's number and then a box's centre and size, a polygon, or an oriented box's corners, all as fractions
+  of the photo as a viewer shows it. A confidence, a track's id and keypoints are ignored.
+- Splits come from `data.yaml`, `.data`, lists such as `train.txt`, or folders. Their paths may be another computer's. A
+  photo that the lists leave out is `train`. A `val` that is the same as `train` is drawn anew.
+- `names` may be a list or a map. With no names, classes are their numbers.
+- A photo with an empty label file, or with none, has nothing in it, as for YOLO's own trainers. Those with none are
+  counted. A folder of photos with no label file at all is left out.
+- Written as `data.yaml` and `labels/SPLIT/`. Masks are kept only if every object is one polygon, since a file can't mix
+  them with boxes.
 """
 
 import functools

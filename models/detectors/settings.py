@@ -16,13 +16,22 @@ class DetectorSettings(PretrainedSettings):
     part = "detector"
 
     short_side: int = Field(default=320, ge=64, le=1600)
-    """Pixels that a photo's shorter side is scaled to. DETR's authors used 800. Time grows with the area."""
+    """Pixels that a photo's shorter side is scaled to.
+
+    Time grows with the area. DETR's authors used 800: raise it for small objects in large photos.
+    """
     min_confidence: Share = 0.6
-    """A proposal is kept if its chance of being an object, of whatever class, is above this."""
+    """A proposal is kept if its chance of being an object, of whatever class, is above this.
+
+    Lower covers more objects, but each box costs features and is a rival in ranking.
+    """
     fallback_confidence: Share = 0.15
-    """Takes the place of `min_confidence` in a photo where no proposal is above that."""
+    """Takes the place of `min_confidence` in a photo where no proposal is above that.
+
+    Make the two equal to turn it off.
+    """
     max_boxes: int = Field(default=16, ge=1, le=100)
-    """The most boxes for one photo."""
+    """The most boxes for one photo. Raise it for crowded scenes."""
     classifies: bool = False
     """Whether phrases can name its classes. Given boxes then cost a pass of the detector too."""
 

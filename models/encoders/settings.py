@@ -24,6 +24,7 @@ ARCHITECTURES = {
 
 class BackboneSettings(Settings):
     name: Literal["resnet18", "resnet50", "vgg16"] = "resnet18"
+    """A CNN, pretrained on ImageNet."""
     weights: UserPath | None = None
     """A Keras `.weights.h5` file to use instead of the published ImageNet weights."""
 
@@ -53,6 +54,8 @@ ALL_OF_IT: Window = (0.0, 0.0, 1.0, 1.0)
 
 
 class ImageTextSettings(PretrainedSettings):
+    """The frozen image-text encoder."""
+
     table = ENCODERS
     part = "backbone"
 

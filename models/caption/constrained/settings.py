@@ -24,7 +24,9 @@ class TaggerSettings(Settings):
 
 class DecoderSettings(Settings):
     width: PositiveInt = 256
+    """Of the word embeddings, and of the LSTM."""
     dropout: DropoutRate = 0.1
+    """The dropout rate."""
     max_words: PositiveInt = 16
     """Longer unpaired sentences are passed over."""
     paired_share: Annotated[float, Field(gt=0, le=1)] = 0.3
@@ -32,10 +34,14 @@ class DecoderSettings(Settings):
     paired_passes: PositiveFloat = 4
     """With `training.steps_per_epoch`, the share is lowered so that a caption is seen about this often at most."""
     training: TrainingSettings = TrainingSettings()
+    """With far more data, train for longer."""
 
 
 class ConstrainedSearchSettings(SearchSettings):
     min_chance: Share = 0.45
-    """A new word must be said if the tagger gives it more than this chance, and otherwise may not be."""
+    """A new word must be said if the tagger gives it more than this chance, and otherwise may not be.
+
+    Lower finds more new words, and more that aren't there.
+    """
     max_new_words: Annotated[int, Field(ge=1, le=4)] = 2
     """In one caption. Each doubles the number of beams."""

@@ -31,7 +31,7 @@ _EPOCHS = 4
 
 
 class DenseSettings(PretrainedSettings):
-    """None means that the data decide."""
+    """The detector that is trained. A key that is left empty follows from the data."""
 
     table: ClassVar = {"dense": Network("deixis.models.detectors.dense.labelling:ClassDetector", DINOV2, "Apache-2.0")}
     part = "detector"
@@ -41,10 +41,13 @@ class DenseSettings(PretrainedSettings):
     views: NonNegativeFloat | None = None
     """Augmented views of a training photo, on average. Photos of rare classes get more."""
     steps: PositiveInt | None = None
+    """How many steps the head trains for."""
     learning_rate: PositiveFloat = 4e-3
+    """The head's."""
     max_boxes: int | None = Field(default=None, ge=1, le=MAX_BOXES)
     """The most boxes for one photo."""
     seed: NonNegativeInt = 0
+    """The seed of training."""
 
 
 @dataclass(frozen=True)

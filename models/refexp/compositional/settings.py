@@ -8,7 +8,10 @@ from deixis.models.detectors.settings import OpenDetectorSettings
 
 class CompositionSettings(Settings):
     open_detector: OpenDetectorSettings | None = OpenDetectorSettings()
-    """Looks for the nouns that the detector has no box for. A model without a detector goes without it."""
+    """Looks for the nouns that the detector has no box for.
+
+    With `null`, or without a `detector`, no boxes are added and the model is 613 MB smaller.
+    """
     boxes_per_noun: int = Field(default=8, ge=1, le=64)
     """The most boxes that it adds for one noun."""
     made_phrases: NonNegativeInt = 16

@@ -23,44 +23,59 @@ class ListenerSettings(Settings):
     members: int = Field(default=5, ge=2)
     """Listeners trained side by side. The last takes no part in choosing phrases, so that it can check them."""
     width: PositiveInt = 64
+    """Of each listener."""
     rounds: NonNegativeInt = 2
     """Times that each box looks at the others."""
     dropout: DropoutRate = 0.2
+    """The dropout rate."""
     word_dropout: DropoutRate = 0.1
     """How often a known word is given as an unknown one, by its text vector alone."""
     similarity_gain: NonNegativeFloat = 1.0
+    """Scales the frozen similarities. With all three gains at 0, a listener is blind."""
     looks_gain: NonNegativeFloat = 0.3
+    """Scales a box's principal components."""
     colour_gain: NonNegativeFloat = 0.03
-    """These scale the frozen similarities, a box's own features and its colours. With all at 0 it is blind."""
+    """Scales a box's colours."""
     mirror: bool = True
+    """As `loss.mirror`, which is the speaker's."""
 
 
 class ContextSpeakerSettings(Settings):
     width: PositiveInt = 128
+    """Of the LSTM."""
     dropout: DropoutRate = 0.3
+    """The dropout rate."""
     looks_gain: NonNegativeFloat = 0.3
+    """Scales a box's principal components."""
 
 
 class CropSettings(Settings):
     max_boxes: int = Field(default=3, ge=2)
+    """The most boxes that are cropped for a phrase."""
     min_score: Share = 0.05
-    """A phrase's likeliest boxes are cropped, up to `max_boxes` of those that score this much."""
+    """Only boxes that score this much are cropped."""
 
 
 class ChoiceSettings(Settings):
     """How `describe` chooses among the speaker's phrases."""
 
     beam_width: PositiveInt = 8
+    """How many phrases the speaker offers."""
     max_words: PositiveInt = 8
+    """In a phrase."""
     enough_clarity: float = Field(default=0.9, gt=0, le=1)
     """A phrase gains nothing by being clearer than this."""
     clarity_weight: NonNegativeFloat = 4.0
+    """A phrase is worth its log-probability, plus this times its log clarity."""
     word_cost: float = 0.0
-    """A phrase is worth its log-probability, plus `clarity_weight` times its log clarity, less this for each word."""
+    """Taken off that for each word."""
 
 
 class FusionSettings(Settings):
     absent_share: float = Field(default=0.2, gt=0, lt=1)
     """`match` is calibrated for this share of phrases naming something that isn't there."""
     margin: PositiveFloat = 0.7
-    """A box is a rival of the best if its log score is within this."""
+    """A box is a rival of the best if its log score is within this.
+
+    With `composition`, it is at most 0.2 for a phrase with an order or details.
+    """
