@@ -36,6 +36,9 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
         return importlib.metadata.version(module), frozenset()
     source = _source_of(module)
     tree = ast.parse(source.read_bytes())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+            node.body = [each for each in node.body if not _is_docstring(each)]
     imports: set[str] = set()
     data: list[str] = []
     for node in ast.walk(tree):
@@ -43,8 +46,6 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
             imports |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom) and node.module:
             imports |= {node.module, *(_submodule(node.module, alias.name) for alias in node.names)}
-        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value.value = None
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             if re.fullmatch(rf"{PACKAGE}(\.\w+)+(:\w+)?", node.value):
                 imports.add(node.value.partition(":")[0])
@@ -53,6 +54,10 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
                 data += map(file_digest, sorted(source.parent.rglob(node.value)))
     followed = {name for name in imports if name.startswith(f"{PACKAGE}.") or name in NUMERICAL_LIBRARIES}
     return digest_of(ast.dump(tree), data), frozenset(followed)
+
+
+def _is_docstring(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _source_of(module: str) -> Path:

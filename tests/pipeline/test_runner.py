@@ -108,6 +108,7 @@ def test_code_version_follows_imports_inside_functions_but_not_comments(tmp_path
     assert (
         version('"""Old."""\nrate = 1') == version('"""New."""\nrate  = 1  # Why.') != version('"""Old."""\nrate = 2')
     )
+    assert version("class Keys:\n  rate = 1") == version('class Keys:\n  """New."""\n  rate = 1\n  """New."""')
 
 
 @pytest.fixture
