@@ -171,7 +171,7 @@ class LanguageTrainer(TrainingStage):
 
 
 class CaptionTrainer(TrainingStage):
-    """The classifier, language model and paired captions, to a captioner with a trained multimodal unit (equation 1)."""
+    """The classifier, language model and paired captions, to a captioner with its multimodal unit (equation 1)."""
 
     concepts: Stage[Concepts]
     vocabulary: Stage[Vocabulary]
