@@ -12,7 +12,6 @@ from deixis.data.dataset import Photo, Region
 
 Kind = Literal["name", "leftmost", "rightmost", "largest", "ordinal", "absent"]
 HEADLINE_KINDS: tuple[Kind, ...] = ("name", "leftmost", "rightmost", "largest")
-KINDS: tuple[Kind, ...] = (*HEADLINE_KINDS, "ordinal", "absent")
 
 _ORDINALS = ("second", "third", "fourth", "fifth")
 _MOST_ABSENT = 2
