@@ -6,7 +6,7 @@ PACKAGE_FOLDERS := app pipeline components beam_jobs serving evaluation models d
 DATA ?= ../shared/data/refexp
 LOCK := $(BIN)/uv pip compile setup.cfg --python-version 3.11 --no-header --quiet
 
-.PHONY: setup demo test quick test-engines test-manual bench lint lock protos browser clean FORCE
+.PHONY: setup demo test quick test-engines test-manual bench docs lint lock protos browser clean FORCE
 
 setup: $(VENV)/.package
 
@@ -24,9 +24,13 @@ test-engines: setup
 	$(BIN)/uv pip install --quiet --python $(VENV) --constraint engines.lock -r setup.cfg $(foreach extra,gcp kfp dask jax,--extra $(extra))
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup tests/engines
 
-# The docs' commands, from the wheel in a new environment, with the default models.
+# The docs' commands, from the wheel in a new environment, with the default models. ONLY=tutorial is the short part.
 test-manual: setup
-	$(BIN)/pytest --capture=no tests/manual
+	$(BIN)/pytest --capture=no tests/manual -k '$(ONLY)'
+
+# The reference pages that are drawn from the code.
+docs: setup
+	$(BIN)/python -m docs.generator
 
 bench: setup $(VENV)/peer/.dependencies
 	$(BIN)/python -m benchmarks.serving

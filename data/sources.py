@@ -371,4 +371,4 @@ def _nothing_found(search: Search, kind: Kind | None, named: Path) -> DeixisErro
 
 def _readable(kind: Kind | None) -> str:
     titles = [format.TITLE for format in FORMATS.values() if kind in (None, format.KIND)]
-    return f"These are read, as folders, files or zips: {', '.join(titles)}. See docs/formats.md."
+    return f"These are read, as folders, files or zips: {', '.join(titles)}. See docs/reference/formats.md."

@@ -5,12 +5,18 @@ import shlex
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+INDEX = ROOT / "docs/README.md"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
-def commands(program):
-    """The arguments of each distinct call of `program` that the pages show, in order."""
-    blocks = (block for page in PAGES for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.S))
+def links(page):
+    """The file and the anchor of each link that stays in the repository, in order."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
+    return [((page.parent / file).resolve() if file else page, anchor) for file, anchor in found]
+
+
+def commands(page):
+    """The words of each command that the page shows in a block of `sh`, in order."""
+    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.S)
     lines = (line for block in blocks for line in block.replace("\\\n", " ").splitlines())
-    calls = (shlex.split(line, comments=True)[1:] for line in lines if line.startswith(f"{program} "))
-    return list(dict.fromkeys(map(tuple, calls)))
+    return [words for line in lines if (words := tuple(shlex.split(line, comments=True)))]

@@ -1,10 +1,9 @@
 import re
-from pathlib import Path
 
 import pytest
 
 from deixis import DeixisError
-from deixis.pipeline.recipe_files import SCHEMAS, built_in_recipes, keys_of, load_recipe, parse_override, recipe_as_yaml
+from deixis.pipeline.recipe_files import built_in_recipes, load_recipe, parse_override, recipe_as_yaml
 
 
 @pytest.mark.parametrize("name", built_in_recipes())
@@ -56,10 +55,3 @@ def test_an_unknown_recipe_gets_the_nearest():
 @pytest.mark.parametrize(("given", "words"), [("dog", ("dog",)), ("dog, cat", ("dog", "cat")), ("[]", ()), ("", ())])
 def test_words_to_hold_out_may_be_written_plainly(given, words):
     assert load_recipe("caption-small", dict([parse_override(f"hold_out={given}")])).hold_out == words
-
-
-def test_the_docs_name_every_key():
-    page = "".join((Path(__file__).parents[2] / "docs" / name).read_text() for name in ("recipes.md", "captioner.md"))
-    named = {part for code in re.findall(r"`([\w.]+)`", page) for part in code.split(".")}
-    keys = {key for methods in SCHEMAS.values() for schema in methods.values() for key in keys_of(schema)}
-    assert {key for key in keys if not named.issuperset(key.split("."))} == set()

@@ -26,7 +26,7 @@ from tests.serving.harness import assert_agreement, eventually, serve
 from tests.serving.tiny_models import locate_inputs, photo_bytes, save_function
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("serving")]
-DOCS = Path(__file__).parents[2] / "docs" / "serving.md"
+DOCS = Path(__file__).parents[2] / "docs/how-to/call-a-server.md"
 
 
 def available(server, name):
@@ -285,14 +285,14 @@ def test_a_push_and_a_rollback_lose_no_request(ours, models, tmp_path):
     assert [answer for answer, _ in groupby(answers)] == [(1, [3, 3.5, 4]), (2, [4, 4.5, 5]), (1, [3, 3.5, 4])]
 
 
-@pytest.mark.parametrize("marker", ["PredictionServiceStub(", "Client(", "curl "])
+@pytest.mark.parametrize("marker", ["PredictionServiceStub(", "Client(", ":predict"])
 def test_the_calls_in_the_docs(ours, tmp_path, monkeypatch, capfd, marker):
     blocks = re.findall(r"```(\w+)\n(.*?)```", DOCS.read_text(), re.DOTALL)
     ((language, code),) = [block for block in blocks if marker in block[1]]
     code = code.replace("localhost:8500", ours.grpc_address).replace("localhost:8501", ours.rest_address)
     monkeypatch.chdir(tmp_path)
     Path("photo.jpg").write_bytes(photo_bytes())
-    if language == "sh":
+    if language == "bash":
         if not shutil.which("curl"):
             pytest.skip("curl is absent")
         subprocess.run(["sh", "-ec", code], check=True)

@@ -1,0 +1,40 @@
+"""The page of the plain HTTP routes, from their OpenAPI description."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from deixis.web.forms import FORMS
+from deixis.web.openapi import description
+from docs.generator.markdown import table
+from docs.generator.python import link
+
+INTRODUCTION = """\
+[`deixis serve`](../how-to/serve.md) has these routes, which take a multipart form and return what `--json` prints.
+`GET /v1/openapi.json` describes them in OpenAPI 3.1.
+
+The server never opens a URL or a path, and takes no clips here. `masks` needs a server that was started with `--masks`.
+The routes share the other ones' [queue, deadline and errors](server.md). A request is one place in the queue, however
+many signatures it calls, and counts once in the metrics, as `REST` under its `model`."""
+
+
+def blocks() -> Iterator[str]:
+    yield "# Plain HTTP routes"
+    yield INTRODUCTION
+    for path, methods in description()["paths"].items():
+        operation, result = methods["post"], link(FORMS[path].result, "python.md")
+        form = operation["requestBody"]["content"]["multipart/form-data"]["schema"]
+        yield f"## `POST {path}`"
+        yield f"{operation['summary']} It returns a list of {result}."
+        yield table(
+            ["field", "default", "meaning"],
+            (
+                [f"`{name}`", "required" if name in form["required"] else _default(field), field["description"]]
+                for name, field in form["properties"].items()
+            ),
+        )
+
+
+def _default(field: dict[str, Any]) -> str:
+    default = field.get("default")
+    return "" if default in (None, []) else "`" + json.dumps(default).strip('"') + "`"
