@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import os
 import re
 import threading
 import uuid
@@ -17,7 +16,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOpt
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically, digest_of, fingerprint, write_json, write_text
 from deixis.core.progress import progress, say
-from deixis.core.storage import copy_file, copy_folder, in_bucket, states
+from deixis.core.storage import copy_file, copy_folder, in_bucket, link_or_copy, states
 from deixis.models.encoders.settings import BackboneSettings
 from deixis.models.pretrained import PretrainedSettings
 
@@ -235,10 +234,7 @@ class Staging:
         return self._scratch / f"results-{digest_of(self._fingerprints)[:12]}"
 
 
-def link_or_copy(result: Path, target: Path) -> None:
+def hand_over(result: Path, target: Path) -> None:
     """Puts `result` at `target`. It stays where it is too, so that an attempt killed after this can use it."""
     with atomically(target) as draft:
-        try:
-            os.link(str(result), draft)
-        except OSError:  # It is in a bucket, or the file system has no links.
-            copy_file(result, draft)
+        link_or_copy(result, draft)

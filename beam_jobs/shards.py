@@ -20,8 +20,8 @@ from more_itertools import chunked
 from deixis.beam_jobs.running import (
     Pretrained,
     Staging,
+    hand_over,
     is_dataflow,
-    link_or_copy,
     pipeline,
     require_outputs,
     showing_progress,
@@ -132,7 +132,7 @@ def run_job(job: ShardJob, targets: Mapping[Path, Path], scratch: Path, options:
     convert_shards(job, to_do, scratch, options)
     problems = []
     for source, result in results.items():
-        link_or_copy(result, targets[source])
+        hand_over(result, targets[source])
         problems += _problems(result)
     return sorted(problems, key=lambda problem: problem.where)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import apache_beam as beam
 from more_itertools import chunked
 
-from deixis.beam_jobs.running import Staging, collect, link_or_copy, pipeline
+from deixis.beam_jobs.running import Staging, collect, hand_over, pipeline
 from deixis.core.files import write_text
 from deixis.core.progress import progress
 from deixis.core.storage import location
@@ -40,7 +40,7 @@ def shard_text(files: Sequence[Path], folder: Path, keep_every: int, scratch: Pa
         sizes = root | beam.Create(list(enumerate(shared))) | ShardText(results, keep_every)
         written = collect(sizes, scratch / "shards.json")
     for name, _ in written():
-        link_or_copy(results / name, folder / name)
+        hand_over(results / name, folder / name)
     return sum(size for _, size in written())
 
 

@@ -47,6 +47,7 @@ class ExampleGen(Stage[Examples]):
     """Folders or annotation files, to their photos pooled, checked and split, with boxes in pixels and sentences."""
 
     produces = Examples
+    finds_photos = True
 
     task: str
     paths: tuple[Path, ...]
@@ -76,6 +77,7 @@ class FolderGen(Stage[Examples]):
     """A folder of photos or clips for each word, to `train` photos that each have their `word`."""
 
     produces = Examples
+    finds_photos = True
     folder: Path
     max_lost_share: float
 

@@ -1,6 +1,7 @@
 """From trained weights to a SavedModel that answers by itself, and from an earlier export back to its weights."""
 
 import shutil
+from collections.abc import Collection
 from itertools import starmap
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,10 @@ from deixis.components.artifacts import Records, SavedModel, Scores, TrainedMode
 from deixis.components.method import Method
 from deixis.components.stage import Context, Stage
 from deixis.core.errors import DeixisError
-from deixis.core.storage import copy_folder
+from deixis.core.storage import absolute, copy_folder
 from deixis.evaluation.tables import Table, counts_table
 from deixis.models.encoders.settings import ARCHITECTURES, BackboneSettings, ImageTextSettings
-from deixis.serving.export.card import TRAINED_WEIGHTS, read_card, write_card
+from deixis.serving.export.card import CARD, TRAINED_WEIGHTS, read_card, write_card
 
 
 class Exporter(Stage[SavedModel]):
@@ -27,6 +28,11 @@ class Exporter(Stage[SavedModel]):
     scores: Stage[Scores]
     method: Method
     recipe: dict[str, Any]
+
+    def outlasts_move(self, arrivals: Collection[str]) -> bool:
+        """Teaching finds an encoder's own weights by the path on the card."""
+        encoders = (each for each in self.method.pretrained if isinstance(each, ImageTextSettings))
+        return not any(str(absolute(each.weights)) in arrivals for each in encoders)
 
     def run(self, context: Context, output: SavedModel) -> None:
         from deixis.serving.export.saved_model import export
@@ -78,14 +84,26 @@ class Importer(Stage[TrainedModel]):
         if self.backbone and self.otherwise and card["backbone"]["name"] != self.backbone.name:
             model = self.otherwise
         elif self.backbone:
-            self._check_backbone(card["backbone"], self.backbone)
-        context.watch(*(model / TRAINED_WEIGHTS).iterdir())
+            self._check_backbone(card, self.backbone)
+        context.watch(self.model / CARD, model / TRAINED_WEIGHTS, *(model / TRAINED_WEIGHTS).iterdir())
         copy_folder(model / TRAINED_WEIGHTS, output.path)
 
-    def _check_backbone(self, old: dict[str, Any], new: BackboneSettings | ImageTextSettings) -> None:
+    def _check_backbone(self, card: dict[str, Any], new: BackboneSettings | ImageTextSettings) -> None:
+        old = card["backbone"]
         if old["name"] != new.name:
             are_cnns = {old["name"], new.name} <= ARCHITECTURES.keys()
             mend = f"Add --set backbone.name={old['name']}" if are_cnns else "Use the recipe that made it"
             raise DeixisError(f"{self.model} was trained on {old['name']}. {mend}.")
         if old["own_weights"] and not new.own_weights:
             raise DeixisError(f"{self.model} was trained on its own backbone weights. Add --set backbone.weights=FILE.")
+        if isinstance(new, BackboneSettings) and not new.weights and vgg_from(card) not in (None, new.vgg_from):
+            raise DeixisError(
+                f"{self.model} was trained on another VGG-16. Add --set backbone.vgg_from={vgg_from(card)}."
+            )
+
+
+def vgg_from(card: dict[str, Any]) -> str | None:
+    """The `backbone.vgg_from` of the model with this card. None unless it is on a published VGG-16."""
+    if card.get("backbone") != {"name": "vgg16", "own_weights": False}:
+        return None
+    return str(card["recipe"]["backbone"].get("vgg_from", "keras"))

@@ -1,5 +1,6 @@
 """The stages around publishing: finding the served version, the servability gate, and the push itself."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from deixis.components.artifacts import Release, SavedModel, ServedModel, Verdict
@@ -17,6 +18,10 @@ class Resolver(Stage[ServedModel]):
     produces = ServedModel
     model: Stage[SavedModel]
     destination: Path
+
+    def outlasts_move(self, arrivals: Collection[str]) -> bool:
+        """Another folder may have other models under the same numbers."""
+        return str(self.destination) not in arrivals
 
     def run(self, context: Context, output: ServedModel) -> None:
         context.watch(*paths_to_watch(self.destination))
@@ -51,6 +56,9 @@ class Pusher(Stage[Release]):
     served: Stage[ServedModel]
     gates: tuple[Stage[Verdict], ...]
     destination: Path
+
+    def outlasts_move(self, arrivals: Collection[str]) -> bool:
+        return str(self.destination) not in arrivals
 
     def run(self, context: Context, output: Release) -> None:
         model = context.get(self.model).model

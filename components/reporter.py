@@ -1,5 +1,6 @@
 """Gathers a run's results into `metrics.json` and `report.html`."""
 
+from collections.abc import Collection
 from typing import Any
 
 import yaml
@@ -23,6 +24,10 @@ class Reporter(Stage[Report]):
     recipe: dict[str, Any]
     method: Method
     appendices: tuple[Stage[Appendix], ...] = ()
+
+    def outlasts_move(self, arrivals: Collection[str]) -> bool:
+        """The page shows paths."""
+        return False
 
     def run(self, context: Context, output: Report) -> None:
         from deixis.evaluation.reports.page import Curves, Page, write_report

@@ -8,7 +8,7 @@ import dataclasses
 import re
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar, cast, dataclass_transform
@@ -45,7 +45,7 @@ class Context:
     inputs: Mapping[str, Artifact]
     """By the name of the stage that made each."""
     key: str
-    """Names this stage's inputs, settings and code."""
+    """Names this stage's inputs, settings and code. A path counts by its last name alone, so `watch` what is read."""
     scratch: Path
     """Outlives an interrupted attempt with the same key, so checkpoints go here.
 
@@ -76,6 +76,8 @@ class Stage(_Declared, ABC, Generic[A]):
     """How many of a machine's it can use."""
     kind: ClassVar[str] = ""
     """Its name in run folders and compiled pipelines, so it can't change. By default, the class's in snake case."""
+    finds_photos: ClassVar[bool] = False
+    """Whether its `Examples` may have photos that none of its inputs had."""
 
     role: str = ""
     """Tells apart the stages of one class in a graph."""
@@ -83,6 +85,10 @@ class Stage(_Declared, ABC, Generic[A]):
     @abstractmethod
     def run(self, context: Context, output: A) -> None:
         """Fills `output`, an empty folder that the runner publishes only if this returns."""
+
+    def outlasts_move(self, arrivals: Collection[str]) -> bool:
+        """Whether its artifact still holds once files or folders that led to it have moved, to `arrivals`."""
+        return True
 
     @property
     def name(self) -> str:

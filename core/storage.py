@@ -151,6 +151,14 @@ def copy_file(source: Path, target: Path) -> None:
         shutil.copyfile(source, target)
 
 
+def link_or_copy(source: Path, target: Path) -> None:
+    """A hard link at the new path `target`, so both must only ever be replaced, and never written to."""
+    try:
+        os.link(os.path.realpath(str(source)), str(target))
+    except OSError:  # One is in a bucket or on another file system, or this one has no links.
+        copy_file(source, target)
+
+
 def copy_folder(source: Path, target: Path, last: str = "") -> None:
     """A bucket can't rename a folder into place, so readers take the file `last` to mean that all are there."""
     for name in sorted(files_below(source), key=lambda name: name == last):

@@ -1,6 +1,7 @@
 """The TFRecord schema: one `tf.train.Example` a photo, with its regions and sentences nested."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,9 +40,24 @@ def shares_of(photo: Photo) -> np.ndarray:
 
 
 def write_records(path: Path, records: Iterable[Record]) -> None:
+    write_serialised(path, (_to_example(record).SerializeToString(deterministic=True) for record in records))
+
+
+def write_serialised(path: Path, records: Iterable[bytes]) -> None:
     with atomically(path) as draft, tf.io.TFRecordWriter(str(draft)) as writer:
         for record in records:
-            writer.write(_to_example(record).SerializeToString(deterministic=True))
+            writer.write(record)
+
+
+def with_paths(path: Path, replace: Callable[[str], str]) -> Iterator[bytes]:
+    """A file's serialised records, with what `replace` makes of the paths in each photo's JSON."""
+    for serialised in tf.data.TFRecordDataset(str(path)).as_numpy_iterator():
+        example = tf.train.Example.FromString(serialised)
+        fields = example.features.feature
+        photo = replace(fields["photo/json"].bytes_list.value[0].decode())
+        fields["photo/json"].CopyFrom(_texts([photo]))
+        fields["photo/path"].CopyFrom(_texts([json.loads(photo)["path"]]))
+        yield example.SerializeToString(deterministic=True)
 
 
 def read_records(paths: Sequence[Path]) -> Iterator[Record]:

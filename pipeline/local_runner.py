@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from itertools import starmap
 from pathlib import Path
 from typing import Any, cast
 
 from pydantic_core import to_jsonable_python
 
-from deixis.components.artifacts import Report
+from deixis.components.artifacts import Examples, Report, SavedModel, TrainedModel
 from deixis.components.stage import A, Context, Stage
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically, digest_of, lock_folder, read_stored, write_stored, write_text
@@ -17,7 +17,9 @@ from deixis.core.settings import Settings
 from deixis.core.storage import copy_file
 from deixis.pipeline.code_version import code_version
 from deixis.pipeline.graph import in_order
-from deixis.pipeline.store import Stored, artifact_folder, open_store
+from deixis.pipeline.places import Moves, Places, by_name, carried_over, places_in_settings, places_of_photos
+from deixis.pipeline.pruning import prune
+from deixis.pipeline.store import Stored, artifact_folder, now, open_store
 
 
 class LocalRunner:
@@ -31,67 +33,92 @@ class LocalRunner:
     def run(self, last: Stage[A]) -> A:
         self.made = {}
         stages = in_order(last)
-        for number, stage in enumerate(stages, start=1):
-            self._update(stage, f"[{number}/{len(stages)}] {stage.name}")
+        with self._store.in_use():
+            for number, stage in enumerate(stages, start=1):
+                self._update(stage, f"[{number}/{len(stages)}] {stage.name}")
         return self.artifact(last)
 
     def run_alone(self, stage: Stage[A], keys: Mapping[str, str], digests: Mapping[str, str]) -> A:
         """Runs one stage on the artifacts that other processes made, whose `keys` and `digests` are by stage."""
-        self.made = {}
-        for name in {upstream.name for upstream in stage.inputs.values()}:
-            with self._store.locked(name):
-                stored = self._store.get(name, keys[name])
-            if stored is None or stored.digest != digests[name]:
-                raise DeixisError(
-                    f"{self._folder / artifact_folder(name, keys[name])} is missing, damaged or replaced. "
-                    "Use a run's folder that every task can reach and no other run uses, and run the pipeline again."
-                )
-            self.made[name] = stored
-        self._update(stage, stage.name)
+        with self._store.in_use():
+            names = {upstream.name for upstream in stage.inputs.values()}
+            self.made = {name: self._given(name, keys[name], digests[name]) for name in names}
+            self._update(stage, stage.name, keys)
         return self.artifact(stage)
 
     def artifact(self, stage: Stage[A]) -> A:
         return cast(A, stage.produces(self.made[stage.name].path))
 
-    def _update(self, stage: Stage[Any], label: str) -> None:
-        origin = self._origin(stage)
+    def _given(self, name: str, key: str, digest: str) -> Stored:
+        with self._store.locked(name):
+            stored = self._store.get(name, key)
+        if stored is None or stored.digest != digest:
+            raise DeixisError(
+                f"{self._folder / artifact_folder(name, key)} is missing, damaged or replaced. "
+                "Use a run's folder that every task can reach and no other run uses, and run the pipeline again."
+            )
+        return stored
+
+    def _update(self, stage: Stage[Any], label: str, keys_before: Mapping[str, str] | None = None) -> None:
+        inherited = (self.made[upstream.name].places for upstream in stage.inputs.values())
+        places = {label: path for some in inherited for label, path in some.items()} | places_in_settings(stage)
+        origin = self._origin(stage, places)
         key = digest_of(origin)
         with self._store.locked(stage.name):
-            found = self._store.find(stage.name, key)
-            say(label + (": up to date" if found else _why_again(self._store.latest(stage.name, key), origin)))
-            self.made[stage.name] = found or self._execute(stage, key, origin)
+            if found := self._find(stage, key, places):
+                say(f"{label}: up to date")
+            else:
+                say(label + _why_again(self._store.latest(stage.name, key), origin, places))
+                keys = keys_before or {name: stored.key for name, stored in self.made.items()}
+                found = self._execute(stage, key, origin, places, needs=list(starmap(artifact_folder, keys.items())))
+            self.made[stage.name] = found
 
-    def _origin(self, stage: Stage[Any]) -> dict[str, Any]:
+    def _find(self, stage: Stage[Any], key: str, places: Places) -> Stored | None:
+        if not (found := self._store.find(stage.name, key, places)):
+            return None
+        if (places := carried_over(stage.name, found.places, places)) == found.places:
+            return found
+        if (arrivals := Moves.between(found.places, places).arrivals) and not stage.outlasts_move(arrivals):
+            return None
+        # An export must stay the same as the version that was published from it.
+        return self._store.relocate(stage.name, found, places, rewrites=stage.produces is not SavedModel)
+
+    def _origin(self, stage: Stage[Any], places: Places) -> dict[str, Any]:
         settings = [value for value in stage.parameters.values() if isinstance(value, Settings)]  # A method is code.
         return {
             "type": stage.produces.__name__,
             "component": type(stage).__name__,
             "code_version": code_version(*{type(part).__module__ for part in (stage, *settings)}),
-            "settings": to_jsonable_python(stage.parameters, fallback=str),
+            "settings": by_name(to_jsonable_python(stage.parameters, fallback=str), places),
             "inputs": {name: self.made[upstream.name].digest for name, upstream in stage.inputs.items()},
         }
 
-    def _execute(self, stage: Stage[Any], key: str, origin: dict[str, Any]) -> Stored:
+    def _execute(self, stage: Stage[Any], key: str, origin: dict[str, Any], places: Places, needs: list[str]) -> Stored:
         started = time.monotonic()
+        # A job's finished shards hold photos' paths, so after a move only training resumes.
+        attempt = key if issubclass(stage.produces, TrainedModel) else digest_of(key, places)
         context = Context(
             inputs={upstream.name: self.artifact(upstream) for upstream in stage.inputs.values()},
             key=key,
-            scratch=self._store.scratch(stage.name, key),
+            scratch=self._store.scratch(stage.name, attempt),
             logs=self._store.logs(stage.name, key),
             beam_options=self._beam_options,
         )
-        with self._store.drafting(stage.name, key) as draft:
-            stage.run(context, stage.produces(draft))
+        note = {"code_version": origin["code_version"], "needs": needs}
+        with self._store.drafting(stage.name, key, context.scratch, note) as draft:
+            stage.run(context, output := stage.produces(draft))
+            if isinstance(output, Examples) and stage.finds_photos:
+                places = places | places_of_photos(stage, output)
             seconds = round(time.monotonic() - started, 1)
             history = {
-                "made_at": datetime.now(UTC).isoformat(timespec="seconds"),
+                "made_at": now(),
                 "seconds": seconds,
                 "input_folders": {
                     name: artifact_folder(upstream.name, self.made[upstream.name].key)
                     for name, upstream in stage.inputs.items()
                 },
             }
-            stored = self._store.seal(draft, stage.name, key, origin | history, context.watched)
+            stored = self._store.seal(draft, stage.name, key, origin | history, context.watched, places)
         if seconds >= 5:
             say(f"  done in {seconds:.0f} s")
         return stored
@@ -100,7 +127,7 @@ class LocalRunner:
 RESULTS = ("metrics.json", "report.html")
 
 
-def _why_again(earlier: dict[str, Any] | None, origin: dict[str, Any]) -> str:
+def _why_again(earlier: dict[str, Any] | None, origin: dict[str, Any], places: Places) -> str:
     """How what made a stage's `earlier` artifact differs from `origin`, to follow the stage's name."""
     if earlier is None:
         return ""
@@ -109,6 +136,8 @@ def _why_again(earlier: dict[str, Any] | None, origin: dict[str, Any]) -> str:
     for part in ("settings", "inputs"):
         if changed := sorted({name for name, value in origin[part].items() if earlier[part].get(name) != value}):
             return f": again, since its {part} have changed ({', '.join(changed)})"
+    if Moves.between(earlier.get("places", {}), places).arrivals:
+        return ": again, since a folder that it uses is in another place"
     return ": again, since a file that it read or wrote has changed"
 
 
@@ -125,7 +154,9 @@ def run_in_folder(graph: Stage[Report], folder: Path, recipe_yaml: str, beam_opt
     with lock_folder(folder, "run"):
         runner = LocalRunner(folder, beam_options)
         report = runner.run(graph)
-        write_results(folder, report, {name: stored.key for name, stored in runner.made.items()}, recipe_yaml)
+        keys = {name: stored.key for name, stored in runner.made.items()}
+        write_results(folder, report, keys, recipe_yaml)
+        prune(folder, keys, runner.made[graph.name].places)
     return report
 
 

@@ -1,18 +1,37 @@
 """The artifact store: a folder for each stage and key, with a record of what made it."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import hashlib
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically, digest_of, file_digest, mirror_of, read_stored, write_stored
-from deixis.core.storage import copy_folder, each_state, files_below, in_bucket, location, make_folder, remove
+from deixis.core.storage import (
+    copy_file,
+    copy_folder,
+    each_state,
+    files_below,
+    in_bucket,
+    link_or_copy,
+    location,
+    make_folder,
+    remove,
+)
+from deixis.pipeline.places import Moves, Places, named_by
 
 MANIFEST = "artifact.json"
+SCRATCH = ".scratch"
+ATTEMPT = "attempt.json"
+"""In a scratch folder: the code version that can resume it, and the artifacts that it `needs`."""
+_RECORDS = ".tfrecord"
+_WITH_PATHS = (".json", ".jsonl", _RECORDS)
 
 
 @dataclass(frozen=True)
@@ -21,12 +40,19 @@ class Stored:
     """A local folder."""
     key: str
     digest: str
-    """Of the content, so a stage that is redone with the same result costs later stages nothing."""
+    """Of the content, so a stage that is redone with the same result costs later stages nothing. It holds no place."""
+    places: Places
+    """Its own and those of all that led to it."""
 
 
 def artifact_folder(stage: str, key: str) -> str:
     """From the run's folder down."""
     return f"artifacts/{stage}/{key[:16]}"
+
+
+def now() -> str:
+    """As text that sorts by time."""
+    return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 def open_store(run: Path) -> "ArtifactStore":
@@ -38,21 +64,62 @@ class ArtifactStore:
     def __init__(self, run: Path) -> None:
         self._run = self._local = run
 
-    def find(self, stage: str, key: str) -> Stored | None:
-        """The artifact, unless it is absent, damaged, or was made from files that have since changed."""
-        manifest = _manifest(self._run / artifact_folder(stage, key))
-        is_fresh = manifest and manifest["watched"] == _states(manifest["watched"])
-        return self.get(stage, key) if is_fresh else None
+    def find(self, stage: str, key: str, places: Places) -> Stored | None:
+        """The artifact, unless it is absent, damaged, or was made from files that differ from those now in `places`."""
+        manifest = read_manifest(self._run / artifact_folder(stage, key))
+        watched = _followed(manifest, stage, places) if manifest else None
+        return self.get(stage, key) if watched is not None and watched == _states(watched) else None
 
     def get(self, stage: str, key: str) -> Stored | None:
         """The artifact, unless it is absent or damaged."""
         folder = self._local / artifact_folder(stage, key)
-        manifest = _manifest(folder)
-        return Stored(folder, key, manifest["digest"]) if manifest and manifest["files"] == _sizes(folder) else None
+        manifest = read_manifest(folder)
+        if not manifest or manifest["files"] != _sizes(folder):
+            return None
+        # A published version shares an export's large files, so a write to one is a write to both.
+        if manifest.get("times") != (times := _times(folder)):
+            if not _is_whole(folder, manifest):
+                return None
+            write_stored(folder / MANIFEST, manifest | {"times": times})
+        return Stored(folder, key, manifest["digest"], manifest.get("places", {}))
+
+    def relocate(self, stage: str, found: Stored, places: Places, rewrites: bool) -> Stored:
+        """Brings an artifact that `find` gave to today's `places`: its manifest, and its files if it `rewrites`."""
+        manifest, moves = read_stored(found.path / MANIFEST), Moves.between(found.places, places)
+        manifest |= {"watched": _followed(manifest, stage, places), "places": places}
+        names = [name for name in manifest["files"] if rewrites and moves.arrivals and name.endswith(_WITH_PATHS)]
+        if stale := [
+            name for name in names if _digest_with(found.path / name, moves) != _digest_with(found.path / name)
+        ]:
+            with self._replacing(stage, found.key) as draft:
+                for name in manifest["files"]:
+                    make_folder((draft / name).parent)
+                    if name in stale:
+                        _rewrite(found.path / name, draft / name, moves)
+                    else:
+                        link_or_copy(found.path / name, draft / name)
+                write_stored(draft / MANIFEST, manifest | _contents(draft, _digests(draft)))
+            self._keep(stage, found.key)
+        else:
+            write_stored(found.path / MANIFEST, manifest)
+            self._keep_manifest(stage, found.key)
+        return Stored(found.path, found.key, found.digest, places)
+
+    def discard(self, stage: str, key: str) -> bool:
+        """Removes an artifact, unless somebody has added to it or edited it. One that lacks files may go."""
+        folder = self._run / artifact_folder(stage, key)
+        manifest, sizes = read_manifest(folder), _sizes(folder)
+        if not manifest or not sizes.items() <= manifest["files"].items() or self._is_edited(folder, manifest):
+            return False
+        for name in sizes:  # The manifest goes last, so that what a killed run leaves is still known to be ours.
+            remove(folder / name)
+        remove(folder)
+        remove(self._local / artifact_folder(stage, key))
+        return True
 
     def latest(self, stage: str, key: str) -> dict[str, Any] | None:
         """The manifest of the stage's artifact under `key`, or else of its newest on this machine, if it has any."""
-        manifests = filter(None, map(_manifest, (self._local / artifact_folder(stage, key)).parent.glob("[!.]*")))
+        manifests = filter(None, map(read_manifest, (self._local / artifact_folder(stage, key)).parent.glob("[!.]*")))
         return max(manifests, key=lambda each: (each["key"] == key, each["made_at"]), default=None)
 
     def locked(self, stage: str) -> FileLock:
@@ -60,26 +127,53 @@ class ArtifactStore:
         (self._local / ".locks").mkdir(parents=True, exist_ok=True)
         return FileLock(self._local / ".locks" / stage)
 
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Nothing is pruned meanwhile."""
+        with self.locked(f"user-{uuid.uuid4().hex}") as lock:
+            try:
+                yield
+            finally:
+                Path(lock.lock_file).unlink(missing_ok=True)
+
+    @contextmanager
+    def locked_if_idle(self, stage: str) -> Iterator[bool]:
+        """Yields whether the store is not `in_use`. If so, whoever comes to use it waits at this stage."""
+        with ExitStack() as held:
+            try:
+                held.enter_context(self.locked(stage).acquire(blocking=False))
+                for user in (self._local / ".locks").glob("user-*"):
+                    with FileLock(user, blocking=False):
+                        user.unlink(missing_ok=True)  # A killed process left it.
+                is_idle = True
+            except Timeout:
+                is_idle = False
+            yield is_idle
+
     def scratch(self, stage: str, key: str) -> Path:
-        return self._run / f"{artifact_folder(stage, key)}.scratch"
+        return self._run / f"{artifact_folder(stage, key)}{SCRATCH}"
 
     def logs(self, stage: str, key: str) -> Path:
         return self._local / "logs" / stage / key[:8]
 
     @contextmanager
-    def drafting(self, stage: str, key: str) -> Iterator[Path]:
+    def drafting(self, stage: str, key: str, scratch: Path, attempt: dict[str, Any]) -> Iterator[Path]:
         """Yields an empty folder that becomes the artifact once the block has called `seal` on it."""
-        make_folder(self.scratch(stage, key))
+        write_stored(scratch / ATTEMPT, attempt)
         with self._replacing(stage, key) as draft:
             yield draft
         self._keep(stage, key)
-        remove(self.scratch(stage, key))
+        remove(scratch)
 
-    def seal(self, draft: Path, stage: str, key: str, origin: dict[str, Any], watched: list[str]) -> Stored:
-        digest = _digest(draft)
-        facts = {"stage": stage, "key": key, "digest": digest, "files": _sizes(draft), "watched": _states(watched)}
-        write_stored(draft / MANIFEST, origin | facts)
-        return Stored(self._local / artifact_folder(stage, key), key, digest)
+    def seal(
+        self, draft: Path, stage: str, key: str, origin: dict[str, Any], watched: list[str], places: Places
+    ) -> Stored:
+        digests, labels = _digests(draft), Moves.to_labels(places)
+        placeless = {name: _digest_with(draft / name, labels) for name in digests if name.endswith(_WITH_PATHS)}
+        digest = digest_of(digests | placeless)
+        facts = {"stage": stage, "key": key, "digest": digest, "places": places, "watched": _states(watched)}
+        write_stored(draft / MANIFEST, origin | facts | _contents(draft, digests))
+        return Stored(self._local / artifact_folder(stage, key), key, digest, places)
 
     @contextmanager
     def _replacing(self, stage: str, key: str) -> Iterator[Path]:
@@ -91,13 +185,22 @@ class ArtifactStore:
             yield draft
             remove(folder)
 
+    def _is_edited(self, folder: Path, manifest: dict[str, Any]) -> bool:
+        if folder.is_symlink():
+            return True
+        is_touched = manifest["files"] == _sizes(folder) and manifest.get("times") != _times(folder)
+        return is_touched and not _is_whole(folder, manifest)
+
     def _keep(self, stage: str, key: str) -> None:
         """Puts a new artifact where it lasts, which a local one is already."""
+
+    def _keep_manifest(self, stage: str, key: str) -> None:
+        """The same, when its files are as they were."""
 
 
 class BucketStore(ArtifactStore):
     """Stages work on local copies. With no rename to count on, the manifest is uploaded last, and a download is
-    checked against its digest, so neither a cut-off upload nor two at once can pass for an artifact.
+    checked against its checksum, so neither a cut-off upload nor two at once can pass for an artifact.
     """
 
     def __init__(self, run: Path) -> None:
@@ -106,16 +209,20 @@ class BucketStore(ArtifactStore):
 
     def get(self, stage: str, key: str) -> Stored | None:
         source = self._run / artifact_folder(stage, key)
-        if not (manifest := _manifest(source)):
+        if not (manifest := read_manifest(source)):
             return None
-        copy = super().get(stage, key)
-        if copy and copy.digest == manifest["digest"]:
-            return copy
+        if copy := super().get(stage, key):
+            mine = read_stored(copy.path / MANIFEST)
+            if _checksum(mine) == _checksum(manifest):
+                write_stored(copy.path / MANIFEST, manifest | {"times": mine["times"]})
+                return super().get(stage, key)
         with self._replacing(stage, key) as draft:
             copy_folder(source, draft)
-            if _digest(draft) != manifest["digest"]:
-                remove(draft / MANIFEST)
         return super().get(stage, key)
+
+    def _is_edited(self, folder: Path, manifest: dict[str, Any]) -> bool:
+        """Only sizes can tell, short of downloading it."""
+        return False
 
     def _keep(self, stage: str, key: str) -> None:
         name, logs = artifact_folder(stage, key), self.logs(stage, key)
@@ -123,22 +230,86 @@ class BucketStore(ArtifactStore):
         copy_folder(self._local / name, self._run / name, last=MANIFEST)
         copy_folder(logs, self._run / logs.relative_to(self._local).as_posix())
 
+    def _keep_manifest(self, stage: str, key: str) -> None:
+        name = artifact_folder(stage, key)
+        copy_file(self._local / name / MANIFEST, self._run / name / MANIFEST)
 
-def _manifest(folder: Path) -> dict[str, Any] | None:
+
+def read_manifest(folder: Path) -> dict[str, Any] | None:
+    """None if it is absent or damaged."""
     try:
         return read_stored(folder / MANIFEST)
     except DeixisError:
         return None
 
 
-def _sizes(folder: Path) -> dict[str, int]:
+def _followed(manifest: dict[str, Any], stage: str, places: Places) -> dict[str, str] | None:
+    """The watched states, by the paths that the stage's settings now lead to. None if some can't be followed."""
+    moves = Moves.between(named_by(stage, manifest["places"]), places)
+    if not moves.arrivals:
+        return dict(manifest["watched"])
+    watched = {moves.of_path(path) or "": state for path, state in manifest["watched"].items()}
+    return None if "" in watched else watched
+
+
+def _stage_files(folder: Path) -> dict[str, Any]:
     # Hidden files come from file managers, never from a stage.
     files = files_below(folder).items()
-    return {name: entry.size for name, entry in files if name != MANIFEST and Path(name).name[0] != "."}
+    return {name: entry for name, entry in files if name != MANIFEST and Path(name).name[0] != "."}
 
 
-def _digest(folder: Path) -> str:
-    return digest_of({name: file_digest(folder / name) for name in _sizes(folder)})
+def _sizes(folder: Path) -> dict[str, int]:
+    return {name: entry.size for name, entry in _stage_files(folder).items()}
+
+
+def _times(folder: Path) -> str:
+    return digest_of(_stage_files(folder))
+
+
+def _digests(folder: Path) -> dict[str, str]:
+    return {name: file_digest(folder / name) for name in _sizes(folder)}
+
+
+def _contents(folder: Path, digests: Mapping[str, str]) -> dict[str, Any]:
+    return {"files": _sizes(folder), "times": _times(folder), "checksum": digest_of(digests)}
+
+
+def _checksum(manifest: dict[str, Any]) -> str:
+    """Of the files' very bytes. In release 1 the digest was that."""
+    return str(manifest.get("checksum", manifest["digest"]))
+
+
+def _is_whole(folder: Path, manifest: dict[str, Any]) -> bool:
+    return digest_of(_digests(folder)) == _checksum(manifest)
+
+
+def _pieces(file: Path, moves: Moves) -> Iterator[bytes]:
+    """A file's records or lines, with their paths replaced."""
+    if file.suffix == _RECORDS:
+        from deixis.data.records import with_paths
+
+        yield from with_paths(file, moves.in_json)
+    else:
+        with file.open("rb") as lines:
+            for line in lines:
+                yield moves.in_json(line.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
+def _digest_with(file: Path, moves: Moves | None = None) -> str:
+    digest = hashlib.sha256()
+    for piece in _pieces(file, moves or Moves({})):
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def _rewrite(file: Path, target: Path, moves: Moves) -> None:
+    if file.suffix == _RECORDS:
+        from deixis.data.records import write_serialised
+
+        write_serialised(target, _pieces(file, moves))
+    else:
+        with target.open("wb") as lines:
+            lines.writelines(_pieces(file, moves))
 
 
 def _states(paths: Iterable[str]) -> dict[str, str]:

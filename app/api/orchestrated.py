@@ -14,6 +14,7 @@ from deixis.core.startup import silence_libraries
 from deixis.core.storage import absolute, copy_file
 from deixis.pipeline.graph import in_order
 from deixis.pipeline.local_runner import LocalRunner, refuse_another_folder, write_results
+from deixis.pipeline.pruning import prune
 from deixis.pipeline.recipe_files import Recipe, checked_recipe, graph_of, recipe_as_yaml
 from deixis.pipeline.store import artifact_folder
 
@@ -54,7 +55,9 @@ def run_task(
     write_text(Path(artifact.path), f"{location}\n")
     artifact.metadata.update(stage=name, location=location, digest=stored.digest, keys=json.dumps(keys))
     if isinstance(output, Report):
-        write_results(folder, output, {each.name: keys[each.name] for each in stages}, recipe_as_yaml(recipe))
+        keys = {each.name: keys[each.name] for each in stages}
+        write_results(folder, output, keys, recipe_as_yaml(recipe))
+        prune(folder, keys, stored.places)
         copy_file(output.path / "report.html", Path(report.path))
         figures = read_stored(output.path / "metrics.json")
         metrics.log_metric("published", float(figures["release"]["version"] is not None))

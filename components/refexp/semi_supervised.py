@@ -59,6 +59,7 @@ class BoxesOnlyPart(Stage[Examples]):
     """Boxes in any format, or the withheld share of `train`, to photos with boxes and no sentences."""
 
     produces = Examples
+    finds_photos = True
     examples: Stage[Examples]
     boxes: Path | None
     share: float

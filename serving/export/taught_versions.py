@@ -26,7 +26,7 @@ def publish_taught(
 ) -> Path:
     """Returns the new version's folder in `base`. `facts` about each word go on its card."""
     with tempfile.TemporaryDirectory(prefix="deixis-") as temporary:
-        # Links, which `publish` copies through. Every write below replaces a link, and leaves its target alone.
+        # Links, which `publish` follows. Every write below replaces a link, and leaves its target alone.
         staged = Path(temporary, "model")
         for file in filter(Path.is_file, model.rglob("*")):
             link = staged / file.relative_to(model)

@@ -14,10 +14,12 @@ from filelock import FileLock
 
 from deixis.core.errors import DeixisError, suggestion
 from deixis.core.files import digest_of, file_digest
-from deixis.core.storage import children, claim, copy_folder, files_below, in_bucket, is_file, remove
+from deixis.core.storage import children, claim, copy_folder, files_below, in_bucket, is_file, link_or_copy, remove
 
 _WITHDRAWN = "withdrawn-"
 _GRAPH = "saved_model.pb"
+_SHARED_FROM = 2**18
+"""Bytes. Smaller files are copied, so that editing a card in place changes no other version's."""
 
 
 def list_versions(base: Path) -> dict[int, Path]:
@@ -41,7 +43,10 @@ def paths_to_watch(base: Path) -> list[Path]:
 
 
 def publish(model: Path, base: Path) -> int:
-    """Copies a SavedModel into `base` as the next version, whose number it returns and nothing had before."""
+    """Copies a SavedModel into `base` as the next version, whose number it returns and nothing had before.
+
+    On one file system its large files are hard links, which cost no disk and outlive `model`.
+    """
     if not is_saved_model(model):
         raise DeixisError(f"{model} has no saved_model.pb, so it can't be published. Name a SavedModel folder.")
     if in_bucket(base):
@@ -52,7 +57,7 @@ def publish(model: Path, base: Path) -> int:
         with _lock(base):
             remove(draft)  # What a killed process left.
             try:
-                shutil.copytree(model, draft)
+                shutil.copytree(model, draft, copy_function=_share)
                 version = _next_version(base)
                 draft.rename(base / str(version))
             finally:
@@ -60,6 +65,10 @@ def publish(model: Path, base: Path) -> int:
     except OSError as error:
         raise DeixisError(f"Could not publish into {base} ({error}). Check its permissions and space.") from error
     return version
+
+
+def _share(source: str, target: str) -> None:
+    (link_or_copy if Path(source).stat().st_size >= _SHARED_FROM else shutil.copyfile)(Path(source), Path(target))
 
 
 def damaged_files(version: Path, model: Path) -> list[Path]:

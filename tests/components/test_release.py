@@ -7,10 +7,13 @@ import pytest
 from deixis.components.artifacts import SavedModel, Verdict
 from deixis.components.release import Pusher, Resolver
 from deixis.components.stage import Stage
+from deixis.core.files import write_text
 from deixis.pipeline import local_runner
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.serving.export.card import CARD, write_card
 from deixis.serving.runtime.versions import list_versions, publish, roll_back
+
+WEIGHTS, LARGE = "variables/data", 300_000
 
 
 class Model(Stage[SavedModel]):
@@ -20,6 +23,7 @@ class Model(Stage[SavedModel]):
     def run(self, context, output):
         write_card(output.model, {"id": self.id}, "")
         (output.model / "saved_model.pb").write_text(self.id)
+        write_text(output.model / WEIGHTS, self.id * LARGE)
 
 
 class Gate(Stage[Verdict]):
@@ -87,3 +91,18 @@ def test_a_version_whose_card_is_cut_short_is_published_anew(push, tmp_path):
     push("a")
     (tmp_path / "served/1" / CARD).write_text("")
     assert push("a") == push("a") == ([], {1: "", 2: "a"})
+
+
+def test_a_run_holds_its_weights_once_and_its_card_apart(push, tmp_path):
+    push("a")
+    (export,), version = tmp_path.glob("run/artifacts/model/*/model"), tmp_path / "served/1"
+    assert ((export / WEIGHTS).samefile(version / WEIGHTS), (export / CARD).samefile(version / CARD)) == (True, False)
+
+
+@pytest.mark.parametrize("written", ["b", "b" * LARGE], ids=["cut", "same size"])
+def test_damage_through_the_shared_link_reaches_no_new_version(push, tmp_path, written):
+    push("a")
+    (tmp_path / "served/1" / WEIGHTS).write_text(written)
+    os.utime(tmp_path / "served/1" / WEIGHTS, (0, 0))
+    assert push("a") == push("a") == ([], {1: "a", 2: "a"})
+    assert [(tmp_path / "served" / number / WEIGHTS).read_text() for number in "12"] == [written, "a" * LARGE]

@@ -35,7 +35,6 @@ def test_a_run_killed_in_every_stage_ends_as_an_uninterrupted_one(refexp, tmp_pa
         "feature_gen": "*.scratch/results-*/*.done",
         "trainer": "*.scratch/checkpoint.npz",
         "exporter": ".draft-*/model/variables",
-        "pusher": "../../serving/refexp/.draft-*",
     }
     said = ""
     for stage in json.loads((refexp.out / "run.json").read_text())["artifacts"]:

@@ -133,13 +133,13 @@ def test_a_run_in_a_bucket_is_taken_up_by_another_machine(run_elsewhere, bucket)
     assert (run_elsewhere().words, ran) == (["big", "kite"] * 2, ["read_words", "repeat"])
 
 
-@pytest.mark.parametrize("uploads", range(4))
+@pytest.mark.parametrize("uploads", range(6))
 def test_an_upload_cut_off_anywhere_is_no_artifact(run_elsewhere, uploads):
     Bucket.uploads_left = uploads
     with pytest.raises(ConnectionError):
         run_elsewhere()
     Bucket.uploads_left = None
-    assert (run_elsewhere().words, ran) == (["red", "ball"] * 2, ["read_words", "repeat"][uploads // 2 :])
+    assert (run_elsewhere().words, ran) == (["red", "ball"] * 2, ["read_words", "repeat"][uploads // 3 :])
 
 
 def test_a_stage_that_runs_again_says_why(run, tmp_path, monkeypatch, capsys):

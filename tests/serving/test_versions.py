@@ -1,10 +1,19 @@
+import errno
+import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from deixis.cli import parse
 from deixis.core.errors import DeixisError
 from deixis.core.files import write_text
+from deixis.models.few_shot.support import SupportSets
+from deixis.models.few_shot.words import TaughtWord, read_taught, write_taught
+from deixis.serving.export.card import write_card
+from deixis.serving.export.taught_versions import publish_taught
 from deixis.serving.runtime.predictor import find_saved_model
 from deixis.serving.runtime.versions import list_versions, publish, roll_back, withdrawn_versions
 from deixis.serving.server.repository import Repository, WatchedConfig, config_for_folders
@@ -130,3 +139,24 @@ def test_a_server_outlasts_an_outage_and_then_loads_what_was_published(bucket, s
         assert {number: state for number, (state, *_) in repository.states("refexp").items()} == {1: "AVAILABLE"}
     repository.update(config())
     assert [state for state, *_ in repository.states("refexp").values()] == ["END", "AVAILABLE"]
+
+
+@pytest.mark.parametrize("can_link", [True, False])
+def test_a_taught_version_shares_the_weights_and_outlives_their_source(tmp_path, monkeypatch, can_link):
+    def refuse(*_):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    model, weights = fake_model(tmp_path / "model"), "w" * 1_000_000
+    write_text(model / "variables/data", weights)
+    write_card(model, {"id": "untaught"}, "")
+    write_taught(model / "assets", [])
+    if not can_link:
+        monkeypatch.setattr(os, "link", refuse)
+    words = [TaughtWord(f"word {n}", "words", "a", "cat", np.ones(769)) for n in range(100)]
+    first = publish_taught(model, tmp_path / "base", words, SupportSets(), [])
+    second = publish_taught(first, tmp_path / "base", words[:99], SupportSets(), [])
+    assert [len(read_taught(each / "assets")) for each in (model, first, second)] == [0, 100, 99]
+    assert (second / "variables/data").stat().st_nlink == (3 if can_link else 1)
+    for folder in (model, first):
+        shutil.rmtree(folder)
+    assert ((second / "variables/data").read_text(), any(map(Path.is_symlink, second.rglob("*")))) == (weights, False)
