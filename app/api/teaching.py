@@ -1,5 +1,6 @@
 """Teaching words to trained models, from a support set of photos for each."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from deixis.api.defaults import default_model, is_default
 from deixis.api.images import ImageLike, as_folders
 from deixis.api.taught_words import Paths, TaughtEntry, folders_of, newest_versions, taught_words
 from deixis.core.errors import DeixisError, suggestion
-from deixis.core.files import local_copy
+from deixis.core.files import fingerprint, local_copy
 from deixis.core.progress import progress, say
 from deixis.core.storage import one_or_many
 from deixis.data.dataset import Photo
@@ -246,12 +247,18 @@ def _as_words(text: str, source: str) -> str:
     return " ".join(words)
 
 
+@functools.lru_cache(maxsize=1)
+def _encoder(backbone: ImageTextSettings, _state_of_weights: str | None) -> CachedEncoder:
+    """Kept for the next word, since loading its towers takes as long as a few dozen photos."""
+    # A rare name is where the text tower's shortcut is least to be trusted, and there are few of them.
+    return CachedEncoder(backbone.model_copy(update={"exact_text": True}))
+
+
 def embed_support_sets(
     words: Mapping[str, Sequence[Photo]], negatives: Sequence[Photo], backbone: ImageTextSettings
 ) -> SupportSets:
     """Each word's photos, and photos of other things, to a text vector [D] a word and vectors [2, D] a photo."""
-    # A rare name is where the text tower's shortcut is least to be trusted, and there are few of them.
-    encoder = CachedEncoder(backbone.model_copy(update={"exact_text": True}))
+    encoder = _encoder(backbone, backbone.own_weights and fingerprint(backbone.own_weights))
     photos = list({photo.digest: photo for group in (*words.values(), negatives) for photo in group}.values())
     vectors = {}
     with progress("looking", total=len(photos), unit="photo") as bar:

@@ -46,6 +46,14 @@ class GaussianMixture:
     spread: np.ndarray
     """[R, D]: the main directions of variation about a centre, each as long as its standard deviation."""
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, GaussianMixture) and all(
+            map(np.array_equal, vars(self).values(), vars(other).values())
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.shares.tobytes())
+
     @classmethod
     def of(cls, vectors: np.ndarray) -> "GaussianMixture":
         """By spherical k-means, with eight vectors or more to the average cluster."""

@@ -6,6 +6,7 @@ place a boundary against everything that was never shown, so that goes a fixed s
 A logistic regression then corrects whatever examples are still on the wrong side.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -103,14 +104,20 @@ class Check:
     """A known or taught word whose photos pass for this one's."""
 
 
+@functools.lru_cache(maxsize=2)
+def _prepared(background: GaussianMixture) -> tuple[LinearProbe, np.ndarray]:
+    """A probe, and samples that it has not seen. They take longer than a word does, and suit a model's next word."""
+    return LinearProbe(background), l2_normalize(background.sample(BACKGROUND_SAMPLES, seed=1))
+
+
 class FewShotLearner:
     def __init__(self, examples: SupportSets, background: GaussianMixture, known: KnownWords) -> None:
-        self._supports, self._known, self._probe = examples.supports, known, LinearProbe(background)
+        self._supports, self._known = examples.supports, known
+        self._probe, self._held_out_background = _prepared(background)
         self._rows = {digest: row for row, digest in enumerate(examples.photos)}
         self._photos = np.stack(list(examples.photos.values()))
         self._is_of_a_word = self._among([digest for support in self._supports.values() for digest in support.shown])
         self._scenes = l2_normalize(background.centres)
-        self._held_out_background = l2_normalize(background.sample(BACKGROUND_SAMPLES, seed=1))
 
     def weights(self, word: str) -> np.ndarray:
         shown, others = self._sides(word)
