@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from deixis.api.defaults import is_default, shipped_model
+from deixis.components.exporter import vgg_from
 from deixis.core.errors import DeixisError
 from deixis.core.files import read_stored
 from deixis.core.storage import absolute, location, one_or_many
+from deixis.models.encoders.settings import BackboneSettings
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import run_in_folder
 from deixis.pipeline.recipe_files import Recipe, graph_of, load_recipe, recipe_as_yaml
+from deixis.serving.export.card import read_card
 from deixis.serving.runtime.versions import find_saved_model
 
 
@@ -66,6 +69,9 @@ def run(
     inputs = run_inputs(
         resolved, one_or_many(data), folder, text=text, objects=objects, init_from=init_from, name=name, push_to=push_to
     )
+    earlier_vgg = vgg_from(read_card(inputs.init_from)) if inputs.init_from else None
+    if earlier_vgg and isinstance(getattr(resolved, "backbone", None), BackboneSettings):
+        resolved = load_recipe(recipe, {"backbone.vgg_from": earlier_vgg} | dict(settings or {}))
     report = run_in_folder(graph_of(resolved, inputs), folder, recipe_as_yaml(resolved), beam_options)
     return RunResult(folder, read_stored(folder / "metrics.json"), report.summary["headline"])
 

@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import local_copy, write_json
-from deixis.models.encoders.settings import BackboneSettings
+from deixis.models.checkpoint import Checkpoint
+from deixis.models.encoders.settings import TIMM_VGG16, BackboneSettings
 from deixis.models.pretrained import WEIGHTS_FILE, PretrainedSource
 from deixis.preprocessing.chunks import in_chunks
 from deixis.preprocessing.cropping import letterbox
@@ -19,6 +20,10 @@ CROP_SIZE = 224
 CROPS_AT_ONCE = 32
 IMAGENET_MEAN = (123.68, 116.779, 103.939)
 IMAGENET_DEVIATION = (58.395, 57.12, 57.375)
+_TIMM_VGG16_LAYERS = (
+    *(f"features.{number}" for number in (0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28)),
+    *("pre_logits.fc1", "pre_logits.fc2", "head.fc"),
+)
 
 
 class Backbone:
@@ -79,14 +84,28 @@ def _load(settings: BackboneSettings) -> keras.Model:
 
 
 def _vgg16(settings: BackboneSettings) -> keras.Model:
-    """Keras checks the download against a digest."""
-    try:
+    if settings.architecture == TIMM_VGG16:
+        return _timms_vgg16()
+    try:  # Keras checks the download against a digest.
         return keras.applications.VGG16(weights=None if settings.weights else "imagenet")
     except Exception as error:  # Keras reports a failed download as a bare Exception.
         raise DeixisError(
             f"Could not download {settings.architecture.origin}: {str(error).splitlines()[0]}\n"
-            "Check the connection, or name a weights file with --set backbone.weights=FILE."
+            "Check the connection, or use --set backbone.vgg_from=timm or --set backbone.weights=FILE."
         ) from error
+
+
+def _timms_vgg16() -> keras.Model:
+    """In Keras's layout, so that its fine-tuned weights are a file like any other."""
+    checkpoint = Checkpoint.open(PretrainedSource(TIMM_VGG16.origin, "", "backbone"))
+    network = keras.applications.VGG16(weights=None)
+    for layer, name in zip((layer for layer in network.layers if layer.weights), _TIMM_VGG16_LAYERS, strict=True):
+        kernel = checkpoint[f"{name}.weight"]
+        kernel = kernel.transpose(2, 3, 1, 0) if kernel.ndim == 4 else kernel.T
+        if name == _TIMM_VGG16_LAYERS[0]:  # Keras's network takes BGR, centred but not scaled.
+            kernel = (kernel / np.array(IMAGENET_DEVIATION, np.float32)[:, None])[:, :, ::-1]
+        layer.set_weights([kernel.reshape(layer.kernel.shape), checkpoint[f"{name}.bias"]])
+    return network
 
 
 def _resnet(settings: BackboneSettings) -> keras.Model:

@@ -20,6 +20,7 @@ ARCHITECTURES = {
     "resnet50": Architecture(2048, "timm/resnet50.a1_in1k", "Apache-2.0"),
     "vgg16": Architecture(4096, "keras.applications.VGG16", "CC-BY-4.0"),
 }
+TIMM_VGG16 = Architecture(4096, "timm/vgg16.tv_in1k", "BSD-3-Clause")
 
 
 class BackboneSettings(Settings):
@@ -27,10 +28,13 @@ class BackboneSettings(Settings):
     """A CNN, pretrained on ImageNet."""
     weights: UserPath | None = None
     """A Keras `.weights.h5` file to use instead of the published ImageNet weights."""
+    vgg_from: Literal["keras", "timm"] = "keras"
+    """Whose VGG-16: Keras's copy of the authors', or torchvision's from the hub. Heads suit only the one they knew."""
 
     @property
     def architecture(self) -> Architecture:
-        return ARCHITECTURES[self.name]
+        is_timms = (self.name, self.vgg_from, self.weights) == ("vgg16", "timm", None)
+        return TIMM_VGG16 if is_timms else ARCHITECTURES[self.name]
 
     @property
     def own_weights(self) -> Path | None:

@@ -1,7 +1,7 @@
 # The Deep Compositional Captioner of Hendricks et al. 2016, with the settings of the authors' code.
 task: caption
 hold_out: paper
-backbone: {name: vgg16}
+backbone: {name: vgg16, vgg_from: timm}
 concepts: {count: 471}
 # The paper gives no schedule for the classifier; this is the usual one for fine-tuning VGG.
 classifier:
