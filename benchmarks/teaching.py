@@ -1,13 +1,12 @@
-"""Measures the `caption` recipe on held-out words, and `deixis teach` on seven animals."""
+"""Measures the `caption` recipe on held-out words, and `deixis teach` on seven animals and on fifty words at once."""
 
 import argparse
 import itertools
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -22,10 +21,10 @@ from deixis.api.defaults import default_model
 from deixis.components.caption.constrained import shown_in
 from deixis.core.progress import progress
 from deixis.core.startup import silence_libraries
-from deixis.data.dataset import Id, Photo
+from deixis.data.dataset import Id, Photo, Region
 from deixis.data.photos import list_media
 from deixis.data.records import Record
-from deixis.data.sources import read_captions, read_word_folders
+from deixis.data.sources import read_captions, read_grounding, read_word_folders
 from deixis.data.splits import Splitting
 from deixis.data.words import new_concept
 from deixis.evaluation.metrics.captions import score_captions
@@ -37,14 +36,20 @@ from deixis.models.caption.constrained.tagger import Tagger
 from deixis.models.encoders.cached import CachedEncoder
 from deixis.models.encoders.image_text import WHOLE
 from deixis.models.encoders.settings import ALL_OF_IT, ImageTextSettings
+from deixis.models.few_shot.fitting import logits
+from deixis.models.few_shot.words import read_taught
 from deixis.preprocessing.tokens import tokenize_all
 from deixis.serving.export.card import TRAINED_WEIGHTS, read_card
 from deixis.serving.runtime.versions import find_saved_model
 
-PARTS = ("held_out", "calibration", "captions", "pairs", "timing")
+PARTS = ("held_out", "calibration", "captions", "pairs", "many_words")
 SHOTS = (1, 5, 20)
 COCO_ANIMALS = ("bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe")
 HALF = (320, 256)
+MANY_WORDS, MANY_SHOTS, MANY_TESTS = 50, 10, 5
+"""Words, and the most crops that each is taught from and scored on."""
+LEAST_SIDE = 32
+SYLLABLES = (("bli", "dra", "fe", "glo", "ku", "mo", "pri", "sna", "tu", "zo"), ("vek", "mub", "rop", "dit", "lon"))
 
 
 class Benchmark:
@@ -144,22 +149,48 @@ class Benchmark:
         ]
         return Table("Two animals side by side", ["", "animals right", "both right", "target"], rows)
 
-    def timing(self) -> Table:
-        """A new process with no cached features. The weights are already downloaded."""
-        command = [
-            sys.executable,
-            "-m",
-            "deixis.cli",
-            "teach",
-            self._supports / "otter",
-            "--out",
-            self._scratch / "timed",
+    def many_words(self) -> Table:
+        """One call teaches COCO's commonest classes under made-up names, from crops of the `train` photos' boxes."""
+        photos = read_grounding([self._data / "refexp"], Splitting()).photos
+        train, held_out = (
+            _largest_boxes(each for each in photos if (each.split == "train") == is_train) for is_train in (True, False)
+        )
+        classes = sorted(held_out.keys() & train.keys(), key=lambda name: (-len(train[name]), name))[:MANY_WORDS]
+        # The encoder has never read these, so it is the photos that teach.
+        names = dict(zip(classes, map("".join, itertools.product(*SYLLABLES)), strict=False))
+        for part, boxes, count in (("teach", train, MANY_SHOTS), ("test", held_out, MANY_TESTS)):
+            for category, name in names.items():
+                (folder := self._scratch / part / name).mkdir(parents=True)
+                for number, (photo, region) in enumerate(boxes[category][:count]):
+                    Image.open(photo.path).convert("RGB").crop(region.box.xyxy).save(folder / f"{number}.png")
+        taught = deixis.teach(self._scratch / "teach", models=self._model("refexp"), out=self._scratch / "many")
+        words = read_taught((model := Path(taught[0].model)) / TRAINED_WEIGHTS)
+        assert {each.word for each in words} == set(names.values())
+
+        crops = read_word_folders(self._scratch / "test").photos
+        encoder = CachedEncoder(ImageTextSettings(**read_card(model)["recipe"]["backbone"]))
+        vectors = np.stack([encoder.towers.pool(frames[0], WHOLE)[0] for frames in encoder.patches_of(crops)])
+        odds = np.stack([logits(each.weights, vectors) for each in words], axis=1)
+        is_right = np.array([words[best].word == crop.word for best, crop in zip(odds.argmax(1), crops, strict=True)])
+        is_named = odds.max(axis=1) > 0
+
+        located, chances = [], []
+        asked = [(category, held_out[category][0][0]) for category in names]
+        for category, photo in progress("locating", asked, unit="photo"):
+            right = {region.box for region in photo.regions if region.category == category}
+            if len(right) < len(boxes := [region.box for region in photo.regions]):
+                (found,) = deixis.locate(photo.path, f"the {names[category]}", boxes, model=model)
+                located.append(any(np.allclose(found.box, box, atol=0.01) for box in right))
+                chances.append(len(right) / len(boxes))
+        rows = [
+            ["a held-out crop's likeliest word is right", _share(is_right), f"{1 / len(names):.1%}"],
+            ["it is given the right word", _share(is_right & is_named), ""],
+            ["it is given a wrong word", _share(~is_right & is_named), ""],
+            ["it is given none", _share(~is_named), ""],
+            ["`locate` picks a box of the class among a held-out photo's", _share(located), f"{np.mean(chances):.1%}"],
         ]
-        command += [part for task in self._models for part in ("--model", self._model(task))]
-        started = time.monotonic()
-        subprocess.run(command, env=os.environ | {"DEIXIS_CACHE": str(self._scratch / "cache")}, check=True)
-        rows = [["one word, 20 photos, both models", f"{time.monotonic() - started:.0f}", "60"]]
-        return Table("Teaching time", ["", "seconds", "target"], rows)
+        note = f"From {sum(each.photos for each in taught)} crops in all."
+        return Table(f"{len(names)} words taught at once", ["", "measured", "chance"], rows, note)
 
     @cached_property
     def _coco(self) -> list[Photo]:
@@ -189,6 +220,17 @@ class Benchmark:
             for photo in progress("features", photos, unit="photo")
         )
         return [Record(photo, features[0], features[1:]) for photo, features in zip(photos, pooled, strict=True)]
+
+
+def _largest_boxes(photos: Iterable[Photo]) -> dict[str, list[tuple[Photo, Region]]]:
+    """By class, its largest box in each photo, unless that is too small to make out."""
+    boxes = defaultdict(list)
+    for photo in photos:
+        by_size = sorted(photo.regions, key=lambda region: min(region.box[2:]))
+        for category, region in {region.category: region for region in by_size}.items():
+            if min(region.box[2:]) >= LEAST_SIDE:
+                boxes[category].append((photo, region))
+    return boxes
 
 
 def _captions(model: Path, records: Sequence[Record]) -> dict[Id, str]:
