@@ -14,6 +14,7 @@ from PIL import Image
 
 import deixis as api
 from deixis.api.asking import model_for
+from deixis.api.training import example_query
 from deixis.data.records import read_records
 from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
@@ -89,6 +90,16 @@ def test_a_second_run_publishes_nothing_and_never_loads_tensorflow(run):
     result = subprocess.run([sys.executable, "-c", script, *map(str, run.command)], capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (0, run.stdout)
     assert [path.name for path in (run.out / "serving/refexp").glob("[0-9]*")] == ["1"]
+
+
+def test_a_moved_run_and_its_data_are_not_trained_exported_or_published_again(run, tmp_path, capsys):
+    moved = shutil.copytree(run.out.parent, tmp_path / "moved")
+    result = api.run("refexp-small", data=moved / "data", out=moved / "my run", settings=SETTINGS)
+    again = [line.split()[1] for line in capsys.readouterr().err.splitlines() if ": again" in line]
+    assert (again, result.model) == (["resolver:", "pusher:", "reporter:"], moved / "my run/serving/refexp/1")
+    assert result.metrics["scores"] == metrics(run.out)["scores"]
+    assert result.metrics["problems"][0]["where"] == str(moved / "data/images/0003.jpg")
+    assert example_query(result)[1].startswith(str(moved))
 
 
 def test_the_export_in_a_new_process_answers_as_the_trained_model(run):
