@@ -140,12 +140,16 @@ class LabelBoxes(BulkJob):
         content, (model, checker) = read_bytes(location(photo.path)), models()
         speaker = PhotoQueries(model, content)
         photo = _with_detected_regions(photo, speaker) if self.detects else _with_rivals(photo, speaker, self.model)
-        if not (count := len(photo.regions)):
+        if not photo.regions:
             return Answered(photo)
+        return self._label(photo, speaker, PhotoQueries(checker, content) if checker else None)
+
+    def _label(self, photo: Photo, speaker: PhotoQueries, checker: PhotoQueries | None) -> Answered:
+        count = len(photo.regions)
         boxes = _boxes(photo)
         outputs = speaker.describe(boxes, count)
         texts = [text.decode() for text in outputs["texts"][:count]]
-        heard = _listen(PhotoQueries(checker, content), texts, boxes)["scores"] if checker else None
+        heard = _listen(checker, texts, boxes)["scores"] if checker else None
         return Answered(_with_texts(photo, [[text] for text in texts]), heard or outputs["checks"][:count].tolist())
 
 
@@ -160,12 +164,8 @@ class PhraseBoxes(LabelBoxes):
     def identity(self) -> list[str]:
         return [*super().identity(), json.dumps([self.nouns, self.most], sort_keys=True)]
 
-    def answer(self, photo: Photo, models: LazyModel) -> Answered:
-        content, (model, checker) = read_bytes(location(photo.path)), models()
-        speaker = PhotoQueries(model, content)
-        photo = _with_detected_regions(photo, speaker) if self.detects else _with_rivals(photo, speaker, self.model)
-        if not (count := len(photo.regions)):
-            return Answered(photo)
+    def _label(self, photo: Photo, speaker: PhotoQueries, checker: PhotoQueries | None) -> Answered:
+        count = len(photo.regions)
         nouns = [self.nouns.get(region.category, "") for region in photo.regions]
         if nouns[0]:
             photo = replace(photo, detections=namesakes(photo.detections, photo.regions[0].category, nouns[0]))
@@ -183,7 +183,7 @@ class PhraseBoxes(LabelBoxes):
                 row[said["rival"][box, place]] = float(said["rival_chance"][box, place])
                 row[box] = float(said["clarity"][box, place])
         if checker:
-            chances = _listen(PhotoQueries(checker, content), list(flatten(texts)), boxes)["scores"]
+            chances = _listen(checker, list(flatten(texts)), boxes)["scores"]
         return Answered(_with_texts(photo, texts), chances)
 
 
