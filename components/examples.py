@@ -98,7 +98,7 @@ def accept(dataset: "Dataset | Assembly", max_lost_share: float, context: Contex
     """Stores what a reader returned, unless too much of it was lost."""
     context.watch(*dataset.paths_read)
     announce(dataset.problems)
-    for note in dataset.notes:
+    for note in (*dataset.notes, *dataset.training_notes):
         say(f"  {note}")
     check_losses(len(dataset.photos), dataset.problems, max_lost_share)
     save_examples(output, dataset.photos, dataset.problems)

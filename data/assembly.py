@@ -10,7 +10,7 @@ from deixis.core.on_disk import DiskDict, DiskList
 from deixis.core.storage import in_bucket, location
 from deixis.data.annotations import Annotations, CheckedPhoto, RawPhoto, RawSentence
 from deixis.data.checks import Checker
-from deixis.data.classes import class_notes, merged_spellings
+from deixis.data.classes import class_notes, merged_spellings, training_notes
 from deixis.data.clips import is_clip
 from deixis.data.dataset import SPLITS, Box, Dataset, Detection, Id, Photo, Problem, Region, Sentence, Split
 from deixis.data.photo_splits import LOOKALIKES, Item, PhotoSplits, scenes_in, spread_scenes
@@ -125,10 +125,11 @@ class Assembly:
             self.class_ids = {name: number for number, name in enumerate(self.class_ids, 1)}
         self.notes = [
             *dict.fromkeys(note for each in files for note in each.notes),
-            *class_notes(self._spellings, self.class_counts, boxes_alone=not pool.has_sentences),
+            *class_notes(self._spellings),
             *(f"{each.detail}; one is {each.where}. Give a test split of other scenes." for each in lookalikes[:1]),
         ]
         """Whole sentences for the user: the readers' notes, and those about classes and splits."""
+        self.training_notes = [] if pool.has_sentences else training_notes(self.class_counts)
 
     def _add(self, photo: Photo) -> None:
         regions = tuple(replace(each, category=self._spellings[each.category]) for each in photo.regions)
@@ -167,7 +168,14 @@ class Assembly:
 def assemble(files: Sequence[Annotations], splitting: Splitting) -> Dataset:
     """An `Assembly` with its photos in memory."""
     assembly = Assembly(files, splitting)
-    return Dataset(list(assembly.photos), assembly.problems, assembly.paths_read, assembly.class_ids, assembly.notes)
+    return Dataset(
+        list(assembly.photos),
+        assembly.problems,
+        assembly.paths_read,
+        assembly.class_ids,
+        assembly.notes,
+        assembly.training_notes,
+    )
 
 
 def _refuse_if_photos_are_missing(files: Sequence[Annotations], problems: Sequence[Problem]) -> None:

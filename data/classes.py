@@ -22,11 +22,16 @@ def merged_spellings(uses: Counter[str], boxes_alone: bool) -> dict[str, str]:
     return {name: _tidy(names[0]) for names in spellings.values() for name in names}
 
 
-def class_notes(spellings: Mapping[str, str], counts: Mapping[str, Counter[Split]], boxes_alone: bool) -> list[str]:
-    """Sentences about merged names and, where classes are all there is to learn from, about those hard to learn."""
+def class_notes(spellings: Mapping[str, str]) -> list[str]:
+    """Sentences about merged names."""
     merged = [f"{name!r} into {kept!r}" for name, kept in spellings.items() if _tidy(name) != kept]
-    notes = [f"Merged classes that differ only by case or spaces: {', '.join(merged)}."] if merged else []
-    if boxes_alone and any(count["train"] for count in counts.values()):
+    return [f"Merged classes that differ only by case or spaces: {', '.join(merged)}."] if merged else []
+
+
+def training_notes(counts: Mapping[str, Counter[Split]]) -> list[str]:
+    """Sentences about the classes that are hard to learn."""
+    notes = []
+    if any(count["train"] for count in counts.values()):
         if "" in counts:
             notes.append(f"Boxes with no class: {counts[''].total():,}.")
         if few := [f"{name} ({count['train']})" for name, count in counts.items() if 0 < count["train"] <= _FEW]:

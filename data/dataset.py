@@ -129,3 +129,5 @@ class Dataset:
     """The classes that the files list, by name and in their order."""
     notes: list[str] = field(default_factory=list)
     """Whole sentences for the user, about choices that were made in reading it."""
+    training_notes: list[str] = field(default_factory=list)
+    """Others, for a user who will train on it."""

@@ -399,8 +399,10 @@ def test_classes_that_differ_by_case_or_spaces_are_merged_and_thin_ones_named(tm
     dataset = read(make_file("boxes.csv", "\n".join(["image,x,y,w,h,class,split", *rows])))
     assert Counter(name for name, _ in boxes(dataset)) == {"Red cell": 5, "K": 1, "k": 1, "stray": 1}
     assert said(dataset, "'RedCell' into 'Red cell', 'red  cell' into 'Red cell'")
-    assert said(dataset, "learnt well: K (1), k (1).")
-    assert said(dataset, "can't be learnt: stray.")
+    few, absent = dataset.training_notes
+    assert "learnt well: K (1), k (1)." in few
+    assert "can't be learnt: stray." in absent
+    assert not said(dataset, "learnt")
 
 
 @pytest.mark.parametrize(

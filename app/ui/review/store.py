@@ -71,7 +71,7 @@ class Review:
         self.opened, self.data, self.folder = opened, data, folder
         self.entries: dict[str, Entry] = {}
         self.revision = 0
-        self.notes = list(opened.dataset.notes)
+        self.notes = [*opened.dataset.notes, *opened.dataset.training_notes]
         self.has_splits = any(photo.split != "train" for photo in opened.dataset.photos)
         self._lock = threading.RLock()
         self._files: dict[str, Path] = {}
