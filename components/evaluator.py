@@ -54,7 +54,7 @@ class Evaluator(Stage[Verdict]):
     gate: GateSettings
 
     def run(self, context: Context, output: Verdict) -> None:
-        with closing(open_model(context.get(self.model).model, self.method.signature, quick_start=True)) as exported:
+        with closing(open_model(context.get(self.model).model, self.method.signature)) as exported:
             agreement = self.method.compare(context.get(self.trained), context.get(self.records), exported)
         differing = [photo for photo, agrees in agreement.items() if not agrees]
         refusals = []

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import safetensors
+import tensorflow as tf
 
 from deixis.core.errors import DeixisError
+from deixis.models import kernels
 from deixis.models.pretrained import WEIGHTS_FILE, PretrainedSource
 
 _EPSILON = 1e-5  # PyTorch's default, in both kinds of normalisation.
@@ -45,16 +48,18 @@ class Checkpoint:
                 f"The {self.origin.part} needs weights laid out like those of {self.origin.usual}."
             ) from error
 
-    def dense(self, name: str, activation: str | None = None) -> keras.layers.Dense:
-        """A linear layer, or the convolution over whole patches that amounts to one."""
-        return dense_holding(self[f"{name}.weight"], self[f"{name}.bias"], activation)
+    def pair(self, name: str) -> "Pair":
+        return Pair(self[f"{name}.weight"], self[f"{name}.bias"])
 
-    def layer_norm(self, name: str, epsilon: float = _EPSILON) -> keras.layers.LayerNormalization:
-        scale, shift = self[f"{name}.weight"], self[f"{name}.bias"]
-        return _holding(keras.layers.LayerNormalization(epsilon=epsilon), (None, len(scale)), scale, shift)
+    def dense(self, name: str, activation: str | None = None) -> "Linear":
+        """A linear layer, or the convolution over whole patches that amounts to one."""
+        return Linear(*self.pair(name), activation)
+
+    def layer_norm(self, name: str, epsilon: float = _EPSILON) -> "LayerNorm":
+        return LayerNorm(*self.pair(name), epsilon)
 
     def table(self, name: str) -> keras.Variable:
-        return keras.Variable(self[name], trainable=False)
+        return frozen(self[name])
 
     def count(self, name: str) -> int:
         """How many numbered layers are under `name`."""
@@ -62,44 +67,69 @@ class Checkpoint:
         names: list[str] = self.file.keys()
         return len({key.removeprefix(prefix).split(".")[0] for key in names if key.startswith(prefix)})
 
-    def convolution(
-        self, name: str, norm: str, *, stride: int = 1, activation: str | None = None
-    ) -> keras.layers.Conv2D:
-        """A convolution with the frozen batch norm after it folded in. With a stride, the caller pads."""
+    def convolution(self, name: str, norm: str, *, stride: int = 1, relu: bool = True) -> "Convolution":
+        """A backbone's convolution, with the frozen batch norm after it folded in. With a stride, the caller pads."""
         scale = self[f"{norm}.weight"] / np.sqrt(self[f"{norm}.running_var"] + _EPSILON)
         bias = self[f"{norm}.bias"] - scale * self[f"{norm}.running_mean"]
-        kernel = self[f"{name}.weight"].transpose(2, 3, 1, 0) * scale
-        size, _, inputs, outputs = kernel.shape
-        layer = keras.layers.Conv2D(
-            outputs,
-            size,
-            strides=stride,
-            # With a stride, "same" pads unevenly, where PyTorch pads both sides alike.
-            padding="same" if stride == 1 else "valid",
-            data_format="channels_last",
-            activation=activation,
-            kernel_initializer="zeros",
-        )
-        return _holding(layer, (None, None, None, inputs), kernel, bias)
+        return Convolution(self[f"{name}.weight"].transpose(2, 3, 1, 0) * scale, bias, stride, relu)
 
 
-def dense_holding(weight: np.ndarray, bias: np.ndarray, activation: str | None = None) -> keras.layers.Dense:
-    """`weight` is [outputs, ...], as PyTorch keeps it."""
-    kernel = weight.reshape(len(bias), -1).T
-    layer = keras.layers.Dense(len(bias), activation, kernel_initializer="zeros")
-    return _holding(layer, (None, len(kernel)), kernel, bias)
+class Pair(NamedTuple):
+    weight: Any
+    bias: Any
 
 
-def _holding(layer: keras.Layer, input_shape: tuple[int | None, ...], *weights: np.ndarray) -> keras.Layer:
-    layer.build(input_shape)
-    layer.set_weights(weights)
-    return layer
+def frozen(values: Any, dtype: str = "float32") -> keras.Variable:
+    return keras.Variable(tf.cast(values, dtype), dtype=dtype, trainable=False, autocast=False)
 
 
 class PretrainedLayer(keras.Layer):
     """A frozen layer whose parts all come from a checkpoint."""
 
     def __init__(self) -> None:
-        super().__init__(trainable=False)
+        super().__init__(trainable=False, autocast=False)
         # Otherwise Keras would run each level of layers once more to look for weights to create.
         self.built = True
+
+
+class Linear(PretrainedLayer):
+    def __init__(self, weight: np.ndarray, bias: np.ndarray | None = None, activation: str | None = None) -> None:
+        """`weight` is [outputs, ...], as PyTorch keeps it."""
+        super().__init__()
+        self.kernel = frozen(weight.reshape(len(weight), -1))
+        self.bias = frozen(np.zeros(len(weight)) if bias is None else bias)
+        self._step = kernels.LINEAR[activation]
+
+    def call(self, rows: Any) -> Any:
+        """[N, inputs] to [N, outputs]."""
+        return self._step(rows, *_tensors(self.kernel, self.bias))
+
+
+class LayerNorm(PretrainedLayer):
+    def __init__(self, scale: np.ndarray, shift: np.ndarray, epsilon: float) -> None:
+        super().__init__()
+        self.scale, self.shift, self._epsilon = frozen(scale), frozen(shift), epsilon
+
+    def call(self, rows: Any) -> Any:
+        return kernels.layer_norm(rows, *_tensors(self.scale, self.shift), self._epsilon)
+
+
+class Convolution(PretrainedLayer):
+    """It takes and gives its `precision`."""
+
+    def __init__(self, kernel: np.ndarray, bias: np.ndarray, stride: int, relu: bool) -> None:
+        super().__init__()
+        self.precision, self._stride, self._relu = kernels.backbone_precision(), stride, relu
+        self.kernel, self.bias = frozen(kernel, self.precision), frozen(bias, self.precision)
+
+    def call(self, pixels: Any, residual: Any = None) -> Any:
+        """A `residual` is added before the ReLU."""
+        weights = _tensors(self.kernel, self.bias)
+        if residual is not None:
+            return kernels.convolve_add_relu(pixels, *weights, residual, self._stride)
+        return (kernels.convolve_relu if self._relu else kernels.convolve)(pixels, *weights, self._stride)
+
+
+def _tensors(*variables: keras.Variable) -> list[Any]:
+    """Given a variable, a kernel would be traced for it alone."""
+    return [tf.convert_to_tensor(each.value) for each in variables]

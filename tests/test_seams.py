@@ -66,7 +66,7 @@ class ToyDetector:
         labels = tf.gather(list(COLOURS), encoded["channel"])
         return Detections(box[None], labels, tf.constant([0.75]), tf.zeros([1, 0]), tf.constant(1))
 
-    def classify(self, photo, boxes):
+    def classify(self, encoded, size, boxes):
         return boxes[:, :0]
 
 

@@ -28,9 +28,6 @@ from deixis.serving.runtime.predictor import (
 from deixis.serving.runtime.queries import PhotoQueries, naming
 from deixis.serving.runtime.versions import find_saved_model
 
-MANY_PHOTOS = 50
-"""With this many, faster answers matter more than a quick start."""
-
 
 class HasCorners(Protocol):
     """Such as supervision's `Detections`, and deixis's own results."""
@@ -43,20 +40,20 @@ Boxes = Sequence[Sequence[float]] | np.ndarray | HasCorners
 Reference = str | Path | None
 
 
-def model_for(reference: Reference, task: str, signature: str, many_requests: bool = False) -> Predictor:
+def model_for(reference: Reference, task: str, signature: str) -> Predictor:
     """Opens a folder, a server's address or the default model. It stays open until a newer version is published."""
     if reference is None or is_default(reference):
         reference = default_model(task)
     if is_remote(reference) or ("://" in str(reference) and not in_bucket(reference)):
-        return _opened(str(reference), None, signature, many_requests)
+        return _opened(str(reference), (), signature)
     folder = find_saved_model(absolute(reference), task)
-    graph = folder / "saved_model.pb"
-    return _opened(str(folder), graph.stat().st_mtime_ns if graph.exists() else None, signature, many_requests)
+    files = (folder / "saved_model.pb", *folder.glob("variables/*"))
+    return _opened(str(folder), tuple(file.stat().st_mtime_ns for file in files if file.exists()), signature)
 
 
 @functools.lru_cache(maxsize=3)  # One for each task.
-def _opened(reference: str, _changed: int | None, signature: str, many_requests: bool) -> Predictor:
-    return open_model(reference, signature, quick_start=not many_requests)
+def _opened(reference: str, _changed: tuple[int, ...], signature: str) -> Predictor:
+    return open_model(reference, signature)
 
 
 class Subject:
@@ -94,7 +91,7 @@ def ask(
     checked = [boxes_in(photo, some) for photo, some in zip(photos, given, strict=True)]
     if not photos:
         return Answers()
-    predictor = model_for(model, "refexp", "locate", many_requests=len(photos) >= MANY_PHOTOS)
+    predictor = model_for(model, "refexp", "locate")
     segmenter = segmenter_for(masks, mask_model)
     subjects = (Subject(photo, some, predictor, segmenter) for photo, some in zip(photos, checked, strict=True))
     if is_one:

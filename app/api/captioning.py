@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from deixis.api.asking import MANY_PHOTOS, Reference, model_for
+from deixis.api.asking import Reference, model_for
 from deixis.api.images import ImageLike, Picture, is_batch, is_path, picture_of
 from deixis.api.results import Answers, Result
 from deixis.core.errors import DeixisError
@@ -71,7 +71,7 @@ def captioner_for(media: Sequence[Path | Picture], model: Reference) -> Predicto
     """Opens the model for `media`. A lone photo is checked first, so that its refusal doesn't wait for that."""
     if len(media) == 1 and not isinstance(media[0], Picture) and not is_clip(media[0]):
         probe_photo(media[0])
-    return model_for(model, "caption", "caption", many_requests=len(media) >= MANY_PHOTOS)
+    return model_for(model, "caption", "caption")
 
 
 def media_in(paths: Sequence[str | Path]) -> list[Path]:

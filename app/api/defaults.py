@@ -10,7 +10,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast, get_args
 
 from filelock import FileLock
 
@@ -18,6 +18,7 @@ from deixis import __version__
 from deixis.core.children import tethered
 from deixis.core.errors import DeixisError, as_users_error
 from deixis.core.files import atomically, cache_root, digest_of, file_digest
+from deixis.core.processor import Precision, multiplies_bfloat16
 from deixis.core.progress import say
 from deixis.core.startup import silence_libraries
 from deixis.data.photos import list_files
@@ -41,7 +42,7 @@ def shipped_model(task: str) -> Path:
 def default_model(task: str) -> Path:
     """The SavedModel, which is put together in the cache the first time."""
     shipped = shipped_model(task)
-    name = f"{__version__}-{digest_of(read_card(shipped)['id'], _source_digest())[:16]}"
+    name = f"{__version__}-{digest_of(read_card(shipped)['id'], _source_digest(), _precision(task))[:16]}"
     model = cache_root() / "models" / name / task / "1"
     if not (model / "saved_model.pb").exists():
         model.parent.mkdir(parents=True, exist_ok=True)
@@ -50,6 +51,14 @@ def default_model(task: str) -> Path:
     with suppress(OSError):  # For `deixis cache`, which prunes what has long been unused.
         os.utime(model.parents[1])
     return model
+
+
+def _precision(task: str) -> Precision:
+    """The faster one here, unless the user says. Masks stay as PyTorch's SAM gives them."""
+    asked = os.environ.get("DEIXIS_PRECISION") or ("bfloat16" if multiplies_bfloat16() else "float32")
+    if asked not in get_args(Precision):
+        raise DeixisError(f"DEIXIS_PRECISION is {asked!r}. Set it to float32 or bfloat16, or leave it unset.")
+    return "float32" if task == "segment" else cast(Precision, asked)
 
 
 @functools.cache
@@ -73,11 +82,12 @@ def _set_up(shipped: Path, model: Path) -> None:
 
 def export_heads(shipped: Path, model: Path, **changed_keys: object) -> None:
     """Writes the SavedModel `model` from the card and weights in `shipped`, with any recipe keys changed."""
+    from deixis.models.kernels import backbones_in
     from deixis.serving.export.saved_model import export
 
     for remains in (model, *model.parent.glob(".draft-*")):
         shutil.rmtree(remains, ignore_errors=True)
-    with atomically(model) as draft:
+    with atomically(model) as draft, backbones_in(_precision(read_card(shipped)["task"])):
         export(_graph_of(shipped, model, changed_keys), draft)
         # Without the package's permissions, which may be read-only.
         shutil.copytree(shipped / EXTRAS, draft / EXTRAS, copy_function=shutil.copyfile, dirs_exist_ok=True)

@@ -25,13 +25,12 @@ class CachedDetector:
         return _encoded(photo, self._cache, self._encode)
 
     def detect(self, photo: Photo) -> Detections:
-        return self.detector.detect(self.encode(photo), np.array([photo.width, photo.height], np.float32))
+        return self.detector.detect(self.encode(photo), _size(photo))
 
     def classify(self, photo: Photo, boxes: np.ndarray) -> np.ndarray:
-        """`class_probs`. A detector that has classes takes what it encoded, as a third argument of `classify`."""
         if not self.detector.classes:
             return np.zeros((len(boxes), 0), np.float32)
-        return self.detector.classify(None, boxes, self.encode(photo)).numpy()  # type: ignore[call-arg]
+        return self.detector.classify(self.encode(photo), _size(photo), boxes).numpy()
 
 
 class CachedOpenDetector:
@@ -45,6 +44,10 @@ class CachedOpenDetector:
 
     def embed(self, nouns: Sequence[str]) -> np.ndarray:
         return self._nouns.vectors(nouns, lambda missing: self._detector.embed(tf.constant(missing)).numpy())
+
+
+def _size(photo: Photo) -> np.ndarray:
+    return np.array([photo.width, photo.height], np.float32)
 
 
 def _encoded(photo: Photo, cache: PhotoCache, encode: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class Detector(Protocol):
     def detect(self, encoded: dict[str, Any], size: Any) -> Detections:
         """The cheap half. `size` is the photo's width and height, float32 [2]. There may be no object."""
 
-    def classify(self, photo: Any, boxes: Any) -> Any:
+    def classify(self, encoded: dict[str, Any], size: Any, boxes: Any) -> Any:
         """The `class_probs` [N, C] of any xywh `boxes` [N, 4] in pixels."""
 
 

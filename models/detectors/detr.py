@@ -73,14 +73,13 @@ class DetrDetector:
         )
         labels = tf.gather(_LABELS, tf.gather(encoded["category_ids"], kept))
         boxes = tf.gather(boxes, kept)
-        class_probs = self.classify(None, boxes, encoded)
+        class_probs = self.classify(encoded, size, boxes)
         return Detections(boxes, labels, tf.gather(confidences, kept), class_probs, tf.size(kept))
 
-    def classify(self, photo: Any, boxes: Any, encoded: dict[str, Any] | None = None) -> Any:
+    def classify(self, encoded: dict[str, Any], size: Any, boxes: Any) -> Any:
         """A box takes the classes of the proposals that lie on it. What is left to 1 is the chance of no class."""
         if not self.classes:
             return tf.zeros([tf.shape(boxes)[0], 0])
-        encoded = encoded or self.encode(photo)
         least, full = _MATCHING_IOUS
         fits = tf.clip_by_value((overlaps(boxes, encoded["boxes"]) - least) / (full - least), 0.0, 1.0)
         is_class = tf.cast(tf.equal(encoded["category_ids"][:, None], list(COCO_CATEGORIES)), tf.float32)
@@ -89,7 +88,7 @@ class DetrDetector:
 
 
 class Detr(PretrainedLayer):
-    """The network. Call it inside a `tf.function`, where its convolutions are fused."""
+    """The network."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
@@ -135,7 +134,7 @@ class ResNet(PretrainedLayer):
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
-        self.stem = checkpoint.convolution("conv1", "bn1", stride=2, activation="relu")
+        self.stem = checkpoint.convolution("conv1", "bn1", stride=2)
         self.blocks = [
             _Bottleneck(
                 checkpoint / f"layer{stage}.{block}", stride=2 if block == 0 and stage > 1 else 1, widens=block == 0
@@ -145,27 +144,29 @@ class ResNet(PretrainedLayer):
         ]
 
     def call(self, pixels: Any) -> Any:
-        features = self.stem(_pad(pixels, 3))
+        features = self.stem(tf.cast(_pad(pixels, 3), self.stem.precision))
         # Nothing is negative after a ReLU, so padding with zeros can't change a maximum.
-        features = ops.max_pool(_pad(features, 1), pool_size=3, strides=2, data_format="channels_last")
+        features = tf.nn.max_pool2d(_pad(features, 1), 3, 2, "VALID")
         for block in self.blocks:
             features = block(features)
-        return features
+        return tf.cast(features, tf.float32)
 
 
 class _Bottleneck(PretrainedLayer):
     def __init__(self, checkpoint: Checkpoint, *, stride: int, widens: bool) -> None:
         super().__init__()
         self.stride = stride
-        self.narrow = checkpoint.convolution("conv1", "bn1", activation="relu")
-        self.mix = checkpoint.convolution("conv2", "bn2", stride=stride, activation="relu")
+        self.narrow = checkpoint.convolution("conv1", "bn1")
+        self.mix = checkpoint.convolution("conv2", "bn2", stride=stride)
         self.widen = checkpoint.convolution("conv3", "bn3")
-        self.shortcut = checkpoint.convolution("downsample.0", "downsample.1", stride=stride) if widens else None
+        self.shortcut = (
+            checkpoint.convolution("downsample.0", "downsample.1", stride=stride, relu=False) if widens else None
+        )
 
     def call(self, features: Any) -> Any:
         narrow = self.narrow(features)
-        change = self.widen(self.mix(narrow if self.stride == 1 else _pad(narrow, 1)))
-        return ops.relu(change + (features if self.shortcut is None else self.shortcut(features)))
+        mixed = self.mix(narrow if self.stride == 1 else _pad(narrow, 1))
+        return self.widen(mixed, features if self.shortcut is None else self.shortcut(features))
 
 
 def _pad(features: Any, margin: int) -> Any:
@@ -186,9 +187,7 @@ class Transformer(PretrainedLayer):
         self.encoder = [_Block(checkpoint / f"encoder.layers.{i}", reads_memory=False) for i in range(_DEPTH)]
         self.decoder = [_Block(checkpoint / f"decoder.layers.{i}", reads_memory=True) for i in range(_DEPTH)]
         self.norm = checkpoint.layer_norm("decoder.layernorm")
-        queries = checkpoint["query_position_embeddings.weight"]
-        self.queries = self.add_weight(shape=queries.shape, initializer="zeros", name="queries")
-        self.queries.assign(queries)
+        self.queries = checkpoint.table("query_position_embeddings.weight")
 
     def call(self, grid: Any) -> Any:
         rows, columns, channels = ops.shape(grid)

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from deixis.models.checkpoint import Checkpoint, PretrainedLayer, dense_holding
+from deixis.models.checkpoint import Checkpoint, Linear, PretrainedLayer, frozen
 from deixis.models.detectors.settings import OpenDetectorSettings
-from deixis.models.encoders.transformer import encoder_layers
+from deixis.models.encoders.transformer import Transformer, attend
 from deixis.preprocessing.cropping import PHOTO, clip_boxes, stretch, whole_box
 
 PATCH = 32
@@ -66,13 +66,12 @@ class PhotoTower(PretrainedLayer):
         super().__init__()
         vision, self._grid = checkpoint / "owlvit.vision_model", grid
         kernel, positions = vision["embeddings.patch_embedding.weight"], vision["embeddings.position_embedding.weight"]
-        self.patch = dense_holding(kernel, np.zeros(len(kernel), np.float32))
+        self.patch = Linear(kernel)
         trained = math.isqrt(len(positions) - 1)
         resized = tf.image.resize(positions[1:].reshape(trained, trained, -1), (grid, grid), "bicubic").numpy()
         start = np.vstack([positions[0] + vision["embeddings.class_embedding"], resized.reshape(grid**2, -1)])
-        self.start = self.add_weight(shape=start.shape, initializer="zeros")
-        self.start.assign(start)
-        self.encoder = encoder_layers(vision, is_clip=True)
+        self.start = frozen(start)
+        self.encoder = Transformer.of_tower(vision, is_clip=True)
         self.norms = [*map(vision.layer_norm, ("pre_layernorm", "post_layernorm")), checkpoint.layer_norm("layer_norm")]
         self.box_head = [checkpoint.dense(f"box_head.dense{i}", "gelu" if i < 2 else None) for i in range(3)]
         self.class_head = [checkpoint.dense(f"class_head.{name}") for name in ("dense0", "logit_shift", "logit_scale")]
@@ -86,9 +85,7 @@ class PhotoTower(PretrainedLayer):
         cut = ops.reshape((pixels / 255 - _CLIP_MEAN) / _CLIP_DEVIATION, (self._grid, PATCH, self._grid, PATCH, 3))
         patches = self.patch(ops.reshape(ops.transpose(cut, (0, 2, 4, 1, 3)), (self._grid**2, -1)))
         tokens = self.norms[0](ops.pad(patches, [(1, 0), (0, 0)]) + self.start)[None]
-        for layer in self.encoder:
-            tokens = layer(tokens)
-        tokens = self.norms[1](tokens[0])
+        tokens = self.norms[1](self.encoder(tokens)[0])
         boxes = states = self.norms[2](tokens[1:] * tokens[:1])
         for layer in self.box_head:
             boxes = layer(boxes)
@@ -141,10 +138,9 @@ class TextTower(PretrainedLayer):
         self.tokenizer, text = tokenizer, checkpoint / "text_model"
         self.pieces = text.table("embeddings.token_embedding.weight")
         self.positions = text.table("embeddings.position_embedding.weight")
-        self.encoder = encoder_layers(text, is_clip=True)
+        self.encoder = Transformer.of_tower(text, is_clip=True)
         self.norm = text.layer_norm("final_layer_norm")
-        projection = checkpoint["text_projection.weight"]
-        self.head = dense_holding(projection, np.zeros(len(projection), np.float32))
+        self.head = Linear(checkpoint["text_projection.weight"])
 
     def call(self, nouns: Any) -> Any:
         longest, (start, end) = self.positions.shape[0], range(self.pieces.shape[0])[-2:]
@@ -165,7 +161,7 @@ class TextTower(PretrainedLayer):
         ends = tf.argmax(ids, axis=1, output_type=tf.int32)
         places = tf.range(tf.reduce_max(ends) + 1)
         tokens = tf.gather(self.pieces, ids[:, : tf.size(places)]) + tf.gather(self.positions, places)
-        for layer in self.encoder:
-            tokens = layer(tokens, tf.where(places <= places[:, None], 0.0, -1e9)[None])
+        is_earlier = tf.where(places <= places[:, None], 0.0, -1e9)[None]
+        tokens = self.encoder.call(tokens, lambda _, query, key, value: attend(query, key, value, is_earlier))
         vectors = ops.normalize(self.head(self.norm(tf.gather(tokens, ends, batch_dims=1))))
         return tf.pad(vectors, [[0, 0], [0, 1]], constant_values=1.0)

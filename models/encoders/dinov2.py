@@ -4,12 +4,14 @@ KerasHub's fixes the picture's shape when it is built, and an exported graph mee
 """
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from keras import ops
 
-from deixis.models.checkpoint import Checkpoint, PretrainedLayer, dense_holding
-from deixis.models.encoders.transformer import EPSILON, attend
+from deixis.models.checkpoint import Checkpoint, Pair, PretrainedLayer
+from deixis.models.encoders.transformer import EPSILON, Block, Transformer, joined
 
 PATCH = 14
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -23,20 +25,21 @@ class Dinov2(PretrainedLayer):
         self.patch = checkpoint.dense("embeddings.patch_embeddings.projection")
         self.class_token = checkpoint.table("embeddings.cls_token")
         self.positions = checkpoint.table("embeddings.position_embeddings")
-        self.blocks = [_Block(checkpoint / f"encoder.layer.{i}") for i in range(checkpoint.count("encoder.layer"))]
+        blocks = [_block(checkpoint / f"encoder.layer.{i}") for i in range(checkpoint.count("encoder.layer"))]
+        self.encoder = Transformer(blocks, "gelu", EPSILON)
         self.width: int = self.positions.shape[-1]
 
-    def call(self, pixels: Any) -> list[Any]:
-        """RGB float32 [14 R, 14 C, 3] in 0..255 to each block's patches, [R, C, D], before the final norm."""
+    def call(self, pixels: Any, depths: Sequence[float] = (1,)) -> list[Any]:
+        """RGB float32 [14 R, 14 C, 3] in 0..255 to patches [R, C, D] at rising shares of the depth, not normed."""
         rows, columns = ops.shape(pixels)[0] // PATCH, ops.shape(pixels)[1] // PATCH
         standardised = (pixels / 255 - ops.array(_IMAGENET_MEAN)) / ops.array(_IMAGENET_DEVIATION)
         cut = ops.transpose(ops.reshape(standardised, (rows, PATCH, columns, PATCH, 3)), (0, 2, 4, 1, 3))
         patches = self.patch(ops.reshape(cut, (-1, 3 * PATCH * PATCH))) + self._positions(rows, columns)
-        tokens = ops.concatenate([self.class_token[0] + self.positions[0, :1], patches])
+        tokens = ops.concatenate([self.class_token[0] + self.positions[0, :1], patches])[None]
         outputs = []
-        for block in self.blocks:
-            tokens = block(tokens)
-            outputs.append(ops.reshape(tokens[1:], (rows, columns, self.width)))
+        for start, stop in pairwise([0, *(max(round(depth * self.encoder.depth), 1) for depth in depths)]):
+            tokens = self.encoder.call(tokens, start=start, stop=stop)
+            outputs.append(ops.reshape(tokens[0, 1:], (rows, columns, self.width)))
         return outputs
 
     def _positions(self, rows: Any, columns: Any) -> Any:
@@ -46,27 +49,21 @@ class Dinov2(PretrainedLayer):
         return ops.reshape(resized, (-1, self.width))
 
 
-class _Block(PretrainedLayer):
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        super().__init__()
-        self.attention_norm = checkpoint.layer_norm("norm1", EPSILON)
-        self.projections = [checkpoint.dense(f"attention.attention.{name}") for name in ("query", "key", "value")]
-        self.out = _scaled(checkpoint, "attention.output.dense", "layer_scale1")
-        self.norm = checkpoint.layer_norm("norm2", EPSILON)
-        self.widen = checkpoint.dense("mlp.fc1", "gelu")
-        self.narrow = _scaled(checkpoint, "mlp.fc2", "layer_scale2")
-
-    def call(self, tokens: Any) -> Any:
-        """Tokens [L, D] to the same shape."""
-        normed = self.attention_norm(tokens)
-        tokens += self.out(attend(*(projection(normed)[None] for projection in self.projections))[0])
-        return tokens + self.narrow(self.widen(self.norm(tokens)))
+def _block(checkpoint: Checkpoint) -> Block:
+    return Block(
+        attention_norm=checkpoint.pair("norm1"),
+        projection=joined([checkpoint.pair(f"attention.attention.{name}") for name in ("query", "key", "value")]),
+        out=_scaled(checkpoint, "attention.output.dense", "layer_scale1"),
+        norm=checkpoint.pair("norm2"),
+        widen=checkpoint.pair("mlp.fc1"),
+        narrow=_scaled(checkpoint, "mlp.fc2", "layer_scale2"),
+    )
 
 
-def _scaled(checkpoint: Checkpoint, name: str, layer_scale: str) -> Any:
+def _scaled(checkpoint: Checkpoint, name: str, layer_scale: str) -> Pair:
     """A linear layer with the LayerScale after it folded in."""
-    scale = checkpoint[f"{layer_scale}.lambda1"]
-    return dense_holding(checkpoint[f"{name}.weight"] * scale[:, None], checkpoint[f"{name}.bias"] * scale)
+    (weight, bias), scale = checkpoint.pair(name), checkpoint[f"{layer_scale}.lambda1"]
+    return Pair(weight * scale[:, None], bias * scale)
 
 
 def _bicubic(old: int, new: Any) -> Any:

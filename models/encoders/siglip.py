@@ -15,9 +15,9 @@ import tensorflow as tf
 import tensorflow_text
 from keras import ops
 
-from deixis.models.checkpoint import Checkpoint, PretrainedLayer, dense_holding
+from deixis.models.checkpoint import Checkpoint, Linear, PretrainedLayer
 from deixis.models.encoders.settings import ImageTextSettings
-from deixis.models.encoders.transformer import EPSILON, FeedForward, attend, encoder_layers
+from deixis.models.encoders.transformer import EPSILON, Transformer, attend
 from deixis.preprocessing.tokens import tokenize
 
 LENGTH = 64
@@ -47,7 +47,7 @@ class TextTower(PretrainedLayer):
         checkpoint /= "text_model"
         self.pieces = checkpoint.table("embeddings.token_embedding.weight")
         self.positions = checkpoint.table("embeddings.position_embedding.weight")
-        self.encoder = encoder_layers(checkpoint)
+        self.encoder = Transformer.of_tower(checkpoint)
         self.norm = checkpoint.layer_norm("final_layer_norm", EPSILON)
         self.head = checkpoint.dense("head")
         self.width: int = self.positions.shape[1]
@@ -89,13 +89,14 @@ class TextTower(PretrainedLayer):
         tokens = tf.gather(self.pieces, tf.gather(ids, computed, axis=1)) + tf.gather(self.positions, computed)
         regression = tf.gather(tf.gather(self.regression, tier), computed, axis=-1)
         offsets = self.usual - regression @ tf.gather(self.usual, computed, axis=-2)
-        for number, layer in enumerate(self.encoder):
-            query, *known = layer.project(tokens)
-            if number == len(self.encoder) - 1:
-                tokens, query = tokens[:, -1:], query[:, -1:]
-            key, value = (regression[number, i] @ part + offsets[number, i] for i, part in enumerate(known))
-            tokens = layer.finish(tokens, attend(query, key, value))
-        return keras.ops.normalize(self.head(self.norm(tokens[:, 0])))
+
+        def attention(number: Any, query: Any, *known: Any) -> Any:
+            key, value = (
+                regression[number, i] @ tf.cast(part, tf.float32) + offsets[number, i] for i, part in enumerate(known)
+            )
+            return tf.cast(attend(tf.cast(query, tf.float32), key, value), query.dtype)
+
+        return keras.ops.normalize(self.head(self.norm(self.encoder.call(tokens, attention)[:, -1])))
 
     def _fit_estimates(self) -> tuple[np.ndarray, np.ndarray]:
         """The usual keys and values [layers, 2, 64, D], and for each tier how departures from them spread."""
@@ -104,13 +105,14 @@ class TextTower(PretrainedLayer):
             identity = np.tile(np.eye(LENGTH, dtype=np.float32), (1, *parts, 1, 1))
             return np.zeros((*parts, LENGTH, self.width), np.float32), identity
         ids, lengths = (part.numpy() for part in self.token_ids(tf.constant(FITTING_TEXTS)))
-        tokens = tf.gather(self.pieces, ids) + self.positions
         kept = []
-        for layer in self.encoder:
-            query, key, value = layer.project(tokens)
+
+        def attention(_: Any, query: Any, key: Any, value: Any) -> Any:
             kept.append([key.numpy(), value.numpy()])
-            tokens = layer.finish(tokens, attend(query, key, value))
-        states = np.array(kept)
+            return attend(query, key, value)
+
+        self.encoder.call(tf.gather(self.pieces, ids) + self.positions, attention)
+        states = np.array(kept, np.float32)
         usual = states.mean(axis=2)
         departures = (states - usual[:, :, None]).astype(float)
         products = departures @ departures.swapaxes(-1, -2)
@@ -143,7 +145,7 @@ class PhotoTower(PretrainedLayer):
         checkpoint /= "vision_model"
         self.patch = checkpoint.dense("embeddings.patch_embedding")
         self.positions = checkpoint.table("embeddings.position_embedding.weight")
-        self.encoder = encoder_layers(checkpoint)
+        self.encoder = Transformer.of_tower(checkpoint)
         self.norm = checkpoint.layer_norm("post_layernorm", EPSILON)
         self.width: int = self.positions.shape[1]
 
@@ -152,9 +154,7 @@ class PhotoTower(PretrainedLayer):
         cut = ops.reshape(pixels / 127.5 - 1, (-1, GRID, PATCH, GRID, PATCH, 3))
         flat = ops.reshape(ops.transpose(cut, (0, 1, 3, 5, 2, 4)), (-1, 3 * PATCH * PATCH))
         tokens = ops.reshape(self.patch(flat), (-1, GRID**2, self.width)) + self.positions
-        for layer in self.encoder:
-            tokens = layer(tokens)
-        return self.norm(tokens)
+        return self.norm(self.encoder(tokens))
 
 
 class Pooler(PretrainedLayer):
@@ -165,9 +165,10 @@ class Pooler(PretrainedLayer):
         head = checkpoint / "vision_model.head"
         self.probe = head.table("probe")
         weights, biases = (np.split(head[f"attention.in_proj_{part}"], 3) for part in ("weight", "bias"))
-        self.query, self.key, self.value = map(dense_holding, weights, biases)
+        self.query, self.key, self.value = map(Linear, weights, biases)
         self.out = head.dense("attention.out_proj")
-        self.feed_forward = FeedForward(head, "layernorm")
+        self.norm = head.layer_norm("layernorm", EPSILON)
+        self.widen, self.narrow = head.dense("mlp.fc1", "gelu_tanh"), head.dense("mlp.fc2")
         self.width: int = self.probe.shape[-1]
 
     def call(self, patches: Any, parts: Any) -> Any:
@@ -175,10 +176,11 @@ class Pooler(PretrainedLayer):
 
         The part (0, 0, 1, 1) gives SigLIP's own vector of the photo.
         """
-        patches = ops.cast(patches, "float32")[None]
-        probes = ops.tile(self.query(self.probe), (1, ops.shape(parts)[0], 1))
-        pooled = attend(probes, self.key(patches), self.value(patches), self._log_weights(parts)[None])[0]
-        return ops.normalize(self.feed_forward(self.out(pooled)))
+        patches = ops.cast(patches, "float32")
+        probes = ops.tile(self.query(self.probe[0]), (ops.shape(parts)[0], 1))
+        inputs = (probes, self.key(patches), self.value(patches), self._log_weights(parts))
+        pooled = self.out(attend(*(each[None] for each in inputs))[0])
+        return ops.normalize(pooled + self.narrow(self.widen(self.norm(pooled))))
 
     def _log_weights(self, parts: Any) -> Any:
         start, stop = parts[:, :2, None] * GRID, (parts[:, :2] + parts[:, 2:])[..., None] * GRID

@@ -1,71 +1,104 @@
-"""The transformer of SigLIP's and CLIP's towers. KerasHub's hides the keys and values, which our shortcuts need."""
+"""The transformer of SigLIP, CLIP and DINOv2. KerasHub's hides the keys and values, which our shortcuts need.
 
-from typing import Any
+Its blocks' weights are stacked, and one loop runs them. A graph then holds one block, not twelve, and is that much
+quicker to trace, optimise and load.
+"""
 
-from keras import ops
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from deixis.models.checkpoint import Checkpoint, PretrainedLayer
+import numpy as np
+import tensorflow as tf
+
+from deixis.models import kernels
+from deixis.models.checkpoint import Checkpoint, Pair, PretrainedLayer, frozen
 
 HEAD_SIZE = 64
 EPSILON, CLIP_EPSILON = 1e-6, 1e-5
 
+Attention = Callable[[Any, Any, Any, Any], Any]
+"""From a block's number, and its queries, keys and values [N, L, D], to what is attended [N, L, D]."""
 
-class FeedForward(PretrainedLayer):
-    """Adds a two-layer network's output to rows [N, D]."""
 
-    def __init__(self, checkpoint: Checkpoint, norm: str, is_clip: bool = False) -> None:
+class Block(NamedTuple):
+    attention_norm: Pair
+    projection: Pair
+    """To queries, keys and values."""
+    out: Pair
+    norm: Pair
+    widen: Pair
+    narrow: Pair
+
+
+class Transformer(PretrainedLayer):
+    """Only the products are in the backbones' precision. Tokens stay float32, since every block adds to them."""
+
+    def __init__(self, blocks: Sequence[Block], activation: str, epsilon: float) -> None:
         super().__init__()
-        self._is_clip = is_clip
-        self.norm = checkpoint.layer_norm(norm, CLIP_EPSILON if is_clip else EPSILON)
-        self.widen = checkpoint.dense("mlp.fc1")
-        self.narrow = checkpoint.dense("mlp.fc2")
+        self.depth, self.precision = len(blocks), kernels.backbone_precision()
+        self._widen, self._epsilon = kernels.LINEAR[activation], epsilon
+        self.stacks = [
+            frozen(np.stack(each), "float32" if name.endswith("norm") else self.precision)
+            for name, pairs in zip(Block._fields, zip(*blocks, strict=True), strict=True)
+            for each in zip(*pairs, strict=True)
+        ]
 
-    def call(self, rows: Any) -> Any:
-        wide = self.widen(self.norm(rows))
-        return rows + self.narrow(
-            wide * ops.sigmoid(1.702 * wide) if self._is_clip else ops.gelu(wide, approximate=True)
+    @classmethod
+    def of_tower(cls, checkpoint: Checkpoint, is_clip: bool = False) -> "Transformer":
+        """One of SigLIP's or CLIP's."""
+        layers = (checkpoint / f"encoder.layers.{i}" for i in range(checkpoint.count("encoder.layers")))
+        blocks = [
+            Block(
+                layer.pair("layer_norm1"),
+                joined([layer.pair(f"self_attn.{name}_proj") for name in "qkv"]),
+                *map(layer.pair, ("self_attn.out_proj", "layer_norm2", "mlp.fc1", "mlp.fc2")),
+            )
+            for layer in layers
+        ]
+        return cls(blocks, "gelu_sigmoid", CLIP_EPSILON) if is_clip else cls(blocks, "gelu_tanh", EPSILON)
+
+    def call(self, tokens: Any, attention: Attention | None = None, start: int = 0, stop: int | None = None) -> Any:
+        """Tokens [N, L, D] to the same shape, through the blocks from `start` to `stop`."""
+        shape, width = tf.shape(tokens), tokens.shape[-1]
+        stacks = [tf.convert_to_tensor(each.value) for each in self.stacks]
+
+        def step(number: Any, rows: Any) -> tuple[Any, Any]:
+            own = [stack[number] for stack in stacks]
+            block = Block(*map(Pair, own[::2], own[1::2]))
+            projected = kernels.linear(self._normed(rows, block.attention_norm), *block.projection)
+            parts = [tf.reshape(part, [shape[0], shape[1], width]) for part in tf.split(projected, 3, axis=1)]
+            attended = attention(number, *parts) if attention else attend(*parts)
+            rows += tf.cast(kernels.linear(tf.reshape(attended, [-1, width]), *block.out), tf.float32)
+            wide = self._widen(self._normed(rows, block.norm), *block.widen)
+            return number + 1, rows + tf.cast(kernels.linear(wide, *block.narrow), tf.float32)
+
+        _, rows = tf.while_loop(
+            lambda number, _: number < (stop or self.depth),
+            step,
+            (tf.constant(start), tf.reshape(tokens, [-1, width])),
+            (tf.TensorShape([]), tf.TensorShape([None, width])),
+            parallel_iterations=1,
         )
+        return tf.ensure_shape(tf.reshape(rows, shape), tokens.shape)
+
+    def _normed(self, rows: Any, norm: Pair) -> Any:
+        return tf.cast(kernels.layer_norm(rows, *norm, self._epsilon), self.precision)
 
 
-class EncoderLayer(PretrainedLayer):
-    def __init__(self, checkpoint: Checkpoint, is_clip: bool) -> None:
-        super().__init__()
-        self.norm = checkpoint.layer_norm("layer_norm1", CLIP_EPSILON if is_clip else EPSILON)
-        self.projections = [checkpoint.dense(f"self_attn.{name}_proj") for name in "qkv"]
-        self.out = checkpoint.dense("self_attn.out_proj")
-        self.feed_forward = FeedForward(checkpoint, "layer_norm2", is_clip)
-
-    def call(self, tokens: Any, log_weights: Any = None) -> Any:
-        """Tokens [N, L, D] to the same shape."""
-        query, key, value = self.project(tokens)
-        return self.finish(tokens, attend(query, key, value, log_weights))
-
-    def project(self, tokens: Any) -> list[Any]:
-        """Queries, keys and values."""
-        # As plain rows, so that TensorFlow fuses each product with its bias and activation.
-        rows = self.norm(ops.reshape(tokens, (-1, tokens.shape[-1])))
-        return [ops.reshape(projection(rows), ops.shape(tokens)) for projection in self.projections]
-
-    def finish(self, tokens: Any, attended: Any) -> Any:
-        rows, attended = (ops.reshape(part, (-1, tokens.shape[-1])) for part in (tokens, attended))
-        return ops.reshape(self.feed_forward(rows + self.out(attended)), ops.shape(tokens))
-
-
-def encoder_layers(checkpoint: Checkpoint, is_clip: bool = False) -> list[EncoderLayer]:
-    """A tower's layers, in order. CLIP's have another approximation of GELU."""
-    return [
-        EncoderLayer(checkpoint / f"encoder.layers.{i}", is_clip) for i in range(checkpoint.count("encoder.layers"))
-    ]
+def joined(pairs: Sequence[Pair]) -> Pair:
+    """Linear layers with one input, as one."""
+    return Pair(*map(np.concatenate, zip(*pairs, strict=True)))
 
 
 def attend(query: Any, key: Any, value: Any, log_weights: Any = None) -> Any:
     """Queries [N, Q, D] over keys and values [N, L, D], with `log_weights` [N, Q or 1, L], to [N, Q, D]."""
-    logits = ops.matmul(_by_head(query) * HEAD_SIZE**-0.5, ops.swapaxes(_by_head(key), 2, 3))
+    logits = tf.matmul(_by_head(query) * HEAD_SIZE**-0.5, _by_head(key), adjoint_b=True)
     if log_weights is not None:
-        logits += log_weights[:, None]
-    return ops.reshape(ops.swapaxes(ops.matmul(ops.softmax(logits), _by_head(value)), 1, 2), ops.shape(query))
+        logits += tf.cast(log_weights[:, None], logits.dtype)
+    attended = tf.transpose(tf.matmul(kernels.softmax(logits), _by_head(value)), (0, 2, 1, 3))
+    return tf.reshape(attended, tf.shape(query))
 
 
 def _by_head(tokens: Any) -> Any:
-    count, length, width = ops.shape(tokens)
-    return ops.swapaxes(ops.reshape(tokens, (count, length, width // HEAD_SIZE, HEAD_SIZE)), 1, 2)
+    shape = tf.shape(tokens)
+    return tf.transpose(tf.reshape(tokens, (shape[0], shape[1], tokens.shape[2] // HEAD_SIZE, HEAD_SIZE)), (0, 2, 1, 3))

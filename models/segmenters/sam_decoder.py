@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from deixis.models.checkpoint import Checkpoint, PretrainedLayer, dense_holding
+from deixis.models.checkpoint import Checkpoint, Linear, PretrainedLayer
 from deixis.models.encoders.transformer import EPSILON
 
 _HEADS = 8
@@ -104,4 +104,4 @@ class _Perceptron(PretrainedLayer):
 def _upscaler(checkpoint: Checkpoint, name: str) -> Any:
     """A transposed convolution of size and stride 2, as the linear layer from a cell to its four parts."""
     weight = checkpoint[f"{name}.weight"].transpose(2, 3, 1, 0)
-    return dense_holding(weight.reshape(-1, weight.shape[-1]), np.tile(checkpoint[f"{name}.bias"], 4))
+    return Linear(weight.reshape(-1, weight.shape[-1]), np.tile(checkpoint[f"{name}.bias"], 4))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from deixis.models.checkpoint import Checkpoint, PretrainedLayer, dense_holding
+from deixis.models.checkpoint import Checkpoint, Linear, PretrainedLayer
 from deixis.models.encoders.transformer import EPSILON
 
 PATCH = 16
@@ -23,8 +23,7 @@ class SamEncoder(PretrainedLayer):
         self.positions = checkpoint.table("pos_embed")
         self.grid: int = self.positions.shape[1]
         self.blocks = [_Block(checkpoint / f"layers.{i}", self.grid) for i in range(checkpoint.count("layers"))]
-        narrowing = checkpoint["neck.conv1.weight"]
-        self.narrow = dense_holding(narrowing, np.zeros(len(narrowing), np.float32))
+        self.narrow = Linear(checkpoint["neck.conv1.weight"])
         self.kernel = checkpoint.table("neck.conv2.weight")
         self.norms = [checkpoint.layer_norm(f"neck.layer_norm{number}", EPSILON) for number in (1, 2)]
 

@@ -13,6 +13,7 @@ from deixis.models.refexp.symbolic.describer import Describer, Phrases
 from deixis.models.refexp.symbolic.knowledge import Knowledge, knowing
 from deixis.preprocessing.cropping import PHOTO, whole_box
 from deixis.preprocessing.tokens import tokenize
+from deixis.serving.export.memo import Memos
 from deixis.serving.export.pragmatic import PragmaticAnswerer
 from deixis.serving.export.refexp import Candidates
 
@@ -29,13 +30,14 @@ class CompositionalAnswerer:
         choice: ChoiceSettings,
         margin: float,
     ) -> None:
-        self._learnt, self._open_detector, self._describer = learnt, open_detector, Describer()
+        self._learnt, self._describer, memos = learnt, Describer(), Memos()
+        self._proposals = memos.of(open_detector.encode, [PHOTO]) if open_detector else None
         seek = open_detector.embed if open_detector else None
         self._grounder = Grounder(weights, learnt.locator, learnt.encoder.embed_texts, seek, per_noun, margin)
         self._observer, reader = Observer(self._grounder, choice), self._grounder.reader
         self.added_per_phrase = 2 * self._grounder.finder.per_noun  # For "the cups and bowls".
         self.layers = [*learnt.layers, *reader.layers, *(open_detector.layers if open_detector else [])]
-        self.tables = [*learnt.tables, *reader.tables, *(open_detector.tables if open_detector else [])]
+        self.tables = [*learnt.tables, *reader.tables, *memos.tables, *(open_detector.tables if open_detector else [])]
         # Traced once each, and shared by the signatures.
         specs = [PHOTO, _CANDIDATES, tf.TensorSpec([None], tf.string)]
         self._answer = tf.function(self._answer_texts, [*specs, tf.TensorSpec([], tf.bool)], autograph=False)
@@ -67,7 +69,7 @@ class CompositionalAnswerer:
 
     def _answer_texts(self, photo: Any, candidates: Candidates, texts: Any, may_add: Any) -> tuple[Any, Added]:
         rows, count = tf.where(tokenize(texts).row_lengths() > 0), tf.size(candidates.confidences)
-        view = _GraphView(photo, candidates, self._learnt, self._open_detector)
+        view = _GraphView(photo, candidates, self._learnt, self._proposals)
 
         def answer() -> tuple[Any, Added]:
             said, added = self._grounder.rank(view, tf.gather_nd(texts, rows), may_add)
@@ -78,16 +80,14 @@ class CompositionalAnswerer:
             nothing = Added(tf.zeros([0, 4]), tf.zeros([0], tf.string), tf.zeros([0]))
             return self._grounder.silence(tf.size(texts), count), nothing
 
-        is_question = (tf.size(rows) > 0) & ((count > 0) | (may_add & (self._open_detector is not None)))
+        is_question = (tf.size(rows) > 0) & ((count > 0) | (may_add & (self._proposals is not None)))
         outputs, added = tf.cond(is_question, answer, silence)
         return outputs | {"unknown_words": tf.zeros_like(texts)}, added  # The text tower reads any word.
 
 
 class _GraphView:
-    def __init__(
-        self, photo: Any, candidates: Candidates, learnt: PragmaticAnswerer, open_detector: OwlVit | None
-    ) -> None:
-        self._photo, self._learnt, self._open_detector = photo, learnt, open_detector
+    def __init__(self, photo: Any, candidates: Candidates, learnt: PragmaticAnswerer, proposals: Any) -> None:
+        self._photo, self._learnt, self._proposals = photo, learnt, proposals
         self.size = whole_box(photo)[0, 2:]
         self.boxes, self.confidences, self.class_probs = candidates
 
@@ -98,5 +98,4 @@ class _GraphView:
         return self._learnt.crops(self._photo, boxes)
 
     def proposals(self) -> dict[str, Any]:
-        assert self._open_detector is not None
-        return self._open_detector.encode(self._photo)
+        return self._proposals(self._photo)

@@ -12,6 +12,7 @@ from deixis.models.refexp.symbolic import describer as symbolic
 from deixis.models.refexp.symbolic.knowledge import knowing
 from deixis.models.settings import SearchSettings
 from deixis.preprocessing.cropping import PHOTO, whole_box
+from deixis.serving.export.memo import Memos
 from deixis.serving.export.refexp import Candidates
 
 
@@ -21,9 +22,10 @@ class MmiAnswerer:
         self._loss = trained.loss
         self._backbone = backbone
         self._prior = prior
-        self._encode = tf.function(self._encode_boxes, [PHOTO, tf.TensorSpec([None, 4])], autograph=False)
+        memos = Memos()
+        self._encode = memos.of(self._encode_boxes, [PHOTO, tf.TensorSpec([None, 4])])
         self.layers: list[Any] = [trained.speaker, backbone.network]
-        self.tables = [self._grounder.lexicon.table]
+        self.tables = [self._grounder.lexicon.table, *memos.tables]
 
     def rank(self, photo: Any, candidates: Candidates, texts: Any) -> dict[str, Any]:
         boxes, confidences, _ = candidates

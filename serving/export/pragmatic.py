@@ -16,8 +16,11 @@ from deixis.models.refexp.symbolic import describer as symbolic
 from deixis.models.refexp.symbolic.knowledge import knowing
 from deixis.preprocessing.cropping import PHOTO, whole_box
 from deixis.preprocessing.tokens import tokenize
+from deixis.serving.export.memo import Memos
 from deixis.serving.export.refexp import Candidates
 from deixis.serving.export.rows import output_specs
+
+_CROPS_RECALLED = 1_024
 
 
 class PragmaticAnswerer:
@@ -28,9 +31,12 @@ class PragmaticAnswerer:
         self._margin = margin
         self.locator = Locator(heads, encoder.embed_texts, crops)
         self._describer = Describer(self.locator, choice)
-        self.features = tf.function(self._features, [PHOTO, tf.TensorSpec([None, 4])], autograph=False)
         self.layers = [heads.listener, heads.speaker, *encoder.load_all()]
-        self.tables = [self.locator.lexicon.table, self.locator.taught.table.table]
+        memos = Memos()
+        self._patches = memos.of(lambda photo: encoder.patches(photo, whole_box(photo)[0]), [PHOTO])
+        self.features = memos.of(self._features, [PHOTO, tf.TensorSpec([None, 4])])
+        self._crop = memos.of(self._crop_vector, [PHOTO, tf.TensorSpec([4])], _CROPS_RECALLED)
+        self.tables = [self.locator.lexicon.table, self.locator.taught.table.table, *memos.tables]
 
     def rank(self, photo: Any, candidates: Candidates, texts: Any) -> dict[str, Any]:
         boxes, confidences, _ = candidates
@@ -68,15 +74,17 @@ class PragmaticAnswerer:
         return self.locator.encode(self.features(photo, boxes), boxes, whole_box(photo)[0, 2:])
 
     def _features(self, photo: Any, boxes: Any) -> Any:
-        whole = whole_box(photo)[0]
-        parts = boxes / tf.tile(whole[2:], [2])
-        features = self.encoder.features(self.encoder.patches(photo, whole), parts, (ALL_OF_IT, *VIEWS))
+        parts = boxes / tf.tile(whole_box(photo)[0, 2:], [2])
+        features = self.encoder.features(self._patches(photo), parts, (ALL_OF_IT, *VIEWS))
         return tf.concat([features, colour_shares(photo, parts)], axis=1)
 
     def crops(self, photo: Any, boxes: Any) -> Any:
         return tf.map_fn(
-            lambda box: self.encoder.pool(self.encoder.patches(photo, box), WHOLE)[0],
+            lambda box: self._crop(photo, box),
             boxes,
             fn_output_signature=tf.TensorSpec([self.encoder.width]),
             parallel_iterations=1,
         )
+
+    def _crop_vector(self, photo: Any, box: Any) -> Any:
+        return self.encoder.pool(self.encoder.patches(photo, box), WHOLE)[0]

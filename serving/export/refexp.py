@@ -9,6 +9,7 @@ from deixis.models.detectors.detector import Detector
 from deixis.models.refexp.symbolic.describer import Phrases
 from deixis.preprocessing.cropping import PHOTO, clip_boxes, whole_box
 from deixis.preprocessing.decoding import decode_photo
+from deixis.serving.export.memo import Memos
 from deixis.serving.export.rows import (
     COUNTS,
     IMAGE_BYTES,
@@ -85,9 +86,13 @@ class RefexpGraph:
             [*specs, tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)],
             autograph=False,
         )
-        self._detections = tf.function(self._detect_objects, [PHOTO], autograph=False)
+        memos = Memos()
+        if detector:
+            self._encode = memos.of(detector.encode, [PHOTO])
+            self._detections = memos.of(self._detect_objects, [PHOTO])
+            self._classify = memos.of(self._class_probs, [PHOTO, tf.TensorSpec([None, 4])]) if classes else None
         self.layers = [*answerer.layers, *(detector.layers if detector else [])]
-        self.tables = answerer.tables
+        self.tables = [*answerer.tables, *memos.tables]
 
     def signatures(self) -> dict[str, Any]:
         """The first is the default."""
@@ -183,22 +188,26 @@ class RefexpGraph:
     def _detect_objects(self, photo: Any) -> tuple[dict[str, Any], Candidates]:
         """The outputs of `detect`, and the same boxes without padding."""
         assert self._detector is not None
-        found = self._detector.detect(self._detector.encode(photo), whole_box(photo)[0, 2:])
+        found = self._detector.detect(self._encode(photo), whole_box(photo)[0, 2:])
         padded = {
             name: pad_to(getattr(found, name), self._detector.max_boxes) for name in ("boxes", "labels", "confidences")
         }
         counts = {"num_boxes": tf.shape(found.boxes)[0], "num_confident": found.num_confident}
         return padded | counts, Candidates(found.boxes, found.confidences, found.class_probs)
 
+    def _class_probs(self, photo: Any, boxes: Any) -> Any:
+        assert self._detector is not None
+        return self._detector.classify(self._encode(photo), whole_box(photo)[0, 2:], boxes)
+
     def _given(self, photo: Any, boxes: Any, classifies: Any = None) -> Candidates:
-        boxes, detector = usable_boxes(boxes, photo), self._detector
-        if detector is None:
+        boxes = usable_boxes(boxes, photo)
+        if not (self._detector and (classify := self._classify)):
             class_probs = boxes[:, :0]
         elif classifies is None:
-            class_probs = detector.classify(photo, boxes)
+            class_probs = classify(photo, boxes)
         else:
-            unknown = tf.zeros([tf.shape(boxes)[0], len(detector.classes)])
-            class_probs = tf.cond(classifies, lambda: detector.classify(photo, boxes), lambda: unknown)
+            unknown = tf.zeros([tf.shape(boxes)[0], len(self._detector.classes)])
+            class_probs = tf.cond(classifies, lambda: classify(photo, boxes), lambda: unknown)
         return Candidates(boxes, tf.ones_like(boxes[:, 0]), class_probs)
 
     def _rank(self, photo: Any, candidates: Candidates, texts: Any, padded_size: Any) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from PIL import Image
 
 from deixis.models.graph_optimiser import unoptimised
 from deixis.serving.runtime import protos
+from deixis.serving.runtime.bundle import ALIGNMENT
 from deixis.serving.runtime.session import DEFAULT_SIGNATURE
 from deixis.serving.runtime.warmup import write_warmup
 
@@ -25,7 +26,9 @@ def export(graph: Graph, folder: Path) -> None:
     """Traces the graph's signatures and writes them, with its weights and tables, into `folder`."""
     # Saving bare variables, not layers, keeps Keras's object graph out of the model and its load time.
     root = tf.Module()
-    root.weights = [weight.value for layer in graph.layers for weight in layer.weights]
+    weights = [weight.value for layer in graph.layers for weight in layer.weights]
+    # They are stored in this order with no gaps, and only an aligned one can be used where it lies in the file.
+    root.weights = sorted(weights, key=lambda each: bool(each.shape.num_elements() * each.dtype.size % ALIGNMENT))
     root.tables = list(graph.tables)
     # A saved call keeps the optimiser's settings. A session that optimises inlines it, and one that doesn't obeys.
     with unoptimised():
@@ -33,7 +36,7 @@ def export(graph: Graph, folder: Path) -> None:
         signatures[DEFAULT_SIGNATURE] = next(iter(signatures.values()))
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(root, str(folder), signatures, options)
-    compact(folder)
+    compact(folder, default=next(iter(signatures)))
     samples = _sample_inputs()
     requests = [
         (name, {spec.name: samples[spec.name] for spec in function.structured_input_signature[0]})
@@ -62,17 +65,21 @@ _PURE = frozenset({"Const", "Shape", "StridedSlice", "Pack", "Prod", "GatherV2",
 """Ops that tracing repeats, and whose result depends on their inputs and attributes alone."""
 
 
-def compact(folder: Path) -> None:
+def compact(folder: Path, default: str | None = None) -> None:
     """Takes repeated and unused nodes out of a SavedModel's functions.
 
     Tracing writes three constants for every size that it reads from a shape. A session handles each node many times
-    before its first answer, so they decide how soon a model starts.
+    before its first answer, so they decide how soon a model starts. The default signature gets the very tensors of
+    the one named `default`, so that a server optimises them once.
     """
     file = folder / "saved_model.pb"
     model = protos.SavedModel.FromString(file.read_bytes())
     for function in model.meta_graphs[0].graph_def.library.function:
         _eliminate_common_subexpressions(function)
         _drop_unused(function)
+    if default:
+        definitions = model.meta_graphs[0].signature_def
+        definitions[DEFAULT_SIGNATURE].CopyFrom(definitions[default])
     file.write_bytes(model.SerializeToString(deterministic=True))
     (folder / "fingerprint.pb").unlink(missing_ok=True)  # It is optional, and describes the graph as it was.
 

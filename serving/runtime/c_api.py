@@ -4,7 +4,7 @@ import ctypes
 import functools
 import importlib.util
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -34,6 +34,7 @@ class Buffer(ctypes.Structure):
 
 
 _P = c_void_p
+_FREE_NOTHING = ctypes.CFUNCTYPE(None, _P, c_size_t, _P)(lambda *_: None)
 # Each function's result type, then its arguments' types.
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "TF_NewStatus": (_P,),
@@ -45,6 +46,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "TF_DeleteBuffer": (None, _P),
     "TF_LoadLibrary": (_P, c_char_p, _P),
     "TF_GetAllRegisteredKernels": (POINTER(Buffer), _P),
+    "TF_GetRegisteredKernelsForOp": (POINTER(Buffer), c_char_p, _P),
     "TF_NewGraph": (_P,),
     "TF_DeleteGraph": (None, _P),
     "TF_GraphOperationByName": (_P, _P, c_char_p),
@@ -61,6 +63,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "TF_CloseSession": (None, _P, _P),
     "TF_DeleteSession": (None, _P, _P),
     "TF_AllocateTensor": (_P, c_int, _P, c_int, c_size_t),
+    "TF_NewTensor": (_P, c_int, _P, c_int, _P, c_size_t, _P, _P),
     "TF_DeleteTensor": (None, _P),
     "TF_TensorType": (c_int, _P),
     "TF_NumDims": (c_int, _P),
@@ -132,6 +135,23 @@ def device_types() -> frozenset[str]:
         cleanup.callback(tf.TF_DeleteDeviceList, devices)
         count = tf.TF_DeviceListCount(devices)
         return frozenset(tf.TF_DeviceListType(devices, index, status).decode() for index in range(count))
+
+
+def has_kernel(op: str) -> bool:
+    tf = library()
+    with checked(tf) as status:
+        kernels = tf.TF_GetRegisteredKernelsForOp(op.encode(), status)
+    is_found = kernels.contents.length > 0
+    tf.TF_DeleteBuffer(kernels)
+    return is_found
+
+
+def tensor_over(content: np.ndarray, dtype: int, shape: Sequence[int], cleanup: ExitStack) -> int:
+    """A TF_Tensor that borrows the bytes of `content`, which must outlive whatever keeps the tensor's value."""
+    tf, sizes = library(), (c_int64 * len(shape))(*shape)
+    tensor = tf.TF_NewTensor(dtype, sizes, len(shape), content.ctypes.data, content.nbytes, _FREE_NOTHING, None)
+    cleanup.callback(tf.TF_DeleteTensor, tensor)
+    return tensor
 
 
 def new_tensor(array: np.ndarray, cleanup: ExitStack) -> int:

@@ -41,14 +41,14 @@ def task_of(signature: str) -> str:
     return next((task for task in ("caption", "segment") if signature.startswith(task)), "refexp")
 
 
-def open_model(reference: str | Path, signature: str, quick_start: bool = False) -> Predictor:
+def open_model(reference: str | Path, signature: str, quick_start: bool = True) -> Predictor:
     """Opens the model that has `signature`.
 
     Args:
         reference: a run's folder, a folder of models or of versions, a SavedModel folder, or
             `grpc[s]://HOST:PORT[/NAME[@VERSION]]`.
         signature: chooses among several models, by `task_of`.
-        quick_start: for a few requests; see `Session`.
+        quick_start: see `Session`.
     """
     predictor = _open(reference, task_of(signature), quick_start)
     try:

@@ -21,6 +21,8 @@ def _message(name: str) -> Any:
     return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"tensorflow.{name}"))
 
 
+BundleEntryProto = _message("BundleEntryProto")
+BundleHeaderProto = _message("BundleHeaderProto")
 ConfigProto = _message("ConfigProto")
 KernelList = _message("KernelList")
 MetaGraphDef = _message("MetaGraphDef")

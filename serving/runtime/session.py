@@ -8,6 +8,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,11 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from deixis.core.errors import suggestion
+from deixis.core.processor import usable_cores
 from deixis.serving.export.card import CARD
 from deixis.serving.runtime import c_api, protos
-from deixis.serving.runtime.quick_start import write_quick_copy
+from deixis.serving.runtime.bundle import Bundle, Stored, damaged
+from deixis.serving.runtime.quick_start import ASSIGN, VALUE, write_quick_copy
 from deixis.serving.runtime.status import Code, ServingError, invalid
 from deixis.serving.runtime.tensors import Signature, as_tensor, read_signatures, read_tensors, type_name
 
@@ -30,33 +33,44 @@ class Session:
     """One loaded model. Many threads may call `predict` at once.
 
     Args:
-        quick_start: skip the graph optimiser and, on a CPU, most other passes. The first answer comes several times
-            sooner, and later ones are somewhat slower.
+        quick_start: skip the graph optimiser, which takes many seconds for each signature. On a CPU, `quick_start.py`
+            does what matters of its work.
+        maps_weights: with a quick start of one of our exports, use its weights where they lie: see `bundle.py`.
 
     Attributes:
         definitions: the model's SignatureDefMap message.
         has_independent_rows: whether a request's rows can be asked one by one, as in every model that deixis exports.
     """
 
-    def __init__(self, folder: Path, quick_start: bool = False) -> None:
+    def __init__(self, folder: Path, quick_start: bool = False, maps_weights: bool = True) -> None:
         tf = c_api.library()
+        self.has_independent_rows = is_ours = (folder / CARD).is_file()
+        # A function that is called by name runs on one device, and a GPU has no ops for photos' bytes or text.
+        is_rewritten = quick_start and c_api.device_types() == {"CPU"}
         self._graph = tf.TF_NewGraph()
         try:
-            self._session, meta_graph = _load(folder, self._graph, quick_start)
+            bundle = Bundle(folder) if is_rewritten and is_ours and maps_weights else None
+            with ThreadPoolExecutor(1) as beside, _as_loaded(folder, is_rewritten, bundle is None) as (loaded, keys):
+                verified = beside.submit(bundle.verify, keys) if bundle else None
+                self._session, meta_graph = _load(loaded, self._graph, quick_start)
         except ServingError as error:
             tf.TF_DeleteGraph(self._graph)
-            raise ServingError(
-                error.code, f"{folder} does not load as a SavedModel: {_naming_the_file(error, folder)}"
-            ) from None
-        self._unload = weakref.finalize(self, _unload, self._session, self._graph)
+            raise _not_loading(folder, error) from None
+        self._unload = weakref.finalize(self, _unload, self._session, self._graph, bundle)
         self._unload.atexit = False  # Other threads may still be running the model then.
         self._idle = threading.Condition()
         self._running = 0
         self._closed = False
         # A copy, since a part of a message keeps the whole graph in memory.
         self.definitions = protos.SignatureDefMap(signature_def=meta_graph.signature_def)
-        self.has_independent_rows = (folder / CARD).is_file()
         self._signatures = read_signatures(self.definitions.signature_def)
+        if bundle and verified:
+            try:
+                self._assign([bundle.tensors[key] for key in keys])
+                verified.result()
+            except ServingError as error:
+                self.close()
+                raise _not_loading(folder, error) from None
 
     def signatures(self) -> Mapping[str, Signature]:
         """The signatures that can be called, by name."""
@@ -126,6 +140,19 @@ class Session:
                 cleanup.callback(tf.TF_DeleteTensor, tensor)
             return [c_api.read_tensor(tensor) for tensor in fetched]
 
+    def _assign(self, weights: list[Stored]) -> None:
+        tf, numbers = c_api.library(), range(len(weights))
+        with ExitStack() as cleanup, c_api.checked(tf) as status:
+            values = (c_api.tensor_over(each.content, each.dtype, each.shape, cleanup) for each in weights)
+            targets = (each.operation for each in self._tensors([ASSIGN.format(number) for number in numbers]))
+            array = ctypes.c_void_p * len(weights)
+            tf.TF_SessionRun(
+                self._session, None,
+                self._tensors([VALUE.format(number) for number in numbers]), array(*values), len(weights),
+                None, None, 0,
+                array(*targets), len(weights), None, status,
+            )  # fmt: skip
+
     def _tensors(self, names: list[str]) -> Any:
         """The graph's tensors called `operation:index`, as a C array."""
         tensors = (c_api.Output * len(names))()
@@ -138,6 +165,10 @@ class Session:
         return tensors
 
 
+def _not_loading(folder: Path, error: ServingError) -> ServingError:
+    return ServingError(error.code, f"{folder} does not load as a SavedModel: {_naming_the_file(error, folder)}")
+
+
 def _naming_the_file(error: ServingError, folder: Path) -> str:
     """TensorFlow says that a file is cut short or fails its checksum, but not which."""
     if error.code not in (Code.OUT_OF_RANGE, Code.DATA_LOSS) or str(folder) in str(error):
@@ -147,8 +178,7 @@ def _naming_the_file(error: ServingError, folder: Path) -> str:
         pattern = "variables/*.index" if re.search("sstable|block", str(error)) else "variables/*.data-*"
     except DecodeError:
         pattern = "saved_model.pb"
-    files = " or ".join(map(str, sorted(folder.glob(pattern))))
-    return f"{files} is cut short or damaged ({error}). Restore it, or repeat the command that made the model."
+    return str(damaged(" or ".join(map(str, sorted(folder.glob(pattern)))), error))
 
 
 def _check_inputs(signature: str, types: Mapping[str, np.dtype], arrays: Mapping[str, np.ndarray]) -> None:
@@ -167,12 +197,8 @@ def _config(quick_start: bool) -> bytes:
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         if "TF_NUM_INTRAOP_THREADS" not in os.environ:
             # The default number, but weights are read in parallel only when it is stated.
-            config.intra_op_parallelism_threads = _usable_cores()
+            config.intra_op_parallelism_threads = usable_cores()
     return config.SerializeToString()
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _load(folder: Path, graph: int, quick_start: bool) -> tuple[int, Any]:
@@ -180,7 +206,6 @@ def _load(folder: Path, graph: int, quick_start: bool) -> tuple[int, Any]:
     tf = c_api.library()
     config = _config(quick_start)
     with ExitStack() as cleanup:
-        folder = cleanup.enter_context(_as_loaded(folder, quick_start))
         options, meta_graph = tf.TF_NewSessionOptions(), tf.TF_NewBuffer()
         cleanup.callback(tf.TF_DeleteSessionOptions, options)
         cleanup.callback(tf.TF_DeleteBuffer, meta_graph)
@@ -195,26 +220,26 @@ def _load(folder: Path, graph: int, quick_start: bool) -> tuple[int, Any]:
 
 
 @contextmanager
-def _as_loaded(folder: Path, quick_start: bool) -> Iterator[Path]:
-    # A function that is called by name runs on one device, and a GPU has no ops for photos' bytes or text.
-    is_rewritten = quick_start and c_api.device_types() == {"CPU"}
+def _as_loaded(folder: Path, is_rewritten: bool, restores: bool) -> Iterator[tuple[Path, list[str]]]:
+    """The folder to give the loader, and the keys of the weights that it will leave to be fed."""
     is_pattern = re.search(r"[][*?\\]", str(folder))  # The loader would read the weights' path as one.
     if not (is_rewritten or is_pattern):
-        yield folder
+        yield folder, []
         return
     with tempfile.TemporaryDirectory() as scratch:
-        stand_in = Path(scratch, "model")
+        stand_in, keys = Path(scratch, "model"), []
         if is_rewritten:
-            write_quick_copy(folder, stand_in)
+            keys = write_quick_copy(folder, stand_in, restores)
         else:
             stand_in.symlink_to(folder.absolute())
         try:
-            yield stand_in
+            yield stand_in, keys
         except ServingError as error:
             raise ServingError(error.code, str(error).replace(str(stand_in), str(folder))) from None
 
 
-def _unload(session: int, graph: int) -> None:
+def _unload(session: int, graph: int, _bundle: Bundle | None) -> None:
+    """The bundle is held until its weights are out of use."""
     tf = c_api.library()
     with c_api.checked(tf) as status:
         tf.TF_CloseSession(session, status)

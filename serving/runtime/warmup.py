@@ -4,13 +4,13 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-import google_crc32c
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically
 from deixis.serving.runtime import protos
+from deixis.serving.runtime.checksums import masked_crc32c
 from deixis.serving.runtime.session import DEFAULT_SIGNATURE
 from deixis.serving.runtime.tensors import read_tensors, write_tensors
 
@@ -63,6 +63,4 @@ def _records(content: bytes) -> Iterator[bytes]:
 
 
 def _checksum(data: bytes) -> bytes:
-    """TFRecord's masked CRC-32C."""
-    crc = google_crc32c.value(data)
-    return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
+    return struct.pack("<I", masked_crc32c(data))

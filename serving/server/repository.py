@@ -241,8 +241,9 @@ class Repository:
 
 def _warmed_session(folder: Path) -> Session:
     requests = read_warmup(folder)
-    # Optimising one of our exports takes minutes, and on a CPU its time goes to products that gain little by it.
-    session = Session(folder, quick_start=(folder / CARD).is_file() and c_api.device_types() == {"CPU"})
+    is_quick = (folder / CARD).is_file() and c_api.device_types() == {"CPU"}
+    # A server outlives changes to its files, which would kill a process that had them mapped.
+    session = Session(folder, is_quick, maps_weights=False)
     try:
         for signature, inputs in requests:
             session.predict(signature, inputs)

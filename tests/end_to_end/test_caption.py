@@ -91,7 +91,7 @@ def test_evaluate_gives_the_runs_figures_from_the_model_and_from_its_result_file
 
 
 def test_grpc_rest_and_in_process_agree_and_padding_frames_change_nothing(run):
-    model, photo = model_for(run.out, "caption", "caption", many_requests=True), run.star.read_bytes()
+    model, photo = model_for(run.out, "caption", "caption"), run.star.read_bytes()
     still = {"image_bytes": np.array([photo], object)}
     padded = {"frames_bytes": np.array([[photo, b"padding"]], object), "num_frames": np.int32([1])}
     np.testing.assert_allclose(

@@ -199,7 +199,7 @@ def test_a_users_mistake_is_a_short_message_and_exit_code_2(run, arguments, mess
 
 
 def test_grpc_rest_and_in_process_agree_for_every_signature(run):
-    model = model_for(run.out, "refexp", "locate", many_requests=True)
+    model = model_for(run.out, "refexp", "locate")
     with serve(run.out) as server:
         for signature in ("locate", "describe", "detect", "find"):
             inputs = {name: request(run)[name] for name in model.signatures()[signature].inputs}

@@ -33,8 +33,7 @@ class DenseEncoder(PretrainedLayer):
 
     def call(self, pixels: Any) -> Any:
         """The features of one tile: RGB float32 [14 rows, 14 columns, 3] in 0..255."""
-        blocks = self.backbone(pixels)
-        read = tf.stack([blocks[max(round(depth * len(blocks)), 1) - 1] for depth in _DEPTHS], axis=2)
+        read = tf.stack(self.backbone.call(pixels, _DEPTHS), axis=2)
         mean, variance = tf.nn.moments(read, [3], keepdims=True)
         steps = tf.round((read - mean) * (_STEPS_A_DEVIATION * tf.math.rsqrt(variance + 1e-6)))
         cells = tf.shape(read)[:2]

@@ -12,7 +12,6 @@ from deixis.models.detectors.dense.detector import DenseDetector
 from deixis.models.detectors.dense.encoder import DenseEncoder
 from deixis.models.detectors.dense.settings import DenseSettings
 from deixis.models.detectors.detector import Detections, Detector
-from deixis.preprocessing.cropping import PHOTO
 
 _STOCK_LABEL_WEIGHT = 0.75
 """Where the stock detector knows a class by name, it has seen far more of it than ours has."""
@@ -28,7 +27,6 @@ class ClassDetector:
         self.classes, self.max_boxes = self.dense.classes, self.dense.settings.max_boxes or 0
         self.grid = self.dense.settings.grid or 0
         self.identity: tuple[Any, ...] = (self.grid,)
-        self._features = tf.function(lambda photo: self._encoder.encode(photo), [PHOTO], autograph=False)
 
     @cached_property
     def _encoder(self) -> DenseEncoder:
@@ -40,7 +38,7 @@ class ClassDetector:
         return [self._encoder, self.dense, *(self.stock.layers if self.stock else [])]
 
     def encode(self, photo: Any) -> dict[str, Any]:
-        return {"features": self._features(photo), **(self.stock.encode(photo) if self.stock else {})}
+        return {"features": self._encoder.encode(photo), **(self.stock.encode(photo) if self.stock else {})}
 
     def detect(self, encoded: dict[str, Any], size: Any) -> Detections:
         """A confidence is the chance that the box fits an object and that its label is right."""
@@ -56,8 +54,8 @@ class ClassDetector:
         confident = tf.math.count_nonzero(confidences >= CONFIDENT, dtype=tf.int32)
         return Detections(tf.gather(boxes, kept), labels, confidences, class_probs, confident)
 
-    def classify(self, photo: Any, boxes: Any) -> Any:
-        return self.dense.classify(self._features(photo), tf.shape(photo)[:2], boxes).class_probs
+    def classify(self, encoded: dict[str, Any], size: Any, boxes: Any) -> Any:
+        return self.dense.classify(encoded["features"], size[::-1], boxes).class_probs
 
     def _from_stock(self, found: Detections, encoded: dict[str, Any], size: Any) -> tuple[Any, Any, Any]:
         class_probs, chances = self.dense.classify(encoded["features"], size[::-1], found.boxes)
