@@ -4,6 +4,9 @@ BIN := $(VENV)/bin
 UV_VERSION := 0.13.15
 PACKAGE_FOLDERS := app pipeline components beam_jobs serving evaluation models data preprocessing core
 DATA ?= ../shared/data/refexp
+BOXED ?= ../shared/data/domains/chess
+TRAINED ?= $(VENV)/trained
+RELEASE_1 := 3a7b623
 LOCK := $(BIN)/uv pip compile setup.cfg --python-version 3.11 --no-header --quiet
 
 .PHONY: setup demo test quick test-engines test-manual bench docs lint lock protos browser clean FORCE
@@ -32,9 +35,13 @@ test-manual: setup
 docs: setup
 	$(BIN)/python -m docs.generator
 
-bench: setup $(VENV)/peer/.dependencies
-	$(BIN)/python -m benchmarks.serving
-	$(BIN)/python -m benchmarks.speed --data $(DATA) --peer-python $(VENV)/peer/bin/python
+# Every part runs, and it fails if any missed a target.
+bench: setup $(VENV)/peer/.dependencies $(VENV)/release-1/.package
+	$(BIN)/deixis train $(BOXED) --out $(TRAINED)/float32
+	$(BIN)/deixis train $(BOXED) --out $(TRAINED)/bfloat16 --set precision=bfloat16
+	$(BIN)/python -m benchmarks.serving; served=$$?; \
+	$(BIN)/python -m benchmarks.speed --data $(DATA) --boxed $(BOXED) --trained $(TRAINED)/* \
+		--peer-python $(VENV)/peer/bin/python --release-1-python $(VENV)/release-1/bin/python && exit $$served
 
 lint: setup
 	$(BIN)/ruff check .
@@ -68,8 +75,15 @@ $(VENV)/.dependencies: requirements.lock | $(BIN)/uv
 
 # PyTorch, for the model that `make bench` compares with, is kept apart from TensorFlow.
 $(VENV)/peer/.dependencies: benchmarks/speed/peer.lock | $(BIN)/uv
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet -r $<
+	$(BIN)/uv venv --quiet --clear --python $(PYTHON) $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --no-deps -r $<
+	@touch $@
+
+# So is release 1, with the dependencies that it locked.
+$(VENV)/release-1/.package: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(PYTHON) $(@D)
+	git archive --prefix=source/ $(RELEASE_1) | tar -x -C $(@D)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D) -r $(@D)/source/requirements.lock $(@D)/source
 	@touch $@
 
 # A strict editable install links each file, so it is redone whenever the list of files changes.

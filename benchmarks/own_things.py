@@ -29,7 +29,7 @@ def train(data: Path, folder: Path, cache: Path, keys: Iterable[str]) -> list[st
     costs = watch(["train", data, "--out", folder / "run", *(f"--set={key}" for key in keys)], cache).values()
     scores: dict[str, Any] = json.loads((folder / "run/metrics.json").read_bytes())["scores"]["test"]
     found, located = scores["detection"], scores[MADE_PHRASES]["detected_boxes"]["human"]["precision_at_1"]["value"]
-    minutes, gigabytes = sum(cost.seconds for cost in costs) / 60, max(cost.megabytes for cost in costs) / 1000
+    minutes, gigabytes = sum(cost.clock_seconds for cost in costs) / 60, max(cost.megabytes for cost in costs) / 1000
     shares = (found["ap50"], found["ap"], located, found["naming"])
     return [f"{figure:.1f}" for figure in (*(100 * share for share in shares), minutes, gigabytes)]
 

@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,7 +48,9 @@ TIME_SLACK, MOST_MEMORY_GROWTH = 1.25, 1.5
 
 class Cost(NamedTuple):
     seconds: float
+    """On the processor."""
     megabytes: float
+    clock_seconds: float
 
 
 def copied(photos: Sequence[Photo], copies: int, folder: Path) -> Iterator[tuple[str, Photo]]:
@@ -81,7 +84,7 @@ def write_data(recipe: str, sample: Path, every: int, copies: int, folder: Path)
     return ["--data", table, "--text", folder / "text.txt"]
 
 
-def watch(arguments: Sequence[Path | str], cache: Path, until: str | None) -> dict[str, Cost]:
+def watch(arguments: Sequence[Path | str], cache: Path, until: str | None = None) -> dict[str, Cost]:
     """The cost of each stage of a `deixis` command, which is ended when it reaches the stage `until`.
 
     A stage's memory is that of the whole process and its children, so it includes what earlier stages left.
@@ -89,7 +92,7 @@ def watch(arguments: Sequence[Path | str], cache: Path, until: str | None) -> di
     """
     command = [sys.executable, "-m", "deixis.cli", *map(str, arguments)]
     options = {"env": os.environ | {"DEIXIS_CACHE": str(cache)}, "stdout": subprocess.DEVNULL, "text": True}
-    starts, used = [("start", 0.0)], 0.0
+    starts, used = [("start", 0.0, time.monotonic())], 0.0
     peaks: dict[str, float] = {}
     with psutil.Popen(command, stderr=subprocess.PIPE, **options) as run:
 
@@ -97,7 +100,7 @@ def watch(arguments: Sequence[Path | str], cache: Path, until: str | None) -> di
             for line in run.stderr:
                 print(line, end="", file=sys.stderr)
                 if stage := re.match(r"\[\d+/\d+] (\w+)", line):
-                    starts.append((stage[1], used))
+                    starts.append((stage[1], used, time.monotonic()))
                     if stage[1] == until:
                         run.kill()
 
@@ -111,8 +114,10 @@ def watch(arguments: Sequence[Path | str], cache: Path, until: str | None) -> di
         follower.join()
         if run.returncode and starts[-1][0] != until:
             sys.exit("The run failed.")
-    ends = [start for _, start in starts[1:]] + [used]
-    return {name: Cost(end - start, peaks.get(name, 0)) for (name, start), end in zip(starts, ends, strict=True)}
+    return {
+        name: Cost(used_after - used_before, peaks.get(name, 0), end - start)
+        for (name, used_before, start), (_, used_after, end) in pairwise([*starts, ("end", used, time.monotonic())])
+    }
 
 
 def command_for(recipe: str, folder: Path) -> list[Path | str]:

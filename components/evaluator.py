@@ -15,6 +15,8 @@ from deixis.core.storage import location
 from deixis.serving.export.card import read_card
 from deixis.serving.runtime.predictor import open_model
 
+MOST_ROUNDING_LOSS = 0.02
+
 
 class GateSettings(Settings):
     min_score: NonNegativeFloat = 0.0
@@ -54,8 +56,15 @@ class Evaluator(Stage[Verdict]):
     gate: GateSettings
 
     def run(self, context: Context, output: Verdict) -> None:
-        with closing(open_model(context.get(self.model).model, self.method.signature)) as exported:
-            agreement = self.method.compare(context.get(self.trained), context.get(self.records), exported)
+        model, records = context.get(self.model).model, context.get(self.records)
+        score, rounded_score, agreement = context.get(self.scores).summary["val_score"], None, {}
+        with closing(open_model(model, self.method.signature)) as exported:
+            # Rounding moves every answer a little and tips a few, so such an export is held to the score instead.
+            if read_card(model).get("recipe", {}).get("precision") == "bfloat16":
+                rounded_score = self.method.score_on_val(records, exported) or 0
+                say(f"  score on val: {rounded_score:.3f} in bfloat16, {score or 0:.3f} in float32")
+            else:
+                agreement = self.method.compare(context.get(self.trained), records, exported)
         differing = [photo for photo, agrees in agreement.items() if not agrees]
         refusals = []
         if differing:
@@ -63,7 +72,10 @@ class Evaluator(Stage[Verdict]):
                 f"The export answers unlike the trained model on {len(differing)} of {len(agreement)} photos, "
                 f"such as {differing[0]}."
             )
-        score = context.get(self.scores).summary["val_score"]
+        if rounded_score is not None and rounded_score < (score or 0) - MOST_ROUNDING_LOSS:
+            refusals.append(
+                f"In bfloat16 its score on val falls from {score:.3f} to {rounded_score:.3f}. Set precision=float32."
+            )
         if (score or 0) < self.gate.min_score:
             refusals.append(f"Its score on val, {score or 0:.3f}, is below gate.min_score, {self.gate.min_score}.")
         served, served_score = context.get(self.served).summary, None
@@ -80,6 +92,7 @@ class Evaluator(Stage[Verdict]):
         output.write_summary(
             refusals=refusals,
             val_score=score,
+            bfloat16_val_score=rounded_score,
             served_version=served["version"],
             served_val_score=served_score,
             photos_checked=len(agreement),

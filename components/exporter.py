@@ -35,11 +35,13 @@ class Exporter(Stage[SavedModel]):
         return not any(str(absolute(each.weights)) in arrivals for each in encoders)
 
     def run(self, context: Context, output: SavedModel) -> None:
+        from deixis.models.kernels import backbones_in
         from deixis.serving.export.saved_model import export
 
         context.watch(*self.method.own_weights)
         trained = context.get(self.trained)
-        export(self.method.graph(trained), output.model)
+        with backbones_in(self.recipe.get("precision", "float32")):
+            export(self.method.graph(trained), output.model)
         shutil.copytree(trained.path, output.model / TRAINED_WEIGHTS, ignore=shutil.ignore_patterns("artifact.json"))
         scores = context.get(self.scores).summary
         card = {

@@ -48,15 +48,13 @@ class Reporter(Stage[Report]):
         }
         write_stored(output.path / "metrics.json", metrics)
 
-        agreeing = blessing["photos_checked"] - blessing["photos_differing"]
         verdict = "Not published." if release["refusals"] else f"Published as version {release['version']}."
         tables = self.method.tables(scores) + [
             table for each in self.appendices for table in context.get(each).tables()
         ]
         page = Page(
             title=f"deixis report: {self.recipe['task']}",
-            verdict=f"{verdict} From their bytes, the exported model gave the trained one's answers for "
-            f"{agreeing} of {blessing['photos_checked']} photos.",
+            verdict=f"{verdict} {_fidelity(blessing)}",
             refusals=release["refusals"],
             warnings=scores.get("warnings", []),
             tables=[*tables, counts_table(records.counts)],
@@ -70,3 +68,11 @@ class Reporter(Stage[Report]):
         )
         write_report(output.path / "report.html", page)
         output.write_summary(headline=str(tables[0]))
+
+
+def _fidelity(blessing: dict[str, Any]) -> str:
+    if (rounded := blessing.get("bfloat16_val_score")) is not None:
+        return f"In bfloat16 the exported model scores {rounded:.3f} on val, against {blessing['val_score'] or 0:.3f}."
+    checked, differing = blessing["photos_checked"], blessing["photos_differing"]
+    share = f"{checked - differing} of {checked} photos"
+    return f"From their bytes, the exported model gave the trained one's answers for {share}."

@@ -69,7 +69,7 @@ LINEAR: dict[str | None, Callable[..., Any]] = {
 
 @_fusable
 def layer_norm(rows: Any, scale: Any, shift: Any, epsilon: float) -> Any:
-    """Of rows [N, D] or [B, N, D]."""
+    """Of float32 rows [N, D] or [B, N, D]."""
     centred = rows - tf.reduce_mean(rows, -1, keepdims=True)
     variance = tf.reduce_mean(tf.square(centred), -1, keepdims=True)
     return centred * tf.math.rsqrt(variance + tf.constant(epsilon, name="epsilon")) * scale + shift

@@ -12,6 +12,7 @@ from deixis.components.refexp.phrases import PhraseSettings
 from deixis.components.refexp.proposals import ProposalSettings
 from deixis.components.refexp.semi_supervised import SemiSupervisedSettings
 from deixis.components.vocabulary import VocabularySettings
+from deixis.core.processor import Precision
 from deixis.core.settings import Settings
 from deixis.models.caption.constrained.settings import ConstrainedSearchSettings, DecoderSettings, TaggerSettings
 from deixis.models.caption.dcc.settings import (
@@ -46,6 +47,11 @@ def _as_words(value: Any) -> Any:
 
 
 Words = Annotated[tuple[str, ...], BeforeValidator(_as_words)]
+
+
+class PrecisionKey(Settings):
+    precision: Precision = "float32"
+    """Of the export's pretrained backbones. `bfloat16` is smaller, and faster on processors that have it."""
 
 
 class GroundingRecipe(Settings):
@@ -113,13 +119,13 @@ class HeadKeys(Settings):
         return self
 
 
-class PragmaticRecipe(HeadKeys, GroundingRecipe):
+class PragmaticRecipe(PrecisionKey, HeadKeys, GroundingRecipe):
     """Listeners and a speaker on a frozen image-text encoder."""
 
     method: Literal["pragmatic"]
 
 
-class ClassRecipe(Settings):
+class ClassRecipe(PrecisionKey):
     """A detector of the data's own classes, as `deixis train` makes."""
 
     task: Literal["refexp"]
@@ -178,7 +184,7 @@ class CaptionRecipe(_CaptionKeys):
     search: CaptionSearchSettings = CaptionSearchSettings()
 
 
-class ConstrainedRecipe(_CaptionKeys):
+class ConstrainedRecipe(PrecisionKey, _CaptionKeys):
     """A tagger, a decoder and constrained search. `word_vectors` serve only `hold_out: clustered` here."""
 
     method: Literal["constrained"]

@@ -4,6 +4,7 @@ As a program, this joins heads to their pretrained networks in a SavedModel, or 
 """
 
 import functools
+import gc
 import os
 import shutil
 import subprocess
@@ -113,6 +114,7 @@ def _main(shipped: Path, model: Path) -> int:
     debugging = bool(os.environ.get("DEIXIS_DEBUG"))
     if not debugging:
         silence_libraries()
+    gc.disable()  # Tracing keeps millions of objects, and the collector would go through them again and again.
     try:
         with FileLock(model.parent / ".lock"):
             if not (model / "saved_model.pb").exists():

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
+from operator import itemgetter
 from typing import Any, Literal, overload
 
 import numpy as np
+from more_itertools import flatten, map_reduce
 from numpy.typing import NDArray
 
 from deixis.api.asking import Boxes, Reference, Subject, ask
@@ -14,7 +16,6 @@ from deixis.api.images import ImageLike
 from deixis.api.results import Answers, Result
 from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_PHRASE_BYTES, MAX_PHRASES
-from deixis.core.progress import progress
 from deixis.data.dataset import Box
 from deixis.data.masks import Rle
 from deixis.evaluation.metrics.match import NOT_HERE_BELOW
@@ -34,7 +35,6 @@ _WARNINGS = {
     "is_foreign": "It may not be English, the only language that this model knows, so the answer is a guess.",
 }
 """By the output that calls for each."""
-_TellApart = Callable[[tuple[int, ...]], dict[int, Description]]
 
 
 @dataclass(frozen=True)
@@ -147,17 +147,29 @@ def _locations(phrases: Sequence[str], subject: Subject) -> list[Location]:
     queries, given = subject.queries, subject.boxes
     outputs = queries.find(phrases) if given is None else queries.locate(phrases, given)
     sure, candidates = (detected_boxes(outputs), candidate_boxes(outputs)) if given is None else (given, given)
-    tell_apart = cache(partial(_tell_apart, queries, candidates, len(sure)))  # Phrases often have the same rivals.
-    asked = progress("describing rivals", phrases, unit="phrase") if len(phrases) > 1 else phrases
-    found = [_location(phrase, row, outputs, candidates, tell_apart) for row, phrase in enumerate(asked)]
+    rivals = [_rivals(outputs, row, len(candidates)) for row in range(len(phrases))]
+    described = _told_apart(queries, candidates, len(sure), rivals)
+    found = [_location(phrase, row, outputs, candidates, described[row]) for row, phrase in enumerate(phrases)]
     masks = subject.masks(box for each in found for box in each.boxes)
     return [replace(each, segmentations=tuple(masks[box] for box in each.boxes if masks)) for each in found]
 
 
-def _location(phrase: str, row: int, outputs: Outputs, boxes: Sequence[Box], tell_apart: _TellApart) -> Location:
-    scores = outputs["scores"][row, : len(boxes)]
-    # `find` also lists the boxes that it added for other phrases' nouns.
-    order = [i for i in np.argsort(-scores, kind="stable") if scores[i] > 0 or i < outputs.get("num_detected", np.inf)]
+def _order(outputs: Outputs, row: int, count: int) -> list[int]:
+    """A phrase's boxes, best first. `find` also lists those that it added for other phrases' nouns."""
+    scores = outputs["scores"][row, :count]
+    return [i for i in np.argsort(-scores, kind="stable") if scores[i] > 0 or i < outputs.get("num_detected", np.inf)]
+
+
+def _rivals(outputs: Outputs, row: int, count: int) -> list[int]:
+    """The boxes between which an ambiguous phrase must choose, best first. Any other phrase has none."""
+    if "rivals" not in outputs or ("match" in outputs and outputs["match"][row] < NOT_HERE_BELOW):
+        return []
+    close = [i for place, i in enumerate(_order(outputs, row, count)) if place == 0 or outputs["rivals"][row, i]]
+    return close if len(close) > 1 else []
+
+
+def _location(phrase: str, row: int, outputs: Outputs, boxes: Sequence[Box], rivals: list[Description]) -> Location:
+    order = _order(outputs, row, len(boxes))
     ranked = tuple(result_of(Candidate, outputs, (row, i), box=boxes[i]) for i in order)
     unknown = tuple(outputs["unknown_words"][row].decode().split())
     found = result_of(
@@ -170,20 +182,26 @@ def _location(phrase: str, row: int, outputs: Outputs, boxes: Sequence[Box], tel
         return replace(found, verdict="not_here")
     fitting = tuple(each.box for each in ranked if each is ranked[0] or (each.fits or 0) >= 0.5)
     found = replace(found, box=ranked[0].box, score=ranked[0].score, boxes=fitting)
-    close = [i for i in order if i == order[0] or ("rivals" in outputs and outputs["rivals"][row, i])]
-    if len(close) == 1:
+    if not rivals:
         return found
-    described = tell_apart(tuple(sorted(close)))
-    return replace(
-        found, verdict="ambiguous", rivals=tuple(described[i] for i in close), boxes=tuple(boxes[i] for i in close)
-    )
+    return replace(found, verdict="ambiguous", rivals=tuple(rivals), boxes=tuple(each.box for each in rivals))
 
 
-def _tell_apart(
-    queries: PhotoQueries, boxes: Sequence[Box], sure: int, close: tuple[int, ...]
-) -> dict[int, Description]:
-    others = [box for i, box in enumerate(boxes[:sure]) if i not in close]
-    return dict(zip(close, descriptions_of(queries, [boxes[i] for i in close], others), strict=True))
+def _told_apart(
+    queries: PhotoQueries, boxes: Sequence[Box], sure: int, rivals: Sequence[list[int]]
+) -> list[list[Description]]:
+    """Each phrase's rivals, described among themselves and the first `sure` boxes.
+
+    Phrases whose rivals add the same boxes to those share one request.
+    """
+    scenes = [frozenset(i for i in some if i >= sure) for some in rivals]
+    described = {}
+    for scene, sharing in map_reduce(zip(scenes, rivals, strict=True), itemgetter(0), itemgetter(1)).items():
+        if targets := sorted(set(flatten(sharing))):
+            others = [box for i, box in enumerate(boxes[:sure]) if i not in targets]
+            said = descriptions_of(queries, [boxes[i] for i in targets], others)
+            described[scene] = dict(zip(targets, said, strict=True))
+    return [[described[scene][i] for i in some] for scene, some in zip(scenes, rivals, strict=True)]
 
 
 def _check_phrases(phrases: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.serving import crowd, latency, overload, soak
-from benchmarks.serving.models import demo_model, stand_in_model, tiny_model
+from benchmarks.serving.models import demo_model, tiny_model
 from deixis.core.progress import say
 from deixis.core.startup import silence_libraries
 from deixis.evaluation.tables import Table
@@ -21,7 +21,6 @@ def main() -> int:
     parser.add_argument("--model", type=Path, help="a refexp run's folder or SavedModel, in place of those made here")
     parser.add_argument("--work", type=Path, help="a folder in which to keep the models made here")
     parser.add_argument("--requests", type=int, default=20_000, help="the fewest in the soak")
-    parser.add_argument("--stand-in", action="store_true", help="soak a small hand-made graph, which is quicker")
     options = parser.parse_args()
     silence_libraries()
     lines = []
@@ -31,9 +30,7 @@ def main() -> int:
             "latency": lambda: latency.lines(given or demo_model(work)),
             "overload": lambda: overload.lines(given or demo_model(work)),
             "crowd": lambda: crowd.lines(given or demo_model(work)),
-            "soak": lambda: soak.lines(
-                given or (stand_in_model if options.stand_in else tiny_model)(work), options.requests
-            ),
+            "soak": lambda: soak.lines(given or tiny_model(work), options.requests),
         }
         for name in options.only:
             for line in parts[name]():

@@ -6,9 +6,7 @@ from typing import Any
 import deixis
 from deixis.commands.demo import RECIPES
 from deixis.demo.datasets import write_refexp_data
-from deixis.serving.export.card import write_card
 from tests.models.tiny_siglip import tiny_siglip
-from tests.serving.tiny_models import save_stand_in
 
 TRAINING = {"epochs": 1, "steps_per_epoch": 60, "batch_size": 16, "learning_rate": 0.02}
 TINY = {
@@ -30,12 +28,6 @@ def tiny_model(work: Path) -> Path:
     """`refexp-fast` on a tiny random SigLIP, so that thousands of requests take minutes and not hours."""
     weights = work / "siglip" if (work / "siglip").is_dir() else tiny_siglip(work / "siglip")
     return _trained("refexp-fast", work, "tiny", TINY | {"backbone.weights": str(weights)})
-
-
-def stand_in_model(work: Path) -> Path:
-    """The tests' small graph with 40 MB of weights. It tries the server quickly, but not a real export's ops."""
-    write_card(model := save_stand_in(work / "stand-in", ballast=10_000_000), {}, "")
-    return model
 
 
 def _trained(recipe: str | Path, work: Path, name: str, settings: dict[str, Any]) -> Path:

@@ -10,20 +10,28 @@ from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 from deixis.evaluation.tables import Table
 
-PARTS = ("features", "speaker", "product")
+PARTS = ("features", "speaker", "answers", "commands")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="photos with boxes and phrases; `val` is used")
     parser.add_argument("--peer-python", default=sys.executable, help="one that has the packages of peer.lock")
+    parser.add_argument("--release-1-python", help="one that has release 1 installed, for `commands`")
+    parser.add_argument("--boxed", type=Path, help="photos with boxes and classes, for `answers`")
+    parser.add_argument("--trained", type=Path, nargs="+", default=[], help="runs of `deixis train` on them")
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     options = parser.parse_args()
     silence_libraries()
-    from benchmarks.speed import features, product, speaker
+    from benchmarks.speed import answers, commands, features, speaker
 
     photos = [photo for photo in read_grounding([options.data], Splitting()).photos if photo.split == "val"]
-    parts = (features.lines(photos), speaker.lines(), product.lines(photos, options.peer_python))
+    parts = (
+        features.lines(photos),
+        speaker.lines(),
+        answers.lines(photos, options.peer_python, options.trained, options.boxed),
+        commands.lines(photos, options.release_1_python),
+    )
     lines = []
     for name, part in zip(PARTS, parts, strict=True):
         for line in part if name in options.only else ():

@@ -33,5 +33,11 @@ def faster(work: str, ours: float, baseline: float, times: float) -> Line:
     return Line(work, f"{ours:.3g} s", f"{baseline:.3g} s", f"{ratio:.2f} times", f"{times:g} times", ratio >= times)
 
 
+def within(work: str, ours: float, baseline: float, share: float) -> Line:
+    """From seconds each."""
+    ratio = ours / baseline
+    return Line(work, f"{ours:.3g} s", f"{baseline:.3g} s", f"{ratio:.2f} of the time", f"{share:g}", ratio <= share)
+
+
 def under(work: str, measured: float, bound: float, unit: str) -> Line:
     return Line(work, "", "", f"{measured:.3g} {unit}", f"under {bound:g} {unit}", measured < bound)

@@ -18,7 +18,7 @@ class Memos:
         self.tables: list[Any] = []
 
     def of(self, function: Callable[..., Any], specs: Sequence[Any], slots: int = SLOTS) -> Any:
-        """`function`, traced now. Each result takes the slot that its inputs' fingerprint picks, and evicts the last."""
+        """`function`, traced now. A result takes the slot that its inputs' fingerprint picks, whatever was there."""
         compute = tf.function(function, specs, autograph=False)
         shapes = compute.get_concrete_function().structured_outputs
         parts = tf.nest.flatten(shapes)

@@ -73,7 +73,7 @@ def _mapped(path: Path) -> np.ndarray:
 
 
 def _table(content: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """The index is a LevelDB table: blocks of keys and values, a block that lists them, and a footer that finds that."""
+    """The index is a LevelDB table: blocks of keys and values, a block that lists them, and a footer to find it."""
     _, _, *listing = _varints(content[-_FOOTER_BYTES:], 0, 4)[0]
     for _, handle in _block(content, *listing):
         yield from _block(content, *_varints(handle, 0, 2)[0])

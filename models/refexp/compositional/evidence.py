@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from deixis.models.graph_optimiser import unoptimised
 from deixis.models.refexp.compositional.finder import Finder, Found, View, presupposed
-from deixis.models.refexp.compositional.probes import colour_evidence, colour_features
+from deixis.models.refexp.compositional.probes import colour_evidence_by_part
 from deixis.models.refexp.compositional.reading import ALSO, EXCLUDED, FIRST, SUBJECT, PhraseReader, Reading
 from deixis.models.refexp.compositional.weights import BOX_TERMS, GATES, KIND_TERMS, MATCH_TERMS, Composition
 from deixis.models.refexp.pragmatic.locator import EmbedTexts, Locator, pooled, scene_spec, speaker_log_probs
@@ -77,24 +77,33 @@ class Witness:
         gists = readings.gist[:, None]
         wanted = tf.concat([gists, tf.where(is_new & (readings.words != ""), readings.words, gists)], axis=1)
         texts, places = tf.unique(tf.concat([tf.where(nouns == "", gists[0], nouns), tf.reshape(wanted, [-1])], axis=0))
-        vectors = self._embed_texts(texts)
+        vectors = self._vectors(texts)
         noun_vectors, places = tf.gather(vectors, places[: tf.size(nouns)]), places[tf.size(nouns) :]
         found = self._finder.find(view, nouns, classes, noun_vectors, keys % 2 == 1)
         places = tf.reshape(places, tf.shape(wanted))
         with unoptimised():
             return found, self._weigh(found, view.size, readings, slots, places, vectors, may_add)
 
+    def _vectors(self, texts: Any) -> Any:
+        """The text tower is most of a phrase's cost, and a word of the vocabulary has its vector already."""
+        tokens = self._locator.lexicon.table.lookup(texts)
+        new = tf.where(tokens == UNKNOWN)
+        known = self._whitening.token_vectors(tokens)
+        return tf.tensor_scatter_nd_update(known, new, self._embed_texts(tf.gather_nd(texts, new)))
+
     def _for_phrases(
         self, found: Found, size: Any, readings: Reading, slots: Any, places: Any, vectors: Any, may_add: Any
     ) -> Evidence:
         logits = tf.where(found.is_for, self._finder.logits(found.terms, found.regimes), _NEVER)
+        weights = self._weights
+        colours = colour_evidence_by_part(self._whitening, found.scene, weights.colour_vectors, weights.colour_probe)
 
         def for_one(parts: tuple[Reading, Any, Any]) -> Evidence:
             reading, slots, places = parts
             is_for = tf.gather(found.is_for, slots)
             is_offered = ~found.is_added | (may_add & (is_for[SUBJECT] | is_for[ALSO]))
             return self._for_phrase(
-                found, size, reading, tf.gather(logits, slots), is_offered, tf.gather(vectors, places)
+                found, size, reading, tf.gather(logits, slots), is_offered, tf.gather(vectors, places), colours
             )
 
         per_box = tf.TensorSpec([None])
@@ -109,9 +118,9 @@ class Witness:
         return tf.map_fn(for_one, (readings, slots, places), fn_output_signature=specs, parallel_iterations=1)
 
     def _for_phrase(
-        self, found: Found, size: Any, reading: Reading, logits: Any, is_offered: Any, vectors: Any
+        self, found: Found, size: Any, reading: Reading, logits: Any, is_offered: Any, vectors: Any, by_part: Any
     ) -> Evidence:
-        """`logits` [5, M] are its nouns', and `vectors` those of its gist and then of each word."""
+        """`logits` [5, M] are its nouns', `vectors` those of its gist and each word, and `by_part` the colours'."""
         rows, count = tf.where(is_offered), tf.size(is_offered, tf.int64)
 
         def spread(values: Any) -> Any:
@@ -134,7 +143,7 @@ class Witness:
         is_landmark = presupposed(landmarks[0]) * tf.cast(has_noun[FIRST] & ~has_noun[SUBJECT], tf.float32)
         kinds = presupposed(subject) * (1 - 0.9 * is_landmark)
 
-        colours, has_colour = self._colours(found.scene, reading), tf.reduce_any(reading.colours > 0, axis=1)
+        colours, has_colour = _colours(by_part, reading), tf.reduce_any(reading.colours > 0, axis=1)
         is_coloured = tf.where(has_colour[:, None], tf.sigmoid(2 * colours), 1.0)
         is_excluded = tf.where(has_noun[EXCLUDED], tf.sigmoid(logits[EXCLUDED]), 1.0) * is_coloured[EXCLUDED]
         # What only the listeners understand narrows the subject by how they take its clause.
@@ -195,16 +204,11 @@ class Witness:
         focus = tf.reduce_sum(focus[:, None] * whitening.centre_texts(words), axis=0)
         return listened, spoken, tf.stack([whitening.centre_texts(vectors[0]), focus])
 
-    def _colours(self, scene: dict[str, Any], reading: Reading) -> Any:
-        """[5, M]: the evidence for each noun phrase's colours."""
-        whole, part = (
-            colour_evidence(
-                colour_features(self._whitening, scene, self._weights.colour_vectors, each), self._weights.colour_probe
-            )
-            for each in (tf.constant(0), reading.part)
-        )
-        subject = tf.matmul(reading.colours[:FIRST], part, transpose_b=True)
-        return tf.concat([subject, tf.matmul(reading.colours[FIRST:], whole, transpose_b=True)], axis=0)
+
+def _colours(by_part: Any, reading: Reading) -> Any:
+    """[5, M]: the evidence for each noun phrase's colours."""
+    subject = tf.matmul(reading.colours[:FIRST], by_part[reading.part], transpose_b=True)
+    return tf.concat([subject, tf.matmul(reading.colours[FIRST:], by_part[0], transpose_b=True)], axis=0)
 
 
 def _gates(reading: Reading, landmark_chance: Any) -> Any:

@@ -39,6 +39,13 @@ def colour_evidence(features: Any, probe: Any) -> Any:
     return tf.nn.log_softmax(tf.matmul(features, probe)) + np.float32(np.log(probe.shape[1]))
 
 
+def colour_evidence_by_part(whitening: Whitening, scene: dict[str, Any], vectors: Any, probe: Any) -> Any:
+    """[1 + PARTS, N, colours]: `colour_evidence` for a whole box, and then for each of its parts."""
+    own, *extra = np.split(probe, 1 + len(PARTS))
+    features = colour_features(whitening, scene, vectors, tf.constant(0))[:, : len(own)]
+    return tf.stack([colour_evidence(features, np.float32(own + each)) for each in (0, *extra)])
+
+
 def fit_probe(features: np.ndarray, targets: np.ndarray, prior: np.ndarray, penalty: float, offsets: Any = 0) -> Any:
     """Softmax regression to `targets` [N, C], drawn towards `prior` [F, C]. `offsets` [C] are added while fitting."""
     from scipy.optimize import minimize

@@ -1,0 +1,123 @@
+"""Warm answers, from the default models and from one that `train` made."""
+
+import itertools
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+import deixis
+from benchmarks.speed.questions import PHOTOS, PHRASES, Questions, afresh, questions_of, resized
+from benchmarks.speed.timing import Line, faster, seconds, under, within
+from deixis.api.defaults import default_model, export_heads, shipped_model
+from deixis.core.limits import MAX_BOXES, MAX_PHRASES
+from deixis.data.dataset import Photo
+from deixis.data.sources import read_grounding
+from deixis.data.splits import Splitting
+from deixis.serving.export.card import read_card
+from deixis.serving.runtime.predictor import find_saved_model, open_model
+from deixis.serving.runtime.queries import PhotoQueries
+
+Ask = Callable[[bytes, list[str]], object]
+_changes = itertools.count()
+
+
+def lines(photos: Sequence[Photo], peer_python: str, trained: Sequence[Path], boxed: Path) -> Iterator[Line]:
+    """`trained` are runs of `train` on the data set `boxed`."""
+    peer = [peer_python, "-P", Path(__file__).with_name("grounding_dino.py")]
+    peer_seconds = float(subprocess.run(peer, check=True, stdout=subprocess.PIPE).stdout)
+    with tempfile.TemporaryDirectory() as scratch:
+        questions = questions_of(photos, Path(scratch))
+        # The two recipes train the same heads.
+        export_heads(shipped_model("refexp"), fast := Path(scratch, "fast", "1"), crops=None)
+        for name, model, times in (("refexp-fast", fast, 40), ("refexp", default_model("refexp"), 20)):
+            with _finding(model) as find:
+                (one, second), (ten, _) = (
+                    _first_and_second(find, questions),
+                    _first_and_second(find, questions, PHRASES),
+                )
+            yield faster(f"`find` with `{name}`", one, peer_seconds, times)
+            yield within(f"ten phrases with `{name}`", ten, one, 2.5)
+            yield within(f"a new phrase for the same photo, `find` with `{name}`", second, one, 0.2)
+        yield _new_phrase("`deixis.locate`", deixis.locate, questions)
+        yield _largest_request(photos, next(iter(questions)))
+        yield from _served(questions)
+
+        for run in trained:
+            name = f"a model from `train` in {read_card(find_saved_model(run, 'refexp'))['recipe']['precision']}"
+            with _finding(run) as find:
+                one, second = _first_and_second(find, _questions_of_classes(boxed, Path(scratch)))
+            yield faster(f"`find` with {name}", one, peer_seconds, 50)
+            yield within(f"a new phrase for the same photo, `find` with {name}", second, one, 0.2)
+
+
+@contextmanager
+def _finding(model: Path) -> Iterator[Ask]:
+    with closing(open_model(model, "find")) as opened:
+        yield lambda photo, texts: PhotoQueries(opened, photo).find(texts)
+
+
+def _first_and_second(ask: Ask, questions: Questions, count: int = 1) -> list[float]:
+    """Seconds for `count` phrases about a new photo, and then for another phrase about it.
+
+    They are means, since a median would hide the photos that need crops, rivals or the open detector. The first round
+    is not counted: it prepares those.
+    """
+    for _ in range(2):
+        timed = []
+        for path, texts in questions.items():
+            photo = afresh(path, next(_changes))
+            timed.append([seconds(partial(ask, photo, some)) for some in (texts[:count], texts[-1:])])
+    return [statistics.mean(each) for each in zip(*timed, strict=True)]
+
+
+def _new_phrase(way: str, ask: Ask, questions: Questions) -> Line:
+    first, second = _first_and_second(ask, questions)
+    return within(f"a new phrase for the same photo, {way}", second, first, 0.2)
+
+
+def _questions_of_classes(boxed: Path, folder: Path) -> Questions:
+    photos = [photo for photo in read_grounding([boxed], Splitting()).photos if photo.split == "val" and photo.regions]
+    return {
+        resized(photo, folder): [f"the {side} {photo.regions[0].category}" for side in ("leftmost", "largest")]
+        for photo in photos[: PHOTOS // 2]
+    }
+
+
+def _largest_request(photos: Sequence[Photo], path: Path) -> Line:
+    """Through `deixis.locate`, so that rivals are described too."""
+    texts = list(dict.fromkeys(each.text for photo in photos for region in photo.regions for each in region.sentences))
+    random = np.random.default_rng(0)
+    boxes = np.hstack([random.uniform(0, (480, 320), (MAX_BOXES, 2)), random.uniform(20, 160, (MAX_BOXES, 2))])
+
+    def timed(some: Sequence[str], count: int) -> float:
+        return seconds(partial(deixis.locate, afresh(path, next(_changes)), some, boxes[:count]))
+
+    small = statistics.mean(timed([text], 16) for text in texts[:8])
+    return within(f"{MAX_PHRASES} phrases by {MAX_BOXES} boxes", timed(texts[:MAX_PHRASES], MAX_BOXES), small, 60)
+
+
+def _served(questions: Questions) -> Iterator[Line]:
+    """The memory is the peak, from loading until it has located, described and captioned. It needs Linux."""
+    command = [sys.executable, "-m", "deixis.cli", "serve", "default", "--builtin", "--port", "0", "--no-rest"]
+    server: Any
+    with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().strip() or sys.exit("The server did not start.")
+            yield _new_phrase("`deixis.locate` on the built-in server", partial(deixis.locate, model=url), questions)
+            for path, texts in list(questions.items())[:3]:
+                deixis.locate(path, texts, model=url)
+                deixis.describe(path, model=url)
+                deixis.caption(path, model=url)
+            status = Path(f"/proc/{server.pid}/status").read_text()
+        finally:
+            server.terminate()
+    yield under("a server of both default models", int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9, 3, "GB")
