@@ -76,7 +76,7 @@ $(VENV)/.dependencies: requirements.lock | $(BIN)/uv
 # PyTorch, for the model that `make bench` compares with, is kept apart from TensorFlow.
 $(VENV)/peer/.dependencies: benchmarks/speed/peer.lock | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(PYTHON) $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D) --no-deps -r $<
+	$(BIN)/uv pip install --quiet --python $(@D) -r $<
 	@touch $@
 
 # So is release 1, with the dependencies that it locked.

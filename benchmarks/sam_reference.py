@@ -36,11 +36,12 @@ def _pytorch(model: Any, picture: np.ndarray, boxes: np.ndarray) -> dict[str, np
     corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]).tolist()
     inputs = processor(Image.fromarray(picture), input_boxes=[corners], return_tensors="pt")
     with torch.no_grad():
-        result = model.eval()(inputs["pixel_values"], input_boxes=inputs["input_boxes"].float(), multimask_output=False)
+        result = model.eval()(inputs["pixel_values"], input_boxes=inputs["input_boxes"].float())
     (logits,) = processor.image_processor.post_process_masks(
         result.pred_masks, inputs["original_sizes"], inputs["reshaped_input_sizes"], binarize=False
     )
-    return {"logits": logits[:, 0].numpy(), "expected": result.iou_scores[0, :, 0].numpy()}
+    expected, best = result.iou_scores[0].max(dim=1)
+    return {"logits": logits[range(len(best)), best].numpy(), "expected": expected.numpy()}
 
 
 def _tiny_model() -> Any:

@@ -10,6 +10,8 @@ from deixis.models.checkpoint import Checkpoint, Linear, PretrainedLayer
 from deixis.models.encoders.transformer import EPSILON
 
 _HEADS = 8
+_MASKS = (1, 2, 3)
+"""SAM's three readings of a prompt. The best of them is better than its mask 0, which has to commit to one."""
 
 
 class SamDecoder(PretrainedLayer):
@@ -26,14 +28,13 @@ class SamDecoder(PretrainedLayer):
         self.last_norm = own.layer_norm("transformer.layer_norm_final_attn")
         self.upscalers = [_upscaler(own, f"upscale_conv{number}") for number in (1, 2)]
         self.upscale_norm = own.layer_norm("upscale_layer_norm", EPSILON)
-        # Of SAM's four masks, the first is the one for a prompt that is not ambiguous.
-        self.mask_head = _Perceptron(own / "output_hypernetworks_mlps.0")
+        self.mask_heads = [_Perceptron(own / f"output_hypernetworks_mlps.{number}") for number in _MASKS]
         self.iou_head = _Perceptron(own / "iou_prediction_head")
 
     def call(self, embeddings: Any, corners: Any) -> tuple[Any, Any]:
         """A photo's embeddings [G * G, D], and a box's two corners [2, 2] as x, y in shares of the encoder's square.
 
-        Returns the mask's logits [4 G, 4 G], and the IoU [] that SAM expects it to have.
+        Returns the logits [4 G, 4 G] of the mask that SAM expects the highest IoU of, and that IoU [].
         """
         grid = math.isqrt(embeddings.shape[0])
         centres = (np.arange(grid, dtype=np.float32) + 0.5) / grid
@@ -47,8 +48,11 @@ class SamDecoder(PretrainedLayer):
         # Each upscaler splits a cell into four, which stay in consecutive rows until the end.
         cells = tf.nn.gelu(self.upscale_norm(tf.reshape(self.upscalers[0](cells), (4 * grid**2, -1))))
         cells = tf.nn.gelu(tf.reshape(self.upscalers[1](cells), (16 * grid**2, -1)))
-        logits = tf.reshape(tf.matmul(cells, self.mask_head(tokens[1:2]), transpose_b=True), (grid, grid, 2, 2, 2, 2))
-        return tf.reshape(tf.transpose(logits, (0, 2, 4, 1, 3, 5)), (4 * grid, -1)), self.iou_head(tokens[:1])[0, 0]
+        expected = tf.gather(self.iou_head(tokens[:1])[0], _MASKS)
+        queries = [head(tokens[1 + number, None]) for number, head in zip(_MASKS, self.mask_heads, strict=True)]
+        logits = tf.matmul(cells, tf.stack(queries)[tf.argmax(expected)], transpose_b=True)
+        logits = tf.transpose(tf.reshape(logits, (grid, grid, 2, 2, 2, 2)), (0, 2, 4, 1, 3, 5))
+        return tf.reshape(logits, (4 * grid, -1)), tf.reduce_max(expected)
 
     def _encode_points(self, points: Any) -> Any:
         angles = 2 * math.pi * tf.matmul(2 * points - 1, self.frequencies)

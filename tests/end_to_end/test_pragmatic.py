@@ -27,6 +27,7 @@ from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe, training_graph
 from deixis.serving.export.card import TRAINED_WEIGHTS
 from deixis.serving.export.refexp import RefexpGraph
+from deixis.serving.runtime.bundle import Bundle
 from deixis.serving.runtime.predictor import open_model
 from tests.end_to_end.commands import box_options, deixis
 from tests.models.tiny_owl import tiny_owl
@@ -143,7 +144,7 @@ def test_find_adds_boxes_for_each_phrase_apart_even_where_the_detector_has_none(
             boxes = tf.constant([run.boxes[0]], tf.float32)[:count]
             return Detections(boxes, tf.fill([count], "toy"), tf.ones([count]), boxes[:, :0], count)
 
-        def classify(self, photo, boxes):
+        def classify(self, encoded, size, boxes):
             return boxes[:, :0]
 
     recipe = load_recipe("refexp-fast", run.settings)
@@ -255,3 +256,15 @@ def test_init_from_keeps_the_heads_and_adds_words_and_a_table_without_categories
     assert (new.whitening.words, new.fusion.match) == ((*old.whitening.words, "okapi"), None)
     np.testing.assert_allclose(new.listener.embeddings[:, :-1], old.listener.embeddings, atol=1e-3)
     np.testing.assert_allclose(new.speaker.next_word.kernel[:, :-1], old.speaker.next_word.kernel, atol=1e-3)
+
+
+def test_a_bfloat16_export_is_held_to_the_score_and_answers_nearly_alike(run, model, tmp_path):
+    out = shutil.copytree(run.result.folder, tmp_path / "run", symlinks=True)
+    result = api.run("refexp", data=run.data, out=out, settings=run.settings | {"precision": "bfloat16"})
+    evaluation = result.metrics["evaluation"]
+    assert (result.refusals, evaluation["photos_checked"]) == ([], 0)
+    assert evaluation["bfloat16_val_score"] == pytest.approx(evaluation["val_score"], abs=0.05)
+    assert tf.bfloat16.as_datatype_enum in {each.dtype for each in Bundle(result.model).tensors.values()}
+    with closing(open_model(result.model, "locate")) as rounded:
+        scores = [ask(each, "locate", run, ["the ball on the left"])["scores"] for each in (model, rounded)]
+    np.testing.assert_allclose(*scores, atol=0.05)

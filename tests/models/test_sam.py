@@ -11,10 +11,10 @@ from tests.models.drawn_clock import CLOCK_BOX, drawn_clock
 from tests.models.tiny_sam import tiny_sam
 
 LOGITS = [
-    [[0.365, 0.468, -0.199], [0.386, 0.469, 0.001], [0.28, 0.502, 0.465]],
-    [[0.396, 0.401, -0.212], [-0.12, 0.519, -0.229], [0.375, 0.491, 0.412]],
+    [[0.259, 0.453, -0.325], [0.273, 0.396, -0.192], [0.193, 0.457, 0.394]],
+    [[0.325, 0.361, -0.312], [-0.256, 0.421, -0.352], [0.301, 0.386, 0.356]],
 ]
-AREAS, EXPECTED_IOUS = [69_284, 65_038], [0.6003, 0.297]
+AREAS, EXPECTED_IOUS = [60_100, 53_279], [0.4978, 0.6012]
 
 
 def test_from_pixels_to_logits_it_is_pytorchs(tmp_path):

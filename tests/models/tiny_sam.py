@@ -60,7 +60,10 @@ def tiny_sam(folder, seed=0):
         table(f"mask_decoder.upscale_conv{number}.weight", inputs, outputs, 2, 2)
         table(f"mask_decoder.upscale_conv{number}.bias", outputs)
     norms("mask_decoder.upscale_layer_norm", width=WIDTH // 4)
-    for head in ("mask_decoder.output_hypernetworks_mlps.0", "mask_decoder.iou_prediction_head"):
+    for head in (
+        *(f"mask_decoder.output_hypernetworks_mlps.{i}" for i in (1, 2, 3)),
+        "mask_decoder.iou_prediction_head",
+    ):
         for name, outputs in (("proj_in", WIDTH), ("layers.0", WIDTH), ("proj_out", 4)):
             dense(f"{head}.{name}", outputs)
 
