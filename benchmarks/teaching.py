@@ -174,20 +174,23 @@ class Benchmark:
         is_right = np.array([words[best].word == crop.word for best, crop in zip(odds.argmax(1), crops, strict=True)])
         is_named = odds.max(axis=1) > 0
 
-        located, chances = [], []
+        located, answered, chances = [], [], []
         asked = [(category, held_out[category][0][0]) for category in names]
         for category, photo in progress("locating", asked, unit="photo"):
             right = {region.box for region in photo.regions if region.category == category}
             if len(right) < len(boxes := [region.box for region in photo.regions]):
                 (found,) = deixis.locate(photo.path, f"the {names[category]}", boxes, model=model)
-                located.append(any(np.allclose(found.box, box, atol=0.01) for box in right))
+                best = found.candidates[0]
+                located.append(any(np.allclose(best.box, box, atol=0.01) for box in right))
+                answered.append(located[-1] and found.box is not None)
                 chances.append(len(right) / len(boxes))
         rows = [
             ["a held-out crop's likeliest word is right", _share(is_right), f"{1 / len(names):.1%}"],
             ["it is given the right word", _share(is_right & is_named), ""],
             ["it is given a wrong word", _share(~is_right & is_named), ""],
             ["it is given none", _share(~is_named), ""],
-            ["`locate` picks a box of the class among a held-out photo's", _share(located), f"{np.mean(chances):.1%}"],
+            ["`locate`'s best box in a held-out photo is of the class", _share(located), f"{np.mean(chances):.1%}"],
+            ["and it answers with that box, not with none", _share(answered), ""],
         ]
         note = f"From {sum(each.photos for each in taught)} crops in all."
         return Table(f"{len(names)} words taught at once", ["", "measured", "chance"], rows, note)
