@@ -101,7 +101,7 @@ class TextTower(PretrainedLayer):
     def _fit_estimates(self) -> tuple[np.ndarray, np.ndarray]:
         """The usual keys and values [layers, 2, 64, D], and for each tier how departures from them spread."""
         if self._is_computed.all():
-            parts = (len(self.encoder), 2)
+            parts = (self.encoder.depth, 2)
             identity = np.tile(np.eye(LENGTH, dtype=np.float32), (1, *parts, 1, 1))
             return np.zeros((*parts, LENGTH, self.width), np.float32), identity
         ids, lengths = (part.numpy() for part in self.token_ids(tf.constant(FITTING_TEXTS)))

@@ -1,6 +1,7 @@
 import os
 
 import numpy as np
+import tensorflow as tf
 from PIL import Image
 
 from deixis.api.teaching import embed_support_sets
@@ -30,3 +31,9 @@ def test_the_encoder_is_loaded_once_for_many_words_and_again_when_its_weights_ch
 def test_backgrounds_are_told_apart_by_content_since_probes_are_kept_by_them():
     first, same, other = (GaussianMixture(np.eye(2) * size, np.ones(2), np.eye(2)) for size in (1, 1, 2))
     assert (first == same != other, len({first, same, other})) == (True, 2)
+
+
+def test_the_exact_text_tower_fits_no_estimates_and_agrees_with_the_full_tier(tmp_path):
+    weights, texts = str(tiny_siglip(tmp_path)), tf.constant(["the big red circle next to a small star on the left"])
+    exact, tiered = (Siglip(ImageTextSettings(weights=weights, exact_text=each)).text_tower() for each in (True, False))
+    np.testing.assert_allclose(exact.call(texts), tiered.call(texts), atol=1e-5)
