@@ -41,7 +41,9 @@ def main() -> None:
     from deixis.models.refexp.compositional.nouns import senses_of
 
     readers, senses = readers_of(arguments.model), senses_of(CLASSES)
-    judges = readers_of(arguments.judge, crops=None) if arguments.judge else None
+    # The whole judge reads phrases by the rules that made them. Its listeners learnt only from people's and templates.
+    parts = {"the judge resolves it": {}, "its listeners alone resolve it": {"composition": None}}
+    judges = {name: readers_of(arguments.judge, crops=None, **keys) for name, keys in parts.items() if arguments.judge}
     outcomes: dict[str, list[Any]] = defaultdict(list)
     said, wrong = [], Counter[str]()
     for photo in photos_of(arguments):
@@ -53,10 +55,10 @@ def main() -> None:
             outcomes['the noun is "object"'].append((photo.id, noun == "object"))
             wrong[f"{noun} for {region.category}"] += not is_right
             said.append(f"{texts[region.id]}\t({region.category}; people: {region.sentences[0].text})")
-        if judges:
+        for name, judge in judges.items():
             questions = list({each.region.id: each for each in generated_questions(photo, texts)}.values())
-            answers = locate_all(questions, judges.of_photo(photo), among_detected=False)
-            outcomes["the judge resolves it"] += [(photo.id, each.is_right()) for each in answers]
+            answers = locate_all(questions, judge.of_photo(photo), among_detected=False)
+            outcomes[name] += [(photo.id, each.is_right()) for each in answers]
     rows = [[name, as_percent(estimate(found)), str(len(found))] for name, found in outcomes.items()]
     print(Table(f"Describing on {arguments.split}", ["", "%", "objects"], rows), end="\n\n")
     print("Commonest wrong nouns:", ", ".join(f"{name} ({count})" for name, count in (+wrong).most_common(12)))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from deixis.core.children import tethered
+from deixis.core.errors import DeixisError
 from deixis.serving.runtime import protos
 
 _TRIAL_SECONDS = 1_800
@@ -72,6 +74,8 @@ def _trial_faults(model: Path) -> list[str]:
             trial = subprocess.run(**child, env=environment, capture_output=True, timeout=_TRIAL_SECONDS)
     except subprocess.TimeoutExpired:
         return [f"Loading and warming up the model took more than {_TRIAL_SECONDS} seconds."]
+    if trial.returncode in (-signal.SIGKILL, -signal.SIGTERM):  # No fault of the model's, so no verdict to keep.
+        raise DeixisError("The process that tried the model was killed, perhaps for lack of memory. Run again.")
     if trial.returncode:
         last_words = "".join(trial.stderr.decode(errors="replace").strip().splitlines()[-1:])
         return [f"The process that loaded the model ended with code {trial.returncode}: {last_words}"]

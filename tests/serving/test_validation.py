@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
+from deixis.core.errors import DeixisError
 from deixis.serving.export.validation import graph_faults, validate
 from deixis.serving.runtime import protos
 from deixis.serving.runtime.warmup import write_warmup
@@ -67,3 +68,10 @@ def test_missing_weights_are_refused(model, tmp_path):
     (reason,) = validate(model)
     assert "does not load" in reason
     assert "is missing or damaged" in validate(tmp_path)[0]
+
+
+def test_a_trial_that_is_killed_gives_no_verdict(stand_in, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import os, signal; os.kill(os.getpid(), signal.SIGKILL)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(DeixisError, match="was killed"):
+        validate(stand_in)
