@@ -9,8 +9,9 @@ from docs.generator.markdown import anchor, table
 
 INTRODUCTION = """\
 Results go to stdout and progress to stderr. A mistake in the input gets a short message and exit code 2; set
-`DEIXIS_DEBUG=1` to see tracebacks and the libraries' own logs. Boxes are x, y, width and height in pixels. Paths may be
-[in a bucket](../how-to/clusters.md#buckets).
+`DEIXIS_DEBUG=1` to see tracebacks and the libraries' own logs, and `DEIXIS_PRECISION` to `float32` or `bfloat16` to
+[choose the default models'](../how-to/speed-and-disk.md#bfloat16). Boxes are x, y, width and height in pixels.
+Paths may be [in a bucket](../how-to/clusters.md#buckets).
 
 A model `M` is a run's folder, a folder of models, a SavedModel, `grpc[s]://HOST:PORT[/NAME[@VERSION]]` or `default`.
 VERSION is a number or a label. Without NAME, captioning asks `caption` and the rest ask `refexp`. Without `--model`, a

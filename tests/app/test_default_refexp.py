@@ -9,6 +9,7 @@ from benchmarks.heads import readers_of
 from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 from deixis.models.detectors.detector import as_records
+from deixis.models.graph_optimiser import unoptimised
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("default refexp")]
 
@@ -80,3 +81,16 @@ def test_a_thing_that_the_detector_has_no_class_for_gets_a_box(reader_of):
 def test_boxes_are_described_by_their_own_nouns(reader_of):
     left, right, suitcase = reader_of(CATS_ON_A_SUITCASE).describe([0, 1, 2])
     assert ("cat" in left, "cat" in right, left != right, "suitcase" in suitcase) == (True,) * 4
+
+
+def test_the_speaker_never_offers_a_bare_class_among_several_of_it(shared_data):
+    readers = readers_of("default", crops=None)
+    photos = read_grounding([shared_data / "refexp/refcoco"], Splitting()).photos
+    photo = next(p for p in photos if p.split == "val" and [each.category for each in p.regions[:2]] == ["person"] * 2)
+    view = readers.of_photo(replace(photo, regions=photo.regions[:2])).views[False]
+    scene = readers.learnt.locator.encode(view.features(view.boxes), view.boxes, view.size)
+    with unoptimised():
+        known = readers.observer.knowledge(scene, view.confidences, view.class_probs, ["person"] * 2, 2)
+    said = set(known.spoken.texts.numpy().ravel()) - {b""}
+    assert said
+    assert all(text.startswith(b"the person ") for text in said)

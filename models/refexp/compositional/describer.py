@@ -57,7 +57,8 @@ class Observer:
             tf.transpose(tf.gather(tf.sigmoid(2 * evidence), likeliest, axis=1)),
         )
         words = self._vocabulary(scene, *(each[:targets] for each in (colours, given, is_person)))
-        return Knowledge(nouns, attributes, self._spoken(scene, nouns, *words))
+        is_own = tf.where(given == "", nouns.texts, given)[:targets, None] == [*SPECIAL_TOKENS, *self._whitening.words]
+        return Knowledge(nouns, attributes, self._spoken(scene, nouns, is_own, *words))
 
     def _nouns(self, scene: dict[str, Any], confidences: Any, class_probs: Any) -> tuple[Words, Any]:
         """Also each box's class [N], or -1 if it goes by none."""
@@ -87,18 +88,21 @@ class Observer:
         chances = tf.where(texts[:, None] == texts, tf.maximum(chances, 0.75), chances)
         return Words(texts, chances), tf.where(is_class & (numbers == 0), rows, -1)
 
-    def _spoken(self, scene: dict[str, Any], nouns: Words, is_noun: Any, is_allowed: Any, is_link: Any) -> Spoken:
+    def _spoken(
+        self, scene: dict[str, Any], nouns: Words, is_own: Any, is_noun: Any, is_allowed: Any, is_link: Any
+    ) -> Spoken:
         """The learnt speaker's phrases for people, in only the words that are measured to hold of each."""
         speaker, width, count = self._locator.heads.speaker, self._choice.beam_width, tf.shape(is_noun)[0]
         visual = tf.repeat(speaker_inputs(speaker, scene)[:count], width, axis=0)
-        is_noun, is_allowed = (tf.repeat(each, width, axis=0) for each in (is_noun, is_allowed))
+        is_noun, is_allowed, is_own = (tf.repeat(each, width, axis=0) for each in (is_noun, is_allowed, is_own))
 
         def step(tokens: Any, state: list[Any]) -> tuple[Any, list[Any]]:
             log_probs, state = speaker.step(visual, tokens[:, -1], state)
             is_used = tf.reduce_any(tf.one_hot(tokens, speaker.tokens, True, False), axis=1)
             has_noun = tf.reduce_any(is_used & is_noun, axis=1, keepdims=True)
             has_link = tf.reduce_any(is_used & is_link, axis=1, keepdims=True)
-            is_open = tf.gather(is_link, tokens[:, -1:])
+            # A box's own noun alone claims that it is the only one, which is for the describer to check.
+            is_open = tf.gather(is_link | is_own, tokens[:, -1:], batch_dims=1)
             # The noun comes first, and a link between it and the rest: "man in red shirt".
             is_next = tf.where(has_noun, tf.where(has_link, is_allowed & ~is_used, is_link), is_noun)
             is_next |= (tf.range(speaker.tokens) == END) & has_noun & ~is_open
