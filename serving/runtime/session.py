@@ -64,7 +64,7 @@ class Session:
         # A copy, since a part of a message keeps the whole graph in memory.
         self.definitions = protos.SignatureDefMap(signature_def=meta_graph.signature_def)
         self._signatures = read_signatures(self.definitions.signature_def)
-        if bundle and verified:
+        if bundle and verified and keys:
             try:
                 self._assign([bundle.tensors[key] for key in keys])
                 verified.result()

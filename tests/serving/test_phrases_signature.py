@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 from deixis.data.class_names import class_names
+from deixis.models.detectors.detector import Detections
 from deixis.models.refexp.symbolic.locator import ClassLocator
 from deixis.serving.export.classes import ClassAnswerer
 from deixis.serving.export.refexp import RefexpGraph
@@ -22,7 +23,9 @@ pytestmark = pytest.mark.xdist_group("phrases-signature")
 def ask(tmp_path_factory):
     """An export whose detector takes every box for a kite."""
     folder = tmp_path_factory.mktemp("phrases")
-    detector = SimpleNamespace(classes=["kite"], layers=[], classify=lambda _, boxes: tf.ones_like(boxes[:, :1]))
+    nothing = Detections(tf.zeros([0, 4]), tf.zeros([0], tf.string), tf.zeros([0]), tf.zeros([0, 1]), tf.constant(0))
+    detector = SimpleNamespace(classes=["kite"], layers=[], max_boxes=1, encode=tf.shape, detect=lambda *_: nothing)
+    detector.classify = lambda _encoded, _size, boxes: tf.ones_like(boxes[:, :1])
     graph = RefexpGraph(ClassAnswerer(ClassLocator(class_names(["kite"])), None, 1.0), detector)
     graph._detect = graph._find = lambda image_bytes, *_: {"nothing": image_bytes}
     traced = {"phrases": graph.signatures()["phrases"]}
