@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import DisjointSet
 
 from deixis.core.files import digest_of
 from deixis.core.progress import progress
@@ -167,6 +166,8 @@ def _look(path: Path) -> NDArray[np.float32]:
 
 
 def _groups(items: Sequence[Item], links: Iterable[Sequence[int]]) -> list[list[Item]]:
+    from scipy.cluster.hierarchy import DisjointSet  # Every command would wait for it.
+
     joined = DisjointSet(range(len(items)))
     for first, *others in links:
         for other in others:
