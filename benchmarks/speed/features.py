@@ -21,7 +21,7 @@ from deixis.models.encoders.image_text import ImageTextEncoder
 from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
 from deixis.models.refexp.pragmatic.settings import VIEWS
 
-LEAST_SHARE = 0.9
+LEAST_SHARES = {"ResNet-18": 0.9, "SigLIP": 0.92}
 WARM_UP, TIMED = 8, 48
 """Photos."""
 
@@ -45,11 +45,9 @@ def lines(photos: Sequence[Photo]) -> Iterator[Line]:
             passes / _seconds(job, warm_up, timed),
             _bare_rate(network, batch),
         )
-        bare = (before + after) / 2
+        bare, least = (before + after) / 2, LEAST_SHARES[name]
         rates = (f"{rate:.3g} a second" for rate in (ours, bare))
-        yield Line(
-            f"the feature job, {name}", *rates, f"{ours / bare:.0%}", f"{LEAST_SHARE:.0%}", ours / bare >= LEAST_SHARE
-        )
+        yield Line(f"the feature job, {name}", *rates, f"{ours / bare:.0%}", f"{least:.0%}", ours / bare >= least)
 
 
 def _bare_rate(network: Callable[[Any], Any], batch: int) -> float:
