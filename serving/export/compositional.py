@@ -68,19 +68,21 @@ class CompositionalAnswerer:
         return tf.cond(targets > 0, observe, lambda: knowing(tf.size(candidates.confidences)))
 
     def _answer_texts(self, photo: Any, candidates: Candidates, texts: Any, may_add: Any) -> tuple[Any, Added]:
-        rows, count = tf.where(tokenize(texts).row_lengths() > 0), tf.size(candidates.confidences)
+        has_words, count = tokenize(texts).row_lengths() > 0, tf.size(candidates.confidences)
         view = _GraphView(photo, candidates, self._learnt, self._proposals)
 
         def answer() -> tuple[Any, Added]:
-            said, added = self._grounder.rank(view, tf.gather_nd(texts, rows), may_add)
-            blank = self._grounder.silence(tf.size(texts), count + tf.size(added.labels))
-            return {name: tf.tensor_scatter_nd_update(blank[name], rows, part) for name, part in said.items()}, added
+            said, added = self._grounder.rank(view, tf.boolean_mask(texts, has_words), may_add)
+            # Gathered, since there may be no box at all, and TensorFlow won't scatter into an empty tensor.
+            blank = self._grounder.silence(1, count + tf.size(added.labels))
+            rows = tf.where(has_words, tf.cumsum(tf.cast(has_words, tf.int32)), 0)
+            return {name: tf.gather(tf.concat([blank[name], part], 0), rows) for name, part in said.items()}, added
 
         def silence() -> tuple[Any, Added]:
             nothing = Added(tf.zeros([0, 4]), tf.zeros([0], tf.string), tf.zeros([0]))
             return self._grounder.silence(tf.size(texts), count), nothing
 
-        is_question = (tf.size(rows) > 0) & ((count > 0) | (may_add & (self._proposals is not None)))
+        is_question = tf.reduce_any(has_words) & ((count > 0) | (may_add & (self._proposals is not None)))
         outputs, added = tf.cond(is_question, answer, silence)
         return outputs | {"unknown_words": tf.zeros_like(texts)}, added  # The text tower reads any word.
 

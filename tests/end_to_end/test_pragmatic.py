@@ -157,9 +157,9 @@ def test_find_adds_boxes_for_each_phrase_apart_even_where_the_detector_has_none(
     photos = tf.constant([Path(path).read_bytes() for path in (run.photo.path, tmp_path / "black.png")])
     with unoptimised():
         find = RefexpGraph(answerer, Detector()).signatures()["find"]
-        both, *alone = (
+        both, nounless, *alone = (
             {name: part.numpy() for name, part in find(photos, tf.constant([texts] * 2)).items()}
-            for texts in (["the lamp", "a wombat"], ["the lamp"], ["a wombat"])
+            for texts in (["the lamp", "a wombat"], ["", "the one on the left"], ["the lamp"], ["a wombat"])
         )
 
     def scored(outputs, row, phrase):
@@ -169,6 +169,7 @@ def test_find_adds_boxes_for_each_phrase_apart_even_where_the_detector_has_none(
     assert (both["boxes"].shape, both["num_detected"].tolist()) == ((2, 2 + 2 * 4, 4), [1, 0])
     assert set(both["labels"][0, 1 : both["num_boxes"][0]]) == {b"lamp", b"wombat"}
     np.testing.assert_allclose(both["scores"].sum(axis=2), 1, rtol=1e-5)
+    assert (nounless["num_boxes"].tolist(), nounless["scores"].sum(axis=2).tolist()) == ([1, 0], [[0, 1], [0, 0]])
     for row, phrase in itertools.product((0, 1), repeat=2):
         assert scored(both, row, phrase) == pytest.approx(scored(alone[phrase], row, 0), abs=1e-4)
 
