@@ -1,6 +1,7 @@
 """The default model's heads with the real networks, on photos of `val`."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from deixis.models.graph_optimiser import unoptimised
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("default refexp")]
 
 GIRAFFES, HORSES, CATS_ON_A_SUITCASE = 27829, 23194, 30997
+GREY_SHOAL, ORANGE_FISH = "IMG_2279", "IMG_2396"
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +37,7 @@ def reader_of(shared_data):
 
 
 def meant(reader, phrases):
-    outputs = reader.outputs(list(phrases), among_detected=False)
+    outputs = reader.ask(list(phrases), among_detected=False)[1]
     return {phrase: np.flatnonzero(fits >= 0.5).tolist() for phrase, fits in zip(phrases, outputs["fits"], strict=True)}
 
 
@@ -63,7 +65,7 @@ def test_subject_and_landmark_in_either_order(reader_of):
 def test_a_long_phrase_is_read_to_its_end_and_a_bare_noun_has_rivals(reader_of):
     long = "the tall giraffe that we saw at the zoo last summer when the sun was shining and which looks so very nice"
     phrases = [f"{long} if I remember correctly on the {side}" for side in ("left", "right")]
-    outputs = reader_of(GIRAFFES).outputs([*phrases, "the giraffe", "the purple giraffe"], among_detected=False)
+    outputs = reader_of(GIRAFFES).ask([*phrases, "the giraffe", "the purple giraffe"], among_detected=False)[1]
     assert outputs["scores"][:2].argmax(axis=1).tolist() == [0, 1]
     assert outputs["rivals"][:3].any(axis=1).tolist() == [False, False, True]
     assert (outputs["match"] >= 0.5).tolist() == [True, True, True, False]
@@ -94,3 +96,16 @@ def test_the_speaker_never_offers_a_bare_class_among_several_of_it(shared_data):
     said = set(known.spoken.texts.numpy().ravel()) - {b""}
     assert said
     assert all(text.startswith(b"the person ") for text in said)
+
+
+def test_the_waters_colour_is_not_the_fishs(shared_data):
+    readers, said = readers_of("default", crops=None), {}
+    for photo in read_grounding([shared_data / "domains/aquarium"], Splitting()).photos:
+        if (name := Path(photo.path).name[:8]) in (GREY_SHOAL, ORANGE_FISH):
+            view, count = readers.of_photo(photo).views[False], len(photo.regions)
+            scene = readers.learnt.locator.encode(view.features(view.boxes), view.boxes, view.size)
+            with unoptimised():
+                known = readers.observer.knowledge(scene, view.confidences, view.class_probs, ["fish"] * count, count)
+            said[name] = known.attributes.texts.numpy()
+    assert np.mean(said[GREY_SHOAL] == b"blue") < 0.2
+    assert b"orange" in said[ORANGE_FISH]

@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 from deixis.data.dataset import Box
 from deixis.evaluation.metrics.claims import Thing, is_true
+from deixis.models.refexp.compositional.describer import next_words
 from deixis.models.refexp.symbolic.describer import Describer
 from deixis.models.refexp.symbolic.knowledge import Spoken, Words, knowing
+from deixis.models.token_ids import END, SPECIAL_TOKENS, START
 from tests.models.test_symbolic_execution import NAMES, SIZE, random_boxes, rank, seeds
 
 describer = functools.cache(Describer)
@@ -97,7 +99,6 @@ def test_the_model_names_what_the_user_does_not_and_adds_what_it_knows():
     }
     said = phrases(boxes, ["", "", ""], **known)
     assert [texts[0] for texts in texts_of(said)] == ["the red car", "shiny car", "the tree"]
-    assert said.origins[:, 0].numpy().tolist() == [-1, 0, -1]
     texts = texts_of(phrases(boxes, ["white van", "van", ""], **known))
     assert (texts[0][0], texts[1][0]) == ("the white van", "shiny van")
     assert not [text for text in texts[0] + texts[1] if "red" in text or "car" in text]
@@ -107,3 +108,15 @@ def test_nothing_is_farthest_from_what_it_lies_on():
     cups = [at(0.5), at(0.9)]
     on_it, off_it = (phrases([*cups, at(0.5, side=side)], ["cup", "cup", "table"]) for side in (SIZE[0], 60))
     assert ["the cup farthest from the table" in texts_of(said)[1] for said in (on_it, off_it)] == [False, True]
+
+
+def test_the_speaker_may_say_only_what_holds_and_in_plain_english():
+    words = (*SPECIAL_TOKENS, "person", "man", "in", "with", "red", "blue", "shirt", "hat", "coat")
+    masks = [np.isin([words], some) for some in (["person", "man"], ["person"], ["red", "shirt", "hat"])]
+
+    def endings(said):
+        for token in np.flatnonzero(next_words(words, tf.constant([said]), *masks)):
+            yield from [" ".join(words[each] for each in said[1:])] if token == END else endings([*said, token])
+
+    worn = ["in red", "in red shirt", "in hat", "with red shirt", "with hat"]
+    assert set(endings([START])) == {"man", *(f"{noun} {rest}" for noun in ("person", "man") for rest in worn)}

@@ -1,5 +1,6 @@
 """What a compositional model knows of each box, for the describer of true phrases: its noun, colour and looks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from deixis.data.class_names import UNNAMED
 from deixis.models.beam_search import IMPOSSIBLE, beam_search
 from deixis.models.refexp.compositional.finder import SEEN, presupposed
 from deixis.models.refexp.compositional.grounder import Grounder
-from deixis.models.refexp.compositional.probes import colour_evidence, colour_features
+from deixis.models.refexp.compositional.probes import colour_contrast, colour_evidence
 from deixis.models.refexp.pragmatic.locator import TEXTS, pooled, scene_spec, speaker_inputs
 from deixis.models.refexp.pragmatic.settings import ChoiceSettings
 from deixis.models.refexp.symbolic.knowledge import Knowledge, Spoken, Words
@@ -21,11 +22,14 @@ LEAST_CLASS, SURE_CLASS, LEAST_NAME, LEAST_COLOUR = 0.5, 0.82, 0.8, 0.5
 SEEN_BY_NAME, LARGE = 0.3, 0.06
 """The probe calls anything by some class. So the detector must agree, or this zero-shot chance, or the box must have
 this share of the photo."""
-LEAST_SIMILARITY = 1.0
-"""Of a garment with the box."""
+LEAST_CONTRAST = 0.2
+"""With less, a colour is too often that of the light or the background, as of any fish in blue water."""
 MOST_SPOKEN = 4
 _LINKS = ("in", "with", "wearing")
-_GARMENTS = ("shirt", "jacket", "coat", "dress", "sweater", "hoodie", "suit", "vest", "jersey", "glasses", "hat")
+_HEADWEAR = ("glasses", "hat")
+_GARMENTS = dict.fromkeys(("jacket", "coat", "dress", "sweater", "hoodie", "suit", "vest", "jersey", *_HEADWEAR), 2.5)
+_GARMENTS["shirt"] = 1.0
+"""The least similarity of each with the box. Below 2.5, about half were false on `val`, shirts apart."""
 _PEOPLE = ("man", "woman", "boy", "girl", "child", "baby")
 """Only the likest may be said. Trades and roles are too often wrong."""
 
@@ -36,6 +40,7 @@ class Observer:
     def __init__(self, grounder: Grounder, choice: ChoiceSettings) -> None:
         self._grounder, self._weights, self._choice = grounder, grounder.weights, choice
         self._locator, self._whitening = grounder.locator, grounder.locator.heads.whitening
+        self._tokens = (*SPECIAL_TOKENS, *self._whitening.words)
         specs = [tf.TensorSpec([None]), tf.TensorSpec([None, None]), TEXTS, tf.TensorSpec([], tf.int32)]
         self.knowledge = tf.function(self._knowledge, [scene_spec(self._whitening), *specs], autograph=False)
 
@@ -46,18 +51,19 @@ class Observer:
         meant = tf.pad(self._grounder.nouns.classes_of(given), [[0, 0], [1, 0]])
         classes = tf.where(given == "", classes, tf.argmax(meant, axis=1, output_type=tf.int32) - 1)
         is_person = tf.gather([False, *(name == "person" for name in self._weights.classes)], classes + 1)
-        features = colour_features(self._whitening, scene, self._weights.colour_vectors, tf.constant(0))
-        evidence = colour_evidence(features, self._weights.colour_probe)
+        weights = self._weights
+        evidence = colour_evidence(self._whitening, scene, weights.colour_vectors, weights.colour_probe)[0]
         likeliest = tf.argmax(evidence, axis=1, output_type=tf.int32)
         colours = tf.where(tf.reduce_max(tf.nn.softmax(evidence), axis=1) >= LEAST_COLOUR, likeliest, -1)
         # A person's colour is that of their clothes, which only the speaker can say.
         is_said = (colours >= 0) & ~is_person
+        is_said &= tf.gather(colour_contrast(scene, weights.colour_probe), likeliest, batch_dims=1) >= LEAST_CONTRAST
         attributes = Words(
             tf.where(is_said, tf.gather(list(COLOURS), likeliest), ""),
             tf.transpose(tf.gather(tf.sigmoid(2 * evidence), likeliest, axis=1)),
         )
         words = self._vocabulary(scene, *(each[:targets] for each in (colours, given, is_person)))
-        is_own = tf.where(given == "", nouns.texts, given)[:targets, None] == [*SPECIAL_TOKENS, *self._whitening.words]
+        is_own = tf.where(given == "", nouns.texts, given)[:targets, None] == list(self._tokens)
         return Knowledge(nouns, attributes, self._spoken(scene, nouns, is_own, *words))
 
     def _nouns(self, scene: dict[str, Any], confidences: Any, class_probs: Any) -> tuple[Words, Any]:
@@ -88,9 +94,7 @@ class Observer:
         chances = tf.where(texts[:, None] == texts, tf.maximum(chances, 0.75), chances)
         return Words(texts, chances), tf.where(is_class & (numbers == 0), rows, -1)
 
-    def _spoken(
-        self, scene: dict[str, Any], nouns: Words, is_own: Any, is_noun: Any, is_allowed: Any, is_link: Any
-    ) -> Spoken:
+    def _spoken(self, scene: dict[str, Any], nouns: Words, is_own: Any, is_noun: Any, is_allowed: Any) -> Spoken:
         """The learnt speaker's phrases for people, in only the words that are measured to hold of each."""
         speaker, width, count = self._locator.heads.speaker, self._choice.beam_width, tf.shape(is_noun)[0]
         visual = tf.repeat(speaker_inputs(speaker, scene)[:count], width, axis=0)
@@ -98,15 +102,7 @@ class Observer:
 
         def step(tokens: Any, state: list[Any]) -> tuple[Any, list[Any]]:
             log_probs, state = speaker.step(visual, tokens[:, -1], state)
-            is_used = tf.reduce_any(tf.one_hot(tokens, speaker.tokens, True, False), axis=1)
-            has_noun = tf.reduce_any(is_used & is_noun, axis=1, keepdims=True)
-            has_link = tf.reduce_any(is_used & is_link, axis=1, keepdims=True)
-            # A box's own noun alone claims that it is the only one, which is for the describer to check.
-            is_open = tf.gather(is_link | is_own, tokens[:, -1:], batch_dims=1)
-            # The noun comes first, and a link between it and the rest: "man in red shirt".
-            is_next = tf.where(has_noun, tf.where(has_link, is_allowed & ~is_used, is_link), is_noun)
-            is_next |= (tf.range(speaker.tokens) == END) & has_noun & ~is_open
-            return tf.where(is_next, log_probs, IMPOSSIBLE), state
+            return tf.where(next_words(self._tokens, tokens, is_noun, is_own, is_allowed), log_probs, IMPOSSIBLE), state
 
         def speak() -> Spoken:
             blank = tf.zeros([count, speaker.settings.width])
@@ -123,9 +119,9 @@ class Observer:
         silence = Spoken(tf.fill([count, 0], ""), tf.zeros([count, 0, tf.size(nouns.texts)]))
         return tf.cond(tf.reduce_any(is_noun), speak, lambda: silence)
 
-    def _vocabulary(self, scene: dict[str, Any], colours: Any, given: Any, is_person: Any) -> tuple[Any, Any, Any]:
-        """bool [T, V]: each target's nouns, and what may follow a link. bool [V]: the links."""
-        tokens, count = (*SPECIAL_TOKENS, *self._whitening.words), tf.size(given)
+    def _vocabulary(self, scene: dict[str, Any], colours: Any, given: Any, is_person: Any) -> tuple[Any, Any]:
+        """bool [T, V]: each target's nouns, and its colour and garments."""
+        tokens, count = self._tokens, tf.size(given)
         similarities = tf.tensordot(scene["views"][:count], self._whitening.centred_tokens(), [[2], [1]])
         narrower = tf.where(np.isin(tokens, _PEOPLE), similarities[:, 0], -np.inf)
         is_noun = (narrower > -np.inf) & (narrower == tf.reduce_max(narrower, axis=1, keepdims=True))
@@ -134,7 +130,23 @@ class Observer:
         is_colour = (
             tf.constant([COLOUR_WORDS[token] if token in COLOURS else -2 for token in tokens]) == colours[:, None]
         )
-        is_garment = tf.constant(np.isin(tokens, _GARMENTS)) & (
-            tf.reduce_max(similarities[:, :3], axis=1) >= LEAST_SIMILARITY
-        )
-        return is_noun, is_colour | is_garment, tf.constant(np.isin(tokens, _LINKS))
+        least = np.array([_GARMENTS.get(token, np.inf) for token in tokens], np.float32)
+        return is_noun, is_colour | (tf.reduce_max(similarities[:, :3], axis=1) >= least)
+
+
+def next_words(vocabulary: Sequence[str], said: Any, is_noun: Any, is_own: Any, is_allowed: Any) -> Any:
+    """bool [B, V]: what may follow the tokens `said` [B, L], in a phrase such as "man in red shirt"."""
+    is_link, is_with, is_colour, is_shirt, is_headwear = (
+        tf.constant(np.isin(vocabulary, words)) for words in (_LINKS, "with", list(COLOURS), "shirt", _HEADWEAR)
+    )
+    is_used = tf.reduce_any(tf.one_hot(said, len(vocabulary), True, False), axis=1)
+    has_noun, has_link, has_with = (
+        tf.reduce_any(is_used & kind, axis=1, keepdims=True) for kind in (is_noun, is_link, is_with)
+    )
+    after_link, after_colour = (tf.gather(kind, said[:, -1:]) for kind in (is_link, is_colour))
+    # A shirt alone tells nobody apart, and the colour was measured on the body.
+    is_worn = is_allowed & ((after_link & ~is_shirt) | (after_colour & ~is_colour & ~is_headwear))
+    # A box's own noun alone claims that it is the only one, which is for the describer to check.
+    is_open = after_link | (after_colour & has_with) | tf.gather(is_own, said[:, -1:], batch_dims=1)
+    is_next = tf.where(has_noun, tf.where(has_link, is_worn, is_link), is_noun)
+    return is_next | ((tf.range(len(vocabulary)) == END) & has_noun & ~is_open)

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from deixis.models.graph_optimiser import unoptimised
 from deixis.models.refexp.compositional.finder import Finder, Found, View, presupposed
-from deixis.models.refexp.compositional.probes import colour_evidence_by_part
+from deixis.models.refexp.compositional.probes import colour_evidence
 from deixis.models.refexp.compositional.reading import ALSO, EXCLUDED, FIRST, SUBJECT, PhraseReader, Reading
 from deixis.models.refexp.compositional.weights import BOX_TERMS, GATES, KIND_TERMS, MATCH_TERMS, Composition
 from deixis.models.refexp.pragmatic.locator import EmbedTexts, Locator, pooled, scene_spec, speaker_log_probs
@@ -96,7 +96,7 @@ class Witness:
     ) -> Evidence:
         logits = tf.where(found.is_for, self._finder.logits(found.terms, found.regimes), _NEVER)
         weights = self._weights
-        colours = colour_evidence_by_part(self._whitening, found.scene, weights.colour_vectors, weights.colour_probe)
+        colours = colour_evidence(self._whitening, found.scene, weights.colour_vectors, weights.colour_probe)
 
         def for_one(parts: tuple[Reading, Any, Any]) -> Evidence:
             reading, slots, places = parts

@@ -6,7 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from deixis.models.refexp.compositional.reading import PARTS
-from deixis.models.refexp.pragmatic.whitening import Whitening
+from deixis.models.refexp.pragmatic.settings import COLOUR_SIZE
+from deixis.models.refexp.pragmatic.whitening import VIEW_COUNT, Whitening
 
 SHARPNESS = 2.0
 """From a name's similarity with a box, which has unit variance, to its logit among other names."""
@@ -34,16 +35,19 @@ def colour_features(whitening: Whitening, scene: dict[str, Any], vectors: Any, p
     return tf.concat([features, *(features * tf.cast(part == n + 1, tf.float32) for n in range(len(PARTS)))], axis=1)
 
 
-def colour_evidence(features: Any, probe: Any) -> Any:
-    """[N, colours]: the log of how much likelier each is to be said of a box than of any."""
-    return tf.nn.log_softmax(tf.matmul(features, probe)) + np.float32(np.log(probe.shape[1]))
-
-
-def colour_evidence_by_part(whitening: Whitening, scene: dict[str, Any], vectors: Any, probe: Any) -> Any:
-    """[1 + PARTS, N, colours]: `colour_evidence` for a whole box, and then for each of its parts."""
+def colour_evidence(whitening: Whitening, scene: dict[str, Any], vectors: Any, probe: Any) -> Any:
+    """[1 + PARTS, N, colours]: the log of how much likelier each is to be said of a box, or of a part, than of any."""
     own, *extra = np.split(probe, 1 + len(PARTS))
     features = colour_features(whitening, scene, vectors, tf.constant(0))[:, : len(own)]
-    return tf.stack([colour_evidence(features, np.float32(own + each)) for each in (0, *extra)])
+    logits = tf.stack([tf.matmul(features, np.float32(own + each)) for each in (0, *extra)])
+    return tf.nn.log_softmax(logits) + np.float32(np.log(probe.shape[1]))
+
+
+def colour_contrast(scene: dict[str, Any], probe: np.ndarray) -> Any:
+    """[N, colours]: how much more a box's own pixels speak for each than its setting's do, in logits."""
+    weights = probe[:COLOUR_SIZE].reshape(VIEW_COUNT, -1, probe.shape[1]).sum(axis=0)
+    views = tf.split(scene["colours"], VIEW_COUNT, axis=1)
+    return tf.matmul(views[0] - views[-1], np.float32(weights - weights.mean(axis=1, keepdims=True)))
 
 
 def fit_probe(features: np.ndarray, targets: np.ndarray, prior: np.ndarray, penalty: float, offsets: Any = 0) -> Any:

@@ -41,8 +41,6 @@ class Phrases(NamedTuple):
     clarity: Any
     scores: Any
     """[T, K, N]: the listener's chances, of which `clarity` is the target's."""
-    origins: Any
-    """int32 [T, K]: a phrase's place among the target's `Spoken`, or else -1."""
 
 
 class _Heard(NamedTuple):
@@ -82,8 +80,7 @@ def _for_targets(boxes: Any, size: Any, known: Knowledge, supplied: Any, targets
         return _phrases(scene, known, is_landmark, supplied[index], index, just_one)
 
     text, number = tf.TensorSpec([MOST_PHRASES], tf.string), tf.TensorSpec([MOST_PHRASES])
-    scores, origins = tf.TensorSpec([MOST_PHRASES, None]), tf.TensorSpec([MOST_PHRASES], tf.int32)
-    specs = Phrases(text, text, number, number, scores, origins)
+    specs = Phrases(text, text, number, number, tf.TensorSpec([MOST_PHRASES, None]))
     return tf.cond(
         targets > 0,
         lambda: tf.map_fn(for_one, tf.range(targets), fn_output_signature=specs, parallel_iterations=1),
@@ -123,7 +120,7 @@ def _phrases(scene: Scene, known: Knowledge, is_landmark: Any, supplied: Any, in
         return tf.ensure_shape(padded, [MOST_PHRASES, None][: len(part.shape)])
 
     parts = (texts, tf.gather(KINDS, kinds), tf.math.log(tf.maximum(fits, 1e-9)), clarity, scores)
-    return Phrases._make([*map(chosen, parts), chosen(origins + 1) - 1])
+    return Phrases._make(map(chosen, parts))
 
 
 def _candidates(scene: Scene, known: Knowledge, is_landmark: Any, index: Any, just_one: Any) -> tuple[Claims, Any]:
