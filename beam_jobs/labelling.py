@@ -6,6 +6,7 @@ They put every photo of a data set to exported models, which they know only by t
 import json
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from itertools import repeat
 from pathlib import Path
@@ -34,6 +35,8 @@ FORMAT_VERSION = 1
 
 PHOTOS_PER_SHARD = 16
 """A killed worker loses the shard that it was on."""
+PHOTOS_AT_ONCE = 2
+"""The heads' many small ops keep only one core busy, so another photo's backbones run beside them."""
 
 
 class Answered(NamedTuple):
@@ -61,11 +64,13 @@ class BulkJob(ShardJob):
 
     def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
         """What is set aside goes into the shard, where a later try will find it."""
-        write_text(target, "".join(json.dumps(self._entry(photo, model)) + "\n" for photo in read_shard(source)))
+        model()  # A model that doesn't load is no photo's fault.
+        with ThreadPoolExecutor(PHOTOS_AT_ONCE) as pool:
+            entries = pool.map(self._entry, read_shard(source), repeat(model))
+            write_text(target, "".join(json.dumps(entry) + "\n" for entry in entries))
         return []
 
     def _entry(self, photo: Photo, models: LazyModel) -> dict[str, object]:
-        models()  # A model that doesn't load is not the photo's fault.
         try:
             answered = self.answer(photo, models)
         except DeixisError as error:
