@@ -1,5 +1,6 @@
 """How fast this machine is, to tell a user how long a run will take."""
 
+import statistics
 import time
 
 import tensorflow as tf
@@ -17,7 +18,7 @@ def gflops_a_second() -> float:
         started = time.perf_counter()
         (square @ square)[0, 0].numpy()
         seconds.append(time.perf_counter() - started)
-    return _SHARE_OF_PEAK * 2 * _SIDE**3 / 1e9 / min(seconds)
+    return _SHARE_OF_PEAK * 2 * _SIDE**3 / 1e9 / statistics.median(seconds)
 
 
 def about(seconds: float) -> str:
