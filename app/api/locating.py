@@ -147,9 +147,12 @@ def _locations(phrases: Sequence[str], subject: Subject) -> list[Location]:
     queries, given = subject.queries, subject.boxes
     outputs = queries.find(phrases) if given is None else queries.locate(phrases, given)
     sure, candidates = (detected_boxes(outputs), candidate_boxes(outputs)) if given is None else (given, given)
-    rivals = [_rivals(outputs, row, len(candidates)) for row in range(len(phrases))]
-    described = _told_apart(queries, candidates, len(sure), rivals)
-    found = [_location(phrase, row, outputs, candidates, described[row]) for row, phrase in enumerate(phrases)]
+    orders = [_order(outputs, row, len(candidates)) for row in range(len(phrases))]
+    described = _told_apart(queries, candidates, len(sure), [_rivals(outputs, *each) for each in enumerate(orders)])
+    found = [
+        _location(phrase, row, outputs, {i: candidates[i] for i in orders[row]}, described[row])
+        for row, phrase in enumerate(phrases)
+    ]
     masks = subject.masks(box for each in found for box in each.boxes)
     return [replace(each, segmentations=tuple(masks[box] for box in each.boxes if masks)) for each in found]
 
@@ -160,17 +163,17 @@ def _order(outputs: Outputs, row: int, count: int) -> list[int]:
     return [i for i in np.argsort(-scores, kind="stable") if scores[i] > 0 or i < outputs.get("num_detected", np.inf)]
 
 
-def _rivals(outputs: Outputs, row: int, count: int) -> list[int]:
+def _rivals(outputs: Outputs, row: int, order: Sequence[int]) -> list[int]:
     """The boxes between which an ambiguous phrase must choose, best first. Any other phrase has none."""
     if "rivals" not in outputs or ("match" in outputs and outputs["match"][row] < NOT_HERE_BELOW):
         return []
-    close = [i for place, i in enumerate(_order(outputs, row, count)) if place == 0 or outputs["rivals"][row, i]]
+    close = [i for place, i in enumerate(order) if place == 0 or outputs["rivals"][row, i]]
     return close if len(close) > 1 else []
 
 
-def _location(phrase: str, row: int, outputs: Outputs, boxes: Sequence[Box], rivals: list[Description]) -> Location:
-    order = _order(outputs, row, len(boxes))
-    ranked = tuple(result_of(Candidate, outputs, (row, i), box=boxes[i]) for i in order)
+def _location(phrase: str, row: int, outputs: Outputs, boxes: dict[int, Box], rivals: list[Description]) -> Location:
+    """`boxes` are best first, by their columns in the outputs."""
+    ranked = tuple(result_of(Candidate, outputs, (row, i), box=box) for i, box in boxes.items())
     unknown = tuple(outputs["unknown_words"][row].decode().split())
     found = result_of(
         Location, outputs, row, phrase=phrase, box=None, score=0.0, candidates=ranked, unknown_words=unknown
