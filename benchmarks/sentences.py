@@ -46,11 +46,11 @@ Outcomes = dict[str, list[tuple[Any, float]]]
 
 def ask(reader: Any, texts: Sequence[str], among_detected: bool = False) -> tuple[list[Any], dict[str, np.ndarray]]:
     """A model without composition gets the `fits` and `rivals` that `deixis locate` takes it to mean."""
-    if hasattr(reader, "ask"):
-        return reader.ask(texts, among_detected)
     from deixis.models.refexp.rivals import with_rivals
 
-    boxes, outputs = reader.rank([], among_detected)[0], reader.outputs(texts, among_detected)
+    boxes, outputs = reader.ask(texts, among_detected)
+    if "rivals" in outputs:
+        return boxes, outputs
     rivals = with_rivals(outputs["scores"], np.float32(boxes).reshape(-1, 4), 0.7)["rivals"].numpy()
     is_best = outputs["scores"] == outputs["scores"].max(axis=1, keepdims=True, initial=0)
     return boxes, outputs | {"rivals": rivals, "fits": (is_best | rivals) * outputs["match"][:, None]}

@@ -93,7 +93,10 @@ def pragmatic_graph(recipe: PragmaticRecipe, inputs: RunInputs) -> Training:
     proposed = ProposalGen(examples=given, settings=recipe.proposals, detector=recipe.detector, for_training=False)
     earlier = earlier_model(recipe, inputs)
     fusion = _heads(recipe, proposed, earlier, recipe.data.max_lost_share)
-    method = _pragmatic_method(recipe, **_shared_keys(recipe))
+    composition = recipe.composition
+    if composition and not recipe.detector:  # Without `find`, there is nothing to add boxes to.
+        composition = composition.model_copy(update={"open_detector": None})
+    method = _pragmatic_method(recipe, composition=composition, **_shared_keys(recipe))
     scores = Scorer(trained=_composed(recipe, fusion, method, earlier), records=fusion.records, method=method)
     return Training(scores, (fusion.listener, fusion.speaker))
 
@@ -110,7 +113,7 @@ def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
     detector: Any = DetectorChooser(**shared, trained=trainer, stock=recipe.stock_detector, names=recipe.names)
     records = BoxClassifier(examples=encoded, detector=detector, settings=recipe.detector)
     unused: dict[str, Any] = {"detector": None, "among_detected": False, "check_detector": False}
-    learnt = _pragmatic_method(keys, backbone=keys.backbone, **unused) if keys else None
+    learnt = _pragmatic_method(keys, backbone=keys.backbone, composition=keys.composition, **unused) if keys else None
     backbone = keys.backbone if keys else None
     method = ClassMethod(backbone=backbone, detector=recipe.detector, learnt=learnt, margin=recipe.margin)
     if keys is None:
@@ -161,9 +164,4 @@ def _composed(
 
 
 def _pragmatic_method(keys: HeadKeys, **others: Any) -> PragmaticMethod:
-    composition = keys.composition
-    if composition and not others["detector"]:
-        composition = composition.model_copy(update={"open_detector": None})
-    return PragmaticMethod(
-        **others, crops=keys.crops, choice=keys.choice, margin=keys.mixing.margin, composition=composition
-    )
+    return PragmaticMethod(**others, crops=keys.crops, choice=keys.choice, margin=keys.mixing.margin)

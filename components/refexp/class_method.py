@@ -20,6 +20,8 @@ from deixis.evaluation.metrics.grounding import precision_table
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.choice import CONFIDENT, Choice
 from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.encoders.settings import BackboneSettings
+from deixis.models.pretrained import PretrainedSettings
 from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.queries import ExportedReader
 
@@ -47,6 +49,10 @@ class ClassMethod(GroundingMethod):
     learnt: PragmaticMethod | None
     """For data with sentences."""
     margin: float
+
+    @property
+    def pretrained(self) -> list[BackboneSettings | PretrainedSettings]:
+        return [*(self.learnt.pretrained if self.learnt else []), self.detector]
 
     def card(self, trained: TrainedModel) -> dict[str, Any]:
         card, choice = super().card(trained), Choice.read(trained.path)

@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 EFFORTS = tuple(round(2 ** (step / 4), 3) for step in range(-16, 17))
 FIXED_GFLOPS, GFLOPS_A_SCORED_PHOTO = 9_000, 15
 """What loading, scoring, exporting and the gates take, as so much arithmetic."""
-LISTENER_GFLOPS, LISTENER_GFLOPS_A_PHOTO = 20_000, 70
-"""The same for the pragmatic heads."""
+LISTENER_GFLOPS, LISTENER_GFLOPS_A_PHOTO, LISTENER_GFLOPS_A_SCORED_PHOTO = 20_000, 70, 100
+"""The same for the pragmatic heads. Scoring adds the text tower and the open detector."""
 PHOTOS_PER_SHARD = 8
 """Fewer than usual, since each takes a second or more."""
 MOST_COMPARED = 40
@@ -95,7 +95,9 @@ class DetectorPlanner(Stage[Planned]):
         photos, counts = _boxed(output.photos("train"), classes), output.counts
         scored, speed = counts["val"]["photos"] + counts["test"]["photos"], gflops_a_second()
         fixed = FIXED_GFLOPS + scored * GFLOPS_A_SCORED_PHOTO
-        fixed += self.with_listeners * (LISTENER_GFLOPS + (len(photos) + scored) * LISTENER_GFLOPS_A_PHOTO)
+        if self.with_listeners:
+            fixed += LISTENER_GFLOPS + (len(photos) + scored) * LISTENER_GFLOPS_A_PHOTO
+            fixed += scored * LISTENER_GFLOPS_A_SCORED_PHOTO
 
         settings = self.settings
         if self.earlier and old and not settings.grid:  # What the earlier detector knows, it knows at its own scale.
@@ -284,14 +286,12 @@ class ExpertFusion(Stage[TrainedModel]):
         for record in context.get(self.records).read("val", label="weighing the experts"):
             photo, reader = record.photo, readers(record)
             asked = [(sentence.text, region.box) for region in photo.regions for sentence in region.sentences]
-            candidates = ([each.box for each in photo.regions], [each.box for each in photo.detections])
-            for among_detected, boxes in enumerate(candidates if asked else ()):
-                outputs = reader.outputs([text for text, _ in asked], bool(among_detected))
+            for among_detected in (False, True) if asked else ():
+                boxes, outputs = reader.ask([text for text, _ in asked], among_detected)
                 is_right = iou([box for _, box in asked], boxes) >= HIT_IOU
-                for is_understood, *choice in zip(
-                    outputs["is_understood"].numpy(), outputs["terms"].numpy(), is_right, strict=True
-                ):
-                    choices[is_understood].append(choice)
+                parts = (outputs[name].numpy() for name in ("is_understood", "is_offered", "terms"))
+                for is_understood, is_offered, terms, right in zip(*parts, is_right, strict=True):
+                    choices[is_understood].append((terms[is_offered], right[is_offered]))
         Experts(fit_weights(choices[True], usual.understood), fit_weights(choices[False], usual.others)).write(
             output.path
         )

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import tensorflow as tf
+
 from deixis.models.refexp.rivals import with_rivals
 from deixis.models.refexp.symbolic.describer import Phrases
 from deixis.models.refexp.symbolic.locator import ClassLocator
 from deixis.preprocessing.cropping import whole_box
-from deixis.serving.export.refexp import Answerer, Candidates
+from deixis.serving.export.refexp import Answerer, Candidates, searcher_of
 
 
 class ClassAnswerer:
@@ -14,11 +16,28 @@ class ClassAnswerer:
         self._locator, self._learnt, self._margin = locator, learnt, margin
         self.layers = [*locator.grounder.layers, *(learnt.layers if learnt else [])]
         self.tables = [*locator.grounder.tables, *(learnt.tables if learnt else [])]
+        self._searcher = searcher_of(learnt)
+        self.added_per_phrase = self._searcher.added_per_phrase if self._searcher else 0
 
     def rank(self, photo: Any, candidates: Candidates, texts: Any) -> dict[str, Any]:
         listened = self._learnt.rank(photo, candidates, texts) if self._learnt else None
+        return self._outputs(photo, candidates, texts, listened, candidates.boxes)
+
+    def search(self, photo: Any, candidates: Candidates, texts: Any) -> tuple[dict[str, Any], Any]:
+        assert self._searcher is not None
+        listened, added = self._searcher.search(photo, candidates, texts)
+        return self._outputs(photo, candidates, texts, listened, tf.concat([candidates.boxes, added.boxes], 0)), added
+
+    def _outputs(
+        self, photo: Any, candidates: Candidates, texts: Any, listened: dict[str, Any] | None, boxes: Any
+    ) -> dict[str, Any]:
         ranked = self._locator.rank(whole_box(photo)[0, 2:], *candidates, texts, listened)
-        outputs = with_rivals(ranked["scores"], candidates.boxes, self._margin)
+        outputs = with_rivals(ranked["scores"], boxes, self._margin)
+        if listened and "fits" in listened:
+            # Composition knows which boxes are of the subject's kind, but its rivals are those of its own best box.
+            is_same = tf.reduce_any(_is_best(ranked["scores"]) & _is_best(listened["scores"]), axis=1)
+            is_composed = (is_same & ~ranked["is_understood"])[:, None]
+            outputs["rivals"] = tf.where(is_composed, listened["rivals"], outputs["rivals"])
         outputs["rivals"] &= ~ranked["is_plural"][:, None]  # Several boxes are then the answer, not a doubt.
         outputs |= {name: listened[name] for name in ("is_cut", "is_foreign") if listened and name in listened}
         return outputs | {name: ranked[name] for name in ("match", "fits", "unknown_words")}
@@ -35,3 +54,7 @@ class ClassAnswerer:
         grounder, size = self._locator.grounder, whole_box(photo)[0, 2:]
         known = grounder.knowledge(candidates.class_probs)
         return grounder.describer.phrases(candidates.boxes, size, known, nouns, targets)
+
+
+def _is_best(scores: Any) -> Any:
+    return scores == tf.reduce_max(scores, axis=1, keepdims=True)

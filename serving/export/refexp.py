@@ -72,9 +72,13 @@ class Searcher(Protocol):
         """As `rank`, over the candidates and then the `boxes` that it adds, with their `labels` and `confidences`."""
 
 
+def searcher_of(answerer: Answerer | None) -> Searcher | None:
+    return answerer if isinstance(answerer, Searcher) and answerer.added_per_phrase else None
+
+
 class RefexpGraph:
     def __init__(self, answerer: Answerer, detector: Detector | None) -> None:
-        self._detector, self._searcher = detector, answerer if isinstance(answerer, Searcher) else None
+        self._detector, self._searcher = detector, searcher_of(answerer)
         # Traced once each, and shared by the signatures.
         self._decode = tf.function(decode_photo, [tf.TensorSpec([], tf.string)], autograph=False)
         classes = len(detector.classes) if detector else 0

@@ -4,6 +4,7 @@ import csv
 import json
 import random
 import shutil
+from contextlib import closing
 from types import SimpleNamespace
 from unittest import mock
 
@@ -19,8 +20,11 @@ from deixis.demo.scenes import HEIGHT, WIDTH, Scene, Toy, arrange, paint
 from deixis.pipeline.graph import in_order
 from deixis.serving.export.card import read_card
 from deixis.serving.export.trial import try_model
+from deixis.serving.runtime.predictor import open_model
+from deixis.serving.runtime.queries import PhotoQueries
 from tests.end_to_end.commands import box_options, deixis, deixis_json, sets
 from tests.models.tiny_dinov2 import tiny_dinov2
+from tests.models.tiny_owl import tiny_owl
 from tests.models.tiny_siglip import tiny_siglip
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("train")]
@@ -193,6 +197,9 @@ def test_sentences_teach_words_that_no_class_has_and_a_poor_detector_is_announce
     settings = run.settings | {"detector.steps": 1, "sentences.backbone.weights": tiny_siglip(tmp_path / "siglip")}
     settings |= {"sentences.listener": "{members: 2, width: 16, rounds: 1}", "sentences.speaker.width": 8}
     settings |= {"sentences.listener_training": "{epochs: 1, steps_per_epoch: 150, learning_rate: 0.01}"}
+    settings |= {
+        "sentences.composition.open_detector": json.dumps({"weights": str(tiny_owl(tmp_path / "owl")), "side": 128})
+    }
     settings |= {"sentences.speaker_training.epochs": 1, "sentences.choice.beam_width": 2}
     out, _ = train(tmp_path / "toys.csv", "--out", tmp_path / "run", **settings)
 
@@ -205,6 +212,12 @@ def test_sentences_teach_words_that_no_class_has_and_a_poor_detector_is_announce
     boxes = [box for _, box in SHELF]
     located = api.locate(run.photo, ["the westernmost toy", "the easternmost toy"], boxes, model=tmp_path / "run")
     assert [(each.box, each.unknown_words) for each in located] == [(boxes[0], ()), (boxes[3], ())]
+
+    with closing(open_model(tmp_path / "run", "find")) as model:
+        found = PhotoQueries(model, run.photo.read_bytes()).find(["the lamp"])
+    added = slice(found["num_detected"], found["num_boxes"])
+    assert (set(found["labels"][added]), found["scores"][0, added].min() > 0) == ({b"lamp"}, True)
+    assert str(tmp_path / "owl") in read_card(tmp_path / "run/serving/refexp/1")["licences"]
 
     for number in range(5):
         draw(tmp_path / f"comet/{number}.png", [("star", (40 + 9 * number, 20, 190, 190))])

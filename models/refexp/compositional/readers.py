@@ -129,9 +129,6 @@ class CompositionalReader:
         """[T], or empty if the model has no `match`."""
         return self.ask(texts, among_detected, with_crops=False)[1].get("match", np.zeros(0))
 
-    def outputs(self, texts: Sequence[str], among_detected: bool) -> dict[str, np.ndarray]:
-        return self.ask(texts, among_detected)[1]
-
     def ask(
         self, texts: Sequence[str], among_detected: bool, with_crops: bool = True
     ) -> tuple[list[Box], dict[str, np.ndarray]]:

@@ -10,7 +10,7 @@ class CompositionSettings(Settings):
     open_detector: OpenDetectorSettings | None = OpenDetectorSettings()
     """Looks for the nouns that the detector has no box for.
 
-    With `null`, or without a `detector`, no boxes are added and the model is 613 MB smaller.
+    With `null`, or with `detector: null`, no boxes are added and the model is 613 MB smaller.
     """
     boxes_per_noun: int = Field(default=8, ge=1, le=64)
     """The most boxes that it adds for one noun."""

@@ -79,19 +79,20 @@ class PragmaticReader:
         return [text.decode() for text in texts.numpy()]
 
     def rank(self, texts: Sequence[str], among_detected: bool) -> tuple[list[Box], np.ndarray]:
-        return self._candidates[among_detected].boxes, self._ask(texts, among_detected, with_crops=True)[0]
+        return self._candidates[among_detected].boxes, self._answer(texts, among_detected, with_crops=True)[0]
 
     def match(self, texts: Sequence[str], among_detected: bool) -> np.ndarray:
         """[T], or empty if the model has no `match`."""
         has_match = self._readers.locator.heads.fusion.match is not None
-        return self._ask(texts, among_detected, with_crops=False)[1] if has_match else np.zeros(0)
+        return self._answer(texts, among_detected, with_crops=False)[1] if has_match else np.zeros(0)
 
-    def outputs(self, texts: Sequence[str], among_detected: bool) -> dict[str, np.ndarray]:
-        """`scores` [T, N], and `match` [T] if the model has it, as the export gives them."""
-        scores, match = (part.astype(np.float32) for part in self._ask(texts, among_detected, with_crops=True))
-        return {"scores": scores} | ({"match": match} if self._readers.locator.heads.fusion.match else {})
+    def ask(self, texts: Sequence[str], among_detected: bool) -> tuple[list[Box], dict[str, np.ndarray]]:
+        """The boxes, with `scores` [T, N], and `match` [T] if the model has it, as the export gives them."""
+        scores, match = (part.astype(np.float32) for part in self._answer(texts, among_detected, with_crops=True))
+        outputs = {"scores": scores} | ({"match": match} if self._readers.locator.heads.fusion.match else {})
+        return self._candidates[among_detected].boxes, outputs
 
-    def _ask(self, texts: Sequence[str], among_detected: bool, with_crops: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _answer(self, texts: Sequence[str], among_detected: bool, with_crops: bool) -> tuple[np.ndarray, np.ndarray]:
         """Scores [T, N] and `match` [T]."""
         candidates = self._candidates[among_detected]
         scores, match = np.zeros((len(texts), len(candidates.boxes))), np.zeros(len(texts))

@@ -15,6 +15,7 @@ from deixis.core.files import read_stored, write_stored
 from deixis.data.class_names import UNNAMED, ClassName
 from deixis.data.dataset import Box
 from deixis.data.records import Record, boxes_of
+from deixis.models.refexp.compositional.finder import SEEN
 from deixis.models.refexp.compositional.readers import CompositionalReaders
 from deixis.models.refexp.pragmatic.readers import PragmaticReaders
 from deixis.models.refexp.symbolic.grounder import SymbolicGrounder
@@ -48,31 +49,48 @@ class ClassLocator:
     def rank(
         self, size: Any, boxes: Any, confidences: Any, class_probs: Any, texts: Any, listened: dict[str, Any] | None
     ) -> dict[str, Any]:
-        """As `SymbolicGrounder.rank`. `listened` has the listeners' `scores` [T, N], and `match` [T] if they can tell.
+        """As `SymbolicGrounder.rank`. `listened` has the listeners' `scores` [T, M], and `match` [T] if they can tell.
 
-        With those, `terms` [T, N, 2] are what `Experts` weighs.
+        Its boxes after the first N are the open detector's. With it, the outputs are over all M, and `terms`
+        [T, M, 2] are what `Experts` weighs among the boxes that each phrase `is_offered`.
         """
         # A detection's confidence includes the chance that its likeliest class is right.
         presence = tf.minimum(confidences / tf.reduce_max(class_probs, axis=1), 1.0)
         parsed = self.grounder.rank(boxes, size, presence, class_probs, texts)
         if listened is None:
             return parsed
-        is_understood = parsed["is_understood"]
-        terms = tf.math.log(tf.stack([parsed["scores"], listened["scores"]], axis=-1) + _LEAST)
+        heard, count = listened["scores"], tf.size(presence)
+        is_added, padding = tf.range(tf.shape(heard)[1]) >= count, [[0, 0], [0, tf.shape(heard)[1] - count]]
+        # The open detector has a say on a class only where the class's own detector sees none.
+        is_missed = (_most(parsed["subject"] * presence) < SEEN) & (_most(heard[:, count:]) > _most(heard[:, :count]))
+        is_understood = parsed["is_understood"] & ~is_missed
+        is_offered = ~is_added | ((heard > 0) & ~is_understood[:, None])
+        unexplained = (1 - parsed["match"]) * _most(parsed["scores"])
+        ruled = tf.where(is_added, unexplained[:, None], tf.pad(parsed["scores"], padding))
+        terms = tf.math.log(tf.stack([ruled, heard], axis=-1) + _LEAST)
         weights = tf.where(is_understood[:, None], [list(self._experts.understood)], [list(self._experts.others)])
-        has_words = tf.reduce_any(listened["scores"] > 0, axis=1, keepdims=True)
-        scores = tf.where(has_words, tf.nn.softmax(tf.reduce_sum(terms * weights[:, None], axis=-1)), 0.0)
+        has_words = tf.reduce_any(heard > 0, axis=1, keepdims=True)
+        scores = tf.nn.softmax(tf.where(is_offered, tf.reduce_sum(terms * weights[:, None], axis=-1), -1e9))
+        scores = tf.where(has_words & is_offered, scores, 0.0)
         match = tf.where(is_understood, parsed["match"], listened.get("match", tf.cast(has_words[:, 0], tf.float32)))
         learnt_fits = scores * match[:, None]
         if "fits" in listened:
             learnt_fits = tf.where(parsed["is_plural"][:, None], listened["fits"], learnt_fits)
-        return parsed | {
+        return {
             "scores": scores,
             "terms": terms,
             "match": match,
-            "fits": tf.where(is_understood[:, None], parsed["fits"], learnt_fits),
+            "fits": tf.where(is_understood[:, None], tf.pad(parsed["fits"], padding), learnt_fits),
             "unknown_words": tf.zeros_like(texts),  # The listeners take any word.
+            "is_offered": is_offered,
+            "is_understood": is_understood,
+            "is_plural": parsed["is_plural"],
         }
+
+
+def _most(chances: Any) -> Any:
+    """[T], from [T, N]. N may be 0."""
+    return tf.maximum(tf.reduce_max(chances, axis=1), 0.0)
 
 
 class ClassReader:
@@ -94,17 +112,21 @@ class ClassReader:
         return [text.decode() for text in texts.numpy()]
 
     def rank(self, texts: Sequence[str], among_detected: bool) -> tuple[list[Box], np.ndarray]:
-        boxes = boxes_of(self._record.photo)[self._rows(among_detected)]
-        return boxes, self.outputs(texts, among_detected)["scores"].numpy()
+        boxes, outputs = self.ask(texts, among_detected)
+        return boxes, outputs["scores"].numpy()
 
     def match(self, texts: Sequence[str], among_detected: bool) -> np.ndarray:
-        return self.outputs(texts, among_detected)["match"].numpy()
+        return self.ask(texts, among_detected)[1]["match"].numpy()
 
-    def outputs(self, texts: Sequence[str], among_detected: bool) -> dict[str, Any]:
-        """Those of `ClassLocator.rank`."""
-        listened = self._learnt.outputs(texts, among_detected) if self._learnt else None
-        boxes, confidences, class_probs = self._candidates(among_detected)
-        return self._locator.rank(self._size, boxes, confidences, class_probs, tf.constant(texts, tf.string), listened)
+    def ask(self, texts: Sequence[str], among_detected: bool) -> tuple[list[Box], dict[str, Any]]:
+        """The boxes with any that were added, and the outputs of `ClassLocator.rank`."""
+        own = boxes_of(self._record.photo)[self._rows(among_detected)]
+        boxes, listened = self._learnt.ask(texts, among_detected) if self._learnt else (own, None)
+        given, confidences, class_probs = self._candidates(among_detected)
+        outputs = self._locator.rank(
+            self._size, given, confidences, class_probs, tf.constant(texts, tf.string), listened
+        )
+        return own + boxes[len(own) :], outputs
 
     def _candidates(self, among_detected: bool) -> list[np.ndarray]:
         photo = self._record.photo
