@@ -292,9 +292,9 @@ class ExpertFusion(Stage[TrainedModel]):
                 parts = (outputs[name].numpy() for name in ("is_understood", "is_offered", "terms"))
                 for is_understood, is_offered, terms, right in zip(*parts, is_right, strict=True):
                     choices[is_understood].append((terms[is_offered], right[is_offered]))
-        Experts(fit_weights(choices[True], usual.understood), fit_weights(choices[False], usual.others)).write(
-            output.path
-        )
+        *understood, _ = fit_weights(choices[True], [*usual.understood, 0.0])
+        *others, added = fit_weights(choices[False], [*usual.others, usual.added])
+        Experts(understood, others, added).write(output.path)
 
 
 def _boxed(photos: Iterable[Photo], classes: list[str]) -> list[BoxedPhoto]:

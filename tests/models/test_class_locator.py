@@ -26,7 +26,7 @@ def rank(locator, text, heard, detected=2):
 
 @pytest.mark.parametrize("text", ["the lamp", "the rook"], ids=["no class", "a class that was missed"])
 def test_an_added_box_answers_for_what_the_detector_has_no_box_of(locator, text):
-    scores, match = rank(locator, text, [0.05, 0.05, 0.9, 0])
+    scores, match = rank(locator, text, [0.02, 0.02, 0.96, 0])
     assert (scores.argmax(), scores[3], match) == (2, 0, pytest.approx(0.8))
     assert scores.sum() == pytest.approx(1)
 

@@ -31,6 +31,8 @@ class Experts:
     understood: Sequence[float] = (1.0, 0.1)
     """For a phrase whose every word the parser could use."""
     others: Sequence[float] = (0.3, 0.9)
+    added: float = -1.0
+    """The log-odds against the detector's boxes that one of the open detector's starts with."""
 
     def write(self, folder: Path) -> None:
         write_stored(folder / "experts.json", asdict(self))
@@ -52,7 +54,7 @@ class ClassLocator:
         """As `SymbolicGrounder.rank`. `listened` has the listeners' `scores` [T, M], and `match` [T] if they can tell.
 
         Its boxes after the first N are the open detector's. With it, the outputs are over all M, and `terms`
-        [T, M, 2] are what `Experts` weighs among the boxes that each phrase `is_offered`.
+        [T, M, 3] are what `Experts` weighs among the boxes that each phrase `is_offered`.
         """
         # A detection's confidence includes the chance that its likeliest class is right.
         presence = tf.minimum(confidences / tf.reduce_max(class_probs, axis=1), 1.0)
@@ -67,8 +69,9 @@ class ClassLocator:
         is_offered = ~is_added | ((heard > 0) & ~is_understood[:, None])
         unexplained = (1 - parsed["match"]) * _most(parsed["scores"])
         ruled = tf.where(is_added, unexplained[:, None], tf.pad(parsed["scores"], padding))
-        terms = tf.math.log(tf.stack([ruled, heard], axis=-1) + _LEAST)
-        weights = tf.where(is_understood[:, None], [list(self._experts.understood)], [list(self._experts.others)])
+        logs = (tf.math.log(each + _LEAST) for each in (ruled, heard))
+        terms, experts = tf.stack([*logs, tf.where(is_added, 1.0, 0 * heard)], axis=-1), self._experts
+        weights = tf.where(is_understood[:, None], [[*experts.understood, 0.0]], [[*experts.others, experts.added]])
         has_words = tf.reduce_any(heard > 0, axis=1, keepdims=True)
         scores = tf.nn.softmax(tf.where(is_offered, tf.reduce_sum(terms * weights[:, None], axis=-1), -1e9))
         scores = tf.where(has_words & is_offered, scores, 0.0)
