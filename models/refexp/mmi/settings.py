@@ -24,7 +24,10 @@ class SpeakerSettings(Settings):
     photo_gain: NonNegativeFloat = 1.0
     """Scales the photo's features. With more data, bring all three gains nearer to 1."""
     region_gain: NonNegativeFloat = 1.0
-    """Scales the region's features. Unscaled, a thousand features drown five location numbers."""
+    """Scales the region's features. Unscaled, a thousand features drown five location numbers.
+
+    VGG-16's last layer grows under Adam, and then needs about 0.002 here, and a tenth of that for the photo.
+    """
     location_gain: NonNegativeFloat = 1.0
     """Scales the location numbers."""
 
