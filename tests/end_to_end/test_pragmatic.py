@@ -17,6 +17,7 @@ import deixis as api
 from deixis.components.artifacts import TrainedModel
 from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
+from deixis.data.tabular import write_csv
 from deixis.demo.datasets import write_refexp_data
 from deixis.models.detectors.detector import Detections
 from deixis.models.graph_optimiser import unoptimised
@@ -127,6 +128,17 @@ def test_a_long_or_foreign_phrase_gets_a_warning(run):
     assert foreign.match <= 0.5
     code, _, err = deixis("locate", run.photo.path, phrases[2], *box_options(run.boxes), "--model", run.result.model)
     assert (code, "Warning about 'la pelota a la izquierda': It may not be English" in err) == (0, True)
+
+
+def test_evaluate_scores_the_sets_that_locate_gives(run, tmp_path):
+    texts = ["the balls", "all the kites", "the block on the left", "the wombat"]
+    located = api.locate(run.photo.path, texts, run.boxes, model=run.result.model)
+    meant = {each.phrase: [c.box for c in each.candidates if c.fits >= 0.5] for each in located}
+    rows = [[run.photo.path, *box, text, "test"] for box in run.boxes for text in texts if box in meant[text]]
+    rows += [[run.photo.path, *box, "", "test"] for box in run.boxes if not any(box in each for each in meant.values())]
+    write_csv(tmp_path / "sets.csv", ["image", "x", "y", "width", "height", "text", "split"], rows)
+    [scores] = api.evaluate(tmp_path / "sets.csv", model=run.result.model, sets=True).to_dict()["scores"].values()
+    assert (scores["precision_at_f1_1"]["value"], scores["mean_f1"]["count"]) == (1, sum(map(bool, meant.values())))
 
 
 def test_find_adds_boxes_for_each_phrase_apart_even_where_the_detector_has_none(run, tmp_path):
