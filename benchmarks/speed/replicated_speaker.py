@@ -10,6 +10,7 @@ from keras import ops
 from deixis.models.layers import previous_tokens, sentence_log_probs
 from deixis.models.refexp.mmi.speaker import Speaker
 from deixis.models.settings import SearchSettings
+from deixis.models.stutter import Rule
 from deixis.models.token_ids import END, START, UNKNOWN
 
 
@@ -47,29 +48,30 @@ class ReplicatedSpeaker(keras.Model):
         hidden = self.lstm(ops.concatenate([self.embedding(previous_tokens(tokens)), visual], axis=-1))
         return ops.reshape(sentence_log_probs(tokens, self.next_word(hidden)), (sentences, regions))
 
-    def search(self, visual: Any, settings: SearchSettings) -> float:
+    def search(self, visual: Any, settings: SearchSettings, rule: Rule) -> float:
         """The log-probability of the best sentence for one box. Each step is one traced call for all live beams."""
         width, max_words = settings.beam_width, settings.max_words
         blank = np.zeros(self.lstm.units, np.float32)
-        beams = [(0.0, START, blank, blank)]
+        beams = [(0.0, [START], blank, blank)]
         for words in range(max_words + 1):
-            if not (live := [beam for beam in beams if beam[1] != END]):
+            if not (live := [beam for beam in beams if beam[1][-1] != END]):
                 break
-            scores, last, *state = map(np.array, zip(*live, strict=True))
-            log_probs, hidden, memory = (part.numpy() for part in self._step(visual, last, *state))
+            scores, said, *state = map(np.array, zip(*live, strict=True))
+            log_probs, hidden, memory = (part.numpy() for part in self._step(visual, np.int32(said), *state, rule))
             allowed = np.arange(UNKNOWN + 1, log_probs.shape[1] if words < max_words else 0)
             allowed = np.append(allowed, END) if words else allowed
-            beams = [beam for beam in beams if beam[1] == END]
+            beams = [beam for beam in beams if beam[1][-1] == END]
             for row, score in enumerate(scores):
                 best = allowed[np.argsort(-log_probs[row, allowed])[:width]]
-                beams += [(score + log_probs[row, token], token, hidden[row], memory[row]) for token in best]
+                beams += [(score + log_probs[row, each], [*said[row], each], hidden[row], memory[row]) for each in best]
             beams = sorted(beams, key=lambda beam: -beam[0])[:width]
         return beams[0][0]
 
-    def _next_log_probs(self, visual: Any, last: Any, hidden: Any, memory: Any) -> tuple[Any, Any, Any]:
+    def _next_log_probs(self, visual: Any, said: Any, hidden: Any, memory: Any, rule: Rule) -> tuple[Any, Any, Any]:
+        last = said[:, -1]
         inputs = tf.concat([self.embedding(last), tf.tile(visual[None], [tf.size(last), 1])], axis=1)
         output, (hidden, memory) = self.lstm.cell(inputs, [hidden, memory])
-        return tf.nn.log_softmax(self.next_word(output)), hidden, memory
+        return tf.where(rule(said), -np.inf, tf.nn.log_softmax(self.next_word(output))), hidden, memory
 
 
 def _copy(layer: keras.layers.Layer) -> keras.layers.Layer:

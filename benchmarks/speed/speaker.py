@@ -13,6 +13,7 @@ from benchmarks.training_steps import SOFTMAX_MMI, Sizes, Steps
 from deixis.models.refexp.mmi.grounder import Grounder
 from deixis.models.refexp.mmi.speaker import Speaker, locate_in_photo, speaker_loss
 from deixis.models.settings import SearchSettings, TrainingSettings
+from deixis.models.stutter import no_stutter
 from deixis.models.token_ids import END
 from deixis.models.training.objective import Objective, make_optimizer
 
@@ -21,7 +22,7 @@ MEAN_WORDS = 8.43
 BOXES = SENTENCES = 10
 SIZES = Sizes()
 WORDS = [f"word{number}" for number in range(SIZES.words)]
-SEARCH = SearchSettings(beam_width=3)
+SEARCH, RULE = SearchSettings(beam_width=3), no_stutter(WORDS)
 
 
 def lines() -> Iterator[Line]:
@@ -88,7 +89,7 @@ class _Photo:
         return _compared(
             f"describing {BOXES} boxes, beam {SEARCH.beam_width}",
             lambda: self._grounder.speak(self._encode())[1].numpy(),
-            lambda: [self._replicated.search(box, SEARCH) for box in self._see_replicated(self._features)[0]],
+            lambda: [self._replicated.search(box, SEARCH, RULE) for box in self._see_replicated(self._features)[0]],
             times=5,
         )
 
@@ -97,6 +98,7 @@ def _end_after(speaker: Speaker, words: int) -> None:
     """Random weights never end a sentence, so the first unit is made to count words and call for END."""
     weights = {name: variable.numpy() for name, variable in speaker.named_weights().items()}
     gates, rise, urge = slice(None, None, speaker.settings.hidden_size), 0.05, 2_000
+    weights["embeddings"] *= 300  # The last word then decides the next, so that a sentence doesn't go round in circles.
     for name in ("photo_kernel", "region_kernel", "word_kernel", "recurrent_kernel"):
         weights[name][:, gates] = 0
     weights["gate_bias"][gates] = 20, 20, np.arctanh(rise), 20
