@@ -25,7 +25,7 @@ class Dinov2(PretrainedLayer):
         self.patch = checkpoint.dense("embeddings.patch_embeddings.projection")
         self.class_token = checkpoint.table("embeddings.cls_token")
         self.positions = checkpoint.table("embeddings.position_embeddings")
-        blocks = [_block(checkpoint / f"encoder.layer.{i}") for i in range(checkpoint.count("encoder.layer"))]
+        blocks = (_block(checkpoint / f"encoder.layer.{i}") for i in range(checkpoint.count("encoder.layer")))
         self.encoder = Transformer(blocks, "gelu", EPSILON)
         self.width: int = self.positions.shape[-1]
 

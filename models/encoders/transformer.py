@@ -4,7 +4,8 @@ Its blocks' weights are stacked, and one loop runs them. A graph then holds one 
 quicker to trace, optimise and load.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,28 +34,28 @@ class Block(NamedTuple):
 class Transformer(PretrainedLayer):
     """Only the products are in the backbones' precision. Tokens stay float32, since every block adds to them."""
 
-    def __init__(self, blocks: Sequence[Block], activation: str, epsilon: float) -> None:
+    def __init__(self, blocks: Iterable[Block], activation: str, epsilon: float) -> None:
+        """`blocks` are cast as they come, so that a whole checkpoint is never in memory."""
         super().__init__()
-        self.depth, self.precision = len(blocks), kernels.backbone_precision()
+        self.precision = kernels.backbone_precision()
         self._widen, self._epsilon = kernels.LINEAR[activation], epsilon
-        self.stacks = [
-            frozen(np.stack(each), "float32" if name.endswith("norm") else self.precision)
-            for name, pairs in zip(Block._fields, zip(*blocks, strict=True), strict=True)
-            for each in zip(*pairs, strict=True)
-        ]
+        types = ["float32" if name.endswith("norm") else self.precision for name in Block._fields for _ in Pair._fields]
+        parts = list(zip(*(list(map(tf.cast, chain(*block), types)) for block in blocks), strict=True))
+        self.depth = len(parts[0])
+        self.stacks = [frozen(tf.stack(parts.pop(0)), dtype) for dtype in types]
 
     @classmethod
     def of_tower(cls, checkpoint: Checkpoint, is_clip: bool = False) -> "Transformer":
         """One of SigLIP's or CLIP's."""
         layers = (checkpoint / f"encoder.layers.{i}" for i in range(checkpoint.count("encoder.layers")))
-        blocks = [
+        blocks = (
             Block(
                 layer.pair("layer_norm1"),
                 joined([layer.pair(f"self_attn.{name}_proj") for name in "qkv"]),
                 *map(layer.pair, ("self_attn.out_proj", "layer_norm2", "mlp.fc1", "mlp.fc2")),
             )
             for layer in layers
-        ]
+        )
         return cls(blocks, "gelu_sigmoid", CLIP_EPSILON) if is_clip else cls(blocks, "gelu_tanh", EPSILON)
 
     def call(self, tokens: Any, attention: Attention | None = None, start: int = 0, stop: int | None = None) -> Any:
