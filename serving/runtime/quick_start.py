@@ -74,6 +74,15 @@ def _rewrite(graph: Any) -> None:
         _rename_outputs(function, _call_by_name(function.node_def, functions))
         _rename_outputs(function, fusion.fuse(function, functions, types))
         _multiply_out_cubes(function)
+        _forget_shapes(function)
+
+
+def _forget_shapes(function: Any) -> None:
+    """Only an optimiser reads them, and a session copies every node several times."""
+    function.ClearField("arg_attr")
+    for node in function.node_def:
+        if "_output_shapes" in node.attr:
+            del node.attr["_output_shapes"]
 
 
 def _rename_outputs(function: Any, outputs: Mapping[str, str]) -> None:

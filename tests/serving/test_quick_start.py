@@ -69,6 +69,15 @@ def test_no_call_keeps_its_passes_and_only_the_cube_is_multiplied_out(nested, tm
     assert (nested / "saved_model.pb").read_bytes() == before
 
 
+def test_the_copy_leaves_out_the_shapes_that_functions_note(nested, tmp_path):
+    def noted(model):
+        graph = protos.SavedModel.FromString((model / "saved_model.pb").read_bytes()).meta_graphs[0].graph_def
+        return [b"_output_shapes" in node.SerializeToString() for f in graph.library.function for node in f.node_def]
+
+    write_quick_copy(nested, tmp_path / "copy")
+    assert (any(noted(nested)), any(noted(tmp_path / "copy"))) == (True, False)
+
+
 def quick_ops(model, scratch):
     write_quick_copy(model, scratch / "copy")
     graph = protos.SavedModel.FromString((scratch / "copy/saved_model.pb").read_bytes()).meta_graphs[0].graph_def
