@@ -127,31 +127,32 @@ class Session:
         with ExitStack() as cleanup:
             options = tf.TF_NewBufferFromString(serialised, len(serialised))
             cleanup.callback(tf.TF_DeleteBuffer, options)
-            fed = (ctypes.c_void_p * len(feeds))(*(c_api.new_tensor(array, cleanup) for array in feeds.values()))
-            fetched = (ctypes.c_void_p * len(fetches))()
-            with c_api.checked(tf) as status:
-                tf.TF_SessionRun(
-                    self._session, options,
-                    self._tensors(list(feeds)), fed, len(feeds),
-                    self._tensors(fetches), fetched, len(fetches),
-                    None, 0, None, status,
-                )  # fmt: skip
+            fed = {name: c_api.new_tensor(array, cleanup) for name, array in feeds.items()}
+            fetched = self._step(fed, fetches, [], options)
             for tensor in fetched:
                 cleanup.callback(tf.TF_DeleteTensor, tensor)
             return [c_api.read_tensor(tensor) for tensor in fetched]
 
     def _assign(self, weights: list[Stored]) -> None:
-        tf, numbers = c_api.library(), range(len(weights))
-        with ExitStack() as cleanup, c_api.checked(tf) as status:
-            values = (c_api.tensor_over(each.content, each.dtype, each.shape, cleanup) for each in weights)
-            targets = (each.operation for each in self._tensors([ASSIGN.format(number) for number in numbers]))
-            array = ctypes.c_void_p * len(weights)
+        with ExitStack() as cleanup:
+            fed = {
+                VALUE.format(number): c_api.tensor_over(each.content, each.dtype, each.shape, cleanup)
+                for number, each in enumerate(weights)
+            }
+            self._step(fed, [], list(map(ASSIGN.format, range(len(weights)))))
+
+    def _step(self, fed: dict[str, Any], fetches: list[str], targets: list[str], options: Any = None) -> Any:
+        """From TF_Tensors by name, to the fetched ones, which the caller must delete."""
+        tf, fetched = c_api.library(), (ctypes.c_void_p * len(fetches))()
+        operations = (ctypes.c_void_p * len(targets))(*(each.operation for each in self._tensors(targets)))
+        with c_api.checked(tf) as status:
             tf.TF_SessionRun(
-                self._session, None,
-                self._tensors([VALUE.format(number) for number in numbers]), array(*values), len(weights),
-                None, None, 0,
-                array(*targets), len(weights), None, status,
+                self._session, options,
+                self._tensors(list(fed)), (ctypes.c_void_p * len(fed))(*fed.values()), len(fed),
+                self._tensors(fetches), fetched, len(fetches),
+                operations, len(targets), None, status,
             )  # fmt: skip
+        return fetched
 
     def _tensors(self, names: list[str]) -> Any:
         """The graph's tensors called `operation:index`, as a C array."""
