@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from more_itertools import chunked
+from more_itertools import chunked, flatten
 
 from deixis.api.defaults import default_model, is_default
 from deixis.api.images import ImageLike, as_folders
 from deixis.api.taught_words import Paths, TaughtEntry, folders_of, newest_versions, taught_words
 from deixis.core.errors import DeixisError, suggestion
 from deixis.core.files import fingerprint, local_copy
+from deixis.core.prefetch import map_prefetching
 from deixis.core.progress import progress, say
 from deixis.core.storage import one_or_many
 from deixis.data.dataset import Photo
@@ -261,15 +262,12 @@ def embed_support_sets(
     encoder = _encoder(backbone, backbone.own_weights and fingerprint(backbone.own_weights))
     photos = list({photo.digest: photo for group in (*words.values(), negatives) for photo in group}.values())
     vectors = {}
-    with progress("looking", total=len(photos), unit="photo") as bar:
-        for some in chunked(photos, PASSES_AT_ONCE):
-            for photo, frames in zip(some, encoder.patches_of(some), strict=True):
-                if isinstance(frames, DeixisError):
-                    say(f"Skipped {photo.path}: {frames}")
-                else:
-                    views = np.stack([encoder.towers.pool(frame, VIEWS) for frame in frames])
-                    vectors[photo.digest] = example_of(views)
-            bar.update(len(some))
+    patches = flatten(map_prefetching(encoder.patches_of, chunked(photos, PASSES_AT_ONCE)))
+    for photo, frames in zip(progress("looking", photos, unit="photo"), patches, strict=True):
+        if isinstance(frames, DeixisError):
+            say(f"Skipped {photo.path}: {frames}")
+        else:
+            vectors[photo.digest] = example_of(np.stack([encoder.towers.pool(frame, VIEWS) for frame in frames]))
 
     def digests(group: Sequence[Photo]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(photo.digest for photo in group if photo.digest in vectors))
