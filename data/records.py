@@ -27,6 +27,14 @@ class Record:
     box_features: np.ndarray
     """float32 [N, D], in the order of `boxes_of(photo)`."""
 
+    def candidates(self, among_detected: bool) -> tuple[list[Box], np.ndarray, np.ndarray]:
+        """The true or the detected boxes, their confidences [N] and their features [N, D]."""
+        true = len(self.photo.regions)
+        chosen = slice(true, None) if among_detected else slice(true)
+        # A file of detections may score them on any scale.
+        confidences = np.clip([1.0] * true + [each.confidence for each in self.photo.detections], 1e-3, 1)
+        return boxes_of(self.photo)[chosen], confidences[chosen].astype(np.float32), self.box_features[chosen]
+
 
 def boxes_of(photo: Photo) -> list[Box]:
     """The true boxes, then the detected ones."""

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from deixis.data.dataset import Box, Photo
 from deixis.data.pixels import read_pixels
-from deixis.data.records import Record, boxes_of
+from deixis.data.records import Record
 from deixis.models.detectors.cached import CachedDetector, CachedOpenDetector
 from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.encoders.settings import ALL_OF_IT
@@ -66,13 +66,9 @@ class StoredView:
     def __init__(self, readers: CompositionalReaders, record: Record, among_detected: bool) -> None:
         photo = record.photo
         self._readers, self._photo, self.are_detected = readers, photo, among_detected
-        chosen = slice(len(photo.regions), None) if among_detected else slice(len(photo.regions))
         self.size = np.array([photo.width, photo.height], np.float32)
-        self.boxes = np.array(boxes_of(photo)[chosen], np.float32).reshape(-1, 4)
-        confidences = [1.0] * len(photo.regions) + [detection.confidence for detection in photo.detections]
-        # A file of detections may score them on any scale.
-        self.confidences = np.clip(np.array(confidences[chosen], np.float32), 1e-3, 1)
-        self._features = record.box_features[chosen]
+        boxes, self.confidences, self._features = record.candidates(among_detected)
+        self.boxes = np.array(boxes, np.float32).reshape(-1, 4)
 
     @cached_property
     def class_probs(self) -> np.ndarray:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from deixis.core.errors import DeixisError
 from deixis.data.dataset import Box, Photo
 from deixis.data.pixels import read_pixels
-from deixis.data.records import Record, boxes_of, shares_of
+from deixis.data.records import Record, shares_of
 from deixis.models.encoders.cached import CachedEncoder
 from deixis.models.encoders.settings import ALL_OF_IT, ImageTextSettings
 from deixis.models.refexp.pragmatic.colours import colour_shares
@@ -54,14 +54,10 @@ class Candidates:
     def __init__(self, readers: PragmaticReaders, record: Record, among_detected: bool) -> None:
         self._encoder = readers.encoder
         self._photo = photo = record.photo
-        chosen = slice(len(photo.regions), None) if among_detected else slice(len(photo.regions))
-        self.boxes = boxes_of(photo)[chosen]
+        self.boxes, self.confidences, features = record.candidates(among_detected)
         self.array = np.array(self.boxes, np.float32).reshape(-1, 4)
-        confidences = [1.0] * len(photo.regions) + [detection.confidence for detection in photo.detections]
-        # A file of detections may score them on any scale.
-        self.confidences = np.clip(np.array(confidences[chosen], np.float32), 1e-3, 1)
         size = np.array([photo.width, photo.height], np.float32)
-        self.scene = readers.locator.encode(record.box_features[chosen], self.array, size)
+        self.scene = readers.locator.encode(features, self.array, size)
 
     def crop(self, indices: Any) -> np.ndarray:
         return self._encoder.crops(self._photo, self.array[indices.numpy()])
