@@ -36,8 +36,9 @@ docs: setup
 	$(BIN)/python -m docs.generator
 
 # Every part runs, and it fails if any missed a target.
-bench: setup $(VENV)/peer/.dependencies $(VENV)/release-1/.package
+bench: setup browser $(VENV)/peer/.dependencies $(VENV)/release-1/.package
 	$(BIN)/deixis train $(BOXED) --out $(TRAINED)/float32
+	rm -rf $(TRAINED)/bfloat16 && cp -R $(TRAINED)/float32 $(TRAINED)/bfloat16
 	$(BIN)/deixis train $(BOXED) --out $(TRAINED)/bfloat16 --set precision=bfloat16
 	$(BIN)/python -m benchmarks.serving; served=$$?; \
 	$(BIN)/python -m benchmarks.speed --data $(DATA) --boxed $(BOXED) --trained $(TRAINED)/* \

@@ -10,7 +10,7 @@ from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 from deixis.evaluation.tables import Table
 
-PARTS = ("features", "speaker", "answers", "commands", "teaching")
+PARTS = ("features", "speaker", "answers", "page", "commands", "teaching")
 
 
 def main() -> int:
@@ -23,13 +23,14 @@ def main() -> int:
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     options = parser.parse_args()
     silence_libraries()
-    from benchmarks.speed import answers, commands, features, speaker, teaching
+    from benchmarks.speed import answers, commands, features, page, speaker, teaching
 
     photos = [photo for photo in read_grounding([options.data], Splitting()).photos if photo.split == "val"]
     parts = (
         features.lines(photos),
         speaker.lines(),
         answers.lines(photos, options.peer_python, options.trained, options.boxed),
+        page.lines(photos),
         commands.lines(photos, options.release_1_python),
         teaching.lines(photos),
     )

@@ -32,18 +32,14 @@ _changes = itertools.count()
 
 def lines(photos: Sequence[Photo], peer_python: str, trained: Sequence[Path], boxed: Path) -> Iterator[Line]:
     """`trained` are runs of `train` on the data set `boxed`."""
-    peer = [peer_python, "-P", Path(__file__).with_name("grounding_dino.py")]
-    peer_seconds = float(subprocess.run(peer, check=True, stdout=subprocess.PIPE).stdout)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, _peer(peer_python) as peer:
         questions = questions_of(photos, Path(scratch))
         # The two recipes train the same heads.
         export_heads(shipped_model("refexp"), fast := Path(scratch, "fast", "1"), crops=None)
         for name, model, times in (("refexp-fast", fast, 40), ("refexp", default_model("refexp"), 20)):
             with _finding(model) as find:
-                (one, second), (ten, _) = (
-                    _first_and_second(find, questions),
-                    _first_and_second(find, questions, PHRASES),
-                )
+                one, second, peer_seconds = _beside(peer, find, questions)
+                ten, _ = _first_and_second(find, questions, PHRASES)
             yield faster(f"`find` with `{name}`", one, peer_seconds, times)
             yield within(f"ten phrases with `{name}`", ten, one, 2.5)
             yield within(f"a new phrase for the same photo, `find` with `{name}`", second, one, 0.2)
@@ -54,9 +50,31 @@ def lines(photos: Sequence[Photo], peer_python: str, trained: Sequence[Path], bo
         for run in trained:
             name = f"a model from `train` in {read_card(find_saved_model(run, 'refexp'))['recipe']['precision']}"
             with _finding(run) as find:
-                one, second = _first_and_second(find, _questions_of_classes(boxed, Path(scratch)))
+                one, second, peer_seconds = _beside(peer, find, _questions_of_classes(boxed, Path(scratch)))
             yield faster(f"`find` with {name}", one, peer_seconds, 50)
             yield within(f"a new phrase for the same photo, `find` with {name}", second, one, 0.2)
+
+
+@contextmanager
+def _peer(python: str) -> Iterator[Callable[[], float]]:
+    """Grounding DINO-T, warm and idle. Each call times a pass of it."""
+    command = [python, "-P", Path(__file__).with_name("grounding_dino.py")]
+    process: Any
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def timed() -> float:
+            print(file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        timed()
+        yield timed
+
+
+def _beside(peer: Callable[[], float], ask: Ask, questions: Questions) -> list[float]:
+    """`_first_and_second`, and the peer's seconds. They take turns, since the machine's speed drifts."""
+    _round(ask, questions)
+    turns = [[*_round(ask, questions), peer()] for _ in range(2)]
+    return [statistics.mean(each) for each in zip(*turns, strict=True)]
 
 
 @contextmanager
@@ -66,16 +84,20 @@ def _finding(model: Path) -> Iterator[Ask]:
 
 
 def _first_and_second(ask: Ask, questions: Questions, count: int = 1) -> list[float]:
+    """The first round is not counted: it prepares the functions that only some photos need."""
+    _round(ask, questions, count)
+    return _round(ask, questions, count)
+
+
+def _round(ask: Ask, questions: Questions, count: int = 1) -> list[float]:
     """Seconds for `count` phrases about a new photo, and then for another phrase about it.
 
-    They are means, since a median would hide the photos that need crops, rivals or the open detector. The first round
-    is not counted: it prepares those.
+    They are means, since a median would hide the photos that need crops, rivals or the open detector.
     """
-    for _ in range(2):
-        timed = []
-        for path, texts in questions.items():
-            photo = afresh(path, next(_changes))
-            timed.append([seconds(partial(ask, photo, some)) for some in (texts[:count], texts[-1:])])
+    timed = []
+    for path, texts in questions.items():
+        photo = afresh(path, next(_changes))
+        timed.append([seconds(partial(ask, photo, some)) for some in (texts[:count], texts[-1:])])
     return [statistics.mean(each) for each in zip(*timed, strict=True)]
 
 

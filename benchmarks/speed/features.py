@@ -1,5 +1,6 @@
 """The Beam feature job, from JPEG to TFRecord, beside its backbone alone on ready tensors."""
 
+import math
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,7 @@ from unittest import mock
 import numpy as np
 import tensorflow as tf
 
-from benchmarks.speed.timing import Line, medians
+from benchmarks.speed.timing import Line, seconds
 from deixis.beam_jobs.features import ExtractFeatures, PoolFeatures
 from deixis.beam_jobs.shards import ShardJob, run_job, write_shard
 from deixis.data.dataset import Photo
@@ -24,6 +25,7 @@ from deixis.models.refexp.pragmatic.settings import VIEWS
 LEAST_SHARES = {"ResNet-18": 0.9, "SigLIP": 0.92}
 WARM_UP, TIMED = 8, 48
 """Photos."""
+TURNS = 3
 
 
 def lines(photos: Sequence[Photo]) -> Iterator[Line]:
@@ -40,19 +42,17 @@ def lines(photos: Sequence[Photo]) -> Iterator[Line]:
             len(timed),
         ),
     ):
-        before, ours, after = (
-            _bare_rate(network, batch),
-            passes / _seconds(job, warm_up, timed),
-            _bare_rate(network, batch),
-        )
-        bare, least = (before + after) / 2, LEAST_SHARES[name]
+        turns = [(_seconds(job, warm_up, timed), _bare_seconds(network, batch, passes)) for _ in range(TURNS)]
+        (ours, bare), least = passes / np.mean(turns, axis=0), LEAST_SHARES[name]
         rates = (f"{rate:.3g} a second" for rate in (ours, bare))
         yield Line(f"the feature job, {name}", *rates, f"{ours / bare:.0%}", f"{least:.0%}", ours / bare >= least)
 
 
-def _bare_rate(network: Callable[[Any], Any], batch: int) -> float:
-    pixels = tf.random.uniform([batch, CROP_SIZE, CROP_SIZE, 3], 0, 255)
-    return batch / medians(lambda: network(pixels).numpy(), rounds=2)[0]
+def _bare_seconds(network: Callable[[Any], Any], batch: int, passes: int) -> float:
+    """Timed over as many passes as the job has, after one batch that is not counted."""
+    pixels, batches = tf.random.uniform([batch, CROP_SIZE, CROP_SIZE, 3], 0, 255), math.ceil(passes / batch)
+    network(pixels).numpy()
+    return seconds(lambda: [network(pixels).numpy() for _ in range(batches)]) * passes / (batches * batch)
 
 
 def _seconds(job: ShardJob, warm_up: Sequence[Photo], timed: Sequence[Photo]) -> float:
@@ -63,6 +63,6 @@ def _seconds(job: ShardJob, warm_up: Sequence[Photo], timed: Sequence[Photo]) ->
             write_shard(shard, photos)
         run_job(job, targets, Path(scratch), ())
         assert sum(1 for _ in read_records(list(targets.values()))) == len(warm_up) + len(timed)
-        (seconds,) = np.diff([target.stat().st_mtime for target in targets.values()])
-    assert seconds > 0, "Beam took the shards in another order."
-    return seconds
+        (took,) = np.diff([target.stat().st_mtime for target in targets.values()])
+    assert took > 0, "Beam took the shards in another order."
+    return took

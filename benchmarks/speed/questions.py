@@ -9,13 +9,13 @@ from PIL import Image
 from deixis.data.dataset import Photo
 
 PHOTOS, PHRASES = 16, 10
+SIZE = (640, 480)
 Questions = dict[Path, list[str]]
 
 
 def resized(photo: Photo, folder: Path) -> Path:
-    """At 640×480."""
     folder.mkdir(exist_ok=True)
-    Image.open(photo.path).convert("RGB").resize((640, 480)).save(path := folder / f"{photo.digest[:16]}.jpg")
+    Image.open(photo.path).convert("RGB").resize(SIZE).save(path := folder / f"{photo.digest[:16]}.jpg")
     return path
 
 
