@@ -112,8 +112,10 @@ def label(
     warnings = [TAKES_NO_CLASSES.format(speaker.reference)] if nouns and not isinstance(job, PhraseBoxes) else []
 
     def sets_of(edited: Sequence[Photo]) -> Sets:
+        if not (plurals or absent):  # Inflecting names takes seconds to start.
+            return {}
         known = supplied_names(classes | _classes_in(edited), dataset.class_ids, said)
-        return {photo.id: set_phrases(photo, known, plurals, absent) for photo in edited} if plurals or absent else {}
+        return {photo.id: set_phrases(photo, known, plurals, absent) for photo in edited}
 
     with workspace(location(out), "label", beam_options) as space:
         made_by = {"model": speaker.reference, "checker": job.checker.reference if job.checker else "its own"}
