@@ -2,11 +2,15 @@
 
 import argparse
 import inspect
+from collections import Counter
 from collections.abc import Iterator
 
 from deixis.cli import build_parser
 from docs.generator.markdown import anchor, table
 
+Row = tuple[str, str]
+HEADER = ["argument", "meaning"]
+SHARED = "Shared options"
 INTRODUCTION = """\
 Results go to stdout and progress to stderr. A mistake in the input gets a short message and exit code 2; set
 `DEIXIS_DEBUG=1` to see tracebacks and the libraries' own logs, and `DEIXIS_PRECISION` to `float32` or `bfloat16` to
@@ -19,19 +23,34 @@ command uses the [default model](../how-to/ask.md#the-default-models)."""
 
 
 def blocks() -> Iterator[str]:
-    commands = list(_commands(build_parser()))
+    commands = {parser.prog.removeprefix("deixis "): (parser, summary) for parser, summary in _commands(build_parser())}
+    rows = {name: list(map(_row, _arguments(parser))) for name, (parser, _) in commands.items()}
+    shared = _shared([row for own in rows.values() for row in own])
     yield "# Commands"
+    yield ", ".join(f"[`{name}`]({anchor(name)})" for name in commands) + "."
     yield INTRODUCTION
-    names = ((parser.prog.removeprefix("deixis "), summary) for parser, summary in commands)
-    yield table(["command", "what it does"], ([f"[`{name}`]({anchor(name)})", summary] for name, summary in names))
-    for parser, summary in commands:
-        arguments = [each for each in parser._actions if not isinstance(each, argparse._HelpAction)]
-        yield f"## `{parser.prog.removeprefix('deixis ')}`"
-        needed = (_written(each) for each in arguments if each.required or not each.option_strings)
+    yield f"## {SHARED}"
+    yield table(HEADER, shared)
+    for name, (parser, summary) in commands.items():
+        yield f"## `{name}`"
+        needed = (_written(each) for each in _arguments(parser) if each.required or not each.option_strings)
         yield f"`{' '.join([parser.prog, *needed])}`"
         yield inspect.cleandoc(parser.description or summary)
-        yield table(["argument", "meaning"], ([f"`{_written(each)}`", _help(each)] for each in arguments))
+        if own := [row for row in rows[name] if row not in shared]:
+            yield table(HEADER, own)
+        if others := [row[0] for row in rows[name] if row in shared]:
+            yield f"[Shared]({anchor(SHARED)}): {', '.join(others)}."
         yield parser.epilog or ""
+
+
+def _shared(rows: list[Row]) -> list[Row]:
+    """The options that mean the same in most of the commands that have them."""
+    uses = Counter(written for written, _ in rows)
+    return [row for row, count in Counter(rows).items() if row[0].startswith("`-") and count > max(uses[row[0]] / 2, 1)]
+
+
+def _arguments(parser: argparse.ArgumentParser) -> list[argparse.Action]:
+    return [each for each in parser._actions if not isinstance(each, argparse._HelpAction)]
 
 
 def _commands(parser: argparse.ArgumentParser) -> Iterator[tuple[argparse.ArgumentParser, str]]:
@@ -49,7 +68,7 @@ def _written(action: argparse.Action) -> str:
     return " ".join([*action.option_strings, forms.get(action.nargs, value)]).strip()
 
 
-def _help(action: argparse.Action) -> str:
+def _row(action: argparse.Action) -> Row:
     if not action.help:
         raise ValueError(f"{_written(action)} has no help. Write one.")
-    return action.help % vars(action)
+    return f"`{_written(action)}`", action.help % vars(action)

@@ -21,18 +21,17 @@ many signatures it calls, and counts once in the metrics, as `REST` under its `m
 def blocks() -> Iterator[str]:
     yield "# Plain HTTP routes"
     yield INTRODUCTION
+    routes, fields = [], {}
     for path, methods in description()["paths"].items():
         operation, result = methods["post"], link(FORMS[path].result, "python.md")
         form = operation["requestBody"]["content"]["multipart/form-data"]["schema"]
-        yield f"## `POST {path}`"
-        yield f"{operation['summary']} It returns a list of {result}."
-        yield table(
-            ["field", "default", "meaning"],
-            (
-                [f"`{name}`", "required" if name in form["required"] else _default(field), field["description"]]
-                for name, field in form["properties"].items()
-            ),
-        )
+        routes.append([f"`POST {path}`", operation["summary"], result])
+        for name, field in form["properties"].items():
+            row = (f"`{name}`", "required" if name in form["required"] else _default(field), field["description"])
+            fields.setdefault(row, []).append(path.rpartition("/")[2])
+    yield table(["route", "what it does", "returns a list of"], routes)
+    rows = ([name, ", ".join(owners), *rest] for (name, *rest), owners in fields.items())
+    yield table(["field", "of", "default", "meaning"], rows)
 
 
 def _default(field: dict[str, Any]) -> str:

@@ -1,8 +1,11 @@
 """The page of recipes, from the built-in files and the settings classes."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, Literal, get_args, get_origin
+from itertools import starmap
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -16,37 +19,48 @@ HEADER = ["key", "default", "meaning"]
 TRAINING = "Training keys"
 INTRODUCTION = """\
 A recipe holds every setting of [a run](../how-to/run-a-recipe.md). Its `task` and `method` decide which other keys it
-has; one with a `base` inherits both. Defaults apply where a recipe is silent. The `-paper` recipes need a GPU in
+has; one with a `base` inherits both. Defaults apply where its file is silent. The `-paper` recipes need a GPU in
 practice, and the rest two cores."""
+
+
+class Listed(NamedTuple):
+    """Where a group's keys stand."""
+
+    heading: str
+    key: str
+    meaning: str
 
 
 def blocks() -> Iterator[str]:
     schemas = {f"{task}: {name}": schema for task, methods in SCHEMAS.items() for name, schema in methods.items()}
-    files = {name: path.read_text() for name, path in built_in_recipes().items()}
-    headings = {name: f"{recipe.task}: {recipe.method}" for name in files for recipe in [load_recipe(name)]}
     yield "# Recipes"
     yield INTRODUCTION
-    yield table(
-        ["recipe", "task and method", "what it is"],
-        (
-            [f"`{name}`", f"[{heading}]({anchor(heading)})", files[name].splitlines()[0].removeprefix("# ")]
-            for name, heading in headings.items()
-        ),
-    )
-    shown: dict[type[BaseModel], str] = {TrainingSettings: f"[{TRAINING}]({anchor(TRAINING)})."}
+    yield table(["recipe", "task and method", "what it is"], starmap(_recipe_row, built_in_recipes().items()))
+    shown: dict[type[BaseModel], Listed] = {TrainingSettings: Listed(TRAINING, "", "")}
     for heading, schema in schemas.items():
+        elsewhere: dict[str, list[str]] = defaultdict(list)
         yield f"## {heading}"
         yield docstring(schema)
-        yield table(HEADER, _rows(schema, "", heading, shown))
-        for name in (name for name in files if headings[name] == heading):
-            yield f"`{name}` is:"
-            yield "```yaml\n" + files[name].partition("\n")[2] + "```"
+        yield table(HEADER, _rows(schema, "", heading, shown, elsewhere))
+        yield "\n".join(f"- As in [{there}]({anchor(there)}): {', '.join(keys)}." for there, keys in elsewhere.items())
     yield f"## {TRAINING}"
-    yield table(HEADER, _rows(TrainingSettings, "", TRAINING, shown))
+    yield table(HEADER, _rows(TrainingSettings, "", TRAINING, shown, {}))
 
 
-def _rows(schema: type[BaseModel], prefix: str, heading: str, shown: dict[type[BaseModel], str]) -> Iterator[list[str]]:
-    """A group's keys are listed once. `shown` says where, for the other places that have that group."""
+def _recipe_row(name: str, file: Path) -> list[str]:
+    recipe, summary = load_recipe(name), file.read_text().splitlines()[0].removeprefix("# ")
+    heading = f"{recipe.task}: {recipe.method}"
+    return [f"[`{name}`](../../pipeline/recipes/{name}.yaml)", f"[{heading}]({anchor(heading)})", summary]
+
+
+def _rows(
+    schema: type[BaseModel],
+    prefix: str,
+    heading: str,
+    shown: dict[type[BaseModel], Listed],
+    elsewhere: dict[str, list[str]],
+) -> Iterator[list[str]]:
+    """A group's keys are listed once. Its other uses go into `elsewhere`, by the heading that has it."""
     meanings = {}
     for base in reversed(schema.__mro__):
         meanings |= attribute_docstrings(base) if issubclass(base, Settings) else {}
@@ -56,13 +70,14 @@ def _rows(schema: type[BaseModel], prefix: str, heading: str, shown: dict[type[B
         group = next((each for each in options if isinstance(each, type) and issubclass(each, Settings)), None)
         if group:
             meaning, default = meaning or docstring(group), "`null`" if field.default is None else ""
-            if group in shown:
-                yield [f"`{key}`", default, f"{meaning} {shown[group]}"]
-                continue
-            if meaning:
+            there, first, said = shown.get(group, ("", "", ""))
+            if meaning and meaning != said:
                 yield [f"`{key}`", default, meaning]
-            shown[group] = f"The keys of `{key}` in [{heading}]({anchor(heading)})."
-            yield from _rows(group, f"{key}.", heading, shown)
+            if there:
+                elsewhere[there].append(f"`{key}`" + f" (as `{first}`)" * (first not in ("", name)))
+            else:
+                shown[group] = Listed(heading, key, meaning)
+                yield from _rows(group, f"{key}.", heading, shown, elsewhere)
         elif key not in ("task", "method"):
             if not meaning:
                 raise ValueError(f"{schema.__name__}.{name} has no docstring. Write one.")
