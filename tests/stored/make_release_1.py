@@ -8,7 +8,6 @@ import json
 import os
 import shlex
 import shutil
-import tarfile
 from pathlib import Path
 from unittest import mock
 
@@ -21,6 +20,8 @@ from deixis import Client
 from tests.end_to_end.commands import deixis
 from tests.models.tiny_siglip import tiny_siglip
 from tests.stored import release_1 as old
+from tests.stored.release_1 import RELEASE
+from tests.stored.releases import plain, serving, signatures_of, with_fixed_times
 
 TRAINING = {"epochs": 1, "steps_per_epoch": 60, "batch_size": 8, "learning_rate": 0.02}
 STILL = "{epochs: 1, steps_per_epoch: 1, batch_size: 8, learning_rate: 1.0e-9}"
@@ -153,8 +154,8 @@ def fill_cache():
     siglip = CachedSiglip(SiglipSettings(**SIGLIP))
     for record in read_records(sorted(Path("runs/pragmatic/artifacts/feature_gen").rglob("*.tfrecord"))):
         siglip.crops(record.photo, np.float32(boxes_of(record.photo)))
-    graph = scoring_graph(load_recipe("refexp-small"), RunInputs((old.ORIGIN / "data/refexp",), old.ORIGIN))
-    LocalRunner(old.ORIGIN / "dropped/published").run(graph.records)
+    graph = scoring_graph(load_recipe("refexp-small"), RunInputs((RELEASE.origin / "data/refexp",), RELEASE.origin))
+    LocalRunner(RELEASE.origin / "dropped/published").run(graph.records)
 
 
 def compile_pipelines():
@@ -184,58 +185,43 @@ def rate():
 
 
 def pin_answers():
-    signatures = {method: old.signatures_of(model) for method, model in old.MODELS.items()}
+    signatures = {method: signatures_of(model) for method, model in old.MODELS.items()}
     answers = {"served": {}}
-    with old.serving("runs/pragmatic", "runs/constrained", "models") as (address, _):
+    with serving("runs/pragmatic", "runs/constrained", "models") as (address, _):
         for method, model in old.MODELS.items():
             with Client(address, Path(model).parent.name) as client:
                 answers["served"][method] = {
-                    name: old.plain(client.predict(name, old.request_for(each["inputs"])))
+                    name: plain(client.predict(name, old.request_for(each["inputs"])))
                     for name, each in signatures[method].items()
                 }
     with mock.patch.dict(os.environ, PATH=""):  # METEOR needs Java, which not every machine has.
         answers["commands"] = {line: json.loads(command(f"{line} --json")) for line in JSON_COMMANDS}
     answers["teach"] = json.loads(command("teach words/umbra --model taught --out dropped/taught --json"))
     for name, content in {"answers": answers, "signatures": signatures}.items():
-        (old.STORED / f"{name}.json").write_text(json.dumps(content, indent=1) + "\n")
-
-
-def pack():
-    def anonymous(member):
-        return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
-
-    for events in Path().rglob("events.out.tfevents.*"):  # Their names hold the host's.
-        events.rename(events.with_name(".".join([*events.name.split(".")[:4], *events.name.split(".")[-2:]])))
-    # By size, so that the copies of a file are near enough to be compressed as one.
-    paths = sorted(Path().rglob("*"), key=lambda path: (path.lstat().st_size, path))
-    with tarfile.open(old.ARCHIVE, "w:xz", preset=9) as archive:
-        for path in paths:
-            if path.parts[0] != "dropped":
-                archive.add(path, recursive=False, filter=anonymous)
+        RELEASE.pin(name, content)
 
 
 def main():
-    old.ORIGIN.mkdir()
-    os.chdir(old.ORIGIN)
-    os.environ["DEIXIS_CACHE"] = str(old.ORIGIN / "cache")
+    RELEASE.origin.mkdir()
+    os.chdir(RELEASE.origin)
+    os.environ["DEIXIS_CACHE"] = str(RELEASE.origin / "cache")
     write_data()
     write_networks()
-    for path in Path().rglob("*"):  # A run notes its files' times, and an archive may round them.
-        os.utime(path, (1_750_000_000,) * 2)
+    with_fixed_times()
     Path("recipes").mkdir()
     for name, recipe in RECIPES.items():
         Path(f"recipes/{name}.yaml").write_text(yaml.safe_dump(recipe))
         out = f"dropped/{name} --name {name} --push-to models" if name in ("mmi", "dcc") else f"runs/{name}"
         assert "Published" in command(f"run recipes/{name}.yaml {DATA[name]} --out {out}")
     fill_cache()
-    with mock.patch.dict(os.environ, DEIXIS_CACHE=str(old.ORIGIN / "dropped/cache")):
+    with mock.patch.dict(os.environ, DEIXIS_CACHE=str(RELEASE.origin / "dropped/cache")):
         command("teach words/otter --model runs/pragmatic --model runs/constrained --out taught")
         label()
         rate()
         compile_pipelines()
         pin_answers()
-    pack()
-    shutil.rmtree(old.ORIGIN / "dropped")
+    RELEASE.pack()
+    shutil.rmtree(RELEASE.origin / "dropped")
 
 
 if __name__ == "__main__":

@@ -7,38 +7,30 @@ import runpy
 import shlex
 import shutil
 import sqlite3
-import sys
 import types
 import urllib.request
-from contextlib import chdir, closing, contextmanager
-from graphlib import TopologicalSorter
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
-import yaml
 
 import deixis as api
 from deixis import cli
-from tests.end_to_end.commands import deixis, deixis_json
+from tests.end_to_end.commands import deixis_json
 from tests.stored import release_1 as old
-from tests.stored.release_1 import MODELS, assert_holds
+from tests.stored.compiled import Pipeline, assert_every_task_names_a_stage
+from tests.stored.release_1 import MODELS, RELEASE
+from tests.stored.releases import assert_holds, plain, read_json, serving, signatures_of, succeed, working_in
 
 pytestmark = pytest.mark.xdist_group("release_1")
 
-ANSWERS, SIGNATURES = old.pinned("answers"), old.pinned("signatures")
+ANSWERS, SIGNATURES = RELEASE.pinned("answers"), RELEASE.pinned("signatures")
 RECIPES = ["refexp", "refexp-fast", "refexp-small", "refexp-paper", "caption", "caption-small", "caption-paper"]
-
-
-@contextmanager
-def working_in(root):
-    with chdir(root), pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DEIXIS_CACHE", str(root / "cache"))
-        yield root
 
 
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
-    root = old.unpack(tmp_path_factory.mktemp("release-1"))
+    root = RELEASE.unpack(tmp_path_factory.mktemp("release-1"))
     yield root
     shutil.rmtree(root)  # Hundreds of megabytes of zeros.
 
@@ -52,34 +44,24 @@ def root(unpacked):
 
 @pytest.fixture
 def own_root(tmp_path):
-    with working_in(old.unpack(tmp_path / "release-1")) as root:
+    with working_in(RELEASE.unpack(tmp_path / "release-1")) as root:
         yield root
     shutil.rmtree(root)
 
 
 @pytest.fixture(scope="module")
 def server(unpacked):
-    with old.serving(*(unpacked / folder for folder in ("runs/pragmatic", "runs/constrained", "models"))) as addresses:
+    with serving(*(unpacked / folder for folder in ("runs/pragmatic", "runs/constrained", "models"))) as addresses:
         yield addresses
 
 
 @pytest.fixture(scope="module")
 def program():
-    return types.SimpleNamespace(**runpy.run_path(str(old.STORED / "program.py")))
-
-
-def read_json(path):
-    return json.loads(Path(path).read_text())
-
-
-def succeed(line):
-    code, out, err = deixis(*shlex.split(line))
-    assert code == 0, err
-    return out + err
+    return types.SimpleNamespace(**runpy.run_path(str(RELEASE.folder / "program.py")))
 
 
 def assert_same_signatures(model, method, without=()):
-    new = old.signatures_of(model)
+    new = signatures_of(model)
     for name, signature in SIGNATURES[method].items():
         if name not in without:
             assert new[name]["inputs"] == signature["inputs"], name
@@ -117,62 +99,7 @@ def finding_in_the_cache(*networks):
     assert read >= set(networks)
 
 
-class Pipeline:
-    """Runs a compiled pipeline's own source as Kubeflow would, with a stand-in for the `kfp` that it imports."""
-
-    def __init__(self, name):
-        spec = next(yaml.load_all(Path(f"pipelines/{name}.yaml").read_text(), yaml.CSafeLoader))
-        parameters = spec["root"]["inputDefinitions"]["parameters"]
-        self.parameters = {name: each.get("defaultValue", []) for name, each in parameters.items()}
-        self.folder = Path(self.parameters["run_folder"])
-        self._spec, self.tasks = spec, spec["root"]["dag"]["tasks"]
-        self.plan = self.tasks["reporter"]["inputs"]["parameters"]["plan"]["runtimeValue"]["constant"]
-        self.made, self.figures = {}, {}
-
-    def stage(self, task):
-        return self.tasks[task]["taskInfo"]["name"]
-
-    def leading_to(self, last):
-        """In an order that they can run in, with `last` itself at the end."""
-        needs, waiting = {}, [last]
-        while waiting:
-            if (task := waiting.pop()) not in needs:
-                needs[task] = self.tasks[task].get("dependentTasks", [])
-                waiting += needs[task]
-        return list(TopologicalSorter(needs).static_order())
-
-    def run(self, last):
-        for task in self.leading_to(last):
-            self.run_task(task)
-        return Path(self.made[last].metadata["location"])
-
-    def run_task(self, task):
-        component = self._spec["components"][self.tasks[task]["componentRef"]["name"]]
-        container = self._spec["deploymentSpec"]["executors"][component["executorLabel"]]["container"]
-        inputs = {
-            port: self.made[each["taskOutputArtifact"]["producerTask"]]
-            for port, each in self.tasks[task]["inputs"].get("artifacts", {}).items()
-        }
-        outputs = {
-            port: types.SimpleNamespace(
-                uri=None, path=f"{self.folder}.{port}", metadata={}, log_metric=self.figures.__setitem__
-            )
-            for port in component["outputDefinitions"]["artifacts"]
-        }
-        kfp, names = types.ModuleType("kfp"), {}
-        # These are only annotations, for which anything that takes a subscript will do.
-        kinds = ["Input", "Output", "Artifact", "Dataset", "Model", "Metrics", "HTML"]
-        vars(kfp).update(dict.fromkeys(kinds, list), dsl=kfp)
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setitem(sys.modules, "kfp", kfp)
-            patch.setitem(sys.modules, "kfp.dsl", kfp)
-            exec(container["command"][-1], names)
-        names[container["args"][-1]](plan=self.plan, **self.parameters, **inputs, **outputs)
-        assert [each.uri for each in outputs.values()] == [None] * len(outputs)  # A cluster refuses a changed one.
-        self.made[task] = outputs["artifact"]
-
-
-@pytest.mark.parametrize("line", (old.STORED / "commands.txt").read_text().splitlines())
+@pytest.mark.parametrize("line", (RELEASE.folder / "commands.txt").read_text().splitlines())
 def test_every_flag_is_still_accepted(line, capsys):
     """The parser complains of an unknown flag last, so it accepted the rest, and nothing is run."""
     own, dashes, for_beam = line.partition(" -- ")
@@ -204,19 +131,7 @@ def test_every_recipe_still_takes_every_key(root, recipe):
     "name", [*RECIPES[:4], "semi-supervised", *(pytest.param(name, marks=pytest.mark.large) for name in RECIPES[4:])]
 )
 def test_every_task_of_a_compiled_pipeline_still_names_a_stage(root, name):
-    """A task that knows its stage and inputs goes on to look for the inputs' artifacts, which here are made up."""
-    pipeline = Pipeline(name)
-    for task in pipeline.leading_to("reporter"):
-        *earlier, _ = upto = pipeline.leading_to(task)
-        if earlier:
-            with pytest.raises(api.DeixisError, match="is missing, damaged or replaced"):
-                pipeline.run_task(task)
-        else:
-            assert pipeline.run(task).parent == pipeline.folder / "artifacts" / pipeline.stage(task)
-        keys = json.dumps({pipeline.stage(each): "0" * 64 for each in upto})
-        pipeline.made[task] = types.SimpleNamespace(
-            metadata={"stage": pipeline.stage(task), "digest": "", "keys": keys}
-        )
+    assert_every_task_names_a_stage(name)
 
 
 @pytest.mark.large
@@ -227,11 +142,11 @@ def test_an_old_model_is_served_with_its_old_answers(root, server, method):
     with api.Client(address, name) as client:
         for signature, answer in ANSWERS["served"][method].items():
             inputs = old.request_for(SIGNATURES[method][signature]["inputs"])
-            assert_holds(old.plain(client.predict(signature, inputs)), answer, where=signature)
+            assert_holds(plain(client.predict(signature, inputs)), answer, where=signature)
 
     inputs = old.request_for(SIGNATURES[method]["serving_default"]["inputs"])
     photo = {"b64": base64.b64encode(inputs.pop("image_bytes")[0]).decode()}
-    body = json.dumps({"inputs": old.plain(inputs) | {"image_bytes": [photo]}}).encode()
+    body = json.dumps({"inputs": plain(inputs) | {"image_bytes": [photo]}}).encode()
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
         f"{rest}/v1/models/{name}:predict", body, timeout=60
     ) as response:
@@ -242,7 +157,7 @@ def test_an_old_model_is_served_with_its_old_answers(root, server, method):
 @pytest.mark.parametrize("line", ANSWERS["commands"], ids=lambda line: f"{line.split()[0]} {line.split()[-1]}")
 def test_a_command_prints_the_json_that_it_printed(root, line, monkeypatch):
     monkeypatch.setenv("PATH", "")  # No Java, as when the answers were stored.
-    expected = json.loads(old.moved(json.dumps(ANSWERS["commands"][line]), root))
+    expected = json.loads(RELEASE.moved(json.dumps(ANSWERS["commands"][line]), root))
     assert_holds(deixis_json(*shlex.split(line)), expected)
 
 
