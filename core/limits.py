@@ -12,8 +12,13 @@ MAX_PHRASE_BYTES = 1_000
 """A phrase, in bytes of UTF-8."""
 MAX_PHRASES = 256
 """Phrases in a query."""
-MAX_BOXES = 256
-"""Boxes in a photo."""
+MAX_BOXES = 2_000
+"""Boxes in a photo, given or found."""
+MAX_SPEAKER_BOXES = 256
+"""Boxes in a photo that a speaker or listener trains on, or that a model describes with its speaker alone.
+
+They compare every pair of boxes for every phrase.
+"""
 MAX_FRAMES = 64
 """Frames of a clip in a request."""
 MAX_CLIP_SECONDS = 3_600

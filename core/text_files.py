@@ -1,5 +1,6 @@
 """Users' text, JSON and XML files, in whatever encoding they were saved."""
 
+import functools
 import io
 import json
 import re
@@ -19,17 +20,13 @@ from deixis.core.storage import is_file, is_outage
 
 T = TypeVar("T")
 
-SAMPLE_BYTES = 2**18
-"""How much of a file shows its encoding."""
 _ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp874", "cp932", "cp949", "big5", "gb18030", *(f"cp{page}" for page in range(1250, 1258))),
 )
-_LEAST_CONFIDENCE = 0.05
-"""Below it, an accent or two fit many code pages, and Western European is by far the likeliest."""
-_NOT_WESTERN = re.compile(rb"[\x81\x8d\x8f\x90\x9d]")
-_BETWEEN_CELLS = re.compile(rb'[\r\n\t,;"<>]')
+"""Unicode, and the code pages in which Windows saves text."""
 _announced: set[tuple[str, str]] = set()
+_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 class UnsafeFileError(DeixisError):
@@ -53,42 +50,31 @@ def read_bytes(path: Path, limit: int = -1) -> bytes:
         return file.read(limit)
 
 
-def guess_encoding(sample: bytes, path: Path) -> str:
-    """The name of the encoding that `sample`, a part of the file at `path`, is in."""
-    # Names, numbers and headers would drown out the few words that tell. UTF-16 and what isn't text have zero bytes.
-    telling = sample if b"\0" in sample else b" ".join(_cells_beyond_ascii(sample))
-    guess = chardet.detect(telling, max_bytes=len(telling) or 1, include_encodings=_ENCODINGS)
-    if not guess["encoding"]:
-        raise DeixisError(f"{path} is not a text file. Save it as plain text in UTF-8.")
-    is_a_toss_up = guess["confidence"] < _LEAST_CONFIDENCE and not _NOT_WESTERN.search(sample)
-    return "Windows-1252" if is_a_toss_up else guess["encoding"]
+def guess_encoding(content: bytes, path: Path) -> str:
+    """The name of the encoding that `content`, from the file at `path`, is in."""
+    if encoding := chardet.detect(content, max_bytes=len(content) or 1, include_encodings=_ENCODINGS)["encoding"]:
+        return encoding
+    raise DeixisError(f"{path} is not a text file. Save it as plain text in UTF-8.")
 
 
-def encoding_of(sample: bytes, path: Path) -> str:
+def encoding_of(content: bytes, path: Path) -> str:
     """`guess_encoding`, for a file whose words will be used. A code page is announced, once for each folder."""
-    encoding = guess_encoding(sample, path)
-    if not encoding.lower().startswith("utf") and (str(path.parent), encoding) not in _announced:
+    encoding = guess_encoding(content, path)
+    if not encoding.lower().startswith(("utf", "ascii")) and (str(path.parent), encoding) not in _announced:
         _announced.add((str(path.parent), encoding))
-        example = max(_cells_beyond_ascii(sample), key=len, default=b"").decode(encoding, "replace").strip()[:60]
+        cells = re.finditer(r'[^\r\n\t,;"<>]+', content.decode(encoding, "replace"))
+        example = next((cell.group().strip()[:60] for cell in cells if not cell.group().isascii()), "")
         say(f"{path} is not in UTF-8, and was read as {encoding}: {example!r}. If that looks wrong, save it in UTF-8.")
     return encoding
 
 
-def _cells_beyond_ascii(sample: bytes) -> list[bytes]:
-    return [cell for cell in dict.fromkeys(_BETWEEN_CELLS.split(sample)) if not cell.isascii()]
-
-
 class TextLines:
-    """A file's lines with their ends, streamed anew for each pass. Only a pipe is held whole."""
+    """A file's lines with their ends, streamed anew for each pass. Only a pipe is kept in memory."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._held = None if is_file(path) else read_bytes(path)
-        with self._open() as file:
-            sample = file.read(SAMPLE_BYTES)
-            while sample.isascii() and (more := file.read(SAMPLE_BYTES)):  # ASCII fits every encoding.
-                sample = more
-        self._encoding = encoding_of(sample, path)
+        content = read_bytes(path)
+        self._path, self._encoding = path, encoding_of(content, path)
+        self._held = None if is_file(path) else content
 
     def __iter__(self) -> Iterator[str]:
         with self._open() as file, io.TextIOWrapper(file, self._encoding, newline="") as text:
@@ -136,7 +122,7 @@ def read_xml(path: Path) -> Element:
 def validate(value: Any, shape: type[T], path: Path, layout: str) -> T:
     """Holds what was read from `path` to a type, and names the first place where it departs from it."""
     try:
-        return TypeAdapter(shape).validate_python(value)
+        return _adapter(shape).validate_python(value)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         # Pydantic also lists which of a union's types it tried.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from deixis.core.on_disk import DiskList
 from deixis.data.boxes import Convention
-from deixis.data.dataset import Box, Detection, Id, Origin, Problem, Sentence, Split
+from deixis.data.dataset import Box, Detection, Id, Native, Origin, Problem, Sentence, Split
 from deixis.data.photos import PhotoInfo
 
 
@@ -26,6 +26,7 @@ class RawRegion:
     sentences: list[RawSentence] = field(default_factory=list)
     origin: Origin | None = field(default=None, compare=False)
     mask: str = ""
+    native: Native | None = field(default=None, compare=False)
 
 
 @dataclass
@@ -46,12 +47,20 @@ class RawPhoto:
     """Photos of one group, such as the clips of one video, are dealt into the same split."""
     full_scale: float | None = None
     """Where boxes are not in pixels, the number that stands for the photo's whole side: 1 or 100."""
+    name: str = field(default="", compare=False)
+    """What its annotations call its file, if that is more than the file's last name."""
+    native: Native | None = field(default=None, compare=False)
+    is_upright: bool = False
+    """Whether its boxes refer to the photo as a viewer shows it, even if `declared_size` is the stored one."""
+    set_aside: list[RawRegion] = field(default_factory=list, compare=False)
+    """Checking moves crowds and shapes with no area here, for data that will be written out again."""
 
-    def add_box(self, box: Box, category: str, origin: Origin | None = None, mask: str = "") -> None:
+    def add_box(
+        self, box: Box, category: str, origin: Origin | None = None, mask: str = "", native: Native | None = None
+    ) -> None:
         """Adds a region whose id follows from the photo's."""
-        self.regions.append(
-            RawRegion(f"{self.id}#{len(self.regions) + 1}", box, category.strip(), origin=origin, mask=mask)
-        )
+        id = f"{self.id}#{len(self.regions) + 1}"
+        self.regions.append(RawRegion(id, box, category.strip(), origin=origin, mask=mask, native=native))
 
     def all_sentences(self) -> list[RawSentence]:
         return [*self.captions, *(said for region in self.regions for said in region.sentences)]
@@ -74,6 +83,8 @@ class Annotations:
     """Whole sentences for the user, about choices that the reader made."""
     suspected: tuple[Convention, ...] = ("fractions", "corners")
     """What the format or the header leaves open. Boxes that look like one of these are refused."""
+    native: Native | None = None
+    """What the files hold outside their photos' records."""
 
 
 @dataclass

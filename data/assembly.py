@@ -1,31 +1,30 @@
 """From annotation files' raw annotations to one data set: checked, pooled, split and free of leaks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from deixis.core.errors import DeixisError
-from deixis.core.limits import MAX_BOXES
 from deixis.core.on_disk import DiskDict, DiskList
-from deixis.core.storage import in_bucket, location
-from deixis.data.annotations import Annotations, CheckedPhoto, RawPhoto, RawSentence
+from deixis.core.storage import location
+from deixis.data.annotations import Annotations, CheckedPhoto, RawPhoto, RawRegion, RawSentence
 from deixis.data.checks import Checker
 from deixis.data.classes import class_notes, merged_spellings, training_notes
 from deixis.data.clips import is_clip
-from deixis.data.dataset import SPLITS, Box, Dataset, Detection, Id, Photo, Problem, Region, Sentence, Split
-from deixis.data.photo_splits import LOOKALIKES, Item, PhotoSplits, scenes_in, spread_scenes
-from deixis.data.splits import SplitClaim, SplitPlan, Splitting
+from deixis.data.dataset import SPLITS, Box, Dataset, Detection, Id, Native, Photo, Problem, Region, Sentence, Split
+from deixis.data.photo_splits import LOOKALIKES, Item, PhotoSplits, scene_groups, scenes_in, spread_scenes
+from deixis.data.splits import ALL_TRAIN, SplitPlan, Splitting
 
 GREF = "gref"
 """The source whose sentence ids always stay as they are, since result files refer to them."""
-_MOST_COMPARED = 2_000
-"""Described photos are compared only to warn, which in a larger set, or a bucket, isn't worth the reading."""
 
 
 class Pool:
     """Merges raw photos of one file, or of one id and content, and gives them in order of id."""
 
-    def __init__(self, photos: Iterable[CheckedPhoto]) -> None:
+    def __init__(self, photos: Iterable[CheckedPhoto], splits_apart: bool = False) -> None:
+        """With `splits_apart`, a photo that two splits' files list stays two photos, each with its own boxes."""
+        self._splits_apart = splits_apart
         self._photos = DiskList[CheckedPhoto]()
         self._sources = DiskDict[set[str]]()
         self.has_sentences = self.has_unsplit_sentences = False
@@ -41,11 +40,21 @@ class Pool:
                 self.has_unsplit_sentences |= not split
                 self._sources[sentence.id] = self._sources_of(sentence.id) | {sentence.source}
 
+    def __len__(self) -> int:
+        return len(self._photos)
+
     def __iter__(self) -> Iterator[CheckedPhoto]:
-        for first, *others in self._photos.groups():
-            for other in others:
-                _absorb(first.raw, other.raw)
-            yield first
+        for group in self._photos.groups():
+            merged: list[CheckedPhoto] = []
+            for photo in group:
+                if same := next((each for each in merged if self._is_merged(each.raw, photo.raw)), None):
+                    _absorb(same.raw, photo.raw)
+                else:
+                    merged.append(photo)
+            yield from merged
+
+    def _is_merged(self, raw: RawPhoto, other: RawPhoto) -> bool:
+        return not (self._splits_apart and raw.split and other.split and raw.split != other.split)
 
     def with_unique_ids(self) -> Iterator[CheckedPhoto]:
         """An id changes only where it clashes: a sentence's gains its source, and any other `~2`, `~3`..."""
@@ -87,12 +96,25 @@ def _absorb(raw: RawPhoto, other: RawPhoto) -> None:
         if same := by_annotation.get((region.id, region.box)) or by_box.get(region.box):
             same.sentences = list(dict.fromkeys(same.sentences + region.sentences))
             same.category, same.mask = same.category or region.category, same.mask or region.mask
+            same.native = _joined(same.native, region.native)
         else:
             raw.regions.append(region)
     raw.captions = list(dict.fromkeys(raw.captions + other.captions))
     raw.detections += other.detections
+    known = {(region.id, region.box) for region in raw.set_aside}
+    raw.set_aside += [region for region in other.set_aside if (region.id, region.box) not in known]
+    raw.name, raw.native = raw.name or other.name, raw.native or other.native
     raw.other_splits += tuple(filter(None, (other.split, *other.other_splits)))
     raw.split = raw.split or other.split
+
+
+def _joined(first: Native | None, second: Native | None) -> Native | None:
+    """COCO keeps one annotation's mask and its keypoints in two files, so records with named fields are joined."""
+    if not (first and second and first.format == second.format):
+        return first or second
+    has_fields = isinstance(first.record, dict) and isinstance(second.record, dict)
+    extras = tuple(dict.fromkeys(first.extras + second.extras))
+    return first._replace(record=second.record | first.record, extras=extras) if has_fields else first
 
 
 class Assembly:
@@ -106,26 +128,27 @@ class Assembly:
         self.class_counts: dict[str, Counter[Split]] = defaultdict(Counter)
         """How many boxes each class has in each split. Classes are spelt as their owner most often spelt them."""
         self.has_sentences = pool.has_sentences
+        moves: list[str] = []
         if pool.has_sentences and not splitting.by_photo:
-            leaks = self._separate(pool.with_unique_ids(), SplitPlan(pool, splitting))
+            scenes = _unsplit_scenes(pool) if pool.has_unsplit_sentences and splitting.val_share else []
+            leaks = self._separate(pool.with_unique_ids(), SplitPlan(pool, splitting, scene_groups(scenes)))
             overlaps = [_leak(views, splitting.keep_leaks) for views in leaks]
-            lookalikes = self._lookalikes() if pool.has_unsplit_sentences and splitting.val_share else []
+            lookalikes = spread_scenes(scenes, {location(p.path): p.split for p in self.photos}) if scenes else []
         else:
-            overlaps = self._deal(pool.with_unique_ids(), PhotoSplits(pool, splitting))
+            splits = PhotoSplits(map(Item.of, pool), splitting)
+            self._deal(pool.with_unique_ids(), splits)
+            overlaps, moves = splits.problems, splits.notes
             lookalikes = [problem for problem in overlaps if problem.kind == LOOKALIKES]
         # Pooled sets often share their boxes, and so their faults.
         self.problems = list(dict.fromkeys([*checker.problems, *overlaps]))
-        if not self.photos:
-            _refuse_if_photos_are_missing(files, self.problems)
+        _refuse_if_all_is_lost(files, checker, pool)
         self.paths_read = sorted(checker.paths_read)
         self.class_counts = dict(sorted(self.class_counts.items()))
-        listed = (pair for each in files for pair in each.class_ids.items())
-        self.class_ids = {self._spellings.get(name, name): number for name, number in listed}
-        if len(set(self.class_ids.values())) < len(self.class_ids):  # The files number their classes differently.
-            self.class_ids = {name: number for number, name in enumerate(self.class_ids, 1)}
+        self.class_ids = _class_ids(files, self._spellings)
         self.notes = [
             *dict.fromkeys(note for each in files for note in each.notes),
             *class_notes(self._spellings),
+            *moves,
             *(f"{each.detail}; one is {each.where}. Give a test split of other scenes." for each in lookalikes[:1]),
         ]
         """Whole sentences for the user: the readers' notes, and those about classes and splits."""
@@ -137,24 +160,16 @@ class Assembly:
             self.class_counts[region.category][photo.split] += 1
         self.photos.append(replace(photo, regions=regions), key=str(SPLITS.index(photo.split)))
 
-    def _deal(self, pooled: Iterable[CheckedPhoto], splits: PhotoSplits) -> list[Problem]:
+    def _deal(self, pooled: Iterable[CheckedPhoto], splits: PhotoSplits) -> None:
         for photo in pooled:
             if split := splits.of.get(photo.raw.path):
                 self._add(_view(photo, split, default=None))
-        return splits.problems
-
-    def _lookalikes(self) -> list[Problem]:
-        compared = self.photos if len(self.photos) <= _MOST_COMPARED else ()
-        photos = [photo for photo in compared if not (photo.is_clip or in_bucket(photo.path))]
-        items = [Item(location(photo.path), photo.digest) for photo in photos]
-        splits = {item.path: photo.split for item, photo in zip(items, photos, strict=True)}
-        return spread_scenes(scenes_in(sorted(items, key=lambda item: str(item.path))), splits)
 
     def _separate(self, pooled: Iterable[CheckedPhoto], plan: SplitPlan) -> list[list[Photo]]:
         """Adds a Photo for each split that keeps it. Returns all the views of each photo that leaks."""
         leaks: dict[str, list[Photo]] = defaultdict(list)
         for photo in pooled:
-            claim = SplitClaim.of(photo)
+            claim = plan.claim(photo)
             splits, kept = plan.splits(claim), plan.kept(claim.digest)
             views = [_view(photo, split, plan.default(claim)) for split in SPLITS if split in splits]
             if len(plan.named(claim.digest)) > 1:
@@ -176,6 +191,51 @@ def assemble(files: Sequence[Annotations], splitting: Splitting) -> Dataset:
         assembly.notes,
         assembly.training_notes,
     )
+
+
+def as_given(files: Sequence[Annotations]) -> Dataset:
+    """The data as its files have it, to be written out again. No photo changes its split, nor a class its spelling."""
+    checker = Checker(as_given=True)
+    pool = Pool((photo for annotations in files for photo in checker.check(annotations)), splits_apart=True)
+    _refuse_if_all_is_lost(files, checker, pool)
+    leaks = PhotoSplits(map(Item.of, pool), replace(ALL_TRAIN, keep_leaks=True)).problems
+    return Dataset(
+        sorted(map(_whole, pool.with_unique_ids()), key=lambda photo: SPLITS.index(photo.split)),
+        list(dict.fromkeys([*checker.problems, *leaks])),
+        sorted(checker.paths_read),
+        _class_ids(files, spellings={}),
+        list(dict.fromkeys(note for each in files for note in each.notes)),
+        natives=[each.native for each in files if each.native],
+        spellings=merged_spellings(pool.class_uses, boxes_alone=not pool.has_sentences),
+    )
+
+
+def _unsplit_scenes(pool: Pool) -> list[list[Item]]:
+    """Of the described photos that have no split."""
+    items = (Item.of(photo) for photo in pool if photo.raw.all_sentences() and not is_clip(photo.raw.path))
+    return scenes_in(sorted((item for item in items if not item.given), key=lambda item: str(item.path)))
+
+
+def _class_ids(files: Sequence[Annotations], spellings: Mapping[str, str]) -> dict[str, Id]:
+    ids = {spellings.get(name, name): number for each in files for name, number in each.class_ids.items()}
+    if len(set(ids.values())) < len(ids):  # The files number their classes differently.
+        return {name: number for number, name in enumerate(ids, 1)}
+    return ids
+
+
+def _refuse_if_all_is_lost(files: Sequence[Annotations], checker: Checker, pool: Pool) -> None:
+    """Photos whose boxes were all set aside would otherwise pass for photos with nothing in them."""
+    if not pool:
+        _refuse_if_photos_are_missing(files, checker.problems)
+    elif not (pool.class_uses or pool.has_sentences):
+        unread = [problem for each in files if each.format for problem in each.problems]
+        if causes := checker.problems if checker.boxes_given else unread:
+            counts = ", ".join(f"{kind}: {count:,}" for kind, count in Counter(each.kind for each in causes).items())
+            first = ": ".join(filter(None, (causes[0].where, causes[0].detail)))
+            raise DeixisError(
+                f"No box of {files[0].path} can be used ({counts}). The first is {first}\n"
+                "Mend them, or export the data again with boxes or polygons."
+            )
 
 
 def _refuse_if_photos_are_missing(files: Sequence[Annotations], problems: Sequence[Problem]) -> None:
@@ -200,6 +260,29 @@ def _leak(views: Sequence[Photo], keep: bool) -> Problem:
     return Problem("photos in more than one split", paths, f"in {' and '.join(splits)}; {outcome}")
 
 
+def _whole(photo: CheckedPhoto) -> Photo:
+    """The photo with all that its files say of it, in the last of the splits that they give it."""
+
+    def sentences(said: Sequence[RawSentence]) -> tuple[Sentence, ...]:
+        return tuple(replace(sentence, own_split=split) for sentence, split in said)
+
+    def region(each: RawRegion) -> Region:
+        said = sentences(each.sentences)
+        return Region(each.id, each.box, each.category, said, each.origin, each.mask, each.native, each.is_crowd)
+
+    raw, given = photo.raw, sorted(Item.of(photo).given, key=SPLITS.index)
+    return replace(
+        _view(photo, given[-1] if given else "train", default=None),
+        regions=tuple(map(region, raw.regions)),
+        captions=sentences(raw.captions),
+        name=raw.name,
+        has_split=bool(given),
+        other_splits=tuple(given[:-1]),
+        set_aside=tuple(map(region, raw.set_aside)),
+        native=raw.native,
+    )
+
+
 def _view(photo: CheckedPhoto, split: Split, default: Split | None) -> Photo:
     """The photo with all its boxes, and with what one split says about it. Without a `default`, it says all."""
 
@@ -221,9 +304,10 @@ def _view(photo: CheckedPhoto, split: Split, default: Split | None) -> Photo:
             Region(each.id, each.box, each.category, sentences(each.sentences), each.origin, each.mask)
             for each in raw.regions
         ),
-        detections=tuple(detections.values())[:MAX_BOXES],
+        detections=tuple(detections.values()),
         captions=sentences(raw.captions),
         word=raw.word,
         is_clip=is_clip(raw.path),
         box_orientation=photo.box_orientation,
+        is_stretched=info.is_stretched,
     )

@@ -45,12 +45,27 @@ def bounds(points: Iterable[Point]) -> Box:
     return Box(min(xs), min(ys), round(max(xs) - min(xs), 9), round(max(ys) - min(ys), 9))
 
 
-def rotated_corners(box: Box, degrees: float, about: Point) -> list[Point]:
-    """A box's corners once it is turned clockwise about a point."""
-    corners = [(x, y) for x in (box.x, box.x + box.width) for y in (box.y, box.y + box.height)]
-    turn, centre = cmath.rect(1, math.radians(degrees)), complex(*about)
-    turned = (centre + (complex(*corner) - centre) * turn for corner in corners)
+def from_centre(x: float, y: float, width: float, height: float) -> Box:
+    """The box with this centre and size."""
+    return Box(x - width / 2, y - height / 2, width, height)
+
+
+def rotated_corners(box: Box, degrees: float, about: Point | None = None) -> list[Point]:
+    """A box's corners once it is turned clockwise about a point, or else about its centre."""
+    turn, pivot = cmath.rect(1, math.radians(degrees)), complex(*(about or box.centre))
+    turned = (pivot + (complex(*corner) - pivot) * turn for corner in box.corners)
     return [(round(each.real, 9), round(each.imag, 9)) for each in turned]
+
+
+def unturned(box: Box, degrees: float) -> Box | None:
+    """The box that just fills `box` once it is turned about its centre, or None if no box at that angle can."""
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    if math.isclose(cos, sin):
+        return None
+    width = (box.width * cos - box.height * sin) / (cos**2 - sin**2)
+    height = (box.height * cos - box.width * sin) / (cos**2 - sin**2)
+    centred = from_centre(*box.centre, width, height)
+    return centred if min(width, height) > 0 else None
 
 
 def ellipse_corners(centre: Point, x_radius: float, y_radius: float, degrees: float = 0) -> list[Point]:
@@ -119,7 +134,7 @@ class Conventions:
             "past the edge": right > width + 2 or bottom > height + 2,
             "off as centres": box.width / 2 > min(box.x, width - box.x) + 1.5
             or box.height / 2 > min(box.y, height - box.y) + 1.5,
-            "over 100": max(*box, box.x + box.width / 2, box.y + box.height / 2) > 101,
+            "over 100": max(*box, *box.centre) > 101,
             "over 50": max(right, bottom) > 50,
             "over 90": min(right, bottom) > 70 and max(right, bottom) > 90,
             "decimal": any(number * 2 % 1 for number in box),
@@ -185,6 +200,11 @@ def to_dataset_frame(box: Sequence[float], photo: Photo) -> Box:
     """The inverse of `to_viewer_frame`, for result files that go with the data set's own."""
     flipped = _flip(Box(*box), photo.box_orientation, photo.width, photo.height)
     return _transpose(flipped, photo.box_orientation)
+
+
+def dataset_size(photo: Photo) -> tuple[int, int]:
+    """The width and height that the data set's own boxes refer to."""
+    return (photo.height, photo.width) if photo.box_orientation > 4 else (photo.width, photo.height)
 
 
 def turn_box(box: Sequence[float], orientation: int, width: int, height: int) -> Box:

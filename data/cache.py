@@ -1,12 +1,13 @@
 """What a network made of a photo or a text, kept by its content outside any run, for all runs to share."""
 
 import io
+import json
 import os
 import sqlite3
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,10 +15,12 @@ import numpy as np
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically, cache_root, digest_of, features_root
-from deixis.core.storage import in_bucket
+from deixis.core.storage import in_bucket, is_file, link_or_copy, location
 
 FORMAT_VERSION = 1
 """Raise it when decoding, cropping or a network comes to give other numbers."""
+CARRIED = "DEIXIS_CARRIED_FEATURES"
+"""The environment variable that holds the running stage's `CarriedFeatures`, so that Beam's workers can be given it."""
 
 
 @dataclass(frozen=True)
@@ -39,29 +42,73 @@ class _Cache:
             )
 
 
+@dataclass(frozen=True)
+class CarriedFeatures:
+    """Folders in a run that hold its stages' cache entries, for later stages on machines with another cache."""
+
+    own: str
+    earlier: Sequence[str]
+    may_copy: bool
+    """Where all the work is on one machine, an entry is carried only if that costs no disk: by a hard link."""
+
+    @classmethod
+    def now(cls) -> "CarriedFeatures | None":
+        return cls(**json.loads(text)) if (text := os.environ.get(CARRIED)) else None
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        os.environ[CARRIED] = json.dumps(asdict(self))
+        try:
+            yield
+        finally:
+            os.environ.pop(CARRIED, None)
+
+    def paths(self, entry: str) -> list[Path]:
+        return [location(folder) / entry for folder in (self.own, *self.earlier)]
+
+    def add(self, entry: str, file: Path) -> None:
+        target = location(self.own) / entry
+        if self.may_copy:
+            with atomically(target) as draft:
+                link_or_copy(file, draft)
+        else:
+            with suppress(OSError), atomically(target) as draft:
+                draft.hardlink_to(file)
+
+
 class PhotoCache(_Cache):
     def get(self, digest: str) -> dict[str, np.ndarray]:
         """Empty if the entry is absent or damaged, so that it is simply computed again."""
-        path = self._path(digest)
-        try:
-            with np.load(io.BytesIO(path.read_bytes())) as entry:
-                arrays = dict(entry)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-            return {}
-        if not _are_finite(arrays.values()):
-            return {}
+        entry, carried = self._entry(digest), CarriedFeatures.now()
+        in_the_run = carried.paths(entry) if carried else []
+        if not (arrays := _read(path := features_root() / entry)):
+            return next(filter(None, map(_read, in_the_run)), {})
         if not in_bucket(path):
             with suppress(OSError):  # Pruning goes by this time.
                 os.utime(path)
+        if carried and not any(map(is_file, in_the_run)):
+            carried.add(entry, path)
         return arrays
 
     def put(self, digest: str, arrays: Mapping[str, Any]) -> None:
         self._require_finite(arrays.values())
-        with atomically(self._path(digest)) as draft:
+        entry = self._entry(digest)
+        with atomically(path := features_root() / entry) as draft:
             np.savez(draft, **arrays)
+        if carried := CarriedFeatures.now():
+            carried.add(entry, path)
 
-    def _path(self, digest: str) -> Path:
-        return features_root() / self.name / digest[:2] / f"{digest}.npz"
+    def _entry(self, digest: str) -> str:
+        return f"{self.name}/{digest[:2]}/{digest}.npz"
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with np.load(io.BytesIO(path.read_bytes())) as entry:
+            arrays = dict(entry)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        return {}
+    return arrays if _are_finite(arrays.values()) else {}
 
 
 class TextCache(_Cache):

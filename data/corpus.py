@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import IO, cast
 
 from deixis.core.errors import DeixisError
-from deixis.core.text_files import SAMPLE_BYTES, encoding_of
+from deixis.core.text_files import encoding_of
 from deixis.data.photos import list_files
 
 _SUFFIXES = ("", ".txt", ".text", ".gz")
+_SAMPLE_BYTES = 2**18
 
 
 def list_corpus_files(path: Path) -> list[Path]:
@@ -31,7 +32,8 @@ def read_lines(path: Path) -> Iterator[str]:
     """Streams the lines that are not blank, trimmed. The start of the file decides its encoding."""
     try:
         with _open(path) as file:
-            encoding = encoding_of(file.read(SAMPLE_BYTES), path)
+            # A start in plain ASCII says nothing against accents further on.
+            encoding = encoding_of(file.read(_SAMPLE_BYTES), path).replace("ascii", "utf-8")
             file.seek(0)
             for line in io.TextIOWrapper(file, encoding, errors="replace"):
                 if sentence := line.lstrip("\ufeff").strip():

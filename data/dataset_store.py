@@ -11,6 +11,10 @@ from deixis.data.dataset import Box, Detection, Photo, Problem, Region, Sentence
 
 _SUMMARY = "dataset.json"
 _PHOTOS = "photos.jsonl"
+_NOT_STORED = {"origin", "native", "is_crowd", "name", "has_split", "other_splits", "own_split", "set_aside"}
+"""These serve only messages and writers, which have the user's own files at hand."""
+_STORED_IF_SET = {"mask", "is_stretched"}
+"""A photo without these keeps the bytes that it always had, by which finished work is known."""
 
 
 def write_dataset(folder: Path, photos: Iterable[Photo], problems: Sequence[Problem]) -> None:
@@ -45,9 +49,8 @@ def photo_from_json(line: str) -> Photo:
 
 
 def _fields_of(part: Any) -> dict[str, Any]:
-    """A box without a mask has the bytes that it always had, by which finished work is known."""
-    names = (name for name in part.__slots__ if name != "origin" and (name != "mask" or part.mask))
-    return {name: getattr(part, name) for name in names}
+    fields = {name: getattr(part, name) for name in part.__slots__ if name not in _NOT_STORED}
+    return {name: value for name, value in fields.items() if value or name not in _STORED_IF_SET}
 
 
 def _photo(fields: dict[str, Any]) -> Photo:

@@ -4,9 +4,12 @@ import functools
 import os
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from urllib.parse import unquote
+
+from more_itertools import longest_common_prefix, map_reduce
 
 from deixis.core.errors import DeixisError
 from deixis.core.storage import children, in_bucket
@@ -19,6 +22,7 @@ _PART = re.compile(
     rf"(obj|{_PHOTO_WORDS}|labels?|ann(ot(ation)?)?s?|xmls?|txts?|jsons?|imagesets|main|cfg"
     r"|train(ing)?|val(id(ation)?)?|test(ing)?|dev)(data|set|obj|images?|labels?|annotations?|train|val|test)*"
 )
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(__|(-[0-9a-f]{4}){3}-[0-9a-f]{12}-|-)")
 _NOT_DATA = ("runs", "node_modules", "venv", "site-packages", "__pycache__")
 _MAX_DEPTH = 8
 
@@ -36,6 +40,7 @@ class Layout:
             self.top = self.top.parent
         self._beside = beside or self.top.parent
         self._listed = functools.cache(_listing)
+        self._suffix_counts = functools.cache(lambda folder: Counter(path.suffix for path in self.files_in(folder)))
 
     @functools.cached_property
     def files(self) -> list[Path]:
@@ -98,29 +103,51 @@ class Layout:
         found = [each for each in self._photos.get(_key(stem), []) if not own or self.split_of(each) in (own, None)]
         # Where several sets lie side by side, a namesake in another is another photo.
         sets = (each for each in near.parents if not _is_part(each.name) and is_within(each, self.top))
-        if not self.photo_folder and (its_set := next(sets, None)) in self._folders_with_photos:
+        if not self.photo_folder and (its_set := next(sets, None)) and self._has_photos(its_set, near):
             found = [each for each in found if its_set in each.parents]
         found.sort(key=fit, reverse=True)
         if found[1:] and fit(found[0]) == fit(found[1]) and found[0].stat().st_size != found[1].stat().st_size:
             raise DeixisError(f"{near}: {name} could be {found[0]} or {found[1]}. Move or rename one.")
         return next(iter(found), None)
 
+    def photo_uploaded_as(self, name: str, near: Path) -> Path | None:
+        """As `photo_named`, for a name that Label Studio gave a prefix when it took or exported the photo."""
+        while (bare := without_upload_prefix(name)) != name:
+            name = PureWindowsPath(unquote(bare)).name
+            stems = self._stems_by_upload_name.get(_key(Path(name).stem if is_photo(Path(name)) else name), [])
+            if photo := self.photo_named(name, near) or (len(stems) == 1 and self.photo_named(stems[0], near)):
+                return photo
+        return None
+
+    @functools.cached_property
+    def _stems_by_upload_name(self) -> dict[str, list[str]]:
+        """An upload's spaces become underscores, and it loses other punctuation than dots and hyphens."""
+        return map_reduce(self._photos, lambda stem: re.sub(r"[^-\w.]", "", stem.strip().replace(" ", "_")))
+
+    def _has_photos(self, folder: Path, near: Path) -> bool:
+        """Whether it holds the photos of `near` and the files like it, and not just a stray one or two."""
+        return 2 * self._photo_counts[folder] >= max(self._suffix_counts(near.parent)[near.suffix], 1)
+
     @functools.cached_property
     def _photos(self) -> dict[str, list[Path]]:
         if self.photo_folder:
             files = list(self._walk(self.photo_folder))
-        elif not any(map(is_photo, files := self.all_files)):
+        elif 4 * sum(map(is_photo, files := self.all_files)) < max(len(files), 1):  # None but strays.
             folders = [name for name in self._listed(self._beside)[0] if re.fullmatch(_PHOTO_WORDS, name.lower())]
-            files = [*self.files_in(self._beside), *(f for name in folders for f in self._walk(self._beside / name))]
+            below = (path for name in folders for path in self._walk(self._beside / name))
+            files = list(dict.fromkeys([*files, *self.files_in(self._beside), *below]))
         by_stem = defaultdict(list)
         for path in filter(is_photo, files):
             by_stem[_key(path.stem)].append(path)
         return by_stem
 
     @functools.cached_property
-    def _folders_with_photos(self) -> set[Path]:
-        folders = {path.parent for paths in self._photos.values() for path in paths}
-        return folders | {above for folder in folders for above in folder.parents}
+    def _photo_counts(self) -> Counter[Path]:
+        """How many photos are in and below each folder."""
+        counts = Counter[Path]()
+        for folder, count in Counter(path.parent for paths in self._photos.values() for path in paths).items():
+            counts.update(dict.fromkeys((folder, *folder.parents), count))
+        return counts
 
     def _parts_of(self, folder: Path) -> Iterator[Path]:
         yield from self.files_in(folder)
@@ -146,6 +173,19 @@ def is_photo(path: Path) -> bool:
 def is_within(path: Path, folder: Path) -> bool:
     """`is_relative_to`, for paths of which only one may be in a bucket."""
     return path.parts[: len(folder.parts)] == folder.parts
+
+
+def without_upload_prefix(name: str) -> str:
+    """Label Studio puts `08e38465-` or a whole UUID before an upload's name, and `08e38465__` before a download's."""
+    return _UPLOAD_PREFIX.sub("", name)
+
+
+def own_names(photos: Sequence[Path], top: Path) -> list[str]:
+    """Their paths without the folders that all share, or that only lay out the data set, such as `images/train`."""
+    below = (path.relative_to(top).parts[:-1] if is_within(path, top) else () for path in photos)
+    folders = [[name for name in names if not _is_part(name)] for names in below]
+    shared = len(list(longest_common_prefix(folders)))
+    return ["/".join([*names[shared:], path.name]) for names, path in zip(folders, photos, strict=True)]
 
 
 def common_folder(files: Sequence[Path]) -> Path:

@@ -5,17 +5,19 @@ files. As text it passes through untouched, and takes a fraction of the memory.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from more_itertools import chunked, flatten
+from more_itertools import chunked, collapse, flatten
 from numpy.typing import NDArray
 from pycocotools import mask as coco_masks
 from pydantic import AfterValidator, Field, FiniteFloat, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
-from deixis.data.boxes import Point, turn_box
+from deixis.data.boxes import Point, bounds, turn_box
+from deixis.data.dataset import Box
 
 Size = tuple[int, int]
 """Width and height."""
@@ -106,10 +108,25 @@ def area_of(mask: str) -> float:
     return float(sum(abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2 for x, y in corners))
 
 
+def box_of(mask: str) -> Box | None:
+    """The box around it, or None if it is empty or malformed."""
+    with suppress(LookupError, TypeError, ValueError):
+        form = json.loads(mask)
+        if isinstance(form, list):
+            numbers = list(map(float, collapse(form)))
+            return bounds(zip(numbers[::2], numbers[1::2], strict=True))
+        if is_sound(mask, (form["size"][1], form["size"][0])):
+            runs = {"size": form["size"], "counts": _run_lengths(form["counts"])}
+            return Box(*coco_masks.toBbox(coco_masks.frPyObjects(runs, *form["size"])).tolist())
+    return None
+
+
 def in_pixels(mask: str, full_scale: float, size: Size) -> str:
-    """From polygons in which `full_scale` stands for the photo's whole side."""
+    """From polygons in which `full_scale` stands for the photo's whole side. Run lengths are in pixels already."""
+    if not mask.startswith("["):
+        return mask
     scaled = (np.multiply(polygon, size) / full_scale for polygon in polygons_in(mask))
-    return mask and as_text([polygon.round(4).ravel().tolist() for polygon in scaled])
+    return as_text([polygon.round(4).ravel().tolist() for polygon in scaled])
 
 
 def turn_mask(mask: str, orientation: int, size: Size) -> str:
@@ -119,16 +136,44 @@ def turn_mask(mask: str, orientation: int, size: Size) -> str:
     if mask.startswith("["):
         turned = ([turn_box((*point, 0, 0), orientation, *size)[:2] for point in each] for each in polygons_in(mask))
         return as_text([[round(number, 6) for number in flatten(polygon)] for polygon in turned])
-    stored = json.loads(mask)
-    runs = _run_lengths(stored["counts"])
-    pixels = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(stored["size"], order="F")
-    pixels = pixels.T if orientation > 4 else pixels
+    pixels = _decoded(mask).T if orientation > 4 else _decoded(mask)
     return _encoded(pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1])
+
+
+def move_points(points: Iterable[Point], old: Box, new: Box) -> list[Point]:
+    """Where the points of an object go when its box is moved or resized from `old` to `new`."""
+    across, down = new.width / old.width, new.height / old.height
+    return [(round(new.x + (x - old.x) * across, 4), round(new.y + (y - old.y) * down, 4)) for x, y in points]
+
+
+def move_mask(mask: str, old: Box, new: Box) -> str:
+    """As `move_points`, with both boxes in the mask's frame. Run lengths keep their form, packed or listed."""
+    if not mask or old == new:
+        return mask
+    if mask.startswith("["):
+        return as_text([list(flatten(move_points(polygon, old, new))) for polygon in polygons_in(mask)])
+    pixels = np.pad(_decoded(mask), 1)  # What comes from outside the photo takes this empty border's value.
+
+    def sources(side: int, start: float, length: float, old_start: float, old_length: float) -> NDArray[np.int_]:
+        centres = old_start + (np.arange(side - 2) + 0.5 - start) * old_length / length
+        return (np.floor(centres).astype(int) + 1).clip(0, side - 1)
+
+    rows = sources(pixels.shape[0], new.y, new.height, old.y, old.height)
+    columns = sources(pixels.shape[1], new.x, new.width, old.x, old.width)
+    moved = json.loads(_encoded(pixels[np.ix_(rows, columns)]))
+    is_listed = isinstance(json.loads(mask)["counts"], list)
+    return as_text(moved | {"counts": _run_lengths(moved["counts"])} if is_listed else moved)
 
 
 def in_dataset_frame(mask: Rle, orientation: int) -> str:
     """From the photo as a viewer shows it, by undoing an EXIF turn."""
     return turn_mask(as_text(vars(mask)), {6: 8, 8: 6}.get(orientation, orientation), mask.size)
+
+
+def _decoded(mask: str) -> NDArray[np.bool_]:
+    stored = json.loads(mask)
+    runs = _run_lengths(stored["counts"])
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(stored["size"], order="F")
 
 
 def _encoded(pixels: NDArray[np.bool_]) -> str:

@@ -4,18 +4,19 @@ import functools
 import os
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from deixis.core.errors import DeixisError
 from deixis.core.storage import absolute, children, in_bucket
 from deixis.data.annotations import Annotations
-from deixis.data.layout import Layout
+from deixis.data.layout import Layout, is_photo
 from deixis.data.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES
 from deixis.data.splits import split_in_name
 
 _USUAL_FOLDER = re.compile(
-    r"images?|imgs?|photos|pictures|clips|videos|data|(ms)?coco|external|saiapr_tc-12|(train|val|valid|test)\d*",
+    r"images?|imgs?|photos|pictures|clips|videos|data|default|(ms)?coco|external|saiapr_tc-12|(train|val|valid|test)\d*",
     re.IGNORECASE,
 )
 _MAX_DEPTH = 4  # As in images/mscoco/images/train2014.
@@ -25,8 +26,8 @@ def photo_finder(names: Iterable[str], beside: Path, annotations: Annotations, l
     """A function that says where one of `names` is, or where it would be expected.
 
     The search covers the folder of the file `beside` and usual folders in it. Only if no photo is there
-    does it move one level up. The layout's `photo_folder` takes the place of both. If that finds none, any
-    folder of the data set will do. The places where a missing photo may yet turn up go into `paths_read`.
+    does it move one level up. The layout's `photo_folder` takes the place of both. What that doesn't find may be in
+    any folder of the data set. The places where a missing photo may yet turn up go into `paths_read`.
     """
     names = [name for name in names if not in_bucket(name)]
     files = _Files()
@@ -39,16 +40,50 @@ def photo_finder(names: Iterable[str], beside: Path, annotations: Annotations, l
             break
     expected_in = first.parent if first else bases[0]
 
+    @functools.cache
+    def elsewhere() -> dict[str, Path]:
+        return _in_other_folders(names, folders, beside, files, layout)
+
     def find(name: str) -> Path:
         if in_bucket(name):
             return absolute(name)
-        if path := _find(name, folders, beside, files) if first else layout.photo_named(name, beside):
+        path = (_find(name, folders, beside, files) or elsewhere().get(name)) if first else None
+        if path or (not first and (path := layout.photo_named(name, beside))):
             return absolute(path)
         written = _as_path(name)
         annotations.paths_read += [absolute(folder / str(written)) for folder in tried]
         return absolute((expected_in if len(written.parts) == 1 else bases[0]) / str(written))
 
     return find
+
+
+def _in_other_folders(
+    names: list[str], folders: list[Path], beside: Path, files: "_Files", layout: Layout
+) -> dict[str, Path]:
+    """Where the photos are that the usual `folders` lack. A namesake must not stand in for a missing photo.
+
+    So the whole name must match, and a folder of masks, thumbnails or another split's photos is passed over. Such a
+    folder shows itself by holding other pictures under the names of the photos that were found.
+    """
+    usual = {name: _find(name, folders, beside, files) for name in names}
+    found = {path.stem: path for path in usual.values() if path}
+    split = layout.split_of_file(beside)
+    by_folder: dict[Path, dict[str, Path]] = defaultdict(dict)
+    for name in (name for name, path in usual.items() if not path):
+        path = layout.photo_named(name, beside)
+        endings = tuple(f"/{each}".casefold() for each in _spellings(_as_path(name), folders, files))
+        if (
+            path
+            and path.as_posix().casefold().endswith(endings)
+            and (not split or layout.split_of(path) in (split, None))
+        ):
+            by_folder[path.parent][name] = path
+    others: dict[str, Path] = {}
+    for folder, photos in by_folder.items():
+        namesakes = ((path, found[path.stem]) for path in layout.files_in(folder) if path.stem in found)
+        differing = sum(is_photo(path) and path.stat().st_size != own.stat().st_size for path, own in namesakes)
+        others |= photos if 2 * differing < len(photos) else {}
+    return others
 
 
 def _usual_folders(folder: Path, depth: int = 0) -> Iterator[Path]:

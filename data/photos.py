@@ -8,7 +8,7 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from PIL.TiffImagePlugin import STRIPBYTECOUNTS, STRIPOFFSETS, TILEBYTECOUNTS, T
 from deixis.core.errors import DeixisError, reason
 from deixis.core.limits import JPEG_READ_AHEAD, MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
 from deixis.core.storage import files_below, in_bucket, is_outage
-from deixis.data.bit_depth import eight_bit, is_deep
+from deixis.data.bit_depth import deep_levels, eight_bit, is_deep, is_negative, narrow_band, sixteen_bit_png
 
 pillow_heif.register_heif_opener()
 
@@ -48,11 +48,19 @@ class PhotoInfo:
     """EXIF's 1 to 8."""
     digest: str
     """SHA-256 of the file."""
+    is_stretched: bool = False
+    """Whether it has 16 bits whose levels lie in a narrow band. Only `probe_photo` finds out."""
 
 
 def probe_photo(path: Path) -> PhotoInfo:
-    """Reads the header, and raises DeixisError for a missing, unsupported, cut-off or over-limit file."""
-    return probe_content(read_photo(path), path)
+    """Raises DeixisError for a missing, unsupported, cut-off or over-limit file. Only a deep photo is decoded."""
+    info = probe_content(data := read_photo(path), path)
+    try:
+        with warnings.catch_warnings(action="ignore"), _opened(data) as image:
+            is_stretched = is_deep(image, data) and narrow_band(deep_levels(lambda: _opened(data))) is not None
+    except _DECODING_ERRORS as error:
+        raise _damaged(path, error) from error
+    return replace(info, is_stretched=is_stretched)
 
 
 def probe_content(data: bytes, name: Path | str) -> PhotoInfo:
@@ -89,7 +97,8 @@ def open_photo(data: bytes) -> Iterator[Image.Image]:
     """A file's content in Pillow, with 8 bits a channel, and with the EXIF block that says how to turn it."""
     with warnings.catch_warnings(action="ignore"), _opened(data) as image:
         if is_deep(image, data):
-            shallow = eight_bit(lambda: _opened(data))
+            levels = eight_bit(deep_levels(lambda: _opened(data)))
+            shallow = Image.fromarray(~levels if is_negative(image) else levels)
             shallow.format, shallow.info = image.format, {"exif": image.info.get("exif", b"")}
             yield shallow
         else:
@@ -111,10 +120,24 @@ def for_graph(data: bytes, name: Path | str = "The photo") -> bytes:
         return data
     orientation = probe_content(data, name).orientation
     try:
+        with warnings.catch_warnings(action="ignore"), _opened(data) as stored:
+            if is_deep(stored, data) and not is_negative(stored):
+                return encode_levels(deep_levels(lambda: _opened(data)))
         with open_photo(data) as image:
             return encode_pixels(image.transpose(_TURNS[orientation]) if orientation > 1 else image)
     except _DECODING_ERRORS as error:
         raise _damaged(name, error) from error
+
+
+def encode_levels(levels: np.ndarray) -> bytes:
+    """Deep levels, [H, W] or [H, W, C], as a file for a model.
+
+    Exports differ on whether they stretch a narrow band, and each must see a photo as it did in training. So such a
+    photo keeps its 16 bits, unless it then passes the limit on bytes.
+    """
+    if narrow_band(levels) and len(png := sixteen_bit_png(levels)) <= MAX_PHOTO_BYTES:
+        return png
+    return encode_pixels(Image.fromarray(eight_bit(levels)))
 
 
 def encode_pixels(image: Image.Image) -> bytes:

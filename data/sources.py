@@ -26,11 +26,12 @@ from deixis.data.formats import (
     odvg,
     refer,
     table,
+    ultralytics_ndjson,
     via,
     voc,
     yolo,
 )
-from deixis.data.formats.base import Candidate, Format, Kind, Search, counted
+from deixis.data.formats.base import Candidate, Format, Kind, Search, Writer, counted
 from deixis.data.labelled import table as labelled
 from deixis.data.layout import is_photo, is_within
 from deixis.data.photos import is_visible, list_files, list_media
@@ -38,6 +39,7 @@ from deixis.data.splits import ALL_TRAIN, Splitting
 
 FORMATS: dict[str, Format] = {
     "yolo": yolo,
+    "ultralytics-ndjson": ultralytics_ndjson,
     "voc": voc,
     "cvat": cvat,
     "labelme": labelme,
@@ -51,7 +53,7 @@ FORMATS: dict[str, Format] = {
     "table": table,
     "caption-table": caption_table,
 }
-"""A file is in the first that recognises it. Those that are also a `Writer` are `deixis convert`'s choices."""
+"""A file is in the first that recognises it."""
 
 _MOST_SHOWN = 6
 _Found = dict[Format, list[Path]]
@@ -81,12 +83,17 @@ class Data:
         return list(dict.fromkeys(each.format for each in self.annotations))
 
 
+def writers_of(kind: Kind) -> dict[str, Writer]:
+    """The formats that such data can be written in, by name."""
+    return {name: format for name, format in FORMATS.items() if kind == format.KIND and isinstance(format, Writer)}
+
+
 def read_data(
     paths: Sequence[Path],
     kind: Kind | None = None,
     photo_folder: Path | None = None,
     lower_case: bool = False,
-    keeps_masks: bool = False,
+    for_writing: bool = False,
 ) -> Data:
     """Reads folders, files and zips in any of `FORMATS`, in one order whatever theirs. A file named twice counts once.
 
@@ -98,7 +105,7 @@ def read_data(
 
     def search_of(folder: Path, beside: Path | None = None, is_named: bool = False) -> Search:
         search = Search(folder, photo_folder, beside)
-        search.is_named, search.lower_case, search.keeps_masks = is_named, lower_case, keeps_masks
+        search.is_named, search.lower_case, search.for_writing = is_named, lower_case, for_writing
         return search
 
     for path in sorted(set(map(absolute, paths)), key=_PARTS):
@@ -147,11 +154,11 @@ def read_captions(paths: Sequence[Path], splitting: Splitting) -> Dataset:
     return assemble(caption_annotations(paths), splitting)
 
 
-def read_boxes(path: Path, photo_folder: Path | None = None, keeps_masks: bool = False) -> Dataset:
+def read_boxes(path: Path, photo_folder: Path | None = None, for_writing: bool = False) -> Dataset:
     """Boxes to be described, all as `train`. Photos are looked for in `photo_folder`, or else in the usual places."""
     if photo_folder and not photo_folder.is_dir():
         raise DeixisError(f"{photo_folder} is not a folder. Name the folder that holds the photos of {path}.")
-    files = read_data([path], "boxes", photo_folder, keeps_masks=keeps_masks).annotations
+    files = read_data([path], "boxes", photo_folder, for_writing=for_writing).annotations
     # COCO's tools want whole numbers for ids, which only COCO's own files bring, and only one at a time.
     numbers = None if [each.format for each in files] == [coco.TITLE] else (count(1), count(1))
     for each in files:
@@ -302,6 +309,8 @@ def _by_content(files: Sequence[Path], search: Search, kind: Kind | None) -> tup
             raise
         except DeixisError as error:
             unreadable[path] = error
+    if found.keys() > {yolo} and not any(yolo.photo_paired_with(path, search) for path in found[yolo]):
+        del found[yolo]  # Rows of numbers that are named after no photo are something else, such as a tracker's log.
     if refer in found:
         found.pop(gref, None)
     return found, unreadable

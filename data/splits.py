@@ -1,7 +1,7 @@
 """Naming splits, assigning photos to them, and keeping a photo to one where it would leak."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -38,6 +38,8 @@ class Splitting:
 
 
 ALL_TRAIN = Splitting(val_share=0, test_share=0)
+LARGE_SCENES = "large scenes"
+"""The group of those that have too many of the photos to be held out. It is trained on."""
 
 
 def parse_split(name: str, where: str) -> tuple[Split | None, str]:
@@ -78,27 +80,24 @@ class SplitClaim(NamedTuple):
     splits: set[Split | None]
     is_described: bool
 
-    @classmethod
-    def of(cls, photo: CheckedPhoto) -> "SplitClaim":
-        splits = {said.split for said in photo.raw.all_sentences()}
-        digest = photo.info.digest
-        return cls(digest, photo.raw.group or digest, splits if any(splits) else {photo.raw.split}, bool(splits))
-
 
 class SplitPlan:
     """Files with the same content leak as one, so their splits go by digest."""
 
-    def __init__(self, photos: Iterable[CheckedPhoto], splitting: Splitting) -> None:
-        self._splitting = splitting
+    def __init__(self, photos: Iterable[CheckedPhoto], splitting: Splitting, scenes: Mapping[str, str]) -> None:
+        """`scenes` gives a group, by digest, to the photos that must stay together because they look alike."""
+        self._splitting, self._scenes = splitting, scenes
         self._claims = DiskList[SplitClaim]()
         self._given = DiskDict[Split]()
-        for claim in map(SplitClaim.of, photos):
+        for claim in map(self.claim, photos):
             self._claims.append(claim)
             if given := [split for split in (*claim.splits, self._given.get(claim.group)) if split]:
                 self._given[claim.group] = _latest(given)
         # A photo that nobody described tests nothing, so it takes no place in val or test.
         free = (claim.group for claim in self._claims if claim.is_described and not self._given.get(claim.group))
-        self._assigned = assign_splits(free, splitting.seed, splitting.val_share, splitting.test_share)
+        self._assigned = assign_splits(
+            set(free) - {LARGE_SCENES}, splitting.seed, splitting.val_share, splitting.test_share
+        )
         self._named = DiskDict[set[Split]]()
         self._groups = DiskDict[str]()
         for claim in self._claims:
@@ -106,6 +105,11 @@ class SplitPlan:
             self._groups[claim.digest] = claim.group
         has_val = any(split == "val" for _, split in self._kept_claims())
         self._taken = {} if has_val else self._take_val_from_train()
+
+    def claim(self, photo: CheckedPhoto) -> SplitClaim:
+        splits, digest = {said.split for said in photo.raw.all_sentences()}, photo.info.digest
+        group = photo.raw.group or self._scenes.get(digest, digest)
+        return SplitClaim(digest, group, splits if any(splits) else {photo.raw.split}, bool(splits))
 
     def default(self, claim: SplitClaim) -> Split:
         """Where its sentences with no split go: with the rest of its group, or else as dealt."""

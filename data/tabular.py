@@ -19,6 +19,7 @@ from deixis.data.workbooks import WORKBOOK_SUFFIXES, Workbook
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", *WORKBOOK_SUFFIXES)
 _SPREADSHEET_SUFFIXES = (".xls", ".ods", ".numbers")
 _HEADER_WITHIN_ROWS = 50
+_ROWS_FOR_ADVICE = 1_000
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 and 1.234 are each read two ways.
 
 UNIT_IN_NAME = re.compile(
@@ -41,10 +42,25 @@ class JsonCell(str):
     """The JSON of a value that is not a string, such as a list, a number or `true`."""
 
 
+class NumberCell(str):
+    """A number that is to be written just as it is spelt."""
+
+
 class Row(NamedTuple):
     where: str
     cells: dict[str, str]
     """By column name, trimmed. Optional columns that the table lacks are empty."""
+
+
+class WholeRow(NamedTuple):
+    """A `Row`, with what it takes to write it out again."""
+
+    where: str
+    cells: dict[str, str]
+    number: int
+    """Its place among the rows."""
+    whole: tuple[str, ...]
+    """If they were asked for, all its cells: one for each of the header's."""
 
 
 class Table:
@@ -68,8 +84,12 @@ class Table:
 
     def rows(self, optional: Columns, numeric: Sequence[str] = ()) -> Iterator[Row]:
         """Streams the rows under the header, without empty ones. `numeric` cells come back with a decimal point."""
+        return (Row(row.where, row.cells) for row in self.whole_rows(optional, numeric, whole=False))
 
-        def rows() -> Iterator[Row]:
+    def whole_rows(self, optional: Columns, numeric: Sequence[str], whole: bool) -> Iterator[WholeRow]:
+        """As `rows`. Only with `whole` do they bring the cells of other columns."""
+
+        def rows() -> Iterator[WholeRow]:
             lines = self._lines()
             _find_header(lines, self._layouts, self.path)
             return _rows(lines, self.header, {**self.layout, **optional}, self._delimiter, self.path)
@@ -82,7 +102,8 @@ class Table:
             for column in in_percent:
                 row.cells[column] = row.cells[column].rstrip("% \xa0")
             row.cells.update({column: _standard_number(row, column, marks, self._delimiter) for column in given})
-            yield row
+            standard = {self.header.index(headings[column]): row.cells[column] for column in given if whole}
+            yield row._replace(whole=tuple(standard.get(*each) for each in enumerate(row.whole)) if whole else ())
 
 
 def _text_with(layouts: Sequence[Columns], path: Path) -> tuple[Callable[[], _Lines], str]:
@@ -95,6 +116,21 @@ def _text_with(layouts: Sequence[Columns], path: Path) -> tuple[Callable[[], _Li
         return functools.partial(_json_lines, text, head, path), ""
     delimiter = _delimiter(head, layouts)
     return functools.partial(_delimited_lines, text, delimiter, path), delimiter
+
+
+def first_lines(path: Path) -> tuple[list[list[str]], str]:
+    """For a table with no header: the cells of its first lines, and their delimiter. What is no table has no lines."""
+    delimiter = ","
+    with suppress(DeixisError):
+        if path.suffix.lower() in WORKBOOK_SUFFIXES:
+            book = Workbook(path)
+            lines: _Lines = (line for name in book.sheets[:1] for line in book.lines(name))
+        else:
+            first = next(filter(str.strip, text := TextLines(path)), "")
+            delimiter = next((mark for mark in "\t;|" if first.count(mark) > 3), delimiter)
+            lines = _delimited_lines(text, delimiter, path)
+        return [cells for _, cells in itertools.islice(lines, _ROWS_FOR_ADVICE)], delimiter
+    return [], delimiter
 
 
 def _sheet_with(layouts: Sequence[Columns], path: Path) -> Callable[[], _Lines]:
@@ -118,18 +154,19 @@ def read_rows(path: Path, required: Columns, optional: Columns, numeric: Sequenc
     return Table(path, [required]).rows(optional, numeric)
 
 
-def _rows(lines: _Lines, header: list[str], columns: Columns, delimiter: str, path: Path) -> Iterator[Row]:
+def _rows(lines: _Lines, header: list[str], columns: Columns, delimiter: str, path: Path) -> Iterator[WholeRow]:
     places = _places(header, columns)
     for place in places.values():
         if [plain_heading(name) for name in header].count(plain_heading(header[place])) > 1:
             raise DeixisError(f"{path} has two columns named {header[place]!r}. Rename one.")
-    for where, cells in lines:
+    for number, (where, cells) in enumerate(lines):
         if any(cells[len(header) :]):
             advice = f"Put quotes around any with {delimiter!r}." if delimiter else "Give each column a name."
             raise DeixisError(f"{where} has more cells than the header. {advice}")
         named = {name: cells[place] for name, place in places.items() if place < len(cells)}
         if any(named.values()) and cells != header:
-            yield Row(where, dict.fromkeys(columns, "") | named)
+            whole = (*cells[: len(header)], *[""] * (len(header) - len(cells)))
+            yield WholeRow(where, dict.fromkeys(columns, "") | named, number, whole)
 
 
 def plain_heading(name: str) -> str:
@@ -229,7 +266,7 @@ def _cell(value: Any) -> str:
     return "" if is_missing else value.strip() if isinstance(value, str) else JsonCell(json.dumps(value))
 
 
-def _standard_number(row: Row, column: str, decimal_marks: Callable[[], set[str]], delimiter: str) -> str:
+def _standard_number(row: WholeRow, column: str, decimal_marks: Callable[[], set[str]], delimiter: str) -> str:
     """`decimal_marks` gives those of the whole table."""
     given = row.cells[column]
     cell = unicodedata.normalize("NFKC", given)
@@ -245,9 +282,14 @@ def _standard_number(row: Row, column: str, decimal_marks: Callable[[], set[str]
     else:
         decimal = "," if cell.rfind(",") > cell.rfind(".") else "."
     cell = cell.replace("." if decimal == "," else ",", "").replace(",", ".")
-    if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", cell):
+    if not is_number(cell):
         raise DeixisError(f"{row.where}: {column} is {given!r}. Give a number.")
     return cell
+
+
+def is_number(cell: str) -> bool:
+    """Whether it is one as programs write them, with a decimal point."""
+    return bool(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", cell))
 
 
 def _decimal_marks(cells: Iterable[str]) -> set[str]:
@@ -265,11 +307,17 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]])
     """None is an empty cell. Without the byte-order mark, Excel would not take the file for UTF-8."""
     with atomically(path) as draft, draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
         table = csv.writer(file)
-        table.writerow(header)
+        table.writerow(map(_as_shown, header))
         table.writerows(map(_as_shown, row) for row in rows)
 
 
 def _as_shown(cell: Cell) -> Cell:
     if isinstance(cell, float):
         return round(cell, 4)
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_MARKS) else cell
+    is_formula = isinstance(cell, str) and cell.startswith(_FORMULA_MARKS) and not isinstance(cell, NumberCell)
+    return f"'{cell}" if is_formula else cell
+
+
+def as_typed(cell: str) -> str:
+    """Without the apostrophe that `write_csv` puts before text that a spreadsheet would take for a formula."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_MARKS) else cell

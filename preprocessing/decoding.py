@@ -1,11 +1,14 @@
 """From an encoded photo to the pixels that a viewer shows, in ops that TF Serving links."""
 
+import functools
+
 import tensorflow as tf
 
 from deixis.core.limits import HOT_PIXEL_SHARE, JPEG_READ_AHEAD, MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, SENSOR_BITS
 from deixis.preprocessing import headers
 from deixis.preprocessing.chunks import in_chunks
 from deixis.preprocessing.headers import first_frame, number_at, text_at
+from deixis.preprocessing.narrow_band import NARROW_SHARE, block_corners
 
 _STRIP_PIXELS = 2**20
 _Decoded = tuple[tf.Tensor, tf.Tensor]
@@ -77,13 +80,23 @@ def _png(data: tf.Tensor) -> _Decoded:
 
 
 def _from_sensor(levels: tf.Tensor) -> tf.Tensor:
-    """uint16 [H, W, 3 or 4] to uint8, by the rule of `data.bit_depth`: 12-bit data must not come out black."""
+    """uint16 [H, W, 3 or 4] to uint8, by the rule of `data.bit_depth.eight_bit`.
+
+    12-bit data must not come out black, nor a thermal photo an even grey.
+    """
     colours = levels[:, :, :3]
     allowed = tf.cast(HOT_PIXEL_SHARE * tf.cast(tf.size(colours), tf.float64), tf.int32)
     over = [tf.reduce_sum(tf.cast(colours > 2**bits - 1, tf.int32)) for bits in SENSOR_BITS[:-1]]
     bits = tf.gather(SENSOR_BITS, tf.reduce_sum(tf.cast(tf.stack(over) > allowed, tf.int32)))
-    shifts = tf.cast(tf.stack([bits, bits, bits, 16])[: levels.shape[2]] - 8, tf.uint16)
-    return tf.cast(tf.minimum(tf.bitwise.right_shift(levels, shifts), 255), tf.uint8)
+    blocks = block_corners(colours)
+    low = tf.cast(tf.reduce_min(functools.reduce(tf.maximum, blocks)), tf.int32)
+    span = tf.cast(tf.reduce_max(functools.reduce(tf.minimum, blocks)), tf.int32) - low
+    is_narrow = (span > 0) & (tf.cast(span, tf.float32) < NARROW_SHARE * tf.cast(2**bits, tf.float32))
+    every_level = tf.range(2**16)
+    stretched = ((every_level - low) * 255 + span // 2) // tf.maximum(span, 1)
+    table = tf.where(is_narrow, stretched, tf.bitwise.right_shift(every_level, bits - 8))
+    shallow = tf.gather(tf.cast(tf.clip_by_value(table, 0, 255), tf.uint8), tf.cast(colours, tf.int32))
+    return tf.concat([shallow, tf.cast(levels[:, :, 3:] // 256, tf.uint8)], axis=2)
 
 
 def _gif(data: tf.Tensor) -> _Decoded:

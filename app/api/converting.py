@@ -1,106 +1,152 @@
-"""Writing a data set in another format, as that format's own tools open it."""
+"""Writing a data set in another format, or in its own, as that format's tools open it."""
 
-import os
 import shutil
-import tempfile
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from deixis.components.examples import DataSettings, announce
+from deixis.components.examples import announce
 from deixis.core.errors import DeixisError, suggestion
-from deixis.core.files import file_digest, read_stored, write_stored
-from deixis.core.progress import progress
+from deixis.core.files import file_digest, lock_folder, mirror_of, read_stored, write_stored
 from deixis.core.storage import absolute, copy_file, files_below, in_bucket, location, make_folder, one_or_many, remove
-from deixis.data.assembly import assemble
-from deixis.data.dataset import SPLITS, Dataset, Id, Photo
-from deixis.data.formats.base import Output, Writer, counted
+from deixis.data.assembly import as_given
+from deixis.data.dataset import SPLITS, Dataset, Photo, Split
+from deixis.data.fitting import MASKS, PHRASES, Fitted
+from deixis.data.formats.base import Kind, Output, Writer, counted, in_each_split, split_name
 from deixis.data.layout import is_within
-from deixis.data.masks import polygons_in, turn_mask
-from deixis.data.photos import is_visible, plain_photo
-from deixis.data.sources import FORMATS, read_data
+from deixis.data.photo_copies import PhotoCopies
+from deixis.data.photo_splits import Item, PhotoSplits
+from deixis.data.photos import is_visible
+from deixis.data.sources import read_data, writers_of
+from deixis.data.splits import Splitting
+from deixis.pipeline.recipe_files import load_recipe
 
-WRITERS = {name: format for name, format in FORMATS.items() if isinstance(format, Writer)}
+WRITERS = writers_of("boxes")
+
+Deal = Callable[[Sequence[Photo]], Mapping[Path, Split]]
 
 _RECORD = ".deixis-convert.json"
 """The digest of each file that a conversion wrote, so that a later one replaces only those."""
-_NO_CLASS = "object"
 
 
-def convert(data: str | Path | Sequence[str | Path], to: str, out: str | Path, *, copy: bool = False) -> list[str]:
-    """Writes the boxes in `data` and their photos into the folder `out`, and returns lines that say what was done.
+def convert(data: str | Path | Sequence[str | Path], to: str, out: str | Path, *, copy: bool = True) -> list[str]:
+    """Writes the boxes in `data` and copies of their photos into the folder `out`, and returns lines that say so.
 
-    Splits are those that training on `data` would use. Without `copy`, photos are hard links where that is possible.
+    Photos stay in the data's own splits. Where it has none and the format needs some, they are those of `train`.
+    `copy` has no effect, since photos are always copied.
     """
-    _writer(to)
-    _earlier_files(absolute(out))  # Both before the data, which may take long to read.
+    _writer(to, "boxes")
+    _earlier_files(out := absolute(out))  # Both before the data, which may take long to read.
     if not (paths := list(map(location, one_or_many(data)))):
         raise DeixisError("There is nothing to convert. Name a folder, an annotation file or a zip.")
-    source = read_data(paths, "boxes", keeps_masks=True)
-    dataset = assemble(source.annotations, DataSettings().splitting)
+    if _unfinished(out).exists():
+        with _draft_for(out):  # Clears away what a killed conversion left, which could be read as a part of the data.
+            pass
+    source = read_data(paths, "boxes", for_writing=True)
+    dataset = as_given(source.annotations)
     announce(dataset.problems)
     if not dataset.photos:
         raise DeixisError(f"No photo of {paths[0]} can be used. Mend what is listed above.")
-    return write_as(dataset, to, location(out), origin=", ".join(source.formats), copy=copy)
+    return write_as(dataset, to, out, origin=", ".join(source.formats))
 
 
 def write_as(
-    dataset: Dataset, to: str, out: Path, *, origin: str, copy: bool = False, extras: Mapping[str, Any] = {}
+    dataset: Dataset,
+    to: str,
+    out: Path,
+    *,
+    origin: str,
+    kind: Kind = "boxes",
+    deal: Deal | None = None,
+    extras: Mapping[str, Any] = {},
 ) -> list[str]:
     """The writing half of `convert`. `origin` says in a few words what the data set was read from.
 
-    `extras` are more JSON files to write, by name.
+    `deal` stands in for `training_splits`, and `extras` are more JSON files to write, by name.
     """
-    writer, out = _writer(to), absolute(out)
+    writer, out = _writer(to, kind), absolute(out)
     earlier = _earlier_files(out)
     if inside := next((path for path in map(location, dataset.paths_read) if is_within(path, out)), None):
         raise DeixisError(f"{inside} is part of the data, and is in {out}. Give --out another folder.")
+    notes = list(dataset.notes)
+    unsplit = [photo for photo in dataset.photos if not photo.has_split]
+    came_unsplit = any(photo.native and photo.native.format == to.lower() for photo in unsplit)
+    if writer.CAPACITY.needs_splits and unsplit and not came_unsplit:
+        dataset = replace(dataset, photos=_with_splits(dataset.photos, (deal or training_splits)(dataset.photos)))
+        notes.append(f"{writer.TITLE} needs splits, so photos with none got those of `deixis train`: {len(unsplit):,}.")
 
-    masks = [region.mask for photo in dataset.photos for region in photo.regions]
-    keeps_masks = writer.MASKS == "any" or (writer.MASKS == "one polygon each" and all(map(_is_one_polygon, masks)))
-    make_folder(out.parent)
-    # Nothing in `out` changes until all is written. A draft on the same disk can hold links, and be moved.
-    with tempfile.TemporaryDirectory(prefix=".deixis-", dir=None if in_bucket(out) else out.parent) as draft:
-        photos = _renumbered(dataset.photos, names_all=not writer.KEEPS_SENTENCES, keeps_masks=keeps_masks)
-        names, redrawn = _place_photos(photos, Path(draft), writer, copy)
+    fitted = Fitted(dataset, to.lower(), writer.CAPACITY)
+    with _draft_for(out) as draft:  # Nothing in `out` changes until all is written.
+        copies = PhotoCopies(fitted.photos, draft, writer)
         info = {"description": f"Converted from {origin} by deixis"}
-        writer.write(Output(Path(draft), photos, lambda photo: names[photo.id], _class_ids(dataset), info))
+        output = Output(draft, copies.photos, copies.place_of, fitted.class_ids, info, fitted.natives, fitted.left_out)
+        writer.write(output)
         for name, content in extras.items():
-            write_stored(Path(draft, name), content)
-        _replace(out, earlier, Path(draft))
+            write_stored(draft / name, content)
+        _replace(out, earlier, draft)
 
-    splits = Counter(photo.split for photo in photos)
-    regions = [region for photo in photos for region in photo.regions]
-    lines = [
-        f"Wrote {counted(len(photos), 'photo')} ({', '.join(f'{splits[each]:,} {each}' for each in SPLITS)}) and "
-        f"{counted(len(regions), 'box')} from {origin} to {out} as {writer.TITLE}.",
-        *dataset.notes,
-    ]
-    if (sentences := sum(len(region.sentences) for region in regions)) and not writer.KEEPS_SENTENCES:
-        keepers = ", ".join(name for name, each in WRITERS.items() if each.KEEPS_SENTENCES)
-        lines.append(f"{writer.TITLE} has no place for phrases, so {sentences:,} are left out. These have: {keepers}.")
-    if not keeps_masks and (left_out := sum(map(bool, masks))):
-        lack = "has no place for masks" if writer.MASKS == "none" else "takes masks only if every object is one polygon"
-        keepers = ", ".join(name for name, each in WRITERS.items() if each.MASKS == "any")
-        lines.append(f"{writer.TITLE} {lack}, so {left_out:,} are left out. These keep them: {keepers}.")
-    if redrawn:
-        lines.append(f"Saved anew, being turned by EXIF or of a rare type: {counted(redrawn, 'photo')}.")
+    boxes = counted(sum(len(photo.regions) for photo in output.photos), "box")
+    captions = counted(sum(len(photo.captions) for photo in output.photos), "caption")
+    labels = boxes if kind == "boxes" else captions
+    lines = [f"Wrote {_photo_counts(output.photos)} and {labels} from {origin} to {out} as {writer.TITLE}."]
+    lines += [*notes, *fitted.notes, *output.notes, *_losses(writer, fitted)]
+    if copies.redrawn:
+        redrawn = counted(copies.redrawn, "photo")
+        lines.append(f"Saved anew as an upright JPEG or PNG, being turned by EXIF or of a rare type: {redrawn}.")
+    if copies.renamed:
+        renamed = "{}, such as {} to {}".format(counted(len(copies.renamed), "photo"), *copies.renamed[0])
+        lines.append(f"Renamed, since {writer.TITLE} can't hold the name or another photo has it: {renamed}.")
     if lost := sum(problem.loses_photo for problem in dataset.problems):
         lines.append(f"Set aside: {counted(lost, 'photo')}.")
     return lines
 
 
-def _is_one_polygon(mask: str) -> bool:
-    return [len(polygon) > 2 for polygon in polygons_in(mask)] == [True]
+def training_splitting() -> Splitting:
+    """How `deixis train` splits boxes, with sentences or without."""
+    return load_recipe("refexp-classes").data.splitting
 
 
-def _writer(name: str) -> Writer:
-    if (writer := WRITERS.get(name.lower())) is None:
-        raise DeixisError(f"--to can't be {name!r}. {suggestion(name, WRITERS)}")
+def training_splits(photos: Sequence[Photo]) -> dict[Path, Split]:
+    """The split that `deixis train` would give each of these photos, by path."""
+    return PhotoSplits(Item.of_trainable(photos), training_splitting()).of
+
+
+def _with_splits(photos: Sequence[Photo], dealt: Mapping[Path, Split]) -> list[Photo]:
+    return [
+        photo if photo.has_split else replace(photo, split=dealt.get(location(photo.path), "train"), has_split=True)
+        for photo in photos
+    ]
+
+
+def _photo_counts(photos: Sequence[Photo]) -> str:
+    splits = Counter(split_name(view) for photo in photos for view in in_each_split(photo))
+    parts = [f"{splits[each]:,} {each}" for each in SPLITS] if any(splits[each] for each in SPLITS) else []
+    if unsplit := sum(not photo.has_split for photo in photos):
+        parts.append(f"{unsplit:,} with no split" if parts else "no split")
+    return f"{counted(len(photos), 'photo')} ({', '.join(parts)})"
+
+
+def _losses(writer: Writer, fitted: Fitted) -> Iterator[str]:
+    """A line for each kind of thing that the format can't hold."""
+    keepers = {
+        PHRASES: [name for name, each in WRITERS.items() if each.CAPACITY.phrases],
+        MASKS: [name for name, each in WRITERS.items() if each.CAPACITY.masks == "any"],
+    }
+    for things, count in (+fitted.left_out).items():
+        is_choosy = things == MASKS and writer.CAPACITY.masks == "one polygon each"
+        lack = "takes masks only if every object is one polygon" if is_choosy else f"has no place for {things}"
+        advice = f" These keep them: {', '.join(keepers[things])}." if things in keepers else ""
+        yield f"{writer.TITLE} {lack}, so {count:,} {'is' if count == 1 else 'are'} left out.{advice}"
+    for (things, owner), count in fitted.lost_extras.items():
+        yield f"{writer.TITLE} is written without the {things} of {counted(count, owner)}."
+
+
+def _writer(name: str, kind: Kind) -> Writer:
+    if (writer := writers_of(kind).get(name.lower())) is None:
+        raise DeixisError(f"--to can't be {name!r}. {suggestion(name, writers_of(kind))}")
     return writer
 
 
@@ -116,70 +162,31 @@ def _earlier_files(out: Path) -> list[str]:
     return names
 
 
-def _renumbered(photos: Iterable[Photo], names_all: bool, keeps_masks: bool) -> list[Photo]:
-    """Upright, and with whole numbers for ids, which other tools expect. Ids that already are stay as they are."""
-    photos = list(photos)
-    keeps = all(isinstance(each, int) for photo in photos for each in (photo.id, *(box.id for box in photo.regions)))
-    boxes, unnamed = count(1), _NO_CLASS if names_all else ""
-    return [
-        replace(
-            photo,
-            id=photo.id if keeps else number,
-            box_orientation=1,
-            regions=tuple(
-                replace(
-                    each,
-                    id=each.id if keeps else next(boxes),
-                    category=each.category or unnamed,
-                    mask=turn_mask(each.mask, photo.box_orientation, (photo.width, photo.height))
-                    if keeps_masks
-                    else "",
-                )
-                for each in photo.regions
-            ),
-        )
-        for number, photo in enumerate(photos, 1)
-    ]
+def _unfinished(out: Path) -> Path:
+    return mirror_of(out / "draft") if in_bucket(out) else out.resolve().with_name(f"{out.name}.deixis-unfinished")
 
 
-def _class_ids(dataset: Dataset) -> dict[str, Id]:
-    """In the source's order. Its ids are kept if they count from 1, since COCO's tools take 0 for no object."""
-    keeps = all(isinstance(each, int) and each > 0 for each in dataset.class_ids.values())
-    return dataset.class_ids if keeps else {name: number for number, name in enumerate(dataset.class_ids, 1)}
-
-
-def _place_photos(photos: Sequence[Photo], folder: Path, writer: Writer, copy: bool) -> tuple[dict[Id, str], int]:
-    """Returns each one's name from `folder`, by id, and how many had to be saved anew."""
-    names: dict[Id, str] = {}
-    stems, redrawn = set(), 0
-    for photo in progress("Placing photos", photos, unit="photo"):
-        source = location(photo.path)
-        suffix, content = plain_photo(source)
-        stem = "_".join(source.stem.encode(errors="replace").decode().split())  # Lists are split at spaces.
-        stem = next(each for n in count(1) if (each := stem if n == 1 else f"{stem}_{n}").casefold() not in stems)
-        stems.add(stem.casefold())
-        names[photo.id] = f"{writer.PHOTO_FOLDER.format(split=photo.split)}/{stem}{suffix}"
-        make_folder((target := folder / names[photo.id]).parent)
-        if content:
-            redrawn += 1
-            target.write_bytes(content)
-        elif not (copy or in_bucket(source)):
-            with suppress(OSError):  # It is on another disk, or another user's.
-                os.link(source.resolve(), target)
-        if not target.exists():
-            copy_file(source, target)
-    return names, redrawn
+@contextmanager
+def _draft_for(out: Path) -> Iterator[Path]:
+    """An empty folder on `out`'s disk. A kill leaves it in plain sight, and the next conversion to `out` removes it."""
+    with lock_folder(folder := _unfinished(out), "conversion"):
+        try:
+            remove(folder / "files")
+            make_folder(folder / "files")
+            yield folder / "files"
+        finally:
+            remove(folder)
 
 
 def _replace(out: Path, earlier: Sequence[str], draft: Path) -> None:
     """The record comes before the files, so that a conversion that is cut off can be run again."""
+    names = list(files_below(draft))
+    write_stored(draft / _RECORD, {"files": {name: file_digest(draft / name) for name in names}})
     for name in earlier:
         remove(out / name)
     for folder in sorted({out / above for name in earlier for above in PurePosixPath(name).parents[:-1]}, reverse=True):
         if not in_bucket(folder) and not any(folder.iterdir()):
             folder.rmdir()
-    names = list(files_below(draft))
-    write_stored(out / _RECORD, {"files": {name: file_digest(draft / name) for name in names}})
-    for name in names:
+    for name in (_RECORD, *names):
         make_folder((out / name).parent)
         copy_file(draft / name, out / name) if in_bucket(out) else shutil.move(draft / name, out / name)

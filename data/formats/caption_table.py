@@ -7,13 +7,19 @@ from pathlib import Path
 from deixis.core.on_disk import DiskList
 from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.clips import is_clip
-from deixis.data.formats.base import Candidate, Kind, Search
-from deixis.data.formats.table import IMAGE, TEXT, gather, open_table, read_each, sentences_in
-from deixis.data.tabular import Row, read_rows
+from deixis.data.formats.base import Candidate, Capacity, Kind, Output, Search
+from deixis.data.formats.table import gather, open_table, read_each, sentences_in, with_rows
+from deixis.data.formats.table_columns import IMAGE, TEXT, TableForm
+from deixis.data.formats.table_writing import place, write_captions
+from deixis.data.tabular import Table, WholeRow
+
+__all__ = ["CAPACITY", "KIND", "TITLE", "place", "read", "recognise", "write", "write_captions"]
 
 TITLE = "table of captions"
 KIND: Kind = "captions"
+CAPACITY = Capacity(phrases=True)
 
+_FORMAT = "caption-table"
 _COLUMNS = {"image": IMAGE, "text": TEXT}
 _MSVD_NAME = re.compile(r"([\w-]{11})_\d+_\d+")  # A YouTube id, and the seconds at which the clip starts and ends.
 
@@ -28,13 +34,22 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
     return read_each(files, search, _read_file)
 
 
-def _read_file(path: Path, search: Search) -> Annotations:
-    annotations = Annotations(path, DiskList())
+def write(output: Output) -> None:
+    """Writes `captions.csv`."""
+    write_captions(output.folder / "captions.csv", output)
 
-    def add_captions(raw: RawPhoto, its_rows: list[Row]) -> None:
+
+def _read_file(path: Path, search: Search) -> Annotations:
+    annotations, table = Annotations(path, DiskList()), Table(path, [_COLUMNS])
+    form = TableForm(table.header, table.headings({**_COLUMNS, "split": ()}))
+
+    def add_captions(raw: RawPhoto, its_rows: list[WholeRow]) -> None:
         raw.captions = sentences_in(its_rows, f"{raw.id}#", annotations)
+        if search.for_writing:
+            raw.native, raw.captions = with_rows(raw.captions, its_rows, form, path, _FORMAT)
+            raw.name = str(raw.id)
         if is_clip(raw.path) and (cut := _MSVD_NAME.fullmatch(raw.path.stem)):
             raw.group = cut.group(1)
 
-    gather(annotations, read_rows(path, _COLUMNS, {"split": ()}), search, add_captions)
+    gather(annotations, table.whole_rows({"split": ()}, (), whole=search.for_writing), search, add_captions)
     return annotations

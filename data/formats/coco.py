@@ -1,73 +1,48 @@
-"""COCO's instances files, and its result files for detections and captions.
+"""COCO's instances and keypoints files, and its result files for detections and captions.
 
-- `info` and `licenses` are not needed. Roboflow's unused parent category is no class. A polygon stands in for a missing
+- `info` and `licenses` are not needed. Roboflow's unused parent category is no class. A mask stands in for a missing
   `bbox`. Polygons and run lengths are kept value for value.
 - Ids may be numbers or strings, and keep their type. One that names two photos or two categories is refused. Two boxes
   with one id are both kept, and counted.
+- In CVAT's exports, a painted mask is an object although it has `iscrowd`. A box with a `rotation` becomes the upright
+  box around it, and unless the angle is a right one, its four corners become its polygon.
+- In Label Studio's exports, shapes refer to the photo as a viewer shows it, whichever size is declared. Of a photo's
+  several annotations, the latest that has boxes is used. Keypoints are counted, and are no object. Prefer its JSON
+  export: its COCO export has no ellipses or brush masks, misplaces rotated boxes on photos that are not square, and
+  lists unlabelled photos as empty ones.
 - Results have `image_id`, and `caption`, or `bbox` and optionally `category_id` and `score`. An empty file has none.
   For a table of your own, a photo's id is its `image` cell.
-- Written as `annotations/instances_SPLIT.json`, with masks. `area` is then the mask's.
+- Written as `annotations/instances_SPLIT.json` and `images/SPLIT/`, with masks and crowds. `area` is then the mask's.
+  With no split, `SPLIT` is `default`. Label Studio's importer takes polygons, but no file with run lengths.
+- From COCO or refer, every other field is kept as it was, such as keypoints, attributes, licences and supercategories.
+  Keypoints move with their box.
 """
 
-import io
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NotRequired
+from typing import Any
 
-from pycocotools.coco import COCO
 from pydantic import FiniteFloat
-from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
 
 from deixis.core.errors import DeixisError
-from deixis.core.files import write_json, write_text
-from deixis.core.limits import MAX_BOXES
+from deixis.core.files import write_json
 from deixis.core.text_files import read_json, validate
-from deixis.data.annotations import Annotations, RawPhoto, RawRegion
-from deixis.data.boxes import clip_box, format_box, refuse_other_conventions, to_dataset_frame, to_viewer_frame
+from deixis.data.annotations import Annotations
+from deixis.data.boxes import clip_box, dataset_size, refuse_other_conventions, to_viewer_frame
 from deixis.data.coco_categories import COCO_CATEGORIES
-from deixis.data.dataset import LABELLED_SOURCE, Box, Detection, Id, Origin, Photo, Problem, Region
-from deixis.data.formats.base import Candidate, Kind, Masks, Output, Search
-from deixis.data.masks import area_of
+from deixis.data.dataset import LABELLED_SOURCE, Box, Detection, Id, Photo
+from deixis.data.formats.base import Candidate, Capacity, Kind, Output, Search, split_name
+from deixis.data.formats.coco_instances import Instances
+from deixis.data.formats.coco_writing import CocoFile, files_by_split
 from deixis.data.set_phrases import SetPhrase
 from deixis.data.words import subject_span
 
 TITLE = "COCO"
 KIND: Kind = "boxes"
-PHOTO_FOLDER = "{split}"
-KEEPS_SENTENCES = False
-MASKS: Masks = "any"
+CAPACITY = Capacity(masks="any", crowds=True, natives=("refer",))
 
-
-class CocoImage(TypedDict):
-    id: Id
-    file_name: str
-    width: NotRequired[int | None]
-    height: NotRequired[int | None]
-
-
-class _Annotation(TypedDict):
-    id: NotRequired[Id]
-    image_id: Id
-    bbox: tuple[float, float, float, float]
-    category_id: NotRequired[Id | None]
-    iscrowd: NotRequired[bool | None]
-    segmentation: NotRequired[str]
-    """`Search.json` has made it text."""
-
-
-class _Category(TypedDict):
-    id: Id
-    name: str
-    supercategory: NotRequired[Any]
-
-
-class _File(TypedDict):
-    images: list[CocoImage]
-    annotations: list[_Annotation]
-    categories: NotRequired[list[_Category]]
+_ID_OF_ZERO = "A class keeps its id of 0, which CVAT takes for no class. Give it another before importing there."
 
 
 def recognise(file: Candidate) -> bool:
@@ -91,178 +66,43 @@ def read(files: Sequence[Path], search: Search) -> Iterator[Annotations]:
         instances = Instances(path, search.json(path))
         annotations = Annotations(path, problems=instances.strays(), class_ids=instances.class_ids)
         annotations.problems += instances.repeats()
-        for raw in instances.add_photos(instances.image_ids(), annotations, search).values():
+        for raw in instances.add_photos(instances.one_for_each_photo(annotations), annotations, search).values():
             raw.split = search.split_of_file(path) or search.split_of(raw.path)
         yield annotations
 
 
-class Instances:
-    """Its photos and boxes, indexed by pycocotools. An id that the file lists is found as 7 or as "7"."""
-
-    def __init__(self, path: Path, content: Any) -> None:
-        self.path = path
-        checked = validate(content, _File, path, "a COCO instances file")
-        self._image_ids = {str(image["id"]): image["id"] for image in checked["images"]}
-        for place, annotation in enumerate(checked["annotations"]):
-            annotation.setdefault("id", f"#{place}")
-            annotation["image_id"] = self._image_ids.get(str(annotation["image_id"]), annotation["image_id"])
-        categories = checked.get("categories", [])
-        refuse_repeated_ids(((each["id"], each["file_name"]) for each in checked["images"]), "photos", path)
-        refuse_repeated_ids(((each["id"], each["name"]) for each in categories), "categories", path)
-        # Roboflow lists the project as a category that is the others' parent.
-        used = {str(each.get("category_id")) for each in checked["annotations"]}
-        parents = {each.get("supercategory") for each in categories if each.get("supercategory") != each["name"]}
-        own = (each for each in categories if each["name"] not in parents or str(each["id"]) in used)
-        self.class_ids = {each["name"].strip(): each["id"] for each in own}
-        names = {each["id"]: each["name"] for each in categories} or COCO_CATEGORIES
-        self._names = {str(key): name.strip() for key, name in names.items()}
-        # COCO(path) would fail on a byte-order mark, and both ways print to stdout.
-        self._index = COCO()
-        self._index.dataset = {"images": checked["images"], "annotations": checked["annotations"]}
-        with redirect_stdout(io.StringIO()):
-            self._index.createIndex()
-
-    def image_ids(self) -> list[Id]:
-        return list(self._index.imgs)
-
-    def has_image(self, image_id: Id) -> bool:
-        return str(image_id) in self._image_ids
-
-    def strays(self) -> list[Problem]:
-        return [
-            Problem(
-                "boxes of unlisted photos",
-                f"{self.path}, annotation {each['id']}",
-                f"photo {each['image_id']}",
-            )
-            for each in self._index.dataset["annotations"]
-            if not self.has_image(each["image_id"])
-        ]
-
-    def repeats(self) -> list[Problem]:
-        """Boxes that have an earlier one's id. Nothing refers to them by it, so they are kept under another."""
-        first: dict[str, tuple[int, _Annotation]] = {}
-        problems = []
-        for place, each in enumerate(self._index.dataset["annotations"]):
-            earlier, other = first.setdefault(str(each["id"]), (place, each))
-            if other != each:
-                detail = f"id {each['id']} is also that of annotations[{earlier}]; both are kept"
-                problems.append(Problem("boxes with another's id", f"{self.path}, annotations[{place}]", detail))
-        return problems
-
-    def add_photos(self, image_ids: Iterable[Id], annotations: Annotations, search: Search) -> dict[str, RawPhoto]:
-        """Gives `annotations` those that the file lists, with all their boxes. Keys are ids as text."""
-        listed = dict.fromkeys(self._image_ids[str(each)] for each in image_ids if self.has_image(each))
-        images = self._index.loadImgs(list(listed))
-        find = search.photo_finder((image["file_name"] for image in images), self.path, annotations)
-        raws = {str(image["id"]): self._raw_photo(image, find(image["file_name"])) for image in images}
-        annotations.photos = list(raws.values())
-        annotations.paths_read.append(self.path)
-        return raws
-
-    def _raw_photo(self, image: CocoImage, path: Path) -> RawPhoto:
-        width, height = image.get("width"), image.get("height")
-        regions = [
-            RawRegion(
-                each["id"],
-                Box(*each["bbox"]),
-                self._category(each),
-                bool(each.get("iscrowd")),
-                origin=Origin(str(self.path), f"annotation {each['id']}"),
-                mask=each.get("segmentation", ""),
-            )
-            for each in self._index.imgToAnns[image["id"]]
-        ]
-        return RawPhoto(image["id"], path, (width, height) if width and height else None, regions)
-
-    def _category(self, annotation: _Annotation) -> str:
-        key = annotation.get("category_id")
-        return "" if key is None else self._names.get(str(key), str(key))
-
-
-def refuse_repeated_ids(named: Iterable[tuple[Id, str]], things: str, path: Path) -> None:
-    """Raises DeixisError if an id comes with two names, since whatever refers to it could mean either."""
-    names: dict[str, str] = {}
-    for key, name in named:
-        if names.setdefault(str(key), name) != name:
-            raise DeixisError(
-                f"{path}: the id {key} names two {things}, {names[str(key)]!r} and {name!r}. Give each its own."
-            )
-
-
-def find_region(
-    raws: dict[str, RawPhoto], image_id: Id, annotation_id: Id, annotations: Annotations
-) -> RawRegion | None:
-    """The box that a sentence refers to. If the instances file lacks it, that is counted as a problem."""
-    if (raw := raws.get(str(image_id))) is None:
-        where = f"{annotations.path}, photo {image_id}"
-        annotations.problems.append(Problem("photos that the instances file lacks", where, loses_photo=True))
-        return None
-    found = {region.box: region for region in reversed(raw.regions) if str(region.id) == str(annotation_id)}
-    if len(found) == 1:
-        return found.popitem()[1]
-    where = f"{annotations.path}, annotation {annotation_id}"
-    kind = "described boxes whose id names two" if found else "described boxes that the instances file lacks"
-    annotations.problems.append(Problem(kind, where, " and ".join(map(format_box, found))))
-    return None
+def place(photo: Photo) -> str:
+    """Where CVAT looks for it."""
+    return f"images/{split_name(photo)}/{photo.name}"
 
 
 def write(output: Output) -> None:
-    """Writes COCO's own layout: `annotations/instances_SPLIT.json`, with names relative to each split's folder."""
-    for split, part in output.by_split().items():
-        named = replace(part, name_of=lambda photo: Path(output.name_of(photo)).name)
-        write_instances(output.folder / f"annotations/instances_{split}.json", named)
-
-
-def write_instances(path: Path, output: Output, with_outlines: bool = False) -> None:
-    """Writes all the photos and boxes as one file. For tools that need masks, each box's outline can stand in."""
-    boxes = [_annotation(photo, region, output) for photo in output.photos for region in photo.regions]
-    for box in boxes if with_outlines else ():
-        x, y, width, height = box["bbox"]
-        box.setdefault("segmentation", [[x, y, x + width, y, x + width, y + height, x, y + height]])
-    write_file(path, output, annotations=boxes, categories=_categories(output))
+    """Writes `annotations/instances_SPLIT.json`, with names relative to each split's folder of photos."""
+    uses_zero = False
+    for split, part in files_by_split(output).items():
+        file = CocoFile(part)
+        file.write(output.folder / f"annotations/instances_{split}.json")
+        if (joined := sum(each.record["split"] == split for each in output.natives)) > 1:
+            output.notes.append(f"A split has one file, so {joined:,} are joined in instances_{split}.json.")
+        uses_zero |= any(str(each.get("category_id")) == "0" for each in file.annotations.values())
+    if uses_zero:
+        output.notes.append(_ID_OF_ZERO)
 
 
 def write_mdetr(path: Path, output: Output, sets: Mapping[Id, Sequence[SetPhrase]]) -> None:
     """Writes MDETR's variant: an image entry for each phrase, with the phrase as its caption and the boxes it means."""
     phrases = [(photo, SetPhrase(each.text, (region,)), each.source) for photo, region, each in output.phrases()]
     phrases += [(photo, each, LABELLED_SOURCE) for photo in output.photos for each in sets.get(photo.id, ())]
+    file = CocoFile(output)
     images: list[dict[str, Any]] = []
     boxes: list[dict[str, Any]] = []
     for number, (photo, (text, regions), source) in enumerate(phrases):
         image = {"id": number, "original_id": photo.id, "caption": text, "dataset_name": source}
-        images.append(_image(photo, output) | image)
+        images.append(file.images[photo.id] | image)
         for region in regions:
             box = {"id": len(boxes), "image_id": number, "original_id": region.id}
-            boxes.append(_annotation(photo, region, output) | box | {"tokens_positive": [subject_span(text)]})
-    write_file(path, output, images=images, annotations=boxes, categories=_categories(output))
-
-
-def write_file(path: Path, output: Output, **lists: list[dict[str, Any]]) -> None:
-    """Writes `lists` as a COCO file, whose `images` are the output's unless they are given."""
-    images = [_image(photo, output) for photo in output.photos]
-    write_text(path, json.dumps({"info": dict(output.info), "licenses": [], "images": images, **lists}))
-
-
-def _image(photo: Photo, output: Output) -> dict[str, Any]:
-    """In the frame of the file that the boxes came from, so that the two can be joined."""
-    width, height = (photo.height, photo.width) if photo.box_orientation > 4 else (photo.width, photo.height)
-    return {"id": photo.id, "file_name": output.name_of(photo), "width": width, "height": height}
-
-
-def _annotation(photo: Photo, region: Region, output: Output) -> dict[str, Any]:
-    return {
-        "id": region.id,
-        "image_id": photo.id,
-        "category_id": output.class_ids[region.category],
-        "bbox": [round(number, 4) for number in to_dataset_frame(region.box, photo)],
-        "area": round(area_of(region.mask) if region.mask else region.box.width * region.box.height, 4),
-        "iscrowd": 0,
-    } | ({"segmentation": json.loads(region.mask)} if region.mask else {})
-
-
-def _categories(output: Output) -> list[dict[str, Any]]:
-    return [{"id": number, "name": name} for name, number in output.class_ids.items()]
+            boxes.append(file.annotations[region.id] | box | {"tokens_positive": [subject_span(text)]})
+    file.write(path, images=images, annotations=boxes, categories=file.categories)
 
 
 @dataclass
@@ -294,7 +134,7 @@ def read_detections(
             f"{path} names none of the data set's photos: it has ids such as {results[0].image_id!r}, "
             f"and the data set {next(iter(by_id.values())).id!r}. Use the data set's ids."
         )
-    sizes = [(p.height, p.width) if p.box_orientation > 4 else (p.width, p.height) for _, p in matched]
+    sizes = [dataset_size(photo) for _, photo in matched]
     refuse_other_conventions([Box(*each.bbox) for each, _ in matched], sizes, str(path))
 
     names = {"None": "", **{str(key): name for key, name in categories.items()}}
@@ -303,7 +143,7 @@ def read_detections(
         if box := clip_box(to_viewer_frame(each.bbox, photo), photo.width, photo.height):
             category = str(each.category_id)
             found[photo.id].append(Detection(box, names.get(category, category), each.score))
-    return {photo_id: tuple(detections[:MAX_BOXES]) for photo_id, detections in found.items()}
+    return {photo_id: tuple(detections) for photo_id, detections in found.items()}
 
 
 def write_caption_results(path: Path, captions: Mapping[Id, str]) -> None:

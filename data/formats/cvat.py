@@ -1,10 +1,13 @@
-"""CVAT for images 1.1: one XML file for a task, a job or a project.
+"""CVAT for images 1.1 and CVAT for video 1.1: one XML file for a task, a job or a project.
 
-- Subsets are splits. A photo with no shapes has nothing in it. Tracks are not read.
-- Grouped polygons or painted masks with one label are one object, with one mask.
+- Subsets are splits. A photo with no shapes has nothing in it.
+- Grouped polygons or painted masks with one label are one object, with one mask. So is a box that is grouped with them.
+- A cuboid becomes the box around it. Skeletons are counted and set aside, like points.
+- A video's tracks give a box in each frame that shows the object. Frames are found as `frame_000012`, and those in no
+  track are left out. Export a project, or a task of photos, as "CVAT for images".
 """
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -18,11 +21,14 @@ from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.boxes import Point, bounds, ellipse_corners, rotated_corners
 from deixis.data.dataset import Origin, Problem
 from deixis.data.formats.base import NO_AREA, Candidate, Kind, Search, number_in
-from deixis.data.masks import Patch, mask_of
+from deixis.data.formats.shapes import Shape, add_objects, painted_corners, present, unwritten
+from deixis.data.masks import Patch
 from deixis.data.splits import split_in_name
 
 TITLE = "CVAT"
 KIND: Kind = "boxes"
+
+_NO_GROUP = "0"
 
 
 def recognise(file: Candidate) -> bool:
@@ -31,40 +37,51 @@ def recognise(file: Candidate) -> bool:
 
 
 def read(files: Sequence[Path], search: Search) -> Iterator[Annotations]:
-    """Each file's photos, with a box for each object. Grouped polygons or masks of one label are one object."""
+    """Each file's photos, with a box for each object."""
     return (_read_file(path, search) for path in files)
 
 
 def _read_file(path: Path, search: Search) -> Annotations:
     root = read_xml(path)
-    if not (images := root.findall("image")):
-        raise DeixisError(f"{path} lists no photos, as CVAT's files for video don't. Export it as 'CVAT for images'.")
     annotations = Annotations(path, suspected=())
+    images = _images(root, annotations)
     labels = (each.findtext("name", "").strip() for each in root.iterfind("meta//labels/label"))
     annotations.class_ids = {name: number for number, name in enumerate(dict.fromkeys(labels))}
     names = [image.get("name", "") for image in images]
     locate = search.photo_finder([*names, *map(_in_subset, images)], path, annotations)
     for name, image in zip(names, images, strict=True):
+        where = f"{path}, {name}"
         split = split_in_name(image.get("subset", "")) or search.split_of_file(path)
-        size = [round(number_in(image.get(side, 0), f"{path}, {name}, {side}")) for side in ("width", "height")]
-        raw = RawPhoto(name, locate(_in_subset(image)), (size[0], size[1]) if min(size) > 0 else None, split=split)
-        objects: dict[tuple[str, int | str], list[Point]] = defaultdict(list)
-        origins: dict[object, Origin] = {}
-        parts = defaultdict(list)
-        for place, shape in enumerate(image, 1):
-            where, label = f"{path}, {name}, shape {place}", shape.get("label", "")
-            if points := _outline(shape, where):
-                group = shape.get("group_id", "0") if shape.tag in ("polygon", "mask") else "0"
-                key = label, place if group == "0" else group
-                objects[key] += points
-                origins.setdefault(key, Origin.of(where, path))
-                parts[key].append(_mask_part(shape, points, where) if search.keeps_masks else None)
-            elif shape.tag != "tag":
-                annotations.problems.append(Problem(NO_AREA, where, f"{shape.tag} {label!r}"))
-        for key, points in objects.items():
-            raw.add_box(bounds(points), key[0], origins[key], mask_of(parts[key], raw.declared_size))
+        width, height = (round(number_in(image.get(side, 0), f"{where}, {side}")) for side in ("width", "height"))
+        size = (width, height) if min(width, height) > 0 else None
+        raw = RawPhoto(name, locate(_in_subset(image)), size, split=split, name=name)
+        raw.native = unwritten("cvat", present(tags=image.findall("tag")), search)
+        add_objects(raw, _shapes(image, where, annotations), size, "cvat", search)
         annotations.photos.append(raw)
     return annotations
+
+
+def _images(root: Element, annotations: Annotations) -> list[Element]:
+    """The file's `image` elements, with the tracks' shapes moved into them. A video's are made from its tracks."""
+    images = root.findall("image")
+    by_frame = {image.get("id"): image for image in images}
+    # Only a single video's frames have names that follow from their numbers.
+    is_video = not images and root.findtext("meta/*/mode") != "annotation" and root.find("meta/project") is None
+    size = {side: root.findtext(f"meta//original_size/{side}", "0") for side in ("width", "height")}
+    for track in root.iterfind("track"):
+        for shape in track.iterfind("*[@frame]"):
+            frame, where = shape.get("frame", ""), f"{annotations.path}, track {track.get('id')}"
+            if is_video and frame not in by_frame and shape.get("outside") != "1":
+                number = round(number_in(frame, f"{where}, frame"))
+                images.append(by_frame.setdefault(frame, Element("image", size, name=f"frame_{number:06d}")))
+            shape.attrib = track.attrib | shape.attrib | {"track_id": track.get("id", "")}
+            if frame in by_frame:
+                by_frame[frame].append(shape)
+            elif shape.get("outside") != "1":
+                annotations.problems.append(Problem("boxes of unlisted photos", where, f"frame {frame}"))
+    if not images:
+        raise DeixisError(f"{annotations.path} names no photos. Export it as 'CVAT for images'.")
+    return images
 
 
 def _in_subset(image: Element) -> str:
@@ -72,34 +89,60 @@ def _in_subset(image: Element) -> str:
     return "/".join(filter(None, (image.get("subset"), image.get("name"))))
 
 
-def _mask_part(shape: Element, outline: list[Point], where: str) -> list[Point] | Patch | None:
-    """A `mask` has the lengths of its box's runs, row by row, starting off the object."""
-    if shape.tag != "mask":
-        return outline if shape.tag == "polygon" else None
-    left, top, width, height = map(round, bounds(outline))
-    runs = [round(number_in(each, f"{where}, rle")) for each in shape.get("rle", "").split(",")]
-    if min(runs) < 0 or not sum(runs) == width * height <= MAX_PHOTO_PIXELS:
+def _shapes(image: Element, photo: str, annotations: Annotations) -> Iterator[Shape]:
+    """People also group boxes to relate objects, so a box joins a group only as the one box of its outlines."""
+    boxes = Counter((each.get("label"), each.get("group_id")) for each in image.iterfind("box"))
+    outlined = {(each.get("label"), each.get("group_id")) for each in image if each.tag in ("polygon", "mask")}
+    for place, element in enumerate(image, 1):
+        where, label, group = f"{photo}, shape {place}", element.get("label", ""), element.get("group_id")
+        if element.tag == "tag" or element.get("outside") == "1":
+            continue
+        degrees = number_in(element.get("rotation", 0), f"{where}, rotation")
+        patch = _patch(element, where) if element.tag == "mask" else None
+        if not (outline := painted_corners(patch) if patch else _outline(element, degrees, where)):
+            annotations.problems.append(Problem(NO_AREA, where, f"{element.tag} {label!r}"))
+            continue
+        is_part = element.tag in ("polygon", "mask")
+        joins = is_part or (element.tag == "box" and (label, group) in outlined and boxes[label, group] == 1)
+        yield Shape(
+            label,
+            outline,
+            Origin.of(where, annotations.path),
+            [patch or outline] if is_part else [],
+            group if joins and group != _NO_GROUP else None,
+            present(
+                attributes=element.findall("attribute") or element.get("occluded") == "1",
+                rotations=degrees,
+                tracks=element.get("track_id"),
+            ),
+        )
+
+
+def _patch(element: Element, where: str) -> Patch:
+    """A `mask` has the lengths of its canvas's runs, row by row, starting off the object."""
+    names = ("left", "top", "width", "height")
+    left, top, width, height = (round(number_in(element.get(name, ""), f"{where}, {name}")) for name in names)
+    runs = [round(number_in(each, f"{where}, rle")) for each in element.get("rle", "").split(",")]
+    if min(*runs, width, height) < 0 or not sum(runs) == width * height <= MAX_PHOTO_PIXELS:
         raise DeixisError(f"{where}: rle doesn't fill the mask's width and height. Export it again.")
     return Patch(left, top, np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width))
 
 
-def _outline(shape: Element, where: str) -> list[Point]:
+def _outline(element: Element, degrees: float, where: str) -> list[Point]:
     def numbers(*names: str) -> list[float]:
-        return [number_in(shape.get(name, ""), f"{where}, {name}") for name in names]
+        return [number_in(element.get(name, ""), f"{where}, {name}") for name in names]
 
-    degrees = number_in(shape.get("rotation", 0), f"{where}, rotation")
-    match shape.tag:
+    match element.tag:
         case "box":
             left, top, right, bottom = numbers("xtl", "ytl", "xbr", "ybr")
-            centre = (left + right) / 2, (top + bottom) / 2
-            return rotated_corners(bounds([(left, top), (right, bottom)]), degrees, centre)
+            return rotated_corners(bounds([(left, top), (right, bottom)]), degrees)
         case "ellipse":
             x, y, x_radius, y_radius = numbers("cx", "cy", "rx", "ry")
             return ellipse_corners((x, y), x_radius, y_radius, degrees)
-        case "mask":
-            left, top, width, height = numbers("left", "top", "width", "height")
-            return [(left, top), (left + width, top + height)]
+        case "cuboid":
+            corners = [corner + face for face in "12" for corner in ("tl", "bl", "tr", "br")]
+            return [(x, y) for x, y in (numbers(f"x{corner}", f"y{corner}") for corner in corners)]
         case "polygon":
-            pairs = (pair.partition(",") for pair in shape.get("points", "").split(";") if pair)
+            pairs = (pair.partition(",") for pair in element.get("points", "").split(";") if pair)
             return [(number_in(x, where), number_in(y, where)) for x, _, y in pairs]
     return []

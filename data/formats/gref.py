@@ -21,7 +21,7 @@ from deixis.data.annotations import Annotations, RawSentence
 from deixis.data.assembly import GREF
 from deixis.data.dataset import Box, Detection, Id, Origin, Problem, Sentence
 from deixis.data.formats.base import Candidate, Kind, Search
-from deixis.data.formats.coco import Instances, find_region, refuse_repeated_ids
+from deixis.data.formats.coco_instances import Instances, find_region, refuse_repeated_ids
 from deixis.data.splits import split_in_name
 
 TITLE = "G-Ref"

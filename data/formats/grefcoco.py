@@ -12,7 +12,7 @@ from deixis.core.text_files import read_json, validate
 from deixis.data.annotations import Annotations, RawSentence
 from deixis.data.dataset import Id, Sentence
 from deixis.data.formats.base import Search
-from deixis.data.formats.coco import Instances, find_region
+from deixis.data.formats.coco_instances import Instances, find_region
 from deixis.data.formats.refer import Said, load_plain_data
 from deixis.data.splits import parse_split
 

@@ -9,12 +9,10 @@
 import base64
 import math
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-
-import numpy as np
+from typing import Any
 
 from deixis.core.errors import DeixisError
 from deixis.core.storage import absolute, is_file
@@ -25,13 +23,15 @@ from deixis.data.boxes import Point, bounds, ellipse_corners
 from deixis.data.dataset import Id, Origin, Problem
 from deixis.data.formats import per_photo
 from deixis.data.formats.base import NO_AREA, Candidate, Kind, Search
-from deixis.data.masks import Patch, mask_of
-from deixis.data.photos import open_photo, probe_content
+from deixis.data.formats.shapes import Shape, add_objects, painted_corners, patch_in_png, present, unwritten
+from deixis.data.masks import Patch
 
 TITLE = "LabelMe"
 KIND: Kind = "boxes"
 
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
+_POLYGONS = (None, "polygon", "quadrilateral")
+_ROTATED = ("rotation", "oriented_rectangle")
 _NOT_OBJECTS = ("__ignore__", "_background_")
 
 
@@ -43,6 +43,10 @@ class _Shape:
     group_id: Id | None = None
     mask: str | None = None
     """A PNG file in base64, of what lies between the two points."""
+    flags: dict[str, Any] | None = None
+    attributes: Any = None
+    description: Any = None
+    difficult: Any = None
 
 
 @dataclass
@@ -52,6 +56,7 @@ class _File:
     imageData: str | None = None
     imageWidth: int | None = None
     imageHeight: int | None = None
+    flags: dict[str, Any] | None = None
 
 
 def recognise(file: Candidate) -> bool:
@@ -65,24 +70,10 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
     def read_file(path: Path, annotations: Annotations) -> RawPhoto:
         content = validate(read_json(path), _File, path, "a LabelMe file")
         raw = _photo(path, content, search)
-        if content.imageWidth and content.imageHeight:
-            raw.declared_size = content.imageWidth, content.imageHeight
-        objects: dict[tuple[str, Id | None, int | None], list[Point]] = defaultdict(list)
-        origins: dict[object, Origin] = {}
-        parts = defaultdict(list)
-        for place, shape in enumerate(content.shapes):
-            where, label = f"{path}, shapes[{place}]", str(shape.label)
-            if shape.shape_type in _WITHOUT_AREA or len(shape.points) < 2:
-                annotations.problems.append(Problem(NO_AREA, where, f"{shape.shape_type} {label!r}"))
-            elif label in _NOT_OBJECTS:
-                annotations.problems.append(Problem("shapes marked as no object", where, label))
-            else:
-                key = label, shape.group_id, place if shape.group_id is None else None
-                objects[key] += _outline(shape)
-                origins.setdefault(key, Origin.of(where, path))
-                parts[key].append(_mask_part(shape, where) if search.keeps_masks else None)
-        for key, points in objects.items():
-            raw.add_box(bounds(points), key[0], origins[key], mask_of(parts[key], raw.declared_size))
+        width, height = content.imageWidth or 0, content.imageHeight or 0
+        raw.declared_size = (width, height) if min(width, height) > 0 else None  # X-AnyLabeling gives -1 for unknown.
+        raw.native = unwritten("labelme", present(tags=any((content.flags or {}).values())), search)
+        add_objects(raw, _shapes(content, path, annotations), raw.declared_size, "labelme", search)
         return raw
 
     annotations = per_photo.read_each(files, search, read_file)
@@ -90,24 +81,32 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
     return [annotations]
 
 
-def _outline(shape: _Shape) -> list[Point]:
-    if shape.shape_type != "circle":
-        return shape.points
-    radius = math.dist(*shape.points[:2])
-    return ellipse_corners(shape.points[0], radius, radius)
+def _shapes(content: _File, path: Path, annotations: Annotations) -> Iterator[Shape]:
+    for place, shape in enumerate(content.shapes):
+        where, label = f"{path}, shapes[{place}]", str(shape.label)
+        outline, mask_part = _geometry(shape, where)
+        if not outline:
+            annotations.problems.append(Problem(NO_AREA, where, f"{shape.shape_type} {label!r}"))
+        elif label in _NOT_OBJECTS:
+            annotations.problems.append(Problem("shapes marked as no object", where, label))
+        else:
+            attributes = [*(shape.flags or {}).values(), shape.attributes, shape.description, shape.difficult]
+            extras = present(attributes=any(attributes), rotations=shape.shape_type in _ROTATED)
+            yield Shape(label, outline, Origin.of(where, path), [mask_part], shape.group_id, extras)
 
 
-def _mask_part(shape: _Shape, where: str) -> list[Point] | Patch | None:
-    if not shape.mask:
-        return shape.points if shape.shape_type in (None, "polygon") else None
-    try:
-        content = base64.b64decode(shape.mask)
-    except ValueError as error:
-        raise DeixisError(f"{where}: mask is not base64. Save the file again in LabelMe.") from error
-    probe_content(content, f"{where}: its mask")
-    with open_photo(content) as image:
+def _geometry(shape: _Shape, where: str) -> tuple[list[Point], list[Point] | Patch | None]:
+    """Its outline, which is empty if it has no area, and its part of a mask."""
+    if shape.shape_type in _WITHOUT_AREA or len(shape.points) < (3 if shape.shape_type == "polygon" else 2):
+        return [], None
+    if shape.mask:
         left, top, *_ = bounds(shape.points)
-        return Patch(int(left), int(top), np.asarray(image.convert("L")) > 0)
+        patch = patch_in_png(shape.mask, int(left), int(top), where)
+        return painted_corners(patch), patch
+    if shape.shape_type == "circle":
+        radius = math.dist(*shape.points[:2])
+        return ellipse_corners(shape.points[0], radius, radius), None
+    return shape.points, shape.points if shape.shape_type in _POLYGONS else None
 
 
 def _photo(path: Path, content: _File, search: Search) -> RawPhoto:

@@ -7,109 +7,68 @@ import ast
 import json
 import posixpath
 import re
-import unicodedata
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from more_itertools import map_reduce
 
 from deixis.core.errors import DeixisError
 from deixis.core.on_disk import DiskList
 from deixis.core.progress import progress
 from deixis.core.storage import is_file
 from deixis.data.annotations import Annotations, RawPhoto, RawRegion, RawSentence
-from deixis.data.boxes import Convention, bounds, parse_box
-from deixis.data.dataset import Box, Origin, Photo, Problem, Sentence, Split
-from deixis.data.formats.base import Candidate, Kind, Masks, Output, Search, texts_in
+from deixis.data.boxes import format_box, parse_box
+from deixis.data.dataset import Box, Native, Origin, Problem, Sentence, Split
+from deixis.data.formats.base import Candidate, Capacity, Kind, Search, texts_in
+from deixis.data.formats.table_columns import (
+    CLASS,
+    IMAGE,
+    LAYOUTS,
+    OTHER_CLASS,
+    PHOTO_SIZE,
+    TEXT,
+    TableForm,
+    TableRow,
+    class_in,
+    header_advice,
+    units,
+)
+from deixis.data.formats.table_writing import place, write, write_table
 from deixis.data.layout import is_photo
 from deixis.data.photos import is_visible
 from deixis.data.splits import parse_split, split_in_name
 from deixis.data.tabular import (
     TABLE_SUFFIXES,
-    UNIT_IN_NAME,
-    Cell,
     Columns,
     JsonCell,
     MissingColumnsError,
-    Row,
     Table,
-    write_csv,
+    WholeRow,
+    as_typed,
+    is_number,
 )
 from deixis.data.workbooks import WORKBOOK_SUFFIXES
 
+__all__ = ["CAPACITY", "KIND", "TITLE", "place", "read", "recognise", "write", "write_table"]
+
 TITLE = "table"
 KIND: Kind = "boxes"
-PHOTO_FOLDER = "images"
-KEEPS_SENTENCES = True
-MASKS: Masks = "none"
+CAPACITY = Capacity(phrases=True)
 
-IMAGE = (
-    *("photo", "clip", "video", "filename", "file", "path", "imagepath", "imagename", "imageid", "videoid"),
-    *("img", "imgpath", "imgname", "imagefile", "filepath", "frame"),
-)
-TEXT = ("phrase", "expression", "caption", "description", "sentence", "texts", "phrases", "captions", "sentences")
-_CLASS = ("class", "label")
-_OTHER_CLASS = (
-    "classname",
-    "labelname",
-    "categoryname",
-    "name",
-    "object",
-    "type",
-    "celltype",
-    "species",
-    "classid",
-    "categoryid",
-)
-"""Only where there are no phrases, since beside those such a column is likelier to be something else."""
+_FORMAT = "table"
 _SPREADSHEET_BLANKS = ("nan", "NaN", "NULL", "#N/A")
-
-
-def _names(*names: str) -> tuple[str, ...]:
-    return tuple(prefix + name for name in names for prefix in ("bbox", "box", ""))
-
-
-_LEFT, _TOP = _names("xmin", "minx", "x1", "left", "xtl"), _names("ymin", "miny", "y1", "top", "ytl")
-_SIZE: Columns = {"width": _names("w", "width"), "height": _names("h", "height")}
-
-
-class _Layout(NamedTuple):
-    """A way to give a box."""
-
-    columns: Columns
-    box: Callable[..., Box]
-
-
-def _from_corners(left: float, top: float, right: float, bottom: float) -> Box:
-    return bounds([(left, top), (right, bottom)])
-
-
-_CORNERS = {
-    "xmin": (*_LEFT, "x"),
-    "ymin": (*_TOP, "y"),
-    "xmax": _names("xmax", "maxx", "x2", "right", "xbr"),
-    "ymax": _names("ymax", "maxy", "y2", "bottom", "ybr"),
-}
-_SIZES = {"x": ("left", *_names("x"), *_LEFT, "x0"), "y": ("top", *_names("y"), *_TOP, "y0"), **_SIZE}
-_CENTRES = {
-    "x (center)": _names("xcenter", "centerx", "cx", "xc", "xmid"),
-    "y (center)": _names("ycenter", "centery", "cy", "yc", "ymid"),
-    **_SIZE,
-}
-_LAYOUTS = (
-    _Layout(_CORNERS, _from_corners),
-    _Layout(dict.fromkeys(("x0", "y0", "x1", "y1"), ()), _from_corners),
-    _Layout(_SIZES, Box),
-    _Layout(_CENTRES, lambda x, y, width, height: Box(x - width / 2, y - height / 2, width, height)),
-    _Layout({"bbox": ("box", "bboxxywh")}, Box),
-)
-"""Corners come first, since `width` and `height` beside them are the photo's."""
+_MOST_SWAPPED = 0.1
+"""The share of boxes whose corners may be in the wrong order. Sizes that are read as corners give far more."""
+_FEW_SWAPPED = 3
+"""So many are slips in a small table too, unless they are over a quarter of its boxes."""
 
 
 def recognise(file: Candidate) -> bool:
     """A table with a column of photos and columns of boxes."""
-    partial = [{"image": IMAGE, **dict(list(layout.columns.items())[:2])} for layout in _LAYOUTS]
+    partial = [{"image": IMAGE, **dict(list(layout.columns.items())[:2])} for layout in LAYOUTS]
     return open_table(file, partial) is not None  # Reading it then says which columns it lacks.
 
 
@@ -133,102 +92,148 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
     return read_each(files, search, _read_file)
 
 
-def write(output: Output) -> None:
-    """Writes `annotations.csv`."""
-    write_table(output.folder / "annotations.csv", output)
-
-
 def _layouts() -> list[Columns]:
-    return [{"image": IMAGE, **layout.columns} for layout in _LAYOUTS]
+    return [{"image": IMAGE, **layout.columns} for layout in LAYOUTS]
 
 
 def _read_file(path: Path, search: Search) -> Annotations:
-    table = Table(path, _layouts())
-    layout = _LAYOUTS[_layouts().index(table.layout)]
-    headings = list(table.headings(layout.columns).values())
-    has_text = bool(table.headings({"text": TEXT}))
-    optional = {"text": TEXT, "category": _CLASS if has_text else _CLASS + _OTHER_CLASS, "split": ()}
-    sizes = {f"photo's {side}": (f"image{side}", f"img{side}", f"photo{side}", side) for side in ("width", "height")}
-    sizes = sizes if len(set(table.headings(sizes).values()) - set(headings)) == 2 else {}
-    full_scale, suspected = _units(headings, path)
-    if "xmax" in layout.columns or layout.columns is _CENTRES or "x0" in layout.columns:
-        suspected -= {"corners", "centres"}
-    annotations = Annotations(path, DiskList(), suspected=tuple(sorted(suspected)))
-    # A table of phrases that the user points at has its own splits, wherever it and its photos are kept.
-    stands_alone = has_text and path.parent == search.folder
-    split_of_file = _split_of_name(path) if stands_alone else search.split_of_file(path)
-    corners = Counter[bool]()
+    try:
+        table = Table(path, _layouts())
+    except MissingColumnsError as error:
+        if advice := header_advice(path):
+            raise MissingColumnsError(advice) from error
+        raise
+    return _BoxTable(table, search).read()
 
-    def has_box(row: Row) -> bool:
-        return any(row.cells[name] for name in (*layout.columns, "text"))
 
-    def box_in(row: Row) -> Box:
-        if empty := [name for name in layout.columns if not row.cells[name]]:
+class _BoxTable:
+    """Reads one table of boxes."""
+
+    def __init__(self, table: Table, search: Search) -> None:
+        self._table, self._path, self._search = table, table.path, search
+        self._layout = LAYOUTS[number := _layouts().index(table.layout)]
+        self._box_headings = list(table.headings(self._layout.columns).values())
+        self._has_text = bool(table.headings({"text": TEXT}))
+        has_sizes = len(set(table.headings(PHOTO_SIZE).values()) - set(self._box_headings)) == 2
+        self._sizes = PHOTO_SIZE if has_sizes else {}
+        classes = CLASS if self._has_text else CLASS + OTHER_CLASS
+        self._optional = {"text": TEXT, "category": classes, "split": (), **self._sizes}
+        full_scale, suspected = units(self._layout, self._box_headings, self._path)
+        self._form = TableForm(table.header, table.headings({**table.layout, **self._optional}), number, full_scale)
+        self._annotations = Annotations(self._path, DiskList(), suspected=tuple(sorted(suspected)))
+        # A table of phrases that the user points at has its own splits, wherever it and its photos are kept.
+        self._stands_alone = self._has_text and self._path.parent == search.folder
+        self._split = _split_of_name(self._path) if self._stands_alone else search.split_of_file(self._path)
+        self._box_count = 0
+        self._swapped: list[Problem] = []
+
+    def read(self) -> Annotations:
+        numeric = [name for name in (*self._layout.columns, *self._sizes) if name != "bbox"]
+        rows = self._table.whole_rows(
+            {**self._optional, **self._layout.rotation}, numeric, whole=self._search.for_writing
+        )
+        # A row with no box is an empty photo, unless it is a line such as `Total` under the table.
+        kept = (row for row in rows if self._has_box(row) or is_photo(Path(row.cells["image"])))
+        gather(self._annotations, kept, self._search, self._fill)
+        if len(self._swapped) > max(self._box_count * _MOST_SWAPPED, min(self._box_count / 4, _FEW_SWAPPED), 1):
+            left, top, right, bottom = self._box_headings
+            raise DeixisError(
+                f"{self._swapped[0].where}, and {len(self._swapped) - 1:,} more of {self._box_count:,}: {right} or "
+                f"{bottom} is less than {left} or {top}, so those look like sizes. Name the columns x, y, width and "
+                "height. If they are corners, put the smaller numbers first."
+            )
+        self._annotations.problems += self._swapped
+        return self._annotations
+
+    def _fill(self, raw: RawPhoto, rows: list[WholeRow]) -> None:
+        by_box = map_reduce(filter(self._has_box, rows), self._box_in)
+        objects = ((box, *each) for box in sorted(by_box) for each in self._by_class(by_box[box]))
+        for number, (box, category, same) in enumerate(objects, 1):
+            name, same = f"{raw.id}#{number}", self._without_repeats(same, box)
+            said = sentences_in([row for row in same if row.cells["text"]], f"{name}.", self._annotations)
+            origin = Origin.of(same[0].where, self._path)
+            raw.regions.append(region := RawRegion(name, box, category, sentences=said, origin=origin))
+            if self._search.for_writing:
+                region.native, region.sentences = with_rows(said, same, self._form, self._path, _FORMAT)
+        given = (parse_split(row.cells["split"], row.where)[0] or self._split for row in rows)
+        splits = sorted(set(filter(None, given)))
+        raw.split = splits[0] if splits else None if self._stands_alone else self._search.split_of(raw.path)
+        raw.other_splits = tuple(splits[1:])
+        if self._sizes and min(size := [round(float(rows[0].cells[name] or 0)) for name in self._sizes]) > 0:
+            raw.declared_size = size[0], size[1]
+        raw.full_scale = self._form.full_scale
+        if self._search.for_writing:
+            native, _ = with_rows((), rows, self._form, self._path, _FORMAT)
+            # Where there are boxes, the loss of the user's columns is counted for those.
+            raw.name, raw.native = str(raw.id), native._replace(extras=()) if raw.regions else native
+
+    def _has_box(self, row: WholeRow) -> bool:
+        return any(row.cells[name] for name in (*self._layout.columns, "text"))
+
+    def _box_in(self, row: WholeRow) -> Box:
+        if empty := [name for name in self._layout.columns if not row.cells[name]]:
             raise DeixisError(f"{row.where}: {empty[0]} is ''. Give a number.")
-        if "bbox" in layout.columns:
+        self._refuse_rotation(row)
+        if "bbox" in self._layout.columns:
             try:
                 return parse_box(row.cells["bbox"])
             except DeixisError as error:
                 raise DeixisError(f"{row.where}: {error}") from None
-        numbers = [float(row.cells[name]) for name in layout.columns]
-        corners[layout.box is _from_corners and (numbers[2] < numbers[0] or numbers[3] < numbers[1])] += 1
-        return layout.box(*numbers)
+        numbers = [float(row.cells[name]) for name in self._layout.columns]
+        self._box_count += 1
+        if self._layout.is_corners and (numbers[2] < numbers[0] or numbers[3] < numbers[1]):
+            self._swapped.append(Problem("boxes with swapped corners", row.where, "the box between them is used"))
+        return self._layout.box(*numbers)
 
-    def add_boxes(raw: RawPhoto, its_rows: list[Row]) -> None:
-        by_box = defaultdict(list)
-        for row in its_rows:
-            if has_box(row):
-                by_box[box_in(row)].append(row)
-        for number, (box, same) in enumerate(sorted(by_box.items()), 1):
-            name = f"{raw.id}#{number}"
-            category = min(filter(None, (_category(row, has_text and search.lower_case) for row in same)), default="")
-            said = sentences_in([row for row in same if row.cells["text"]], f"{name}.", annotations)
-            raw.regions.append(RawRegion(name, box, category, sentences=said, origin=Origin.of(same[0].where, path)))
-        given = (parse_split(row.cells["split"], row.where)[0] or split_of_file for row in its_rows)
-        splits = sorted(set(filter(None, given)))
-        raw.split = splits[0] if splits else None if stands_alone else search.split_of(raw.path)
-        raw.other_splits = tuple(splits[1:])
-        if sizes and min(size := [round(float(its_rows[0].cells[name] or 0)) for name in sizes]) > 0:
-            raw.declared_size = size[0], size[1]
-        raw.full_scale = full_scale
+    def _refuse_rotation(self, row: WholeRow) -> None:
+        """Tools turn a box about its centre or its corner, by degrees or radians, and a table doesn't say which."""
+        angle = row.cells["rotation"].replace(",", ".").rstrip("°")
+        if is_number(angle) and float(angle):
+            (heading,) = self._table.headings(self._layout.rotation).values()
+            raise DeixisError(
+                f"{row.where}: {heading} is {row.cells['rotation']}, but a table's boxes are upright. If the column "
+                "doesn't turn the boxes, rename it. If it does, give the upright box around each, or export the data "
+                "in its tool's own format."
+            )
 
-    numeric = [name for name in (*layout.columns, *sizes) if name != "bbox"]
-    # A row with no box is an empty photo, unless it is a line such as `Total` under the table.
-    rows = (row for row in table.rows(optional | sizes, numeric) if has_box(row) or is_photo(Path(row.cells["image"])))
-    gather(annotations, rows, search, add_boxes)
-    if corners[True] > max(corners.total() / 2, 2):
-        raise DeixisError(
-            f"{path}: most rows' {headings[2]} or {headings[3]} is less than their {headings[0]} or {headings[1]}, so "
-            "those look like sizes. Name the columns x, y, width and height."
+    def _by_class(self, rows: list[WholeRow]) -> list[tuple[str, list[WholeRow]]]:
+        """A box with two classes is two objects, unless it has phrases, for which it would be its own rival."""
+        spelt = str.casefold if self._has_text and self._search.lower_case else str
+        names = {row.where: spelt(class_in(row.cells["category"])) for row in rows}
+        first = min(filter(None, names.values()), default="")
+        groups = map_reduce(rows, lambda row: (names[row.where] or first).casefold())
+        if len(groups) > 1 and any(row.cells["text"] for row in rows):
+            self._annotations.problems.append(
+                Problem("described boxes with two classes", rows[0].where, f"{first} is used")
+            )
+            return [(first, rows)]
+        return sorted((min(names[row.where] or first for row in some), some) for some in groups.values())
+
+    def _without_repeats(self, rows: list[WholeRow], box: Box) -> list[WholeRow]:
+        """Rows without a phrase say nothing new of a box. The same phrase twice is two people's, and stays."""
+        repeats = [row for row in rows if not row.cells["text"]][1:]
+        detail = f"{format_box(box)}; counted once"
+        self._annotations.problems += [Problem("repeated boxes", row.where, detail) for row in repeats]
+        # Those that differ in the user's own columns are still written out again.
+        distinct = {row.whole: row.where for row in reversed(rows)}
+        return [row for row in rows if row.cells["text"] or distinct[row.whole] == row.where]
+
+
+def with_rows(
+    said: Sequence[RawSentence], rows: Sequence[WholeRow], form: TableForm, path: Path, format: str
+) -> tuple[Native, list[RawSentence]]:
+    """For a writer: the rows as one record, and the sentences in them, each with its own row."""
+    texts = map_reduce(said, lambda each: each.sentence.origin, lambda each: each.sentence.text)
+    records: dict[Origin | None, TableRow] = {
+        (origin := Origin.of(row.where, path)): TableRow(
+            form, (str(path), row.number), row.whole, texts.get(origin, [])
         )
-    return annotations
-
-
-def _units(headings: Sequence[str], path: Path) -> tuple[float | None, set[Convention]]:
-    """The number for a photo's whole side, unless boxes are in pixels, and what the headings leave open."""
-    found = [UNIT_IN_NAME.search(heading) for heading in headings]
-    units = {unit and {"sign": "percent"}.get(unit.lastgroup or "", unit.lastgroup) for unit in found}
-    if len(units) > 1 and units & {"percent", "fractions"}:
-        raise DeixisError(f"{path}: the columns {', '.join(headings)} have different units. Give them all one.")
-    suspected: set[Convention] = {"corners"} if any(units) else {"corners", "fractions", "percent"}
-    if not re.search("left|min|1|0|tl", headings[0].lower()):
-        suspected.add("centres")
-    return 100 if "percent" in units else 1 if "fractions" in units else None, suspected
-
-
-def write_table(path: Path, output: Output) -> None:
-    """Writes a row for each phrase, for each box without one, and for each photo without a box."""
-
-    def rows(photo: Photo) -> list[list[Cell]]:
-        cells: list[list[Cell]] = [
-            [*region.box, text, region.category]
-            for region in photo.regions
-            for text in [sentence.text for sentence in region.sentences] or [""]
-        ]
-        return [[output.name_of(photo), *each, photo.split] for each in cells or [[None] * 6]]
-
-    header = ["image", *_SIZES, "text", "category", "split"]
-    write_csv(path, header, (row for photo in output.photos for row in rows(photo)))
+        for row in rows
+    }
+    own = [place for place, name in enumerate(form.header) if name not in form.headings.values()]
+    extras = ("other columns",) if any(row.whole[place] for row in rows for place in own) else ()
+    kept = [RawSentence(replace(each, native=Native(format, records[each.origin])), split) for each, split in said]
+    return Native(format, list(records.values()), extras), kept
 
 
 def find(folder: Path) -> list[Path]:
@@ -256,14 +261,14 @@ def read_each(
 
 
 def gather(
-    annotations: Annotations, rows: Iterable[Row], search: Search, fill: Callable[[RawPhoto, list[Row]], None]
+    annotations: Annotations, rows: Iterable[WholeRow], search: Search, fill: Callable[[RawPhoto, list[WholeRow]], None]
 ) -> None:
     """Adds a raw photo for each name in the `image` column, which `fill` completes from its rows."""
-    path, by_name = annotations.path, DiskList[Row]()
+    path, by_name = annotations.path, DiskList[WholeRow]()
     for row in progress(f"Reading {path.name}", rows, unit="row"):
         if not row.cells["image"]:
             raise DeixisError(f"{row.where} names no image. Give the file's name in every row.")
-        by_name.append(row, key=posixpath.normpath(row.cells["image"].replace("\\", "/")))
+        by_name.append(row, key=posixpath.normpath(as_typed(row.cells["image"]).replace("\\", "/")))
     if not by_name:
         raise DeixisError(f"{path} has a header but no rows. Add some.")
     locate = search.photo_finder(by_name.keys(), path, annotations)
@@ -273,7 +278,7 @@ def gather(
         annotations.photos.append(raw)
 
 
-def sentences_in(rows: Iterable[Row], id_prefix: str, annotations: Annotations) -> list[RawSentence]:
+def sentences_in(rows: Iterable[WholeRow], id_prefix: str, annotations: Annotations) -> list[RawSentence]:
     """The rows' texts, numbered in alphabetical order."""
     texts = [(text, row) for row in rows for text in texts_in(_value(row.cells["text"]), row.where, annotations)]
     said = []
@@ -293,12 +298,7 @@ def _value(cell: str) -> Any:
     if re.fullmatch(r"""\[\s*(["'].*)?\]|\{\s*["'].*\}""", cell, re.S):
         with suppress(ValueError, SyntaxError, TypeError):
             return value if isinstance(value := ast.literal_eval(cell), list | dict) else cell
-    return None if cell in _SPREADSHEET_BLANKS else cell
-
-
-def _category(row: Row, lower_case: bool) -> str:
-    name = unicodedata.normalize("NFKC", row.cells["category"])
-    return (name.casefold() if lower_case else name).rstrip(".")
+    return None if cell in _SPREADSHEET_BLANKS else as_typed(cell)
 
 
 def _split_of_name(path: Path) -> Split | None:

@@ -1,10 +1,11 @@
-"""The VGG Image Annotator's files: the JSON and CSV exports and the projects of versions 1 and 2, and 3's projects.
+"""The VGG Image Annotator's files: the projects and the JSON and CSV exports of versions 1, 2 and 3.
 
 - The class is the first filled attribute whose name starts with `class`, `label`, `category`, `object`, `name` or
   `type`, or else the first of any name.
 - Polygons and polylines are masks. Photos with no region are left out and counted.
 """
 
+import csv
 import json
 import math
 from collections import defaultdict
@@ -14,12 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from deixis.core.errors import DeixisError
-from deixis.core.text_files import validate
+from deixis.core.text_files import TextLines, validate
 from deixis.data.annotations import Annotations, RawPhoto
-from deixis.data.boxes import Point, bounds, ellipse_corners
+from deixis.data.boxes import Point, ellipse_corners
 from deixis.data.dataset import Origin, Problem
 from deixis.data.formats.base import NO_AREA, Candidate, Kind, Search, counted
-from deixis.data.masks import mask_of
+from deixis.data.formats.shapes import Shape, add_objects, present, unwritten
 from deixis.data.tabular import read_rows
 
 TITLE = "VIA"
@@ -28,10 +29,18 @@ KIND: Kind = "boxes"
 _CLASS_ATTRIBUTES = ("class", "label", "category", "object", "name", "type")
 _NO_VALUE = ("", "unknown", "not_defined", "undefined")
 _VIA_3_SHAPES = {
+    1: ("point",),
     2: ("rect", "x", "y", "width", "height"),
     3: ("circle", "cx", "cy", "r"),
     4: ("ellipse", "cx", "cy", "rx", "ry"),
+    5: ("line",),
+    6: ("polyline",),
+    7: ("polygon",),
+    8: ("extreme rectangle",),
+    9: ("extreme circle",),
 }
+"""By number: the name, and what the coordinates are called if they are not a list of points."""
+_VIA_3_HEADER = "# CSV_HEADER = metadata_id,file_list"
 
 
 @dataclass
@@ -61,15 +70,16 @@ class _Region:
 class _Entry:
     filename: str
     regions: list[_Region] | dict[str, _Region]
+    file_attributes: Any = None
 
     def listed(self) -> list[_Region]:
         return list(self.regions.values()) if isinstance(self.regions, dict) else self.regions
 
 
 def recognise(file: Candidate) -> bool:
-    """JSON whose entries have a `filename` and `regions`, a project, or a table of `region_shape_attributes`."""
+    """JSON whose entries have a `filename` and `regions`, a project, or a table with one of VIA's headers."""
     if file.suffix == ".csv":
-        return "region_shape_attributes" in file.head
+        return "region_shape_attributes" in file.head or _VIA_3_HEADER in file.head
     if not isinstance(content := file.json(), dict):
         return False
     first = next(iter(content.values()), None)
@@ -86,7 +96,7 @@ def _read_file(path: Path, search: Search) -> Annotations:
     try:
         content = _from_table(path) if path.suffix.lower() == ".csv" else search.json(path)
         content = _from_via_3(content) if "project" in content else content.get("_via_img_metadata", content)
-    except (LookupError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError, csv.Error) as error:
         raise DeixisError(f"{path} is not as VIA writes it ({error!r}). Export it again, as JSON.") from error
     listed = validate(content, dict[str, _Entry], path, "a VIA file").values()
     entries = [entry for entry in listed if entry.regions]
@@ -94,30 +104,51 @@ def _read_file(path: Path, search: Search) -> Annotations:
     attribute = _class_attribute([region for entry in entries for region in entry.listed()], annotations)
     locate = search.photo_finder([entry.filename for entry in entries], path, annotations)
     for entry in entries:
-        raw = RawPhoto(entry.filename, locate(entry.filename), split=search.split_of_file(path))
-        for place, region in enumerate(entry.listed(), 1):
-            where = f"{path}, {entry.filename}, region {place}"
-            if points := _outline(region.shape_attributes):
-                mask = mask_of([points], None) if search.keeps_masks else ""  # Other shapes have two points.
-                raw.add_box(bounds(points), _value(region, attribute), Origin.of(where, path), mask)
-            else:
-                annotations.problems.append(Problem(NO_AREA, where, region.shape_attributes.name))
+        raw = RawPhoto(entry.filename, locate(entry.filename), split=search.split_of_file(path), name=entry.filename)
+        raw.native = unwritten("via", present(tags=entry.file_attributes), search)
+        add_objects(raw, _shapes(entry, attribute, annotations), None, "via", search)
         annotations.photos.append(raw)
     if untouched := len(listed) - len(entries):
         annotations.notes.append(f"Left out, having no region: {counted(untouched, 'photo')}.")
     return annotations
 
 
-def _outline(shape: _Shape) -> list[Point]:
-    match shape.name.strip():
+def _shapes(entry: _Entry, attribute: str, annotations: Annotations) -> Iterator[Shape]:
+    for place, region in enumerate(entry.listed(), 1):
+        where, kind = f"{annotations.path}, {entry.filename}, region {place}", region.shape_attributes.name.strip()
+        if outline := _outline(kind, region.shape_attributes):
+            others = (_value(region, name).lower() for name in region.region_attributes if name != attribute)
+            extras = present(attributes=set(others).difference(_NO_VALUE), rotations=region.shape_attributes.theta)
+            parts = [outline] if kind in ("polygon", "polyline") else []
+            yield Shape(_value(region, attribute), outline, Origin.of(where, annotations.path), parts, extras=extras)
+        else:
+            annotations.problems.append(Problem(NO_AREA, where, kind))
+
+
+def _outline(kind: str, shape: _Shape) -> list[Point]:
+    points = list(zip(shape.all_points_x, shape.all_points_y, strict=False))
+    match kind:
         case "rect":
             return [(shape.x, shape.y), (shape.x + shape.width, shape.y + shape.height)]
         case "circle" | "ellipse":
             radii = shape.r or shape.rx, shape.r or shape.ry
             return ellipse_corners((shape.cx, shape.cy), *radii, math.degrees(shape.theta))
-        case "polygon" | "polyline" if len(shape.all_points_x) > 2:  # VIA's users outline objects with both.
-            return list(zip(shape.all_points_x, shape.all_points_y, strict=False))
+        case "extreme circle" if len(points) == 3:
+            return _circle_through(points)
+        case "polygon" | "polyline" | "extreme rectangle" if len(points) > 2:  # People outline objects with polylines.
+            return points
     return []
+
+
+def _circle_through(points: Sequence[Point]) -> list[Point]:
+    """The corners of the box around the circle through three points. Points on one line have none."""
+    first, second, third = (complex(*point) for point in points)
+    one, other = second - first, third - first
+    if not (twice_area := (one.conjugate() * other).imag):
+        return []
+    to_centre = (abs(one) ** 2 * other - abs(other) ** 2 * one) / (2j * twice_area)
+    centre = first + to_centre
+    return ellipse_corners((centre.real, centre.imag), abs(to_centre), abs(to_centre))
 
 
 def _value(region: _Region, attribute: str) -> str:
@@ -142,6 +173,9 @@ def _class_attribute(regions: Sequence[_Region], annotations: Annotations) -> st
 
 
 def _from_table(path: Path) -> dict[str, Any]:
+    lines = list(TextLines(path))
+    if any(line.startswith(_VIA_3_HEADER) for line in lines):
+        return _project_in_table(lines)
     columns = {"filename": (), "regionshapeattributes": (), "regionattributes": ()}
     regions: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for _, cells in read_rows(path, columns, {}):
@@ -150,19 +184,35 @@ def _from_table(path: Path) -> dict[str, Any]:
     return {name: {"filename": name, "regions": listed} for name, listed in regions.items()}
 
 
+def _project_in_table(lines: Sequence[str]) -> dict[str, Any]:
+    """VIA 3's CSV export, as the project that it came from. Its header and attributes are in comments."""
+    project: dict[str, Any] = {"project": {}, "attribute": {}, "file": {}, "view": {}, "metadata": {}}
+    for line in lines:
+        if line.startswith("# ATTRIBUTE = "):
+            project["attribute"] = json.loads(line.partition("=")[2])
+    rows = csv.reader(line for line in lines if line.strip() and not line.startswith("#"))
+    for key, files, _, _, coordinates, values, *_ in rows:
+        name = json.loads(files)[0]
+        project["file"][name], project["view"][name] = {"fname": name}, {"fid_list": [name]}
+        project["metadata"][key] = {"vid": name, "xy": json.loads(coordinates), "av": json.loads(values)}
+    return project
+
+
 def _from_via_3(project: dict[str, Any]) -> dict[str, Any]:
     entries = {str(key): {"filename": file["fname"], "regions": []} for key, file in project["file"].items()}
     for region in project["metadata"].values():
-        if not region["xy"]:
-            continue
-        kind, *numbers = region["xy"]
-        name, *keys = _VIA_3_SHAPES.get(kind, ("polygon",))
-        points = {"all_points_x": numbers[::2], "all_points_y": numbers[1::2]}
+        entry = entries[str(project["view"][str(region["vid"])]["fid_list"][0])]
         attributes = {}
         for key, value in region["av"].items():
             attribute = project["attribute"][key]
-            attributes[attribute["aname"]] = attribute.get("options", {}).get(value, value)
+            first_ticked = str(value).partition(",")[0]
+            attributes[attribute["aname"]] = attribute.get("options", {}).get(first_ticked, value)
+        if not region["xy"]:
+            entry["file_attributes"] = attributes
+            continue
+        kind, *numbers = region["xy"]
+        name, *keys = _VIA_3_SHAPES.get(kind, (f"shape {kind}",))
+        points = {"all_points_x": numbers[::2], "all_points_y": numbers[1::2]}
         shape = {"name": name, **(dict(zip(keys, numbers, strict=False)) or points)}
-        file = str(project["view"][str(region["vid"])]["fid_list"][0])
-        entries[file]["regions"].append({"shape_attributes": shape, "region_attributes": attributes})
+        entry["regions"].append({"shape_attributes": shape, "region_attributes": attributes})
     return entries

@@ -1,12 +1,11 @@
 """A model's labels with people's edits, and how those outlast the model's next answers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
 from typing import TypeVar
 
 from deixis.data.boxes import iou
-from deixis.data.dataset import HIT_IOU, Box, Id, Photo, Region
+from deixis.data.dataset import HIT_IOU, Box, Id, Photo, Region, ids_after
 
 WHOLE = Box(0, 0, 0, 0)
 """The box of the region that holds a photo's captions, so that they are edited as phrases are."""
@@ -99,8 +98,3 @@ class _Ids:
         while self.owners.setdefault(item.id, owner) != owner:
             item = replace(item, id=next(self._free))
         return item
-
-
-def ids_after(taken: Sequence[Id]) -> Iterator[int]:
-    """Whole numbers, which is what COCO's tools want."""
-    return count(1 + max((int(each) for each in taken if str(each).isdecimal()), default=0))

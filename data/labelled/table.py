@@ -13,9 +13,20 @@ from deixis.core.errors import DeixisError
 from deixis.core.storage import remove
 from deixis.data.annotations import Annotations, RawPhoto, RawRegion, RawSentence
 from deixis.data.boxes import to_dataset_frame
-from deixis.data.dataset import EDITED_SOURCE, LABELLED_SOURCE, SPLITS, Box, Origin, Photo, Region, Sentence, Split
+from deixis.data.dataset import (
+    EDITED_SOURCE,
+    LABELLED_SOURCE,
+    SPLITS,
+    Box,
+    Origin,
+    Photo,
+    Region,
+    Sentence,
+    Split,
+    ids_after,
+)
 from deixis.data.formats.base import Kind, Search
-from deixis.data.labelled.labels import WHOLE, Labels, ids_after, region_as_captions, rounded, same_object
+from deixis.data.labelled.labels import WHOLE, Labels, region_as_captions, rounded, same_object
 from deixis.data.labelled.record import NEXT_RECORD, RECORD, kind_of, read_record, record_in, write_record
 from deixis.data.splits import parse_split
 from deixis.data.tabular import Cell, Table, plain_heading, write_csv
@@ -97,7 +108,7 @@ def read_annotations(path: Path, search: Search) -> Annotations:
             box, origin = to_dataset_frame(region.box, photo), next(iter(origins.values()), None)
             raw.regions.append(
                 RawRegion(
-                    region.id, box, region.category, False, said, origin, region.mask if search.keeps_masks else ""
+                    region.id, box, region.category, False, said, origin, region.mask if search.for_writing else ""
                 )
             )
         annotations.photos.append(raw)

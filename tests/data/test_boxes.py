@@ -50,7 +50,7 @@ def test_query_boxes_are_clipped():
         ([(5, 5, 20, 20), (60, 40, 95, 75)], "corners"),
         ([(5, 5, 0, 20)], "covers nothing"),
         ([(5, 5, 20)], "four numbers"),
-        ([(5, 5, 20, 20)] * 257, "limit"),
+        ([(5, 5, 20, 20)] * 2_001, "limit"),
     ],
 )
 def test_query_boxes_are_refused(given_boxes, message):

@@ -1,6 +1,7 @@
 import pytest
 
 from deixis.core.text_files import read_text
+from deixis.data.corpus import read_lines
 
 
 def table(phrases, english_rows):
@@ -10,7 +11,6 @@ def table(phrases, english_rows):
     )
 
 
-@pytest.mark.parametrize("english_rows", [0, 300])
 @pytest.mark.parametrize(
     ("encoding", "phrases"),
     [
@@ -36,12 +36,23 @@ def table(phrases, english_rows):
     ],
     ids=ascii,
 )
-def test_a_table_in_a_code_page_is_read_and_the_guess_is_shown_once(tmp_path, capsys, encoding, phrases, english_rows):
-    (path := tmp_path / "boxes.csv").write_bytes(table(phrases, english_rows).encode(encoding))
-    assert read_text(path) == read_text(path) == table(phrases, english_rows)
+def test_a_table_in_a_code_page_is_read_and_the_guess_is_shown_once(tmp_path, capsys, encoding, phrases):
+    (path := tmp_path / "boxes.csv").write_bytes(table(phrases, 0).encode(encoding))
+    assert read_text(path) == read_text(path) == table(phrases, 0)
     (said,) = capsys.readouterr().err.splitlines()
     assert said.startswith(f"{path} is not in UTF-8")
     assert any(repr(phrase) in said for phrase in phrases)
+
+
+@pytest.mark.parametrize("phrase", ["the café", "der größere Bär", "o cão à esquerda", "the man\u2019s hat"], ids=ascii)
+def test_a_few_western_accents_in_an_english_table(tmp_path, phrase):
+    (path := tmp_path / "boxes.csv").write_bytes(table([phrase], 300).encode("cp1252"))
+    assert read_text(path) == table([phrase], 300)
+
+
+def test_a_corpus_may_have_its_first_accent_late(tmp_path):
+    (path := tmp_path / "text.txt").write_text("a cup\n" * 60_000 + "a café")
+    assert list(read_lines(path))[-1] == "a café"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])

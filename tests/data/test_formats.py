@@ -114,7 +114,7 @@ def test_yolo_photos_with_nothing_in_them_are_kept_and_those_without_a_file_coun
     assert kinds(dataset) == {"unreadable annotation files": 1}
     assert said(dataset, "counts as nothing being there: 1 photo, such as none.jpg")
     assert said(dataset, "no labelled photo: 1 photo")
-    assert said(dataset, "only numbers: 3. Name them with --names")
+    assert said(dataset, "only numbers: 3. Name them in a classes.txt")
 
 
 def test_a_yolo_split_whose_photos_are_all_empty_is_kept(tmp_path, make_photo, make_file):

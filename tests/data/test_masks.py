@@ -11,8 +11,11 @@ from pycocotools import mask as coco_masks
 from pycocotools.coco import COCO
 
 from deixis.api.converting import convert
-from deixis.data.masks import Rle, area_of, as_text, in_dataset_frame, turn_mask
+from deixis.data.dataset import Box
+from deixis.data.masks import Rle, area_of, as_text, in_dataset_frame, move_mask, turn_mask
+from deixis.ui.review.exporting import export
 from tests.data.test_formats import read
+from tests.data.test_writers import opened
 
 TRIANGLE = [10.25, 8, 50, 9.125, 15, 40]
 ELL = np.zeros((80, 100), bool)
@@ -47,7 +50,7 @@ def test_cocos_masks_pass_untouched_and_training_never_sees_them(make_photo, mak
     masks = [[TRIANGLE, [1, 1, 5, 1, 5, 5]], compressed(ELL), {"size": [80, 100], "counts": runs_of(ELL.T)}]
     path = make_file("data/boxes.json", coco_with(*masks, []))
     boxes = converted(path, tmp_path / "out").dataset["annotations"]
-    assert [each.get("segmentation") for each in boxes] == [*masks, None]
+    assert [each.get("segmentation") for each in boxes] == [*masks, []]
     assert [each["area"] for each in boxes] == pytest.approx([633.328 + 8, ELL.sum(), ELL.sum(), 40 * 35], abs=0.01)
     assert {region.mask for region in read(path).photos[0].regions} == {""}
     for to, words in {"voc": "no place for masks, so 3", "yolo": "one polygon, so 3"}.items():
@@ -68,7 +71,8 @@ def test_cocos_masks_pass_untouched_and_training_never_sees_them(make_photo, mak
 def test_a_malformed_mask_is_counted_and_its_box_kept(make_photo, make_file, tmp_path, capsys, mask):
     make_photo("data/a.jpg")
     (box,) = converted(make_file("data/boxes.json", coco_with(mask)), tmp_path / "out").dataset["annotations"]
-    assert ("segmentation" in box, "malformed masks" in capsys.readouterr().err) == (False, True)
+    assert box["segmentation"] == []
+    assert "malformed masks" in capsys.readouterr().err
 
 
 def test_polygons_go_to_yolo_and_back(make_photo, make_file, tmp_path):
@@ -129,5 +133,28 @@ def test_a_mask_turns_as_pillow_turns_a_photo(orientation):
 
 def test_a_photo_that_is_saved_upright_takes_its_masks_along(make_photo, make_file, tmp_path):
     make_photo("data/a.jpg", orientation=6)
-    index = converted(make_file("data/boxes.json", coco_with(compressed(ELL))), tmp_path / "out")
-    np.testing.assert_array_equal(index.annToMask(index.dataset["annotations"][0]), upright(ELL, 6))
+    convert(make_file("data/boxes.json", coco_with([TRIANGLE])), "yolo", tmp_path / "out")
+    _, *fractions = (tmp_path / "out/labels/train/a.txt").read_text().split()
+    turned = [(80 - y, x) for x, y in np.reshape(TRIANGLE, (-1, 2))]
+    np.testing.assert_allclose(np.reshape(fractions, (-1, 2)).astype(float) * (80, 100), turned, atol=0.01)
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_run_lengths_move_and_scale_with_their_box(is_listed):
+    mask = {"size": [80, 100], "counts": runs_of(ELL.T)} if is_listed else compressed(ELL)
+    moved = json.loads(move_mask(as_text(mask), Box(10, 8, 40, 32), Box(15, 50, 80, 16)))
+    expected = np.zeros_like(ELL)
+    expected[50:66, 15:95] = ELL[8:40:2, 10:50].repeat(2, axis=1)
+    assert moved == ({"size": [80, 100], "counts": runs_of(expected.T)} if is_listed else compressed(expected))
+
+
+def test_a_mask_on_a_turned_photo_follows_its_box_on_the_page(make_photo, make_file, tmp_path):
+    make_photo("data/a.jpg", orientation=6)
+    review = opened(make_file("data/boxes.json", coco_with(compressed(ELL))).parent)
+    (entry,) = review.all()
+    x, y, width, height = entry.sheet.boxes["b000"].box
+    review.change(entry.id, lambda _: {"boxes": {"b000": {"box": [x + 2, y, width, height]}}})
+    export(review, "coco", tmp_path / "out", with_unreviewed=True)
+    (box,) = json.loads(next(tmp_path.glob("out/annotations/*.json")).read_text())["annotations"]
+    assert box["bbox"] == [10, 6, 40, 32]  # The viewer's right is the stored photo's top.
+    assert box["segmentation"] == compressed(np.roll(ELL, -2, axis=0))

@@ -3,7 +3,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageEnhance, ImageOps
 
 from deixis.data.assembly import assemble
 from deixis.data.photo_splits import LOOKALIKES
@@ -76,10 +76,18 @@ def test_copies_and_frames_stay_together(split, name):
     assert splits_by_prefix(dataset, 2) == [["test"], *[["train"]] * 8, ["val"]]
 
 
-def test_near_identical_photos_stay_together(tmp_path, split):
-    dataset = split(dict.fromkeys(shoot(tmp_path / f"{s}{t}.jpg", s, t) for s in range(10) for t in range(3)))
+@pytest.mark.parametrize("rest", [None, "1,1,9,9,cat,,the cat"])
+def test_near_identical_photos_stay_together(tmp_path, split, rest):
+    dataset = split(dict.fromkeys((shoot(tmp_path / f"{s}{t}.jpg", s, t) for s in range(10) for t in range(3)), rest))
     assert splits_by_prefix(dataset, 1) == [["test"], *[["train"]] * 8, ["val"]]
     assert not dataset.problems
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_scene_with_most_of_the_described_photos_is_trained_on(tmp_path, split, seed):
+    names = (shoot(tmp_path / f"{s}{t}.jpg", s, t) for s in range(4) for t in range(1 if s else 9))
+    dataset = split(dict.fromkeys(names, "1,1,9,9,cat,,the cat"), seed=seed)
+    assert counts(dataset) == [10, 1, 1]
 
 
 @pytest.mark.parametrize("rest", [None, "1,1,9,9,cat,,the cat"])
@@ -98,6 +106,50 @@ def test_copies_in_given_splits_go_to_the_last(tmp_path, make_photo, split):
     assert splits(dataset) == {"c.jpg": "train", "a.rf.1.jpg": "val", "a.rf.2.jpg": "val", "same as b.jpg": "test"}
     assert kinds(dataset) == {"photos in more than one split": 2}
     assert splits(split(rows, keep_leaks=True)) == given
+
+
+def scenery(scene):
+    """Its own smooth background, and the same two objects as every other."""
+    background = np.random.default_rng(scene).integers(0, 256, (9, 12, 3), np.uint8)
+    photo = Image.fromarray(background).resize((160, 120), Image.Resampling.BICUBIC)
+    photo.paste("red", (20, 30, 60, 60))
+    photo.paste("blue", (96, 60, 128, 96))
+    return photo
+
+
+@pytest.mark.parametrize(
+    "augment",
+    [
+        ImageOps.mirror,
+        lambda photo: photo.rotate(90, expand=True),
+        lambda photo: ImageOps.flip(photo).rotate(14),
+        lambda photo: photo.crop((35, 5, 155, 95)).resize(photo.size),
+        lambda photo: photo.transform(photo.size, Image.Transform.AFFINE, (1, 0.15, -9, 0, 1, 0)),
+        lambda photo: ImageEnhance.Brightness(photo.convert("L")).enhance(0.7),
+    ],
+    ids=["flipped", "on its side", "turned", "cropped", "sheared", "recoloured"],
+)
+def test_of_roboflows_namesakes_only_copies_move(tmp_path, split, augment):
+    photos = {"1.rf.a.jpg": scenery(0), "1.rf.b.jpg": augment(scenery(0)), "1.rf.c.jpg": scenery(1)}
+    for name, photo in photos.items():
+        photo.save(tmp_path / name)
+    dataset = split({name: f"1,1,9,9,cat,{'val' if '.a.' in name else 'train'}," for name in photos})
+    assert splits(dataset) == {"1.rf.a.jpg": "val", "1.rf.b.jpg": "val", "1.rf.c.jpg": "train"}
+    assert said(dataset, "moved to the split of their copies, so that scores don't flatter: 1 to val.")
+
+
+def test_moving_copies_never_takes_a_classs_last_photo_from_train(split):
+    given = {"a.rf.1": "owl,train", "a.rf.2": "owl,val", "b.rf.1": "owl,train", "b.rf.2": "owl,val", "c": "cat,train"}
+    dataset = split({f"{name}.jpg": f"1,1,9,9,{rest}," for name, rest in given.items()})
+    assert splits_by_prefix(dataset, 1) == [["train"], ["train"], ["val"]]
+    assert {photo.regions[0].category for photo in dataset.photos if photo.split == "train"} == {"owl", "cat"}
+    assert said(dataset, "1 to train, 1 to val.")
+
+
+def test_a_real_export_whose_different_photos_share_names_keeps_its_split(shared_data):
+    dataset = assemble(read_data([shared_data / "faults/roboflow-same-name"]).annotations, Splitting(by_photo=True))
+    assert counts(dataset) == [8, 3, 0]
+    assert not dataset.problems
 
 
 def test_beside_sentences_undescribed_photos_are_dealt_only_when_asked(split):

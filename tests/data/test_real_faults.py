@@ -7,6 +7,7 @@ from deixis.core.errors import DeixisError
 from deixis.data.photos import open_photo, probe_photo
 from deixis.data.sources import read_captions, read_grounding
 from deixis.data.splits import Splitting
+from tests.data.test_formats import boxes, read
 
 
 @pytest.fixture
@@ -49,3 +50,32 @@ def test_a_faulty_profile_does_not_hide_the_pixels(faults):
     with open_photo(content := (faults / "profile-checksum.png").read_bytes()) as image:
         np.testing.assert_array_equal(decode(content), image.convert("RGB"))
     assert decode(content).shape == (64, 96, 3)
+
+
+BOLT, BRICK, BALL = ("bolt", (20, 10, 60, 40)), ("brick", (40, 60, 80, 60)), ("ball", (192, 120, 64, 72))
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("label-studio-ids", [BOLT]),
+        ("label-studio-prefix", [BRICK, BALL] * 6),
+        ("rolabelimg", [BRICK] * 6),
+        ("stray-log", [BRICK] * 6),
+        ("stray-photo", [BRICK] * 6),
+        ("ultralytics-ndjson", [BOLT]),
+        ("yolo-keypoints", [BOLT]),
+        ("yolo-tracked", [BOLT, ("nut", BOLT[1])]),
+    ],
+)
+def test_other_tools_exports(faults, name, expected):
+    assert boxes(read(faults / name)) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [("from-one", "class 0 is unused .* may start at 1"), ("no-header", "\nclass,x,y,width,height,image,image_width")],
+)
+def test_exports_that_need_a_word_from_their_owner(faults, name, advice):
+    with pytest.raises(DeixisError, match=advice):
+        read(faults / name)

@@ -168,3 +168,27 @@ def test_an_unsafe_zip_is_refused_before_anything_is_written(tmp_path, monkeypat
 def test_evaluating_boxes_alone_says_that_they_have_no_phrases(pets, make_file):
     code, _, err = deixis("evaluate", "--data", pets, "--results", make_file("results.json", []))
     assert (code, "has no phrases in its val split" in err) == (2, True)
+
+
+@pytest.mark.parametrize("beside", [1, 4])
+def test_photos_may_lie_partly_beside_the_annotations(tmp_path, make_photo, make_file, beside):
+    names = [f"{number}.jpg" for number in range(6)]
+    paths = [make_photo(name if number < beside else f"shoot/monday/{name}") for number, name in enumerate(names)]
+    make_photo("shoot/monday/0.jpg"), make_file("boxes.json", coco(names))
+    assert [photo.path for photo in read(tmp_path).photos] == list(map(str, paths))
+
+
+@pytest.mark.parametrize("other", ["thumbnails/{}.jpg", "masks/{}.png"])
+def test_another_picture_does_not_stand_in_for_a_missing_photo(tmp_path, make_photo, make_file, other):
+    for number in range(4):
+        make_photo(f"images/{number}.jpg"), make_photo(other.format(number), size=(50, 40))
+    (tmp_path / "images/3.jpg").unlink()
+    make_file("boxes.json", coco([f"{number}.jpg" for number in range(4)]))
+    assert [problem.kind for problem in read(tmp_path).problems] == ["missing photos"]
+
+
+def test_a_stray_photo_among_annotation_files_does_not_hide_the_others(tmp_path, make_photo, make_file):
+    for number in range(6):
+        make_photo(f"images/{number}.jpg"), make_file(f"export/{number}.xml", voc(voc_object()))
+    make_photo("export/preview.jpg")
+    assert len(read(tmp_path).photos) == len(read(tmp_path / "export").photos) == 6

@@ -43,12 +43,12 @@ def texts(photo):
     [
         ("boxes.csv", CLEAN, "utf-8"),
         ("boxes.csv", CLEAN.replace("é [", "e\u0301 ["), "utf-8-sig"),
-        ("boxes.csv", SHEET, "cp1252"),
+        ("boxes.csv", SHEET, "utf-8-sig"),
         ("boxes.csv", SHEET, "utf-16"),
         ("boxes.tsv", TABS, "utf-8"),
         ("boxes.jsonl", JSON_LINES, "utf-8"),
     ],
-    ids=["clean", "decomposed", "windows", "utf-16", "tabs", "json-lines"],
+    ids=["clean", "decomposed", "spreadsheet", "utf-16", "tabs", "json-lines"],
 )
 def test_every_spelling_reads_alike(tmp_path, make_photo, make_file, name, text, encoding):
     path = make_photo("images/é [1].JPG")
@@ -178,17 +178,17 @@ def test_pooled_tables_keep_their_photos_and_ids_apart(make_photo, make_file):
     assert read_grounding([*folders[::-1], folders[0] / "boxes.csv"], Splitting()).photos == photos
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_the_only_accent_may_come_late_in_a_long_table(make_photo, make_file, encoding):
+def test_the_only_accent_may_come_late_in_a_long_table(make_photo, make_file):
     make_photo("a.jpg")
-    path = make_file("boxes.csv", HEADER + "\n" * 300_000 + "a.jpg,1,1,9,9,the café", encoding)
+    path = make_file("boxes.csv", HEADER + "\n" * 300_000 + "a.jpg,1,1,9,9,the café")
     assert texts(read_grounding([path], Splitting()).photos[0]) == ["the café"]
 
 
-def test_a_table_in_two_encodings_is_refused(make_file):
-    path = make_file("boxes.csv", f"{HEADER}\né.jpg,1,1,9,9,café".encode() + b"\n" * 300_000 + b"\xe9.jpg,1,1,9,9,it")
-    with pytest.raises(DeixisError, match=r"boxes\.csv is only partly in utf-8"):
-        read_grounding([path], Splitting())
+def test_a_table_in_two_encodings_is_announced(make_photo, make_file, capsys):
+    make_photo("a.jpg")
+    path = make_file("boxes.csv", f"{HEADER}\na.jpg,1,1,9,9,café\n".encode() + b"a.jpg,1,1,9,9,th\xe9 vert\n")
+    read_grounding([path], Splitting())
+    assert f"{path} is not in UTF-8" in capsys.readouterr().err
 
 
 IN_PERCENT = ["a.jpg,0,36.72,77.73,41.02,near", "a.jpg,50.78,20.31,49.22,18.36,far", "a.jpg,26.95,21.88,25,25.39,it"]

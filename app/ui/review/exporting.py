@@ -1,44 +1,25 @@
-"""A review as a data set again: to be written in any format, or trained on."""
+"""A review as a data set again, in any format."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
-from deixis.api.converting import WRITERS, write_as
-from deixis.components.examples import DataSettings
+from deixis.api.converting import training_splits, write_as
 from deixis.core.errors import DeixisError
 from deixis.core.files import read_stored, write_stored
 from deixis.core.storage import absolute, location
-from deixis.data.annotations import CheckedPhoto, RawPhoto, RawRegion
-from deixis.data.dataset import Dataset, Id, Photo, Region, Sentence, Split
-from deixis.data.formats import caption_table, coco_captions
-from deixis.data.formats.base import Output, counted
+from deixis.data.dataset import Photo, Split
 from deixis.data.layout import is_within
-from deixis.data.photo_splits import PhotoSplits
-from deixis.data.photos import PhotoInfo
-from deixis.data.splits import Splitting
-from deixis.data.tabular import write_csv
+from deixis.data.sources import writers_of
+from deixis.ui.review.edited import edited_photos
 from deixis.ui.review.sheet import Phrase, counts
 from deixis.ui.review.store import Entry, Review
 
 
-def write_caption_table(path: Path, output: Output) -> None:
-    rows = ([output.name_of(p), each.text, p.split, each.source] for p in output.photos for each in p.captions)
-    write_csv(path, ["image", "text", "split", "source"], rows)
-
-
-_CAPTION_WRITERS = {
-    "coco-captions": (coco_captions.TITLE, "captions.json", coco_captions.write_captions),
-    "caption-table": (caption_table.TITLE, "captions.csv", write_caption_table),
-}
-
-
 def formats_for(review: Review) -> list[dict[str, Any]]:
-    if review.opened.kind == "captions":
-        return [{"name": name, "title": title, "phrases": True} for name, (title, *_) in _CAPTION_WRITERS.items()]
-    return [{"name": name, "title": each.TITLE, "phrases": each.KEEPS_SENTENCES} for name, each in WRITERS.items()]
+    writers = writers_of(review.opened.kind).items()
+    return [{"name": name, "title": each.TITLE, "phrases": each.CAPACITY.phrases} for name, each in writers]
 
 
 def export_place(review: Review) -> Path:
@@ -55,11 +36,20 @@ def export(review: Review, to: str, out: Path, with_unreviewed: bool) -> list[st
     if review.data and is_within(out, review.data):
         raise DeixisError(f"{out} is inside the opened data. Choose a folder outside it.")
     entries = chosen(review, with_unreviewed)
-    photos = as_photos(review, entries, DataSettings().splitting)
-    if review.opened.kind == "captions":
-        return _export_captions(photos, to, out)
-    dataset = Dataset(photos, paths_read=[each.path for each in photos], class_ids=review.opened.dataset.class_ids)
-    return write_as(dataset, to, out, origin="a review", extras={"sources.json": _sources(entries)})
+    photos, given = edited_photos(review, entries), review.opened.dataset
+
+    def deal(exported: Sequence[Photo]) -> dict[Path, Split]:
+        """As the page's training did, or else as `deixis train` does on all the opened data, whichever part this is."""
+        earlier = remembered_splits(review)
+        splits = training_splits(given.photos) if review.opened.is_annotated else {}
+        splits |= {location(each.path): earlier[each.digest] for each in exported if each.digest in earlier}
+        others = [each for each in exported if location(each.path) not in splits]
+        return training_splits(others) | splits
+
+    paths_read = [*given.paths_read, *(each.path for each in photos)]
+    dataset = replace(given, photos=photos, paths_read=paths_read, notes=[])
+    extras = {"sources.json": _sources(entries)}
+    return write_as(dataset, to, out, origin="a review", kind=review.opened.kind, deal=deal, extras=extras)
 
 
 def chosen(review: Review, with_unreviewed: bool) -> list[Entry]:
@@ -73,61 +63,15 @@ def chosen(review: Review, with_unreviewed: bool) -> list[Entry]:
     return entries
 
 
-def as_photos(review: Review, entries: Sequence[Entry], splitting: Splitting) -> list[Photo]:
-    """With what counts of each sheet. Ids stay the data's, and new ones follow on from them."""
-    known = [each.photo for each in review.all()]
-    photo_ids = count(_next_number(each.id for each in known))
-    region_ids = count(_next_number(region.id for each in known for region in each.regions))
-    photos = []
-    for entry in entries:
-        given, regions = {str(each.id): each for each in entry.photo.regions}, []
-        for _, each in sorted(entry.sheet.boxes.items()):
-            if counts(each):
-                region = given.pop(each.region or "", None) or Region(next(region_ids), each.box)
-                region = region if region.box == each.box else Region(region.id, each.box)
-                regions.append(replace(region, category=each.category, sentences=_sentences(each.phrases, region.id)))
-        id = next(photo_ids) if is_within(entry.path, review.folder) else entry.photo.id
-        photos.append(
-            replace(entry.photo, id=id, regions=tuple(regions), captions=_sentences(entry.sheet.captions, id))
-        )
-    return _with_splits(review, entries, photos, splitting)
-
-
 def remember_splits(review: Review, photos: Sequence[Photo]) -> None:
     """A photo that one round trained on must not be among those that the next round scores both models on."""
-    splits = _remembered(review) | {photo.digest: photo.split for photo in photos}
+    splits = remembered_splits(review) | {photo.digest: photo.split for photo in photos}
     write_stored(review.folder / "splits.json", {"splits": splits})
 
 
-def whole_paths(folder: Path, photos: Sequence[Photo]) -> Output:
-    return Output(folder, photos, lambda photo: photo.path)
-
-
-def _remembered(review: Review) -> dict[str, Split]:
+def remembered_splits(review: Review) -> dict[str, Split]:
+    """By the photo's digest."""
     return read_stored(path)["splits"] if (path := review.folder / "splits.json").exists() else {}
-
-
-def _with_splits(review: Review, entries: Sequence[Entry], photos: list[Photo], splitting: Splitting) -> list[Photo]:
-    """The data's own, or those of earlier training. The other photos are dealt as `deixis train` deals them."""
-    earlier = _remembered(review)
-
-    def claim(entry: Entry, photo: Photo) -> CheckedPhoto:
-        split = earlier.get(photo.digest) or (photo.split if review.has_splits and entry.is_annotated else None)
-        regions = [RawRegion(each.id, each.box, each.category) for each in photo.regions]
-        raw = RawPhoto(photo.id, entry.path, regions=regions, split=split)
-        return CheckedPhoto(raw, PhotoInfo(photo.width, photo.height, 1, photo.digest), 1)
-
-    splits = PhotoSplits(map(claim, entries, photos), replace(splitting, keep_leaks=True)).of
-    return [replace(photo, split=splits[location(photo.path)]) for photo in photos]
-
-
-def _sentences(phrases: Mapping[str, Phrase], owner: Id) -> tuple[Sentence, ...]:
-    kept = [each for _, each in sorted(phrases.items()) if counts(each)]
-    return tuple(Sentence(f"{owner}.{number}", each.text, each.source) for number, each in enumerate(kept, 1))
-
-
-def _next_number(ids: Iterable[Id]) -> int:
-    return 1 + max((each for each in ids if isinstance(each, int)), default=0)
 
 
 def _sources(entries: Sequence[Entry]) -> dict[str, Any]:
@@ -142,17 +86,7 @@ def _sources(entries: Sequence[Entry]) -> dict[str, Any]:
             for _, b in sorted(entry.sheet.boxes.items())
             if counts(b)
         ]
-        return {"photo": entry.name, "status": entry.sheet.status, "boxes": boxes}
+        captions = {"captions": said(entry.sheet.captions)} if entry.sheet.captions else {}
+        return {"photo": entry.name, "status": entry.sheet.status, "boxes": boxes, **captions}
 
     return {"sources": list(map(photo, entries))}
-
-
-def _export_captions(photos: Sequence[Photo], to: str, out: Path) -> list[str]:
-    if to not in _CAPTION_WRITERS:
-        raise DeixisError(f"Captions can't be written as {to!r}.")
-    title, name, write = _CAPTION_WRITERS[to]
-    if (out / name).exists():
-        raise DeixisError(f"{out / name} exists. Choose another folder.")
-    write(out / name, whole_paths(out, photos))
-    captions = counted(sum(len(photo.captions) for photo in photos), "caption")
-    return [f"Wrote {captions} to {out / name} as {title}. It names the photos by their whole paths."]

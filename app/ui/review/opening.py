@@ -1,5 +1,6 @@
 """From the path that a user names to photos and their sheets."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,23 +9,20 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import read_stored
 from deixis.core.storage import absolute, location
 from deixis.data.annotations import Annotations, RawPhoto
-from deixis.data.assembly import assemble
-from deixis.data.dataset import EDITED_SOURCE, LABELLED_SOURCE, Dataset, Id, Region
+from deixis.data.assembly import as_given
+from deixis.data.classes import class_notes, training_notes
+from deixis.data.dataset import EDITED_SOURCE, LABELLED_SOURCE, Dataset, Id, Region, Split, ids_after
 from deixis.data.formats.base import Kind
-from deixis.data.labelled.labels import ids_after
 from deixis.data.labelled.record import path_of
 from deixis.data.labelled.table import TABLE, kind_of_table, read_labels
 from deixis.data.layout import is_photo
 from deixis.data.photos import PHOTO_SUFFIXES, list_files
 from deixis.data.sources import NoAnnotationsError, read_data
-from deixis.data.splits import ALL_TRAIN
 from deixis.data.tabular import MissingColumnsError
 from deixis.evaluation.metrics.checks import FINE
 from deixis.ui.review.findings import add_audited, add_failed, is_among, read_findings
 from deixis.ui.review.sheet import Opinion, Sheet
 
-AS_GIVEN = replace(ALL_TRAIN, keep_leaks=True, by_photo=True)
-"""Each photo once, with all its sentences, and no split drawn."""
 _AUDITED, _FAILED, _METRICS = "audit.csv", "review.csv", "metrics.json"
 
 
@@ -37,6 +35,21 @@ class Opened:
     kind: Kind = "boxes"
     is_annotated: bool = False
     """If so, a photo with no box is known to be empty."""
+
+    @property
+    def classes(self) -> list[str]:
+        """Those that the files list, as the sheets spell them."""
+        return list(dict.fromkeys(self.dataset.spellings.get(name, name) for name in self.dataset.class_ids))
+
+    def notes(self) -> list[str]:
+        """The readers' own, and those that training on the data would give about its classes."""
+        counts: dict[str, Counter[Split]] = defaultdict(Counter)
+        for photo, sheet in zip(self.dataset.photos, self.sheets, strict=True):
+            for box in sheet.boxes.values():
+                counts[box.category][photo.split] += box.status == "open"
+        has_phrases = any(any(sheet.phrases()) for sheet in self.sheets)
+        thin = [] if has_phrases else training_notes({name: each for name, each in sorted(counts.items()) if +each})
+        return [*self.dataset.notes, *class_notes(self.dataset.spellings), *thin]
 
 
 def data_at(path: Path) -> Path:
@@ -62,9 +75,10 @@ def open_data(path: Path) -> Opened:
 
 
 def _open_annotations(paths: Sequence[Path]) -> Opened:
-    data = read_data(paths, keeps_masks=True)
-    dataset = _usable(assemble(data.annotations, AS_GIVEN), paths[0])
-    return Opened(dataset, list(map(Sheet.of, dataset.photos)), " and ".join(data.formats), data.kind, True)
+    data = read_data(paths, for_writing=True)
+    dataset = _usable(as_given(data.annotations), paths[0])
+    sheets = [Sheet.of(photo, dataset.spellings) for photo in dataset.photos]
+    return Opened(dataset, sheets, " and ".join(data.formats), data.kind, True)
 
 
 def _open_photos(folder: Path, paths: Sequence[Path]) -> Opened:
@@ -93,13 +107,14 @@ def _open_labelled(folder: Path) -> Opened:
     names = {path_of(name, folder): name for name in [*labels.photos, *failed]}
     free = ids_after([each.id for each in labels.photos.values()])
     ids = [labels.photos[name].id if name in labels.photos else next(free) for name in names.values()]
+    has_splits = any(each.split != "train" for each in labels.photos.values())  # Its table has no way to say none.
     dataset, sheets = _probed(folder, zip(ids, names, strict=True)), []
     for index, photo in enumerate(dataset.photos):
         name = names[location(photo.path)]
         edited = labels.edited.get(name, frozenset())
         regions: tuple[Region, ...] = ()
         if kept := labels.photos.get(name):
-            regions, photo = kept.regions, replace(photo, split=kept.split)
+            regions, photo = kept.regions, replace(photo, split=kept.split, has_split=has_splits)
         dataset.photos[index] = photo = replace(photo, regions=regions)
         sheets.append(sheet := Sheet.of(photo))
         for box in sheet.boxes.values():
@@ -111,7 +126,7 @@ def _open_labelled(folder: Path) -> Opened:
 
 
 def _probed(folder: Path, photos: Iterable[tuple[Id, Path]]) -> Dataset:
-    return _usable(assemble([Annotations(folder, [RawPhoto(*each) for each in photos])], AS_GIVEN), folder)
+    return _usable(as_given([Annotations(folder, [RawPhoto(*each) for each in photos])]), folder)
 
 
 def _usable(dataset: Dataset, path: Path) -> Dataset:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from deixis.api.asking import pinned
 from deixis.api.captioning import caption
 from deixis.api.detecting import detect
 from deixis.api.locating import locate
@@ -25,7 +26,7 @@ _DETECTION = {
 
 def score_boxes(photos: Iterable[Photo], model: str | None) -> Scores:
     """Model-labelled phrases are left out, since a model finds its own too easy."""
-    answered, hits = [], []
+    model, answered, hits = pinned(model, "refexp"), [], []
     for photo in photos:
         found = tuple(
             Detection(d.box, d.label, d.confidence) for d in detect(photo.path, model=model, min_confidence=0)
@@ -44,6 +45,7 @@ def score_boxes(photos: Iterable[Photo], model: str | None) -> Scores:
 
 
 def score_captions(photos: Iterable[Photo], model: str | None) -> Scores:
+    model = pinned(model, "caption")
     said = [(photo, caption(photo.path, model=model)[0].text) for photo in photos if photo.captions]
     references = {photo.id: [each.text for each in photo.captions] for photo, _ in said}
     values = score_texts({photo.id: text for photo, text in said}, references, meteor=False).values

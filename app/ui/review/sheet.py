@@ -3,17 +3,20 @@
 Boxes and phrases are keyed, so that a change is a JSON merge patch (RFC 7386). Two tabs' changes then combine.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from deixis.core.errors import DeixisError
-from deixis.core.limits import MAX_BOXES, MAX_PHRASE_BYTES
+from deixis.core.limits import MAX_PHRASE_BYTES
 from deixis.data.boxes import clip_box, format_box
-from deixis.data.dataset import Box, Photo, Sentence
+from deixis.data.checks import is_usable, tidy_phrase
+from deixis.data.dataset import Box, Photo, Region, Sentence
 from deixis.evaluation.metrics.checks import FINE, NO_RIVAL, UNCHECKED
+
+T = TypeVar("T")
 
 UNFLAGGED = (FINE, NO_RIVAL, UNCHECKED)
 
@@ -74,12 +77,14 @@ class Sheet:
     """Tells which model last proposed boxes, so that those a person deleted don't come back."""
 
     @classmethod
-    def of(cls, photo: Photo) -> "Sheet":
-        boxes = {
-            f"b{number:03}": LabelledBox(each.box, each.category, phrases=_keyed(each.sentences), region=str(each.id))
-            for number, each in enumerate(photo.regions)
-        }
-        return cls(boxes=boxes, captions=_keyed(photo.captions))
+    def of(cls, photo: Photo, spellings: Mapping[str, str] = {}) -> "Sheet":
+        """As training would read it: with each class's usual spelling, and with the phrases that it can use."""
+
+        def label(region: Region) -> LabelledBox:
+            category = spellings.get(region.category, region.category)
+            return LabelledBox(region.box, category, phrases=_phrases(region.sentences), region=str(region.id))
+
+        return cls(boxes=_keyed("b", list(map(label, photo.regions))), captions=_phrases(photo.captions))
 
     def phrases(self) -> Iterator[Phrase]:
         yield from self.captions.values()
@@ -107,8 +112,6 @@ class Sheet:
             if first["type"] == "missing":
                 raise DeixisError("What you changed has been deleted in another tab.") from None
             raise DeixisError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
-        if len(sheet.boxes) > max(MAX_BOXES, len(self.boxes)):
-            raise DeixisError(f"A photo can have {MAX_BOXES} boxes. Delete some first.")
         for key, each in sheet.boxes.items():
             if key not in self.boxes or each.box != self.boxes[key].box:
                 if (inside := clip_box(each.box, photo.width, photo.height)) is None:
@@ -130,8 +133,19 @@ def counts(label: Phrase | LabelledBox) -> bool:
     return label.status in ("open", "accepted")
 
 
-def _keyed(sentences: Iterable[Sentence]) -> dict[str, Phrase]:
-    return {f"a{number:03}": Phrase(each.text, each.source) for number, each in enumerate(sentences)}
+def keyed_sentences(sentences: Iterable[Sentence]) -> dict[str, Sentence]:
+    """Those that a sheet shows, by their phrases' keys."""
+    return _keyed("a", list(filter(is_usable, sentences)))
+
+
+def _phrases(sentences: Iterable[Sentence]) -> dict[str, Phrase]:
+    return {key: Phrase(tidy_phrase(each.text), each.source) for key, each in keyed_sentences(sentences).items()}
+
+
+def _keyed(letter: str, labels: Sequence[T]) -> dict[str, T]:
+    """Keys are all as long, so that they sort in the data's order."""
+    digits = max(len(str(len(labels) - 1)), 3)
+    return {f"{letter}{number:0{digits}}": each for number, each in enumerate(labels)}
 
 
 def _merged(target: Any, patch: Any) -> Any:

@@ -3,15 +3,18 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from deixis.core.errors import DeixisError, reason
 from deixis.core.files import atomically, digest_of, read_stored, write_stored
 from deixis.core.storage import copy_file, location, remove
-from deixis.data.dataset import Photo
+from deixis.data.boxes import iou
+from deixis.data.dataset import HIT_IOU, Photo
 from deixis.data.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES, list_files, probe_photo
 from deixis.ui.review.opening import Opened
 from deixis.ui.review.sheet import SHEETS, Sheet, counts
@@ -38,8 +41,9 @@ class Entry:
 
     @property
     def is_labelled(self) -> bool:
-        """A photo that nobody has labelled is not an empty one."""
-        return any(map(counts, self.sheet.labels())) or (self.is_annotated and not self.given.labels())
+        """A photo that nobody has labelled is not an empty one, but one whose labels a person deleted is."""
+        labels = (*self.sheet.labels(), *self.given.labels())
+        return any(map(counts, labels)) or (self.is_annotated and not self.given.labels())
 
     def row(self) -> dict[str, Any]:
         """What the strip needs, to filter and order by."""
@@ -71,7 +75,7 @@ class Review:
         self.opened, self.data, self.folder = opened, data, folder
         self.entries: dict[str, Entry] = {}
         self.revision = 0
-        self.notes = [*opened.dataset.notes, *opened.dataset.training_notes]
+        self.notes = opened.notes()
         self.has_splits = any(photo.split != "train" for photo in opened.dataset.photos)
         self._lock = threading.RLock()
         self._files: dict[str, Path] = {}
@@ -137,12 +141,12 @@ class Review:
 
     def _enter_added(self, path: Path) -> Entry:
         info = probe_photo(path)
-        photo = Photo(f"added/{path.name}", str(path), info.digest, info.width, info.height, "train")
+        photo = Photo(f"added/{path.name}", str(path), info.digest, info.width, info.height, "train", has_split=False)
         return self._enter(f"added/{path.name}" if self.data else path.name, photo, Sheet(), False)
 
     def _save(self, entry: Entry, sheet: Sheet) -> None:
         path = self._files.get(entry.id) or self._new_file(entry)
-        photo = {key: getattr(entry.photo, key) for key in ("digest", "width", "height")}
+        photo = {key: getattr(entry.photo, key) for key in ("digest", "width", "height", "split")}
         try:
             if sheet == entry.given:
                 path.unlink(missing_ok=True)
@@ -161,10 +165,13 @@ class Review:
         return next(path for path in paths if not path.exists())
 
     def _restore(self) -> None:
-        """A file goes to the photo with its name and content, else with its content, else with its name and size."""
+        """A file goes to the photo with its name and content, else with its content, else with its name and size.
+
+        A photo that two splits' files list is there twice, so the split is tried first.
+        """
         files = {path: read_stored(path) for path in sorted(self.folder.glob("photos/[!.]*.json"))}
         outdated = 0
-        for keys in (("name", "digest"), ("digest",), ("name", "width", "height")):
+        for keys in (("name", "digest", "split"), ("name", "digest"), ("digest",), ("name", "width", "height")):
             free = {_facts(each, keys): each for each in self.entries.values() if each.id not in self._files}
             for path, stored in list(files.items()):
                 if entry := free.pop(tuple(stored.get(key) for key in keys), None):
@@ -174,7 +181,7 @@ class Review:
                         raise DeixisError(f"{path} is damaged ({error}). Restore it, or delete it.") from error
                     is_theirs = sheet.status != "open" or sheet.settled() != given.settled()
                     if is_theirs or given == entry.given:  # A model's proposals must not hide labels that came later.
-                        entry.sheet = sheet
+                        entry.sheet = sheet if given == entry.given else _relinked(sheet, given, entry.given)
                     outdated += is_theirs and _content(given) != _content(entry.given)
                     self._files[entry.id] = path
                     del files[path]
@@ -194,8 +201,20 @@ def _facts(entry: Entry, keys: Sequence[str]) -> tuple[Any, ...]:
     return tuple(getattr(entry if key == "name" else entry.photo, key) for key in keys)
 
 
-def _content(sheet: Sheet) -> list[Any]:
-    return [*((each.box, each.category) for each in sheet.boxes.values()), *(each.text for each in sheet.phrases())]
+def _content(sheet: Sheet) -> set[Any]:
+    return {*((each.box, each.category) for each in sheet.boxes.values()), *(each.text for each in sheet.phrases())}
+
+
+def _relinked(sheet: Sheet, before: Sheet, now: Sheet) -> Sheet:
+    """Most formats' ids are places in a file. Once that has changed, a box must not take another object's mask."""
+    present = [each for each in now.boxes.values() if each.region]
+    places, links = np.array([each.box for each in present]), {}
+    for each in before.boxes.values():
+        overlaps = iou(each.box, places)[0] if each.region else np.zeros(0)
+        best = [present[index].region for index in np.flatnonzero(overlaps >= overlaps.max(initial=HIT_IOU))]
+        links[each.region] = each.region if each.region in best else next(iter(best), None)
+    boxes = {key: replace(each, region=links.get(each.region, each.region)) for key, each in sheet.boxes.items()}
+    return replace(sheet, boxes=boxes)
 
 
 def _flush(path: Path) -> None:

@@ -5,26 +5,31 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from deixis.api.asking import model_with
+from deixis.api.converting import training_splitting
 from deixis.core.errors import DeixisError, as_users_error
 from deixis.core.files import read_stored, write_stored
 from deixis.core.progress import say
 from deixis.core.storage import location
-from deixis.data.dataset import SPLITS, Photo
+from deixis.data.checks import is_usable
+from deixis.data.dataset import SPLITS, Photo, Region, Sentence
+from deixis.data.formats.base import Output
+from deixis.data.formats.caption_table import write_captions
 from deixis.data.formats.table import write_table
-from deixis.data.splits import Splitting
+from deixis.data.photo_splits import Item, PhotoSplits
 from deixis.serving.export.card import read_card
 from deixis.serving.runtime.predictor import is_remote
 from deixis.ui.models import PageModels
 from deixis.ui.review.command import Command
-from deixis.ui.review.exporting import as_photos, chosen, remember_splits, whole_paths, write_caption_table
+from deixis.ui.review.edited import edited_photos
+from deixis.ui.review.exporting import chosen, remember_splits, remembered_splits
 from deixis.ui.review.store import Entry, Review
 
 TRAIN = (sys.executable, "-P", "-m", "deixis.cli", "train")
-SPLITTING = Splitting(val_share=0.15, test_share=0.15)
 MOST_SCORED = 200
 """Photos. Each is put to two models, which would otherwise outlast the training."""
 
@@ -87,11 +92,14 @@ class Training:
             self._state = {"state": "failed", "error": message or f"deixis failed ({error!r})."}
 
     def _round(self, entries: Sequence[Entry], options: Sequence[str]) -> dict[str, Any]:
-        photos = as_photos(self._review, entries, SPLITTING)
+        photos = _training_photos(self._review, entries)
         self._refuse_too_few(photos)
         remember_splits(self._review, photos)
         data = self._review.folder / "reviewed.csv"
-        (write_caption_table if self._task == "caption" else write_table)(data, whole_paths(data.parent, photos))
+        if self._task == "caption":
+            write_captions(data, Output(data.parent, list(filter(_is_labelled, photos)), lambda photo: photo.path))
+        else:
+            write_table(data, Output(data.parent, photos, lambda photo: photo.path))
         self._train([*TRAIN, str(data), "--out", str(self._run), *self._init_from(), *options])
 
         metrics = read_stored(self._run / "metrics.json")
@@ -159,6 +167,27 @@ class Training:
                 yield photo
 
         return (score_captions if self._task == "caption" else score_boxes)(in_turn(), model)
+
+
+def _training_photos(review: Review, entries: Sequence[Entry]) -> list[Photo]:
+    """With only what the sheets show. Splits are earlier rounds', or the data's, or dealt as `deixis train` deals."""
+    earlier, spellings = remembered_splits(review), review.opened.dataset.spellings
+
+    def said(sentences: Sequence[Sentence]) -> tuple[Sentence, ...]:
+        return tuple(Sentence(each.id, each.text, each.source) for each in sentences if is_usable(each))
+
+    def plain(photo: Photo) -> Photo:
+        regions = tuple(
+            Region(each.id, each.box, spellings.get(each.category, each.category), said(each.sentences))
+            for each in photo.regions
+        )
+        photo = replace(photo, regions=regions, captions=said(photo.captions), set_aside=(), native=None)
+        photo = replace(photo, other_splits=(), box_orientation=1)
+        return replace(photo, split=earlier[photo.digest], has_split=True) if photo.digest in earlier else photo
+
+    photos = list(map(plain, edited_photos(review, entries)))
+    splits = PhotoSplits(Item.of_trainable(photos), replace(training_splitting(), keep_leaks=True)).of
+    return [replace(photo, split=splits[location(photo.path)], has_split=True) for photo in photos]
 
 
 def _is_labelled(photo: Photo) -> bool:
