@@ -22,7 +22,7 @@ test: lint browser
 quick: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not large'
 
-# Kubeflow, Dask, Dataflow, JAX, several devices, kills, and training from the page. They take too long for every change.
+# Kubeflow, Dask, Dataflow, JAX, several devices, and training from the page. They take too long for every change.
 test-engines: setup
 	$(BIN)/uv pip install --quiet --python $(VENV) --constraint engines.lock -r setup.cfg $(foreach extra,gcp kfp dask jax,--extra $(extra))
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup tests/engines

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from deixis.data.dataset import Box
     from deixis.serving.runtime.client import Client
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "Answers",
     "Audit",

@@ -91,7 +91,7 @@ class _Entry:
         self._photo = photo
         self._cache = cache
         self._boxes = _as_keys([Box(0, 0, photo.width, photo.height), *boxes_of(photo)])
-        stored = cache.get(photo.digest)
+        stored = cache.get(photo.cache_key)
         self._known = dict(zip(_as_keys(stored["boxes"]), stored["features"], strict=True)) if stored else {}
         self._missing = [box for box in dict.fromkeys(self._boxes) if box not in self._known]
         self._expected = 0
@@ -120,7 +120,7 @@ class _Entry:
                 "boxes": np.array(list(self._known), np.float32),
                 "features": np.stack(list(self._known.values())),
             }
-            self._cache.put(self._photo.digest, arrays)
+            self._cache.put(self._photo.cache_key, arrays)
         features = np.stack([self._known[box] for box in self._boxes])
         return Record(self._photo, features[0], features[1:])
 

@@ -19,7 +19,7 @@ from deixis.beam_jobs.running import Staging
 from deixis.beam_jobs.shards import LazyModel, ShardJob, convert_shards, read_shard, set_aside, write_shard
 from deixis.core.errors import DeixisError
 from deixis.core.files import digest_of, write_text
-from deixis.core.limits import MAX_BOXES, MAX_PHRASES
+from deixis.core.limits import MAX_PHRASES
 from deixis.core.progress import say
 from deixis.core.storage import location, remove
 from deixis.core.text_files import read_bytes
@@ -37,6 +37,11 @@ PHOTOS_PER_SHARD = 16
 """A killed worker loses the shard that it was on."""
 PHOTOS_AT_ONCE = 2
 """The heads' many small ops keep only one core busy, so another photo's backbones run beside them."""
+
+_IDS_PER_PHOTO = 256
+"""Detected boxes' ids in users' files go by this number, so it must never change."""
+_IDS_PER_ROUND = 2**40
+"""More than all photos' ids together. Ids stay under 15 digits, so JavaScript and spreadsheets read them exactly."""
 
 
 class Answered(NamedTuple):
@@ -62,6 +67,14 @@ class BulkJob(ShardJob):
         """Everything but the photos that the answers depend on."""
         return [self.label, self.model.identity]
 
+    def as_formerly_known(self) -> Self:
+        """The same job, with the identities that releases 1 and 2 gave to served models."""
+        models = {name: each for name, each in vars(self).items() if isinstance(each, ModelFacts)}
+        former: dict[str, Any] = {
+            name: replace(each, identity=each.former_identity or each.identity) for name, each in models.items()
+        }
+        return replace(self, **former)
+
     def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
         """What is set aside goes into the shard, where a later try will find it."""
         model()  # A model that doesn't load is no photo's fault.
@@ -74,6 +87,11 @@ class BulkJob(ShardJob):
         try:
             answered = self.answer(photo, models)
         except DeixisError as error:
+            if isinstance(error, ServingError) and error.code == Code.NOT_FOUND:
+                raise DeixisError(
+                    f"{error}\nRun the same command again to start afresh with the version that is served now. "
+                    "To resume instead, serve that version again first."
+                ) from error
             if isinstance(error, ServingError) and error.code != Code.INVALID_ARGUMENT:
                 raise DeixisError(f"{error}\nRun the same command again to resume.") from error
             detail = str(error).removeprefix(f"{photo.path}: ")
@@ -93,8 +111,10 @@ def run_bulk(
     """An outcome for each photo, in order. `folder` keeps the shards, which are named by all that they depend on."""
     answers, to_do, done = [], {}, 0
     for some in chunked(photos, PHOTOS_PER_SHARD):
-        name = digest_of(FORMAT_VERSION, job.identity(), list(map(photo_to_json, some)))[:32]
+        name, former_name = (_shard_name(each, some) for each in (job, job.as_formerly_known()))
         source, target = folder / f"{name}.photos.jsonl", folder / f"{name}.answers.jsonl"
+        if former_name != name and (former := folder / f"{former_name}.answers.jsonl").exists():
+            write_text(target, former.read_text("ascii"))
         answers.append(target)
         if target.exists():
             done += len(some)
@@ -108,6 +128,10 @@ def run_bulk(
     for leftover in set(folder.iterdir()).difference(answers):
         remove(leftover)
     return (outcome for path in answers for outcome in _read_answers(path))
+
+
+def _shard_name(job: BulkJob, photos: Sequence[Photo]) -> str:
+    return digest_of(FORMAT_VERSION, job.identity(), list(map(photo_to_json, photos)))[:32]
 
 
 def _read_answers(path: Path) -> list[Answered | Problem]:
@@ -233,10 +257,16 @@ def _with_texts(photo: Photo, texts: Sequence[Sequence[str]]) -> Photo:
 def _with_detected_regions(photo: Photo, queries: PhotoQueries) -> Photo:
     found = queries.detect()
     regions = (
-        Region(int(photo.id) * MAX_BOXES + index, box, found["labels"][index].decode())
+        Region(detected_id(int(photo.id), index), box, found["labels"][index].decode())
         for index, box in enumerate(detected_boxes(found))
     )
     return replace(photo, regions=tuple(regions))
+
+
+def detected_id(photo_id: int, index: int) -> int:
+    """Each photo has a block of ids. Boxes that overflow it take the same block in a later round, far above."""
+    later_round, place = divmod(index, _IDS_PER_PHOTO)
+    return later_round * _IDS_PER_ROUND + photo_id * _IDS_PER_PHOTO + place
 
 
 def _with_rivals(photo: Photo, queries: PhotoQueries, model: ModelFacts) -> Photo:

@@ -30,6 +30,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import SHARED_CACHE, file_digest, write_text
 from deixis.core.progress import say
 from deixis.core.storage import in_bucket, is_file, location, states
+from deixis.data.cache import CARRIED
 from deixis.data.dataset import Photo, Problem
 from deixis.data.dataset_store import photo_from_json, photo_to_json
 
@@ -102,10 +103,12 @@ class _Convert(beam.DoFn):
         self._job = job
         self._handle = Shared()
         self._shared_cache = os.environ.get(SHARED_CACHE)
+        self._carried = os.environ.get(CARRIED, "")
 
     def setup(self) -> None:
         if self._shared_cache:
             os.environ[SHARED_CACHE] = self._shared_cache
+        os.environ[CARRIED] = self._carried  # Even if it is empty, since a worker may outlive an earlier job.
         self._model = LazyModel(self._job, self._handle)
 
     def process(self, shard: tuple[str, str]) -> Iterator[str]:

@@ -16,7 +16,14 @@ import numpy as np
 from PIL import Image
 
 from deixis.api.defaults import default_model
-from deixis.core.limits import MAX_BOXES, MAX_CLIP_SECONDS, MAX_PHOTO_PIXELS, MAX_PHRASE_BYTES, MAX_PHRASES
+from deixis.core.limits import (
+    MAX_BOXES,
+    MAX_CLIP_SECONDS,
+    MAX_PHOTO_PIXELS,
+    MAX_PHRASE_BYTES,
+    MAX_PHRASES,
+    MAX_SPEAKER_BOXES,
+)
 from deixis.core.progress import say
 from deixis.core.startup import silence_libraries
 from deixis.evaluation.tables import Table
@@ -40,16 +47,16 @@ def cases(folder: Path) -> Iterator[Case]:
     Image.new("RGBA", large.size, (200, 30, 30, 128)).save(png := folder / "transparent.png", compress_level=1)
     yield Case("`locate`, the largest PNG, transparent", ["locate", png, "the spoon"])
 
-    boxes = [f"--box={10 * (number % 16)},{10 * (number // 16)},80,80" for number in range(MAX_BOXES)]
+    boxes = [f"--box={10 * (number % 16)},{10 * (number // 16)},80,80" for number in range(MAX_SPEAKER_BOXES)]
     words = itertools.permutations(("the", "cup", "on", "left", "red", "plate"))
     phrases = [(" ".join(each * MAX_PHRASE_BYTES))[:MAX_PHRASE_BYTES] for each in itertools.islice(words, MAX_PHRASES)]
-    yield Case("`locate`, the most and longest phrases, the most boxes", ["locate", PHOTO, *phrases, *boxes])
-    yield Case("`describe`, the most boxes", ["describe", PHOTO, *boxes])
+    yield Case("`locate`, the most and longest phrases, 256 boxes", ["locate", PHOTO, *phrases, *boxes])
+    yield Case("`describe`, 256 boxes", ["describe", PHOTO, *boxes])
     yield Case("`caption`, the longest clip", ["caption", write_clip(folder / "long.mp4", MAX_CLIP_SECONDS)])
 
     Image.new("1", (4 * WIDTH, 4 * WIDTH)).save(bomb := folder / "bomb.png")
     yield Case("a small PNG of 2,304 megapixels", ["caption", bomb], "megapixels")
-    yield Case("a box too many", ["describe", PHOTO, *boxes, boxes[0]], str(MAX_BOXES))
+    yield Case("a box too many", ["describe", PHOTO, *[boxes[0]] * (MAX_BOXES + 1)], "boxes are more")
     yield Case("a phrase too many", ["locate", PHOTO, *phrases, "it"], str(MAX_PHRASES))
     yield Case("a clip too long", ["caption", write_clip(folder / "longer.mp4", MAX_CLIP_SECONDS + 60)], "minutes")
 

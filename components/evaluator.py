@@ -12,10 +12,9 @@ from deixis.core.errors import DeixisError
 from deixis.core.progress import say
 from deixis.core.settings import Settings
 from deixis.core.storage import location
+from deixis.evaluation.metrics.agreement import disagreements, rounding_faults
 from deixis.serving.export.card import read_card
 from deixis.serving.runtime.predictor import open_model
-
-MOST_ROUNDING_LOSS = 0.02
 
 
 class GateSettings(Settings):
@@ -57,25 +56,16 @@ class Evaluator(Stage[Verdict]):
 
     def run(self, context: Context, output: Verdict) -> None:
         model, records = context.get(self.model).model, context.get(self.records)
-        score, rounded_score, agreement = context.get(self.scores).summary["val_score"], None, {}
+        score, rounded_score, comparisons = context.get(self.scores).summary["val_score"], None, []
         with closing(open_model(model, self.method.signature)) as exported:
             # Rounding moves every answer a little and tips a few, so such an export is held to the score instead.
             if read_card(model).get("recipe", {}).get("precision") == "bfloat16":
                 rounded_score = self.method.score_on_val(records, exported) or 0
                 say(f"  score on val: {rounded_score:.3f} in bfloat16, {score or 0:.3f} in float32")
+                refusals = rounding_faults(score or 0, rounded_score)
             else:
-                agreement = self.method.compare(context.get(self.trained), records, exported)
-        differing = [photo for photo, agrees in agreement.items() if not agrees]
-        refusals = []
-        if differing:
-            refusals.append(
-                f"The export answers unlike the trained model on {len(differing)} of {len(agreement)} photos, "
-                f"such as {differing[0]}."
-            )
-        if rounded_score is not None and rounded_score < (score or 0) - MOST_ROUNDING_LOSS:
-            refusals.append(
-                f"In bfloat16 its score on val falls from {score:.3f} to {rounded_score:.3f}. Set precision=float32."
-            )
+                comparisons = self.method.compare(context.get(self.trained), records, exported)
+                refusals = disagreements(comparisons, self.method.tipped_share)
         if (score or 0) < self.gate.min_score:
             refusals.append(f"Its score on val, {score or 0:.3f}, is below gate.min_score, {self.gate.min_score}.")
         served, served_score = context.get(self.served).summary, None
@@ -95,8 +85,10 @@ class Evaluator(Stage[Verdict]):
             bfloat16_val_score=rounded_score,
             served_version=served["version"],
             served_val_score=served_score,
-            photos_checked=len(agreement),
-            photos_differing=len(differing),
+            photos_checked=len({each.photo for each in comparisons}),
+            photos_differing=len({each.photo for each in comparisons if not each.agrees}),
+            answers_checked=len(comparisons),
+            answers_differing=sum(not each.agrees for each in comparisons),
         )
 
     def _served_score(self, context: Context, served: Path) -> float | None:

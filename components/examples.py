@@ -13,6 +13,7 @@ from deixis.components.artifacts import Examples
 from deixis.components.stage import Context, Stage
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically
+from deixis.core.limits import MAX_BOXES, MAX_SPEAKER_BOXES
 from deixis.core.progress import say
 from deixis.core.settings import Settings, Share
 from deixis.data.dataset import MADE_UP_SOURCES, SPLITS, Dataset, Photo, Problem, Sentence
@@ -64,6 +65,8 @@ class ExampleGen(Stage[Examples]):
         )
         dataset = Assembly(data.annotations, self.settings.splitting)
         accept(dataset, self.settings.max_lost_share, context, output)
+        if self.task != "caption":
+            check_crowding(output.photos(), MAX_BOXES if self.needs == "boxes" else MAX_SPEAKER_BOXES)
         classes = {name: {split: counts[split] for split in SPLITS} for name, counts in dataset.class_counts.items()}
         output.write_summary(**output.summary, classes=classes)
         photos = ", ".join(f"{count['photos']:,} in {split}" for split, count in output.counts.items())
@@ -155,6 +158,17 @@ def check_losses(kept: int, problems: Sequence[Problem], max_lost_share: float) 
             f"{len(lost)} of {kept + len(lost)} photos can't be used; the first is {lost[0].where} "
             f"({lost[0].detail or lost[0].kind}).\n"
             f"Mend them, or allow more than {max_lost_share:.0%} with --set data.max_lost_share=SHARE."
+        )
+
+
+def check_crowding(photos: Iterable[Photo], most: int) -> None:
+    """Refuses a photo with more than `most` true boxes, since any that were left out would be learnt as background."""
+    if crowded := [(photo.path, len(photo.regions)) for photo in photos if len(photo.regions) > most]:
+        (path, count), others = crowded[0], len(crowded) - 1
+        raise DeixisError(
+            f"{path} has {count:,} boxes, and this recipe takes {most:,} a photo. Cut it into parts, or leave it out."
+            + f" The same goes for {others:,} more." * bool(others)
+            + f" `deixis train` takes {MAX_BOXES:,}." * (most < MAX_BOXES)
         )
 
 

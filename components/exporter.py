@@ -15,11 +15,16 @@ from deixis.core.errors import DeixisError
 from deixis.core.storage import absolute, copy_folder
 from deixis.evaluation.tables import Table, counts_table
 from deixis.models.encoders.settings import ARCHITECTURES, BackboneSettings, ImageTextSettings
+from deixis.models.few_shot.support import photo_counts, write_photo_counts
 from deixis.serving.export.card import CARD, TRAINED_WEIGHTS, read_card, write_card
+from deixis.serving.export.private import ALL_PRIVATE, PRIVATE_NAMES
 
 
 class Exporter(Stage[SavedModel]):
-    """Trained weights, to a SavedModel with the pretrained networks, a model card and those weights inside."""
+    """Trained weights, to a SavedModel with the pretrained networks, a model card and those weights inside.
+
+    What has pixels or features of a photo goes beside it.
+    """
 
     produces = SavedModel
 
@@ -42,7 +47,10 @@ class Exporter(Stage[SavedModel]):
         trained = context.get(self.trained)
         with backbones_in(self.recipe.get("precision", "float32")):
             export(self.method.graph(trained), output.model)
-        shutil.copytree(trained.path, output.model / TRAINED_WEIGHTS, ignore=shutil.ignore_patterns("artifact.json"))
+        unpublished = shutil.ignore_patterns("artifact.json", *PRIVATE_NAMES)
+        shutil.copytree(trained.path, output.model / TRAINED_WEIGHTS, ignore=unpublished)
+        for files in (files for files in ALL_PRIVATE if files.are_in(trained.path)):
+            files.copy(trained.path, files.place(output.path, trained.path))
         scores = context.get(self.scores).summary
         card = {
             "id": context.key,
@@ -78,6 +86,8 @@ class Importer(Stage[TrainedModel]):
     """None where any will do."""
     otherwise: Path | None = None
     """A model to take in its place, if it has another backbone."""
+    its_run: Path | None = None
+    """The run that made it, if it was pushed elsewhere."""
 
     def run(self, context: Context, output: TrainedModel) -> None:
         model, card = self.model, read_card(self.model)
@@ -89,6 +99,14 @@ class Importer(Stage[TrainedModel]):
             self._check_backbone(card, self.backbone)
         context.watch(self.model / CARD, model / TRAINED_WEIGHTS, *(model / TRAINED_WEIGHTS).iterdir())
         copy_folder(model / TRAINED_WEIGHTS, output.path)
+        if counts := photo_counts(output.path):
+            write_photo_counts(output.path, counts)
+        homes = list(filter(None, (self.its_run, context.run)))
+        for files in (files for files in ALL_PRIVATE if not files.are_in(output.path)):
+            if folder := files.find(model, *homes):
+                files.copy(folder, output.path)
+            else:
+                context.watch(*files.places(model, *homes))
 
     def _check_backbone(self, card: dict[str, Any], new: BackboneSettings | ImageTextSettings) -> None:
         old = card["backbone"]

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from deixis.components.artifacts import Records, TrainedModel
 from deixis.core.settings import Settings
+from deixis.evaluation.metrics.agreement import Comparison, varied_photos
 from deixis.evaluation.tables import Table
 from deixis.models.encoders.settings import BackboneSettings
 from deixis.models.pretrained import PretrainedSettings
 from deixis.serving.runtime.predictor import Predictor
 
 if TYPE_CHECKING:
+    from deixis.data.records import Record
     from deixis.evaluation.reports.page import Gallery
     from deixis.serving.export.saved_model import Graph
 
@@ -21,8 +23,8 @@ class Method(Settings):
 
     signature: ClassVar[str]
     """One that every export of the task has."""
-    photos_checked: ClassVar[int] = 20
-    """How many the evaluator puts to both the export and the trained model."""
+    tipped_share: ClassVar[float] = 0.0
+    """The share of each kind of answer in which a sound export may differ, since rounding can tip a near tie."""
 
     @property
     @abstractmethod
@@ -50,8 +52,8 @@ class Method(Settings):
         """What to export."""
 
     @abstractmethod
-    def compare(self, trained: TrainedModel, records: Records, exported: Predictor) -> dict[str, bool]:
-        """By photo: whether the export answers from its bytes as the trained model does from its features."""
+    def compare(self, trained: TrainedModel, records: Records, exported: Predictor) -> list[Comparison]:
+        """The export's answers from the bytes of `records_to_check`, against the trained model's from features."""
 
     @abstractmethod
     def score_on_val(self, records: Records, served: Predictor) -> float | None:
@@ -68,3 +70,9 @@ class Method(Settings):
     @abstractmethod
     def galleries(self, summary: dict[str, Any]) -> list["Gallery"]:
         """The examples of `score`, for the report."""
+
+
+def records_to_check(records: Records) -> list["Record"]:
+    """Those of `val` and `test` that are put to both the export and the trained model."""
+    chosen = varied_photos(record.photo for record in records.read("val", "test"))
+    return [record for record in records.read("val", "test") if record.photo.path in chosen]

@@ -2,13 +2,16 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from deixis.components.artifacts import Release, SavedModel, ServedModel, Verdict
 from deixis.components.stage import Context, Stage
 from deixis.core.errors import DeixisError
 from deixis.core.progress import say
-from deixis.core.storage import files_below
-from deixis.serving.export.card import CARD, read_card
+from deixis.core.storage import files_below, is_file
+from deixis.serving.export.card import CARD, TRAINED_WEIGHTS, read_card
+from deixis.serving.export.private import REHEARSAL, TAUGHT_EXAMPLES, home_of
+from deixis.serving.export.taught_versions import REWRITTEN_FILES, NotCarriedError, with_served_words
 from deixis.serving.runtime.versions import damaged_files, list_versions, paths_to_watch, publish, withdrawn_versions
 
 
@@ -49,7 +52,7 @@ class InfraValidator(Stage[Verdict]):
 
 
 class Pusher(Stage[Release]):
-    """A SavedModel and the gates' verdicts, to its version number. A refusal leaves the served model alone."""
+    """A SavedModel and the gates' verdicts, to the number of its version, which has the served one's taught words."""
 
     produces = Release
     model: Stage[SavedModel]
@@ -63,7 +66,9 @@ class Pusher(Stage[Release]):
     def run(self, context: Context, output: Release) -> None:
         model = context.get(self.model).model
         refusals = [reason for gate in self.gates for reason in context.get(gate).refusals]
-        withdrawn = [number for number, path in withdrawn_versions(self.destination).items() if _holds(path, model)]
+        withdrawn = [
+            number for number, path in withdrawn_versions(self.destination).items() if _was_pushed(path, model)
+        ]
         if version := _newest_if_whole(self.destination, model):
             refusals = []
         elif withdrawn:
@@ -71,27 +76,60 @@ class Pusher(Stage[Release]):
         elif newest_rival(self.destination, model) != context.get(self.served).summary["version"]:
             refusals.append("The served version changed while this one was being evaluated. Run again.")
         elif not refusals:
-            version = publish(model, self.destination)
+            try:
+                version = self._publish(model, context.run)
+            except NotCarriedError as error:
+                refusals.append(str(error))
         path = None if version is None else list_versions(self.destination)[version]
         context.watch(*paths_to_watch(self.destination), *(path / name for name in files_below(model) if path))
         output.write_summary(refusals=refusals, version=version, path=path and str(path))
 
+    def _publish(self, model: Path, run: Path | None) -> int:
+        """As one version with the words that the served one was taught, so that no server is ever without them."""
+        taught = with_served_words(model, self.destination)
+        trained = model / TRAINED_WEIGHTS
+        if run and (crops := REHEARSAL.find(model)):  # They have pixels, so they stay in the run wherever it pushes.
+            REHEARSAL.copy(crops, REHEARSAL.place(run, trained))
+        if taught is None:
+            if examples := TAUGHT_EXAMPLES.find(model):
+                TAUGHT_EXAMPLES.copy(examples, TAUGHT_EXAMPLES.place(home_of(self.destination), trained))
+            return publish(model, self.destination)
+        served = max(list_versions(self.destination))
+        version, words = taught.publish(self.destination, carried_from=served)
+        say(f"  taught words, as in version {served}: {', '.join(words) or 'none'}")
+        return int(version.name)
+
 
 def _newest_if_whole(destination: Path, model: Path) -> int | None:
-    """The newest version, if it is a sound copy of `model`."""
+    """The newest version, if it is a sound copy of `model`, perhaps with other taught words."""
     versions = list_versions(destination)
     if not versions or not _holds(versions[newest := max(versions)], model):
         return None
-    if damaged := damaged_files(versions[newest], model):
+    damaged = damaged_files(versions[newest], model)
+    if "taught_from" in _card(versions[newest], model):
+        damaged = [file for file in damaged if not (file.name in REWRITTEN_FILES and is_file(file))]
+    if damaged:
         say(f"  {damaged[0]} is missing or is not as it was exported, so version {newest} is replaced.")
     return None if damaged else newest
 
 
 def _holds(version: Path, model: Path) -> bool:
-    """Whether `version` was copied from `model`, whatever has happened to it since."""
+    """Whether `version` was made from `model`, whatever it has been taught and whatever has happened to it since."""
+    card = _card(version, model)
+    return bool(card.get("export_id", card.get("id")) == read_card(model)["id"])
+
+
+def _was_pushed(version: Path, model: Path) -> bool:
+    """Whether a run published it. Rolling back a version that teaching made says nothing against the model."""
+    card = _card(version, model)
+    return _holds(version, model) and ("taught_from" not in card or "carried_from" in card)
+
+
+def _card(version: Path, model: Path) -> dict[str, Any]:
+    """A version's card, or `model`'s if the version is a copy of it whose card alone is damaged."""
     try:
-        return bool(read_card(version).get("id") == read_card(model)["id"])
+        return read_card(version)
     except DeixisError:
         if damaged_files(version, model) == [version / CARD]:
-            return True
+            return read_card(model)
         raise

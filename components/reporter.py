@@ -73,6 +73,6 @@ class Reporter(Stage[Report]):
 def _fidelity(blessing: dict[str, Any]) -> str:
     if (rounded := blessing.get("bfloat16_val_score")) is not None:
         return f"In bfloat16 the exported model scores {rounded:.3f} on val, against {blessing['val_score'] or 0:.3f}."
-    checked, differing = blessing["photos_checked"], blessing["photos_differing"]
-    share = f"{checked - differing} of {checked} photos"
-    return f"From their bytes, the exported model gave the trained one's answers for {share}."
+    checked, photos = blessing["answers_checked"], blessing["photos_checked"]
+    share = f"{checked - blessing['answers_differing']:,} of {checked:,} answers"
+    return f"Given the bytes of {photos} photos, the exported model agreed with the trained one in {share}."

@@ -53,6 +53,8 @@ class Context:
     """
     logs: Path
     beam_options: tuple[str, ...] = ()
+    run: Path | None = None
+    """The run's folder, which may be in a bucket."""
     watched: list[str] = field(default_factory=list)
 
     def get(self, stage: "Stage[A]") -> A:

@@ -1,22 +1,19 @@
-"""Downloads the pretrained weights that the built-in recipes use, for a machine that will have no internet."""
+"""Downloads the pretrained weights that deixis uses, for a machine that will have no internet."""
 
 from deixis.core.startup import silence_libraries
 from deixis.models.detectors.dense.settings import DenseSettings
-from deixis.models.detectors.settings import DetectorSettings
-from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
-from deixis.models.pretrained import WEIGHTS_FILE
+from deixis.models.detectors.settings import DETECTORS, OPEN_DETECTORS
+from deixis.models.encoders.settings import ENCODERS, TIMM_VGG16
+from deixis.models.pretrained import REVISIONS, WEIGHTS_FILE, PretrainedSource
 
 
 def download_all() -> None:
-    """But for VGG-16's, which only the papers' own recipes need."""
-    from deixis.models.encoders.cnn import Backbone
-
-    for settings in (
-        kind(name=name) for kind in (ImageTextSettings, DetectorSettings, DenseSettings) for name in kind.table
-    ):
-        for file in (WEIGHTS_FILE, *settings.network.other_files):
-            settings.origin.fetch(file)
-    Backbone(BackboneSettings())
+    """Every pinned repository but VGG-16, which is large and which only the papers' own recipes need."""
+    tables = (ENCODERS, DETECTORS, OPEN_DETECTORS, DenseSettings.table)
+    other_files = {network.weights: network.other_files for table in tables for network in table.values()}
+    for repository in sorted(REVISIONS.keys() - {TIMM_VGG16.origin}):
+        for file in (WEIGHTS_FILE, *other_files.get(repository, ())):
+            PretrainedSource(repository, repository, "network").fetch(file)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from deixis.core.errors import DeixisError, suggestion
 from deixis.core.files import file_digest, local_copy
 from deixis.core.settings import Settings
 from deixis.core.storage import absolute
+from deixis.models.download_faults import hub_fault
 
 WEIGHTS_FILE = "model.safetensors"
 REVISIONS = {
@@ -63,8 +64,7 @@ class PretrainedSource:
             own = f"a folder that holds the files of {self.usual}" if self.usual else "a Keras weights file"
             raise DeixisError(
                 f"The {self.part}'s weights {self.name!r} are not a folder here, and could not be downloaded from "
-                f"Hugging Face ({type(error).__name__}).\nCheck the name and the connection, or set the "
-                f"{self.part}'s `weights` to {own}."
+                f"Hugging Face.\n{hub_fault(error)}\nOr set the {self.part}'s `weights` to {own}."
             ) from error
 
 

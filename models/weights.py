@@ -36,6 +36,12 @@ def read_arrays(path: Path, *names: str) -> list[np.ndarray]:
         raise DeixisError(f"{path} is missing or damaged ({error}). Restore it, or train again.") from error
 
 
+def array_names(path: Path) -> list[str]:
+    """Those of a safetensors file."""
+    with safetensors.safe_open(path, "numpy") as stored:
+        return list(stored.keys())
+
+
 def save_weights(weights: NamedWeights, path: Path, dtype: str = "float32") -> None:
     """`write_arrays` for a model's variables."""
     write_arrays(path, {name: weight.numpy() for name, weight in weights.items()}, dtype)

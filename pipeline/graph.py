@@ -41,6 +41,8 @@ class RunInputs:
     objects: Path | None = None
     default_model: Path | None = None
     """The task's shipped heads, for a recipe that starts from them."""
+    earlier_run: Path | None = None
+    """The run that made `init_from`, if it pushed that elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,10 @@ class Training:
 
 def earlier_model(recipe: Recipe, inputs: RunInputs) -> Importer | None:
     """The stage that opens `--init-from`, if it was given."""
+    if not inputs.init_from:
+        return None
     backbone = getattr(recipe, "backbone", None)
-    return Importer(model=inputs.init_from, task=recipe.task, backbone=backbone) if inputs.init_from else None
+    return Importer(model=inputs.init_from, task=recipe.task, backbone=backbone, its_run=inputs.earlier_run)
 
 
 def release_graph(training: Training, recipe: Recipe, destination: Path) -> Stage[Report]:

@@ -15,6 +15,7 @@ from deixis.core.files import atomically, digest_of, lock_folder, read_stored, w
 from deixis.core.progress import say
 from deixis.core.settings import Settings
 from deixis.core.storage import copy_file
+from deixis.pipeline.carrying import carrying, drop_cached
 from deixis.pipeline.code_version import code_version
 from deixis.pipeline.graph import in_order
 from deixis.pipeline.places import Moves, Places, by_name, carried_over, places_in_settings, places_of_photos
@@ -70,7 +71,10 @@ class LocalRunner:
             else:
                 say(label + _why_again(self._store.latest(stage.name, key), origin, places))
                 keys = keys_before or {name: stored.key for name, stored in self.made.items()}
-                found = self._execute(stage, key, origin, places, needs=list(starmap(artifact_folder, keys.items())))
+                needs = list(starmap(artifact_folder, keys.items()))
+                is_distributed = keys_before is not None or bool(self._beam_options)
+                with carrying(self._folder, artifact_folder(stage.name, key), needs, is_distributed):
+                    found = self._execute(stage, key, origin, places, needs=needs)
             self.made[stage.name] = found
 
     def _find(self, stage: Stage[Any], key: str, places: Places) -> Stored | None:
@@ -103,6 +107,7 @@ class LocalRunner:
             scratch=self._store.scratch(stage.name, attempt),
             logs=self._store.logs(stage.name, key),
             beam_options=self._beam_options,
+            run=self._folder,
         )
         note = {"code_version": origin["code_version"], "needs": needs}
         with self._store.drafting(stage.name, key, context.scratch, note) as draft:
@@ -156,6 +161,7 @@ def run_in_folder(graph: Stage[Report], folder: Path, recipe_yaml: str, beam_opt
         report = runner.run(graph)
         keys = {name: stored.key for name, stored in runner.made.items()}
         write_results(folder, report, keys, recipe_yaml)
+        drop_cached(folder, starmap(artifact_folder, keys.items()))
         prune(folder, keys, runner.made[graph.name].places)
     return report
 

@@ -1,7 +1,7 @@
 """Removes the artifacts in a run's folder that its last few runs did not use."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import read_stored, write_stored
 from deixis.core.progress import say
 from deixis.core.storage import files_below, is_file, remove
+from deixis.pipeline.carrying import FEATURES
 from deixis.pipeline.places import Places
 from deixis.pipeline.store import ATTEMPT, SCRATCH, artifact_folder, now, open_store, read_manifest
 
@@ -32,7 +33,8 @@ def prune(run: Path, keys: Mapping[str, str], places: Places) -> None:
         """Its key can't come up again."""
         return bool(code.get(stage, origin["code_version"]) != origin["code_version"])
 
-    found, unwanted = {match[0]: match for match in _listed(run)}, []
+    files = [f"artifacts/{name}" for name in files_below(run / "artifacts")]
+    found, unwanted = {match[0]: match for match in filter(None, map(_OURS.match, files))}, []
     for name, match in found.items():
         if match["scratch"] and (attempt := _attempt(run / name)):
             if is_outdated(match["stage"], attempt) or len(files_below(run / name)) == 1:
@@ -51,6 +53,11 @@ def prune(run: Path, keys: Mapping[str, str], places: Places) -> None:
                 remove(run / match[0])
             elif is_idle:
                 removed += store.discard(match["stage"], match["key"])
+    for name in {path.partition(f"{FEATURES}/")[0] for path in files if f"{FEATURES}/" in path}:
+        if (ours := _OURS.fullmatch(name)) and not read_manifest(run / name):  # Features whose artifact is gone.
+            with store.locked_if_idle(ours["stage"]) as is_idle:
+                if is_idle:
+                    remove(run / f"{name}{FEATURES}")
     if removed:
         say(f"  removed {removed} of the artifacts that earlier runs left")
 
@@ -66,10 +73,6 @@ def _remember(run: Path, used: list[str], places: Places) -> tuple[list[dict[str
     runs = [*others, {"finished_at": now(), "artifacts": used}][-RUNS_KEPT:]
     write_stored(run / _HISTORY, {"runs": runs, "named": named})
     return runs, named
-
-
-def _listed(run: Path) -> Iterator[re.Match[str]]:
-    return filter(None, (_OURS.match(f"artifacts/{name}") for name in files_below(run / "artifacts")))
 
 
 def _attempt(scratch: Path) -> dict[str, Any] | None:

@@ -27,7 +27,8 @@ from deixis.pipeline.recipe_keys import (
 )
 from deixis.pipeline.refexp_graph import class_graph, mmi_graph, pragmatic_graph
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_FORMAT_1_MAX_BOXES = 16
 SCHEMAS: dict[str, dict[str, type[Recipe]]] = {
     "refexp": {"paper": RefexpRecipe, "pragmatic": PragmaticRecipe, "classes": ClassRecipe},
     "caption": {"paper": CaptionRecipe, "constrained": ConstrainedRecipe},
@@ -70,6 +71,18 @@ def checked_recipe(content: Mapping[str, Any], recipe: str) -> Recipe:
         return schema.model_validate(content)
     except ValidationError as error:
         raise DeixisError(f"{recipe}: {_explain(error, schema)}") from error
+
+
+def upgraded(content: dict[str, Any], version: int) -> dict[str, Any]:
+    """A stored recipe of format `version`, in today's.
+
+    A stored recipe has every key. In format 1 that includes the stock detector's default of 16 boxes, which nobody
+    chose and which drops objects.
+    """
+    key = "stock_detector" if content.get("method") == "classes" else "detector"
+    if version == 1 and isinstance(group := content.get(key), dict) and group.get("max_boxes") == _FORMAT_1_MAX_BOXES:
+        return content | {key: {name: value for name, value in group.items() if name != "max_boxes"}}
+    return content
 
 
 def training_graph(recipe: Recipe, inputs: RunInputs) -> Training:
@@ -123,8 +136,9 @@ def _read(name: str, beside: Path, above: tuple[Path, ...]) -> dict[str, Any]:
         raise DeixisError(f"{path}{place} is not valid YAML: {problem}. Check its indents and brackets.") from error
     if not isinstance(content, dict):
         raise DeixisError(f"{path} must hold lines of `key: value`, such as `base: refexp-small`.")
-    if content.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise DeixisError(f"{path} has a format_version other than {FORMAT_VERSION}. Upgrade deixis.")
+    if (version := content.pop("format_version", FORMAT_VERSION)) not in range(1, FORMAT_VERSION + 1):
+        raise DeixisError(f"{path} has a format_version that is not from 1 to {FORMAT_VERSION}. Upgrade deixis.")
+    content = upgraded(content, version)
     merged = _read(str(content.pop("base")), path.parent, (*above, path)) if "base" in content else {}
     for key, value in content.items():
         merged = _merged(merged, _nested(str(key), value))

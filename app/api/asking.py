@@ -51,6 +51,20 @@ def model_for(reference: Reference, task: str, signature: str) -> Predictor:
     return _opened(str(folder), tuple(file.stat().st_mtime_ns for file in files if file.exists()), signature)
 
 
+def pinned(reference: Reference, task: str) -> str:
+    """Names the version that `reference` means now, so that a job's many calls are all answered by one model."""
+    if reference is None or is_default(reference):
+        reference = default_model(task)
+    if is_remote(reference) or ("://" in str(reference) and not in_bucket(reference)):
+        return inspect_model(reference, task).reference
+    return str(find_saved_model(absolute(reference), task))
+
+
+def pinned_model(reference: Reference, task: str, signature: str) -> Predictor:
+    """`model_for`, for a job of many calls."""
+    return model_for(pinned(reference, task), task, signature)
+
+
 @functools.lru_cache(maxsize=3)  # One for each task.
 def _opened(reference: str, _changed: tuple[int, ...], signature: str) -> Predictor:
     return open_model(reference, signature)
@@ -91,6 +105,8 @@ def ask(
     checked = [boxes_in(photo, some) for photo, some in zip(photos, given, strict=True)]
     if not photos:
         return Answers()
+    if len(photos) > 1:
+        model, mask_model = pinned_pair(model, masks, mask_model)
     predictor = model_for(model, "refexp", "locate")
     segmenter = segmenter_for(masks, mask_model)
     subjects = (Subject(photo, some, predictor, segmenter) for photo, some in zip(photos, checked, strict=True))
@@ -103,6 +119,11 @@ def ask(
 def segmenter_for(masks: bool, mask_model: Reference) -> Predictor | None:
     """Naming a model asks for its masks."""
     return model_for(mask_model, "segment", "segment") if masks or mask_model else None
+
+
+def pinned_pair(model: Reference, masks: bool, mask_model: Reference) -> tuple[str, str | None]:
+    """The model, and the segmenter if masks are asked for, each `pinned`."""
+    return pinned(model, "refexp"), pinned(mask_model, "segment") if masks or mask_model else None
 
 
 def boxes_in(photo: Picture, boxes: Any) -> list[Box] | None:

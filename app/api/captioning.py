@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from deixis.api.asking import Reference, model_for
+from deixis.api.asking import Reference, model_for, pinned_model
 from deixis.api.images import ImageLike, Picture, is_batch, is_path, picture_of
 from deixis.api.results import Answers, Result
 from deixis.core.errors import DeixisError
@@ -56,13 +56,8 @@ def caption(paths: ImageLike | Iterable[ImageLike], *, model: Reference = None) 
     """
     given: Any = paths
     media: list[Path | Picture] = []
-    files: set[Path] = set()
     for number, each in enumerate(given, 1) if is_batch(given) else [(None, given)]:
-        if is_path(each):
-            media += (new := [file for file in media_in([each]) if file not in files])
-            files.update(new)
-        else:
-            media.append(picture_of(each, number))
+        media += media_in([each]) if is_path(each) else [picture_of(each, number)]
     predictor = captioner_for(media, model)
     return Answers(caption_one(predictor, each) for each in progress("captioning", media, unit="file"))
 
@@ -71,13 +66,15 @@ def captioner_for(media: Sequence[Path | Picture], model: Reference) -> Predicto
     """Opens the model for `media`. A lone photo is checked first, so that its refusal doesn't wait for that."""
     if len(media) == 1 and not isinstance(media[0], Picture) and not is_clip(media[0]):
         probe_photo(media[0])
-    return model_for(model, "caption", "caption")
+    return (model_for if len(media) == 1 else pinned_model)(model, "caption", "caption")
 
 
 def media_in(paths: Sequence[str | Path]) -> list[Path]:
     """Files and folders to the photos and clips that they name, each once."""
+    if "" in paths:  # As a path it would be the working folder.
+        raise DeixisError("One of the paths is empty. Name a photo, a clip or a folder.")
     files: list[Path] = []
-    for path in (location(given) for given in paths):
+    for path in map(location, paths):
         if not path.exists():
             raise DeixisError(f"{path} does not exist. Check the path.")
         found = list_media(path) if path.is_dir() else [path]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from deixis.api.asking import model_for, require_detector
+from deixis.api.asking import pinned_model, require_detector
 from deixis.api.captioning import caption_one
 from deixis.api.defaults import is_default
 from deixis.components.examples import DataSettings, announce, check_losses
@@ -166,7 +166,7 @@ def evaluate_sets(scope: Scope, boxes: str) -> Evaluation:
     photos = [photo for photo in _with_candidates(scope.photos(read, "refexp"), boxes) if set_questions(photo)]
     if not photos:
         raise DeixisError(f"{scope.data[0]} has no phrases in that split to be located.")
-    model = model_for(scope.model, "refexp", "locate")
+    model = pinned_model(scope.model, "refexp", "locate")
     if boxes == "detected":
         require_detector(model)
 
@@ -188,7 +188,7 @@ def _evaluate_classes(scope: Scope, photos: list[Photo]) -> Evaluation:
     known = scope.card("refexp").get("classes", {})
     photos = [with_labels(photo, list(known)) for photo in photos]
     names = names_with(class_names(list(known), known), (each.category for photo in photos for each in photo.regions))
-    model = model_for(scope.model, "refexp", "locate")
+    model = pinned_model(scope.model, "refexp", "locate")
     detects = "detect" in model.signatures()
 
     def ask(photo: Photo) -> tuple[Photo, list[Answer], list[bool]]:
@@ -234,7 +234,7 @@ def descriptions(scope: Scope) -> tuple[list[Photo], dict[Id, str]]:
     if scope.results:
         entries = [entry for entry in read_results(scope.results) if isinstance(entry, Generation)]
         return photos, generated_texts(entries, photos)[0]
-    model = model_for(scope.model, "refexp", "locate")
+    model = pinned_model(scope.model, "refexp", "locate")
     described = for_each_photo(photos, lambda photo: describe_photo(photo, ExportedReader(model, photo)))
     return photos, {region: text for _, texts in described for region, text in texts.items()}
 
@@ -254,7 +254,7 @@ def _ask_model(
     scope: Scope, photos: list[Photo], boxes: str, generate: bool, given: dict[Id, str] | None = None
 ) -> list[Answer]:
     """With `given` sentences the model only listens, and without a model nobody does."""
-    model = model_for(scope.model, "refexp", "locate") if scope.model else None
+    model = pinned_model(scope.model, "refexp", "locate") if scope.model else None
     if model and boxes == "detected":
         require_detector(model)
 
@@ -279,7 +279,7 @@ def evaluate_captions(scope: Scope, words: Sequence[str]) -> Evaluation:
         captions = {photo.id: given[str(photo.id)] for photo in photos if str(photo.id) in given}
         counts = count_entries({str(photo.id) for photo in photos}, set(given))
     else:
-        model = model_for(scope.model, "caption", "caption")
+        model = pinned_model(scope.model, "caption", "caption")
         answered = for_each_photo(photos, lambda photo: caption_one(model, location(photo.path)).text)
         photos, captions = [photo for photo, _ in answered], {photo.id: text for photo, text in answered}
     if scope.write:

@@ -14,8 +14,7 @@ from PIL import Image
 from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
 from deixis.core.storage import in_bucket, is_file, location
-from deixis.data.bit_depth import shallow_levels
-from deixis.data.photos import PHOTO_SUFFIXES, encode_pixels, probe_content, read_photo
+from deixis.data.photos import PHOTO_SUFFIXES, encode_levels, encode_pixels, probe_content, read_photo
 
 ImageLike = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
 _CONTENT = bytes | bytearray | memoryview
@@ -96,11 +95,11 @@ def _encoded(image: Any, name: str) -> bytes:
         try:
             image.load()
             is_deep = image.mode.startswith(("I", "F"))
-            return encode_pixels(Image.fromarray(shallow_levels(np.asarray(image))) if is_deep else image)
+            return encode_levels(np.asarray(image)) if is_deep else encode_pixels(image)
         except (OSError, ValueError, AssertionError) as error:
             raise DeixisError(f"{name} is damaged, or its file was closed before it was loaded ({error}).") from error
     if hasattr(image, "__array__"):
-        return encode_pixels(_from_array(np.asarray(image), name))
+        return _encoded_array(np.asarray(image), name)
     raise DeixisError(
         f"{name} is of type {type(image).__name__}. Give a path, bytes, an open file, a PIL image or an RGB array."
     )
@@ -117,21 +116,18 @@ def _content_of(file: Any, name: str) -> bytes:
     raise DeixisError(f"{name} is a file that was opened as text. Open it with 'rb'.")
 
 
-def _from_array(pixels: np.ndarray, name: str) -> Image.Image:
+def _encoded_array(pixels: np.ndarray, name: str) -> bytes:
     if pixels.ndim not in (2, 3) or pixels.shape[2:] not in ((), (1,), (3,), (4,)):
         raise DeixisError(f"{name} has the shape {pixels.shape}. Give [height, width, 3], with the RGB channels last.")
     _check_size(pixels.shape[0], pixels.shape[1], name)
     pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
     if pixels.dtype == np.uint16:
-        colours = shallow_levels(pixels[..., :3] if pixels.ndim == 3 else pixels)
-        return Image.fromarray(
-            np.dstack([colours, pixels[..., 3:] >> 8]).astype(np.uint8) if pixels.ndim == 3 else colours
-        )
+        return encode_levels(pixels)
     if pixels.dtype.kind not in "biuf" or not (pixels.min() >= 0 and pixels.max() <= 255):
         raise DeixisError(f"{name} has values that are not levels. Give 0 to 255, floats from 0 to 1, or uint16.")
     if pixels.dtype.kind in "bf":
         pixels = np.rint(pixels * (255.0 if pixels.max() <= 1 else 1.0))
-    return Image.fromarray(pixels.astype(np.uint8))
+    return encode_pixels(Image.fromarray(pixels.astype(np.uint8)))
 
 
 def _check_size(height: int, width: int, name: str) -> None:

@@ -101,7 +101,7 @@ def label(
         return _caption(photos, location(out), model, beam_options)
 
     speaker = model_with("describe", model)
-    dataset = read_boxes(location(boxes), photos, keeps_masks=True) if boxes else read_folder(photos, PHOTO_SUFFIXES)
+    dataset = read_boxes(location(boxes), photos, for_writing=True) if boxes else read_folder(photos, PHOTO_SUFFIXES)
     classes = _classes_in(dataset.photos)
     said = spoken_names(names, classes.union(dataset.class_ids), speaker)
     nouns = {name.label: name.singular for name in supplied_names(classes, dataset.class_ids, said)}

@@ -15,7 +15,7 @@ from deixis.api.describing import Description, descriptions_of
 from deixis.api.images import ImageLike
 from deixis.api.results import Answers, Result
 from deixis.core.errors import DeixisError
-from deixis.core.limits import MAX_PHRASE_BYTES, MAX_PHRASES
+from deixis.core.limits import MAX_PHRASE_BYTES, MAX_PHRASES, MAX_SPEAKER_BOXES
 from deixis.data.dataset import Box
 from deixis.data.masks import Rle
 from deixis.evaluation.metrics.match import NOT_HERE_BELOW
@@ -30,6 +30,8 @@ from deixis.serving.runtime.queries import (
     result_of,
 )
 
+_RIVALS_IN_A_CROWD = 8
+"""Describing a box takes time with the square of the photo's boxes, so in a crowd only so many rivals are described."""
 _WARNINGS = {
     "is_cut": f"Only its first {MAX_WORDS} words were read. Shorten it.",
     "is_foreign": "It may not be English, the only language that this model knows, so the answer is a guess.",
@@ -65,7 +67,10 @@ class Location(Result):
     """The chance that any box fits, if the model can tell."""
     verdict: Literal["found", "not_here", "ambiguous"] = "found"
     rivals: tuple[Description, ...] = ()
-    """When ambiguous: the boxes that fit about equally well, best first, each with a phrase of its own."""
+    """When ambiguous: the boxes that fit about equally well, best first, each with a phrase of its own.
+
+    Among more than 256 boxes only the best 8 are here, and `boxes` has them all.
+    """
     boxes: tuple[Box, ...] = ()
     """The boxes that fit, best first: all of "the pawns", the rivals of an ambiguous phrase, or else just `box`."""
     segmentations: tuple[Rle, ...] = ()
@@ -148,7 +153,9 @@ def _locations(phrases: Sequence[str], subject: Subject) -> list[Location]:
     outputs = queries.find(phrases) if given is None else queries.locate(phrases, given)
     sure, candidates = (detected_boxes(outputs), candidate_boxes(outputs)) if given is None else (given, given)
     orders = [_order(outputs, row, len(candidates)) for row in range(len(phrases))]
-    described = _told_apart(queries, candidates, len(sure), [_rivals(outputs, *each) for each in enumerate(orders)])
+    most = _RIVALS_IN_A_CROWD if len(candidates) > MAX_SPEAKER_BOXES else None
+    rivals = [_rivals(outputs, row, order)[:most] for row, order in enumerate(orders)]
+    described = _told_apart(queries, candidates, len(sure), rivals)
     found = [
         _location(phrase, row, outputs, {i: candidates[i] for i in orders[row]}, described[row])
         for row, phrase in enumerate(phrases)
@@ -187,7 +194,8 @@ def _location(phrase: str, row: int, outputs: Outputs, boxes: dict[int, Box], ri
     found = replace(found, box=ranked[0].box, score=ranked[0].score, boxes=fitting)
     if not rivals:
         return found
-    return replace(found, verdict="ambiguous", rivals=tuple(rivals), boxes=tuple(each.box for each in rivals))
+    close = tuple(boxes[i] for i in _rivals(outputs, row, list(boxes)))
+    return replace(found, verdict="ambiguous", rivals=tuple(rivals), boxes=close)
 
 
 def _told_apart(

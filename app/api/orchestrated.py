@@ -15,13 +15,14 @@ from deixis.core.storage import absolute, copy_file
 from deixis.pipeline.graph import in_order
 from deixis.pipeline.local_runner import LocalRunner, refuse_another_folder, write_results
 from deixis.pipeline.pruning import prune
-from deixis.pipeline.recipe_files import Recipe, checked_recipe, graph_of, recipe_as_yaml
+from deixis.pipeline.recipe_files import FORMAT_VERSION, Recipe, checked_recipe, graph_of, recipe_as_yaml, upgraded
 from deixis.pipeline.store import artifact_folder
 
 
 def write_plan(recipe: Recipe, options: dict[str, str | None]) -> str:
     """`options` are the keywords of `run_inputs`."""
-    return json.dumps({"version": __version__, "recipe": recipe.model_dump(mode="json"), "options": options})
+    versions = {"version": __version__, "format_version": FORMAT_VERSION}
+    return json.dumps(versions | {"recipe": recipe.model_dump(mode="json"), "options": options})
 
 
 def run_task(
@@ -38,7 +39,8 @@ def run_task(
     """Runs the stage `name`. The rest are Kubeflow's artifacts; only the last task has `metrics` and `report`."""
     silence_libraries()
     planned, folder = json.loads(plan), absolute(run_folder)
-    recipe = checked_recipe(planned["recipe"], f"the recipe that deixis {planned['version']} compiled")
+    content = upgraded(planned["recipe"], planned.get("format_version", 1))
+    recipe = checked_recipe(content, f"the recipe that deixis {planned['version']} compiled")
     stages = in_order(graph_of(recipe, run_inputs(recipe, data, folder, **planned["options"])))
     stage = next((each for each in stages if each.name == name), None)
     keys = {made: key for given in inputs for made, key in json.loads(given.metadata["keys"]).items()}

@@ -96,8 +96,8 @@ class Result(Shown):
     def __getstate__(self) -> tuple[dict[str, Any], Pictured | None]:
         return vars(self), getattr(self, "_picture", None)
 
-    def __setstate__(self, state: Any) -> None:
-        fields, picture = (state, None) if isinstance(state, dict) else state  # Release 1 pickled the fields alone.
+    def __setstate__(self, state: tuple[dict[str, Any], Pictured | None]) -> None:
+        fields, picture = state
         vars(self).update(fields)
         self._about(picture)
 

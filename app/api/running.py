@@ -10,7 +10,7 @@ from deixis.api.defaults import is_default, shipped_model
 from deixis.components.exporter import vgg_from
 from deixis.core.errors import DeixisError
 from deixis.core.files import read_stored
-from deixis.core.storage import absolute, location, one_or_many
+from deixis.core.storage import absolute, files_below, is_file, location, one_or_many
 from deixis.models.encoders.settings import BackboneSettings
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import run_in_folder
@@ -94,8 +94,10 @@ def run_inputs(
     if not data:
         raise DeixisError("A run needs data. Name a folder or an annotation file.")
     find = _existing if must_exist else absolute
-    earlier = None
-    if init_from:
+    earlier = earlier_run = None
+    if init_from and must_exist and (pushed := _pushed_by(absolute(init_from))):
+        earlier, earlier_run = find_saved_model(pushed, recipe.task), absolute(init_from)
+    elif init_from:
         earlier = _earlier_model(init_from, recipe.task) if must_exist else absolute(init_from)
     return RunInputs(
         data=tuple(map(find, data)),
@@ -104,7 +106,16 @@ def run_inputs(
         text=find(text) if text else None,
         objects=find(objects) if objects else None,
         default_model=shipped_model(recipe.task) if getattr(recipe, "sentences", None) else None,
+        earlier_run=earlier_run,
     )
+
+
+def _pushed_by(run: Path) -> Path | None:
+    """The folder of versions that a run published into, if it has none of its own."""
+    if not is_file(run / "run.json") or files_below(run / "serving"):
+        return None
+    path = read_stored(run / "metrics.json")["release"]["path"]
+    return location(path).parent if path else None
 
 
 def _earlier_model(reference: str | Path, task: str) -> Path:

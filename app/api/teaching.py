@@ -3,33 +3,31 @@
 import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from more_itertools import chunked, flatten
 
-from deixis.api.defaults import default_model, is_default
+from deixis.api.defaults import default_model, is_default, shipped_model
 from deixis.api.images import ImageLike, as_folders
 from deixis.api.taught_words import Paths, TaughtEntry, folders_of, newest_versions, taught_words
 from deixis.core.errors import DeixisError, suggestion
-from deixis.core.files import fingerprint, local_copy
+from deixis.core.files import fingerprint
 from deixis.core.prefetch import map_prefetching
 from deixis.core.progress import progress, say
 from deixis.core.storage import one_or_many
 from deixis.data.dataset import Photo
 from deixis.data.sources import read_word_folders
-from deixis.data.words import article_of, plural_of, singular_name
+from deixis.data.words import singular_name
 from deixis.models.encoders.cached import PASSES_AT_ONCE, CachedEncoder
 from deixis.models.encoders.settings import ImageTextSettings
-from deixis.models.few_shot.background import GaussianMixture
-from deixis.models.few_shot.fitting import FEWEST_TO_CHECK, Check, FewShotLearner
-from deixis.models.few_shot.known import KnownWords, prompt
+from deixis.models.few_shot.fitting import FEWEST_TO_CHECK, Check
+from deixis.models.few_shot.known import prompt
 from deixis.models.few_shot.support import VIEWS, SupportSet, SupportSets, example_of
-from deixis.models.few_shot.words import TaughtWord, read_taught
 from deixis.preprocessing.tokens import tokenize_all
-from deixis.serving.export.card import TRAINED_WEIGHTS, read_card
-from deixis.serving.export.taught_versions import can_be_taught, publish_taught
+from deixis.serving.export.card import read_card
+from deixis.serving.export.taught_versions import TaughtModel, can_be_taught, with_served_words
 from deixis.serving.runtime.versions import find_saved_model, list_versions
 
 TASKS = ("caption", "refexp")
@@ -94,7 +92,7 @@ def _teach(
 
     backbones = {each.backbone for each in teachable}
     supports = {backbone: embed_support_sets(words, others, backbone) for backbone in backbones}
-    return [taught for each in teachable for taught in each.learn(supports[each.backbone], like, out)]
+    return [taught for each in teachable for taught in each.learn(supports[each.backbone], like)]
 
 
 def forget(words: str | Sequence[str], *, out: str | Path, models: Paths = ()) -> list[TaughtEntry]:
@@ -113,11 +111,11 @@ def forget(words: str | Sequence[str], *, out: str | Path, models: Paths = ()) -
             raise DeixisError(f"{given!r} is not a taught word. {advice}")
         unwanted.add(word)
     affected = {
-        name: _TeachableModel(name, model)
+        name: _TeachableModel(model, out / name)
         for name, model in versions.items()
         if any(each.word in unwanted for each in taught_words(model))
     }
-    versions |= {name: model.forget(unwanted, out) for name, model in affected.items()}
+    versions |= {name: model.forget(unwanted) for name, model in affected.items()}
     return taught_words(list(versions.values()))
 
 
@@ -131,61 +129,38 @@ def _folder_of_models(given: str | Path) -> Path:
 class _TeachableModel:
     """A model to teach. All that it needs is read at once, so that a fault stops the command before any work."""
 
-    def __init__(self, name: str, model: Path) -> None:
+    def __init__(self, model: Path, base: Path) -> None:
+        """`base` is the folder of versions to publish into."""
         if not can_be_taught(model):
             raise DeixisError(
                 f"{model} can't be taught. Give --model one made by the recipe caption, refexp or refexp-fast. "
                 "A model of your own classes gains one with `deixis train --init-from`."
             )
-        model = local_copy(model)
-        trained, card = model / TRAINED_WEIGHTS, read_card(model)
-        self._name, self._model = name, model
-        self.backbone = ImageTextSettings(**(card["recipe"].get("sentences") or card["recipe"])["backbone"])
-        self.known, self._background = KnownWords.read(trained), GaussianMixture.read(trained)
-        self._earlier = {each.word: each for each in read_taught(trained)}
-        self._examples = SupportSets.read(trained) if self._earlier else SupportSets()
+        recipe = read_card(model)["recipe"]
+        self.backbone = ImageTextSettings(**(recipe.get("sentences") or recipe)["backbone"])
+        # A model from elsewhere takes over the words there. Naming one of its versions means going on from that.
+        is_from_elsewhere = model.parent.resolve() != base.resolve()
+        self._model = (with_served_words(model, base) if is_from_elsewhere else None) or TaughtModel.read(model)
+        self._base, self.known = base, self._model.known
 
-    def learn(self, new: SupportSets, like: str | None, out: Path) -> list[Taught]:
-        """Earlier words are fitted again, since the new photos are examples of what they are not."""
-        examples = self._examples | new
-        learner = FewShotLearner(examples, self._background, self.known)
+    def learn(self, new: SupportSets, like: str | None) -> list[Taught]:
         if like and like not in self.known.words:
-            say(f"The {self._name} model doesn't know {like!r}, and borrows from its own nearest word.")
+            say(f"The {self._base.name} model doesn't know {like!r}, and borrows from its own nearest word.")
             like = None
-        sources = {word: each.like for word, each in self._earlier.items()}
-        words = _fit(learner, examples, sources | (dict.fromkeys(new.supports, like) if like else {}))
-        checks = {word: learner.check(word) for word in progress("checking", new.supports, unit="word")}
-        version = str(self._publish(words, examples, out))
-        counts = {word: len(support.shown) for word, support in examples.supports.items()}
+        likes = {**self._model.likes, **(dict.fromkeys(new.supports, like) if like else {})}
+        model = replace(self._model, examples=self._model.examples | new, likes=likes)
+        checks = {word: model.learner.check(word) for word in progress("checking", new.supports, unit="word")}
+        (version, words), counts = model.publish(self._base), model.examples.counts
         return [
-            Taught(word, version, words[word].like, counts[word], check.precision, check.recall, _warnings(word, check))
-            for word, check in checks.items()
+            Taught(
+                word, str(version), words[word].like, counts[word], each.precision, each.recall, _warnings(word, each)
+            )
+            for word, each in checks.items()
         ]
 
-    def forget(self, unwanted: Collection[str], out: Path) -> Path:
+    def forget(self, unwanted: Collection[str]) -> Path:
         """The other words are fitted again, so that nothing of the forgotten photos is left in them."""
-        examples, words = self._examples.without(unwanted), {}
-        if examples.supports:
-            learner = FewShotLearner(examples, self._background, self.known)
-            words = _fit(learner, examples, {word: each.like for word, each in self._earlier.items()})
-        return self._publish(words, examples, out)
-
-    def _publish(self, words: Mapping[str, TaughtWord], examples: SupportSets, out: Path) -> Path:
-        facts = [
-            {"word": word, "like": each.like, "photos": len(examples.supports[word].shown)}
-            for word, each in words.items()
-        ]
-        return publish_taught(self._model, out / self._name, list(words.values()), examples, facts)
-
-
-def _fit(learner: FewShotLearner, examples: SupportSets, sources: Mapping[str, str]) -> dict[str, TaughtWord]:
-    """A word borrows grammar from its noun in `sources`, or else from the nearest."""
-    return {
-        word: TaughtWord(
-            word, plural_of(word), article_of(word), sources.get(word) or learner.like(word), learner.weights(word)
-        )
-        for word in progress("learning", examples.supports, unit="word")
-    }
+        return replace(self._model, examples=self._model.examples.without(unwanted)).publish(self._base)[0]
 
 
 def _warnings(word: str, check: Check) -> tuple[str, ...]:
@@ -203,13 +178,31 @@ def _warnings(word: str, check: Check) -> tuple[str, ...]:
 
 
 def _teachable_models(given: Paths, out: Path) -> list[_TeachableModel]:
-    references = one_or_many(given)
-    models = newest_versions([each for each in references if not is_default(each)])
-    if not references or any(map(is_default, references)):
-        for task in (task for task in TASKS if task not in models):
-            # Starting afresh from the default would make the newest version forget what the one before was taught.
-            models[task] = find_saved_model(out / task, task) if list_versions(out / task) else default_model(task)
-    return [_TeachableModel(name, model) for name, model in models.items()]
+    if references := one_or_many(given):
+        models = newest_versions([each for each in references if not is_default(each)])
+        adds_defaults = any(map(is_default, references))
+    else:
+        models = _named_by_their_owner(out)
+        adds_defaults = not models
+    for task in (task for task in TASKS if task not in models):
+        is_there = bool(list_versions(out / task))
+        if adds_defaults or (is_there and not references):
+            newest = find_saved_model(out / task, task) if is_there else None
+            # A taught default model moves to today's graph, which takes over its words.
+            models[task] = newest if newest and not _is_taught_default(newest, task) else default_model(task)
+    return [_TeachableModel(model, out / name) for name, model in models.items()]
+
+
+def _named_by_their_owner(out: Path) -> dict[str, Path]:
+    """The newest version of each teachable model in `out` whose name is not a task's."""
+    bases = [base for base in sorted(out.iterdir()) if base.name not in TASKS] if out.is_dir() else []
+    newest = {base.name: versions[max(versions)] for base in bases if (versions := list_versions(base))}
+    return {name: model for name, model in newest.items() if can_be_taught(model)}
+
+
+def _is_taught_default(model: Path, task: str) -> bool:
+    """Teaching changes a card's id, but never the scores of the weights."""
+    return bool(read_card(model).get("scores") == read_card(shipped_model(task))["scores"])
 
 
 def _read_words(folders: Sequence[Path], word: str | None) -> dict[str, list[Photo]]:

@@ -29,18 +29,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    from deixis.api.asking import ask, model_for, require_detector, segmenter_for
+    from deixis.api.asking import ask, model_for, pinned_pair, require_detector, segmenter_for
     from deixis.api.captioning import for_each_file, media_in
     from deixis.api.detecting import detecting
     from deixis.api.results import Answers
     from deixis.core.progress import say
 
     answer, masks = detecting(arguments.min_confidence), wanted_masks(arguments)
-    files = media_in(arguments.images)
-    if len(files) > 1:  # A fault of a model must not pass for one of each photo.
-        require_detector(model_for(arguments.model, "refexp", "locate"))
+    files, model = media_in(arguments.images), arguments.model
+    if len(files) > 1:
+        model, masks["mask_model"] = pinned_pair(model, **masks)
+        # A fault of a model must not pass for one of each photo.
+        require_detector(model_for(model, "refexp", "locate"))
         segmenter_for(**masks)
-    found = for_each_file(files, lambda file: ask(answer, file, None, arguments.model, **masks))
+    found = for_each_file(files, lambda file: ask(answer, file, None, model, **masks))
     objects = [each for some in found.values() for each in some]
     if not objects:
         say("No object was detected.")

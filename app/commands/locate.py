@@ -56,6 +56,7 @@ def _lines(location: "Location") -> Iterator[str]:
         yield f"which one?\t\t{location.phrase}"
         scores = {candidate.box: candidate.score for candidate in location.candidates}
         yield from (f"  {box_text(each.box)}\t{scores[each.box]:.2f}\t{each.text}" for each in location.rivals)
+        yield from (f"  {box_text(box)}\t{scores[box]:.2f}\t" for box in location.boxes[len(location.rivals) :])
     elif len(location.boxes) > 1:
         yield from (
             f"{box_text(c.box)}\t{c.fits:.2f}\t{location.phrase}"

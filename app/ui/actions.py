@@ -51,7 +51,7 @@ class Actions:
             "kind": review.opened.kind,
             "folder": str(review.folder),
             "has_splits": review.has_splits,
-            "classes": list(review.opened.dataset.class_ids),
+            "classes": review.opened.classes,
             "notes": review.notes,
             "problem_counts": Counter(each.kind for each in problems),
             "problems": problems[:_PROBLEMS_SHOWN],

@@ -13,7 +13,6 @@ from deixis.api.detecting import Detection, detect
 from deixis.api.locating import locate
 from deixis.core.errors import DeixisError
 from deixis.core.files import digest_of
-from deixis.core.limits import MAX_BOXES
 from deixis.data.boxes import clip_box, iou
 from deixis.data.dataset import HIT_IOU, LABELLED_SOURCE, Box, Region, Sentence
 from deixis.evaluation.metrics.checks import Check, audit_verdict
@@ -106,10 +105,10 @@ def _proposals(entry: Entry, found: list[Detection]) -> dict[str, Any]:
         for each in found
         if (box := clip_box([round(number, 1) for number in each.box], entry.photo.width, entry.photo.height))
         and iou(box, staying).max(initial=0) < HIT_IOU
-    ][: max(MAX_BOXES - len(staying), 0)]
+    ]
     gone = dict.fromkeys(key for key, each in entry.sheet.boxes.items() if _is_proposal(each))
     batch = secrets.token_hex(3)
-    return gone | {f"m{batch}{number:03}": asdict(each) for number, each in enumerate(new)}
+    return gone | {f"m{batch}{number:04}": asdict(each) for number, each in enumerate(new)}
 
 
 def _opinion(entry: Entry, own: Box, text: str, others: list[Box], model: str | None) -> Opinion:

@@ -38,14 +38,18 @@ class Form(BaseModel):
 
     @classmethod
     def read(cls, fields: Sequence[tuple[str, str]]) -> Self:
-        """An empty field counts as left out, which is how a browser sends one."""
+        """A field with only empty values counts as left out, which is how a browser sends one.
+
+        An empty value among others is kept, to be refused: dropping it would put the answers out of step.
+        """
         values: dict[str, Any] = {}
-        for name, value in (field for field in fields if field[1]):
+        filled = {name for name, value in fields if value}
+        for name, value in (field for field in fields if field[0] in filled):
             if name not in cls.model_fields:
                 raise DeixisError(f"There is no field {name[:50]!r}. {suggestion(name[:50], cls.model_fields)}")
             if get_origin(cls.model_fields[name].annotation) is list:
                 values.setdefault(name, []).append(value)
-            elif values.setdefault(name, value) != value:
+            elif value and values.setdefault(name, value) != value:
                 raise DeixisError(f"The field {name!r} has two values. Send one.")
         try:
             return cls(**values)

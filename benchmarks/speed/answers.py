@@ -18,7 +18,7 @@ import deixis
 from benchmarks.speed.questions import PHOTOS, PHRASES, Questions, afresh, questions_of, resized
 from benchmarks.speed.timing import Line, faster, seconds, under, within
 from deixis.api.defaults import default_model, export_heads, shipped_model
-from deixis.core.limits import MAX_BOXES, MAX_PHRASES
+from deixis.core.limits import MAX_PHRASES, MAX_SPEAKER_BOXES
 from deixis.data.dataset import Photo
 from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
@@ -118,13 +118,17 @@ def _largest_request(photos: Sequence[Photo], path: Path) -> Line:
     """Through `deixis.locate`, so that rivals are described too."""
     texts = list(dict.fromkeys(each.text for photo in photos for region in photo.regions for each in region.sentences))
     random = np.random.default_rng(0)
-    boxes = np.hstack([random.uniform(0, (480, 320), (MAX_BOXES, 2)), random.uniform(20, 160, (MAX_BOXES, 2))])
+    boxes = np.hstack(
+        [random.uniform(0, (480, 320), (MAX_SPEAKER_BOXES, 2)), random.uniform(20, 160, (MAX_SPEAKER_BOXES, 2))]
+    )
 
     def timed(some: Sequence[str], count: int) -> float:
         return seconds(partial(deixis.locate, afresh(path, next(_changes)), some, boxes[:count]))
 
     small = statistics.mean(timed([text], 16) for text in texts[:8])
-    return within(f"{MAX_PHRASES} phrases by {MAX_BOXES} boxes", timed(texts[:MAX_PHRASES], MAX_BOXES), small, 60)
+    return within(
+        f"{MAX_PHRASES} phrases by {MAX_SPEAKER_BOXES} boxes", timed(texts[:MAX_PHRASES], MAX_SPEAKER_BOXES), small, 60
+    )
 
 
 def _served(questions: Questions) -> Iterator[Line]:

@@ -81,7 +81,8 @@ class TaggerTrainer(Stage[Tags]):
             floors=np.array(floors, np.float32).T,
         )
         background = BackgroundSampler()
-        background.add(train.vectors[train.is_captioned])
+        for row in np.flatnonzero(train.is_captioned):
+            background.add(train.vectors[row, None], digests[row])
         background.write(output.path)
 
 

@@ -2,16 +2,16 @@
 
 import random
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from deixis.components.artifacts import Records, TrainedModel
-from deixis.components.method import Method
+from deixis.components.method import Method, records_to_check
 from deixis.core.files import digest_of
 from deixis.core.progress import progress
 from deixis.core.storage import location
 from deixis.data.dataset import Id, Photo
 from deixis.data.words import Concept, new_concept
+from deixis.evaluation.metrics.agreement import Comparison, compare_texts
 from deixis.evaluation.metrics.captions import caption_table, f1_table, score_captions
 from deixis.evaluation.tables import Table
 from deixis.models.caption.constrained.settings import ConstrainedSearchSettings
@@ -81,14 +81,16 @@ class CaptionMethod(Method):
         val_score = scores["val"]["final"].get("cider")
         return {"scores": scores, "val_score": val_score, "val_digest": digest_of(asked), "examples": examples}
 
-    def compare(self, trained: TrainedModel, records: Records, exported: Predictor) -> dict[str, bool]:
-        some = list(islice(records.read("val", "test"), self.photos_checked))
+    def compare(self, trained: TrainedModel, records: Records, exported: Predictor) -> list[Comparison]:
+        some = records_to_check(records)
         stored, photos = self.generator(trained).caption_records(some, len(some)), [record.photo for record in some]
         given = _captions(exported, photos, "checking the export")
-        return {
-            photo.path: given[photo.id] == stored[photo.id] or (not given[photo.id] and _shows_nothing(photo))
+        return [
+            comparison
             for photo in photos
-        }
+            if given[photo.id] or not _shows_nothing(photo)
+            for comparison in compare_texts("captions", photo, [stored[photo.id]], [given[photo.id]])
+        ]
 
     def score_on_val(self, records: Records, served: Predictor) -> float | None:
         photos = [record.photo for record in records.read("val")]

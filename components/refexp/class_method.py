@@ -4,16 +4,12 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from deixis.components.artifacts import Records, TrainedModel
 from deixis.components.refexp.method import EXAMPLES_SHOWN, GroundingMethod, PragmaticMethod, Readers, poor_coverage
 from deixis.core.files import digest_of
 from deixis.core.storage import location
-from deixis.data.boxes import iou
 from deixis.data.class_names import names_with
-from deixis.data.dataset import SPLITS, Photo
-from deixis.evaluation.metrics.answers import PhotoReader, human_questions
+from deixis.data.dataset import SPLITS
 from deixis.evaluation.metrics.classes import DETECTION, named_rightly, plain_table
 from deixis.evaluation.metrics.detection import detection_tables, score_detections, worst_misses
 from deixis.evaluation.metrics.grounding import precision_table
@@ -31,7 +27,6 @@ if TYPE_CHECKING:
     from deixis.serving.export.refexp import Answerer
     from deixis.serving.export.saved_model import Graph
 
-_SAME_BOX_IOU = 0.8
 _REMEDY = (
     "Box more photos, with every object of each class boxed, or give it longer with --minutes. "
     "The report shows which classes fail."
@@ -40,8 +35,9 @@ _LEGEND = "Green: right. Red: a confident box on nothing, or with the wrong clas
 
 
 class ClassMethod(GroundingMethod):
-    photos_checked = 3  # Each takes the export several passes of the backbone.
-    tolerance = 0.1  # Features are rounded to int8, and the graph optimiser can tip the rounding.
+    tolerance = 0.01  # Features are rounded to int8, and the export's fused kernels can tip the rounding.
+    tipped_share = 0.1
+    has_steady_detections = False  # Weak boxes change places, or cross a threshold.
 
     detector: DenseSettings
     among_detected: bool = True
@@ -121,16 +117,3 @@ class ClassMethod(GroundingMethod):
         from deixis.models.refexp.symbolic.locator import ClassLocator, Experts
 
         return ClassLocator(Choice.read(trained.path).names, Experts.read(trained.path) if self.learnt else None)
-
-    def _agree(self, photo: Photo, stored: PhotoReader, exported: ExportedReader) -> bool:
-        """Weak boxes may change places or cross a threshold, so a sure box need only have its like in the other."""
-        for some, others in (pair := (photo.detections, exported.detect()), pair[::-1]):
-            for one in (each for each in some if each.confidence >= CONFIDENT):
-                gaps = np.array([abs(other.confidence - one.confidence) for other in others])
-                if not (
-                    gaps[iou(one.box, [other.box for other in others])[0] >= _SAME_BOX_IOU] <= self.tolerance
-                ).any():
-                    return False
-        texts = [question.sentence.text for question in human_questions(photo)]
-        ours, theirs = (reader.rank(texts, among_detected=False)[1] for reader in (stored, exported))
-        return bool(np.allclose(ours, theirs, atol=self.tolerance))

@@ -14,6 +14,7 @@ from deixis.components.examples import announce, check_losses, save_examples
 from deixis.components.refexp.class_method import ClassMethod
 from deixis.components.stage import Context, Stage
 from deixis.components.training import TrainingStage
+from deixis.core.errors import DeixisError
 from deixis.core.progress import progress, say
 from deixis.data.boxes import iou
 from deixis.data.class_names import ClassName, class_names, names_with, with_labels
@@ -22,6 +23,7 @@ from deixis.evaluation.metrics.classes import with_made_phrases
 from deixis.evaluation.metrics.detection import score_detections
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.choice import CHOICE_FILE, CONFIDENT, Choice
+from deixis.models.detectors.dense.memory import MEMORY_FILE
 from deixis.models.detectors.dense.settings import DenseSettings, Plan, plan
 from deixis.models.detectors.dense.views import PLAIN, BoxedPhoto
 from deixis.models.detectors.settings import DetectorSettings
@@ -89,9 +91,10 @@ class DetectorPlanner(Stage[Planned]):
         if self.earlier and not old:
             say("  --init-from names a model without a trained detector, so this one starts afresh")
         save_examples(output, (with_labels(photo, old) for photo in examples.photos()), examples.problems)
-        classes = old + sorted(
-            {region.category for photo in output.photos("train") for region in photo.regions} - {*old}
-        )
+        boxed = {region.category for photo in output.photos("train") for region in photo.regions}
+        if self.earlier and old and not (context.get(self.earlier).path / MEMORY_FILE).exists():
+            _check_without_memory([label for label in old if label not in boxed])
+        classes = old + sorted(boxed - {*old})
         photos, counts = _boxed(output.photos("train"), classes), output.counts
         scored, speed = counts["val"]["photos"] + counts["test"]["photos"], gflops_a_second()
         fixed = FIXED_GFLOPS + scored * GFLOPS_A_SCORED_PHOTO
@@ -119,7 +122,7 @@ class DetectorPlanner(Stage[Planned]):
         output.write_summary(**output.summary, classes=classes, grid=work.grid, effort=effort)
         say(
             f"  {len(classes)} classes; photos as about {work.grid}×{work.grid} cells; "
-            f"{sum(map(len, work.views)):,} views; {work.steps:,} steps; up to {work.max_boxes} boxes a photo\n"
+            f"{sum(map(len, work.views)):,} views; {work.steps:,} steps\n"
             f"  This should take {about(seconds(effort))} on this machine, or less if features are cached."
         )
         if self.minutes and seconds(effort) > 66 * self.minutes:
@@ -295,6 +298,17 @@ class ExpertFusion(Stage[TrainedModel]):
         *understood, _ = fit_weights(choices[True], [*usual.understood, 0.0])
         *others, added = fit_weights(choices[False], [*usual.others, usual.added])
         Experts(understood, others, added).write(output.path)
+
+
+def _check_without_memory(unboxed: list[str]) -> None:
+    """An earlier detector without its rehearsal crops keeps only the classes that the new photos show."""
+    lack = "The crops that keep the earlier model's classes alive stay in its run, and were not found from --init-from"
+    if unboxed:
+        raise DeixisError(
+            f"{lack}. No new training photo has a box of {', '.join(unboxed)}, which would be forgotten. "
+            "Give --init-from the run's folder, or add photos of those classes, such as the old ones."
+        )
+    say(f"  {lack}.\n  Its weights are the start, and each of its classes is learnt further from the new photos alone.")
 
 
 def _boxed(photos: Iterable[Photo], classes: list[str]) -> list[BoxedPhoto]:

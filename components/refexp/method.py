@@ -2,18 +2,17 @@
 
 import random
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-
 from deixis.components.artifacts import Records, TrainedModel
-from deixis.components.method import Method
+from deixis.components.method import Method, records_to_check
 from deixis.core.files import digest_of
+from deixis.core.limits import MAX_SPEAKER_BOXES
 from deixis.core.progress import progress
 from deixis.core.storage import location
 from deixis.data.dataset import Photo
+from deixis.evaluation.metrics.agreement import Comparison, compare_detections, compare_rankings, compare_texts
 from deixis.evaluation.metrics.answers import (
     Answer,
     PhotoReader,
@@ -25,6 +24,7 @@ from deixis.evaluation.metrics.answers import (
 from deixis.evaluation.metrics.grounding import coverage, headline_score, precision_table, score_answers, text_table
 from deixis.evaluation.metrics.match import Matched, match_all, match_table, score_matches
 from deixis.evaluation.tables import Table
+from deixis.models.detectors.dense.choice import CONFIDENT
 from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
 from deixis.models.pretrained import PretrainedSettings
@@ -45,7 +45,8 @@ if TYPE_CHECKING:
 
 Readers = Callable[["Record"], PhotoReader]
 EXAMPLES_SHOWN = 12
-PIXEL_TOLERANCE = 0.05
+PHRASES_CHECKED, DESCRIPTIONS_CHECKED = 16, 4
+"""The most in one photo, so that a crowded one doesn't make the gate slow."""
 LEAST_COVERAGE = 0.5
 _REMEDY = "It knows COCO's everyday objects. `deixis train` on the same data teaches one yours."
 LEGEND = "Dashed yellow: the object meant. Green or red: the model's choice among the true boxes."
@@ -54,7 +55,9 @@ LEGEND = "Dashed yellow: the object meant. Green or red: the model's choice amon
 class GroundingMethod(Method):
     signature = "locate"
     tolerance: ClassVar[float] = 1e-3
-    """For a box's score, between the export and the trained model."""
+    """For a box's score or confidence, between the export and the trained model."""
+    has_steady_detections: ClassVar[bool] = True
+    """Whether both list the same boxes in the same order, so that scores among them can be compared."""
 
     backbone: BackboneSettings | ImageTextSettings | None
     detector: PretrainedSettings | None
@@ -105,26 +108,25 @@ class GroundingMethod(Method):
             "warnings": poor_coverage(coverage(answers["val"]), _REMEDY),
         }
 
-    def compare(self, trained: TrainedModel, records: Records, exported: Predictor) -> dict[str, bool]:
-        readers, some = self.readers(trained), list(islice(records.read("val", "test"), self.photos_checked))
-        return {
-            record.photo.path: self._agree(record.photo, readers(record), ExportedReader(exported, record.photo))
-            for record in progress("checking the export", some, unit="photo")
-        }
+    def compare(self, trained: TrainedModel, records: Records, exported: Predictor) -> list[Comparison]:
+        readers = self.readers(trained)
+        return [
+            comparison
+            for record in progress("checking the export", records_to_check(records), unit="photo")
+            for comparison in self._compare(record.photo, readers(record), ExportedReader(exported, record.photo))
+        ]
 
-    def _agree(self, photo: Photo, stored: PhotoReader, exported: ExportedReader) -> bool:
-        texts = [question.sentence.text for question in human_questions(photo)]
-        for among_detected in (False, True) if self.check_detector and texts else (False,):
-            (boxes, scores), (exported_boxes, exported_scores) = (
-                reader.rank(texts, among_detected) for reader in (stored, exported)
-            )
-            if not (
-                len(boxes) == len(exported_boxes)
-                and np.allclose(boxes, exported_boxes, atol=PIXEL_TOLERANCE)
-                and np.allclose(scores, exported_scores, atol=self.tolerance)
-            ):
-                return False
-        return describe_photo(photo, stored) == describe_photo(photo, exported)
+    def _compare(self, photo: Photo, stored: PhotoReader, exported: ExportedReader) -> Iterator[Comparison]:
+        if self.check_detector:
+            yield from compare_detections(photo, exported.detect(), CONFIDENT, self.tolerance)
+        if texts := [question.sentence.text for question in human_questions(photo)][:PHRASES_CHECKED]:
+            for among_detected in sorted({False, self.check_detector and self.has_steady_detections}):
+                kind = f"phrases located among {'detected' if among_detected else 'true'} boxes"
+                rankings = stored.rank(texts, among_detected), exported.rank(texts, among_detected)
+                yield from compare_rankings(kind, photo, *rankings, self.tolerance)
+        if 0 < len(photo.regions) <= MAX_SPEAKER_BOXES:
+            targets = range(min(len(photo.regions), DESCRIPTIONS_CHECKED))
+            yield from compare_texts("descriptions", photo, stored.describe(targets), exported.describe(targets))
 
     def score_on_val(self, records: Records, served: Predictor) -> float | None:
         return headline_score(
@@ -173,8 +175,8 @@ class MmiMethod(GroundingMethod):
 
 
 class PragmaticMethod(GroundingMethod):
-    photos_checked = 6  # Each takes the export several passes of the encoder.
     tolerance = 0.01  # Patches are rounded to float16, and a batch's size can tip the rounding.
+    tipped_share = 0.1
 
     backbone: ImageTextSettings
     detector: DetectorSettings | None

@@ -10,6 +10,8 @@ from pydantic import NonNegativeInt
 from deixis.components.artifacts import Examples
 from deixis.components.examples import save_examples
 from deixis.components.stage import Context, Stage
+from deixis.core.limits import MAX_SPEAKER_BOXES
+from deixis.core.progress import say
 from deixis.core.settings import Settings
 from deixis.data.dataset import ABSENT_SOURCE, SPLITS, TEMPLATE_SOURCE, Photo, Sentence, Split
 from deixis.data.templates import template_phrases
@@ -39,13 +41,19 @@ class PhraseMaker(Stage[Examples]):
 
     def run(self, context: Context, output: Examples) -> None:
         examples = context.get(self.examples)
+        if crowded := [photo.path for photo in examples.photos() if len(photo.regions) > MAX_SPEAKER_BOXES]:
+            say(
+                f"  photos with over {MAX_SPEAKER_BOXES} boxes, which the listeners and the speaker don't learn from: "
+                f"{len(crowded):,} (first: {crowded[0]})"
+            )
         save_examples(output, (photo for split in SPLITS for photo in self._made(examples, split)), examples.problems)
 
     def _made(self, examples: Examples, split: Split) -> Iterator[Photo]:
         """Reads the photos twice, so as to hold only their phrases."""
 
         def photos() -> Iterator[Photo]:
-            return map(self._with_templates, examples.photos(split)) if split == "train" else examples.photos(split)
+            usable = (photo for photo in examples.photos(split) if len(photo.regions) <= MAX_SPEAKER_BOXES)
+            return map(self._with_templates, usable) if split == "train" else usable
 
         named = [
             (sentence.text, sys.intern(region.category))

@@ -86,8 +86,8 @@ class WhiteningFitter(Stage[FittedWhitening]):
 
         background = BackgroundSampler()
         for record in records.read("train"):
-            background.add(record.photo_features[None, : whitening.width])
-            background.add(record.box_features[:, : whitening.width])
+            background.add(record.photo_features[None, : whitening.width], record.photo.digest)
+            background.add(record.box_features[:, : whitening.width], record.photo.digest)
         background.write(output.path)
 
 

@@ -11,6 +11,7 @@ from deixis.components.artifacts import Examples
 from deixis.components.examples import save_examples
 from deixis.components.stage import Context, Stage
 from deixis.core.errors import DeixisError
+from deixis.core.limits import MAX_BOXES
 from deixis.core.settings import Settings, Share, UserPath
 from deixis.data.boxes import iou
 from deixis.data.dataset import HIT_IOU, Detection, Id, Photo, Region
@@ -46,6 +47,11 @@ class ProposalGen(Stage[Examples]):
     def run(self, context: Context, output: Examples) -> None:
         examples = context.get(self.examples)
         found = self._propose(filter(self._is_wanted, examples.photos()), context)
+        if crowded := next((photo for photo in examples.photos() if len(found.get(photo.id, ())) > MAX_BOXES), None):
+            raise DeixisError(
+                f"{crowded.path} has {len(found[crowded.id]):,} proposals, and a photo may have {MAX_BOXES:,}. "
+                "Give fewer, or drop the weak ones of a file with --set proposals.min_score=SCORE."
+            )
         photos = (dataclasses.replace(photo, detections=found.get(photo.id, ())) for photo in examples.photos())
         save_examples(output, map(_with_rivals, photos), examples.problems)
 

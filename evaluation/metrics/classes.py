@@ -1,9 +1,11 @@
 """Testing a model of the user's classes on phrases made from the true boxes, and its figures in plain words."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from deixis.core.limits import MAX_SPEAKER_BOXES
 from deixis.data.class_names import UNNAMED, ClassName
 from deixis.data.class_phrases import HEADLINE_KINDS, class_phrases
 from deixis.data.dataset import ABSENT_SOURCE, MADE_ORDINALS, MADE_PHRASES, MADE_UP_SOURCES, Photo, Sentence
@@ -12,6 +14,7 @@ from deixis.evaluation.tables import Table
 
 DETECTION = "detection"
 """Its key among a split's scores, whose other keys are data sets."""
+_DESCRIBED_OF_A_CROWD = 32
 
 
 def with_made_phrases(photo: Photo, names: Sequence[ClassName]) -> Photo:
@@ -35,9 +38,11 @@ def with_made_phrases(photo: Photo, names: Sequence[ClassName]) -> Photo:
 
 
 def named_rightly(photo: Photo, reader: PhotoReader, names: Sequence[ClassName]) -> list[bool]:
-    """For each true box that has a class: whether the first class that its description names is that one."""
+    """For true boxes that have a class: whether the first class that each one's description names is that one."""
     nouns = {name.label: name.singular for name in names}
     targets = [index for index, region in enumerate(photo.regions) if region.category != UNNAMED]
+    if len(targets) > MAX_SPEAKER_BOXES:  # Describing all of a large crowd would outlast the training.
+        targets = targets[:: math.ceil(len(targets) / _DESCRIBED_OF_A_CROWD)]
 
     def first_noun(text: str) -> str | None:
         places = {noun: f" {text} ".find(f" {noun} ") for noun in nouns.values()}

@@ -100,7 +100,7 @@ def detection_tables(split: str, figures: dict[str, Any]) -> list[Table]:
         [name, f"{each['boxes']:,}", f"{100 * each['ap50']:.1f}", f"{100 * each['ap']:.1f}"]
         for name, each in [*classes.items(), ("all classes", everything)]
     ]
-    note = f"Average precision in %, by pycocotools with up to {MAX_BOXES} boxes a photo. Each class counts equally."
+    note = f"Average precision in %, by pycocotools with up to {MAX_BOXES:,} boxes a photo. Each class counts equally."
 
     counts = Counter({(true, found): count for true, found, count in figures["confusion"]})
     uses: Counter[str] = Counter()

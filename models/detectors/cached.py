@@ -51,7 +51,7 @@ def _size(photo: Photo) -> np.ndarray:
 
 
 def _encoded(photo: Photo, cache: PhotoCache, encode: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
-    if not (encoded := cache.get(photo.digest)):
+    if not (encoded := cache.get(photo.cache_key)):
         encoded = {name: tensor.numpy() for name, tensor in encode(read_pixels(photo)).items()}
-        cache.put(photo.digest, encoded)
+        cache.put(photo.cache_key, encoded)
     return encoded

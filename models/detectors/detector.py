@@ -18,13 +18,17 @@ class Detections(NamedTuple):
     class_probs: Any
     """float32 [M, C], over `Detector.classes`, given that it does."""
     num_confident: Any
-    """int32 []: how many of the first are sure enough to show or describe. The rest are only candidates."""
+    """int32 []: how many of the first are sure enough to show or describe. The rest are only candidates.
+
+    It is more than M only where it is past `MAX_BOXES`, and an export then refuses the photo.
+    """
 
 
 class Detector(Protocol):
     """What a row of `DETECTORS` names. It is made from its `DetectorSettings`, and loads weights when they are used."""
 
     max_boxes: int
+    """The most that `detect` lists."""
     classes: Sequence[str]
     """The C classes that phrases can name through it. A stock detector has none."""
     identity: tuple[Any, ...]

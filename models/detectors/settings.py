@@ -30,8 +30,8 @@ class DetectorSettings(PretrainedSettings):
 
     Make the two equal to turn it off.
     """
-    max_boxes: int = Field(default=16, ge=1, le=100)
-    """The most boxes for one photo. Raise it for crowded scenes."""
+    max_boxes: int = Field(default=100, ge=1, le=100)
+    """Keeps only so many of a photo's boxes, the best. DETR proposes 100."""
     classifies: bool = False
     """Whether phrases can name its classes. Given boxes then cost a pass of the detector too."""
 

@@ -39,7 +39,7 @@ class CachedEncoder:
         found: dict[int, np.ndarray | DeixisError] = {}
         unseen: dict[int, list[np.ndarray]] = {}
         for index, photo in enumerate(photos):
-            if stored := self._patches.get(photo.digest):
+            if stored := self._patches.get(photo.cache_key):
                 found[index] = stored["patches"]
                 continue
             try:
@@ -49,7 +49,7 @@ class CachedEncoder:
         computed = self._encode([square for frames in unseen.values() for square in frames])
         for index, frames in unseen.items():
             found[index] = patches = np.stack(list(islice(computed, len(frames))))
-            self._patches.put(photos[index].digest, {"patches": patches})
+            self._patches.put(photos[index].cache_key, {"patches": patches})
         return [found[index] for index in range(len(photos))]
 
     def pooled(self, photo: Photo, frames: np.ndarray, windows: Sequence[Window]) -> np.ndarray:
@@ -58,13 +58,15 @@ class CachedEncoder:
 
     def crops(self, photo: Photo, boxes: np.ndarray) -> np.ndarray:
         """float32 xywh [N, 4] to unit vectors [N, D], each from a pass over that box alone."""
-        stored = self._crops.get(photo.digest)
+        stored = self._crops.get(photo.cache_key)
         known = dict(zip(map(tuple, stored["boxes"]), stored["vectors"], strict=True)) if stored else {}
         if missing := [box for box in dict.fromkeys(map(tuple, boxes)) if box not in known]:
             computed = self._encode(list(self.towers.squares(read_pixels(photo), np.array(missing)).numpy()))
             for box, patches in zip(missing, computed, strict=True):
                 known[box] = self.towers.pool(patches, WHOLE)[0].numpy()
-            self._crops.put(photo.digest, {"boxes": np.array(list(known)), "vectors": np.stack(list(known.values()))})
+            self._crops.put(
+                photo.cache_key, {"boxes": np.array(list(known)), "vectors": np.stack(list(known.values()))}
+            )
         return np.array([known[tuple(box)] for box in boxes], np.float32).reshape(-1, self.towers.width)
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:

@@ -13,7 +13,8 @@ from deixis.models.refexp.symbolic.knowledge import knowing
 from deixis.models.settings import SearchSettings
 from deixis.preprocessing.cropping import PHOTO, whole_box
 from deixis.serving.export.memo import Memos
-from deixis.serving.export.refexp import Candidates
+from deixis.serving.export.refexp import Candidates, speaker_check
+from deixis.serving.export.rows import after
 
 
 class MmiAnswerer:
@@ -42,7 +43,8 @@ class MmiAnswerer:
         }
 
     def describe(self, photo: Any, candidates: Candidates, targets: Any) -> dict[str, Any]:
-        visual, count = self._encode(photo, candidates.boxes), tf.shape(candidates.boxes)[0]
+        (boxes,) = after([speaker_check(candidates.boxes)], candidates.boxes)
+        visual, count = self._encode(photo, boxes), tf.shape(boxes)[0]
         texts, log_probs = self._grounder.speak(visual[:targets])
         log_likelihoods, _ = self._grounder.log_likelihoods(visual, texts)
         clarity = tf.reduce_sum(tf.eye(tf.size(texts), count) * posterior(log_likelihoods, tf.ones([count])), axis=1)

@@ -17,8 +17,8 @@ from deixis.models.refexp.symbolic.knowledge import knowing
 from deixis.preprocessing.cropping import PHOTO, whole_box
 from deixis.preprocessing.tokens import tokenize
 from deixis.serving.export.memo import Memos
-from deixis.serving.export.refexp import Candidates
-from deixis.serving.export.rows import output_specs
+from deixis.serving.export.refexp import Candidates, speaker_check
+from deixis.serving.export.rows import after, output_specs
 
 _CROPS_RECALLED = 1_024
 
@@ -58,11 +58,12 @@ class PragmaticAnswerer:
         return outputs | ({"match": match} if self.locator.heads.fusion.match else {})
 
     def describe(self, photo: Any, candidates: Candidates, targets: Any) -> dict[str, Any]:
+        (boxes,) = after([speaker_check(candidates.boxes)], candidates.boxes)
         specs = output_specs(self._describer.describe)
         nothing = {name: tf.zeros([0] * len(spec.shape), spec.dtype) for name, spec in specs.items()}
         return tf.cond(
             targets > 0,
-            lambda: self._describer.describe(self.scene(photo, candidates.boxes), tf.range(targets))._asdict(),
+            lambda: self._describer.describe(self.scene(photo, boxes), tf.range(targets))._asdict(),
             lambda: nothing,
         )
 

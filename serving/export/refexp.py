@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import tensorflow as tf
 
-from deixis.core.limits import MAX_BOXES, MAX_NOUN_BYTES, MAX_PHRASE_BYTES, MAX_PHRASES
+from deixis.core.limits import MAX_BOXES, MAX_NOUN_BYTES, MAX_PHRASE_BYTES, MAX_PHRASES, MAX_SPEAKER_BOXES
 from deixis.models.detectors.detector import Detector
 from deixis.models.refexp.symbolic.describer import Phrases
 from deixis.preprocessing.cropping import PHOTO, clip_boxes, whole_box
@@ -23,8 +23,8 @@ from deixis.serving.export.rows import (
 )
 
 BOXES = tf.TensorSpec([None, None, 4])
-MAX_FOUND_BOXES = 1_024
-"""Of `find`, which lists the boxes that were added for any of its phrases."""
+_LEAST_PADDED = 16
+"""Entries in each list of `detect` and `find`, so that a photo of nothing gets no empty tensor."""
 
 DETECTIONS = {
     "boxes": tf.TensorSpec([None, 4]),
@@ -161,7 +161,8 @@ class RefexpGraph:
         return for_each_row(answer, inputs, output_specs(self._phrase_boxes))
 
     def _detect(self, image_bytes: Any) -> Any:
-        return for_each_row(lambda content: self._detections(self._decode(content))[0], [image_bytes], DETECTIONS)
+        rows = for_each_row(lambda content: self._detections(self._decode(content))[0], [image_bytes], DETECTIONS)
+        return _trimmed(rows)
 
     def _find(self, image_bytes: Any, texts: Any) -> Any:
         def answer(content: Any, texts: Any) -> dict[str, Any]:
@@ -173,20 +174,18 @@ class RefexpGraph:
 
         specs = DETECTIONS | output_specs(self._rank_boxes)
         specs |= {"num_detected": DETECTIONS["num_boxes"]} if self._searcher else {}
-        return for_each_row(answer, after(_text_checks(texts), image_bytes, texts), specs)
+        return _trimmed(for_each_row(answer, after(_text_checks(texts), image_bytes, texts), specs))
 
     @staticmethod
     def _search(searcher: Searcher, photo: Any, found: dict[str, Any], candidates: Candidates, texts: Any) -> Any:
         outputs, added = searcher.search(photo, candidates, texts)
         size = tf.shape(found["boxes"])[0] + searcher.added_per_phrase * tf.size(texts)
-        size = tf.minimum(size, MAX_FOUND_BOXES)
         listed = {
-            name: pad_to(tf.concat([found[name][: found["num_boxes"]], part], axis=0)[:size], size)
+            name: pad_to(tf.concat([found[name][: found["num_boxes"]], part], axis=0), size)
             for name, part in added._asdict().items()
         }
         listed["num_detected"] = found["num_boxes"]
-        listed["num_boxes"] = tf.minimum(found["num_boxes"] + tf.size(added.labels), size)
-        outputs = {name: part[:, :size] if len(part.shape) == 2 else part for name, part in outputs.items()}
+        listed["num_boxes"] = found["num_boxes"] + tf.size(added.labels)
         return found | listed | {name: _pad_boxes(part, size) for name, part in outputs.items()}
 
     def _detect_objects(self, photo: Any) -> tuple[dict[str, Any], Candidates]:
@@ -196,8 +195,10 @@ class RefexpGraph:
         padded = {
             name: pad_to(getattr(found, name), self._detector.max_boxes) for name in ("boxes", "labels", "confidences")
         }
-        counts = {"num_boxes": tf.shape(found.boxes)[0], "num_confident": found.num_confident}
-        return padded | counts, Candidates(found.boxes, found.confidences, found.class_probs)
+        refusal = f"a photo may have at most {MAX_BOXES} objects, and this one has more: cut it into parts"
+        confident, boxes = after([require(found.num_confident <= MAX_BOXES, refusal)], found.num_confident, found.boxes)
+        counts = {"num_boxes": tf.shape(boxes)[0], "num_confident": confident}
+        return padded | counts, Candidates(boxes, found.confidences, found.class_probs)
 
     def _class_probs(self, photo: Any, boxes: Any) -> Any:
         assert self._detector is not None
@@ -227,6 +228,20 @@ def phrase_outputs(said: Phrases) -> dict[str, Any]:
     outputs = {name: getattr(said, name) for name in ("texts", "kinds", "log_probs", "clarity")}
     rivals = tf.maximum(tf.argmax(others, axis=2, output_type=tf.int32) - 1, 0)
     return outputs | {"rival": rivals, "rival_chance": tf.reduce_max(others, axis=2)}
+
+
+def _trimmed(outputs: dict[str, Any]) -> dict[str, Any]:
+    """A batch's outputs of `detect` or `find`, without the padding that none of its photos needs."""
+    size = tf.maximum(tf.reduce_max(outputs["num_boxes"]), _LEAST_PADDED)
+    by_box = {name: outputs[name][:, :size] for name in ("boxes", "labels", "confidences")}
+    by_text_and_box = {name: part[:, :, :size] for name, part in outputs.items() if len(part.shape) == 3}
+    return outputs | by_text_and_box | by_box
+
+
+def speaker_check(boxes: Any) -> Any:
+    """For a model that describes with its speaker alone."""
+    refusal = f"this model describes among at most {MAX_SPEAKER_BOXES} boxes: `deixis train` makes one that takes more"
+    return require(tf.shape(boxes)[0] <= MAX_SPEAKER_BOXES, refusal)
 
 
 def _pad_boxes(output: Any, size: Any) -> Any:

@@ -20,6 +20,10 @@ _URL = re.compile(
     r"grpc(?P<tls>s?)://(?P<address>(\[[0-9a-fA-F:.]+\]|[^/:@\s]+):[0-9]{1,5})"
     r"(/(?P<name>[^/@]+)(@(?P<version>[^/@]+))?)?/?"
 )
+HOLD_HEADER = "deixis-hold"
+"""Asks the built-in server to keep the version that answers loaded for a while. TF Serving ignores it."""
+DIGEST_HEADER = "deixis-model-digest"
+"""In the built-in server's answer to a request for metadata."""
 _FIRST_PAUSE_SECONDS = 0.1
 _CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", -1),
@@ -33,6 +37,15 @@ _CHANNEL_OPTIONS = (
 class Prediction:
     version: int
     outputs: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class ServedVersion:
+    url: str
+    """`grpc[s]://HOST:PORT/NAME@VERSION`, with the version's number."""
+    digest: str | None
+    """Of the model's files, if the server tells."""
+    signatures: Mapping[str, Signature]
 
 
 class Client:
@@ -60,6 +73,7 @@ class Client:
         root_certificates: Path | None = None,
     ) -> None:
         self._address, self._timeout, self._retries = address, timeout, retries
+        self._scheme = "grpcs" if tls or root_certificates else "grpc"
         self._spec = protos.ModelSpec(name=model)
         if isinstance(version, str):
             self._spec.version_label = version
@@ -94,20 +108,17 @@ class Client:
         request = protos.PredictRequest(model_spec=self._spec)
         request.model_spec.signature_name = signature
         write_tensors(inputs, request.inputs)
-        response = self._call("PredictionService/Predict", request, protos.PredictResponse)
+        response, _ = self._call("PredictionService/Predict", request, protos.PredictResponse)
         return Prediction(response.model_spec.version.value, read_tensors(response.outputs))
 
     def signatures(self) -> Mapping[str, Signature]:
         """The model's signatures by name, as its server reports them."""
-        request = protos.GetModelMetadataRequest(model_spec=self._spec, metadata_field=["signature_def"])
-        response = self._call("PredictionService/GetModelMetadata", request, protos.GetModelMetadataResponse)
-        definitions = protos.SignatureDefMap.FromString(response.metadata["signature_def"].value)
-        return read_signatures(definitions.signature_def)
+        return self._served().signatures
 
     def versions(self) -> dict[int, str]:
         """The state of each version that the server knows: START, LOADING, AVAILABLE, UNLOADING or END."""
         request = protos.GetModelStatusRequest(model_spec={"name": self._spec.name})
-        response = self._call("ModelService/GetModelStatus", request, protos.GetModelStatusResponse)
+        response, _ = self._call("ModelService/GetModelStatus", request, protos.GetModelStatusResponse)
         name_of = protos.ModelVersionStatus.State.Name
         return {status.version: name_of(status.state) for status in response.model_version_status}
 
@@ -121,7 +132,18 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _call(self, method: str, request: Any, response_class: Any) -> Any:
+    def _served(self) -> ServedVersion:
+        request = protos.GetModelMetadataRequest(model_spec=self._spec, metadata_field=["signature_def"])
+        response, call = self._call("PredictionService/GetModelMetadata", request, protos.GetModelMetadataResponse)
+        definitions = protos.SignatureDefMap.FromString(response.metadata["signature_def"].value)
+        url = f"{self._scheme}://{self._address}/{self._spec.name}@{response.model_spec.version.value}"
+        digest = dict(call.trailing_metadata()).get(DIGEST_HEADER)
+        return ServedVersion(url, digest, read_signatures(definitions.signature_def))
+
+    def _headers(self) -> list[tuple[str, str]]:
+        return []
+
+    def _call(self, method: str, request: Any, response_class: Any) -> tuple[Any, grpc.Call]:
         call = self._channel.unary_unary(
             f"/tensorflow.serving.{method}", type(request).SerializeToString, response_class.FromString
         )
@@ -129,7 +151,7 @@ class Client:
         attempt = 0
         while True:
             try:
-                return call(request, timeout=deadline - time.monotonic())
+                return call.with_call(request, timeout=deadline - time.monotonic(), metadata=self._headers())
             except grpc.RpcError as error:
                 code = Code[error.code().name]
                 # At random, so that clients turned away together do not come back together.
@@ -147,3 +169,26 @@ class Client:
         if code == Code.DEADLINE_EXCEEDED:
             return f"The server at {self._address} did not answer within {self._timeout:g} seconds."
         return f"The server at {self._address} answered {code.name}: {details}"
+
+
+class JobClient(Client):
+    """For a job of many calls, which must all be answered by one version."""
+
+    def pin(self) -> ServedVersion:
+        """The version that the server chooses now. Its `url` always means that one."""
+        return self._served()
+
+    def predict(self, signature: str, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        try:
+            return super().predict(signature, inputs)
+        except ServingError as error:
+            if error.code != Code.NOT_FOUND:
+                raise
+            raise ServingError(
+                error.code,
+                f"The server at {self._address} no longer has version {self._spec.version.value} of "
+                f"{self._spec.name!r}, which this began with. It stopped, so as not to mix two models' answers.",
+            ) from None
+
+    def _headers(self) -> list[tuple[str, str]]:
+        return [(HOLD_HEADER, "1")]

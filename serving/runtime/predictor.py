@@ -1,5 +1,6 @@
 """One way to inspect and ask a model, whether it is in this process or behind a server."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,45 +71,58 @@ def require_signature(signature: str, known: Collection[str], reference: str | P
 
 def _open(reference: str | Path, default_name: str, quick_start: bool) -> Predictor:
     if is_remote(reference):
-        from deixis.serving.runtime.client import Client
+        from deixis.serving.runtime.client import Client, JobClient
 
-        # Path("grpc://host") keeps only one of the slashes.
-        scheme, _, rest = str(reference).partition(":")
-        return Client.from_url(f"{scheme}://{rest.lstrip('/')}", default_name)
+        is_pinned = re.search("@[0-9]+/?$", url := _url(reference))
+        return (JobClient if is_pinned else Client).from_url(url, default_name)
     if "://" in str(reference) and not in_bucket(reference):
         raise DeixisError(f"{reference} is not a model. Name a folder or grpc[s]://HOST:PORT[/NAME[@VERSION]].")
     return Session(local_copy(find_saved_model(location(reference), default_name)), quick_start)
 
 
+def _url(reference: str | Path) -> str:
+    """Path("grpc://host") keeps only one of the slashes."""
+    scheme, _, rest = str(reference).partition(":")
+    return f"{scheme}://{rest.lstrip('/')}"
+
+
 @dataclass(frozen=True)
 class ModelFacts:
     reference: str
-    """For `open_model`. A local one names the version that was the newest, so it stays the same model."""
+    """For `open_model`. It names the version that was current, so it stays the same model."""
     identity: str
-    """Changes when the model's answers may: with its files, or with the versions that its server has."""
+    """The digest of its files. Where a server doesn't tell that, the digest of `reference`."""
     signatures: Mapping[str, Signature]
+    former_identity: str | None = None
+    """Of a served model: the identity by which releases 1 and 2 named the work that it had finished."""
 
 
 def inspect_model(reference: str | Path, default_name: str) -> ModelFacts:
     """The facts of the model at `reference`, or of `default_name` if it holds several, without loading it."""
     if is_remote(reference) or ("://" in str(reference) and not in_bucket(reference)):
-        return _inspect_served(str(reference), default_name)
+        return _inspect_served(_url(reference), default_name)
     folder = find_saved_model(absolute(reference), default_name)
     graph = folder / "saved_model.pb"
     try:
         graphs = protos.SavedModel.FromString(graph.read_bytes()).meta_graphs
     except DecodeError as error:
         raise DeixisError(f"{graph} is damaged ({error}). Export the model again.") from error
-    # The variables' index holds a checksum of each.
-    files = [graph, *(path for path in list_files(folder) if path.suffix == ".index" or path.parent.name == "assets")]
     definitions = {name: each for served in graphs for name, each in served.signature_def.items()}
-    return ModelFacts(str(folder), digest_of(*map(file_digest, files)), read_signatures(definitions))
+    return ModelFacts(str(folder), model_digest(folder), read_signatures(definitions))
+
+
+def model_digest(folder: Path) -> str:
+    """Of a SavedModel's graph, weights and assets. The variables' index holds a checksum of each weight."""
+    others = (path for path in list_files(folder) if path.suffix == ".index" or path.parent.name == "assets")
+    return digest_of(*map(file_digest, [folder / "saved_model.pb", *others]))
 
 
 def _inspect_served(url: str, default_name: str) -> ModelFacts:
-    from deixis.serving.runtime.client import Client
+    from deixis.serving.runtime.client import JobClient
 
-    with Client.from_url(url, default_name) as client:
-        signatures = client.signatures()
+    with JobClient.from_url(url, default_name) as client:
+        served = client.pin()
         versions = sorted(number for number, state in client.versions().items() if state == "AVAILABLE")
-    return ModelFacts(url, digest_of(url, versions), signatures)
+    # A label may have moved since, so nothing tells which version did the work that is stored under one.
+    former = None if re.search("@(?![0-9]+/?$)", url) else digest_of(url, versions)
+    return ModelFacts(served.url, served.digest or digest_of(served.url), served.signatures, former)

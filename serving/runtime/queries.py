@@ -12,7 +12,7 @@ import numpy as np
 from more_itertools import chunked
 
 from deixis.core.errors import DeixisError
-from deixis.core.limits import FRAMES_PER_CLIP, MAX_BOXES, MAX_PHRASES
+from deixis.core.limits import FRAMES_PER_CLIP, MAX_PHRASES
 from deixis.core.storage import location
 from deixis.data.boxes import iou
 from deixis.data.clips import is_clip, read_frames
@@ -25,6 +25,8 @@ from deixis.serving.runtime.status import ServingError, invalid
 Outputs = dict[str, Any]
 Result = TypeVar("Result")
 
+_MASKS_AT_ONCE = 256
+"""It bounds a request's time and size, and every export of the segmenter takes this many."""
 _DECODER_FAILURE = re.compile(r"jpeg::|Invalid (JPEG|PNG|GIF)|Input size should match|decode WebP", re.IGNORECASE)
 
 
@@ -72,7 +74,7 @@ class PhotoQueries:
 
     def segment(self, boxes: Sequence[Box]) -> list[Rle]:
         """Unlike the others, it returns the masks themselves. Without boxes, the model is not asked."""
-        answers = (self._ask("segment", **_boxes(some)) for some in chunked(boxes, MAX_BOXES))
+        answers = (self._ask("segment", **_boxes(some)) for some in chunked(boxes, _MASKS_AT_ONCE))
         return [Rle(tuple(each["size"].tolist()), counts.decode()) for each in answers for counts in each["masks"]]
 
     def _ask(self, signature: str, **inputs: np.ndarray) -> Outputs:

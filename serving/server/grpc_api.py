@@ -9,6 +9,7 @@ import grpc
 
 from deixis.core.errors import DeixisError
 from deixis.serving.runtime import protos
+from deixis.serving.runtime.client import DIGEST_HEADER, HOLD_HEADER
 from deixis.serving.runtime.session import DEFAULT_SIGNATURE
 from deixis.serving.runtime.status import Code, ServingError, invalid
 from deixis.serving.runtime.tensors import read_tensors, write_tensors
@@ -61,6 +62,7 @@ def _predict(service: Service, request: Any, context: Any) -> Any:
 
     timeout = seconds if (seconds := context.time_remaining()) < _NO_DEADLINE_SECONDS else None
     with service.admitted(request.model_spec, "GRPC"), service.queued(request.model_spec, work, timeout) as future:
+        _hold_if_asked(service, request.model_spec, context)
         if not context.add_callback(future.cancel):  # Called when the call ends, whether in time or not.
             future.cancel()
         try:
@@ -74,9 +76,16 @@ def _metadata(service: Service, request: Any, context: Any) -> Any:
     if set(request.metadata_field) != {"signature_def"}:
         raise invalid("metadata_field must be 'signature_def'.")
     spec, definitions = service.metadata(request.model_spec)
+    _hold_if_asked(service, spec, context)
+    context.set_trailing_metadata([(DIGEST_HEADER, service.digest(spec))])
     response = protos.GetModelMetadataResponse(model_spec=spec)
     response.metadata["signature_def"].Pack(definitions)
     return response
+
+
+def _hold_if_asked(service: Service, spec: Any, context: Any) -> None:
+    if HOLD_HEADER in dict(context.invocation_metadata()):
+        service.hold(spec)
 
 
 def _status(service: Service, request: Any, context: Any) -> Any:

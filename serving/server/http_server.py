@@ -19,6 +19,8 @@ from aiohttp import BadContentDispositionHeader, BodyPartReader, HttpVersion11, 
 from aiohttp.http import HttpProcessingError, RawRequestMessage
 from aiohttp.streams import EMPTY_PAYLOAD
 
+from deixis.core.limits import MAX_BOXES, MAX_PHRASES
+
 MAX_CONNECTIONS = 256
 _SILENCE_SECONDS = 30
 _PIECE_BYTES = 2**18
@@ -47,7 +49,7 @@ class HttpServer:
         port: int,
         *,
         max_bytes: int,
-        max_fields: int = 1_000,
+        max_fields: int = MAX_BOXES + MAX_PHRASES + 100,
         too_large: str,
         headers: Mapping[str, str] | None = None,
     ) -> None:

@@ -1,6 +1,7 @@
 """Which models to serve, as TF Serving's ModelServerConfig, and their loaded versions, kept in step with the disk."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -15,11 +16,13 @@ from deixis.core.progress import say
 from deixis.core.storage import files_below, in_bucket, location
 from deixis.serving.export.card import CARD
 from deixis.serving.runtime import c_api, protos
+from deixis.serving.runtime.predictor import model_digest
 from deixis.serving.runtime.session import Session
 from deixis.serving.runtime.status import Code, ServingError, invalid
 from deixis.serving.runtime.versions import find_models, is_saved_model, list_versions
 from deixis.serving.runtime.warmup import read_warmup
 from deixis.serving.server.memory import Arena
+from deixis.serving.server.settings import HOLD_SECONDS
 
 MakingRoom = Callable[[], AbstractContextManager[object]]
 
@@ -98,7 +101,9 @@ class _Version:
     state: str = "LOADING"
     session: Session | None = None
     failure: tuple[Code, str] | None = None
+    digest: str = ""
     leases: int = 0
+    held_until: float = 0.0  # By `time.monotonic`.
     arena: Arena = field(default_factory=Arena)
 
 
@@ -163,6 +168,16 @@ class Repository:
                 version.leases -= 1
                 self._changed.notify_all()
 
+    def hold(self, spec: Any) -> None:
+        """Keeps the version that a ModelSpec means loaded for `HOLD_SECONDS`, even if a newer one is published."""
+        with self._changed:
+            number = self._resolve(spec)
+            self._models[spec.name].versions[number].held_until = time.monotonic() + HOLD_SECONDS
+
+    def digest(self, name: str, number: int) -> str:
+        """Of a loaded version's files."""
+        return self._models[name].versions[number].digest
+
     def states(self, name: str) -> dict[int, tuple[str, Code, str]]:
         """Each known version's state, with the code and message of its failure to load."""
         with self._changed:
@@ -211,8 +226,11 @@ class Repository:
         with self._changed:
             model.labels = dict(entry.version_labels) | stuck
         if not wanted or available.intersection(wanted):
+            # A version that was rolled back, or that the config no longer lists, goes at once, whoever is using it.
+            is_listed = entry.model_version_policy.WhichOneof("policy_choice") == "specific"
             for number in available - {*wanted, *stuck.values()}:
-                self._unload(entry.name, number)
+                if is_listed or number not in folders or model.versions[number].held_until < time.monotonic():
+                    self._unload(entry.name, number)
 
     def _load(self, name: str, number: int, folder: Path, making_room: MakingRoom) -> None:
         version = _Version(_files(folder))
@@ -220,6 +238,7 @@ class Repository:
         with self._changed:
             self._models[name].versions[number] = version
         try:
+            version.digest = model_digest(copy)
             with making_room():
                 version.session = version.arena.fill(lambda: _warmed_session(copy))
         except (DeixisError, OSError) as error:

@@ -153,6 +153,14 @@ class Service:
         with self._repository.lease(spec) as (version, session):
             return protos.ModelSpec(name=spec.name, version={"value": version}), session.definitions
 
+    def hold(self, spec: Any) -> None:
+        """See `Repository.hold`."""
+        self._repository.hold(spec)
+
+    def digest(self, spec: Any) -> str:
+        """Of the files of the version that `metadata` named."""
+        return self._repository.digest(spec.name, spec.version.value)
+
     def status(self, spec: Any) -> Any:
         """A GetModelStatusResponse. As in TF Serving, a label is ignored."""
         response = protos.GetModelStatusResponse()

@@ -6,6 +6,8 @@ from pathlib import Path
 from deixis.core.errors import DeixisError
 
 POLL_SECONDS = 1
+HOLD_SECONDS = 180
+"""How long a replaced version stays loaded after a job's last call to it. One call may take the client 120."""
 MAX_ROWS = 4_096
 METRICS_PATH = "/monitoring/prometheus/metrics"
 

@@ -33,7 +33,7 @@ def save_models(folder, with_phrases=False):
     `with_phrases` saves only `naming`, with the real describer."""
     import tensorflow as tf
 
-    from deixis.models.few_shot.words import TaughtTable
+    from deixis.models.few_shot.table import TaughtTable
 
     taught = TaughtTable()
     names = list(PALETTE)

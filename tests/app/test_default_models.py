@@ -1,4 +1,4 @@
-"""The captioner that comes with the package gives the answers of release 1, from made-up vectors for SigLIP's."""
+"""The captioner that comes with the package gives the answers of release 2, from made-up vectors for SigLIP's."""
 
 import os
 import shutil
@@ -20,9 +20,9 @@ def test_the_shipped_captioner_captions_two_kinds_of_scene_from_its_background()
     trained = shipped_model("caption") / TRAINED_WEIGHTS
     features = np.tile(GaussianMixture.read(trained).centres[:2], 1 + len(WINDOWS))
     outputs = ConstrainedGenerator(trained, ConstrainedSearchSettings()).caption(features)
-    expected = [b"a bunch of apples in a basket", b"a group of people playing a game of frisbee"]
+    expected = [b"a bunch of apples in a basket", b"a man and a woman playing a video game"]
     assert outputs["captions"].numpy().tolist() == expected
-    np.testing.assert_allclose(outputs["log_probs"], [-9.3150, -5.1959], atol=1e-3)
+    np.testing.assert_allclose(outputs["log_probs"], [-9.3150, -6.8874], atol=1e-3)
 
 
 def test_the_default_export_gets_a_new_folder_when_the_source_changes(tmp_path):

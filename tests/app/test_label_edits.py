@@ -162,7 +162,7 @@ def test_edited_captions_outlast_a_rerun(colour_models, tmp_path):
 
 @pytest.mark.large
 def test_edits_already_made_in_a_folder_of_release_1_are_honoured(tmp_path, monkeypatch):
-    monkeypatch.chdir(root := release_1.unpack(tmp_path / "old"))
+    monkeypatch.chdir(root := release_1.RELEASE.unpack(tmp_path / "old"))
     first, *others = rows_of(path := root / "labelled/model-labelled.csv")
     save(path, [first | {"text": "my block"}, *others])
     before = said_in(root / "labelled")

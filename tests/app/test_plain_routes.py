@@ -11,6 +11,7 @@ import pytest
 from jsonschema import validate
 from openapi_spec_validator import validate as validate_description
 
+from deixis.core.limits import MAX_BOXES
 from deixis.serving.server.settings import METRICS_PATH
 from tests.app.colour_world import draw
 from tests.end_to_end.commands import deixis_json
@@ -103,6 +104,10 @@ def test_mistakes_get_a_status_and_a_message(server, photo):
         ([image], 400, "'phrase' is missing"),
         ([image, "phrases=red"], 400, "Did you mean 'phrase'"),
         ([image, "phrase=?"], 400, "no word in it"),
+        ([image, "phrase=red", "phrase=", "phrase=blue"], 400, "Phrase 2, '', has no word"),
+        ([image, "phrase=", "phrase="], 400, "'phrase' is missing"),
+        ([image, "phrase=red", "box=10,20,40,40", "box="], 400, "'' is not a box"),
+        ([image, "phrase=red", *["box=10,20,40,40"] * (MAX_BOXES + 1)], 400, f"at most {MAX_BOXES}"),
         ([image, *["phrase=red"] * 257], 400, "at most 256"),
         ([image, "phrase=red", "box=1,2,3"], 400, "is not a box"),
         ([image, "phrase=red", "box=500,500,9,9"], 400, "photo.png: the box"),
@@ -115,6 +120,7 @@ def test_mistakes_get_a_status_and_a_message(server, photo):
     ]:
         code, body = post(server, "locate", *fields)
         assert (code, words in body["error"]) == (status, True), body
+    assert post(server, "describe", image, "box=10,20,40,40", "box=", "box=60,20,40,40")[0] == 400
     assert (server.rest("/v1/locate")[0], server.rest("/v1/locate", {"image": "photo.png"})[0]) == (400, 400)
     assert "Traceback" not in server.log()
 

@@ -16,6 +16,7 @@ import deixis
 from deixis import Box, DeixisError
 from deixis.api.images import as_folders, picture_of
 from tests.app.colour_world import SIZE, SLOTS, draw, phrase
+from tests.end_to_end.commands import deixis as command_line
 from tests.end_to_end.commands import deixis_json
 
 pytestmark = pytest.mark.xdist_group("colour-world")
@@ -67,6 +68,31 @@ def test_every_form_of_a_photo_has_its_pixels_and_gets_its_answers(model, photo,
     assert "red" in deixis.caption(image, model=model)[0].text
 
 
+def test_an_empty_item_is_refused_and_never_left_out(model, photo):
+    for ask in (
+        lambda: deixis.locate(photo, ["red", "", "blue"], model=model),
+        lambda: deixis.describe(photo, [SLOTS[0], [], SLOTS[1]], model=model),
+        lambda: deixis.detect([photo, "", photo], model=model),
+        lambda: deixis.caption([photo, "", photo], model=model),
+    ):
+        with pytest.raises(DeixisError):
+            ask()
+    for arguments in (
+        ["locate", photo, "red", "", "blue"],
+        ["describe", photo, "--box=10,20,40,40", "--box="],
+        ["detect", photo, ""],
+        ["caption", photo, ""],
+    ):
+        assert command_line(*arguments, "--model", model)[:2] == (2, "")
+
+
+def test_in_a_crowd_every_close_box_is_listed_but_few_are_described(model, photo):
+    boxes = [[60 + number / 100, 20, 40, 40] for number in range(300)]
+    (found,) = deixis.locate(photo, "blue", boxes, model=model)
+    assert (len(found.boxes), len(found.rivals)) == (300, 8)
+    assert [each.box for each in found.rivals] == list(found.boxes[:8])
+
+
 def test_a_deep_grey_image_is_not_clipped_to_white():
     levels = np.arange(4096, dtype=np.uint16).reshape(64, 64)
     np.testing.assert_array_equal(Image.open(io.BytesIO(picture_of(Image.fromarray(levels)).read())), levels >> 4)
@@ -105,7 +131,11 @@ def test_a_list_of_photos_gets_a_list_of_answers(model, photo, tmp_path):
     said = deixis.describe([photo, other], [SLOTS[:2], None], model=model)
     assert [[each.text.split()[1] for each in some] for some in said] == [["red", "blue"], ["green", "red"]]
     captions = deixis.caption([photo, other.copy(), photo], model=model)
-    assert [(each.path, *each.concepts) for each in captions] == [(str(photo), "red"), ("", "green")]
+    assert [(each.path, *each.concepts) for each in captions] == [
+        (str(photo), "red"),
+        ("", "green"),
+        (str(photo), "red"),
+    ]
     assert deixis.detect([], model="no-such-model") == []
     with pytest.raises(DeixisError, match="each photo's boxes"):
         deixis.describe([photo, other], SLOTS, model=model)

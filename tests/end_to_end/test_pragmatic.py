@@ -84,7 +84,7 @@ def test_the_run_learns_and_its_export_answers_as_the_trained_heads(run):
     metrics = run.result.metrics
     scores = metrics["scores"]["test"]["toys"]["true_boxes"]
     assert scores["human"]["precision_at_1"]["value"] > scores["chance"]["value"] + 0.2
-    assert (metrics["evaluation"]["photos_checked"], metrics["evaluation"]["photos_differing"]) == (6, 0)
+    assert (metrics["evaluation"]["photos_checked"], metrics["evaluation"]["photos_differing"]) == (10, 0)
     assert metrics["match"]["test"]["true_boxes"]["absent"] > 0
     given = read_grounding([run.data], Splitting()).photos
     sentences = sum(len(region.sentences) for photo in given if photo.split == "train" for region in photo.regions)

@@ -157,7 +157,7 @@ def test_padding_scores_nothing_and_rows_are_independent(run, model):
         ({"boxes": np.ones((1, 3, 7), "float32")}, "shape"),
         ({"boxes": np.full((1, 3, 4), 0.2, "float32")}, "fractions"),
         ({"boxes": np.full((1, 3, 4), 900, "float32")}, "no area"),
-        ({"boxes": np.full((1, 300, 4), 9, "float32")}, "at most 256 boxes"),
+        ({"boxes": np.full((1, 2001, 4), 9, "float32")}, "at most 2000 boxes"),
         ({"texts": np.array([[b"a" * 2000]], object)}, "at most 1000 bytes"),
     ],
 )

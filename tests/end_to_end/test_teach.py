@@ -17,8 +17,10 @@ from deixis.models.few_shot.words import read_taught
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe, training_graph
-from deixis.serving.export.card import EXTRAS, TRAINED_WEIGHTS, read_card
+from deixis.serving.export.card import EXTRAS, TRAINED_WEIGHTS, read_card, write_card
+from deixis.serving.export.private import TAUGHT_EXAMPLES
 from tests.end_to_end.commands import deixis, deixis_json
+from tests.end_to_end.published import files_with_traces
 from tests.end_to_end.test_caption import run_without_a_trial_process, write_clip
 from tests.end_to_end.test_pragmatic import SETTINGS as PRAGMATIC
 from tests.models.tiny_siglip import tiny_siglip
@@ -95,6 +97,23 @@ def test_a_taught_word_is_used_for_photos_and_clips_and_nowhere_else(run, taught
     assert card["id"] != card["taught_from"] == read_card(run.model)["id"]
 
 
+def test_no_version_has_a_vector_of_a_training_photo_or_of_a_taught_one(run, taught):
+    photos = [photo for photo in run.data.rglob("*.jpg") if photo.name != "broken.jpg"]
+    assert files_with_traces(taught.models / "caption", photos, run.data) == []
+    assert files_with_traces(taught.models / "private", photos, run.data) == sorted(TAUGHT_EXAMPLES.names)
+
+
+def test_running_the_command_again_carries_the_taught_word_into_the_new_model(run, taught, tmp_path):
+    folder, models = (shutil.copytree(each, tmp_path / each.name) for each in (run.result.folder, taught.models))
+    inputs = {"data": run.data / "captions", "text": run.data / "text.txt", "objects": run.data / "objects"}
+    settings = run.settings | {"hold_out": "star", "search.beam_width": 2, "gate.max_drop": None}
+    result = run_without_a_trial_process("caption", **inputs, out=folder, push_to=models, settings=settings)
+    assert result.model == models / "caption/2"
+    assert read_card(result.model)["recipe"]["search"]["beam_width"] == 2
+    assert "orange otter" in api.caption(run.data / "photos/Orange_Otters/0.jpg", model=models)[0].text
+    assert [(each.word, each.photos) for each in api.taught_words(models)] == [("orange otter", 6)]
+
+
 def test_it_is_taught_further_from_a_clip_and_keeps_its_words(run, taught, tmp_path):
     shutil.copytree(taught.models, models := tmp_path / "models")
     (photo,) = write_photos(tmp_path / "new", "#101010", 1).iterdir()
@@ -118,7 +137,9 @@ def test_words_are_listed_and_forgotten_one_at_a_time(run, taught, tmp_path):
     code, out, _ = deixis("teach", "--forget", "Umbra", "--out", models)
     assert (code, out) == (0, f"orange otter\t6\t{models / 'caption/3'}\n")
     before, after = models / "caption/1", models / "caption/3"
-    assert len({file_digest(each / TRAINED_WEIGHTS / "taught_examples.safetensors") for each in (before, after)}) == 1
+    assert (
+        len({file_digest(TAUGHT_EXAMPLES.find(each) / "taught_examples.safetensors") for each in (before, after)}) == 1
+    )
     (first,), (again,) = read_taught(before / "assets"), read_taught(after / "assets")
     # The stored vectors are float16.
     assert again.weights == pytest.approx(first.weights, abs=0.05)
@@ -145,6 +166,16 @@ def test_the_default_model_is_exported_once_and_in_another_process(run, shipped,
     monkeypatch.setattr("tensorflow.saved_model.save", lambda *_: pytest.fail("A server would keep the memory."))
     assert [api.caption(run.star)[0].text for _ in range(2)] == [api.caption(run.star, model=run.model)[0].text] * 2
     assert capsys.readouterr().err.count("This happens once") == 1
+
+
+def test_a_taught_default_model_moves_to_the_new_default_with_its_words(run, taught, shipped, tmp_path, monkeypatch):
+    models, upgraded = shutil.copytree(taught.models, tmp_path / "models"), shutil.copytree(run.model, tmp_path / "new")
+    write_card(upgraded, read_card(upgraded) | {"id": "a later release's"}, "")
+    monkeypatch.setattr("deixis.api.teaching.TASKS", ["caption"])
+    monkeypatch.setattr("deixis.api.teaching.default_model", lambda _: upgraded)
+    api.teach(run.data / "objects", out=models)
+    assert read_card(models / "caption/2")["export_id"] == "a later release's"
+    assert [(each.word, each.photos) for each in api.taught_words(models)] == [("orange otter", 6), ("ice cube", 6)]
 
 
 def test_a_default_model_that_cannot_be_exported_gives_the_reason(run, shipped, tmp_path):

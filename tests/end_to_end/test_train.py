@@ -5,6 +5,7 @@ import json
 import random
 import shutil
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -14,15 +15,19 @@ from PIL import Image
 
 import deixis as api
 from deixis.api.defaults import shipped_model
+from deixis.components.artifacts import Examples
 from deixis.data.boxes import iou
 from deixis.demo.datasets import write_caption_data
 from deixis.demo.scenes import HEIGHT, WIDTH, Scene, Toy, arrange, paint
 from deixis.pipeline.graph import in_order
+from deixis.pipeline.local_runner import LocalRunner
 from deixis.serving.export.card import read_card
 from deixis.serving.export.trial import try_model
 from deixis.serving.runtime.predictor import open_model
 from deixis.serving.runtime.queries import PhotoQueries
+from tests.end_to_end.broken_exports import verdicts_by_fault
 from tests.end_to_end.commands import box_options, deixis, deixis_json, sets
+from tests.end_to_end.published import files_with_traces
 from tests.models.tiny_dinov2 import tiny_dinov2
 from tests.models.tiny_owl import tiny_owl
 from tests.models.tiny_siglip import tiny_siglip
@@ -155,9 +160,56 @@ def test_a_second_run_redoes_nothing(run):
     assert (redone, "detector_trainer: up to date" in err) == (["resolver"], True), "only what was published is new"
 
 
+def test_the_gate_refuses_broken_exports(run, tmp_path):
+    stopped = mock.patch("deixis.api.running.run_in_folder", side_effect=KeyboardInterrupt)
+    with stopped as started, pytest.raises(KeyboardInterrupt):
+        api.train(run.data, out=run.model, names=run.names, settings=run.settings | {"stock_detector": None})
+    gate = started.call_args.args[0].blessing
+    (runner := LocalRunner(run.model)).run(gate)
+    verdicts = verdicts_by_fault(gate, runner.artifact, tmp_path)
+    sound = verdicts.pop(None)
+    assert (sound["refusals"], sound["photos_checked"]) == ([], 12)
+    for fault, verdict in verdicts.items():
+        assert "answers unlike the trained model" in "".join(verdict["refusals"]), fault
+    assert "Given the bytes of 12 photos" in (run.model / "report.html").read_text()
+
+
+def test_the_crops_of_training_photos_are_in_the_run_and_not_in_the_published_model(run):
+    photos = list(run.data.rglob("*.png"))
+    assert files_with_traces(run.model / "serving", photos, run.model) == []
+    assert files_with_traces(run.model / "private", photos, run.model) == ["memory.safetensors"]
+
+
+def test_a_model_away_from_its_run_is_trained_further_only_if_no_class_would_be_forgotten(run, tmp_path):
+    copy = shutil.copytree(run.model / "serving/refexp/1", tmp_path / "deployed/models/refexp/1")
+    data = write_yolo(tmp_path / "more", ["star", "white-block"], train=4, val=2)
+    code, _, err = deixis("train", data, "--out", tmp_path / "run", "--init-from", copy, *sets(run.settings))
+    assert code == 2
+    assert "No new training photo has a box of Kites, RB, which would be forgotten" in err
+
+    stopped = mock.patch("deixis.components.refexp.classes.ViewGen.run", side_effect=api.DeixisError("far enough"))
+    with stopped:
+        _, _, err = deixis("train", run.data, "--out", tmp_path / "run", "--init-from", copy, *sets(run.settings))
+    assert "from the new photos alone" in err
+    assert "far enough" in err
+
+
+def test_a_photo_of_too_many_boxes_is_refused_and_one_at_the_limit_is_read_whole(run, tmp_path):
+    data = write_yolo(tmp_path / "crowd", ["RB"], train=2, val=1)
+    rows = [[0, (number % 50 + 0.5) / 50, (number // 50 + 0.5) / 41, 0.015, 0.02] for number in range(2_001)]
+    stopped = mock.patch("deixis.api.training.run", side_effect=api.DeixisError("far enough"))
+    for count, said in ((2_001, "train0.png has 2,001 boxes, and this recipe takes 2,000"), (2_000, "far enough")):
+        np.savetxt(data / "labels/train/train0.txt", rows[:count], "%g")
+        with stopped, pytest.raises(api.DeixisError, match=said):
+            api.train(data, out=tmp_path / "run")
+    (examples,) = (tmp_path / "run/artifacts/example_gen").glob("????????????????")
+    assert max(len(photo.regions) for photo in Examples(examples).photos()) == 2_000
+
+
 def test_an_earlier_run_gains_a_class_and_keeps_its_own_and_their_names(run, tmp_path):
     data = write_yolo(tmp_path / "more", ["star", "white-block"], train=12, val=4)
-    train(data, "--out", tmp_path / "run", "--init-from", run.model, **run.settings)
+    moved = shutil.copytree(run.model, tmp_path / "moved", ignore=shutil.ignore_patterns("artifacts"))
+    train(data, "--out", tmp_path / "run", "--init-from", moved, **run.settings)
     assert list(read_card(tmp_path / "run/serving/refexp/1")["classes"]) == ["Kites", "RB", "white-block", "star"]
     photo = draw(tmp_path / "both.png", [*SHELF[:3], ("star", SHELF[3][1])])
     located = api.locate(photo, ["the leftmost red ball", "the kite", "the star"], model=tmp_path / "run")
@@ -223,6 +275,7 @@ def test_sentences_teach_words_that_no_class_has_and_a_poor_detector_is_announce
         draw(tmp_path / f"comet/{number}.png", [("star", (40 + 9 * number, 20, 190, 190))])
     [taught] = api.teach(tmp_path / "comet", out=tmp_path / "taught", models=tmp_path / "run")
     assert api.locate(run.photo, "the westernmost toy", boxes, model=taught.model)[0].box == boxes[0]
+    assert files_with_traces(Path(taught.model), list(tmp_path.rglob("*.png")), tmp_path) == []
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import pytest
 
 from benchmarks.training_steps import Steps
 from tests.end_to_end.commands import sets
-from tests.engines.conftest import FAMILIES, outcome
+from tests.end_to_end.small_runs import outcome
+from tests.engines.conftest import FAMILIES
 
 ROOT = Path(__file__).parents[2]
 WITHOUT_TENSORFLOW = (

@@ -7,7 +7,8 @@ import kfp
 import kfp.local
 import pytest
 
-from tests.engines.conftest import FAMILIES, outcome
+from tests.end_to_end.small_runs import outcome
+from tests.engines.conftest import FAMILIES
 from tests.pipeline.test_compile import compiled
 
 

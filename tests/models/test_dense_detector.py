@@ -7,13 +7,18 @@ import pytest
 import tensorflow as tf
 
 from deixis.core.errors import DeixisError
+from deixis.data.boxes import iou
+from deixis.data.class_names import class_names
 from deixis.models.detectors.dense.calibration import matched
+from deixis.models.detectors.dense.choice import Choice
 from deixis.models.detectors.dense.detector import DenseDetector
 from deixis.models.detectors.dense.encoder import DenseEncoder
 from deixis.models.detectors.dense.examples import Example
+from deixis.models.detectors.dense.labelling import ClassDetector
 from deixis.models.detectors.dense.settings import DenseSettings, plan
 from deixis.models.detectors.dense.training import train_detector
 from deixis.models.detectors.dense.views import PLAIN, BoxedPhoto
+from deixis.models.detectors.settings import DetectorSettings
 from deixis.serving.export.validation import linked_ops
 from tests.models.tiny_dinov2 import tiny_dinov2
 
@@ -92,6 +97,20 @@ def precision_and_recall(ask, class_ids):
 
 def test_a_saved_detector_finds_the_objects_in_new_photos(ask):
     assert min(precision_and_recall(ask, [0, 1])) > 0.85
+
+
+@pytest.mark.parametrize("stock", [None, DetectorSettings()], ids=["own boxes", "stock boxes"])
+def test_every_object_of_a_crowd_is_found_though_training_photos_had_two(settings, encoder, folder, stock):
+    picture, photo = scene(200, [0, 1])
+    detector = ClassDetector(settings, folder, Choice(class_names(["red", "green"]), stock))
+    # DETR's 100 proposals, of which none is on an object.
+    proposals = {"boxes": tf.ones([100, 4]), "category_ids": tf.ones([100], tf.int32), "confidences": tf.zeros([100])}
+    encoded = {"features": tf.tile(encoder.encode(picture), [12, 11, 1]), **proposals}
+    found = detector.detect(encoded, np.float32([11 * SIZE[1], 12 * SIZE[0]]))
+    shifts = [[SIZE[1] * column, SIZE[0] * row, 0, 0] for row in range(12) for column in range(11)]
+    true = np.concatenate([photo.boxes + shift for shift in shifts])
+    assert found.num_confident == len(true) == 264
+    assert iou(true, found.boxes[:264].numpy()).max(axis=1).min() > 0.5
 
 
 def test_given_boxes_are_named_and_an_empty_one_is_doubted(ask):

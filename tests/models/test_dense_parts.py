@@ -50,12 +50,12 @@ def test_a_plan_needs_neither_tensorflow_nor_keras():
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-def test_smaller_objects_get_a_finer_grid_and_crowds_more_boxes():
+def test_smaller_objects_get_a_finer_grid():
     large, small = (
         plan(photos_of(20, side, boxes=boxes), 10, DenseSettings()) for side, boxes in ((300, 2), (25, 120))
     )
-    assert (large.grid, large.max_boxes) == (24, 32)
-    assert (small.grid, small.max_boxes) == (64, 256)
+    assert large.grid == 24
+    assert small.grid == 64
 
 
 def test_the_work_follows_the_effort_and_grows_no_faster_than_the_photos():

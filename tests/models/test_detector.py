@@ -106,6 +106,10 @@ def test_selection_drops_weak_empty_and_duplicate_boxes_whatever_their_class():
     assert selected(rows, min_confidence=0.3) == ["dog", "person", "car"]
 
 
+def test_every_confident_proposal_is_kept_by_default():
+    assert len(selected([((20 * number, 0, 10, 10), 1, 0.9) for number in range(100)])) == 100
+
+
 def test_selection_falls_back_on_weaker_proposals():
     rows = [
         ((0, 0, 10, 10), 18, 0.2),

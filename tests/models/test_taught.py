@@ -2,11 +2,22 @@ import numpy as np
 import pytest
 
 from deixis import DeixisError
-from deixis.models.few_shot.background import VECTORS_KEPT, BackgroundSampler, GaussianMixture, l2_normalize
+from deixis.api.defaults import shipped_model
+from deixis.models.few_shot.background import (
+    BACKGROUND_FILE,
+    FEWEST_PHOTOS,
+    VECTORS_KEPT,
+    BackgroundSampler,
+    GaussianMixture,
+    l2_normalize,
+)
 from deixis.models.few_shot.fitting import FewShotLearner, logits
 from deixis.models.few_shot.known import KnownWords
 from deixis.models.few_shot.support import SupportSet, SupportSets
-from deixis.models.few_shot.words import WORDS_FILE, TaughtTable, TaughtWord, read_taught, write_taught
+from deixis.models.few_shot.table import TaughtTable
+from deixis.models.few_shot.words import WORDS_FILE, TaughtWord, read_taught, write_taught
+from deixis.models.weights import read_arrays, write_arrays
+from deixis.serving.export.card import TRAINED_WEIGHTS
 
 WIDTH = 64
 NAMES = ("common", "dog", "car", "cup", "bed", "otter", "paws", "nonsense")
@@ -37,7 +48,7 @@ def support(word, shown, not_shown=(), text="nonsense"):
 
 
 def learner(examples):
-    return FewShotLearner(examples, GaussianMixture.of(ORDINARY), KNOWN)
+    return FewShotLearner(examples, GaussianMixture.of(ORDINARY, range(len(ORDINARY))), KNOWN)
 
 
 def passing(weights, vectors):
@@ -91,10 +102,34 @@ def test_teaching_a_word_again_adds_photos_and_the_later_verdict_holds(tmp_path)
 def test_the_background_is_a_fair_sample_of_a_long_stream(tmp_path):
     background = BackgroundSampler()
     for name, count in (("dog", VECTORS_KEPT), ("car", 3 * VECTORS_KEPT)):
-        background.add(photos(LOOKS[name], count, seed=0)[:, :8])
+        for number, vector in enumerate(photos(LOOKS[name], count, seed=0)[:, :8]):
+            background.add(vector[None], f"{name} {number}")
     background.write(tmp_path)
     drawn = GaussianMixture.read(tmp_path).sample(4_000, seed=0)
     assert np.mean(drawn[:, 1] > drawn[:, 2]) == pytest.approx(0.25, abs=0.03)
+
+
+def test_no_cluster_of_the_background_is_of_one_photo_or_a_few():
+    lone, boxes_of_one_photo = photos(LOOKS["paws"], 1, seed=0), photos(LOOKS["otter"], 40, seed=1)
+    vectors = np.concatenate([ORDINARY, lone, boxes_of_one_photo])
+    background = GaussianMixture.of(vectors, [*range(len(ORDINARY)), "lone", *["crowd"] * 40])
+    assert (background.shares * len(vectors)).round().min() >= FEWEST_PHOTOS
+    for own in (lone[0], boxes_of_one_photo.mean(axis=0)):
+        assert np.linalg.norm(background.centres - own, axis=1).min() > 0.05
+
+
+def test_an_old_background_loses_its_clusters_of_one_photo_and_keeps_the_rest(tmp_path):
+    centres, counts = np.eye(4, dtype="f"), np.array([40, 1, 4, 19])
+    write_arrays(tmp_path / BACKGROUND_FILE, {"centres": centres, "shares": counts / 64, "spread": centres})
+    merged = GaussianMixture.read(tmp_path)
+    np.testing.assert_allclose(merged.centres, [[1, 0, 0, 0], [0, 0.2, 0.8, 0], [0, 0, 0, 1]])
+    np.testing.assert_allclose(merged.shares * 64, [40, 5, 19])
+
+
+@pytest.mark.parametrize("task", ["caption", "refexp"])
+def test_no_centre_of_a_shipped_background_is_a_photos_own_unit_vector(task):
+    (centres,) = read_arrays(shipped_model(task) / TRAINED_WEIGHTS / BACKGROUND_FILE, "centres")
+    assert np.linalg.norm(centres, axis=1).max() < 0.99
 
 
 def test_format_1_is_read_and_written_and_a_graph_sees_the_same(tmp_path):

@@ -55,3 +55,14 @@ def test_an_unknown_recipe_gets_the_nearest():
 @pytest.mark.parametrize(("given", "words"), [("dog", ("dog",)), ("dog, cat", ("dog", "cat")), ("[]", ()), ("", ())])
 def test_words_to_hold_out_may_be_written_plainly(given, words):
     assert load_recipe("caption-small", dict([parse_override(f"hold_out={given}")])).hold_out == words
+
+
+def test_a_stored_recipe_of_format_1_loses_the_cap_that_nobody_chose(tmp_path):
+    def cap_after(chosen, version):
+        stored = recipe_as_yaml(load_recipe("refexp", {"detector.max_boxes": chosen}))
+        (tmp_path / "recipe.yaml").write_text(stored.replace("format_version: 2", f"format_version: {version}"))
+        return load_recipe(tmp_path / "recipe.yaml").detector.max_boxes
+
+    assert cap_after(16, version=1) == 100
+    assert cap_after(5, version=1) == 5
+    assert cap_after(16, version=2) == 16

@@ -153,8 +153,8 @@ def test_a_taught_version_shares_the_weights_and_outlives_their_source(tmp_path,
     if not can_link:
         monkeypatch.setattr(os, "link", refuse)
     words = [TaughtWord(f"word {n}", "words", "a", "cat", np.ones(769)) for n in range(100)]
-    first = publish_taught(model, tmp_path / "base", words, SupportSets(), [])
-    second = publish_taught(first, tmp_path / "base", words[:99], SupportSets(), [])
+    first = publish_taught(model, tmp_path / "base", words, SupportSets(), {})
+    second = publish_taught(first, tmp_path / "base", words[:99], SupportSets(), {})
     assert [len(read_taught(each / "assets")) for each in (model, first, second)] == [0, 100, 99]
     assert (second / "variables/data").stat().st_nlink == (3 if can_link else 1)
     for folder in (model, first):

@@ -16,7 +16,8 @@ from deixis.models.caption.constrained.settings import WINDOWS, ConstrainedSearc
 from deixis.models.caption.constrained.tagger import Tagger
 from deixis.models.caption.generator import CONCEPTS_SHOWN, SHOWS_TAUGHT, CaptionGenerator
 from deixis.models.few_shot.background import l2_normalize
-from deixis.models.few_shot.words import TaughtTable, read_taught
+from deixis.models.few_shot.table import TaughtTable
+from deixis.models.few_shot.words import read_taught
 from deixis.models.lexicon import Lexicon
 from deixis.models.stutter import no_stutter
 from deixis.models.token_ids import SPECIAL_TOKENS, UNKNOWN, token_ids

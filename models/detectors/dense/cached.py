@@ -33,7 +33,7 @@ class CachedViews:
         """int8 [rows, columns, channels] for each of `views`. The photo is decoded once at most."""
         pixels, found = cache(partial(read_pixels, photo)), []
         for view in views:
-            entry = digest_of(photo.digest, self._grid if view == PLAIN else view.identity)
+            entry = digest_of(photo.cache_key, self._grid if view == PLAIN else view.identity)
             if not (stored := self._cache.get(entry)):
                 stored = {"features": self._encoder.encode_view(pixels(), view).numpy()}
                 self._cache.put(entry, stored)

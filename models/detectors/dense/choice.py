@@ -8,6 +8,7 @@ from deixis.data.class_names import ClassName
 from deixis.models.detectors.settings import DetectorSettings
 
 CHOICE_FILE = "classes.json"
+WEIGHTS_FILE = "detector.safetensors"
 LEAST_CONFIDENCE = 0.02
 """Weaker boxes are dropped."""
 CONFIDENT = 0.4

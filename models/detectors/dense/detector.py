@@ -1,6 +1,6 @@
 """A trained detector: from a photo's features to its objects, and to the classes of given boxes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 
 from deixis.core.files import read_stored, write_stored
+from deixis.models.detectors.dense.choice import WEIGHTS_FILE
 from deixis.models.detectors.dense.geometry import cells_of, overlap, picture_of, pool, to_boxes, to_corners
 from deixis.models.detectors.dense.head import DenseHead, Maps
 from deixis.models.detectors.dense.regions import RegionClassifier, region_vectors
@@ -15,17 +16,22 @@ from deixis.models.detectors.dense.settings import DenseSettings
 from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PIXELS
 from deixis.models.detectors.dense.whitening import Whitener
 from deixis.models.weights import load_weights, save_weights
+from deixis.preprocessing.chunks import in_chunks
 
 DESCRIPTION_FILE = "detector.json"
-WEIGHTS_FILE = "detector.safetensors"
 LEAST_CONFIDENCE = 0.005
-_CANDIDATES = 4000
-_LEAST_SCORE = 0.03
+_LEAST_SCORE, _PROMISING_SCORE = 0.03, 0.1
+"""A point under the first is no candidate. Every one that reaches the second is, however crowded the photo."""
+_SPARE_CANDIDATES, _SPARE_LARGE_CANDIDATES = 128, 32
+"""Weak ones are seldom right, so a photo gets only so many, and one more for each that is promising."""
+_BOXES_AT_ONCE = 512
+"""Each takes up to 200 kB while it is looked at."""
 _CANDIDATE_IOU = 0.7
 _DUPLICATE_IOU = 0.45
 _VOTING_IOU = 0.55
 _LARGE = 12
 """Cells along a box's longer side. The head may see a larger object as several, so it also looks at half size."""
+_BOXES, _PER_BOX = tf.TensorSpec([None, 4]), tf.TensorSpec([None])
 
 # Where calibration starts, and stays if there is no `val`. They weigh the parts of `Evidence`; a bias comes last.
 USUAL_MIXTURE = (0.5, 0.6)
@@ -67,7 +73,7 @@ class DenseDetector(keras.Layer):
     """Its methods take `features` from a `DenseEncoder` of the same `settings`, and can be traced for any shape."""
 
     def __init__(self, classes: Sequence[str], channels: int, settings: DenseSettings) -> None:
-        """`settings` must give `grid` and `max_boxes`."""
+        """`settings` must give `grid`."""
         super().__init__()
         self.classes, self.channels, self.settings = tuple(classes), channels, settings
         self.whitener = Whitener(channels)
@@ -102,12 +108,12 @@ class DenseDetector(keras.Layer):
         return self.head.named_weights() | linear | calibration
 
     def detect(self, features: Any, size: Any) -> Found:
-        """The objects in a photo of `size` (height, width) in pixels: at most `max_boxes`, and maybe none."""
+        """The objects in a photo of `size` (height, width) in pixels, of which there may be none."""
         boxes, evidence = self.propose(features)
         log_probs = self.class_log_probs(evidence)
         confidences = _chance(self.confidence, tf.concat([evidence.logits, tf.reduce_max(log_probs, 1)[:, None]], 1))
         count = tf.reduce_sum(tf.cast(confidences >= LEAST_CONFIDENCE, tf.int32))
-        confidences, kept = tf.math.top_k(confidences, tf.minimum(count, self.settings.max_boxes))
+        confidences, kept = tf.math.top_k(confidences, count)
         return Found(tf.gather(boxes, kept) * _cell(features, size), tf.exp(tf.gather(log_probs, kept)), confidences)
 
     def classify(self, features: Any, size: Any, boxes: Any) -> Named:
@@ -117,12 +123,11 @@ class DenseDetector(keras.Layer):
 
     def propose(self, features: Any) -> tuple[Any, Evidence]:
         """The head's xywh boxes [M, 4] in cells, one to an object, in the order of its own scores."""
-        most = self.settings.max_boxes or 0
         whitened = self.whitener(features)
         halved = _halved(whitened)
         maps = self.head(whitened[None])
-        near, near_logits = self._candidates(maps, 4 * most)
-        far, far_logits = self._candidates(self.head(halved[None]), most)
+        near, near_logits = self._candidates(maps, _SPARE_CANDIDATES)
+        far, far_logits = self._candidates(self.head(halved[None]), _SPARE_LARGE_CANDIDATES)
         far *= _cell(halved, tf.shape(features)[:2])
         corners = _clipped(tf.concat([near, far], axis=0), tf.shape(features))
         logits, fits = tf.unstack(tf.concat([near_logits, far_logits], axis=0), 2, axis=1)
@@ -130,11 +135,14 @@ class DenseDetector(keras.Layer):
         extents = to_boxes(corners)[:, 2:]
         suits = (tf.range(tf.shape(corners)[0]) < tf.shape(near)[0]) | (tf.reduce_max(extents, axis=1) > _LARGE)
         scores = tf.where(suits & tf.reduce_all(extents > 0.01, axis=1), tf.sigmoid(logits) * tf.sigmoid(fits), 0.0)
-        # Twice the limit, since the region classifier changes the order.
-        kept = tf.image.non_max_suppression(corners, scores, 2 * most, _DUPLICATE_IOU, _LEAST_SCORE**2)
-        # Box voting (Gidaris and Komodakis 2015): the suppressed boxes still have a say in where the object is.
-        votes = tf.where(overlap(tf.gather(corners, kept)[:, None], corners) > _VOTING_IOU, scores, 0.0)
-        boxes = to_boxes(tf.matmul(votes, corners) / tf.reduce_sum(votes, axis=1, keepdims=True))
+        kept = tf.image.non_max_suppression(corners, scores, tf.size(scores), _DUPLICATE_IOU, _LEAST_SCORE**2)
+
+        def voted(winners: Any) -> Any:
+            """Box voting (Gidaris and Komodakis 2015): the suppressed boxes still have a say in where an object is."""
+            votes = tf.where(overlap(winners[:, None], corners) > _VOTING_IOU, scores, 0.0)
+            return to_boxes(tf.matmul(votes, corners) / tf.reduce_sum(votes, axis=1, keepdims=True))
+
+        boxes = _few_at_a_time(voted, tf.gather(corners, kept), _BOXES)
         log_probs, by_region = self._named(features, maps, boxes)
         return boxes, Evidence(log_probs, tf.stack([tf.gather(fits, kept), by_region, tf.gather(logits, kept)], axis=1))
 
@@ -148,25 +156,38 @@ class DenseDetector(keras.Layer):
         """[N, classes], from both stages."""
         return tf.nn.log_softmax(tf.reduce_sum(evidence.log_probs * self.mixture, axis=2))
 
-    def _candidates(self, maps: Maps, most: int) -> tuple[Any, Any]:
+    def _candidates(self, maps: Maps, spare: int) -> tuple[Any, Any]:
         """The best points' refined corners [K, 4], and the point's and the refiner's logit for each [K, 2]."""
-        shape = tf.shape(maps.class_log_probs)[1:]
-        logits, best = tf.math.top_k(maps.logits[0], tf.minimum(_CANDIDATES, tf.size(maps.logits)))
-        corners = _clipped(tf.gather(maps.corners[0], best), shape)
-        kept = tf.image.non_max_suppression(corners, tf.sigmoid(logits), most, _CANDIDATE_IOU, _LEAST_SCORE)
+        shape, logits = tf.shape(maps.class_log_probs)[1:], maps.logits[0]
+        corners, scores = _clipped(maps.corners[0], shape), tf.sigmoid(logits)
+        # Duplicates are among the promising points, so this is enough. It spares suppressing a haze of weak ones.
+        most = spare + 2 * tf.math.count_nonzero(scores >= _PROMISING_SCORE, dtype=tf.int32)
+        kept = tf.image.non_max_suppression(corners, scores, most, _CANDIDATE_IOU, _LEAST_SCORE)
+        kept = kept[: spare + 2 * tf.math.count_nonzero(tf.gather(scores, kept) >= _PROMISING_SCORE, dtype=tf.int32)]
         corners = tf.gather(corners, kept)
         for _ in range(2):  # The second look judges the boxes that the first one moved.
             corners, fits = self._refined(maps, _clipped(corners, shape))
         return corners, tf.stack([tf.gather(logits, kept), fits], axis=1)
 
     def _refined(self, maps: Maps, corners: Any) -> tuple[Any, Any]:
-        # A spare box, so that no convolution is given an empty batch.
-        refined, logits = self.head.refine(maps, tf.pad(corners, [[0, 1], [0, 0]])[None])
-        return refined[0, :-1], logits[0, :-1]
+        def refine(some: Any) -> tuple[Any, Any]:
+            # A spare box, so that no convolution is given an empty batch.
+            refined, logits = self.head.refine(maps, tf.pad(some, [[0, 1], [0, 0]])[None])
+            return refined[0, :-1], logits[0, :-1]
+
+        return _few_at_a_time(refine, corners, (_BOXES, _PER_BOX))
 
     def _named(self, features: Any, maps: Maps, boxes: Any) -> tuple[Any, Any]:
-        log_probs, logits = self.regions(region_vectors(features, boxes))
-        return tf.stack([pool(maps.class_log_probs, to_corners(boxes)[None])[0], log_probs], axis=2), logits
+        def name(some: Any) -> tuple[Any, Any]:
+            log_probs, logits = self.regions(region_vectors(features, some))
+            return tf.stack([pool(maps.class_log_probs, to_corners(some)[None])[0], log_probs], axis=2), logits
+
+        return _few_at_a_time(name, boxes, (tf.TensorSpec([None, len(self.classes), 2]), _PER_BOX))
+
+
+def _few_at_a_time(function: Callable[[Any], Any], boxes: Any, specs: Any) -> Any:
+    """`function` of `boxes` [N, 4], in memory that does not grow with N, which may be 0."""
+    return in_chunks(lambda rows: function(boxes[rows]), tf.maximum(tf.shape(boxes)[0], 1), _BOXES_AT_ONCE, specs)
 
 
 def _halved(whitened: Any) -> Any:

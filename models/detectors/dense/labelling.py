@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from deixis.core.limits import MAX_BOXES
 from deixis.data.class_names import ClassName
 from deixis.models.detectors.dense.choice import CONFIDENT, LEAST_CONFIDENCE, Choice
 from deixis.models.detectors.dense.detector import DenseDetector
@@ -15,6 +16,10 @@ from deixis.models.detectors.detector import Detections, Detector
 
 _STOCK_LABEL_WEIGHT = 0.75
 """Where the stock detector knows a class by name, it has seen far more of it than ours has."""
+_CROWD = 50
+"""DETR has 100 proposals, and misses more and more objects past about this many (Carion et al. 2020, figure 12)."""
+_LEAST_LISTED, _LISTED_AN_OBJECT = 100, 3
+"""Weak boxes are listed for average precision and as candidates for phrases. COCO's own scores take 100."""
 
 
 class ClassDetector:
@@ -24,7 +29,7 @@ class ClassDetector:
         self._settings, self._names = settings, choice.names
         self.dense = DenseDetector.load(folder)
         self.stock: Detector | None = choice.stock.build() if choice.stock else None
-        self.classes, self.max_boxes = self.dense.classes, self.dense.settings.max_boxes or 0
+        self.classes, self.max_boxes = self.dense.classes, settings.max_boxes or MAX_BOXES
         self.grid = self.dense.settings.grid or 0
         self.identity: tuple[Any, ...] = (self.grid,)
 
@@ -42,16 +47,21 @@ class ClassDetector:
 
     def detect(self, encoded: dict[str, Any], size: Any) -> Detections:
         """A confidence is the chance that the box fits an object and that its label is right."""
+        found = tuple(self.dense.detect(encoded["features"], size[::-1]))
         if self.stock:
-            boxes, class_probs, confidences = self._from_stock(self.stock.detect(encoded, size), encoded, size)
-        else:
-            boxes, class_probs, confidences = self.dense.detect(encoded["features"], size[::-1])
+            own, stock = found, self._from_stock(self.stock.detect(encoded, size), encoded, size)
+            is_crowd = _count_confident(own[2]) > tf.maximum(_count_confident(stock[2]), _CROWD)
+            found = tf.cond(is_crowd, lambda: own, lambda: stock)
+        boxes, class_probs, confidences = found
         confidences = tf.where(tf.reduce_all(boxes[:, 2:] > 0, axis=1), confidences, 0.0)
+        confident = _count_confident(confidences)
+        if self._settings.max_boxes:
+            confident = tf.minimum(confident, self._settings.max_boxes)
+        most = tf.minimum(tf.maximum(_LISTED_AN_OBJECT * confident, _LEAST_LISTED), self.max_boxes)
         count = tf.math.count_nonzero(confidences >= LEAST_CONFIDENCE, dtype=tf.int32)
-        confidences, kept = tf.math.top_k(confidences, tf.minimum(count, self.max_boxes))
+        confidences, kept = tf.math.top_k(confidences, tf.minimum(count, most))
         class_probs = tf.gather(class_probs, kept)
         labels = tf.gather(list(self.classes), tf.argmax(class_probs, axis=1))
-        confident = tf.math.count_nonzero(confidences >= CONFIDENT, dtype=tf.int32)
         return Detections(tf.gather(boxes, kept), labels, confidences, class_probs, confident)
 
     def classify(self, encoded: dict[str, Any], size: Any, boxes: Any) -> Any:
@@ -65,6 +75,10 @@ class ClassDetector:
         class_probs = trust * named + (1 - trust) * class_probs
         chances = trust[:, 0] + (1 - trust[:, 0]) * chances
         return found.boxes, class_probs, found.confidences * chances * tf.reduce_max(class_probs, axis=1)
+
+
+def _count_confident(confidences: Any) -> Any:
+    return tf.math.count_nonzero(confidences >= CONFIDENT, dtype=tf.int32)
 
 
 def _same_names(labels: Any, names: tuple[ClassName, ...]) -> Any:

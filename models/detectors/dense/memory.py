@@ -1,6 +1,6 @@
-"""A few crops of the training features, kept with a detector so that learning new classes does not erase its own.
+"""A few crops of the training features, kept in a detector's run so that learning new classes does not erase its own.
 
-This is rehearsal with exemplars, as in iCaRL (Rebuffi et al. 2017).
+This is rehearsal with exemplars, as in iCaRL (Rebuffi et al. 2017). The crops have pixels, so they are never published.
 """
 
 import itertools
@@ -46,12 +46,14 @@ def save_memory(examples: Sequence[Example], folder: Path, random: np.random.Gen
 
 
 def load_memory(folder: Path) -> list[Example]:
-    path = folder / MEMORY_FILE
+    """None, for a detector that was parted from its run."""
+    if not (path := folder / MEMORY_FILE).exists():
+        return []
     try:
         stored = safetensors.numpy.load(path.read_bytes())
     except (OSError, safetensors.SafetensorError) as error:
         raise DeixisError(
-            f"{path} is missing or damaged ({error}), and without it the earlier classes would be forgotten. "
+            f"{path} is damaged ({error}), and without it the earlier classes would be forgotten. "
             "Restore it, or train on the old and the new photos together."
         ) from error
     return [

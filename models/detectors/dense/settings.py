@@ -45,7 +45,7 @@ class DenseSettings(PretrainedSettings):
     learning_rate: PositiveFloat = 4e-3
     """The head's."""
     max_boxes: int | None = Field(default=None, ge=1, le=MAX_BOXES)
-    """The most boxes for one photo."""
+    """Keeps only so many of a photo's boxes, the best. By default it keeps every object."""
     seed: NonNegativeInt = 0
     """The seed of training."""
 
@@ -58,7 +58,6 @@ class Plan:
     crop: int
     """Cells along the side of the squares of features that the head is trained on."""
     training: TrainingSettings
-    max_boxes: int
     feature_gflops: float
     """For every view and every photo to be scored, with nothing cached and a backbone of DINOv2-small's size."""
     training_gflops: float
@@ -106,7 +105,6 @@ def plan(photos: Sequence[BoxedPhoto], scored: int, settings: DenseSettings, eff
         views=views,
         crop=crop,
         training=training,
-        max_boxes=settings.max_boxes or min(max(3 * max(len(photo.boxes) for photo in photos), 32), MAX_BOXES),
         feature_gflops=plain_gflops + close_up_gflops,
         training_gflops=steps * training.batch_size * crop**2 * _TRAINING_GFLOPS_A_CELL,
     )

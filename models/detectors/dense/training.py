@@ -52,7 +52,7 @@ def train_detector(
     keras.utils.set_random_seed(settings.seed)
     random = np.random.default_rng(settings.seed)
     val = _spread(val, _MOST_VAL_PHOTOS)
-    settings = settings.model_copy(update={"grid": plan.grid, "max_boxes": plan.max_boxes})
+    settings = settings.model_copy(update={"grid": plan.grid})
     detector = DenseDetector(classes, examples[0].load().shape[-1], settings)
     if earlier is None:
         _fit_whitener(detector, examples, random)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from deixis.core.limits import MAX_SPEAKER_BOXES
 from deixis.data.class_names import UNNAMED
 from deixis.models.beam_search import IMPOSSIBLE, beam_search
 from deixis.models.refexp.compositional.finder import SEEN, presupposed
@@ -117,7 +118,9 @@ class Observer:
             return Spoken(tf.where(log_probs[:, :kept] > IMPOSSIBLE / 2, texts, ""), scores)
 
         silence = Spoken(tf.fill([count, 0], ""), tf.zeros([count, 0, tf.size(nouns.texts)]))
-        return tf.cond(tf.reduce_any(is_noun), speak, lambda: silence)
+        # In a larger crowd, the true claims alone describe each box.
+        may_speak = tf.reduce_any(is_noun) & (tf.size(nouns.texts) <= MAX_SPEAKER_BOXES)
+        return tf.cond(may_speak, speak, lambda: silence)
 
     def _vocabulary(self, scene: dict[str, Any], colours: Any, given: Any, is_person: Any) -> tuple[Any, Any]:
         """bool [T, V]: each target's nouns, and its colour and garments."""

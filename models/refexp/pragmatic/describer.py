@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from deixis.core.limits import MAX_BOXES
 from deixis.models.beam_search import IMPOSSIBLE, beam_search
 from deixis.models.refexp.pragmatic.locator import Locator, pooled, scene_spec, speaker_inputs
 from deixis.models.refexp.pragmatic.settings import ChoiceSettings
+from deixis.models.refexp.symbolic.english import ORDINALS_IN_DIGITS
 from deixis.models.stutter import no_stutter
 from deixis.models.token_ids import END, PAD, UNKNOWN
 
@@ -123,10 +123,5 @@ def number_repeats(texts: Any, across: Any) -> Any:
     is_same = texts[:, None] == texts
     order = tf.range(tf.size(texts))
     is_before = (across < across[:, None]) | ((across == across[:, None]) & (order < order[:, None]))
-    endings = tf.constant([f", {_ordinal(number)} from the left" for number in range(1, MAX_BOXES + 1)])
-    places = tf.minimum(tf.math.count_nonzero(is_same & is_before, axis=1), MAX_BOXES - 1)
-    return tf.where(tf.math.count_nonzero(is_same, axis=1) > 1, texts + tf.gather(endings, places), texts)
-
-
-def _ordinal(number: int) -> str:
-    return f"{number}{'th' if number % 100 in (11, 12, 13) else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
+    places = tf.gather(ORDINALS_IN_DIGITS, tf.math.count_nonzero(is_same & is_before, axis=1))
+    return tf.where(tf.math.count_nonzero(is_same, axis=1) > 1, texts + ", " + places + " from the left", texts)

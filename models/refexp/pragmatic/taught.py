@@ -5,7 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from deixis.models.few_shot.words import TaughtTable, TaughtWord
+from deixis.models.few_shot.table import TaughtTable
+from deixis.models.few_shot.words import TaughtWord
 from deixis.models.lexicon import Lexicon
 from deixis.models.refexp.pragmatic.settings import MAX_WORDS
 from deixis.models.refexp.pragmatic.whitening import Whitening

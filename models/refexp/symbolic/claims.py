@@ -149,7 +149,10 @@ def _sizes(target: Target) -> list[Claims]:
 def _relations(target: Target, nouns: Any, is_landmark: Any) -> list[Claims]:
     """For each relation, the nearest landmark that it holds with for this box and for no rival."""
     scene, at, rivals = target.scene, target.index, target.rivals
-    apart, gaps = tf.unstack(distances(scene))  # [landmark, box]
+    # A crowd has few landmarks, so only they get a row. The first box stands in where a relation holds with none.
+    rows = tf.concat([[0], tf.cast(tf.where(is_landmark)[:, 0], tf.int32)], axis=0)
+    marks = scene._replace(boxes=tf.gather(scene.boxes, rows))
+    apart, gaps = tf.unstack(distances(scene, rows))  # [landmark, box]
     own, own_gap, has_rivals = apart[:, at, None], gaps[:, at, None], tf.reduce_any(rivals[1])
     is_nearer = (CLEAR_RATIO * apart < own) & (gaps <= own_gap)
     is_farther = (apart > CLEAR_RATIO * own) & (gaps >= own_gap)
@@ -157,19 +160,20 @@ def _relations(target: Target, nouns: Any, is_landmark: Any) -> list[Claims]:
     is_second = target.beats_all(is_nearer | is_farther) & (_count(rivals[1]) > 1)
     is_second &= tf.reduce_all(_count(rivals[:, None] & is_nearer) == 1, axis=0)
 
-    offsets = scene.centres[at] - scene.centres
-    reaches = tf.abs(offsets) / ((scene.boxes[at, 2:] + scene.boxes[:, 2:]) / 2)  # 1 where they just touch.
+    offsets = scene.centres[at] - marks.centres
+    reaches = tf.abs(offsets) / ((scene.boxes[at, 2:] + marks.boxes[:, 2:]) / 2)  # 1 where they just touch.
     # Boxes that lie mostly over each other are not side by side.
-    is_beside = (own_gap[:, 0] < tf.minimum(scene.sides, scene.sides[at]) / 2) & (tf.reduce_max(reaches, axis=1) > 0.7)
+    is_beside = (own_gap[:, 0] < tf.minimum(marks.sides, scene.sides[at]) / 2) & (tf.reduce_max(reaches, axis=1) > 0.7)
     leads = _leads(target)[0]
     is_that_way = tf.gather(tf.transpose((reaches > 0.9) & (tf.abs(offsets) > tf.abs(offsets[:, ::-1]))), [0, 0, 1, 1])
-    is_that_way &= (leads > 0) & target.beats_all(leads[:, None] > leads[:, :, None])
+    marks_leads = tf.gather(leads, rows, axis=1)
+    is_that_way &= (marks_leads > 0) & target.beats_all(leads[:, None] > marks_leads[:, :, None])
 
     by_distance = [is_closest & is_beside, is_closest & ~is_beside & has_rivals, is_second]
     is_farthest = target.beats_all(is_nearer) & has_rivals & (own_gap[:, 0] > 0)  # A cup is not far from its table.
     holds = tf.concat([[*by_distance, is_farthest], is_that_way], axis=0)
-    holds &= is_landmark & (target.chances < POSSIBLE) & (tf.range(tf.size(nouns)) != at)
-    landmarks = tf.argmin(tf.where(holds, own[:, 0], float("inf")), axis=1, output_type=tf.int32)
+    holds &= tf.gather(is_landmark & (target.chances < POSSIBLE), rows) & (rows != at)
+    landmarks = tf.gather(rows, tf.argmin(tf.where(holds, own[:, 0], float("inf")), axis=1))
     links = ["next to", "closest to", "to", "farthest from", "to the left of", "to the right of", "above", "below"]
     starts = tf.constant(["the ", "the ", "the second closest ", *["the "] * 5])
     texts = starts + target.noun + [f" {link} the " for link in links] + tf.gather(nouns, landmarks)

@@ -122,22 +122,25 @@ WORDS = _by_wording(
 
 _IN_WORDS = """first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth fourteenth
     fifteenth sixteenth seventeenth eighteenth nineteenth twentieth"""
-ORDINALS = _IN_WORDS.split()
-ORDINALS += [
+ORDINALS_IN_DIGITS = [
     f"{number}{'th' if number % 100 in (11, 12, 13) else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
-    for number in range(len(ORDINALS) + 1, MAX_BOXES + 1)
+    for number in range(1, MAX_BOXES + 1)
 ]
-"""As they are said, from "first" to "256th"."""
+ORDINALS = _IN_WORDS.split()
+ORDINALS += ORDINALS_IN_DIGITS[len(ORDINALS) :]
+"""As they are said, from "first" to "2000th"."""
 _COUNTS = "two three four five six seven eight nine ten eleven twelve"
+_USUAL_NUMBERS = range(1, 257)
+"""These are read as counts, and as ordinals with any ending. A larger bare number is likelier a name: "the 747"."""
 
-WORDS |= {f"{n}{ending}": f"O{n}" for n in range(1, MAX_BOXES + 1) for ending in ("st", "nd", "rd", "th")}
+WORDS |= {f"{n}{ending}": f"O{n}" for n in _USUAL_NUMBERS for ending in ("st", "nd", "rd", "th")}
 WORDS |= {word: f"O{n}" for n, word in enumerate(ORDINALS, 1)}
 WORDS |= {
     f"{ten} {unit}": f"O{10 * tens + units}"
     for tens, ten in enumerate(("twenty", "thirty", "forty", "fifty"), 2)
     for units, unit in enumerate(ORDINALS[:9], 1)
 }
-WORDS |= {str(n): f"C{n}" for n in range(1, MAX_BOXES + 1)}
+WORDS |= {str(n): f"C{n}" for n in _USUAL_NUMBERS}
 WORDS |= {word: f"C{n}" for n, word in enumerate(_COUNTS.split(), 2)}
 WORDS |= _by_wording({"C2": "pair pair-of couple couple-of"})
 

@@ -151,9 +151,13 @@ def _ranked(key: Any, sides: Any, members: Any, start: Any, stop: Any) -> tuple[
     mean, reach = tf.reduce_sum(before, axis=1), 6 * tf.sqrt(tf.reduce_sum(before * (1 - before), axis=1)) + 3
     is_near = (mean - reach < tf.cast(stop, tf.float32)) & (mean + reach > tf.cast(start, tf.float32))
     rows = tf.where(is_near & tf.tile(members > 0, [len(READINGS)]))
-    most = tf.reduce_max(tf.concat([tf.gather_nd(mean + reach, rows), [1.0]], axis=0))
-    ranks = poisson_binomial(tf.gather_nd(before, rows), tf.minimum(tf.cast(most, tf.int32), count) + 1)
-    in_range = tf.scatter_nd(rows, tf.reduce_sum(ranks[:, start:stop], axis=1), tf.shape(mean, tf.int64))
+    # A row's rank is within `reach` of its mean, so it is enough to know it modulo a window that wide.
+    lowest, highest = (tf.cast(tf.gather_nd(each, rows), tf.int32) for each in (tf.nn.relu(mean - reach), mean + reach))
+    window = tf.reduce_max(tf.concat([tf.minimum(highest, count) - lowest, [1]], axis=0)) + 1
+    ranks = lowest[:, None] + tf.range(window)
+    chances = tf.gather(poisson_binomial(tf.gather_nd(before, rows), window), ranks % window, batch_dims=1)
+    chances = tf.reduce_sum(tf.where((ranks >= start) & (ranks < stop), chances, 0.0), axis=1)
+    in_range = tf.scatter_nd(rows, chances, tf.shape(mean, tf.int64))
     fits = members * tf.reshape(in_range, [len(READINGS), count])
 
     # By eye, pairs can disagree in a circle and leave no box first. The total is known exactly, so restore it.
@@ -165,7 +169,7 @@ def _ranked(key: Any, sides: Any, members: Any, start: Any, stop: Any) -> tuple[
 
 
 def poisson_binomial(chances: Any, length: Any) -> Any:
-    """[R, length]: the chance that 0, 1, ... of each row's independent events [R, N] happen, if fewer than `length` do.
+    """[R, length]: the chance that 0, 1, ... of each row's independent events [R, N] happen, modulo `length`.
 
     It is the Fourier transform of the characteristic function, which needs no loop over the events.
     """

@@ -79,10 +79,11 @@ def degrees(scene: Scene, keys: Any, members: Any) -> Any:
     return tf.concat([places, tf.minimum(tf.math.divide_no_nan(sizes, best), 1.0)], axis=0)
 
 
-def distances(scene: Scene) -> Any:
-    """[2, N, N]: between centres, and between the nearest points of the boxes."""
-    offsets = tf.abs(scene.centres[:, None] - scene.centres)
-    gaps = tf.nn.relu(offsets - (scene.boxes[:, None, 2:] + scene.boxes[:, 2:]) / 2)
+def distances(scene: Scene, rows: Any = None) -> Any:
+    """[2, N, N]: between centres, and between the nearest points of the boxes. `rows` [L] make it [2, L, N]."""
+    first = scene if rows is None else scene._replace(boxes=tf.gather(scene.boxes, rows))
+    offsets = tf.abs(first.centres[:, None] - scene.centres)
+    gaps = tf.nn.relu(offsets - (first.boxes[:, None, 2:] + scene.boxes[:, 2:]) / 2)
     return tf.norm(tf.stack([offsets, gaps]), axis=3)
 
 

@@ -124,7 +124,7 @@ def corrections_of(name_words: set[str], wordings: set[str]) -> dict[str, str]:
     for word in name_words:
         for typo in _typos(word, any_letter=len(name_words) <= _FEW_WORDS):
             sources[typo].add(word)
-    for word in WORDS:
+    for word in (word for word in WORDS if not word[0].isdigit()):  # A slip in a number makes another number.
         for typo in _typos(word, any_letter=False) if WORDS[word] and len(word) > 4 else ():
             sources[typo].add(word)
     known = name_words | {word for text in WORDS for word in text.split()} | wordings

@@ -98,7 +98,6 @@ def test_the_page_needs_only_its_own_files_and_the_wheel_takes_them():
         ({"boxes": {"b000": {"box": [0, 0, float("nan"), 10]}}}, "covers nothing"),
         ({"boxes": {"b000": {"phrases": {"n": {"text": "?!"}}}}}, "no word"),
         ({"boxes": {"b000": {"phrases": {"n": {"text": "a" * 1001}}}}}, "Shorten"),
-        ({"boxes": {str(number): {"box": SLOTS[0]} for number in range(255)}}, "can have 256 boxes"),
         ({"status": "fine"}, "status"),
         ([], "not an object"),
     ],

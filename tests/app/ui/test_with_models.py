@@ -230,7 +230,7 @@ def teachable(model, tmp_path):
     write_card(captioner, {"id": "0", "recipe": {"backbone": {"weights": str(tiny_siglip(tmp_path / "siglip"))}}}, "")
     KnownWords(["circle", "star"], vectors[:2], ["circle", "star"]).write(captioner / TRAINED_WEIGHTS)
     background = BackgroundSampler()
-    background.add(vectors)
+    background.add(vectors, "a photo")
     background.write(captioner / TRAINED_WEIGHTS)
     return "--model", models
 

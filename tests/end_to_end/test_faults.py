@@ -1,3 +1,5 @@
+"""Real processes that are killed, interrupted or out of disk."""
+
 import json
 import os
 import resource
@@ -10,9 +12,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.engines.conftest import outcome
+from tests.end_to_end.small_runs import outcome, refexp  # noqa: F401
 
-pytestmark = pytest.mark.xdist_group("refexp")
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("faults")]
 
 
 def start(refexp, folder, out="run", **options):
@@ -32,7 +34,7 @@ def stop_when(process, folder, pattern, how=signal.SIGKILL):
 
 def test_a_run_killed_in_every_stage_ends_as_an_uninterrupted_one(refexp, tmp_path):
     midway = {
-        "feature_gen": "*.scratch/results-*/*.done",
+        "feature_gen": "*.scratch/results-*/[!.]*.done",
         "trainer": "*.scratch/checkpoint.npz",
         "exporter": ".draft-*/model/variables",
     }
@@ -50,7 +52,7 @@ def test_a_run_killed_in_every_stage_ends_as_an_uninterrupted_one(refexp, tmp_pa
 def test_ctrl_c_a_full_disk_and_other_runs_each_end_in_a_message_and_then_the_same_model(refexp, tmp_path):
     # A shell's background job ignores Ctrl-C, and its children would inherit that.
     first = start(refexp, tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
-    said = stop_when(first, tmp_path, "cache/v1/*/*/*.npz", signal.SIGINT)
+    said = stop_when(first, tmp_path, "cache/v1/*/*/[!.]*.npz", signal.SIGINT)
     assert (first.returncode, said.splitlines()[-1], "Traceback" in said) == (130, "deixis: interrupted.", False)
     entry = next(tmp_path.glob("cache/v1/*/*/[!.]*.npz"))
     entry.write_bytes(entry.read_bytes()[:-100])
