@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from deixis.data.dataset import Photo
 from deixis.data.formats import caption_table, grefcoco, table
-from deixis.data.sources import FORMATS
+from deixis.data.formats.base import Writer
+from deixis.data.sources import FORMATS, writers_of
 from docs.generator import markdown
 
 INTRODUCTION = """\
@@ -15,16 +17,18 @@ aside. Unless a format says otherwise, splits come from the file's name, or from
 or `test`, or the like of `val2017` and `obj_train_data`."""
 
 
+def _row(name: str, writer: Writer) -> list[str]:
+    holds, place = writer.CAPACITY, writer.place(Photo(1, "a.jpg", "", 1, 1, "train", name="a.jpg"))
+    phrases, crowds, splits = ("yes" if each else "no" for each in (holds.phrases, holds.crowds, holds.needs_splits))
+    return [f"`{name}`", f"`{place}`", phrases, holds.masks, crowds, splits]
+
+
 def blocks() -> Iterator[str]:
     yield "# Annotation formats"
     yield INTRODUCTION
     yield markdown.table(
-        ["`convert --to`", "photos go in", "phrases"],
-        (
-            [f"`{name}`", f"`{each.PHOTO_FOLDER.format(split='SPLIT')}/`", "kept" if each.KEEPS_SENTENCES else "lost"]
-            for name, each in FORMATS.items()
-            if hasattr(each, "write")
-        ),
+        ["`convert --to`", "a photo of `train` goes to", "phrases", "masks", "crowds", "needs splits"],
+        (_row(name, each) for name, each in writers_of("boxes").items()),
     )
     titled = {each.TITLE: each for each in FORMATS.values() if each not in (table, caption_table)}
     for title, module in (titled | {"gRefCOCO": grefcoco}).items():
