@@ -51,6 +51,10 @@ ENCODERS = {
     )
 }
 """The image-text encoders. Each is an `image_text.Towers`."""
+MINILM = Network(
+    "deixis.models.encoders.minilm:MiniLm", "sentence-transformers/all-MiniLM-L6-v2", "Apache-2.0", ("vocab.txt",)
+)
+"""The text encoder that the parser was trained on."""
 
 Window = tuple[float, float, float, float]
 """A part of a photo or box: x, y, width and height in shares of it."""

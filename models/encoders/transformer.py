@@ -91,15 +91,15 @@ def joined(pairs: Sequence[Pair]) -> Pair:
     return Pair(*map(np.concatenate, zip(*pairs, strict=True)))
 
 
-def attend(query: Any, key: Any, value: Any, log_weights: Any = None) -> Any:
+def attend(query: Any, key: Any, value: Any, log_weights: Any = None, head_size: int = HEAD_SIZE) -> Any:
     """Queries [N, Q, D] over keys and values [N, L, D], with `log_weights` [N, Q or 1, L], to [N, Q, D]."""
-    logits = tf.matmul(_by_head(query) * HEAD_SIZE**-0.5, _by_head(key), adjoint_b=True)
+    logits = tf.matmul(_by_head(query, head_size) * head_size**-0.5, _by_head(key, head_size), adjoint_b=True)
     if log_weights is not None:
         logits += tf.cast(log_weights[:, None], logits.dtype)
-    attended = tf.transpose(tf.matmul(kernels.softmax(logits), _by_head(value)), (0, 2, 1, 3))
+    attended = tf.transpose(tf.matmul(kernels.softmax(logits), _by_head(value, head_size)), (0, 2, 1, 3))
     return tf.reshape(attended, tf.shape(query))
 
 
-def _by_head(tokens: Any) -> Any:
+def _by_head(tokens: Any, size: int) -> Any:
     shape = tf.shape(tokens)
-    return tf.transpose(tf.reshape(tokens, (shape[0], shape[1], tokens.shape[2] // HEAD_SIZE, HEAD_SIZE)), (0, 2, 1, 3))
+    return tf.transpose(tf.reshape(tokens, (shape[0], shape[1], tokens.shape[2] // size, size)), (0, 2, 1, 3))
