@@ -14,6 +14,7 @@ from deixis.api.asking import Boxes, Reference, Subject, ask
 from deixis.api.describing import Description, descriptions_of
 from deixis.api.images import ImageLike
 from deixis.api.results import Answers, Result
+from deixis.api.wording import explanation, headline
 from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_PHRASE_BYTES, MAX_PHRASES, MAX_SPEAKER_BOXES
 from deixis.data.dataset import Box
@@ -26,6 +27,7 @@ from deixis.serving.runtime.queries import (
     PhotoQueries,
     candidate_boxes,
     detected_boxes,
+    is_understood,
     output,
     result_of,
 )
@@ -58,14 +60,16 @@ class Location(Result):
 
     phrase: str
     box: Box | None
-    """The likeliest box. None if the photo has no box to choose from, or none fits."""
+    """The likeliest box. None if the photo has no box to choose from, none fits, or the phrase was not understood."""
     score: float
     candidates: tuple[Candidate, ...]
     """Every box, best first."""
     unknown_words: tuple[str, ...]
+    """The words that were not understood. The papers' models, and exports without a `reading`, answer without them."""
     match: float | None = output("match", default=None)
     """The chance that any box fits, if the model can tell."""
-    verdict: Literal["found", "not_here", "ambiguous"] = "found"
+    verdict: Literal["found", "not_here", "ambiguous", "not_understood"] = "found"
+    """`not_understood`: a word that could change the answer was neither read nor judged, so no box is given."""
     rivals: tuple[Description, ...] = ()
     """When ambiguous: the boxes that fit about equally well, best first, each with a phrase of its own.
 
@@ -77,6 +81,12 @@ class Location(Result):
     """The mask of each of `boxes`, if masks were asked for."""
     warnings: tuple[str, ...] = ()
     """Why the answer may be a guess: the phrase was too long to read whole, or may not be English."""
+    reading: str | None = output("reading", default=None)
+    """The question that was answered, in plain English, if the model can tell. It leaves out `unknown_words`."""
+    count: int | None = None
+    """How many things fit, which is the number of `boxes`. None if the phrase was not understood."""
+    is_plural: bool = output("is_plural", default=False)
+    """Whether the phrase asks for a set, as "the pawns" and "how many pawns" do. False if the model can't tell."""
 
     @property
     def mask(self) -> NDArray[np.bool_] | None:
@@ -89,7 +99,7 @@ class Location(Result):
         return [each.decode() for each in self.segmentations]
 
     def _marks(self) -> list[Mark]:
-        is_set = len(self.boxes) > 1 and not self.rivals
+        is_set = (self.is_plural or len(self.boxes) > 1) and not self.rivals
         chances = {each.box: (is_set and each.fits) or each.score for each in reversed(self.candidates)}
         masks = dict(zip(self.boxes, self.segmentations, strict=False))
         return [
@@ -98,11 +108,9 @@ class Location(Result):
         ]
 
     def _panels(self) -> Iterator[Panel]:
-        if self.box is None:
-            yield Panel(self._photo, f"{self.phrase}: not here")
-            return
-        close = (each for each in self.candidates if each.within_margin and each.box not in self.boxes)
-        yield Panel(self._photo, self.phrase, [*self._marks(), *(Mark("close", c.box, "", c.score) for c in close)])
+        close = (each for each in self.candidates if self.box and each.within_margin and each.box not in self.boxes)
+        marks = [*self._marks(), *(Mark("close", each.box, "", each.score) for each in close)]
+        yield Panel(self._photo, f"{self.phrase}: {headline(self)}", marks, explanation(self))
 
 
 @overload
@@ -161,7 +169,14 @@ def _locations(phrases: Sequence[str], subject: Subject) -> list[Location]:
         for row, phrase in enumerate(phrases)
     ]
     masks = subject.masks(box for each in found for box in each.boxes)
-    return [replace(each, segmentations=tuple(masks[box] for box in each.boxes if masks)) for each in found]
+    return [
+        replace(
+            each,
+            segmentations=tuple(masks[box] for box in each.boxes if masks),
+            count=None if each.verdict == "not_understood" else len(each.boxes),
+        )
+        for each in found
+    ]
 
 
 def _order(outputs: Outputs, row: int, count: int) -> list[int]:
@@ -188,6 +203,8 @@ def _location(phrase: str, row: int, outputs: Outputs, boxes: dict[int, Box], ri
     found = replace(
         found, warnings=tuple(text for name, text in _WARNINGS.items() if name in outputs and outputs[name][row])
     )
+    if not is_understood(outputs, row):
+        return replace(found, verdict="not_understood")
     if not ranked or (found.match is not None and found.match < NOT_HERE_BELOW):
         return replace(found, verdict="not_here")
     fitting = tuple(each.box for each in ranked if each is ranked[0] or (each.fits or 0) >= 0.5)

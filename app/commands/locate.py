@@ -1,17 +1,21 @@
 """Find the object that a phrase means.
 
-It prints a line of box, score and phrase, with tabs between. The score is the chance of that box, given that one is
-meant. In place of a box it prints `not here` when `match` is under 0.5, and `which one?` when boxes are close, with an
-indented line for each. A plural prints every box that it means, each with its `fits`. A plot has the winner solid, and
-the boxes within the margin dashed. A warning says when a phrase is over 64 words or may not be English. The papers'
-models always pick a box, and name the words that they never learnt.
+It prints a line of box, score, phrase and reading, with tabs between. The score is the chance of that box, given that
+one is meant, and the reading is the question as the model took it. In place of a box it prints `not here` when `match`
+is under 0.5, `which one?` when boxes are close, with an indented line for each, and `not understood` when a word could
+not be read or judged, which it names. A plural or "how many" prints its count, as `3 found` or `0 found`, and then
+every box with its `fits`. The exit code is 0 for every verdict. A plot has the winner solid, and the boxes within the
+margin dashed. A warning says when a phrase is over 64 words or may not be English. The papers' models have no reading,
+always pick a box, and name the words that they never learnt.
 """
 
 import argparse
 from collections.abc import Iterator
+from itertools import zip_longest
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
+from deixis.api.wording import explanation, headline, ignored_words
 from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json, wanted_masks
 from deixis.core.storage import location
 
@@ -34,8 +38,8 @@ def main(arguments: argparse.Namespace) -> None:
     locations = locate(
         arguments.image, arguments.phrases, given_boxes(arguments), model=arguments.model, **wanted_masks(arguments)
     )
-    if unknown := dict.fromkeys(word for location in locations for word in location.unknown_words):
-        say(f"The model does not know: {', '.join(unknown)}")
+    if ignored := ignored_words(locations):
+        say(ignored)
     for each in locations:
         for warning in each.warnings:
             say(f"Warning about {shorten(each.phrase, 50, placeholder='...')!r}: {warning}")
@@ -48,20 +52,23 @@ def main(arguments: argparse.Namespace) -> None:
 
 
 def _lines(location: "Location") -> Iterator[str]:
-    if not location.candidates:
-        yield f"no object detected\t\t{location.phrase}"
-    elif location.box is None:
-        yield f"not here\t\t{location.phrase}"
-    elif location.rivals:
-        yield f"which one?\t\t{location.phrase}"
+    """The first line ends with the reading, if the model gives one."""
+    first, *rest = _rows(location)
+    if note := explanation(location):
+        first.append(note)
+    return map("\t".join, [first, *rest])
+
+
+def _rows(location: "Location") -> Iterator[list[str]]:
+    if location.box is None or location.rivals or location.is_plural:
+        yield [headline(location), "", location.phrase]
+    if location.rivals:
         scores = {candidate.box: candidate.score for candidate in location.candidates}
-        yield from (f"  {box_text(each.box)}\t{scores[each.box]:.2f}\t{each.text}" for each in location.rivals)
-        yield from (f"  {box_text(box)}\t{scores[box]:.2f}\t" for box in location.boxes[len(location.rivals) :])
-    elif len(location.boxes) > 1:
-        yield from (
-            f"{box_text(c.box)}\t{c.fits:.2f}\t{location.phrase}"
-            for c in location.candidates
-            if c.box in location.boxes
-        )
-    else:
-        yield f"{box_text(location.box)}\t{location.score:.2f}\t{location.phrase}"
+        for box, text in zip_longest(location.boxes, (each.text for each in location.rivals)):
+            yield [f"  {box_text(box)}", f"{scores[box]:.2f}", text or ""]
+    elif location.is_plural or len(location.boxes) > 1:
+        for each in location.candidates:
+            if each.box in location.boxes:
+                yield [box_text(each.box), f"{each.fits or each.score:.2f}", location.phrase]
+    elif location.box:
+        yield [box_text(location.box), f"{location.score:.2f}", location.phrase]

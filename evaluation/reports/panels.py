@@ -28,8 +28,10 @@ class Mark:
 
 @dataclass(frozen=True)
 class Panel:
-    """Those with one photo and title are drawn as one."""
+    """Those with one photo, title and note are drawn as one."""
 
     photo: Pictured
     title: str = ""
     marks: Sequence[Mark] = ()
+    note: str = ""
+    """Small print under the photo."""

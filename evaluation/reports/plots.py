@@ -28,11 +28,15 @@ MOST_COLUMNS = 3
 MOST_PHOTOS = 12
 LONGEST_SIDE = 1_200
 MASK_OPACITY = 0.45
+NOTE_POINTS = 10
+NOTE_COLUMNS = 60
+"""So many letters of that size fit under a panel."""
 
 # As in figure 8 of Mao et al.
 _COLOURS = {"found": "#ff2030", "close": "#2f81f7"}
 _LINES = {"found": (3, "-"), "close": (2, "--"), "described": (2.5, "-"), "detected": (2, "-")}
 _SAVING: dict[str, Any] = {"dpi": 110, "bbox_inches": "tight"}
+_BELOW: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points", "ha": "center", "va": "top"}
 
 
 def plot(panels: Sequence[Panel], file: Path | None = None) -> Image.Image:
@@ -50,12 +54,13 @@ def plot(panels: Sequence[Panel], file: Path | None = None) -> Image.Image:
 
 
 def _merged(panels: Sequence[Panel]) -> list[Panel]:
-    marks: dict[Pictured, dict[str, list[Mark]]] = defaultdict(lambda: defaultdict(list))
+    marks: dict[Pictured, dict[tuple[str, str], list[Mark]]] = defaultdict(lambda: defaultdict(list))
     for panel in panels:
-        marks[panel.photo][panel.title] += panel.marks
+        marks[panel.photo][panel.title, panel.note] += panel.marks
     if len(marks) > MOST_PHOTOS:
         say(f"The picture shows the first {MOST_PHOTOS} photos.")
-    return [Panel(photo, *titled) for photo in list(marks)[:MOST_PHOTOS] for titled in marks[photo].items()]
+    shown = list(marks)[:MOST_PHOTOS]
+    return [Panel(photo, title, own, note) for photo in shown for (title, note), own in marks[photo].items()]
 
 
 def _figure(panels: Sequence[Panel]) -> Figure:
@@ -71,12 +76,17 @@ def _figure(panels: Sequence[Panel]) -> Figure:
     rows = math.ceil(len(panels) / columns)
     inches = PANEL_INCHES * (1.5 if len(panels) == 1 and not panels[0].title else 1)
     tallest = max(height / width for _, (width, height) in shown.values())
-    figure = Figure(figsize=(inches * columns, (inches * min(tallest, 1.5) + 0.6) * rows))
-    figure.subplots_adjust(0, 0, 1, 1, wspace=0.03, hspace=0.1)
-    for place, panel in enumerate(panels, start=1):
+    notes = [textwrap.wrap(panel.note, NOTE_COLUMNS) for panel in panels]
+    row_inches = inches * min(tallest, 1.5) + 0.6
+    note_inches = max(map(len, notes)) * 1.5 * NOTE_POINTS / 72  # With the space between lines.
+    figure = Figure(figsize=(inches * columns, row_inches * rows + note_inches * (rows - 1)))
+    figure.subplots_adjust(0, 0, 1, 1, wspace=0.03, hspace=0.1 + note_inches / row_inches)
+    for place, (panel, note) in enumerate(zip(panels, notes, strict=True), start=1):
         axes = figure.add_subplot(rows, columns, place)
         title = [PurePath(panel.photo.path).name * (len(photos) > 1), textwrap.fill(panel.title, 45)]
         axes.set_title("\n".join(filter(None, title)), parse_math=False, fontsize=12 if panel.title else 9)
+        if note:
+            axes.annotate("\n".join(note), (0.5, 0), (0, -5), parse_math=False, fontsize=NOTE_POINTS, **_BELOW)
         _draw(axes, *shown[panel.photo], panel.marks, class_colours)
     if keys := [Patch(color=colour, label=f"{classes[name]}  {name}") for name, colour in class_colours.items()]:
         _keep_as_text(figure.legend(handles=keys, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False))

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -117,6 +118,11 @@ def naming(photo: Path | str) -> Iterator[None]:
         raise
 
 
+def is_understood(outputs: Outputs, row: int) -> bool:
+    """Of a phrase among the outputs of `locate` or `find`. A model that can't tell answers every phrase."""
+    return "is_understood" not in outputs or bool(outputs["is_understood"][row])
+
+
 def detected_boxes(outputs: Outputs) -> list[Box]:
     """The confident boxes among the outputs of `detect` or `find`, best first. An older model gives no others."""
     return candidate_boxes(outputs)[: outputs.get("num_confident")]
@@ -149,6 +155,8 @@ class ExportedReader:
         self._queries = PhotoQueries(model, location(photo.path).read_bytes())
         self._photo = photo
         self._own_detector = own_detector
+        self.understood: Counter[bool] = Counter()
+        """How many of the phrases asked so far were understood, and how many not. Empty if the model can't tell."""
 
     def detect(self) -> tuple[Detection, ...]:
         return detections_in(self._queries.detect())
@@ -176,9 +184,12 @@ class ExportedReader:
         for some in chunked(texts, MAX_PHRASES):
             if among_detected and self._own_detector:
                 outputs = self._queries.find(some)
-                yield candidate_boxes(outputs), outputs
+                boxes = candidate_boxes(outputs)
             else:
-                yield (boxes := self._boxes(among_detected)), self._queries.locate(some, boxes)
+                boxes = self._boxes(among_detected)
+                outputs = self._queries.locate(some, boxes)
+            self.understood.update(map(bool, outputs.get("is_understood", ())))
+            yield boxes, outputs
 
     def _boxes(self, among_detected: bool) -> list[Box]:
         return [item.box for item in (self._photo.detections if among_detected else self._photo.regions)]

@@ -30,6 +30,9 @@ def save_models(folder, with_phrases=False):
     """`served/` has a refexp model with `checks` and a captioner. `plain` has neither `checks` nor a detector,
     and as a listener it takes red for blue and blue for red.
 
+    `reading` has the outputs that say how a phrase was read. It does not understand "wug", nor an HTML element.
+    `puzzled` does not understand "white" instead, which is in each of the speakers' phrases.
+
     `with_phrases` saves only `naming`, with the real describer."""
     import tensorflow as tf
 
@@ -92,6 +95,33 @@ def save_models(folder, with_phrases=False):
         found = detect(image_bytes)
         return found | listener(names)(image_bytes, texts, found["boxes"], found["num_boxes"])
 
+    def reader(strange_word):
+        def locate(image_bytes, texts, boxes, num_boxes):
+            def has(pattern):
+                return tf.strings.regex_full_match(texts, f".*({pattern}).*")
+
+            heard = listener(names)(image_bytes, texts, boxes, num_boxes)
+            element = tf.strings.regex_replace(texts, "^[^<]*|[^>]*$", "")
+            unknown = tf.where(has(strange_word), strange_word, element)
+            is_plural, match = has("squares"), tf.where(unknown == "", heard["match"], 0.0)
+            colour = tf.strings.regex_replace(texts, ".*(red|green|blue).*|.*", r"\1")
+            reading = tf.where(is_plural, "each ", "the ") + colour + " square"
+            return heard | {
+                "match": match,
+                "fits": tf.cast(heard["within_margin"], tf.float32) * match[:, None],
+                "rivals": heard["rivals"] & (~is_plural | has("two"))[:, None],
+                "unknown_words": unknown,
+                "is_understood": unknown == "",
+                "is_plural": is_plural,
+                "reading": tf.where(colour == "", "", reading),
+            }
+
+        def find(image_bytes, texts):
+            found = detect(image_bytes)
+            return found | locate(image_bytes, texts, found["boxes"], found["num_boxes"])
+
+        return locate, find
+
     def phrases(image_bytes, boxes, num_boxes, num_targets, nouns):
         from deixis.models.refexp.symbolic.describer import Describer
         from deixis.models.refexp.symbolic.knowledge import knowing
@@ -119,6 +149,8 @@ def save_models(folder, with_phrases=False):
     models = {
         "served/refexp/1": [listener(names), speaker(has_checks=True), detect, find],
         "served/caption/1": [caption],
+        "reading": [*reader("wug"), speaker(has_checks=True), detect],
+        "puzzled": [reader("white")[0]],
         "plain": [listener(["blue", "green", "red"]), speaker(has_checks=False)],
     }
     naming = {"naming": [listener(names), speaker(has_checks=True), detect, phrases]}

@@ -83,6 +83,20 @@ def test_a_route_answers_as_json_does_and_as_it_is_described(own, server, photo,
     assert kind["properties"].keys() == printed[0].keys()
 
 
+def test_a_reading_a_count_and_a_phrase_that_is_not_understood_come_as_described(colour_models, photo, tmp_path):
+    shutil.copytree(colour_models / "reading", tmp_path / "refexp/1")
+    with serve(tmp_path) as server:
+        status, answers = post(server, "locate", upload(photo), "phrase=blue squares", "phrase=the red wug")
+        _, described = server.rest("/v1/openapi.json")
+    assert status == 200
+    assert [(each["verdict"], each["reading"], each["count"], each["unknown_words"]) for each in answers] == [
+        ("found", "each blue square", 2, []),
+        ("not_understood", "the red square", None, ["wug"]),
+    ]
+    for each in answers:
+        validate(each, {"$ref": "#/components/schemas/Location", "components": described["components"]})
+
+
 def test_the_description_is_valid_openapi(own):
     validate_description(own.rest("/v1/openapi.json")[1])
 
