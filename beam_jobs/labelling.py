@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from more_itertools import chunked, flatten
+from more_itertools import chunked
 
 from deixis.beam_jobs.running import Staging
 from deixis.beam_jobs.shards import LazyModel, ShardJob, convert_shards, read_shard, set_aside, write_shard
@@ -27,7 +27,7 @@ from deixis.data.class_names import namesakes
 from deixis.data.dataset import LABELLED_SOURCE, Box, Photo, Problem, Region, Sentence
 from deixis.data.dataset_store import photo_from_json, photo_to_json
 from deixis.serving.runtime.predictor import ModelFacts, Predictor, is_remote, open_model
-from deixis.serving.runtime.queries import PhotoQueries, caption_file, detected_boxes, other_objects
+from deixis.serving.runtime.queries import PhotoQueries, caption_file, detected_boxes, is_understood, other_objects
 from deixis.serving.runtime.status import Code, ServingError
 
 FORMAT_VERSION = 1
@@ -50,7 +50,13 @@ class Answered(NamedTuple):
     """A listener's, as `evaluation.metrics.checks.checks_of` takes them."""
     match: Sequence[float] = ()
     fits: Sequence[Sequence[float]] = ()
-    """Those outputs of `locate`, where an audit's model has them."""
+    """Those outputs of `locate`, where the listener has them."""
+    unread: Sequence[str | None] = ()
+    """Each sentence's `unknown_words` if the listener did not understand it, or else None. Empty with no listener."""
+
+    def unread_words(self) -> list[str | None]:
+        """`unread`, with an entry for each sentence even where no listener was asked."""
+        return list(self.unread) or [None] * len(self.chances)
 
 
 @dataclass(frozen=True)
@@ -178,8 +184,8 @@ class LabelBoxes(BulkJob):
         boxes = _boxes(photo)
         outputs = speaker.describe(boxes, count)
         texts = [text.decode() for text in outputs["texts"][:count]]
-        heard = _listen(checker, texts, boxes)["scores"] if checker else None
-        return Answered(_with_texts(photo, [[text] for text in texts]), heard or outputs["checks"][:count].tolist())
+        photo = _with_texts(photo, [[text] for text in texts])
+        return _listen(checker, photo) if checker else Answered(photo, outputs["checks"][:count].tolist())
 
 
 @dataclass(frozen=True)
@@ -211,9 +217,8 @@ class PhraseBoxes(LabelBoxes):
                 chances.append(row := [0.0] * len(boxes))
                 row[said["rival"][box, place]] = float(said["rival_chance"][box, place])
                 row[box] = float(said["clarity"][box, place])
-        if checker:
-            chances = _listen(checker, list(flatten(texts)), boxes)["scores"]
-        return Answered(_with_texts(photo, texts), chances)
+        photo = _with_texts(photo, texts)
+        return _listen(checker, photo) if checker else Answered(photo, chances)
 
 
 @dataclass(frozen=True)
@@ -228,10 +233,7 @@ class CheckSentences(BulkJob):
 
     def answer(self, photo: Photo, models: LazyModel) -> Answered:
         listener = PhotoQueries(models(), read_bytes(location(photo.path)))
-        photo = _with_rivals(photo, listener, self.model)
-        texts = [sentence.text for region in photo.regions for sentence in region.sentences]
-        heard = _listen(listener, texts, _boxes(photo))
-        return Answered(photo, heard["scores"], heard["match"], heard["fits"])
+        return _listen(listener, _with_rivals(photo, listener, self.model))
 
 
 @dataclass(frozen=True)
@@ -280,8 +282,16 @@ def _boxes(photo: Photo) -> list[Box]:
     return [each.box for each in photo.regions] + [each.box for each in photo.detections]
 
 
-def _listen(listener: PhotoQueries, texts: list[str], boxes: list[Box]) -> dict[str, list[Any]]:
-    """`scores` [T, N], `match` [T] and `fits` [T, N]. Those that the model lacks are empty."""
-    answers = [listener.locate(some, boxes) for some in chunked(texts, MAX_PHRASES)]
-    names = ("scores", "match", "fits")
-    return {name: [row for each in answers if name in each for row in each[name].tolist()] for name in names}
+def _listen(listener: PhotoQueries, photo: Photo) -> Answered:
+    """Locates each of the photo's sentences among its boxes. Outputs that the model lacks are empty."""
+    texts = [sentence.text for region in photo.regions for sentence in region.sentences]
+    answers = [listener.locate(some, _boxes(photo)) for some in chunked(texts, MAX_PHRASES)]
+    scores, match, fits = (
+        [row for each in answers if name in each for row in each[name].tolist()] for name in ("scores", "match", "fits")
+    )
+    unread = [
+        None if is_understood(each, row) else words.decode()
+        for each in answers
+        for row, words in enumerate(each["unknown_words"])
+    ]
+    return Answered(photo, scores, match, fits, unread)

@@ -9,6 +9,7 @@ from typing import Any
 
 from deixis.api.asking import model_with
 from deixis.api.bulk import Outcome, Workspace, workspace
+from deixis.api.wording import NOT_UNDERSTOOD, not_understood
 from deixis.beam_jobs.labelling import CheckSentences
 from deixis.core.errors import DeixisError
 from deixis.core.storage import absolute, location, one_or_many
@@ -36,6 +37,8 @@ from deixis.evaluation.reports.checks import COLUMNS, LEGEND, check_card, check_
 from deixis.evaluation.reports.page import Card, Gallery
 from deixis.models.auditing.suspects import FEWEST_PHOTOS, Suspect, find_suspects
 
+_UNKNOWN_WORDS_SHOWN = 10
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -55,6 +58,8 @@ class Finding:
     """The likeliest other box for a phrase."""
     other_class: str = ""
     """The likeliest other class for a box, or the class of a missing one."""
+    unknown_words: tuple[str, ...] = ()
+    """The words for which a phrase is `not understood`."""
 
 
 @dataclass(frozen=True)
@@ -116,24 +121,31 @@ def _audit_phrases(
 ) -> Audit:
     # Shards don't say where a row was read, so that they are still of use when rows have moved.
     origins = {s.id: s.origin for photo in dataset.photos for region in photo.regions for s in region.sentences}
-    checks = [check for answered in space.run(job, dataset) for check in checks_of(*answered)]
-    checks.sort(key=lambda check: (not _is_flag(audit_verdict(check)), -check.doubt))
-    rows = [_phrase_finding(check, origins[check.sentence.id]) for check in checks]
-    has_match = "match" in job.model.signatures["locate"].outputs
+    judged = [
+        (check, _phrase_finding(check, unread, origins[check.sentence.id]))
+        for each in space.run(job, dataset)
+        for check, unread in zip(
+            checks_of(each.photo, each.chances, each.match, each.fits), each.unread_words(), strict=True
+        )
+    ]
+    judged.sort(key=lambda pair: (not _is_flag(pair[1].verdict), -pair[1].doubt))
+    rows = [row for _, row in judged]
+    has_match, can_refuse = (name in job.model.signatures["locate"].outputs for name in ("match", "is_understood"))
 
     def cells(check: Check, row: Finding) -> list[Cell]:
         more: list[Cell] = [check.sentence.id, check.sentence.source, row.doubt, check.match if has_match else None]
-        return [*check_row(check, row.image, row.verdict), *more, row.file, row.line]
+        unknown = [" ".join(row.unknown_words)] * can_refuse
+        return [*check_row(check, row.image, row.verdict), *more, row.file, row.line, *unknown]
 
-    header = [*COLUMNS, "sentence_id", "source", "doubt", "match", "file", "line"]
-    write_csv(space.folder / "audit.csv", header, map(cells, checks, rows))
+    header = [*COLUMNS, "sentence_id", "source", "doubt", "match", "file", "line", *["unknown_words"] * can_refuse]
+    write_csv(space.folder / "audit.csv", header, (cells(*pair) for pair in judged))
     counts, galleries = Counter(row.verdict for row in rows), []
     for verdict, title in {
         FITS_NO_BOX: "Fits no box",
         WRONG_BOX: "Another box fits better",
         AMBIGUOUS: "Ambiguous",
     }.items():
-        found = [(check, row) for check, row in zip(checks, rows, strict=True) if row.verdict == verdict]
+        found = [(check, row) for check, row in judged if row.verdict == verdict]
         cards = [check_card(check, verdict, *_whereabouts(row)) for check, row in found[:top]]
         galleries.append(_gallery(title, cards, len(found), LEGEND))
     summary = (
@@ -142,14 +154,25 @@ def _audit_phrases(
     )
     warnings = _flags(rows, f"The default model also flags about {sum(FALSE_ALARMS):.0%} of sound phrases")
     warnings += ["This model can't tell that a phrase fits no box, so it passes many such."] * (not has_match)
+    warnings += _unchecked_phrases(rows)
     settings = settings | {"model": job.model.reference}
     outcome = space.report("deixis audit", summary, counts, galleries, settings, {"phrases": len(rows)}, warnings)
     return Audit(**vars(outcome), rows=tuple(rows))
 
 
-def _phrase_finding(check: Check, origin: Origin | None) -> Finding:
+def _phrase_finding(check: Check, unread: str | None, origin: Origin | None) -> Finding:
     own = check.photo.path, check.region.box, check.region.category, check.sentence.text
+    if unread is not None:  # Its `match` is 0, which says nothing against the label.
+        return Finding(NOT_UNDERSTOOD, 0.0, *own, *_file_and_line(origin), unknown_words=tuple(unread.split()))
     return Finding(audit_verdict(check), check.doubt, *own, *_file_and_line(origin), other_box=check.rival)
+
+
+def _unchecked_phrases(rows: Iterable[Finding]) -> list[str]:
+    """A warning, if any phrase was not understood."""
+    unread = [row.unknown_words for row in rows if row.verdict == NOT_UNDERSTOOD]
+    commonest = Counter(word for words in unread for word in words).most_common(_UNKNOWN_WORDS_SHOWN)
+    named = not_understood(word for word, _ in commonest)
+    return [f"Phrases that the model could not check: {len(unread):,}. {named}"] * bool(unread)
 
 
 def _audit_classes(space: Workspace, dataset: Dataset, top: int, settings: dict[str, Any]) -> Audit:
@@ -219,7 +242,7 @@ def _shown(path: str) -> str:
 
 
 def _is_flag(verdict: str) -> bool:
-    return verdict not in (FINE, NO_RIVAL, UNCHECKED)
+    return verdict not in (FINE, NO_RIVAL, UNCHECKED, NOT_UNDERSTOOD)
 
 
 def _flags(rows: Iterable[Finding], caution: str) -> list[str]:

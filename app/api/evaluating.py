@@ -3,6 +3,7 @@
 import dataclasses
 import html
 import json
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -138,13 +139,14 @@ def evaluate_grounding(scope: Scope, boxes: str, generate: bool, k: int) -> Eval
         raise DeixisError(f"{scope.data[0]} has no phrases in its {photos[0].split} split to be located.")
     results = read_results(scope.results) if scope.results else None
     counts: dict[str, int] = {}
+    understood: Counter[bool] = Counter()
     if results is None:
-        answers = _ask_model(scope, _with_candidates(photos, boxes), boxes, generate)
+        answers, understood = _ask_model(scope, _with_candidates(photos, boxes), boxes, generate)
         if scope.write:
             write_answers(scope.write, answers)
     elif generations := [entry for entry in results if isinstance(entry, Generation)]:
         texts, counts = generated_texts(generations, photos)
-        answers = _ask_model(scope, _with_candidates(photos, boxes), boxes, True, texts)
+        answers, understood = _ask_model(scope, _with_candidates(photos, boxes), boxes, True, texts)
     else:
         entries = [entry for entry in results if isinstance(entry, Comprehension)]
         answers, counts = answers_from(entries, photos, among_detected=boxes != "true")
@@ -156,7 +158,8 @@ def evaluate_grounding(scope: Scope, boxes: str, generate: bool, k: int) -> Eval
     split = photos[0].split
     tables = [precision_table(f"Locating on {split}", scores, within) for within in sorted({1, k})]
     tables.append(text_table(f"Generated against given sentences on {split}", scores))
-    return Evaluation({"split": split, "scores": scores, **counts}, [*tables, entries_table(counts)])
+    scored = Evaluation({"split": split, "scores": scores, **counts}, [*tables, entries_table(counts)])
+    return _with_understanding(scored, understood, "They are scored by the best box for the words that were read.")
 
 
 def evaluate_sets(scope: Scope, boxes: str) -> Evaluation:
@@ -170,14 +173,29 @@ def evaluate_sets(scope: Scope, boxes: str) -> Evaluation:
     if boxes == "detected":
         require_detector(model)
 
+    understood: Counter[bool] = Counter()
+
     def answer(photo: Photo) -> list[SetAnswer]:
         questions, reader = set_questions(photo), ExportedReader(model, photo, own_detector=boxes == "detected")
         asked = reader.ask([each.text for each in questions], among_detected=boxes != "true")
         chosen = (chosen_boxes(outputs, row, own) for own, outputs in asked for row in range(len(outputs["scores"])))
-        return [SetAnswer(photo.id, *pair) for pair in zip(questions, chosen, strict=True)]
+        answers = [SetAnswer(photo.id, *pair) for pair in zip(questions, chosen, strict=True)]
+        understood.update(reader.understood)
+        return answers
 
     scores, split = score_sets(each for _, some in for_each_photo(photos, answer) for each in some), photos[0].split
-    return Evaluation({"split": split, "scores": scores}, [set_table(split, scores)])
+    scored = Evaluation({"split": split, "scores": scores}, [set_table(split, scores)])
+    return _with_understanding(scored, understood, "They choose no box, which is right for a phrase that means none.")
+
+
+def _with_understanding(scored: Evaluation, understood: Counter[bool], note: str) -> Evaluation:
+    """Adds how many phrases were not understood, if the model can tell. The `note` says how those were scored."""
+    if not understood:
+        return scored
+    asked, refused = understood.total(), understood[False]
+    row = [f"{refused:,}", f"{asked:,}", f"{refused / asked:.1%}"]
+    table = Table("Phrases that were not understood", ["count", "of", "share"], [row], note)
+    return Evaluation(scored.figures | {"not_understood": {"count": refused, "of": asked}}, [*scored.tables, table])
 
 
 def _evaluate_classes(scope: Scope, photos: list[Photo]) -> Evaluation:
@@ -252,8 +270,12 @@ def _with_candidates(photos: list[Photo], boxes: str) -> list[Photo]:
 
 def _ask_model(
     scope: Scope, photos: list[Photo], boxes: str, generate: bool, given: dict[Id, str] | None = None
-) -> list[Answer]:
-    """With `given` sentences the model only listens, and without a model nobody does."""
+) -> tuple[list[Answer], Counter[bool]]:
+    """The answers, and the phrases counted by whether they were understood.
+
+    With `given` sentences the model only listens, and without a model nobody does.
+    """
+    understood: Counter[bool] = Counter()
     model = pinned_model(scope.model, "refexp", "locate") if scope.model else None
     if model and boxes == "detected":
         require_detector(model)
@@ -266,9 +288,13 @@ def _ask_model(
             questions = generated_questions(photo, describe_photo(photo, reader))
         else:
             questions = human_questions(photo)
-        return locate_all(questions, reader, among_detected=boxes != "true") if reader else questions
+        if reader is None:
+            return questions
+        answers = locate_all(questions, reader, among_detected=boxes != "true")
+        understood.update(reader.understood)
+        return answers
 
-    return [each for _, answers in for_each_photo(photos, answer) for each in answers]
+    return [each for _, answers in for_each_photo(photos, answer) for each in answers], understood
 
 
 def evaluate_captions(scope: Scope, words: Sequence[str]) -> Evaluation:

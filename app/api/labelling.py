@@ -12,6 +12,7 @@ from deixis.api.asking import model_with
 from deixis.api.bulk import Outcome, Workspace, workspace
 from deixis.api.masking import with_masks
 from deixis.api.nouns import TAKES_NO_CLASSES, spoken_names
+from deixis.api.wording import NOT_UNDERSTOOD
 from deixis.beam_jobs.labelling import CaptionPhotos, LabelBoxes, PhraseBoxes
 from deixis.core.errors import DeixisError
 from deixis.core.limits import PHRASES_A_BOX
@@ -126,6 +127,11 @@ def label(
         for answered in space.run(job, dataset):
             checks = checks_of(answered.photo, answered.chances)
             verdicts = label_verdicts(checks, min_chance, nouns if isinstance(job, PhraseBoxes) else ())
+            # A checker that passed over a word has tested some other phrase.
+            verdicts = [
+                NOT_UNDERSTOOD if unread is not None and check.sentence.text else verdict
+                for check, verdict, unread in zip(checks, verdicts, answered.unread_words(), strict=True)
+            ]
             judged += (by_box := _by_box(checks, verdicts, per_box))
             labelled.append(_keeping(answered.photo, by_box))
         if segmenter:
