@@ -11,6 +11,7 @@ from deixis.api.captioning import caption
 from deixis.api.describing import Description, describe
 from deixis.api.detecting import Detection, detect
 from deixis.api.locating import locate
+from deixis.api.wording import NOT_UNDERSTOOD, explanation, headline, ignored_words
 from deixis.core.errors import DeixisError
 from deixis.core.files import digest_of
 from deixis.data.boxes import clip_box, iou
@@ -51,7 +52,8 @@ class Questions:
         boxes = [each.box for each in entry.sheet.candidates().values()]
         with self._models.turn("refexp") as model:
             (found,) = locate(entry.path, form["phrase"], boxes or None, model=model)
-        return vars(found) | {"candidates": len(found.candidates)}
+        words = {"headline": headline(found), "explanation": explanation(found), "ignored": ignored_words([found])}
+        return vars(found) | words | {"candidates": len(found.candidates)}
 
     def describe(self, form: Form) -> Description:
         entry = self._entry(form)
@@ -115,10 +117,12 @@ def _opinion(entry: Entry, own: Box, text: str, others: list[Box], model: str | 
     """As `deixis audit` judges. Any phrase picks a lone box, so that gets the detector's objects as rivals."""
     others = others or [each.box for each in _detected(entry, model) if iou(each.box, own)[0, 0] < HIT_IOU]
     (found,) = locate(entry.path, text, [own, *others], model=model)
+    if found.verdict == "not_understood":
+        return Opinion(NOT_UNDERSTOOD, note=explanation(found))
     ranked = list(found.candidates)
     mine = ranked.pop(int(np.argmax(iou(own, [each.box for each in ranked]))))
     rival, rival_chance, rival_fits = (ranked[0].box, ranked[0].score, ranked[0].fits) if ranked else (None, 0.0, 0.0)
     fits = None if mine.fits is None else (mine.fits, rival_fits or 0.0)
     match = 1.0 if found.match is None else found.match
     check = Check(entry.photo, Region("", own), Sentence("", text, ""), mine.score, rival, rival_chance, match, fits)
-    return Opinion(audit_verdict(check), check.doubt, mine.score, rival, rival_chance)
+    return Opinion(audit_verdict(check), check.doubt, mine.score, rival, rival_chance, note=explanation(found))

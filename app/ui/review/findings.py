@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from deixis.api.wording import NOT_UNDERSTOOD, not_understood
 from deixis.core.errors import DeixisError
 from deixis.data.dataset import LABELLED_SOURCE, Box
 from deixis.data.tabular import read_rows
@@ -17,7 +18,7 @@ from deixis.ui.review.sheet import UNFLAGGED, LabelledBox, Opinion, Phrase, Shee
 _BOX = ("x", "y", "width", "height")
 _RIVAL = tuple(f"rival{each}" for each in _BOX)
 _CHANCES = ("chance", "rivalchance", "doubt")
-_TEXTS = ("text", "category", "otherclass", "annotationid", "file", "line")
+_TEXTS = ("text", "category", "otherclass", "annotationid", "file", "line", "unknownwords")
 _SAME_WITHIN = 0.01
 """Pixels. The tables round their boxes."""
 
@@ -50,6 +51,8 @@ def read_findings(path: Path) -> dict[str, list[Finding]]:
             doubt = rival_chance / (rival_chance + (chance or 0)) if rival_chance else 0.0
         other_class = "" if cells["verdict"] in UNFLAGGED else cells["otherclass"]
         opinion = Opinion(cells["verdict"], doubt, chance, rival, rival_chance, other_class)
+        if opinion.verdict == NOT_UNDERSTOOD:  # The table's chances are for the phrase without those words.
+            opinion = Opinion(NOT_UNDERSTOOD, note=not_understood(cells["unknownwords"].split()))
         place = f"line {cells['line']}" if cells["line"].isdecimal() else cells["line"]
         where = ", ".join(filter(None, (Path(cells["file"]).name, place)))
         if box is None:

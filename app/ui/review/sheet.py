@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
+from deixis.api.wording import NOT_UNDERSTOOD
 from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_PHRASE_BYTES
 from deixis.data.boxes import clip_box, format_box
@@ -18,7 +19,7 @@ from deixis.evaluation.metrics.checks import FINE, NO_RIVAL, UNCHECKED
 
 T = TypeVar("T")
 
-UNFLAGGED = (FINE, NO_RIVAL, UNCHECKED)
+UNFLAGGED = (FINE, NO_RIVAL, UNCHECKED, NOT_UNDERSTOOD)
 
 Status = Literal["open", "proposed", "accepted", "rejected"]
 """What is `proposed` counts only once it is accepted. What is `open` counts unless it is rejected."""
@@ -36,6 +37,8 @@ class Opinion:
     rival_chance: FiniteFloat | None = None
     category: str = ""
     """The class that the model would give."""
+    note: str = ""
+    """How the model read the phrase, or which words it did not understand."""
 
     @property
     def urgency(self) -> float:

@@ -24,7 +24,8 @@ function badge(text, tone = "") {
 
 export function showFacts(element, label, isBeingChecked) {
   const { source, status, opinion, where } = label;
-  const tone = isDoubted(label) ? "doubt" : opinion && !isTrouble(opinion.verdict) ? "good" : "";
+  const hasPassed = opinion && !isTrouble(opinion.verdict) && opinion.verdict !== "not understood";
+  const tone = isDoubted(label) ? "doubt" : hasPassed ? "good" : "";
   const decision = { proposed: "proposed", rejected: "rejected", accepted: source !== EDITED && "accepted" }[status];
   fill(
     element,
@@ -34,5 +35,6 @@ export function showFacts(element, label, isBeingChecked) {
     source === EDITED && badge("yours", "yours"),
     source === MODEL_LABELLED && badge(MODEL_LABELLED),
     h("span.reason", {}, [opinion && reason(opinion), where].filter(Boolean).join(" ")),
+    opinion?.note && h("span.reason.reading", {}, opinion.note),
   );
 }

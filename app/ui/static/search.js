@@ -1,6 +1,6 @@
 // Finding what a phrase means: in the open photo, or in every photo in turn.
 
-import { $, counted, fill, h, number, percent, setText } from "./dom.js";
+import { $, fill, h, number, percent, setText } from "./dom.js";
 import { inFilteredOrder } from "./filters.js";
 import { question } from "./model.js";
 import { warn } from "./notices.js";
@@ -31,7 +31,7 @@ async function findEverywhere() {
   const phrase = typedPhrase();
   if (!phrase) return;
   const order = hasModel("refexp") ? inFilteredOrder() : [];
-  const search = { phrase, order, done: 0, hits: new Map(), failed: 0 };
+  const search = { phrase, order, done: 0, hits: new Map(), failed: 0, unread: 0, explanation: "" };
   try {
     for (const id of await ask("mentions", { phrase })) search.hits.set(id, { rank: 2 });
   } catch (refusal) {
@@ -57,6 +57,9 @@ async function run(search) {
         changed("hits");
         if (photo === state.photo?.id) showHit();
       }
+      search.explanation = answer.explanation;
+      // The other photos would most likely go the same way, so the search waits to be told to go on.
+      if (answer.verdict === "not_understood" && ++search.unread === 1) search.isWanted = false;
       failures = 0;
     } catch (refusal) {
       if (refusal.isPassing || ++failures === Math.min(FAILURES_IN_A_ROW, search.order.length)) {
@@ -92,10 +95,18 @@ export function toggleSearch() {
 function showProgress() {
   $("searching").hidden = !state.search;
   if (!state.search) return;
-  const { phrase, order, done, hits, failed, isWanted } = state.search;
+  const { phrase, order, done, hits, failed, unread, explanation, isWanted } = state.search;
   setText($("search-phrase"), `“${phrase}”`);
-  const looked = order.length ? `, ${number(done)} of ${number(order.length)} looked at` : "";
-  setText($("search-count"), `${number(hits.size)} found${looked}${failed ? `, ${number(failed)} failed` : ""}`);
+  const counts = [
+    `${number(hits.size)} found`,
+    order.length && `${number(done)} of ${number(order.length)} looked at`,
+    unread && `${number(unread)} not understood`,
+    failed && `${number(failed)} failed`,
+  ];
+  setText($("search-count"), counts.filter(Boolean).join(", "));
+  setText($("search-reading"), explanation);
+  $("search-reading").hidden = !explanation;
+  $("search-reading").className = unread ? "caution" : "quiet";
   Object.assign($("search-bar"), { max: order.length || 1, value: done, hidden: done === order.length });
   $("search-toggle").hidden = done === order.length;
   setText($("search-toggle"), isWanted ? "Stop" : "Go on");
@@ -108,25 +119,26 @@ function openFirstHit() {
   if (!state.search.hits.has(state.wanted)) open(state.shown[0]);
 }
 
-function headline({ verdict, boxes, rivals, score, match }) {
-  if (verdict === "not_here")
-    return `Not here.${match === null ? "" : ` The chance that any box fits is ${percent(match)}.`}`;
-  if (verdict === "ambiguous") return `Which one: ${rivals.map(({ text }) => `“${text}”`).join(" or ")}?`;
-  return boxes.length > 1
-    ? `Found ${counted(boxes.length, "box", "boxes")}.`
-    : `Found, with a chance of ${percent(score)}.`;
+// The server words the verdict, as it does for the command line. This adds what that prints in columns.
+function details({ verdict, boxes, rivals, score, match, candidates, is_plural: isPlural }) {
+  if (verdict === "ambiguous") return rivals.map(({ text }) => `“${text}”`).join(" or ");
+  if (verdict === "found") return boxes.length === 1 && !isPlural && `Its chance is ${percent(score)}.`;
+  return verdict === "not_here" && candidates && match !== null && anyFits(match);
 }
+
+const anyFits = (match) => `The chance that any box fits is ${percent(match)}.`;
 
 function showAnswer() {
   $("answer").hidden = !state.answer;
   if (!state.answer) return;
-  const { unknown_words: unknown, warnings, boxes, match } = state.answer;
-  const doubt = boxes.length && match !== null && match < SURE && `The chance that any box fits is ${percent(match)}.`;
-  const notes = [doubt, ...warnings, unknown.length && `Words that the model never learnt: ${unknown.join(", ")}.`];
+  const { verdict, headline, explanation, ignored, warnings, boxes, match } = state.answer;
+  const doubt = boxes.length && match !== null && match < SURE && anyFits(match);
+  // The explanation of a phrase that was not understood begins with its verdict.
+  const lines = verdict === "not_understood" ? [explanation] : [headline, explanation, details(state.answer)];
   fill(
     $("answer-text"),
-    h("p", {}, headline(state.answer)),
-    notes.map((note) => note && h("p.caution", {}, note)),
+    lines.map((line) => line && h("p", {}, line)),
+    [doubt, ...warnings, ignored].map((note) => note && h("p.caution", {}, note)),
   );
 }
 

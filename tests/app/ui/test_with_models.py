@@ -95,22 +95,20 @@ def test_a_phrase_finds_boxes_in_a_photo_and_photos_in_the_set(person, model, tm
     with served(data, *model) as address:
         person.visit(address, "a.png")
         person.type("/", "the green wug")
-        expect(person("#answer")).to_contain_text("Found, with a chance of 90%.")
-        expect(person("#answer")).to_contain_text("never learnt: wug")
+        expect(person("#answer p")).to_have_text(["found", "Its chance is 90%.", "The model does not know: wug"])
         person.sees(".found", SLOTS[1])
         person.type("/", "red")
-        expect(person("#answer")).to_contain_text("Which one")
+        expect(person("#answer")).to_contain_text("which one?")
         expect(person(".tag.of-found")).to_have_text([phrase("red")] * 2)
         person.type("/", "blue")
-        expect(person("#answer")).to_contain_text("Not here.")
+        expect(person("#answer")).to_contain_text("not here")
         person.type("/", "?!")
         expect(person(".notice")).to_contain_text("'?!' has no word in it")
 
-        plural = {"verdict": "found", "boxes": SLOTS, "rivals": [], "warnings": ["I took “all” as <b>every</b>."]}
-        person.page.route("**/locate", lambda r: r.fulfill(json=r.fetch().json() | plural), times=1)
+        warned = {"warnings": ["I took “all” as <b>every</b>."]}
+        person.page.route("**/locate", lambda r: r.fulfill(json=r.fetch().json() | warned), times=1)
         person.type("/", "all the green ones")
-        expect(person("#answer p")).to_have_text(["Found 3 boxes.", *plural["warnings"]])
-        person.sees(".found", *SLOTS)
+        expect(person("#answer .caution")).to_have_text(warned["warnings"])
 
         held = []
         person.page.route("**/locate", lambda route: held.append(route), times=1)
@@ -129,6 +127,51 @@ def test_a_phrase_finds_boxes_in_a_photo_and_photos_in_the_set(person, model, tm
         person.sees(".found", SLOTS[1])
         person.press("Shift+X")
         person.sees_strip("a", "b", "c", "d")
+
+
+def test_answers_and_searches_show_the_reading_the_count_and_what_was_not_understood(person, colour_models, tmp_path):
+    data = write_squares(tmp_path, a="red green red", b="blue", c="red")
+    with served(data, "--model", colour_models / "reading") as address:
+        person.visit(address, "a.png")
+        person.type("/", "how many red squares")
+        expect(person("#answer p")).to_have_text(["2 found", "Read as: each red square"])
+        person.sees(".found", SLOTS[0], SLOTS[2])
+        person.type("/", "how many blue squares")
+        expect(person("#answer p").first).to_have_text("0 found")
+        person.type("/", "the <b>big</b> green one")
+        refusal = 'Not understood: "<b>big</b>". Without it this reads: the green square.'
+        expect(person("#answer p")).to_contain_text([refusal])
+        person.sees(".found")
+
+        person("#phrase").press("Shift+Enter")
+        expect(person("#search-toggle")).to_have_text("Go on")
+        expect(person("#search-count")).to_have_text("0 found, 1 of 3 looked at, 1 not understood")
+        expect(person("#search-reading")).to_contain_text(refusal)
+        person("#search-toggle").click()
+        expect(person("#search-count")).to_have_text("0 found, 3 of 3 looked at, 3 not understood")
+        person("#phrase").fill("the red squares")
+        person("#phrase").press("Shift+Enter")
+        expect(person("#search-count")).to_have_text("2 found, 3 of 3 looked at")
+        expect(person("#search-reading")).to_have_text("Read as: each red square")
+
+
+def test_a_phrase_that_is_not_understood_is_neither_passed_nor_blamed(person, colour_models, tmp_path):
+    data, model = write_squares(tmp_path / "data", a="red blue"), ("--model", colour_models / "reading")
+    rows = [["a.png", *SLOTS[0], "the blue wug"], ["a.png", *SLOTS[1], ""]]
+    write_csv(data / "boxes.csv", ["image", "x", "y", "width", "height", "text"], rows)
+    assert deixis("audit", "--data", data, "--out", tmp_path / "audited", *model)[0] == 0
+    with served(tmp_path / "audited", *model) as address:
+        person.visit(address, "a.png")
+        person.click(30, 40)
+        expect(person(".phrase-row .reading")).to_have_text('Not understood: "wug".')
+        expect(person(".phrase-row .badge")).to_have_attribute("data-tone", "")
+        person.type("e", "a red wug")
+        expect(person(".phrase-row .reading")).to_contain_text("Without it this reads: the red square.")
+        expect(person(".phrase-row .badge")).to_have_text(["not understood", "yours"])
+        person.sees(".rival")
+        person.type("e", "a red one")
+        expect(person(".phrase-row .badge")).to_have_text(["fine", "yours"])
+        expect(person(".phrase-row .reading")).to_have_text("Read as: the red square")
 
 
 def test_an_audit_is_worked_through_from_the_most_doubtful(person, model, tmp_path):
