@@ -63,7 +63,13 @@ def phrases(options: argparse.Namespace) -> Result:
     photos = random.Random(0).sample(photos, len(photos))[: options.photos]
     make_folder(folder := absolute(options.out) / f"phrases-{options.split}")
     answers = run_bulk(CheckSentences(model_with("locate", options.model)), photos, folder, ())
-    heard = [check for each in answers if isinstance(each, Answered) for check in checks.checks_of(*each)]
+    heard = [
+        check
+        for each in answers
+        if isinstance(each, Answered)
+        for check, unread in zip(checks.checks_of(*each[:4]), each.unread_words(), strict=True)
+        if unread is None
+    ]
     moved, sound = ([each for each in heard if (each.sentence.source == MOVED) == side] for side in (True, False))
 
     figures: dict[str, Any] = {"photos": len(photos), "untouched and moved, each": len(sound)}

@@ -8,15 +8,15 @@ import random
 from collections import Counter, defaultdict
 from typing import Any
 
+import numpy as np
+
 from benchmarks.heads import add_arguments, photos_of, readers_of
 from deixis.core.startup import silence_libraries
-from deixis.data.coco_categories import COCO_CATEGORIES
-from deixis.data.words import plain_words
+from deixis.data.words import PERSON_NOUNS, plain_words
 from deixis.evaluation.metrics.answers import describe_photo, generated_questions, locate_all
 from deixis.evaluation.metrics.estimates import as_percent, estimate
 from deixis.evaluation.tables import Table
-
-CLASSES = list(COCO_CATEGORIES.values())
+from deixis.models.refexp.language.english import everyday_nouns
 
 
 def noun_in(text: str, names: Any) -> str:
@@ -38,10 +38,11 @@ def main() -> None:
     parser.add_argument("--judge", help="a run of refexp-fast with other seeds")
     arguments = parser.parse_args()
     silence_libraries()
-    from deixis.models.refexp.compositional.nouns import senses_of
-
-    readers, senses = readers_of(arguments.model), senses_of(CLASSES)
-    # The whole judge reads phrases by the rules that made them. Its listeners learnt only from people's and templates.
+    readers = readers_of(arguments.model)
+    names = sorted({*readers.grounder.weights.names, *PERSON_NOUNS, *everyday_nouns()["things"]})
+    meant = readers.grounder.nouns.nouns(names).classes.numpy()
+    senses = {name: np.array(readers.grounder.weights.classes)[row > 0] for name, row in zip(names, meant, strict=True)}
+    # The whole judge runs the programs that made the phrases. Its listeners learnt only from people's and templates.
     parts = {"the judge resolves it": {}, "its listeners alone resolve it": {"composition": None}}
     judges = {name: readers_of(arguments.judge, crops=None, **keys) for name, keys in parts.items() if arguments.judge}
     outcomes: dict[str, list[Any]] = defaultdict(list)
@@ -50,7 +51,7 @@ def main() -> None:
         texts = describe_photo(photo, readers.of_photo(photo))
         for region in (region for region in photo.regions if region.id in texts):
             noun = noun_in(texts[region.id], senses)
-            is_right = noun in senses and region.category in [CLASSES[each] for each in senses[noun].classes]
+            is_right = noun in senses and region.category in senses[noun]
             outcomes["the noun is the class or a synonym"].append((photo.id, is_right))
             outcomes['the noun is "object"'].append((photo.id, noun == "object"))
             wrong[f"{noun} for {region.category}"] += not is_right

@@ -1,5 +1,5 @@
-# Wordings for benchmarks/sentences.py, written by a model that saw neither the tagger's grammar nor its code.
-# Keep them out of that grammar: they stand for wording that it has never met.
+# Wordings for benchmarks/sentences.py, written by a model that saw none of the parser's training phrases.
+# Keep them out of those: they stand for wording that it has never met.
 name:
   - "{a}"
   - "that {a} there"

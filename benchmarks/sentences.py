@@ -1,7 +1,8 @@
-"""How a model reads whole sentences: `python -m benchmarks.sentences people|structure|altered DATA`.
+"""How a model reads whole sentences: `python -m benchmarks.sentences people|structure|altered|false DATA`.
 
-`people` asks the data's own sentences. `structure` asks what follows from its boxes, in wording that the tagger never
-met. `altered` changes people's phrases. The last two use true boxes and no crops.
+`people` asks the data's own sentences. `structure` asks what follows from its boxes, in wording that the parser never
+met. `altered` changes people's phrases, and `false` makes true phrases false by one word or clause. The last three use
+true boxes and no crops.
 """
 
 import argparse
@@ -19,11 +20,14 @@ import yaml
 from benchmarks.heads import add_arguments, photos_of, readers_of
 from deixis.core.startup import silence_libraries
 from deixis.data.boxes import iou
+from deixis.data.coco_categories import COCO_CATEGORIES
 from deixis.data.dataset import HIT_IOU, Photo
-from deixis.data.structures import Structure, is_plain_to_see, recoloured, structures
+from deixis.data.falsehoods import falsehoods, recoloured
+from deixis.data.structures import Structure, is_plain_to_see, structures
 from deixis.data.words import nouns_of, plain_words, plural_of
 from deixis.evaluation.metrics.estimates import as_percent, auroc, estimate
 from deixis.evaluation.tables import Table
+from deixis.serving.runtime.queries import is_understood
 
 KINDS = {
     "a lone object's name": "name",
@@ -64,7 +68,9 @@ def people(photo: Photo, reader: Any, outcomes: Outcomes) -> None:
             scores, name = outputs["scores"][row], f"{sentence.source}, {boxes_are}"
             is_right = scores.any() and iou(boxes[scores.argmax()], box)[0, 0] >= HIT_IOU
             outcomes[name].append((photo.id, is_right))
-            outcomes[f'{name}: "not here"'].append((photo.id, outputs["match"][row] < 0.5))
+            is_read = is_understood(outputs, row)
+            outcomes[f"{name}: not understood"].append((photo.id, not is_read))
+            outcomes[f'{name}: "not here"'].append((photo.id, is_read and outputs["match"][row] < 0.5))
             outcomes[f'{name}: "which one?"'].append((photo.id, outputs["rivals"][row].any()))
 
 
@@ -133,6 +139,15 @@ def altered(photo: Photo, reader: Any, outcomes: Outcomes) -> None:
         outcomes['"the A that is close to the B" and its reverse are both right'].append((photo.id, is_right))
 
 
+def false(photo: Photo, reader: Any, outcomes: Outcomes) -> None:
+    for each in falsehoods(photo, list(COCO_CATEGORIES.values()), random.Random(photo.digest)):
+        outputs = ask(reader, [each.true, each.false])[1]
+        is_answered = outputs["match"] >= 0.5
+        for kind in ("any", each.kind):
+            outcomes[f"{kind}: false, and found"].append((photo.id, is_answered[1] and not outputs["rivals"][1].any()))
+            outcomes[f"{kind}: true, and answered"].append((photo.id, is_answered[0]))
+
+
 def _exchanged(photo: Photo, phrases: Sequence[tuple[Any, list[str]]]) -> Iterator[tuple[str, str]]:
     """People's phrases that name the target's kind and then another in the photo, and the same with the two swapped."""
     present = nouns_of(region.category for region in photo.regions)
@@ -145,7 +160,7 @@ def _exchanged(photo: Photo, phrases: Sequence[tuple[Any, list[str]]]) -> Iterat
 
 _WORDINGS = yaml.safe_load(Path(__file__).with_name("held_out_wordings.yaml").read_text("utf-8"))
 _PLAIN, _MATCHES = " (plain to see)", "matches"
-PARTS = {each.__name__: each for each in (people, structure, altered)}
+PARTS = {each.__name__: each for each in (people, structure, altered, false)}
 
 
 def main() -> None:

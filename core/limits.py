@@ -10,6 +10,8 @@ MAX_NOUN_BYTES = 200
 """A box's noun, in bytes of UTF-8."""
 MAX_PHRASE_BYTES = 1_000
 """A phrase, in bytes of UTF-8."""
+MAX_WORDS = 64
+"""Words of a phrase that are read."""
 MAX_PHRASES = 256
 """Phrases in a query."""
 MAX_BOXES = 2_000

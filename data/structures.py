@@ -1,10 +1,9 @@
-"""Questions whose answers follow from a photo's true boxes with a margin, before they are put into words.
+"""Questions whose answers follow from a photo's true boxes with a margin.
 
 They share no code with the executor that answers them.
 """
 
 import math
-import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, pairwise
@@ -12,27 +11,40 @@ from typing import NamedTuple
 
 from deixis.data.dataset import Photo, Region
 from deixis.data.templates import LEAST_AREA
-from deixis.data.words import plain_words
+from deixis.data.words import plain_words, plural_of
 
 GAP = 0.06
 """Of the photo's side, between centres."""
 RATIO = 1.5
 """Between areas, and between distances."""
-PLAIN_COLOURS = ("red", "blue", "green", "yellow", "white", "black", "pink", "purple", "brown")
 _MOST_COUNTED = 4
 _SIDES = {"left": (0, 1), "right": (0, -1), "top": (1, 1), "bottom": (1, -1)}
 _EXTREMES = {"left": "leftmost", "right": "rightmost", "top": "topmost", "bottom": "lowest"}
 _BESIDE = {"left": "left_of", "right": "right_of", "top": "above", "bottom": "below"}
+_ORDINALS = {2: "second", 3: "third", 4: "fourth"}
+_WHOLE = {"name": "the {a}", "all": "all the {as}", "between": "the {a} between the {b} and the {c}"}
+_STARTS = {
+    "all_but_": ("all the {as} except the {key}", ""),
+    "all_": ("", "all the {as} {key} the {b}"),
+    "two_": ("the two {key} {as}", ""),
+    "not_": ("the {a} that is not the {key}", "the {a} that is not {key} the {b}"),
+    "": ("the {key} {a}", "the {a} {key} the {b}"),
+}
+"""The wording of a key that starts so, without a landmark and with one."""
 
 
 class Structure(NamedTuple):
     key: str
-    """Such as `leftmost`, `not_near` or `all_left_of`. Those that begin with `all` or `two` are of sets."""
+    """Such as `leftmost`, `not_near` or `all_left_of`."""
     noun: str
     targets: Sequence[Region]
     """None if it is true of nothing. Several, for a `name`, if it is ambiguous."""
     landmarks: Sequence[str] = ()
     rank: int = 0
+
+    @property
+    def is_set(self) -> bool:
+        return self.key.startswith(("all", "two"))
 
 
 def noun_of(region: Region) -> str:
@@ -62,14 +74,17 @@ def is_plain_to_see(structure: Structure, photo: Photo) -> bool:
     return all(_Frame(photo).is_visible(each) for each in photo.regions if noun_of(each) == structure.noun)
 
 
-def recoloured(texts: Sequence[str], chance: random.Random) -> Iterator[tuple[str, str]]:
-    """Each of a photo's phrases that has one colour, and the same with a colour that none of them has."""
-    phrases = list(map(plain_words, texts))
-    unused = [colour for colour in PLAIN_COLOURS if not any(colour in words for words in phrases)]
-    for words in phrases:
-        if unused and sum(word in PLAIN_COLOURS for word in words) == 1:
-            wrong = chance.choice(unused)
-            yield " ".join(words), " ".join(wrong if word in PLAIN_COLOURS else word for word in words)
+def plainly(structure: Structure) -> str:
+    """In the plainest words."""
+    key, names = structure.key, dict(zip("bc", structure.landmarks, strict=False))
+    names |= {"a": structure.noun, "as": plural_of(structure.noun)}
+    if key.startswith("nth_"):
+        return f"the {_ORDINALS[structure.rank]} {structure.noun} from the {key.removeprefix('nth_from_')}"
+    start = next(start for start in _STARTS if key.startswith(start))
+    words = key.removeprefix(start).replace("_", " ")
+    return (_STARTS[start][bool(structure.landmarks)] if key not in _WHOLE else _WHOLE[key]).format_map(
+        names | {"key": words}
+    )
 
 
 class _Frame(NamedTuple):

@@ -5,11 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from deixis.core.limits import MAX_WORDS
 from deixis.models.token_ids import END, PAD, SPECIAL_TOKENS, UNKNOWN
 from deixis.preprocessing.tokens import tokenize
-
-MAX_WORDS = 64
-"""Longer sentences are cut."""
 
 
 class Lexicon(tf.Module):

@@ -16,12 +16,11 @@ from deixis.api.images import ImageLike
 from deixis.api.results import Answers, Result
 from deixis.api.wording import explanation, headline
 from deixis.core.errors import DeixisError
-from deixis.core.limits import MAX_PHRASE_BYTES, MAX_PHRASES, MAX_SPEAKER_BOXES
+from deixis.core.limits import MAX_PHRASE_BYTES, MAX_PHRASES, MAX_SPEAKER_BOXES, MAX_WORDS
 from deixis.data.dataset import Box
 from deixis.data.masks import Rle
 from deixis.evaluation.metrics.match import NOT_HERE_BELOW
 from deixis.evaluation.reports.panels import Mark, Panel
-from deixis.models.refexp.pragmatic.settings import MAX_WORDS
 from deixis.serving.runtime.queries import (
     Outputs,
     PhotoQueries,

@@ -18,6 +18,7 @@ from deixis.models.detectors.dense.choice import CONFIDENT, Choice
 from deixis.models.detectors.dense.settings import DenseSettings
 from deixis.models.encoders.settings import BackboneSettings
 from deixis.models.pretrained import PretrainedSettings
+from deixis.models.refexp.symbolic.parts import read_parts
 from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.queries import ExportedReader
 
@@ -116,4 +117,5 @@ class ClassMethod(GroundingMethod):
     def _locator(self, trained: TrainedModel) -> "ClassLocator":
         from deixis.models.refexp.symbolic.locator import ClassLocator, Experts
 
-        return ClassLocator(Choice.read(trained.path).names, Experts.read(trained.path) if self.learnt else None)
+        experts = Experts.read(trained.path) if self.learnt else None
+        return ClassLocator(Choice.read(trained.path).names, read_parts(trained.path), experts)

@@ -28,6 +28,7 @@ from deixis.models.detectors.dense.settings import DenseSettings, Plan, plan
 from deixis.models.detectors.dense.views import PLAIN, BoxedPhoto
 from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.refexp.pragmatic.fusion import fit_weights
+from deixis.models.refexp.symbolic.parts import Part, learn_parts, read_parts, write_parts
 
 if TYPE_CHECKING:
     from deixis.models.detectors.dense.examples import Example
@@ -199,7 +200,7 @@ class DetectorTrainer(TrainingStage):
 
 
 class DetectorChooser(Stage[ChosenDetector]):
-    """The trained detector, to the same with its classes' names, and with the stock one if that is better on `val`."""
+    """The trained detector, to the same with its classes' names and parts, and the stock one if better on `val`."""
 
     produces = ChosenDetector
     gpus = "one"
@@ -219,6 +220,7 @@ class DetectorChooser(Stage[ChosenDetector]):
         context.watch(self.stock.own_weights if self.stock else None)
         output.gather(context.get(self.trained))
         names = self._names(context)
+        write_parts(self._parts(context, names), output.path)
         photos = list(islice((p for p in context.get(self.encoded).photos("val") if p.regions), MOST_COMPARED))
         choices = {"trained": Choice(names)} | ({"stock": Choice(names, self.stock)} if self.stock else {})
         ap50 = {}
@@ -232,6 +234,12 @@ class DetectorChooser(Stage[ChosenDetector]):
         say(f"  the {chosen} detector's boxes are used")
         choices[chosen].write(output.path)
         output.write_summary(ap50=ap50, chosen=chosen)
+
+    def _parts(self, context: Context, names: tuple[ClassName, ...]) -> list[Part]:
+        """An earlier model's classes keep their numbers, so its parts stand where the new photos don't show them."""
+        learnt = learn_parts(context.get(self.planned).photos("train"), [name.label for name in names])
+        earlier = read_parts(context.get(self.earlier).path) if self.earlier else []
+        return list({(each.owner, each.part): each for each in (*earlier, *learnt)}.values())
 
     def _names(self, context: Context) -> tuple[ClassName, ...]:
         labels = context.get(self.planned).summary["classes"]
@@ -292,9 +300,9 @@ class ExpertFusion(Stage[TrainedModel]):
             for among_detected in (False, True) if asked else ():
                 boxes, outputs = reader.ask([text for text, _ in asked], among_detected)
                 is_right = iou([box for _, box in asked], boxes) >= HIT_IOU
-                parts = (outputs[name].numpy() for name in ("is_understood", "is_offered", "terms"))
-                for is_understood, is_offered, terms, right in zip(*parts, is_right, strict=True):
-                    choices[is_understood].append((terms[is_offered], right[is_offered]))
+                parts = (outputs[name].numpy() for name in ("is_by_classes", "is_offered", "terms"))
+                for is_by_classes, is_offered, terms, right in zip(*parts, is_right, strict=True):
+                    choices[is_by_classes].append((terms[is_offered], right[is_offered]))
         *understood, _ = fit_weights(choices[True], [*usual.understood, 0.0])
         *others, added = fit_weights(choices[False], [*usual.others, usual.added])
         Experts(understood, others, added).write(output.path)

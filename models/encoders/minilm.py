@@ -28,7 +28,9 @@ class MiniLm(PretrainedLayer):
         self._tokenizer = tensorflow_text.FastWordpieceTokenizer(vocabulary.split("\n")[:-1], token_out_type=tf.int32)
         embeddings = checkpoint / "embeddings"
         self.table = frozen(embeddings["word_embeddings.weight"], "float16")  # It is half of the weights.
-        self.positions = frozen(embeddings["position_embeddings.weight"] + embeddings["token_type_embeddings.weight"][0])
+        self.positions = frozen(
+            embeddings["position_embeddings.weight"] + embeddings["token_type_embeddings.weight"][0]
+        )
         self.norm = embeddings.layer_norm("LayerNorm", EPSILON)
         self.depth = checkpoint.count("encoder.layer")
         blocks = [_block(checkpoint / f"encoder.layer.{number}") for number in range(self.depth)]
@@ -47,8 +49,10 @@ class MiniLm(PretrainedLayer):
         def step(rows: Any, number: Any) -> Any:
             own = [stack[number] for stack in stacks]
             block = Block(*map(Pair, own[::2], own[1::2]))
-            parts = tf.split(tf.reshape(kernels.linear(rows, *block.projection), [shape[0], shape[1], 3 * WIDTH]), 3, 2)
-            attended = tf.reshape(attend(*parts, hidden, head_size=HEAD_SIZE), [-1, WIDTH])
+            query, key, value = tf.split(
+                tf.reshape(kernels.linear(rows, *block.projection), [shape[0], shape[1], 3 * WIDTH]), 3, 2
+            )
+            attended = tf.reshape(attend(query, key, value, hidden, head_size=HEAD_SIZE), [-1, WIDTH])
             rows = kernels.layer_norm(rows + kernels.linear(attended, *block.out), *block.attention_norm, EPSILON)
             rows += kernels.linear(kernels.linear_gelu(rows, *block.widen), *block.narrow)
             return kernels.layer_norm(rows, *block.norm, EPSILON)

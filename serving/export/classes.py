@@ -4,9 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from deixis.models.refexp.rivals import with_rivals
 from deixis.models.refexp.symbolic.describer import Phrases
-from deixis.models.refexp.symbolic.locator import ClassLocator
+from deixis.models.refexp.symbolic.locator import ClassLocator, verdicts
 from deixis.preprocessing.cropping import whole_box
 from deixis.serving.export.refexp import Answerer, Candidates, searcher_of
 
@@ -32,15 +31,7 @@ class ClassAnswerer:
         self, photo: Any, candidates: Candidates, texts: Any, listened: dict[str, Any] | None, boxes: Any
     ) -> dict[str, Any]:
         ranked = self._locator.rank(whole_box(photo)[0, 2:], *candidates, texts, listened)
-        outputs = with_rivals(ranked["scores"], boxes, self._margin)
-        if listened and "fits" in listened:
-            # Composition knows which boxes are of the subject's kind, but its rivals are those of its own best box.
-            is_same = tf.reduce_any(_is_best(ranked["scores"]) & _is_best(listened["scores"]), axis=1)
-            is_composed = (is_same & ~ranked["is_understood"])[:, None]
-            outputs["rivals"] = tf.where(is_composed, listened["rivals"], outputs["rivals"])
-        outputs["rivals"] &= ~ranked["is_plural"][:, None]  # Several boxes are then the answer, not a doubt.
-        outputs |= {name: listened[name] for name in ("is_cut", "is_foreign") if listened and name in listened}
-        return outputs | {name: ranked[name] for name in ("match", "fits", "unknown_words")}
+        return verdicts(ranked, listened, boxes, self._margin)
 
     def describe(self, photo: Any, candidates: Candidates, targets: Any) -> dict[str, Any]:
         if self._learnt and not self._locator.has_nouns:
@@ -54,7 +45,3 @@ class ClassAnswerer:
         grounder, size = self._locator.grounder, whole_box(photo)[0, 2:]
         known = grounder.knowledge(candidates.class_probs)
         return grounder.describer.phrases(candidates.boxes, size, known, nouns, targets)
-
-
-def _is_best(scores: Any) -> Any:
-    return scores == tf.reduce_max(scores, axis=1, keepdims=True)

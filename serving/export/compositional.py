@@ -7,6 +7,7 @@ import tensorflow as tf
 from deixis.models.detectors.owl_vit import OwlVit
 from deixis.models.refexp.compositional.describer import Observer
 from deixis.models.refexp.compositional.grounder import Added, Grounder
+from deixis.models.refexp.compositional.reading import OTHER_NOUNS
 from deixis.models.refexp.compositional.weights import Composition
 from deixis.models.refexp.pragmatic.settings import ChoiceSettings
 from deixis.models.refexp.symbolic.describer import Describer, Phrases
@@ -35,7 +36,7 @@ class CompositionalAnswerer:
         seek = open_detector.embed if open_detector else None
         self._grounder = Grounder(weights, learnt.locator, learnt.encoder.embed_texts, seek, per_noun, margin)
         self._observer, reader = Observer(self._grounder, choice), self._grounder.reader
-        self.added_per_phrase = 2 * self._grounder.finder.per_noun  # For "the cups and bowls".
+        self.added_per_phrase = OTHER_NOUNS * self._grounder.finder.per_noun  # For "cups, bowls and plates".
         self.layers = [*learnt.layers, *reader.layers, *(open_detector.layers if open_detector else [])]
         self.tables = [*learnt.tables, *reader.tables, *memos.tables, *(open_detector.tables if open_detector else [])]
         # Traced once each, and shared by the signatures.
@@ -71,20 +72,23 @@ class CompositionalAnswerer:
         has_words, count = tokenize(texts).row_lengths() > 0, tf.size(candidates.confidences)
         view = _GraphView(photo, candidates, self._learnt, self._proposals)
 
+        worded = tf.boolean_mask(texts, has_words)
+        nothing = Added(tf.zeros([0, 4]), tf.zeros([0], tf.string), tf.zeros([0]))
+
         def answer() -> tuple[Any, Added]:
-            said, added = self._grounder.rank(view, tf.boolean_mask(texts, has_words), may_add)
+            said, added = tf.cond(
+                (count > 0) | (may_add & (self._proposals is not None)),
+                lambda: self._grounder.rank(view, worded, may_add),
+                lambda: (self._grounder.without_boxes(worded), nothing),
+            )
             # Gathered, since there may be no box at all, and TensorFlow won't scatter into an empty tensor.
             blank = self._grounder.silence(1, count + tf.size(added.labels))
             rows = tf.where(has_words, tf.cumsum(tf.cast(has_words, tf.int32)), 0)
             return {name: tf.gather(tf.concat([blank[name], part], 0), rows) for name, part in said.items()}, added
 
-        def silence() -> tuple[Any, Added]:
-            nothing = Added(tf.zeros([0, 4]), tf.zeros([0], tf.string), tf.zeros([0]))
-            return self._grounder.silence(tf.size(texts), count), nothing
-
-        is_question = tf.reduce_any(has_words) & ((count > 0) | (may_add & (self._proposals is not None)))
-        outputs, added = tf.cond(is_question, answer, silence)
-        return outputs | {"unknown_words": tf.zeros_like(texts)}, added  # The text tower reads any word.
+        return tf.cond(
+            tf.reduce_any(has_words), answer, lambda: (self._grounder.silence(tf.size(texts), count), nothing)
+        )
 
 
 class _GraphView:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
+from more_itertools import unique_everseen
 from PIL import Image
 
 from deixis.models.graph_optimiser import unoptimised
@@ -26,7 +27,7 @@ def export(graph: Graph, folder: Path) -> None:
     """Traces the graph's signatures and writes them, with its weights and tables, into `folder`."""
     # Saving bare variables, not layers, keeps Keras's object graph out of the model and its load time.
     root = tf.Module()
-    weights = [weight.value for layer in graph.layers for weight in layer.weights]
+    weights = [weight.value for layer in unique_everseen(graph.layers, id) for weight in layer.weights]
     # They are stored in this order with no gaps, and only an aligned one can be used where it lies in the file.
     root.weights = sorted(weights, key=lambda each: bool(each.shape.num_elements() * each.dtype.size % ALIGNMENT))
     root.tables = list(graph.tables)

@@ -1,7 +1,8 @@
 import random
 
 from deixis.data.dataset import Box, Photo, Region
-from deixis.data.structures import is_plain_to_see, recoloured, structures
+from deixis.data.falsehoods import recoloured
+from deixis.data.structures import is_plain_to_see, structures
 
 
 def photo_of(*things):

@@ -125,7 +125,7 @@ def test_a_long_or_foreign_phrase_gets_a_warning(run):
     phrases = ["the ball " * 32, "the ball " * 32 + "left", "la pelota a la izquierda"]
     whole, long, foreign = api.locate(run.photo.path, phrases, run.boxes, model=run.result.model)
     assert (whole.warnings, "first 64 words" in long.warnings[0], "English" in foreign.warnings[0]) == ((), True, True)
-    assert foreign.match <= 0.5
+    assert (long.verdict, long.unknown_words, foreign.verdict) == ("not_understood", ("left",), "not_understood")
     code, _, err = deixis("locate", run.photo.path, phrases[2], *box_options(run.boxes), "--model", run.result.model)
     assert (code, "Warning about 'la pelota a la izquierda': It may not be English" in err) == (0, True)
 
@@ -178,7 +178,7 @@ def test_find_adds_boxes_for_each_phrase_apart_even_where_the_detector_has_none(
         pairs = zip(outputs["boxes"][row].round(2).tolist(), outputs["scores"][row, phrase], strict=True)
         return {tuple(box): score for box, score in pairs if score > 0}
 
-    assert (both["boxes"].shape, both["num_detected"].tolist()) == ((2, 2 + 2 * 4, 4), [1, 0])
+    assert (both["boxes"].shape, both["num_detected"].tolist()) == ((2, 16, 4), [1, 0])
     assert set(both["labels"][0, 1 : both["num_boxes"][0]]) == {b"lamp", b"wombat"}
     np.testing.assert_allclose(both["scores"].sum(axis=2), 1, rtol=1e-5)
     assert (nounless["num_boxes"].tolist(), nounless["scores"].sum(axis=2).tolist()) == ([1, 0], [[0, 1], [0, 0]])
@@ -201,7 +201,7 @@ def test_the_command_asks_which_one_and_says_not_here(run, model, monkeypatch, t
     phrases = ["the toy", "the wombat", "left ball"]
     options = [*box_options(run.boxes), "--model", run.result.model, "--plot", tmp_path / "found.png"]
     code, out, err = deixis("locate", run.photo.path, *phrases, *options)
-    asked, first, second, absent, found = (line.split("\t") for line in out.splitlines())
+    asked, first, second, absent, found = (line.split("\t")[:3] for line in out.splitlines())
     assert (code, err, asked, absent) == (0, "", ["which one?", "", "the toy"], ["not here", "", "the wombat"])
     assert (first[0] != second[0], first[2] != second[2], found[2]) == (True, True, "left ball")
     verdicts = [

@@ -1,4 +1,4 @@
-"""What the shipped tagger and the noun table make of phrases."""
+"""What the shipped parser and the noun table make of phrases."""
 
 import numpy as np
 import pytest
@@ -8,12 +8,12 @@ from deixis.data.coco_categories import COCO_CATEGORIES
 from deixis.models.lexicon import Lexicon
 from deixis.models.refexp.compositional.nouns import NounTable
 from deixis.models.refexp.compositional.reading import PhraseReader
-from deixis.models.refexp.symbolic.geometry import KEYS, RELATIONS
-from deixis.models.refexp.tagger.english import COLOURS
+from deixis.models.refexp.language.english import COLOURS
+from deixis.models.refexp.language.labels import RELATIONS
+from deixis.models.refexp.language.program import KEYS
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("reading")]
 CLASSES = list(COCO_CATEGORIES.values())
-FILLER = "that we saw at the zoo last summer when the sun was shining "
 
 
 @pytest.fixture(scope="module")
@@ -25,19 +25,19 @@ def read():
 @pytest.mark.parametrize(
     ("text", "nouns", "relation"),
     [
-        ("the tv behind the dogs", ["tv", "dog"], "back"),
-        ("Behind the dogs there is a TV.", ["tv", "dog"], "back"),
+        ("the tv behind the dogs", ["tv", "dog"], "behind"),
+        ("Behind the dogs there is a TV.", ["tv", "dog"], "behind"),
         ("The lamp is to the left of the bed", ["lamp", "bed"], "left"),
-        ("the bread slicer is on top of the tissue box", ["bread slicer", "tissue box"], "atop"),
+        ("the bread slicer is on top of the tissue box", ["bread slicer", "tissue box"], "on"),
         ("the printer between the table and the copier", ["printer", "table", "copier"], "between"),
-        ("The tap is directly above the sink.", ["tap", "sink"], "top"),
-        ("hot dog under the teddy bear", ["hot dog", "teddy bear"], "bottom"),
+        ("The tap is directly above the sink.", ["tap", "sink"], "above"),
+        ("hot dog under the teddy bear", ["hot dog", "teddy bear"], "below"),
     ],
 )
 def test_the_subject_is_told_from_its_landmarks(read, text, nouns, relation):
     reading = read(text)
     assert [noun.decode() for noun in reading.nouns.text if noun] == nouns
-    assert RELATIONS[reading.program.relations[0]] == relation
+    assert RELATIONS[reading.program.relations[1]] == relation
 
 
 @pytest.mark.parametrize(
@@ -47,22 +47,25 @@ def test_the_subject_is_told_from_its_landmarks(read, text, nouns, relation):
         ("the two largest cups", "big", (0, 2), False, True),
         ("the cat that is not the leftmost", "left", (0, 1), True, False),
         ("all the sheep except the smallest", "small", (0, 1), True, True),
-        (f"the giraffe {FILLER * 2} on the left", "left", (0, 1), False, False),
     ],
 )
 def test_orders_counts_and_negation(read, text, key, ranks, is_negated, is_plural):
-    subject = tf.nest.map_structure(lambda field: field[0], read(text).program.phrases)
-    assert (KEYS[subject.key], (subject.start, subject.stop)) == (key, ranks)
-    assert (subject.is_negated, subject.is_plural) == (is_negated, is_plural)
+    program = read(text).program
+    assert KEYS[program.keys[0]] == key
+    assert (program.starts[0], program.starts[0] + max(program.counts[0], 1)) == ranks
+    assert (program.are_orders_negated[0], program.is_plural) == (is_negated, is_plural)
 
 
 def test_each_colour_goes_with_its_own_noun(read):
     def colours(text):
-        return [[list(COLOURS)[index] for index in np.flatnonzero(row)] for row in read(text).colours[:4]]
+        return [
+            [list(COLOURS)[index] for index in np.flatnonzero(row)] for row in read(text).colours[:, :2].reshape(4, -1)
+        ]
 
     assert colours("the gray cup left of the orange bowl") == [["grey"], ["orange"], [], []]
     assert colours("the orange left of the bowl") == [[], [], [], []]
-    assert colours("the cup that is not red") == [[], [], [], ["red"]]
+    assert colours("the cup that is not red") == [[], [], ["red"], []]
+    assert colours("the man in a blue shirt next to a red car")[0] == ["blue"]
 
 
 @pytest.mark.parametrize(
@@ -80,6 +83,24 @@ def test_each_colour_goes_with_its_own_noun(read):
 def test_a_noun_names_classes_and_may_say_more(read, text, classes, is_wordy):
     reading = read(text)
     assert ([CLASSES[i] for i in np.flatnonzero(reading.nouns.classes[0])], reading.is_wordy) == (classes, is_wordy)
+
+
+@pytest.mark.parametrize(
+    ("text", "meaning"),
+    [
+        ("people without a hat", "each person that has no hat"),
+        ("the dog's toy", "the toy that is part of a dog"),
+        ("the thing she is holding", "the thing that is held by a person"),
+        ("the two giraffes", "the 2 giraffes"),
+    ],
+)
+def test_parts_and_counts_are_read(read, text, meaning):
+    assert read(text).text.decode() == meaning
+    assert read(text).unknown_words == b""
+
+
+def test_a_phrase_that_names_nothing_is_not_understood(read):
+    assert read("it").unknown_words == b"it"
 
 
 def test_other_languages_and_the_word_limit_are_noticed(read):

@@ -8,11 +8,11 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deixis.core.limits import MAX_BOXES, MAX_PHRASE_BYTES
+from deixis.core.limits import MAX_BOXES
 from deixis.data.class_names import class_names
 from deixis.data.class_phrases import class_phrases
 from deixis.data.dataset import Box, Photo, Region
-from deixis.models.refexp.symbolic.english import WORDS
+from deixis.models.refexp.language.labels import RELATIONS, ROLES
 from deixis.models.refexp.symbolic.grounder import SymbolicGrounder
 from deixis.serving.export.saved_model import export
 from deixis.serving.export.validation import graph_faults
@@ -117,7 +117,7 @@ def test_many_faint_boxes_make_no_match(presence, class_probs):
     assert answer["match"].max() < 0.11
 
 
-@given(seeds, st.lists(st.sampled_from([*sorted(WORDS)[::3], "shark", "kings", "white", "zzz"] + ["of", "not"] * 20)))
+@given(seeds, st.lists(st.sampled_from([*ROLES, *RELATIONS, "kings", "white", "zzz", "2nd", "three", "0", "the,"])))
 def test_any_words_give_chances(seed, words):
     chance = np.random.default_rng(seed)
     count = chance.integers(1, 6)
@@ -127,11 +127,6 @@ def test_any_words_give_chances(seed, words):
     assert answer["scores"].sum() == pytest.approx(1, abs=1e-5)
     for name in ("scores", "fits", "match", "subject"):
         assert ((answer[name] >= 0) & (answer[name] <= 1 + 1e-6)).all(), name
-
-
-def test_a_phrase_is_read_to_the_end():
-    text = "the shark" + " um" * ((MAX_PHRASE_BYTES - 22) // 3) + " on the right"
-    assert rank(squares(100, 800), [1, 1], [SHARK] * 2, text)["scores"].argmax() == 1
 
 
 @given(seeds, st.integers(1, 30), st.integers(1, 6))

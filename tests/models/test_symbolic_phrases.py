@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from deixis.data.class_names import class_names
 from deixis.models.refexp.symbolic.grounder import SymbolicGrounder
@@ -104,34 +103,37 @@ SETS = {
     "all animals except the largest shark": "f1 f2 f3 f4 f5 jelly s2 s3",
     "the white pieces that are not knights or cells": "wb",
 }
-NOTHING = {
+NOTHING = ("the starfish", "the white queen", "the fourth shark", "the shark left of the jellyfish", "the four sharks")
+NOTHING += ("the jellyfish on the right", "the jellyfish next to the black knight", "the jellyfish next to a starfish")
+NOT_UNDERSTOOD = {
     "the dog": "dog",
     "the leftmost dog": "dog",
-    "the white dog": "dog",
     "the dog next to the shark": "dog",
-    "the dog chasing the shark": "dog chasing",
     "the tail of the shark": "tail",
     "the shark's tail": "tail",
-    "the one that is a dog": "dog",
     "the dish": "dish",
+    "the black queen": "black",
     "el tiburón": "el tiburon",
-    "please": "",
-    "the starfish": "",
-    "the white queen": "",
-    "the black queen": "",
-    "the fourth shark": "",
-    "the shark left of the jellyfish": "",
-    "the jellyfish on the right": "",
+    "please": "please",
+    "it": "it",
+    "the shark " + "um " * 62 + "on the right": "on the right",
 }
 PARTLY_KNOWN = {
     "the leftmost striped fish": ("f1", "striped"),
-    "the fish swimming on the left": ("f1", "swimming"),
+    "the fish sleeping on the left": ("f1", "sleeping"),
     "the largest shark near the rock": ("s1", "rock"),
-    "the fish at the top of the reef": ("f2", "reef"),
     "the leftmost shark chasing the largest fish": ("s1", "chasing"),
     "the leftmost red platelet": ("p1", "red"),
-    "the largest lowest shark": ("s1", ""),
-    "the other jellyfish": ("jelly", ""),
+}
+READINGS = {
+    "Could you point out the 2nd shark, counting from the top?": "the second shark from the top",
+    "how many sharks are not next to a knight": "each shark that is not next to a white knight or black knight",
+    "the two biggest fish": "the 2 largest fish",
+    "all sharks but the leftmost": "each shark but the leftmost one",
+    "the fish between the white knight and the top": "the fish that is between a white knight and a top",
+    "the shark above the fish that is left of the jellyfish": (
+        "the shark that is above (a fish that is left of a jellyfish)"
+    ),
 }
 
 
@@ -167,23 +169,29 @@ def test_a_phrase_for_several(text):
 @pytest.mark.parametrize("text", NOTHING)
 def test_a_phrase_for_nothing_here(text):
     answer = ask(text)
-    assert (answer["fitting"], answer["unknown_words"].decode()) == (set(), NOTHING[text])
+    assert answer["is_understood"]
     assert answer["match"] < 0.1
-    assert answer["scores"].sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("text", NOT_UNDERSTOOD)
+def test_what_is_not_understood_is_named_and_gets_no_answer(text):
+    answer = ask(text)
+    assert answer["unknown_words"].decode() == NOT_UNDERSTOOD[text]
+    assert not answer["is_understood"]
+    assert (answer["fitting"], answer["match"]) == (set(), 0)
 
 
 @pytest.mark.parametrize("text", PARTLY_KNOWN)
-def test_words_of_no_use_are_reported_and_the_rest_is_answered(text):
-    answer = ask(text)
-    assert (answer["best"], answer["unknown_words"].decode()) == PARTLY_KNOWN[text]
-    assert answer["match"] > 0.9
-    assert not answer["is_understood"]
+def test_the_rest_of_such_a_phrase_still_ranks_the_boxes(text):
+    answer, (box, word) = ask(text), PARTLY_KNOWN[text]
+    assert answer["best"] == box
+    assert word in answer["unknown_words"].decode().split()
+    assert answer["match"] == 0
 
 
-def test_the_tagger_reads_a_wording_that_the_rules_lack():
-    text = "kindly pinpoint whichever shark happens to be rightmost"
-    assert "?" in grounder()._parser.symbols(tf.constant(text))[2].numpy().astype(str)
-    assert (ask(text)["best"], ask(text)["is_understood"]) == ("s3", True)
+@pytest.mark.parametrize("text", READINGS)
+def test_the_reading_is_the_program_in_plain_english(text):
+    assert ask(text)["reading"].decode() == READINGS[text]
 
 
 def test_the_subject_is_its_class_alone_and_an_unknown_noun_rules_out_nothing():

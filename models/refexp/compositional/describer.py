@@ -12,10 +12,10 @@ from deixis.models.beam_search import IMPOSSIBLE, beam_search
 from deixis.models.refexp.compositional.finder import SEEN, presupposed
 from deixis.models.refexp.compositional.grounder import Grounder
 from deixis.models.refexp.compositional.probes import colour_contrast, colour_evidence
+from deixis.models.refexp.language.english import COLOUR_WORDS, COLOURS
 from deixis.models.refexp.pragmatic.locator import TEXTS, pooled, scene_spec, speaker_inputs
 from deixis.models.refexp.pragmatic.settings import ChoiceSettings
 from deixis.models.refexp.symbolic.knowledge import Knowledge, Spoken, Words
-from deixis.models.refexp.tagger.english import COLOUR_WORDS, COLOURS
 from deixis.models.token_ids import END, PAD, SPECIAL_TOKENS
 
 LEAST_CLASS, SURE_CLASS, LEAST_NAME, LEAST_COLOUR = 0.5, 0.82, 0.8, 0.5
@@ -49,7 +49,7 @@ class Observer:
         self, scene: dict[str, Any], confidences: Any, class_probs: Any, given: Any, targets: Any
     ) -> Knowledge:
         nouns, classes = self._nouns(scene, confidences, class_probs)
-        meant = tf.pad(self._grounder.nouns.classes_of(given), [[0, 0], [1, 0]])
+        meant = tf.pad(self._grounder.nouns.nouns(given).classes, [[0, 0], [1, 0]])
         classes = tf.where(given == "", classes, tf.argmax(meant, axis=1, output_type=tf.int32) - 1)
         is_person = tf.gather([False, *(name == "person" for name in self._weights.classes)], classes + 1)
         weights = self._weights

@@ -7,17 +7,20 @@ import tensorflow as tf
 from deixis.models.graph_optimiser import unoptimised
 from deixis.models.refexp.compositional.finder import Finder, Found, View, presupposed
 from deixis.models.refexp.compositional.probes import colour_evidence
-from deixis.models.refexp.compositional.reading import ALSO, EXCLUDED, FIRST, SUBJECT, PhraseReader, Reading
+from deixis.models.refexp.compositional.reading import NOUNS, WEARER, PhraseReader, Reading
 from deixis.models.refexp.compositional.weights import BOX_TERMS, GATES, KIND_TERMS, MATCH_TERMS, Composition
+from deixis.models.refexp.language.program import NONE, NOUN_PHRASES, SUBJECT
 from deixis.models.refexp.pragmatic.locator import EmbedTexts, Locator, pooled, scene_spec, speaker_log_probs
 from deixis.models.refexp.symbolic.executor import execute
 from deixis.models.refexp.symbolic.geometry import Scene
-from deixis.models.refexp.symbolic.program import NONE
+from deixis.models.refexp.symbolic.relations import overlaps
 from deixis.models.token_ids import PAD, UNKNOWN
 
 LONG = 8
 """Words."""
 SET_POWER = 4
+SAME_OBJECT = 0.85
+"""Two found boxes of one kind show one object if this share of the smaller lies in the larger."""
 _NEVER = -30.0
 _WORST = -8.0
 """No learnt head rules a box out alone: on photos unlike its own it is sure and wrong."""
@@ -39,6 +42,8 @@ class Evidence(NamedTuple):
     """[T, M]: the `colour_evidence` for the subject's colours, or 0."""
     fits: Any
     """[T, M]: by the program."""
+    match: Any
+    """[T]: the same."""
     taught: Any
     """[T, M]: the log-probability of a taught subject, or 0."""
     queries: Any
@@ -67,8 +72,8 @@ class Witness:
         classes = tf.math.unsorted_segment_max(readings.nouns.classes, slots, tf.size(nouns))
         is_unseen = tf.gather(self._finder.is_unseen(view, classes) & (nouns != ""), slots)
         # Whoever wears "blue shirt" will do, if the detector sees anyone.
-        is_worn = (readings.nouns.text[:, ALSO] == "person") & ~is_unseen[:, ALSO]
-        is_unseen &= ~(is_worn[:, None] & (tf.range(ALSO + 1) == SUBJECT))
+        is_worn = (readings.nouns.text[:, WEARER] != "") & ~is_unseen[:, WEARER]
+        is_unseen &= ~(is_worn[:, None] & (tf.range(NOUNS) == SUBJECT))
         # A noun that one phrase seeks and another doesn't is two nouns.
         keys, slots = _distinct(2 * slots + tf.cast(is_unseen, tf.int32))
         nouns, classes = tf.gather(nouns, keys // 2), tf.gather(classes, keys // 2)
@@ -100,8 +105,9 @@ class Witness:
 
         def for_one(parts: tuple[Reading, Any, Any]) -> Evidence:
             reading, slots, places = parts
-            is_for = tf.gather(found.is_for, slots)
-            is_offered = ~found.is_added | (may_add & (is_for[SUBJECT] | is_for[ALSO]))
+            is_subject = (reading.owners == SUBJECT) & ~reading.is_excluded
+            is_for = tf.reduce_any(tf.gather(found.is_for, slots) & is_subject[:, None], axis=0)
+            is_offered = ~found.is_added | (may_add & is_for)
             return self._for_phrase(
                 found, size, reading, tf.gather(logits, slots), is_offered, tf.gather(vectors, places), colours
             )
@@ -111,6 +117,7 @@ class Witness:
             is_offered=tf.TensorSpec([None], tf.bool),
             terms=tf.TensorSpec([None, len(BOX_TERMS)]),
             cues=tf.TensorSpec([len(MATCH_TERMS) - 1]),
+            match=tf.TensorSpec([]),
             gates=tf.TensorSpec([len(GATES)]),
             queries=tf.TensorSpec([2, self._whitening.width]),
             **dict.fromkeys(("kinds", "colours", "fits", "taught"), per_box),
@@ -120,7 +127,7 @@ class Witness:
     def _for_phrase(
         self, found: Found, size: Any, reading: Reading, logits: Any, is_offered: Any, vectors: Any, by_part: Any
     ) -> Evidence:
-        """`logits` [5, M] are its nouns', `vectors` those of its gist and each word, and `by_part` the colours'."""
+        """`logits` [NOUNS, M] are its nouns', `vectors` those of its gist and each word, and `by_part` the colours'."""
         rows, count = tf.where(is_offered), tf.size(is_offered, tf.int64)
 
         def spread(values: Any) -> Any:
@@ -133,33 +140,20 @@ class Witness:
         similarities = spread(tf.matmul(scene["views"][:, 0], queries[:1], transpose_b=True)[:, 0])
 
         taught, is_taught = self._locator.taught.score_phrases(found.scene, reading.names)
-        is_taught, has_noun = is_taught > 0, reading.nouns.text != ""
         by_teaching = tf.where(logits > _NEVER, taught - tf.math.log(1.001 - tf.exp(taught)), _NEVER)
-        logits = tf.where(is_taught[:, None], by_teaching, logits)
-        anything = tf.where(found.is_added, _NEVER, tf.math.log(found.confidences / (1.01 - found.confidences)))
-        subject = tf.maximum(logits[SUBJECT], tf.where(has_noun[ALSO], logits[ALSO], _NEVER))
-        subject = tf.where(is_offered, tf.where(has_noun[SUBJECT], subject, anything), _NEVER)
-        landmarks = tf.where(has_noun[FIRST:EXCLUDED, None], logits[FIRST:EXCLUDED], anything)
-        is_landmark = presupposed(landmarks[0]) * tf.cast(has_noun[FIRST] & ~has_noun[SUBJECT], tf.float32)
-        kinds = presupposed(subject) * (1 - 0.9 * is_landmark)
+        logits = tf.where(is_taught[:, None] > 0, by_teaching, logits)
+        program, colours = reading.program, _colours(by_part, reading)
+        named, has_noun, kinds, masses = _masses(found, reading, logits, is_offered, colours, heard[1])
+        answer = execute(program, Scene(found.boxes, size, tf.ones_like(kinds), found.boxes[:, :0]), masses)
 
-        colours, has_colour = _colours(by_part, reading), tf.reduce_any(reading.colours > 0, axis=1)
-        is_coloured = tf.where(has_colour[:, None], tf.sigmoid(2 * colours), 1.0)
-        is_excluded = tf.where(has_noun[EXCLUDED], tf.sigmoid(logits[EXCLUDED]), 1.0) * is_coloured[EXCLUDED]
-        # What only the listeners understand narrows the subject by how they take its clause.
-        narrowed = tf.where(reading.is_wordy, tf.minimum(1.5 * tf.exp(heard[1] / 2), 1.0), 1.0)
-        narrowed *= tf.where(has_noun[EXCLUDED] | has_colour[EXCLUDED], 1 - is_excluded, 1.0)
-        masses = tf.concat([[kinds * narrowed], presupposed(landmarks)], axis=0) * is_coloured[:EXCLUDED]
-        best = tf.reduce_max(masses, axis=1, keepdims=True)
-        masses = tf.math.divide_no_nan(masses * tf.maximum(best, 0.88), best)
-        # A set is right only if every member is, so the likeliest one is wanted, not an average.
-        sharp = masses**SET_POWER / (masses**SET_POWER + (1 - masses) ** SET_POWER)
-        masses = tf.where(reading.program.phrases.is_plural[SUBJECT], sharp, masses)
-        geometry = Scene(found.boxes, size, tf.ones_like(kinds), found.boxes[:, :0])
-        answer = execute(reading.program, geometry, masses)
-
-        is_used = reading.program.relations != NONE
-        landmark = tf.reduce_min(tf.where(is_used, tf.reduce_max(landmarks, axis=1), 0.0))
+        # A landmark must be there unless the phrase denies it, or offers another.
+        is_needed = (program.relations != NONE) & has_noun & ~program.are_links_negated & ~program.are("except")
+        seen = tf.math.unsorted_segment_max(
+            tf.where(is_needed, tf.reduce_max(named, axis=1), _NEVER), program.clauses, NOUN_PHRASES
+        )
+        seen = tf.where(is_needed, tf.gather(seen, program.clauses), -_NEVER)
+        landmark, colours = tf.minimum(tf.reduce_min(seen), 0.0), colours[0]
+        is_other = (reading.nouns.text[:NOUN_PHRASES] != reading.nouns.text[SUBJECT])[:, None]
         terms = [
             *heard,
             similarities,
@@ -169,12 +163,15 @@ class Witness:
             tf.math.log(answer.scores + 0.02),
             tf.math.log(answer.fits + 0.002),
             tf.cast(found.is_added, tf.float32),
+            tf.maximum(named[SUBJECT] - tf.reduce_max(named[SUBJECT]), _WORST),
+            tf.reduce_max(tf.where(is_needed[:, None] & is_other, tf.nn.softmax(named), 0.0), axis=0),
+            0 * kinds,
         ]
         cues = [
             1.0,
             *tf.unstack(tf.clip_by_value(tf.reduce_mean(listened.presence, axis=1), -6, 6) / 2, 2),
             tf.reduce_max(tf.boolean_mask(similarities, is_offered)) - 3,
-            tf.where(has_noun[SUBJECT], tf.clip_by_value(tf.reduce_max(subject), -6, 3), 0.0),
+            tf.where(has_noun[SUBJECT], tf.clip_by_value(tf.reduce_max(named[SUBJECT]), -6, 3), 0.0),
             tf.clip_by_value(landmark, -6, 0),
             tf.math.log(answer.match + 0.02),
         ]
@@ -182,10 +179,11 @@ class Witness:
             is_offered=is_offered,
             terms=tf.stack(terms, axis=1),
             cues=tf.stack(cues),
-            gates=_gates(reading, tf.sigmoid(tf.reduce_max(landmarks[0]))),
+            gates=_gates(reading, tf.sigmoid(tf.reduce_min(seen))),
             kinds=kinds,
             colours=colours[SUBJECT],
             fits=answer.fits,
+            match=answer.match,
             taught=taught[SUBJECT],
             queries=queries,
         )
@@ -205,20 +203,78 @@ class Witness:
         return listened, spoken, tf.stack([whitening.centre_texts(vectors[0]), focus])
 
 
+def _masses(
+    found: Found, reading: Reading, logits: Any, is_offered: Any, colours: Any, heard: Any
+) -> tuple[Any, Any, Any, Any]:
+    """For each noun phrase, from its nouns' `logits`: the log-odds [phrases, M] that it names a box, and whether it has
+    a noun. Then `Evidence.kinds`, and the masses that the executor takes. `heard` [M] is the clause's log score.
+    """
+    program, is_subject = reading.program, (tf.range(NOUN_PHRASES) == SUBJECT)[:, None]
+    is_own = (reading.owners == tf.range(NOUN_PHRASES)[:, None]) & (reading.nouns.text != "")
+    named, excluded = (
+        tf.reduce_max(tf.where((is_own & is_chosen)[..., None], logits, _NEVER), axis=1)
+        for is_chosen in (~reading.is_excluded, reading.is_excluded)
+    )
+    has_noun = tf.reduce_any(is_own & ~reading.is_excluded, axis=1)
+    anything = tf.where(found.is_added, _NEVER, tf.math.log(found.confidences / (1.01 - found.confidences)))
+    named = tf.where(is_subject & ~is_offered, _NEVER, tf.where(has_noun[:, None], named, anything))
+    # "Without a hat" doesn't say that there is any hat.
+    may_lack = (program.are_links_negated | (program.are("has", "holds") & program.is_plural))[:, None]
+    chances = tf.where(may_lack, tf.sigmoid(named), presupposed(named))
+    # "The thing she is holding" is not the woman.
+    is_landmark = tf.reduce_max(tf.where((program.landmarks()[SUBJECT] & has_noun)[:, None], chances, 0.0), axis=0)
+    kinds = chances[SUBJECT] * (1 - tf.where(has_noun[SUBJECT], 0.0, 0.9 * is_landmark))
+    kinds = tf.where(reading.program.is_plural, _once_each(found, kinds), kinds)
+
+    is_coloured = tf.where(
+        tf.reduce_any(reading.colours > 0, axis=2, keepdims=True), tf.sigmoid(2 * colours), [[[1.0]], [[0.0]]]
+    )
+    # What only the listeners understand narrows the subject by how they take its clause.
+    heard = tf.minimum(1.5 * tf.exp((heard - tf.reduce_max(tf.where(kinds > 0.5, heard, _WORST))) / 2), 1.0)
+    narrowed = tf.where(reading.is_denied, 1.02 - heard, tf.where(reading.is_wordy, heard, 1.0))
+    masses = (
+        tf.where(is_subject, kinds * narrowed, chances) * is_coloured[0] * (1 - is_coloured[1]) * tf.sigmoid(-excluded)
+    )
+    best = tf.reduce_max(masses, axis=1, keepdims=True)
+    masses = tf.where(may_lack, masses, tf.math.divide_no_nan(masses * tf.maximum(best, 0.88), best))
+    # A set is right only if every member is, so the likeliest one is wanted, not an average.
+    sharp = masses**SET_POWER / (masses**SET_POWER + (1 - masses) ** SET_POWER)
+    return named, has_noun, kinds, tf.where(program.is_plural, sharp, masses)
+
+
+def _once_each(found: Found, chances: Any) -> Any:
+    """Less the found boxes that repeat a likelier one's object: the same box again, a part of it, or it and others."""
+    scene = Scene(found.boxes, None, None, None)
+    shared, areas = tf.reduce_prod(overlaps(scene), axis=2), scene.sides**2
+    is_repeat = shared > SAME_OBJECT * tf.minimum(areas[:, None], areas)
+    # The user's own boxes are objects by their word.
+    is_found = (found.confidences < 1) | found.is_added
+    worth = chances * found.confidences * tf.where(found.is_added, 0.5, 1.0)
+    is_beaten = is_repeat & (worth[:, None] < worth) & (chances >= 0.5)
+    return tf.where(is_found & tf.reduce_any(is_beaten, axis=1), 0.1 * chances, chances)
+
+
 def _colours(by_part: Any, reading: Reading) -> Any:
-    """[5, M]: the evidence for each noun phrase's colours."""
-    subject = tf.matmul(reading.colours[:FIRST], by_part[reading.part], transpose_b=True)
-    return tf.concat([subject, tf.matmul(reading.colours[FIRST:], by_part[0], transpose_b=True)], axis=0)
+    """[2, phrases, M]: the evidence for the colours that each noun phrase has, and for those that it lacks."""
+    subject = tf.matmul(reading.colours[:, :1], by_part[reading.part], transpose_b=True)
+    return tf.concat([subject, tf.matmul(reading.colours[:, 1:], by_part[0], transpose_b=True)], axis=1)
 
 
 def _gates(reading: Reading, landmark_chance: Any) -> Any:
-    phrases, has_landmark = reading.program.phrases, reading.program.relations[0] != NONE
-    is_strict = (phrases.is_superlative | phrases.is_negated | phrases.is_plural | (phrases.stop > 1))[SUBJECT]
-    has_noun = reading.nouns.text[SUBJECT] != ""
-    is_class = tf.reduce_any(tf.gather(reading.nouns.classes, [SUBJECT, ALSO]) > 0)
+    program = reading.program
+    has_landmark, has_noun = tf.reduce_any(program.relations != NONE), reading.nouns.text[SUBJECT] != ""
+    is_strict = (program.are_superlative | program.are_orders_negated | (program.starts > 0))[
+        SUBJECT
+    ] | program.is_plural
+    is_class = tf.reduce_any(tf.gather(reading.nouns.classes, [SUBJECT, WEARER]) > 0)
     gates = [
         *(True, has_landmark, tf.where(has_landmark, landmark_chance, 0.0), is_strict, reading.is_wordy),
         *(~has_noun, has_noun & ~is_class, 1 - reading.confidence, reading.words[LONG] != ""),
+        tf.reduce_any(program.are("has", "holds")),
+        tf.reduce_any(program.are_links_negated | program.are_orders_negated | program.are("except"))
+        | tf.reduce_any(reading.is_excluded)
+        | reading.is_denied
+        | tf.reduce_any(reading.colours[1] > 0),
     ]
     return tf.stack([tf.cast(gate, tf.float32) for gate in gates])
 

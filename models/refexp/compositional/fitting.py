@@ -4,7 +4,6 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -13,20 +12,21 @@ import tensorflow as tf
 
 from deixis.data.boxes import iou
 from deixis.data.dataset import ABSENT_SOURCE, HIT_IOU, MADE_UP_SOURCES, Box, Photo
+from deixis.data.falsehoods import falsehoods, recoloured
 from deixis.data.records import Record
-from deixis.data.structures import Structure, noun_of, recoloured, structures
+from deixis.data.structures import Structure, noun_of, plainly, structures
 from deixis.data.words import plain_words
 from deixis.models.refexp.compositional.evidence import Evidence
 from deixis.models.refexp.compositional.grounder import match_terms, scores_of
 from deixis.models.refexp.compositional.nouns import NounTable
 from deixis.models.refexp.compositional.probes import class_features, class_prior, colour_features, fit_probe
 from deixis.models.refexp.compositional.readers import CompositionalReaders, StoredView
-from deixis.models.refexp.compositional.reading import SUBJECT, PhraseReader
+from deixis.models.refexp.compositional.reading import PhraseReader
 from deixis.models.refexp.compositional.weights import Composition
+from deixis.models.refexp.language.english import COLOUR_WORDS, COLOURS, everyday_nouns
+from deixis.models.refexp.language.program import SUBJECT
 from deixis.models.refexp.pragmatic.fusion import Choice, fit_weights, yes_or_no
 from deixis.models.refexp.pragmatic.readers import Candidates, PragmaticReaders
-from deixis.models.refexp.tagger.english import COLOUR_WORDS, COLOURS, everyday_nouns
-from deixis.models.refexp.tagger.wordings import Meaning, Wordings
 
 FEWEST_BOXES = 5
 """Of a class that the probe learns."""
@@ -38,10 +38,8 @@ PHRASE_WORTH = 0.13
 """As evidence for the weights of boxes. One photo's phrases are far from independent."""
 HIDDEN_SHARE = 0.4
 """Of the photos, whose phrases are also asked as if no noun were a class. They stand for things that `val` lacks."""
-NEGATIVES = {"absent": 0.4, "recoloured": 0.4, "misplaced": 0.2}
+NEGATIVES = {"absent": 0.3, "recoloured": 0.3, "misplaced": 0.15, "falsified": 0.25}
 """Their shares of the phrases that fit nothing."""
-
-_ADDED = frozenset(["modifier", "detail"])
 
 Records = Callable[[str, str], Iterable[Record]]
 """From a split and a label for the progress bar."""
@@ -63,7 +61,7 @@ def fit_probes(
         labels.extend(noun_of(region) for region in regions)
         if told := [(row, text) for row, text in _by_people(record.photo) if COLOUR_WORDS.keys() & plain_words(text)]:
             readings = reader.read([text for _, text in told])
-            parts, shares = readings.part.numpy(), readings.colours[:, SUBJECT].numpy()
+            parts, shares = readings.part.numpy(), readings.colours[:, 0, SUBJECT].numpy()
             by_part = {n: colours_of(whitening, scene, colour_vectors, tf.constant(n)).numpy() for n in set(parts)}
             colours += [by_part[n][row] for (row, _), n, share in zip(told, parts, shares, strict=True) if share.any()]
             said += [share for share in shares if share.any()]
@@ -71,8 +69,9 @@ def fit_probes(
     old = dict(zip((earlier.classes[i] for i in earlier.probed), earlier.class_probe.T, strict=True)) if earlier else {}
     probed = sorted({*old, *(label for label, count in Counter(labels).items() if label and count >= FEWEST_BOXES)})
     classes = list(dict.fromkeys([*detector_classes, *probed]))
-    table = NounTable(classes)
-    names = [*classes, *(name for name in dict.fromkeys(everyday_nouns()["things"]) if not table.senses[name].classes)]
+    things = list(dict.fromkeys(everyday_nouns()["things"]))
+    is_class = NounTable(classes).nouns(things).classes.numpy().any(axis=1)
+    names = [*classes, *(name for name, is_taken in zip(things, is_class, strict=True) if not is_taken)]
     known = dict(zip(earlier.names, earlier.name_vectors, strict=True)) if earlier else {}
     known |= dict(zip(new := [name for name in names if name not in known], embed(new), strict=True))
 
@@ -167,12 +166,12 @@ def fit_fusion(records: Records, readers: CompositionalReaders, made: int, absen
 
 
 def _ask(records: Records, readers: CompositionalReaders, made: int) -> Iterator[_Asked]:
-    grounder, wordings = readers.grounder, Wordings(0)
+    grounder = readers.grounder
     questions: list[_Question] = []
     last = None
     for record, view in _views(records, readers, "weighing phrases"):
         if record is not last:
-            last, questions = record, _questions(record.photo, wordings, made)
+            last, questions = record, _questions(record.photo, grounder.weights.classes, made)
             readings = grounder.reader.read([each.text for each in questions]) if questions else None
         if readings is None:
             continue
@@ -187,18 +186,15 @@ def _ask(records: Records, readers: CompositionalReaders, made: int) -> Iterator
             yield _Asked(evidence, is_right & evidence.is_offered.numpy(), [each.kind for each in questions])
 
 
-def _questions(photo: Photo, wordings: Wordings, made: int) -> list[_Question]:
+def _questions(photo: Photo, classes: Sequence[str], made: int) -> list[_Question]:
     chance, given = random.Random(photo.digest), _by_people(photo)
     questions = [_Question(text, [photo.regions[row].box], "people's") for row, text in given]
     questions += [_Question(each.text, [], "absent") for each in photo.captions if each.source == ABSENT_SOURCE][:made]
     questions += [_Question(wrong, [], "recoloured") for _, wrong in recoloured([text for _, text in given], chance)]
-    for structure in _varied(list(structures(photo)), made, chance):
-        meaning = _meaning(structure)
-        meaning = replace(meaning, given=wordings.named(structure.noun, *structure.landmarks))
-        # Some wordings add a colour or an action, which would be false here.
-        said = next(each for each in iter(partial(wordings.phrase, meaning), None) if _ADDED.isdisjoint(each.roles))
-        kind = "misplaced" if not structure.targets else "made" if meaning.number == "one" else "set"
-        questions.append(_Question(" ".join(said.words), [each.box for each in structure.targets], kind))
+    for each in _varied(list(structures(photo)), made, chance):
+        kind = "misplaced" if not each.targets else "set" if each.is_set else "made"
+        questions.append(_Question(plainly(each), [region.box for region in each.targets], kind))
+    questions += [_Question(each.false, [], "falsified") for each in falsehoods(photo, classes, chance)][: made // 2]
     return [each for each in questions if plain_words(each.text)]
 
 
@@ -211,27 +207,6 @@ def _varied(found: list[Structure], count: int, chance: random.Random) -> list[S
         turns.append(seen[each.key, bool(each.targets)] + 0.5 * chance.random() * (not each.targets))
         seen[each.key, bool(each.targets)] += 1
     return [found[index] for index in np.argsort(turns, kind="stable")[:count]]
-
-
-_SUPERLATIVES = {"leftmost": "left", "rightmost": "right", "topmost": "top", "lowest": "bottom"}
-_SUPERLATIVES |= {"largest": "big", "smallest": "small"}
-_RELATIONS = {"left_of": "left", "right_of": "right", "above": "top", "below": "bottom", "on": "atop", "near": "near"}
-_RELATIONS |= {"in_front_of": "front", "behind": "back", "closest_to": "closest", "farthest_from": "farthest"}
-_RELATIONS |= {"between": "between"}
-
-
-def _meaning(structure: Structure) -> Meaning:
-    key = structure.key
-    if key.startswith("nth_from_"):
-        return Meaning("nth", key.removeprefix("nth_from_"), rank=structure.rank)
-    if key.startswith("two_"):
-        return Meaning("count", _SUPERLATIVES[key.removeprefix("two_")], "counted")
-    number, is_negated = "many" if key.startswith("all") else "one", key.startswith(("not_", "all_but_"))
-    key = key.removeprefix("not_").removeprefix("all_but_").removeprefix("all_")
-    if key in _SUPERLATIVES or key in _RELATIONS:
-        mode = "S" if key in _SUPERLATIVES else "relation"
-        return Meaning(mode, (_SUPERLATIVES | _RELATIONS)[key], number, is_negated)
-    return Meaning("W", key) if key == "middle" else Meaning("name", number=number)
 
 
 def _by_people(photo: Photo) -> list[tuple[int, str]]:

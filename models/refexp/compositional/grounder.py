@@ -12,11 +12,11 @@ import tensorflow as tf
 from deixis.models.refexp.compositional.evidence import Evidence, Witness
 from deixis.models.refexp.compositional.finder import Finder, View
 from deixis.models.refexp.compositional.nouns import NounTable
-from deixis.models.refexp.compositional.reading import SUBJECT, PhraseReader, Reading
+from deixis.models.refexp.compositional.reading import PhraseReader, Reading
 from deixis.models.refexp.compositional.weights import Composition
+from deixis.models.refexp.language.program import NONE, SUBJECT
 from deixis.models.refexp.pragmatic.locator import EmbedTexts, Locator
-from deixis.models.refexp.rivals import with_rivals
-from deixis.models.refexp.symbolic.program import NONE
+from deixis.models.refexp.rivals import with_rivals, with_sets
 
 FITS, SAME_KIND = 0.5, 0.3
 """The least chances that the program means a rival, and that it is of the subject's kind."""
@@ -24,8 +24,6 @@ LEAST_SHARE = 0.15
 """Of the best score, for a rival by a phrase with a colour: colours are matters of degree."""
 TIE = 0.2
 """In log score."""
-UNSURE = 0.5
-"""`match` for a phrase that may be in another language."""
 
 
 class Added(NamedTuple):
@@ -58,9 +56,11 @@ class Grounder:
         found, evidence = self.witness.evidence(_NeverEmpty(view), readings, may_add)
         evidence = evidence._replace(is_offered=evidence.is_offered & (found.is_added | (tf.size(view.boxes) > 0)))
         scores = scores_of(evidence, self.weights.boxes)
-        match = tf.where(tf.reduce_any(evidence.is_offered, axis=1), self._match(readings, evidence, scores), 0.0)
-        is_plural, is_literal = readings.program.phrases.is_plural[:, SUBJECT], _is_literal(readings, evidence)
-        has_colour = tf.reduce_any(readings.colours[:, SUBJECT] > 0, axis=1)
+        is_understood = self.said(readings, _is_taught(evidence))["is_understood"]
+        is_answered = tf.reduce_any(evidence.is_offered, axis=1) & is_understood
+        match = tf.where(is_answered, self._match(readings, evidence, scores), 0.0)
+        is_plural, is_literal = readings.program.is_plural, _is_literal(readings)
+        has_colour = tf.reduce_any(readings.colours[:, 0, SUBJECT] > 0, axis=1)
         if with_crops:
             # A closer look tells nothing more of a set, or of a class's place.
             is_settled = (is_plural | (is_literal & readings.nouns.is_exact[:, SUBJECT] & ~has_colour))[:, None]
@@ -78,10 +78,10 @@ class Grounder:
         ]
         is_meant &= ~has_colour[:, None] | (scores >= LEAST_SHARE * tf.reduce_max(scores, axis=1, keepdims=True))
         # Whoever gives an order or details means one box. A doubt about which is ours, unless the boxes tie.
-        is_loose = (is_literal | (readings.words[:, 2] == "")) & (readings.program.phrases.key[:, SUBJECT] == NONE)
+        is_loose = (is_literal | (readings.words[:, 2] == "")) & (readings.program.keys[:, SUBJECT] == NONE)
         margins = tf.where(is_loose, self._margin, min(self._margin, TIE))[:, None]
         outputs = with_rivals(scores, found.boxes, margins, also=is_meant)
-        outputs["rivals"] &= (evidence.kinds >= SAME_KIND) & ~is_plural[:, None]
+        outputs["rivals"] &= evidence.kinds >= SAME_KIND
         # Where a phrase isn't refused, the boxes that fit it keep a half.
         trust = tf.minimum(2 * match, 1.0)[:, None]
         outputs["fits"] = tf.where(
@@ -90,21 +90,40 @@ class Grounder:
             match[:, None] * tf.where(is_best | outputs["rivals"], 1.0, scores),
         )
         outputs["fits"] = tf.where(evidence.is_offered, outputs["fits"], 0.0)
-        is_kept = tf.reduce_any(evidence.is_offered, axis=0)
+        outputs = with_sets(outputs | {"match": match}, is_plural, readings.program.counts[:, SUBJECT])
+        match, is_kept = outputs.pop("match"), tf.reduce_any(evidence.is_offered, axis=0)
         outputs = {name: tf.boolean_mask(part, is_kept, axis=1) for name, part in outputs.items()}
-        outputs |= {"is_cut": readings.is_cut, "is_foreign": _is_foreign(readings, evidence)}
         outputs |= {"match": match} if self.weights.match else {}
+        outputs |= self.said(readings, _is_taught(evidence))
 
         chances = tf.where(evidence.is_offered, evidence.kinds * match[:, None], -1.0)
         labels = tf.gather(readings.nouns.text[:, SUBJECT], tf.argmax(chances, axis=0))
         added = (found.boxes, labels, tf.reduce_max(chances, axis=0))
         return outputs, Added(*(tf.boolean_mask(part, is_kept & found.is_added) for part in added))
 
+    def without_boxes(self, texts: Any) -> dict[str, Any]:
+        """The outputs of `rank` where there is no box to choose from."""
+        return self.silence(tf.size(texts), 0) | self.said(self.reader.read(texts), tf.zeros_like(texts, tf.bool))
+
+    @staticmethod
+    def said(readings: Reading, is_taught: Any) -> dict[str, Any]:
+        """The outputs of `rank` that tell how each phrase was read. A taught word may look like another language's."""
+        unknown_words = tf.where(readings.is_foreign & is_taught, "", readings.unknown_words)
+        return {
+            "reading": readings.text,
+            "unknown_words": unknown_words,
+            "is_understood": unknown_words == "",
+            "is_plural": readings.program.is_plural,
+            "is_cut": readings.is_cut,
+            "is_foreign": readings.is_foreign & ~is_taught,
+        }
+
     def silence(self, texts: Any, boxes: Any) -> dict[str, Any]:
         """The outputs of `rank` for that many texts without a word."""
         outputs = {name: tf.zeros([texts, boxes]) for name in ("scores", "fits")}
         outputs |= {name: tf.zeros([texts, boxes], tf.bool) for name in ("within_margin", "rivals")}
-        outputs |= {name: tf.zeros([texts], tf.bool) for name in ("is_cut", "is_foreign")}
+        outputs |= {name: tf.zeros([texts], tf.bool) for name in ("is_cut", "is_foreign", "is_understood", "is_plural")}
+        outputs |= {name: tf.zeros([texts], tf.string) for name in ("reading", "unknown_words")}
         return outputs | ({"match": tf.zeros([texts])} if self.weights.match else {})
 
     def _match(self, readings: Reading, evidence: Evidence, scores: Any) -> Any:
@@ -114,8 +133,8 @@ class Grounder:
             tf.reduce_sum(match_terms(evidence, scores) * tf.constant(self.weights.match, tf.float32), axis=1)
         )
         taught = tf.exp(tf.reduce_max(tf.where(evidence.is_offered, evidence.taught, -np.inf), axis=1))
-        match = tf.where(_is_taught(evidence), tf.maximum(match, taught), match)
-        return tf.where(_is_foreign(readings, evidence), tf.minimum(match, UNSURE), match)
+        is_bare = tf.reduce_all(readings.program.relations == NONE, axis=1)
+        return tf.where(_is_taught(evidence) & is_bare, tf.maximum(match, taught), match)
 
 
 class _NeverEmpty:
@@ -146,15 +165,10 @@ def match_terms(evidence: Evidence, scores: Any) -> Any:
     return tf.reshape(terms, [-1, terms.shape[1] * terms.shape[2]])
 
 
-def _is_literal(readings: Reading, evidence: Evidence) -> Any:
+def _is_literal(readings: Reading) -> Any:
     """Whether the program says all that each phrase does."""
-    is_read = ~readings.is_wordy & (readings.confidence >= 0.5) & (readings.nouns.text[:, SUBJECT] != "")
-    return is_read & ~_is_foreign(readings, evidence)
+    return ~readings.is_wordy & (readings.confidence >= 0.5) & (readings.nouns.text[:, SUBJECT] != "")
 
 
 def _is_taught(evidence: Evidence) -> Any:
     return tf.reduce_any(evidence.taught < 0, axis=1)
-
-
-def _is_foreign(readings: Reading, evidence: Evidence) -> Any:
-    return readings.is_foreign & ~_is_taught(evidence)

@@ -132,11 +132,13 @@ class CompositionalReader:
         view, grounder = self.views[among_detected], self._readers.grounder
         rows = [row for row, words in enumerate(tokenize_all(texts)) if words]
         boxes = np.asarray(view.boxes)
-        if not (rows and (len(boxes) or (among_detected and grounder.finder.per_noun))):
-            outputs = grounder.silence(len(texts), len(boxes))
-            return list(map(Box._make, boxes.tolist())), {name: part.numpy() for name, part in outputs.items()}
-        said, added = grounder.rank(view, tf.constant([texts[row] for row in rows]), among_detected, with_crops)
-        boxes = np.vstack([boxes, added.boxes])
+        said: dict[str, Any] = {}
+        worded = tf.constant([texts[row] for row in rows], tf.string)
+        if rows and (len(boxes) or (among_detected and grounder.finder.per_noun)):
+            said, added = grounder.rank(view, worded, among_detected, with_crops)
+            boxes = np.vstack([boxes, added.boxes])
+        elif rows:
+            said = grounder.without_boxes(worded)
         outputs = {name: part.numpy() for name, part in grounder.silence(len(texts), len(boxes)).items()}
         for name, part in said.items():
             outputs[name][rows] = part

@@ -40,6 +40,9 @@ BOX_TERMS = {
     "program": 0.5,
     "program's fit": 0.1,
     "added": 0.0,
+    "kind's lead": 0.0,
+    "landmark's kind": 0.0,
+    "layout": 0.0,
 }
 """Of a box's logit for a phrase, with their usual weights."""
 MATCH_TERMS = {
@@ -53,8 +56,13 @@ MATCH_TERMS = {
     "colour": 0.5,
 }
 """Of the log-odds that any box fits."""
-GATES = ("always", "landmark", "landmark seen", "strict", "wordy", "no noun", "no class", "doubt", "long")
+GATES = (
+    *("always", "landmark", "landmark seen", "strict", "wordy", "no noun", "no class", "doubt", "long"),
+    *("part", "negation"),
+)
 """What a phrase is like, from 0 to 1. Each has a weight of its own for every box term and match term."""
+_FIRST_GATES = 9
+"""How many there are in a file that doesn't say."""
 
 
 def gated(terms: dict[str, float]) -> list[float]:
@@ -85,7 +93,7 @@ class Composition:
 
     def write(self, folder: Path) -> None:
         others = {each.name: getattr(self, each.name) for each in fields(self) if each.name not in _ARRAYS}
-        write_stored(folder / "composition.json", others)
+        write_stored(folder / "composition.json", others | {"gates": len(GATES)})
         write_arrays(folder / "composition.safetensors", {name: getattr(self, name) for name in _ARRAYS})
 
     @classmethod
@@ -93,7 +101,15 @@ class Composition:
         arrays: dict[str, Any] = dict(
             zip(_ARRAYS, read_arrays(folder / "composition.safetensors", *_ARRAYS), strict=True)
         )
-        return cls(**read_stored(folder / "composition.json") | arrays)
+        stored = read_stored(folder / "composition.json")
+        gates = stored.pop("gates", _FIRST_GATES)
+        for name, terms in (("boxes", BOX_TERMS), ("match", MATCH_TERMS)):
+            if stored[name]:  # A gate or a term that came after the model was fitted has no say.
+                table = np.reshape(stored[name], (gates, -1))
+                stored[name] = (
+                    np.pad(table, [(0, len(GATES) - gates), (0, len(terms) - table.shape[1])]).ravel().tolist()
+                )
+        return cls(**stored | arrays)
 
     @staticmethod
     def is_in(folder: Path) -> bool:

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from deixis.core.limits import MAX_SPEAKER_BOXES
 from deixis.models.beam_search import IMPOSSIBLE, beam_search
+from deixis.models.refexp.language.english import ordinal_in_digits
 from deixis.models.refexp.pragmatic.locator import Locator, pooled, scene_spec, speaker_inputs
 from deixis.models.refexp.pragmatic.settings import ChoiceSettings
-from deixis.models.refexp.symbolic.english import ORDINALS_IN_DIGITS
 from deixis.models.stutter import no_stutter
 from deixis.models.token_ids import END, PAD, UNKNOWN
 
@@ -123,5 +124,8 @@ def number_repeats(texts: Any, across: Any) -> Any:
     is_same = texts[:, None] == texts
     order = tf.range(tf.size(texts))
     is_before = (across < across[:, None]) | ((across == across[:, None]) & (order < order[:, None]))
-    places = tf.gather(ORDINALS_IN_DIGITS, tf.math.count_nonzero(is_same & is_before, axis=1))
+    places = tf.gather(
+        list(map(ordinal_in_digits, range(1, MAX_SPEAKER_BOXES + 1))),
+        tf.math.count_nonzero(is_same & is_before, axis=1),
+    )
     return tf.where(tf.math.count_nonzero(is_same, axis=1) > 1, texts + ", " + places + " from the left", texts)

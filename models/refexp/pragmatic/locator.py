@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from deixis.core.limits import MAX_WORDS
 from deixis.models.lexicon import Lexicon
 from deixis.models.refexp.pragmatic.listener import Listener, ListenerOutput
-from deixis.models.refexp.pragmatic.settings import COLOUR_SIZE, MAX_WORDS, CropSettings
+from deixis.models.refexp.pragmatic.settings import COLOUR_SIZE, CropSettings
 from deixis.models.refexp.pragmatic.speaker import ContextSpeaker, aspects_of, places_of
 from deixis.models.refexp.pragmatic.storage import Heads
 from deixis.models.refexp.pragmatic.taught import TaughtNouns

@@ -12,8 +12,6 @@ VIEWS: tuple[Window, ...] = (
     (-0.25, -0.25, 1.5, 1.5),
 )
 """Pooled besides each whole box: its top, middle and bottom, where a hat, a shirt and shoes are, and its setting."""
-MAX_WORDS = 64
-"""The heads take no more of a phrase."""
 
 HUES, SHADES, GREYS = 10, 2, 4
 COLOUR_SIZE = (1 + len(VIEWS)) * (HUES * SHADES + GREYS)

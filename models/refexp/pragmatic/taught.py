@@ -5,10 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from deixis.core.limits import MAX_WORDS
 from deixis.models.few_shot.table import TaughtTable
 from deixis.models.few_shot.words import TaughtWord
 from deixis.models.lexicon import Lexicon
-from deixis.models.refexp.pragmatic.settings import MAX_WORDS
 from deixis.models.refexp.pragmatic.whitening import Whitening
 from deixis.models.token_ids import SPECIAL_TOKENS
 from deixis.preprocessing.tokens import tokenize

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from deixis.core.limits import MAX_WORDS
 from deixis.data.boxes import iou
 from deixis.data.dataset import HIT_IOU, TEMPLATE_SOURCE
 from deixis.data.records import read_records, stream_records
@@ -26,7 +27,7 @@ from deixis.models.refexp.pragmatic.locator import (
     speaker_log_probs,
     traced_listener,
 )
-from deixis.models.refexp.pragmatic.settings import MAX_WORDS, ListenerSettings
+from deixis.models.refexp.pragmatic.settings import ListenerSettings
 from deixis.models.refexp.pragmatic.speaker import ContextSpeaker, aspects_of, places_of
 from deixis.models.refexp.pragmatic.whitening import Whitening
 from deixis.models.token_ids import UNKNOWN, token_ids

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from deixis.models.refexp.symbolic.english import ORDINALS
-from deixis.models.refexp.symbolic.geometry import KEYS, RELATIONS, Scene, distances
-from deixis.models.refexp.symbolic.program import NONE
+from deixis.models.refexp.language.english import ORDINALS
+from deixis.models.refexp.language.labels import RELATIONS
+from deixis.models.refexp.language.program import KEYS, NONE
+from deixis.models.refexp.symbolic.geometry import Scene, distances
 
 KINDS = ("name", "appearance", "place", "size", "relation")
 NAME, APPEARANCE, PLACE, SIZE, RELATION = range(len(KINDS))
@@ -124,7 +125,7 @@ def _places(target: Target) -> list[Claims]:
     is_true = tf.reduce_all(offsets[..., at] < OUTER, axis=1)
     for lengths in (tf.norm(offsets, axis=1), tf.reduce_sum(offsets, axis=1)):
         is_true &= target.beats_all(lengths > CLEAR_RATIO * lengths[:, at, None] + 0.02)
-    keys = [KEYS.index(corner.replace(" ", "")) for corner in _CORNERS]
+    keys = [KEYS.index(corner) for corner in _CORNERS]
     corners = _claims(said + [f" in the {corner}" for corner in _CORNERS], is_true, PLACE, 5.5, keys)
 
     apart = tf.norm(scene.centres - scene.size / 2, axis=1)
@@ -177,8 +178,9 @@ def _relations(target: Target, nouns: Any, is_landmark: Any) -> list[Claims]:
     links = ["next to", "closest to", "to", "farthest from", "to the left of", "to the right of", "above", "below"]
     starts = tf.constant(["the ", "the ", "the second closest ", *["the "] * 5])
     texts = starts + target.noun + [f" {link} the " for link in links] + tf.gather(nouns, landmarks)
-    relations = [*map(RELATIONS.index, ["closest"] * 3 + ["farthest"]), *_ALONG]
-    keys, ranks, costs = [*relations[:4], *[NONE] * 4], [0, 0, 1, *[0] * 5], [4, 4.1, 7.2, 7.1, *[4.5] * 4]
+    relations = [*map(RELATIONS.index, ["near", "closest", "closest", "farthest"]), *_ALONG]
+    keys = [NONE, *map(KEYS.index, ["closest", "closest", "farthest"]), *[NONE] * 4]
+    ranks, costs = [0, 0, 1, *[0] * 5], [4, 4.1, 7.2, 7.1, *[4.5] * 4]
     is_true = tf.reduce_any(holds, axis=1)
     return [_claims(texts, is_true, RELATION, costs, keys, ranks, relations=relations, landmarks=landmarks)]
 

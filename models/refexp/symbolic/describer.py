@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from deixis.core.limits import PHRASES_A_BOX
 from deixis.data.class_names import UNNAMED
+from deixis.models.refexp.language.program import NONE, NOUN_PHRASES, PLACES, SIZES, Program
 from deixis.models.refexp.symbolic.claims import (
     APPEARANCE,
     KINDS,
@@ -17,9 +18,8 @@ from deixis.models.refexp.symbolic.claims import (
     true_claims,
 )
 from deixis.models.refexp.symbolic.executor import execute
-from deixis.models.refexp.symbolic.geometry import PLACES, SIZES, Scene
+from deixis.models.refexp.symbolic.geometry import Scene
 from deixis.models.refexp.symbolic.knowledge import KNOWLEDGE, Knowledge, mention, with_nouns
-from deixis.models.refexp.symbolic.program import NONE, NounPhrase, Program
 
 MOST_PHRASES = PHRASES_A_BOX
 ENOUGH_CLARITY = 0.85
@@ -154,7 +154,7 @@ def _listen(scene: Scene, known: Knowledge, claims: Claims, subjects: Any, index
     def hear(at: Any, heard: _Heard) -> tuple[Any, _Heard]:
         claim = Claims(*(column[at] for column in claims))
         landmark = known.nouns.chances[claim.landmarks]
-        answer = execute(_program(claim), scene, tf.stack([subjects[at], landmark, landmark]))
+        answer = execute(_program(claim), scene, tf.stack([subjects[at], *[landmark] * (NOUN_PHRASES - 1)]))
         values = (answer.fits[index], answer.scores)
         return at + 1, _Heard(
             *(tf.tensor_scatter_nd_update(a, [[at]], [b]) for a, b in zip(heard, values, strict=True))
@@ -169,22 +169,17 @@ def _listen(scene: Scene, known: Knowledge, claims: Claims, subjects: Any, index
 def _program(claim: Claims) -> Program:
     """What the parser would make of one claim's text, if it knew the nouns."""
 
-    def for_subject(value: Any, others: Any) -> Any:
-        return tf.stack([value, others, others])
+    def first(values: Any, *own: Any) -> Any:
+        return tf.concat([own, values[len(own) :]], axis=0)
 
-    never, starts = tf.zeros([3], tf.bool), for_subject(claim.ranks, 0)
-    phrases = NounPhrase(
-        classes=tf.zeros([3, 0]),
-        is_known=~never,
-        filters=tf.one_hot(for_subject(claim.halves, NONE), len(PLACES) + len(SIZES)),
-        key=for_subject(claim.keys, NONE),
-        start=starts,
-        stop=starts + 1,
-        is_negated=never,
-        is_superlative=for_subject(claim.are_superlative, False),
-        is_plural=never,
+    plain = Program.plain()
+    return plain._replace(
+        relations=first(plain.relations, NONE, claim.relations),
+        filters=first(plain.filters, tf.one_hot(claim.halves, len(PLACES) + len(SIZES))),
+        keys=first(plain.keys, claim.keys),
+        starts=first(plain.starts, claim.ranks),
+        are_superlative=first(plain.are_superlative, claim.are_superlative),
     )
-    return Program(phrases, tf.stack([claim.relations, NONE]), never[:2], True, True, "")
 
 
 def _is_before(keys: Any) -> Any:

@@ -1,20 +1,13 @@
-"""What places, sizes and relations mean, for the N boxes of one photo. Lengths are in pixels."""
+"""What places, sizes, rows and groups mean, for the N boxes of one photo. Lengths are in pixels."""
 
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-_DIAGONALS = ("topleft", "bottomright", "topright", "bottomleft")
-PLACES = ("left", "right", "top", "bottom", "front", "back", *_DIAGONALS, "centre", "edge", "middle", "corner")
-SIZES = ("big", "small", "tall", "short", "wide", "narrow", "long", "brief")
-KEYS = (*PLACES, *SIZES, "closest", "farthest")
-"""What boxes are ordered by, with opposites in pairs. The last two need a landmark."""
-RELATIONS = (*KEYS, "near", "far", "in", "on", "between", "except", "unknown", "atop")
-"""A key as a relation compares: "left" is "left of", and "big" is "bigger than"."""
+from deixis.models.refexp.language.program import KEYS, PLACES
 
 _CORNERS = [[0.0, 0.0], [1.0, 1.0], [1.0, 0.0], [0.0, 1.0]]
-_PAIRED_LANDMARKS = 16
-"""How many of the likeliest landmarks "between" tries on each side, since it needs every pair."""
+_FAR = 1e6
 
 
 class Scene(NamedTuple):
@@ -52,7 +45,7 @@ def sort_keys(scene: Scene, members: Any) -> Any:
     to_corner = tf.reduce_min(straight, axis=0)
     usual = [x, -x, y, -y, -bottom, bottom, *tf.unstack(straight), to_centre, to_edge, to_middle, to_corner]
     other = [left, -right, top, -bottom, -sides, sides, *tf.unstack(by_blocks), to_middle, -to_centre, to_centre]
-    sizes = [-sides, sides, -height, height, -width, width, -length, length]
+    sizes = [-sides, sides, -height, height, -width, width, -length]
     other += [to_corner, *sizes[:3], length, *sizes[4:]]
     return tf.stack([tf.stack([*usual, *sizes]), tf.stack(other)], axis=1)
 
@@ -87,43 +80,49 @@ def distances(scene: Scene, rows: Any = None) -> Any:
     return tf.norm(tf.stack([offsets, gaps]), axis=3)
 
 
-def holds(scene: Scene, relation: Any, gaps: Any) -> Any:
-    """[N, N]: the chance that a box is in `relation` to a landmark, given their `gaps` [N, N]. 1 if it only orders."""
-    sides = (scene.sides[:, None] + scene.sides) / 2
-
-    def by_key() -> Any:
-        key = sort_keys(scene, scene.presence)[relation, 0]
-        return tf.sigmoid((key - key[:, None]) / (tf.where(relation < len(PLACES), 0.1, 0.03) * sides) - 1)
-
-    def by_contact() -> Any:
-        starts, ends = scene.boxes[:, :2], scene.boxes[:, :2] + scene.boxes[:, 2:]
-        shared = tf.nn.relu(tf.minimum(ends[:, None], ends) - tf.maximum(starts[:, None], starts))
-        inside = tf.reduce_prod(shared, axis=2) / scene.sides[:, None] ** 2
-        near = tf.sigmoid(6 - 5 * gaps / sides)
-        logits = {"in": 15 * (inside - 0.6), "on": 4 - 30 * gaps / sides}
-        # What rests on a thing is within its width, and reaches down to it but not past it.
-        within = shared[..., 0] / tf.maximum(tf.minimum(scene.boxes[:, None, 2], scene.boxes[:, 2]), 1e-3)
-        clearance = (ends[:, 1] - ends[:, None, 1]) / sides
-        logits["atop"] = tf.minimum(tf.minimum(logits["on"], 12 * (within - 0.4)), 2 + 20 * clearance)
-        meanings = {"near": near, "far": 1 - near} | {name: tf.sigmoid(each) for name, each in logits.items()}
-        chances = tf.ones_like(gaps)
-        for name, meaning in meanings.items():
-            chances = tf.where(relation == RELATIONS.index(name), meaning, chances)
-        return chances
-
-    return tf.cond(relation < KEYS.index("closest"), by_key, by_contact)
+def relative_gaps(scene: Scene) -> Any:
+    """[N, N]: between the nearest points of two boxes, in units of their mean side."""
+    return distances(scene)[1] / ((scene.sides[:, None] + scene.sides) / 2)
 
 
-def between(scene: Scene, landmarks: Any) -> Any:
-    """[N]: the chance that a box is on the way between the best pair of `landmarks`, whose chances are [2, N]."""
-    count = tf.shape(landmarks)[1]
-    chances, indices = tf.math.top_k(landmarks, tf.minimum(count, _PAIRED_LANDMARKS))
-    starts, ends = tf.unstack(tf.gather(scene.centres, indices))
-    ways, offsets = ends - starts[:, None], scene.centres[:, None, None] - starts[:, None]
-    lengths = tf.norm(ways, axis=2)
-    along = tf.math.divide_no_nan(tf.reduce_sum(offsets * ways, axis=3), lengths**2)
-    aside = tf.norm(offsets - along[..., None] * ways, axis=3) / (scene.sides[:, None, None] + 0.25 * lengths)
-    is_end = tf.range(count)[:, None, None] == indices
-    is_possible = ~(is_end[:, 0, :, None] | is_end[:, 1, None, :]) & (along > 0) & (along < 1)
-    pairs = tf.where(is_possible, tf.sigmoid(5 - 5 * aside), 0.0) * chances[0][:, None] * chances[1]
-    return tf.reduce_max(pairs, axis=[1, 2])
+def apartness(scene: Scene, members: Any) -> Any:
+    """[N]: the chance that a box stands by itself: far from other `members` [N], and touching nothing of its size."""
+    gaps, others = relative_gaps(scene), 1 - tf.eye(tf.size(members))
+    is_alike = tf.abs(tf.math.log(scene.sides[:, None] / scene.sides)) < 0.5
+    touches = tf.where(is_alike, tf.sigmoid(2 - 20 * gaps), 0.0) * scene.presence
+    # "The lone blue one" may well touch things of other kinds.
+    company = tf.maximum(tf.sigmoid(4 - 8 * gaps) * members, 0.45 * touches)
+    return 1 - tf.reduce_max(company * others, axis=1)
+
+
+def groups_of(scene: Scene, members: Any, size: Any, wanted: Any) -> tuple[Any, Any]:
+    """Each box with its nearest `members` [N], as indices [N, size], and the chance [N] that this group is meant.
+
+    A group is the likelier the tighter it is, the farther the next member stands, and the more it is `wanted` [N].
+    """
+    is_out = members < 0.5 * tf.reduce_max(members)
+    apart = distances(scene)[0] + tf.where(is_out, _FAR, 0.0)
+    nearest = tf.math.top_k(-apart, tf.minimum(size, tf.size(members))).indices
+    centres, is_in = tf.gather(scene.centres, nearest), apart <= tf.gather(apart, nearest[:, -1:], batch_dims=1)
+    spreads = tf.reduce_mean(tf.norm(centres - tf.reduce_mean(centres, axis=1, keepdims=True), axis=2), axis=1)
+    clearances = tf.reduce_min(tf.where(is_in, _FAR, tf.reduce_min(tf.gather(apart, nearest[:, -2:]), axis=1)), axis=1)
+    logits = 2 * tf.math.log(tf.minimum(clearances, 3 * spreads) + 1) - 8 * tf.math.log(spreads + 1)
+    logits += 6 * tf.math.log(tf.reduce_mean(tf.gather(wanted, nearest), axis=1) + 0.01)
+    return nearest, tf.nn.softmax(tf.where(is_out, -_FAR, logits))
+
+
+def in_line(scene: Scene, members: Any, key: Any, rank: Any) -> Any:
+    """[N]: the chance that a box is in the row or column of `members` [N] that has this `rank` by `key`.
+
+    The key "middle" stands for the middle row, and "centre" for the middle column.
+    """
+    is_middle = key >= KEYS.index("centre")
+    axis = tf.cast((key > KEYS.index("right")) & (key != KEYS.index("centre")), tf.int32)
+    is_reversed = tf.reduce_any(key == [KEYS.index(each) for each in ("right", "bottom", "front")])
+    places, extents = scene.centres[:, axis] * tf.where(is_reversed, -1.0, 1.0), scene.boxes[:, 2 + axis]
+    leads = (places[:, None] - places) / tf.maximum((extents[:, None] + extents) / 2, 1e-3)
+    # Each box counts as its share of one line, so that the sum over boxes counts lines.
+    shares = members / tf.maximum(tf.reduce_sum(tf.sigmoid(5 - 10 * tf.abs(leads)) * members, axis=1), 1.0)
+    lines_before = tf.reduce_sum(tf.sigmoid(10 * leads - 5) * shares, axis=1)
+    wanted = tf.where(is_middle, (tf.reduce_sum(shares) - 1) / 2, tf.cast(rank, tf.float32))
+    return tf.sigmoid(6 - 10 * tf.abs(lines_before - wanted))

@@ -1,4 +1,4 @@
-"""Locating and describing among boxes with class probabilities, inside the graph and with nothing to train."""
+"""Locating and describing among boxes with class probabilities, inside the graph."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,18 +6,22 @@ from typing import Any
 import tensorflow as tf
 
 from deixis.data.class_names import ClassName
+from deixis.models.refexp.language.parser import Parser, Words
+from deixis.models.refexp.language.program import SUBJECT
+from deixis.models.refexp.language.tables import joined
+from deixis.models.refexp.language.wording import worded
+from deixis.models.refexp.symbolic import knowledge
 from deixis.models.refexp.symbolic.describer import Describer
 from deixis.models.refexp.symbolic.executor import Answer, execute
 from deixis.models.refexp.symbolic.geometry import Scene
-from deixis.models.refexp.symbolic.knowledge import Knowledge, Words, knowing
 from deixis.models.refexp.symbolic.lexicon import ClassLexicon
-from deixis.models.refexp.symbolic.parser import Parser
-from deixis.models.refexp.tagger.tagger import shipped_tagger
+from deixis.models.refexp.symbolic.parts import Part
 
 _TEXT, _FLAG, _NUMBER = (tf.TensorSpec([], dtype) for dtype in (tf.string, tf.bool, tf.float32))
 _PER_BOX = tf.TensorSpec([None])
 _RANKING = {"scores": _PER_BOX, "fits": _PER_BOX, "subject": _PER_BOX, "match": _NUMBER}
-_RANKING |= {"is_plural": _FLAG, "is_understood": _FLAG, "unknown_words": _TEXT}
+_RANKING |= {"is_plural": _FLAG, "is_understood": _FLAG, "unknown_words": _TEXT, "reading": _TEXT}
+_RANKING |= {"said_count": tf.TensorSpec([], tf.int32)}
 
 
 class SymbolicGrounder:
@@ -26,15 +30,16 @@ class SymbolicGrounder:
     The columns of `class_probs` [N, C] follow `names`. An export must keep `layers` and `tables`.
     """
 
-    def __init__(self, names: Sequence[ClassName]) -> None:
-        lexicon, tagger = ClassLexicon(names), shipped_tagger()
-        self._parser = Parser(lexicon, len(names), tagger)
+    def __init__(self, names: Sequence[ClassName], parts: Sequence[Part] = ()) -> None:
+        self._lexicon, self._parts = ClassLexicon(names), parts
+        self._parser = Parser(self._lexicon.words)
         self.describer = Describer()
         self._nouns = tf.constant([name.singular for name in names])
         self._covers = tf.constant(
-            [[float(index in some) for index in range(len(names))] for some in lexicon.preferred]
+            [[float(index in some) for index in range(len(names))] for some in self._lexicon.preferred]
         )
-        self.layers, self.tables = [tagger.network], [*self._parser.tables, *tagger.tables]
+        self.layers = [*self._parser.layers, *self._lexicon.layers]
+        self.tables = [*self._parser.tables, *self._lexicon.tables]
         scene = Scene(tf.TensorSpec([None, 4]), tf.TensorSpec([2]), _PER_BOX, tf.TensorSpec([None, len(names)]))
         # Traced once each. One text or target is worked on at a time, which bounds the memory.
         self._answer = tf.function(self._answer_text, [_TEXT, scene], autograph=False)
@@ -46,9 +51,11 @@ class SymbolicGrounder:
 
         - `scores` [T, N]: which one box is meant. A row sums to 1, or is all 0 for a text with no word.
         - `fits` [T, N]: for each box by itself, the chance that the phrase means it.
-        - `match` [T]: the chance that any box fits. It is 0 where the noun is no class, as are `fits`.
+        - `match` [T]: the chance that any box fits. It is 0 where the text is not understood, as are `fits`.
         - `subject` [T, N]: each box's class mass for the subject, without `presence`. 1 where the noun is no class.
-        - `is_plural`, `is_understood` bool [T], and `unknown_words` string [T], joined by spaces.
+        - `is_plural` bool [T], and `said_count` [T]: how many the phrase says that there are, or 0.
+        - `is_understood` bool [T]: false if there are `unknown_words` string [T], which are joined by spaces.
+        - `reading` string [T]: the program in plain English.
         """
         return self._rank(_scene(boxes, size, presence, class_probs), tf.convert_to_tensor(texts, tf.string))
 
@@ -64,25 +71,43 @@ class SymbolicGrounder:
     def _rank_texts(self, scene: Scene, texts: Any) -> dict[str, Any]:
         return _for_each(lambda text: self._answer(text, scene), texts, _RANKING, scene)
 
-    def knowledge(self, class_probs: Any) -> Knowledge:
+    def knowledge(self, class_probs: Any) -> knowledge.Knowledge:
         """Each box goes by the name of its likeliest class."""
         labels = tf.argmax(class_probs, axis=1)
         chances = tf.minimum(tf.matmul(tf.gather(self._covers, labels), class_probs, transpose_b=True), 1.0)
-        return knowing(tf.size(labels), Words(tf.gather(self._nouns, labels), chances))
+        return knowledge.knowing(tf.size(labels), knowledge.Words(tf.gather(self._nouns, labels), chances))
 
     def _describe_boxes(self, scene: Scene, num_targets: Any) -> dict[str, Any]:
         said = self.describer.describe(scene.boxes, scene.size, self.knowledge(scene.class_probs), num_targets)
         return {"texts": said.texts, "log_probs": said.log_probs, "clarity": said.clarity, "checks": said.scores}
 
     def _answer_text(self, text: Any, scene: Scene) -> dict[str, Any]:
-        program, zeros = self._parser.parse(text), tf.zeros_like(scene.presence)
-        is_question = program.has_words & (tf.size(zeros) > 0)
-        masses = tf.minimum(tf.matmul(program.phrases.classes, scene.class_probs, transpose_b=True), 1.0)
-        answer = tf.cond(is_question, lambda: execute(program, scene, masses), lambda: Answer(zeros, zeros, 0.0, zeros))
-        return answer._asdict() | {
-            "is_plural": program.phrases.is_plural[0],
-            "is_understood": program.is_understood,
-            "unknown_words": program.unknown_words,
+        words, zeros = self._parser.words(text), tf.zeros_like(scene.presence)
+        nothing = {name: zeros if spec.shape.rank else tf.zeros([], spec.dtype) for name, spec in _RANKING.items()}
+        return tf.cond(tf.size(words.texts) > 0, lambda: self._answer_words(words, scene), lambda: nothing)
+
+    def _answer_words(self, words: Words, scene: Scene) -> dict[str, Any]:
+        parse, zeros = self._parser.parse(words, self._lexicon.name_ends(words.texts)), tf.zeros_like(scene.presence)
+        named = self._lexicon.named(parse)
+        # What can't be judged is left out, so that `scores` still ranks the boxes by the rest.
+        program = parse.program.without(~named.is_known & ~parse.program.are("row"))
+        masses = tf.minimum(tf.matmul(tf.cast(named.classes, tf.float32), scene.class_probs, transpose_b=True), 1.0)
+        answer = tf.cond(
+            tf.size(zeros) > 0, lambda: execute(program, scene, masses, self._parts), lambda: Answer(zeros, zeros, 0.0)
+        )
+        is_unknown = parse.is_unread | parse.is_other_link | named.is_unknown
+        unknown_words = joined(tf.stack([joined(words.texts, is_unknown), words.rest]))
+        is_understood = unknown_words == ""
+        return {
+            "scores": answer.scores,
+            "fits": tf.where(is_understood, answer.fits, 0.0),
+            "match": tf.where(is_understood, answer.match, 0.0),
+            "subject": masses[SUBJECT],
+            "is_plural": program.is_plural,
+            "said_count": program.counts[SUBJECT],
+            "is_understood": is_understood,
+            "unknown_words": unknown_words,
+            "reading": worded(program, named.said),
         }
 
 

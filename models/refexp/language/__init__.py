@@ -1,0 +1,1 @@
+"""From a phrase to a program, and from a program back to plain English."""

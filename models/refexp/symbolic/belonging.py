@@ -1,0 +1,72 @@
+"""Whose each part is. A helmet belongs to one person, also in a crowd, and one that is carried is not worn."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from deixis.models.refexp.symbolic.geometry import Scene, relative_gaps
+from deixis.models.refexp.symbolic.parts import Part
+from deixis.models.refexp.symbolic.relations import overlaps
+
+WORN_WITHIN = 5.0
+"""A part that lies this many of its usual deviations from its place is as likely carried as worn."""
+_ROUNDS = 4
+"""Of Sinkhorn's scaling, by which owners that have room for one part give up their claims on a second."""
+
+
+class Belonging(NamedTuple):
+    """[owner, part]: chances, given that both boxes are what they are taken for."""
+
+    has: Any
+    holds: Any
+    is_learnt: Any
+    """bool: the model has learnt where such a part lies on such an owner."""
+
+
+def belonging(scene: Scene, known: Sequence[Part], owners: Any, parts: Any) -> Belonging:
+    """`owners` and `parts` [N] are the chances that a box is of the one kind and of the other."""
+    (x, y, width, height), others = tf.unstack(scene.boxes, axis=1), 1 - tf.eye(tf.size(owners))
+    across, down = tf.maximum(width, 1e-3)[:, None], tf.maximum(height, 1e-3)[:, None]
+    top = (y - y[:, None]) / down
+    places = [(x + width / 2 - x[:, None]) / across, top, top + height / down, tf.math.log(across[:, 0] / across)]
+    inside = tf.reduce_prod(overlaps(scene), axis=2) / scene.sides**2
+    # With nothing learnt, a thing goes with what it touches, and most with what holds it and has it in its middle.
+    touches = tf.maximum(tf.sigmoid(2 - 25 * relative_gaps(scene)), tf.sigmoid(20 * inside - 1)) * others
+    claims = touches * (inside + 0.05) ** 3 / (1 + 8 * (places[0] - 0.5) ** 2) ** 2
+    is_learnt, is_single, worn = tf.zeros_like(inside, tf.bool), tf.zeros_like(inside, tf.bool), touches
+    if known:
+        rows = _rows_of(scene, known)
+        usual, spread = (
+            np.array([getattr(each, name) for each in (known[0], *known)], np.float32).T for name in ("place", "spread")
+        )
+        offs = [
+            (place - tf.gather(a, rows)) / tf.gather(b, rows) for place, a, b in zip(places, usual, spread, strict=True)
+        ]
+        is_learnt, is_single = rows > 0, tf.gather([False, *(each.is_single for each in known)], rows)
+        # An owner that is cut off or bent over moves a part's lower edge and its size, but hardly its upper edge.
+        at_place = tf.sigmoid(
+            2 * (WORN_WITHIN - tf.maximum(tf.abs(offs[0]), tf.minimum(tf.abs(offs[1]), tf.abs(offs[2]))))
+        )
+        worn = tf.where(is_learnt, at_place * tf.sigmoid(20 * (inside - 0.25)) * others, touches)
+        likelihoods = tf.exp(-2.5 * tf.add_n([tf.math.log1p(off**2 / 4) for off in offs]))  # Student's t.
+        claims = tf.where(is_learnt, touches * (inside + 0.05) * likelihoods, claims)
+
+    def shares_of(claims: Any) -> Any:
+        rivals = tf.reduce_sum(claims * owners[:, None], axis=0) - claims * owners[:, None]
+        return tf.math.divide_no_nan(claims, claims + tf.nn.relu(rivals))
+
+    for _ in range(_ROUNDS if known else 0):
+        taken = tf.reduce_sum(tf.where(is_single, shares_of(claims) * worn * parts, 0.0), axis=1, keepdims=True)
+        claims /= tf.maximum(taken, 1.0) ** 4
+    shares = shares_of(claims)
+    return Belonging(shares * worn, shares * tf.where(is_learnt, tf.nn.relu(touches - worn), touches), is_learnt)
+
+
+def _rows_of(scene: Scene, known: Sequence[Part]) -> Any:
+    """[owner, part]: 1 + the index in `known` of the boxes' likeliest classes, or 0."""
+    classes = tf.argmax(scene.class_probs, axis=1, output_type=tf.int32)[:, None]
+    is_owner, is_part = (classes == [getattr(each, name) for each in known] for name in ("owner", "part"))
+    numbered = tf.where(is_owner, tf.range(1.0, len(known) + 1), 0.0)
+    return tf.cast(tf.matmul(numbered, tf.cast(is_part, tf.float32), transpose_b=True), tf.int32)

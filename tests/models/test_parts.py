@@ -1,0 +1,130 @@
+"""Parts and their owners: what is learnt from the boxes, and what the phrases about them mean."""
+
+import functools
+
+import numpy as np
+import pytest
+
+from deixis.data.class_names import class_names
+from deixis.data.dataset import Box, Photo, Region
+from deixis.models.refexp.symbolic.locator import ClassLocator, verdicts
+from deixis.models.refexp.symbolic.parts import learn_parts, read_parts, write_parts
+
+LABELS = ("person", "helmet", "head", "safety_clothes", "forklift")
+SIZE = (1000, 500)
+
+
+def dressed(name, left, top, height, worn):
+    """A person and their parts, by name."""
+    width = 0.4 * height
+    parts = {
+        "helmet": (left + 0.3 * width, top, 0.4 * width, 0.15 * height),
+        "head": (left + 0.3 * width, top, 0.4 * width, 0.17 * height),
+        "safety_clothes": (left, top + 0.2 * height, width, 0.4 * height),
+        "carried": (left, top + 0.55 * height, 0.4 * width, 0.15 * height),
+    }
+    labels = {part: "helmet" if part == "carried" else part for part in worn}
+    return {name: ("person", (left, top, width, height))} | {
+        f"{name}'s {part}": (labels[part], parts[part]) for part in worn
+    }
+
+
+# Cy stands behind Bo, so that Cy's box holds Bo's helmet too.
+SCENE = dressed("ann", 20, 100, 300, ["helmet", "safety_clothes"]) | dressed("bo", 300, 110, 300, ["helmet"])
+SCENE |= dressed("cy", 280, 60, 320, []) | dressed("di", 600, 100, 300, ["head", "carried", "safety_clothes"])
+SCENE |= {"spare": ("helmet", (900, 20, 50, 45)), "forklift": ("forklift", (740, 200, 200, 250))}
+
+
+def training_photos():
+    chance = np.random.default_rng(0)
+    for number in range(30):
+        worn = ["helmet" if number % 3 else "head", "safety_clothes", *["carried"] * (number == 3)]
+        things = dressed("one", *chance.uniform(50, 200, 3), worn) | {"far": ("forklift", (700, 100, 200, 200))}
+        regions = [
+            Region(i, Box(*box + chance.normal(0, 1, 4)), label) for i, (label, box) in enumerate(things.values())
+        ]
+        yield Photo(number, "", "", *SIZE, "train", tuple(regions))
+
+
+@functools.cache
+def locator():
+    return ClassLocator(class_names(LABELS), learn_parts(training_photos(), LABELS))
+
+
+def ask(text, scene=SCENE, asked=None):
+    labels = (asked or locator()).grounder._lexicon._names
+    boxes = np.float32([box for _, box in scene.values()])
+    class_probs = np.float32([[name.label == label for name in labels] for label, _ in scene.values()])
+    ranked = (asked or locator()).rank(np.float32(SIZE), boxes, class_probs.max(axis=1), class_probs, [text], None)
+    answer = {name: part.numpy()[0] for name, part in verdicts(ranked, None, boxes, 0.7).items()}
+    return answer | {"fitting": {name for name, fit in zip(scene, answer["fits"], strict=True) if fit >= 0.5}}
+
+
+def test_only_classes_that_lie_in_others_are_parts_and_a_carried_one_does_not_move_their_place(tmp_path):
+    parts = learn_parts(training_photos(), LABELS)
+    assert [(LABELS[each.owner], LABELS[each.part]) for each in parts] == [("person", name) for name in LABELS[1:4]]
+    assert parts[0].place == pytest.approx([0.5, 0, 0.15, np.log(0.4)], abs=0.03)
+    assert read_parts(tmp_path) == []
+    write_parts(parts, tmp_path)
+    assert read_parts(tmp_path) == parts
+
+
+@pytest.mark.parametrize(
+    ("texts", "names"),
+    [
+        ("people with a helmet; workers wearing hard hats; who has a helmet on?", "ann, bo"),
+        ("people without a helmet; people with no helmet; people not wearing a helmet", "cy, di"),
+        ("Is anyone missing a hard hat?; everybody who doesn't have a helmet on", "cy, di"),
+        ("people in safety clothes; workers in vests", "ann, di"),
+        ("people with safety clothes but no helmet; the person holding a helmet", "di"),
+        ("people with a helmet or safety clothes", "ann, bo, di"),
+        ("people with neither a helmet nor safety clothes; the leftmost worker not wearing a hard hat", "cy"),
+        ("the helmet of the leftmost person; the leftmost person's helmet", "ann's helmet"),
+        ("the head of the person next to the forklift", "di's head"),
+        ("how many workers are there; count the people; the four people", "ann, bo, cy, di"),
+    ],
+)
+def test_who_has_what(texts, names):
+    for text in texts.split("; "):
+        answer = ask(text)
+        assert answer["fitting"] == set(names.split(", ")), (text, answer["reading"], answer["unknown_words"])
+        assert answer["match"] > 0.5
+        assert not answer["rivals"].any()
+
+
+def test_where_everyone_wears_one_nobody_is_without():
+    scene = dressed("ann", 20, 100, 300, ["helmet"]) | dressed("bo", 60, 90, 300, ["helmet"])
+    for text in ("people without a helmet", "the worker not wearing a hard hat"):
+        answer = ask(text, scene)
+        assert answer["is_understood"]
+        assert answer["match"] < 0.2
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("the person in blue", "blue"),
+        ("the person crouching", "crouching"),
+        ("the person next to the ladder", "ladder"),
+        ("people without gloves", "gloves"),
+        ("the person with the red helmet", "red"),
+    ],
+)
+def test_what_the_classes_cannot_tell_is_not_answered(text, words):
+    answer = ask(text)
+    assert answer["unknown_words"].decode() == words
+    assert answer["fitting"] == set()
+
+
+def test_a_count_that_is_too_low_asks_which_ones_and_one_too_high_finds_none():
+    assert ask("the two people")["rivals"].sum() == 4
+    assert ask("the five people")["match"] < 0.1
+
+
+def test_a_class_that_is_a_negation_is_not_negated_twice():
+    asked = ClassLocator(class_names(["person", "helmet", "no-helmet"]))
+    scene = dressed("ann", 20, 100, 300, ["helmet"]) | dressed("bo", 500, 100, 300, ["head"])
+    scene["bo's head"] = ("no-helmet", scene["bo's head"][1])
+    assert ask("people with no helmet", scene, asked)["fitting"] == {"bo"}
+    assert ask("the helmets", scene, asked)["fitting"] == {"ann's helmet"}
+    assert ask("the leftmost no helmet", scene, asked)["fitting"] == {"bo's head"}
