@@ -3,7 +3,6 @@
 import argparse
 import gzip
 import json
-import re
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,18 +15,21 @@ import tensorflow as tf
 
 from deixis.models.refexp.compositional.layout import SHIPPED_LAYOUT, LayoutNetwork
 from deixis.models.settings import TrainingSettings
-from deixis.models.token_ids import PAD, SPECIAL_TOKENS, UNKNOWN, token_ids
+from deixis.models.token_ids import PAD, UNKNOWN, token_ids
 from deixis.models.training.loop import Task, mean_loss, train
 from deixis.preprocessing.tokens import tokenize_all
 
 BATCH = 256
 VAL_EVERY = 25
 """One photo of this many is held out."""
-LEAST_COUNT = 6
+LEAST_COUNT = 8
 """How often a word must occur to have an embedding."""
 LONGEST = 20
 """Words. Hardly any of the phrases has more."""
 WORD_DROPOUT = 0.04
+"""The share of words that training hides, so that the unknown word has an embedding too."""
+JITTER = 0.02
+"""How far training moves a box, as a share of its sides. A detector's boxes are no more exact."""
 USUAL_SIZES = ((500, 375), (375, 500), (640, 427), (427, 640), (640, 480), (480, 640), (612, 612), (640, 640))
 """Of COCO's photos, smallest first."""
 SPEC = {
@@ -81,30 +83,25 @@ def examples_of(photos: Sequence[dict[str, Any]], ids: dict[str, int]) -> list[E
     return [Examples(*map(np.array, zip(*rows, strict=True))) for rows in by_count.values()]
 
 
-def mirrored_tokens(ids: dict[str, int]) -> np.ndarray:
-    """For each token, the one with "left" and "right" exchanged, if that is a word too."""
-    opposite = {"left": "right", "right": "left"}
-    swapped = (ids.get(re.sub("left|right", lambda side: opposite[side[0]], word), ids[word]) for word in ids)
-    return np.array([*range(len(SPECIAL_TOKENS)), *swapped])
-
-
 def simulated_kinds(classes: np.ndarray, targets: np.ndarray, chance: np.random.Generator) -> np.ndarray:
     """[B, N]: what a fallible reader of nouns might say, given the true classes."""
     rows, per_phrase = np.arange(len(targets)), (len(targets), 1)
+    # The usual log-odds of a member and of any other box.
+    high, low = chance.uniform(0.5, 3.5, per_phrase), chance.uniform(-5, 0, per_phrase)
     is_member = classes == classes[rows, targets, None]
     # "Woman" fits only some of a class, and "animal" fits several classes.
     is_dropped = chance.random(classes.shape) < chance.choice([0.03, 0.4], per_phrase, p=[0.75, 0.25])
-    is_dropped[rows, targets] = chance.random(len(targets)) < 0.04
+    # A reader that is surer of its rejections misses the meant box less often.
+    is_dropped[rows, targets] = chance.random(len(targets)) < 0.25 / (1 + np.exp(-low[:, 0]))
     is_member |= np.take_along_axis(chance.random(classes.shape), classes, axis=1) < 0.1
-    high, low = chance.uniform(0.5, 3.5, per_phrase), chance.uniform(-5, 0, per_phrase)
     noise = chance.normal(size=classes.shape) * chance.uniform(0.3, 1.5, per_phrase)
     kinds = 1 / (1 + np.exp(-np.where(is_member & ~is_dropped, high, low) - noise))
     has_no_noun = chance.random(per_phrase) < 0.2
     return np.where(has_no_noun, 1.0, kinds)
 
 
-def batches_of(groups: Sequence[Examples], seed: int, mirror: np.ndarray | None = None) -> Iterator[Batch]:
-    """One shuffled pass. With `mirrored_tokens` it is for training: it mirrors photos and hides words."""
+def batches_of(groups: Sequence[Examples], seed: int, training: bool = False) -> Iterator[Batch]:
+    """One shuffled pass. Training moves the boxes and hides words. Mirroring the photos as well did not help."""
     chance = np.random.default_rng(seed)
     parts = [
         (group, rows)
@@ -115,21 +112,16 @@ def batches_of(groups: Sequence[Examples], seed: int, mirror: np.ndarray | None 
         group, rows = parts[index]
         tokens, boxes, sizes, classes, targets = (each[rows] for each in group)
         kinds = simulated_kinds(classes, targets, chance)
-        if mirror is not None:
-            is_mirrored = chance.random((len(rows), 1)) < MIRRORED_SHARE
-            tokens = np.where(is_mirrored, mirror[tokens], tokens)
-            boxes[..., 0] = np.where(is_mirrored, sizes[:, :1] - boxes[..., 0] - boxes[..., 2], boxes[..., 0])
+        if training:
+            boxes = boxes + JITTER * np.tile(boxes[..., 2:], 2) * chance.normal(size=boxes.shape)
             tokens = np.where((chance.random(tokens.shape) < WORD_DROPOUT) & (tokens != PAD), UNKNOWN, tokens)
         yield {"tokens": tokens, "boxes": boxes, "sizes": sizes, "kinds": kinds, "targets": targets}
-
-
-MIRRORED_SHARE = 0.5
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--epochs", type=int, default=6)
     parser.add_argument("--out", type=Path, default=SHIPPED_LAYOUT)
     arguments = parser.parse_args()
     keras.utils.set_random_seed(0)
@@ -138,10 +130,10 @@ def main() -> None:
     counts = Counter(word for photo in learnt for words, _ in photo["phrases"] for word in words)
     network = LayoutNetwork(sorted(word for word, count in counts.items() if count >= LEAST_COUNT))
     ids = token_ids(network.words)
-    examples, held_out, mirror = examples_of(learnt, ids), examples_of(photos[::VAL_EVERY], ids), mirrored_tokens(ids)
+    examples, held_out = examples_of(learnt, ids), examples_of(photos[::VAL_EVERY], ids)
 
     def losses(batch: Batch, training: bool) -> Any:
-        log_probs = network(batch["tokens"], batch["boxes"], batch["sizes"], batch["kinds"])
+        log_probs = network(batch["tokens"], batch["boxes"], batch["sizes"], batch["kinds"], training=training)
         each = -tf.reduce_sum(log_probs * tf.one_hot(batch["targets"], tf.shape(log_probs)[1]), axis=1)
         # A rare number of boxes makes a small batch, whose phrases must not count for more.
         return each * tf.cast(tf.size(each), tf.float32) / BATCH if training else each
@@ -149,10 +141,10 @@ def main() -> None:
     def dataset(*given: Any) -> tf.data.Dataset:
         return tf.data.Dataset.from_generator(lambda: batches_of(*given), output_signature=SPEC)
 
-    task = Task(network, losses, lambda seed: dataset(examples, seed, mirror), mean_loss(losses, dataset(held_out, 0)))
+    task = Task(network, losses, lambda seed: dataset(examples, seed, True), mean_loss(losses, dataset(held_out, 0)))
     steps = sum(1 for _ in batches_of(examples, 0))
     settings = TrainingSettings(
-        epochs=arguments.epochs, steps_per_epoch=steps, learning_rate=0.004, weight_decay=0.05, clip_norm=2
+        epochs=arguments.epochs, steps_per_epoch=steps, learning_rate=0.004, weight_decay=0.3, clip_norm=2
     )
     with tempfile.TemporaryDirectory() as scratch:
         train(task, settings, Path(scratch), Path(scratch))

@@ -78,6 +78,7 @@ class LayoutNetwork(keras.Model):
         super().__init__(name="layout")
         self.words = tuple(words)
         self.embedding = keras.layers.Embedding(len(SPECIAL_TOKENS) + len(words), WORD_WIDTH)
+        self.dropout = keras.layers.Dropout(0.25)
         self.trigrams = keras.layers.Dense(STATE + 1)
         self.phrase = keras.layers.Dense(STATE, "relu")
         self.modulation = keras.layers.Dense(4 * STATE)
@@ -89,19 +90,20 @@ class LayoutNetwork(keras.Model):
             layer.build((None, STATE))
         self.built = True
 
-    def call(self, tokens: Any, boxes: Any, sizes: Any, kinds: Any) -> Any:
+    def call(self, tokens: Any, boxes: Any, sizes: Any, kinds: Any, training: bool = False) -> Any:
         """Log-probabilities [B, N], for padded `tokens` [B, L] and the inputs of `layout_features`."""
-        scale, shift, second_shift, query = tf.split(self.modulation(self._read(tokens))[:, None], 4, axis=2)
+        modulation = self.modulation(self._read(tokens, training))
+        scale, shift, second_shift, query = tf.split(modulation[:, None], 4, axis=2)
         states = tf.nn.relu(self.first(layout_features(boxes, sizes, kinds)) * (1 + scale) + shift)
         states += tf.nn.relu(self.second(states) + second_shift)
         return tf.nn.log_softmax(tf.matmul(states, query, transpose_b=True)[..., 0] / STATE**0.5)
 
-    def _read(self, tokens: Any) -> Any:
+    def _read(self, tokens: Any, training: bool) -> Any:
         """[B, STATE]: a weighted mean over each word with its two neighbours."""
         places, padded = tf.where(tokens != PAD), tf.pad(tokens, [[0, 0], [1, 1]], constant_values=PAD)
         windows = tf.gather_nd(tf.stack([padded[:, :-2], tokens, padded[:, 2:]], axis=2), places)
         vectors = tf.reshape(tf.gather(self.embedding.embeddings, windows), [-1, 3 * WORD_WIDTH])
-        states, gates = tf.split(self.trigrams(vectors), [STATE, 1], axis=1)
+        states, gates = tf.split(self.trigrams(self.dropout(vectors, training=training)), [STATE, 1], axis=1)
         gates = tf.sigmoid(gates)
         weighted = tf.concat([tf.nn.relu(states) * gates, gates], axis=1)
         sums = tf.math.unsorted_segment_sum(weighted, places[:, 0], tf.shape(tokens)[0])
