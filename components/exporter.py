@@ -61,19 +61,21 @@ class Exporter(Stage[SavedModel]):
             "warnings": scores.get("warnings", []),
             "recipe": self.recipe,
         }
-        write_card(output.model, card, self._markdown(card))
+        write_card(output.model, card, card_markdown(card, self.method))
 
-    def _markdown(self, card: dict[str, Any]) -> str:
-        licences = Table("Pretrained weights inside", ["weights", "licence"], list(card["licences"].items()))
-        tables = [counts_table(card["data"]), *starmap(self.method.headline, card["scores"].items()), licences]
-        parts = [
-            f"# A deixis {card['task']} model",
-            "The figures hold for photos and text like its own data, whose biases it shares.",
-            *(f"**Warning:** {warning}" for warning in card["warnings"]),
-            *(f"## {table}" for table in tables if table.rows),
-            f"## Recipe\n\n```yaml\n{yaml.safe_dump(self.recipe, sort_keys=False, allow_unicode=True)}```",
-        ]
-        return "\n\n".join(parts) + "\n"
+
+def card_markdown(card: dict[str, Any], method: Method) -> str:
+    """A model card for people to read."""
+    licences = Table("Pretrained weights inside", ["weights", "licence"], list(card["licences"].items()))
+    tables = [counts_table(card["data"]), *starmap(method.headline, card["scores"].items()), licences]
+    parts = [
+        f"# A deixis {card['task']} model",
+        "The figures hold for photos and text like its own data, whose biases it shares.",
+        *(f"**Warning:** {warning}" for warning in card["warnings"]),
+        *(f"## {table}" for table in tables if table.rows),
+        f"## Recipe\n\n```yaml\n{yaml.safe_dump(card['recipe'], sort_keys=False, allow_unicode=True)}```",
+    ]
+    return "\n\n".join(parts) + "\n"
 
 
 class Importer(Stage[TrainedModel]):

@@ -37,6 +37,8 @@ class PretrainedSource:
     """The repository whose layout the files must have. Empty where one's own weights are a Keras file instead."""
     part: str
     """The section of a recipe that names it."""
+    is_fixed: bool = False
+    """No recipe can name other weights."""
 
     @property
     def own_weights(self) -> Path | None:
@@ -63,6 +65,12 @@ class PretrainedSource:
             return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
         except Exception as error:  # The hub's client, its HTTP library and its transfer tool share no base class.
             own = f"a folder that holds the files of {self.usual}" if self.usual else "a Keras weights file"
+            if self.is_fixed:
+                raise DeixisError(
+                    f"The {self.part}'s weights {self.name!r} could not be downloaded from Hugging Face.\n"
+                    f"{hub_fault(error)}\nOr run `python -m deixis.models.downloads` on a machine that can reach it, "
+                    "and copy its Hugging Face cache here."
+                ) from error
             raise DeixisError(
                 f"The {self.part}'s weights {self.name!r} are not a folder here, and could not be downloaded from "
                 f"Hugging Face.\n{hub_fault(error)}\nOr set the {self.part}'s `weights` to {own}."

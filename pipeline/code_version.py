@@ -49,8 +49,8 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             if re.fullmatch(rf"{PACKAGE}(\.\w+)+(:\w+)?", node.value):
                 imports.add(node.value.partition(":")[0])
-            elif re.fullmatch(r"\w+\.(html|txt|binpb)", node.value):
-                # A template or a list that comes with the package is part of the code that names it.
+            elif re.fullmatch(r"\w+\.(html|txt|binpb|safetensors)", node.value):
+                # A template, a list or a network that comes with the package is part of the code that names it.
                 data += map(file_digest, sorted(source.parent.rglob(node.value)))
     followed = {name for name in imports if name.startswith(f"{PACKAGE}.") or name in NUMERICAL_LIBRARIES}
     return digest_of(ast.dump(tree), data), frozenset(followed)

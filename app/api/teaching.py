@@ -13,7 +13,7 @@ from deixis.api.defaults import default_model, is_default, shipped_model
 from deixis.api.images import ImageLike, as_folders
 from deixis.api.taught_words import Paths, TaughtEntry, folders_of, newest_versions, taught_words
 from deixis.core.errors import DeixisError, suggestion
-from deixis.core.files import fingerprint
+from deixis.core.files import file_digest, fingerprint
 from deixis.core.prefetch import map_prefetching
 from deixis.core.progress import progress, say
 from deixis.core.storage import one_or_many
@@ -26,7 +26,7 @@ from deixis.models.few_shot.fitting import FEWEST_TO_CHECK, Check
 from deixis.models.few_shot.known import prompt
 from deixis.models.few_shot.support import VIEWS, SupportSet, SupportSets, example_of
 from deixis.preprocessing.tokens import tokenize_all
-from deixis.serving.export.card import read_card
+from deixis.serving.export.card import TRAINED_WEIGHTS, read_card
 from deixis.serving.export.taught_versions import TaughtModel, can_be_taught, with_served_words
 from deixis.serving.runtime.versions import find_saved_model, list_versions
 
@@ -201,8 +201,9 @@ def _named_by_their_owner(out: Path) -> dict[str, Path]:
 
 
 def _is_taught_default(model: Path, task: str) -> bool:
-    """Teaching changes a card's id, but never the scores of the weights."""
-    return bool(read_card(model).get("scores") == read_card(shipped_model(task))["scores"])
+    """Teaching changes a card's id, and a new parser its scores, but neither changes the main learnt head."""
+    head = TRAINED_WEIGHTS / ("listener.safetensors" if task == "refexp" else "decoder.safetensors")
+    return (model / head).is_file() and file_digest(model / head) == file_digest(shipped_model(task) / head)
 
 
 def _read_words(folders: Sequence[Path], word: str | None) -> dict[str, list[Photo]]:

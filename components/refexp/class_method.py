@@ -16,7 +16,7 @@ from deixis.evaluation.metrics.grounding import precision_table
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.choice import CONFIDENT, Choice
 from deixis.models.detectors.dense.settings import DenseSettings
-from deixis.models.encoders.settings import BackboneSettings
+from deixis.models.encoders.settings import MINILM, BackboneSettings
 from deixis.models.pretrained import PretrainedSettings
 from deixis.models.refexp.symbolic.parts import read_parts
 from deixis.serving.runtime.predictor import Predictor
@@ -53,7 +53,7 @@ class ClassMethod(GroundingMethod):
 
     def card(self, trained: TrainedModel) -> dict[str, Any]:
         card, choice = super().card(trained), Choice.read(trained.path)
-        card["licences"] |= choice.stock.licences if choice.stock else {}
+        card["licences"] |= (choice.stock.licences if choice.stock else {}) | {MINILM.weights: MINILM.licence}
         return card | {"classes": {name.label: list(name.singulars) for name in choice.names}}
 
     def readers(self, trained: TrainedModel) -> Readers:

@@ -26,7 +26,7 @@ from deixis.evaluation.metrics.match import Matched, match_all, match_table, sco
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.choice import CONFIDENT
 from deixis.models.detectors.settings import DetectorSettings
-from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
+from deixis.models.encoders.settings import MINILM, BackboneSettings, ImageTextSettings
 from deixis.models.pretrained import PretrainedSettings
 from deixis.models.refexp.compositional.settings import CompositionSettings
 from deixis.models.refexp.mmi.settings import Prior
@@ -190,6 +190,11 @@ class PragmaticMethod(GroundingMethod):
     def pretrained(self) -> list[BackboneSettings | PretrainedSettings]:
         open_detector = self.composition.open_detector if self.composition else None
         return [*super().pretrained, *filter(None, [open_detector])]
+
+    def card(self, trained: TrainedModel) -> dict[str, Any]:
+        card = super().card(trained)
+        card["licences"] |= {MINILM.weights: MINILM.licence} if self.composition else {}
+        return card
 
     def readers(self, trained: TrainedModel) -> "PragmaticReaders | CompositionalReaders":
         return self.composed(trained, self.learnt(trained)) if self.composition else self.learnt(trained)

@@ -116,7 +116,7 @@ def known_words(phrases: Sequence[Phrase]) -> dict[str, list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--variations", type=int, default=8, help="of each labelled phrase")
+    parser.add_argument("--variations", type=int, default=12, help="of each labelled phrase")
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--out", type=Path, default=SHIPPED)
     arguments = parser.parse_args()

@@ -23,7 +23,7 @@ class MiniLm(PretrainedLayer):
 
     def __init__(self) -> None:
         super().__init__()
-        origin = PretrainedSource(MINILM.weights, MINILM.weights, "parser")
+        origin = PretrainedSource(MINILM.weights, MINILM.weights, "parser", is_fixed=True)
         checkpoint, vocabulary = Checkpoint.open(origin), origin.fetch(*MINILM.other_files).read_text("utf-8")
         self._tokenizer = tensorflow_text.FastWordpieceTokenizer(vocabulary.split("\n")[:-1], token_out_type=tf.int32)
         embeddings = checkpoint / "embeddings"

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from deixis.models.graph_optimiser import unoptimised
 from deixis.models.refexp.compositional.finder import Finder, Found, View, presupposed
+from deixis.models.refexp.compositional.layout import shipped_layout_listener
 from deixis.models.refexp.compositional.probes import colour_evidence
 from deixis.models.refexp.compositional.reading import NOUNS, WEARER, PhraseReader, Reading
 from deixis.models.refexp.compositional.weights import BOX_TERMS, GATES, KIND_TERMS, MATCH_TERMS, Composition
@@ -55,6 +56,7 @@ class Witness:
         self, weights: Composition, locator: Locator, reader: PhraseReader, finder: Finder, embed_texts: EmbedTexts
     ) -> None:
         self._weights, self._locator, self._finder, self._embed_texts = weights, locator, finder, embed_texts
+        self.layout = shipped_layout_listener()
         self._whitening = whitening = locator.heads.whitening
         numbers, flags = tf.TensorSpec([None]), tf.TensorSpec([None], tf.bool)
         found = Found(
@@ -153,6 +155,7 @@ class Witness:
         )
         seen = tf.where(is_needed, tf.gather(seen, program.clauses), -_NEVER)
         landmark, colours = tf.minimum(tf.reduce_min(seen), 0.0), colours[0]
+        boxes_and_size = tf.gather_nd(found.boxes, rows), size
         is_other = (reading.nouns.text[:NOUN_PHRASES] != reading.nouns.text[SUBJECT])[:, None]
         terms = [
             *heard,
@@ -165,7 +168,7 @@ class Witness:
             tf.cast(found.is_added, tf.float32),
             tf.maximum(named[SUBJECT] - tf.reduce_max(named[SUBJECT]), _WORST),
             tf.reduce_max(tf.where(is_needed[:, None] & is_other, tf.nn.softmax(named), 0.0), axis=0),
-            0 * kinds,
+            spread(_floored(self.layout.log_probs(reading.words, *boxes_and_size, tf.gather_nd(kinds, rows)))),
         ]
         cues = [
             1.0,

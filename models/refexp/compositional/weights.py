@@ -42,7 +42,7 @@ BOX_TERMS = {
     "added": 0.0,
     "kind's lead": 0.0,
     "landmark's kind": 0.0,
-    "layout": 0.0,
+    "layout": 0.3,
 }
 """Of a box's logit for a phrase, with their usual weights."""
 MATCH_TERMS = {
