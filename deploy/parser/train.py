@@ -12,28 +12,28 @@ import keras
 import numpy as np
 import tensorflow as tf
 from keras import ops
-from more_itertools import chunked
 
 from deixis.core.files import write_stored
 from deixis.core.limits import MAX_WORDS
-from deixis.core.progress import progress
-from deixis.models.encoders.minilm import shared_minilm
+from deixis.core.processor import multiplies_bfloat16
+from deixis.models.encoders.minilm import MiniLm
 from deixis.models.refexp.language.labels import FLAGS, RELATIONS, ROLES
-from deixis.models.refexp.language.network import FEATURES, SHIPPED, Logits, ParserNetwork, word_vectors
+from deixis.models.refexp.language.network import SHIPPED, Logits, ParserNetwork
 from deixis.models.settings import TrainingSettings
 from deixis.models.training.loop import Task, train
-from deploy.parser.corpus import labelled_phrases
+from deploy.parser.corpus import digest, labelled_phrases
 from deploy.parser.markup import Phrase, Word
 from deploy.parser.variations import Variations
 
 WORDS_A_BATCH, MOST_A_BATCH = 640, 96
-VAL_SHARE = 0.04
-VAL_ONLY = "blocks"
-"""That set has no `train`, so its labels only measure."""
+ONE_HELD_OUT_IN = 30
+REPEATS = {"blocks": 5, "rooms": 2}
+"""People's long sentences are few beside those that a model wrote, and count for more."""
+VARIED = 0.9
 COMMON = 20
 """How often a word must occur for its typos to be mended."""
 SPEC = {
-    "vectors": tf.TensorSpec([None, None, FEATURES], tf.float16),
+    **dict.fromkeys(("words", "marks"), tf.TensorSpec([None, None], tf.string)),
     "flags": tf.TensorSpec([None, None, len(FLAGS)], tf.int32),
     "is_plural": tf.TensorSpec([None], tf.int32),
 } | dict.fromkeys(("is_name", "roles", "relations", "heads"), tf.TensorSpec([None, None], tf.int32))
@@ -60,26 +60,20 @@ def labels_of(whole: Phrase, names: set[str]) -> dict[str, Any]:
     return {**rows, "is_plural": whole.is_plural}
 
 
-def batches_of(examples: Iterable[tuple[Phrase, set[str]]], label: str) -> list[Batch]:
-    """The phrases of a batch are of one length, so nothing is padded. MiniLM is frozen, and so runs only once."""
-    by_length = defaultdict(list)
+def batches_of(examples: Iterable[tuple[Phrase, set[str]]]) -> Iterator[Batch]:
+    """The phrases of a batch are of one length, so no word is padding."""
+
+    def stacked(rows: list[dict[str, Any]]) -> Batch:
+        return {name: np.array([row[name] for row in rows], SPEC[name].dtype.as_numpy_dtype) for name in SPEC}
+
+    waiting = defaultdict(list)
     for phrase, names in examples:
-        by_length[len(phrase.words())].append((phrase, names))
-    groups = [
-        group
-        for length, some in by_length.items()
-        for group in chunked(some, min(WORDS_A_BATCH // length, MOST_A_BATCH))
-        if length <= MAX_WORDS
-    ]
-    encoder, texts = shared_minilm(), tf.TensorSpec([None, None], tf.string)
-    encode = tf.function(lambda *parts: tf.cast(word_vectors(encoder, *parts), tf.float16), [texts, texts])
-    batches = []
-    for group in progress(label, groups, unit="batch"):
-        labels = [labels_of(*each) for each in group]
-        said = ([[getattr(word, part) for word in phrase.words()] for phrase, _ in group] for part in ("text", "mark"))
-        batch = {name: np.array([each[name] for each in labels], np.int32) for name in labels[0]}
-        batches.append(batch | {"vectors": encode(*map(tf.constant, said)).numpy()})
-    return batches
+        if (length := len(words := phrase.words())) <= MAX_WORDS:
+            said = {"words": [word.text for word in words], "marks": [word.mark for word in words]}
+            waiting[length].append(labels_of(phrase, names) | said)
+            if len(waiting[length]) == min(WORDS_A_BATCH // length, MOST_A_BATCH):
+                yield stacked(waiting.pop(length))
+    yield from map(stacked, waiting.values())
 
 
 def loss_of(logits: Logits, batch: Batch) -> Any:
@@ -116,43 +110,43 @@ def known_words(phrases: Sequence[Phrase]) -> dict[str, list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--variations", type=int, default=12, help="of each labelled phrase")
-    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--steps", type=int, default=5_000)
+    parser.add_argument("--afresh", action="store_true", help="from random weights, and not from the shipped ones")
     parser.add_argument("--out", type=Path, default=SHIPPED)
     arguments = parser.parse_args()
     keras.utils.set_random_seed(0)
-    chance, learnt, held_out = random.Random(0), [], defaultdict(list)
+    learnt, held_out = [], defaultdict(list)
     for name, phrases in labelled_phrases(arguments.data).items():
         for phrase in phrases:
-            is_held_out = name == VAL_ONLY or chance.random() < VAL_SHARE
-            (held_out[name] if is_held_out else learnt).append(phrase)
-    variations = Variations(learnt, 0)
+            if int(digest([word.text for word in phrase.words()]), 16) % ONE_HELD_OUT_IN:
+                learnt += [phrase] * REPEATS.get(name, 1)
+            else:
+                held_out[name].append((phrase, set()))
+    network = ParserNetwork() if arguments.afresh else ParserNetwork.read(SHIPPED)
+    encoder = MiniLm("bfloat16" if multiplies_bfloat16() else "float32")
 
-    def examples() -> Iterator[tuple[Phrase, set[str]]]:
-        yield from ((phrase, set()) for phrase in learnt)
-        for _ in range(arguments.variations):
-            yield from map(variations.of, chance.sample(learnt, len(learnt)))
-
-    batches, network = batches_of(examples(), "encoding"), ParserNetwork()
-    val = {name: batches_of(((each, set()) for each in phrases), name) for name, phrases in held_out.items()}
+    def examples(seed: int) -> Iterator[tuple[Phrase, set[str]]]:
+        variations, chance = Variations(learnt, seed), random.Random(seed)
+        while phrase := chance.choice(learnt):
+            yield variations.of(phrase) if chance.random() < VARIED else (phrase, set())
 
     def logits_of(batch: Batch, training: bool = False) -> Logits:
-        return network(ops.cast(batch["vectors"], "float32"), batch["is_name"], training=training)
+        return network.logits(encoder, batch["words"], batch["marks"], batch["is_name"], training)
 
     traced = tf.function(logits_of, [SPEC])
+
+    def exact_share(some: Iterable[tuple[Phrase, set[str]]]) -> float:
+        return float(np.concatenate([is_exact(traced(batch), batch) for batch in batches_of(some)]).mean())
+
     task = Task(
         network,
         lambda batch, training: loss_of(logits_of(batch, training), batch),
-        lambda seed: tf.data.Dataset.from_generator(
-            lambda: random.Random(seed).sample(batches, len(batches)), output_signature=SPEC
-        ),
-        lambda: {
-            name: float(np.concatenate([is_exact(traced(b), b) for b in some]).mean()) for name, some in val.items()
-        },
+        lambda seed: tf.data.Dataset.from_generator(lambda: batches_of(examples(seed)), output_signature=SPEC),
+        lambda: {name: exact_share(some) for name, some in held_out.items()},
         keeps_last=True,
     )
     settings = TrainingSettings(
-        epochs=arguments.epochs, steps_per_epoch=len(batches), learning_rate=0.002, weight_decay=0.05, clip_norm=5
+        epochs=4, steps_per_epoch=arguments.steps // 4, learning_rate=0.001, weight_decay=0.05, clip_norm=5
     )
     with tempfile.TemporaryDirectory() as scratch:
         train(task, settings, Path(scratch), Path(scratch))

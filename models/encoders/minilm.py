@@ -1,27 +1,34 @@
 """all-MiniLM-L6-v2 (Wang et al. 2020; Reimers and Gurevych 2019): a frozen BERT of six blocks, from raw words."""
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 import tensorflow_text
 
+from deixis.core.processor import Precision
 from deixis.models import kernels
-from deixis.models.checkpoint import Checkpoint, Pair, PretrainedLayer, frozen
+from deixis.models.checkpoint import Checkpoint, PretrainedLayer, frozen
 from deixis.models.encoders.settings import MINILM
-from deixis.models.encoders.transformer import Block, attend, joined
+from deixis.models.encoders.transformer import attend, joined
 from deixis.models.pretrained import PretrainedSource
 
 WIDTH, HEAD_SIZE, EPSILON = 384, 32, 1e-12
 LONGEST_WORD = 6
 """In word pieces. With this many a word, any phrase that is read fits the network's 512 positions."""
 _PAD, _FIRST, _LAST = 0, 101, 102  # [PAD], [CLS] and [SEP] in BERT's vocabulary.
+PRODUCTS = ((WIDTH, 3 * WIDTH), (WIDTH, WIDTH), (WIDTH, 4 * WIDTH), (4 * WIDTH, WIDTH))
+"""The inputs and outputs of a block's linear layers."""
+
+Adapter = Callable[[int, Any], Any]
+"""From the number of one of a block's `PRODUCTS` and its inputs, to what is added to its outputs."""
 
 
 class MiniLm(PretrainedLayer):
-    """It computes in float32 whatever the backbones' precision, so that every model reads a phrase alike."""
+    """Exports keep it in float32 whatever their backbones' precision, so that every model reads a phrase alike."""
 
-    def __init__(self) -> None:
+    def __init__(self, precision: Precision = "float32") -> None:
         super().__init__()
         origin = PretrainedSource(MINILM.weights, MINILM.weights, "parser", is_fixed=True)
         checkpoint, vocabulary = Checkpoint.open(origin), origin.fetch(*MINILM.other_files).read_text("utf-8")
@@ -32,34 +39,24 @@ class MiniLm(PretrainedLayer):
             embeddings["position_embeddings.weight"] + embeddings["token_type_embeddings.weight"][0]
         )
         self.norm = embeddings.layer_norm("LayerNorm", EPSILON)
-        self.depth = checkpoint.count("encoder.layer")
-        blocks = [_block(checkpoint / f"encoder.layer.{number}") for number in range(self.depth)]
-        self.stacks = [frozen(tf.stack(parts)) for parts in zip(*map(tf.nest.flatten, blocks), strict=True)]
+        count = checkpoint.count("encoder.layer")
+        self.blocks = [_Block(checkpoint / f"encoder.layer.{number}", precision) for number in range(count)]
 
     def pieces(self, texts: Any) -> tf.RaggedTensor:
         """The ids [N, (pieces)] of lower-case texts [N]."""
         return self._tokenizer.tokenize(texts)
 
-    def call(self, ids: Any) -> Any:
-        """From `framed` ids [B, P] to the states [1 + blocks, B, P, D] before the first block and after each."""
+    def call(self, ids: Any, adapters: Sequence[Adapter] = ()) -> list[Any]:
+        """From `framed` ids [B, P] to the states [B, P, D] before the first block and after each.
+
+        With `adapters`, only as many blocks run as there are of those.
+        """
         shape, hidden = tf.shape(ids), tf.where(ids == _PAD, -1e9, 0.0)[:, None]
         tokens = tf.cast(tf.gather(self.table.value, ids), tf.float32) + self.positions.value[: shape[1]]
-        stacks = [tf.convert_to_tensor(each.value) for each in self.stacks]
-
-        def step(rows: Any, number: Any) -> Any:
-            own = [stack[number] for stack in stacks]
-            block = Block(*map(Pair, own[::2], own[1::2]))
-            query, key, value = tf.split(
-                tf.reshape(kernels.linear(rows, *block.projection), [shape[0], shape[1], 3 * WIDTH]), 3, 2
-            )
-            attended = tf.reshape(attend(query, key, value, hidden, head_size=HEAD_SIZE), [-1, WIDTH])
-            rows = kernels.layer_norm(rows + kernels.linear(attended, *block.out), *block.attention_norm, EPSILON)
-            rows += kernels.linear(kernels.linear_gelu(rows, *block.widen), *block.narrow)
-            return kernels.layer_norm(rows, *block.norm, EPSILON)
-
-        first = self.norm(tf.reshape(tokens, [-1, WIDTH]))
-        states = tf.concat([first[None], tf.scan(step, tf.range(self.depth), first, parallel_iterations=1)], axis=0)
-        return tf.reshape(states, [1 + self.depth, shape[0], shape[1], WIDTH])
+        states = [self.norm(tf.reshape(tokens, [-1, WIDTH]))]
+        for block, adapter in zip(self.blocks, adapters or [None] * len(self.blocks), strict=False):
+            states.append(block.step(states[-1], hidden, adapter))
+        return [tf.reshape(rows, [shape[0], shape[1], WIDTH]) for rows in states]
 
     def embed(self, texts: Any) -> Any:
         """The unit vectors [N, D] of lower-case texts [N], as the sentence-transformers library gives them."""
@@ -74,13 +71,35 @@ def framed(pieces: tf.RaggedTensor) -> Any:
     return tf.where(places == 0, _FIRST, tf.where(places == lengths + 1, _LAST, ids))
 
 
-def _block(layer: Checkpoint) -> Block:
+class _Block(PretrainedLayer):
     """BERT normalises after each step, where the other transformers here do so before."""
-    return Block(
-        layer.pair("attention.output.LayerNorm"),
-        joined([layer.pair(f"attention.self.{name}") for name in ("query", "key", "value")]),
-        *map(layer.pair, ("attention.output.dense", "output.LayerNorm", "intermediate.dense", "output.dense")),
-    )
+
+    def __init__(self, layer: Checkpoint, precision: Precision) -> None:
+        super().__init__()
+        pairs = [
+            joined([layer.pair(f"attention.self.{name}") for name in ("query", "key", "value")]),
+            *map(layer.pair, ("attention.output.dense", "intermediate.dense", "output.dense")),
+        ]
+        self.products = [[frozen(part, precision) for part in pair] for pair in pairs]
+        self.norms = [layer.layer_norm(f"{name}.LayerNorm", EPSILON) for name in ("attention.output", "output")]
+
+    def step(self, rows: Any, hidden: Any, adapter: Adapter | None) -> Any:
+        """Rows [B * P, D] to the same shape. `hidden` [B, 1, P] is very low for padding."""
+
+        def product(number: int, inputs: Any) -> Any:
+            kernel, bias = (tf.convert_to_tensor(each.value) for each in self.products[number])
+            inputs = tf.cast(inputs, kernel.dtype)
+            outputs = kernels.linear(inputs, kernel, bias)
+            return outputs + adapter(number, inputs) if adapter else outputs
+
+        projected = tf.reshape(
+            tf.cast(product(0, rows), tf.float32), [tf.shape(hidden)[0], tf.shape(hidden)[2], 3 * WIDTH]
+        )
+        query, key, value = tf.split(projected, 3, axis=2)
+        attended = tf.reshape(attend(query, key, value, hidden, head_size=HEAD_SIZE), [-1, WIDTH])
+        rows = self.norms[0](rows + tf.cast(product(1, attended), tf.float32))
+        wide = tf.nn.gelu(tf.cast(product(2, rows), tf.float32))
+        return self.norms[1](rows + tf.cast(product(3, wide), tf.float32))
 
 
 @functools.cache

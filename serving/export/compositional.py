@@ -39,7 +39,13 @@ class CompositionalAnswerer:
         layout = self._grounder.witness.layout
         self.added_per_phrase = OTHER_NOUNS * self._grounder.finder.per_noun  # For "cups, bowls and plates".
         self.layers = [*learnt.layers, *reader.layers, *layout.layers, *(open_detector.layers if open_detector else [])]
-        self.tables = [*learnt.tables, *reader.tables, *layout.tables, *memos.tables, *(open_detector.tables if open_detector else [])]
+        self.tables = [
+            *learnt.tables,
+            *reader.tables,
+            *layout.tables,
+            *memos.tables,
+            *(open_detector.tables if open_detector else []),
+        ]
         # Traced once each, and shared by the signatures.
         specs = [PHOTO, _CANDIDATES, tf.TensorSpec([None], tf.string)]
         self._answer = tf.function(self._answer_texts, [*specs, tf.TensorSpec([], tf.bool)], autograph=False)

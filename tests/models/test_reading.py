@@ -74,7 +74,7 @@ def test_each_colour_goes_with_its_own_noun(read):
         ("the sofa", ["couch"], False),
         ("the white hot dog", ["hot dog"], False),
         ("women", ["person"], True),
-        ("the desk chair", ["chair"], True),
+        ("the armchair", ["chair"], True),
         ("the striped cat", ["cat"], True),
         ("the pet", ["cat", "dog"], False),
         ("the lamp", [], False),

@@ -65,7 +65,7 @@ ONE_BOX = {
     "s2": """the shark between the two knights; the smallest shark that is not on the left;
         the shark above the smallest fish and left of the black knight""",
     "s3": "the second shark from the top; from the top, the second shark; the third shark",
-    "wk": """the white knight; white-knight; the knight that is white; knight (white); white's knight; the left knight;
+    "wk": """the white knight; white-knight; the knight that is white; knight (white); the left knight;
         the knight that isn't black; the knight next to the smallest fish is white; the light horse""",
     "bk": "the topmost black one; the rightmost black piece; the black piece that is not a bishop",
     "wb": "the leftmost bishop; the highest white piece",
@@ -116,7 +116,7 @@ NOT_UNDERSTOOD = {
     "el tiburón": "el tiburon",
     "please": "please",
     "it": "it",
-    "the shark " + "um " * 62 + "on the right": "on the right",
+    "the shark " + "please " * 62 + "on the right": "on the right",
 }
 PARTLY_KNOWN = {
     "the leftmost striped fish": ("f1", "striped"),

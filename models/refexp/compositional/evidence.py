@@ -155,8 +155,9 @@ class Witness:
         )
         seen = tf.where(is_needed, tf.gather(seen, program.clauses), -_NEVER)
         landmark, colours = tf.minimum(tf.reduce_min(seen), 0.0), colours[0]
-        boxes_and_size = tf.gather_nd(found.boxes, rows), size
-        is_other = (reading.nouns.text[:NOUN_PHRASES] != reading.nouns.text[SUBJECT])[:, None]
+        laid_out = self.layout.log_probs(
+            reading.words, tf.gather_nd(found.boxes, rows), size, tf.gather_nd(kinds, rows)
+        )
         terms = [
             *heard,
             similarities,
@@ -166,9 +167,7 @@ class Witness:
             tf.math.log(answer.scores + 0.02),
             tf.math.log(answer.fits + 0.002),
             tf.cast(found.is_added, tf.float32),
-            tf.maximum(named[SUBJECT] - tf.reduce_max(named[SUBJECT]), _WORST),
-            tf.reduce_max(tf.where(is_needed[:, None] & is_other, tf.nn.softmax(named), 0.0), axis=0),
-            spread(_floored(self.layout.log_probs(reading.words, *boxes_and_size, tf.gather_nd(kinds, rows)))),
+            spread(_floored(laid_out)),
         ]
         cues = [
             1.0,

@@ -38,8 +38,8 @@ class NounTable:
         singulars = self._singulars.lookup(texts)
         texts, is_said = tf.where(singulars == "", texts, singulars), texts != ""
         distinct, places = tf.unique(texts)
-        meant, is_narrower = (tf.gather(part, places) for part in self._meanings.of(distinct, LEAST_CHANCE))
+        same, broader, narrower = (tf.gather(part, places) for part in self._meanings.of(distinct, LEAST_CHANCE))
         is_spelt = texts[:, None] == self._classes
         is_class = tf.reduce_any(is_spelt, axis=1)
-        classes = tf.where(is_class[:, None], is_spelt, meant) & is_said[:, None]
-        return Noun(texts, tf.cast(classes, tf.float32), tf.reduce_any(classes, axis=1) & (is_class | ~is_narrower))
+        classes = tf.where(is_class[:, None], is_spelt, same | broader | narrower) & is_said[:, None]
+        return Noun(texts, tf.cast(classes, tf.float32), is_said & (is_class | tf.reduce_any(same | broader, axis=1)))

@@ -37,6 +37,7 @@ PARTS = (
 )
 """A colour is said of the whole, or else of the top or of the bottom."""
 LONGEST_GIST = 6
+_ANYONE = "s?he|him|her|his|who|(some|any|every)(one|body)"
 _SHADES = "dark|light|bright|pale|colou?r(ed)?"
 
 
@@ -201,7 +202,7 @@ def _with_inherited(nouns: Noun, parse: Parse, tagged: Tagged) -> Noun:
 def _said(tagged: Tagged, words: Any, names: Names, nouns: Noun) -> Said:
     """Each noun phrase's looks and nouns in the speaker's own words, which is how SigLIP and the listeners get them."""
     is_look, is_affirmed = tagged.are("attribute"), ~tagged.is_negated
-    own = nouns.text[:NOUN_PHRASES]
+    own = tf.strings.regex_replace(nouns.text[:NOUN_PHRASES], f"^({_ANYONE})$", "person")
     first = joined(names.texts, (names.phrases == tf.range(NOUN_PHRASES)[:, None]) & ~names.is_negated)
     every = joined(without_possessives(words), tagged.by_phrase(tagged.are("noun", "attribute", "or") & is_affirmed))
     looks = joined(words, tagged.by_phrase(tagged.are("attribute", "or") & is_affirmed))

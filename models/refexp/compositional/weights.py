@@ -40,8 +40,6 @@ BOX_TERMS = {
     "program": 0.5,
     "program's fit": 0.1,
     "added": 0.0,
-    "kind's lead": 0.0,
-    "landmark's kind": 0.0,
     "layout": 0.3,
 }
 """Of a box's logit for a phrase, with their usual weights."""

@@ -10,10 +10,13 @@ from deixis.models.refexp.language.entailment import SENSES, shipped_entailment
 
 
 class Meant(NamedTuple):
-    names: Any
-    """bool [T, W]: the names that each text means."""
-    is_narrower: Any
-    """bool [T]: it says more than they do, as "woman" does of `person`."""
+    """What each of T texts is to each of W names, bool [T, W]. At most one holds."""
+
+    same: Any
+    broader: Any
+    """As "animal" is to `dog`."""
+    narrower: Any
+    """As "woman" is to `person`."""
 
 
 class Meanings:
@@ -27,9 +30,7 @@ class Meanings:
 
     def of(self, texts: Any, least: Any, is_allowed: Any = True) -> Meant:
         """For `texts` [T]. A name that `is_allowed` [T, W] counts from the chance `least`, which is [] or [T]."""
-        other, same, broader, narrower = tf.unstack(
-            tf.nn.softmax(self._head(self._encoder.embed(texts), self._vectors)), len(SENSES), axis=-1
-        )
-        is_related = (other <= 1 - tf.reshape(least, [-1, 1])) & is_allowed
-        is_narrower = tf.reduce_all(~is_related | (narrower > tf.maximum(same, broader)), axis=1)
-        return Meant(is_related, is_narrower & tf.reduce_any(is_related, axis=1))
+        chances = tf.nn.softmax(self._head(self._encoder.embed(texts), self._vectors))
+        is_related = (chances[..., SENSES.index("other")] <= 1 - tf.reshape(least, [-1, 1])) & is_allowed
+        senses = tf.gather(chances, list(map(SENSES.index, Meant._fields)), axis=2)
+        return Meant(*tf.unstack(tf.one_hot(tf.argmax(senses, axis=2), 3, True, False) & is_related[..., None], 3, 2))

@@ -12,7 +12,7 @@ from deixis.core.limits import MAX_WORDS
 from deixis.models.encoders.minilm import shared_minilm
 from deixis.models.refexp.language.english import NUMBERS
 from deixis.models.refexp.language.labels import FLAGS, RELATIONS, ROLES
-from deixis.models.refexp.language.network import SHIPPED, Logits, ParserNetwork, word_vectors
+from deixis.models.refexp.language.network import SHIPPED, Logits, ParserNetwork
 from deixis.models.refexp.language.program import NONE, NOUN_PHRASES, Program, Tagged, program_of, stems_of
 from deixis.models.refexp.language.tables import joined, string_table
 from deixis.models.refexp.language.typos import corrections_of
@@ -68,10 +68,11 @@ class Parser:
         has the index of that name's last word in `name_ends` [L].
         """
         name_ends = tf.broadcast_to(name_ends, tf.shape(words.texts))
-        vectors = word_vectors(self._encoder, words.texts[None], words.marks[None])
-        logits = Logits(*(part[0] for part in self._network(vectors, name_ends[None] != NONE)))
+        shown = _with_plain_names(words.texts, name_ends)
+        batch = self._network.logits(self._encoder, shown[None], words.marks[None], name_ends[None] != NONE)
+        logits = Logits(*(part[0] for part in batch))
         chances = tf.nn.softmax(logits.roles)
-        roles = tf.argmax(chances, axis=1, output_type=tf.int32)
+        roles = _with_a_noun(tf.argmax(chances, axis=1, output_type=tf.int32), name_ends, chances)
         tagged, is_lost, head_chances = _attached(logits, roles, self._values(words.texts))
         tagged = _with_whole_names(tagged, name_ends)
         program, is_unused = program_of(tagged, words.texts, logits.is_plural > 0)
@@ -133,15 +134,36 @@ def _attached(logits: Logits, roles: Any, values: Any) -> tuple[Tagged, Any, Any
     return tagged, is_lost, tf.reduce_max(head_chances, axis=1) * linked
 
 
+def _with_plain_names(words: Any, name_ends: Any) -> Any:
+    """The network never met names such as `men's café` or `player 2`, so it is shown an ordinary noun in their place."""
+    is_beside = (name_ends[:, None] == name_ends) & (name_ends != NONE)
+    names = joined(words, is_beside)
+    is_plain = tf.strings.regex_full_match(names, r"[a-z ]*('s)?|\d+")
+    is_last = tf.range(tf.size(words)) == name_ends
+    endings = tf.where(is_last, tf.strings.regex_replace(words, "^.*?('s|s)?$", r"\1"), "")
+    return tf.where(is_plain, words, "widget" + endings)
+
+
+def _with_a_noun(roles: Any, name_ends: Any, chances: Any) -> Any:
+    """In a phrase with no other noun, a class such as `top` or `2` is the noun."""
+    noun = ROLES.index("noun")
+    odds = tf.where(name_ends == NONE, 0.0, chances[:, noun])
+    has_none = tf.reduce_all((roles != noun) & ((roles != ROLES.index("attribute")) | (name_ends == NONE)))
+    return tf.where(has_none & (odds == tf.reduce_max(odds)) & (odds > 0), noun, roles)
+
+
 def _with_whole_names(tagged: Tagged, name_ends: Any) -> Tagged:
-    """Where a class's last word is a noun, so are its others: "left" is then no place, and "no" negates nothing.
+    """Where one word of a class's name is a noun, so are its others: "left" is then no place, and "no" negates nothing.
 
     The exception is "people with no helmet" beside a class `no helmet`, which asks about the class `helmet`.
     """
     ends = tf.where(name_ends == NONE, tf.range(tf.size(name_ends)), name_ends)
-    last = Tagged(*(tf.gather(part, ends) for part in tagged))
-    has_cue = tf.reduce_any((ends[:, None] == ends) & tagged.are("not"), axis=1) & (name_ends != NONE)
-    is_whole = (name_ends != NONE) & last.are("noun") & ~(has_cue & last.is_link_negated & (last.relations != NONE))
+    is_beside = (ends[:, None] == ends) & (name_ends != NONE)
+    last_nouns = tf.reduce_max(tf.where(is_beside & tagged.are("noun"), tf.range(tf.size(ends)), NONE), axis=1)
+    last = Tagged(*(tf.gather(part, tf.maximum(last_nouns, 0)) for part in tagged))
+    has_cue = tf.reduce_any(is_beside & tagged.are("not"), axis=1)
+    is_whole = (last_nouns != NONE) & ~tf.gather(tagged.are("idle"), ends)
+    is_whole &= ~(has_cue & last.is_link_negated & (last.relations != NONE))
     is_plain = tagged.are("noun", "attribute") & (tagged.phrases == last.phrases)
     return tagged._replace(
         roles=tf.where(is_whole & ~is_plain, last.roles, tagged.roles),

@@ -147,15 +147,14 @@ class ClassLexicon:
         least = tf.where(tf.range(tf.size(texts)) < count, LEAST_FOR_NOUN, LEAST_FOR_LOOKS)
         is_allowed = (tf.range(tf.size(texts)) >= count)[:, None] | self._is_noun
         meant = self._meanings.of(texts, least, is_allowed)
-        # A "worker" may pass for a `person`, but "police car" and the name of a shade say more than their class.
-        says_more = tf.concat(
-            [tf.reduce_any(runs & is_spelt_name, axis=1), tf.ones([tf.size(texts) - count], tf.bool)], 0
-        )
         every = self._classes(self._meant, tf.range(len(self._meant)))
-        is_meant = meant.names & ~(meant.is_narrower & says_more)[:, None]
-        # A "vest" is `safety clothes`, and then not any "clothes".
-        is_meant &= self._is_whole | ~tf.reduce_any(is_meant & self._is_whole, axis=1, keepdims=True)
-        classes = _any_of(is_meant, every)
+        same, broader = _any_of(meant.same, every), _any_of(meant.broader, every)
+        # A "worker" may pass for a `person`, unless it might as well be of another class. But "police car" and the
+        # name of a shade say more than their class does.
+        narrower = _any_of(meant.narrower & self._is_whole, every)
+        may_pass = tf.pad(~tf.reduce_any(runs & is_spelt_name, axis=1), [[0, tf.size(texts) - count]])
+        narrower &= (may_pass & (tf.math.count_nonzero(narrower, axis=1) == 1))[:, None]
+        classes = tf.where(tf.reduce_any(same, axis=1, keepdims=True), same, broader | narrower)
         return classes[:count], classes[count:]
 
     def _is_the_things_name(self, parse: Parse, runs: Any, is_used: Any) -> Any:

@@ -45,7 +45,7 @@ def related(scene: Scene, relation: Any) -> Related:
     def by_contact() -> Related:
         shared, ends = overlaps(scene), scene.boxes[:, 1] + scene.boxes[:, 3]
         inside = tf.reduce_prod(shared, axis=2) / scene.sides[:, None] ** 2
-        near, touching = tf.sigmoid(6 - 5 * gaps), tf.sigmoid(4 - 20 * gaps)
+        near, touching = _near(scene), tf.sigmoid(4 - 20 * gaps)
         # What is on a thing is within its width, and reaches down to it but hardly past it.
         within = shared[..., 0] / tf.maximum(tf.minimum(scene.boxes[:, None, 2], scene.boxes[:, 2]), 1e-3)
         on = tf.minimum(touching, tf.sigmoid(tf.minimum(12 * (within - 0.4), 3 + 12 * (ends - ends[:, None]) / sides)))
@@ -65,6 +65,13 @@ def related(scene: Scene, relation: Any) -> Related:
         return found
 
     return tf.cond(relation < len(DIRECTIONS) + len(COMPARISONS), by_key, by_contact)
+
+
+def _near(scene: Scene) -> Any:
+    """[N, N]: the gap is about the boxes' own size, with a little more for tiny ones and less for huge ones."""
+    span, larger = tf.reduce_mean(scene.size), tf.maximum(scene.sides[:, None], scene.sides)
+    reach = tf.minimum((scene.sides[:, None] + scene.sides + 2 * larger) / 4 + 0.02 * span, 0.125 * span)
+    return tf.sigmoid(6 - 5 * geometry.distances(scene)[1] / reach)
 
 
 def overlaps(scene: Scene) -> Any:
@@ -91,7 +98,7 @@ def between(scene: Scene, landmarks: Any) -> Related:
 
 def surrounded(scene: Scene, landmarks: Any) -> Related:
     """[N]: of a box having `landmarks` [N] near it on most sides."""
-    offsets, near = scene.centres - scene.centres[:, None], tf.sigmoid(6 - 5 * geometry.relative_gaps(scene))
+    offsets, near = scene.centres - scene.centres[:, None], _near(scene)
     directions = tf.math.divide_no_nan(offsets, tf.norm(offsets, axis=2, keepdims=True))
     on_side = tf.sigmoid(12 * (tf.concat([directions, -directions], axis=2) - 0.55))
     sides = tf.reduce_sum(tf.reduce_max(on_side * (near * landmarks)[..., None], axis=1), axis=1)
