@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from deixis.models.refexp.symbolic.describer import Phrases
+from deixis.models.refexp.symbolic.geometry import Scene
 from deixis.models.refexp.symbolic.locator import ClassLocator, verdicts
 from deixis.preprocessing.cropping import whole_box
 from deixis.serving.export.refexp import Answerer, Candidates, searcher_of
@@ -43,5 +44,7 @@ class ClassAnswerer:
         if self._learnt and not self._locator.has_nouns:
             return self._learnt.phrases(photo, candidates, nouns, targets)
         grounder, size = self._locator.grounder, whole_box(photo)[0, 2:]
-        known = grounder.knowledge(candidates.class_probs)
+        known = grounder.knowledge(
+            Scene(candidates.boxes, size, tf.ones_like(candidates.confidences), candidates.class_probs)
+        )
         return grounder.describer.phrases(candidates.boxes, size, known, nouns, targets)

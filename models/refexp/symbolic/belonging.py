@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from deixis.models.refexp.symbolic.geometry import Scene, relative_gaps
@@ -27,31 +26,25 @@ class Belonging(NamedTuple):
 
 def belonging(scene: Scene, known: Sequence[Part], owners: Any, parts: Any) -> Belonging:
     """`owners` and `parts` [N] are the chances that a box is of the one kind and of the other."""
-    (x, y, width, height), others = tf.unstack(scene.boxes, axis=1), 1 - tf.eye(tf.size(owners))
-    across, down = tf.maximum(width, 1e-3)[:, None], tf.maximum(height, 1e-3)[:, None]
-    top = (y - y[:, None]) / down
-    places = [(x + width / 2 - x[:, None]) / across, top, top + height / down, tf.math.log(across[:, 0] / across)]
-    inside = tf.reduce_prod(overlaps(scene), axis=2) / scene.sides**2
+    others, inside = 1 - tf.eye(tf.size(owners)), tf.reduce_prod(overlaps(scene), axis=2) / scene.sides**2
     # With nothing learnt, a thing goes with what it touches, and most with what holds it and has it in its middle.
     touches = tf.maximum(tf.sigmoid(2 - 25 * relative_gaps(scene)), tf.sigmoid(20 * inside - 1)) * others
-    claims = touches * (inside + 0.05) ** 3 / (1 + 8 * (places[0] - 0.5) ** 2) ** 2
+    aside = (scene.centres[:, 0] - scene.centres[:, :1]) / tf.maximum(scene.boxes[:, 2:3], 1e-3)
+    claims = touches * (inside + 0.05) ** 3 / (1 + 8 * aside**2) ** 2
     is_learnt, is_single, worn = tf.zeros_like(inside, tf.bool), tf.zeros_like(inside, tf.bool), touches
     if known:
         rows = _rows_of(scene, known)
-        usual, spread = (
-            np.array([getattr(each, name) for each in (known[0], *known)], np.float32).T for name in ("place", "spread")
+        place, spread = (
+            [tf.gather([1.0, *column], rows) for column in zip(*(getattr(each, name) for each in known), strict=True)]
+            for name in ("place", "spread")
         )
-        offs = [
-            (place - tf.gather(a, rows)) / tf.gather(b, rows) for place, a, b in zip(places, usual, spread, strict=True)
-        ]
+        across, top, bottom, _ = offs = deviations(scene.boxes, scene.boxes, place, spread)
         is_learnt, is_single = rows > 0, tf.gather([False, *(each.is_single for each in known)], rows)
-        # An owner that is cut off or bent over moves a part's lower edge and its size, but hardly its upper edge.
-        at_place = tf.sigmoid(
-            2 * (WORN_WITHIN - tf.maximum(tf.abs(offs[0]), tf.minimum(tf.abs(offs[1]), tf.abs(offs[2]))))
-        )
-        worn = tf.where(is_learnt, at_place * tf.sigmoid(20 * (inside - 0.25)) * others, touches)
-        likelihoods = tf.exp(-2.5 * tf.add_n([tf.math.log1p(off**2 / 4) for off in offs]))  # Student's t.
-        claims = tf.where(is_learnt, touches * (inside + 0.05) * likelihoods, claims)
+        # An owner that is cut off or bent over moves one of a part's edges and its size, but seldom both edges.
+        farthest = tf.maximum(tf.abs(across), tf.minimum(tf.abs(top), tf.abs(bottom)))
+        at_place = tf.sigmoid(2 * (WORN_WITHIN - farthest)) * tf.sigmoid(20 * (inside - 0.25)) * others
+        worn = tf.where(is_learnt, at_place, touches)
+        claims = tf.where(is_learnt, touches * (inside + 0.05) * student(offs), claims)
 
     def shares_of(claims: Any) -> Any:
         rivals = tf.reduce_sum(claims * owners[:, None], axis=0) - claims * owners[:, None]
@@ -62,6 +55,20 @@ def belonging(scene: Scene, known: Sequence[Part], owners: Any, parts: Any) -> B
         claims /= tf.maximum(taken, 1.0) ** 4
     shares = shares_of(claims)
     return Belonging(shares * worn, shares * tf.where(is_learnt, tf.nn.relu(touches - worn), touches), is_learnt)
+
+
+def deviations(owners: Any, boxes: Any, place: Sequence[Any], spread: Sequence[Any]) -> list[Any]:
+    """For each of `Part.place`, [owners, N]: how many spreads from it each of `boxes` [N, 4] lies on each owner."""
+    (x, y, width, height), (left, upper, across, down) = tf.unstack(boxes, axis=1), tf.unstack(owners[:, None], axis=2)
+    across, down = tf.maximum(across, 1e-3), tf.maximum(down, 1e-3)
+    found = [(x + width / 2 - left) / across, (y - upper) / down, (y + height - upper) / down]
+    found.append(tf.math.log(tf.maximum(width, 1e-3) / across))
+    return [(value - usual) / scale for value, usual, scale in zip(found, place, spread, strict=True)]
+
+
+def student(deviations: Sequence[Any]) -> Any:
+    """Their likelihood, 1 at no deviation, by Student's t with four degrees of freedom, whose tails are long."""
+    return tf.exp(-2.5 * tf.add_n([tf.math.log1p(each**2 / 4) for each in deviations]))
 
 
 def _rows_of(scene: Scene, known: Sequence[Part]) -> Any:

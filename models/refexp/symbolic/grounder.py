@@ -11,6 +11,7 @@ from deixis.models.refexp.language.program import SUBJECT
 from deixis.models.refexp.language.tables import joined
 from deixis.models.refexp.language.wording import worded
 from deixis.models.refexp.symbolic import knowledge
+from deixis.models.refexp.symbolic.context import in_context
 from deixis.models.refexp.symbolic.describer import Describer
 from deixis.models.refexp.symbolic.executor import Answer, execute
 from deixis.models.refexp.symbolic.geometry import Scene
@@ -69,16 +70,21 @@ class SymbolicGrounder:
         return self._describe(_scene(boxes, size, tf.ones(tf.shape(boxes)[:1]), class_probs), num_targets)
 
     def _rank_texts(self, scene: Scene, texts: Any) -> dict[str, Any]:
+        scene = self._in_context(scene)
         return _for_each(lambda text: self._answer(text, scene), texts, _RANKING, scene)
 
-    def knowledge(self, class_probs: Any) -> knowledge.Knowledge:
+    def _in_context(self, scene: Scene) -> Scene:
+        return tf.cond(tf.size(scene.presence) > 0, lambda: in_context(scene, self._parts), lambda: scene)
+
+    def knowledge(self, scene: Scene) -> knowledge.Knowledge:
         """Each box goes by the name of its likeliest class."""
+        class_probs = self._in_context(scene).class_probs
         labels = tf.argmax(class_probs, axis=1)
         chances = tf.minimum(tf.matmul(tf.gather(self._covers, labels), class_probs, transpose_b=True), 1.0)
         return knowledge.knowing(tf.size(labels), knowledge.Words(tf.gather(self._nouns, labels), chances))
 
     def _describe_boxes(self, scene: Scene, num_targets: Any) -> dict[str, Any]:
-        said = self.describer.describe(scene.boxes, scene.size, self.knowledge(scene.class_probs), num_targets)
+        said = self.describer.describe(scene.boxes, scene.size, self.knowledge(scene), num_targets)
         return {"texts": said.texts, "log_probs": said.log_probs, "clarity": said.clarity, "checks": said.scores}
 
     def _answer_text(self, text: Any, scene: Scene) -> dict[str, Any]:

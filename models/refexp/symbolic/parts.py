@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +30,10 @@ class Part:
     """How much each varies. Medians and their deviations are not moved by the few that are carried."""
     is_single: bool
     """Hardly any owner has two."""
+    share: float
+    """Of the owners, that have it or one of its `alternatives`."""
+    alternatives: Sequence[int] = ()
+    """The other classes that take the same place, as a bare head does a helmet's."""
 
 
 def learn_parts(photos: Iterable[Photo], labels: Sequence[str]) -> list[Part]:
@@ -50,8 +54,26 @@ def learn_parts(photos: Iterable[Photo], labels: Sequence[str]) -> list[Part]:
             median = np.median(seen, axis=0)
             spread = np.maximum(1.4826 * np.median(np.abs(seen - median), axis=0), LEAST_SPREAD)
             is_single = np.mean([count == 1 for count in owners[pair].values()]) >= 0.8
-            parts.append(Part(*pair, median.round(4).tolist(), spread.round(4).tolist(), bool(is_single)))
-    return parts
+            parts.append(
+                Part(
+                    *pair,
+                    median.round(4).tolist(),
+                    spread.round(4).tolist(),
+                    bool(is_single),
+                    len(owners[pair]) / totals[pair[0]],
+                )
+            )
+    return [_with_alternatives(each, parts) for each in parts]
+
+
+def _with_alternatives(part: Part, parts: Sequence[Part]) -> Part:
+    alike = [
+        each
+        for each in parts
+        if each.owner == part.owner and (np.abs(np.subtract(each.place, part.place)) <= part.spread).all()
+    ]
+    share = round(min(sum(each.share for each in alike), 1.0), 4)
+    return replace(part, share=share, alternatives=[each.part for each in alike if each is not part])
 
 
 def _nested(boxes: np.ndarray, classes: np.ndarray) -> Iterator[tuple[tuple[int, int], int, np.ndarray]]:
