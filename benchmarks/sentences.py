@@ -6,6 +6,7 @@ true boxes and no crops.
 """
 
 import argparse
+import functools
 import random
 import re
 from collections import defaultdict
@@ -20,6 +21,7 @@ import yaml
 from benchmarks.heads import add_arguments, photos_of, readers_of
 from deixis.core.startup import silence_libraries
 from deixis.data.boxes import iou
+from deixis.data.class_names import class_names
 from deixis.data.coco_categories import COCO_CATEGORIES
 from deixis.data.dataset import HIT_IOU, Photo
 from deixis.data.falsehoods import falsehoods, recoloured
@@ -43,6 +45,7 @@ KINDS = {
     "negation": "not_.*",
     "plurals: exactly the set": "all.*|two_.*",
 }
+CLASSES = list(COCO_CATEGORIES.values())
 ORDINALS = {2: "second", 3: "third", 4: "fourth"}
 PROBES_PER_PHOTO = 2
 Outcomes = dict[str, list[tuple[Any, float]]]
@@ -58,6 +61,29 @@ def ask(reader: Any, texts: Sequence[str], among_detected: bool = False) -> tupl
     rivals = with_rivals(outputs["scores"], np.float32(boxes).reshape(-1, 4), 0.7)["rivals"].numpy()
     is_best = outputs["scores"] == outputs["scores"].max(axis=1, keepdims=True, initial=0)
     return boxes, outputs | {"rivals": rivals, "fits": (is_best | rivals) * outputs["match"][:, None]}
+
+
+class TrueClassReader:
+    """Is told each true box's class, so that only the reading of a phrase can be at fault."""
+
+    def __init__(self, photo: Photo) -> None:
+        self._photo = photo
+
+    def ask(self, texts: Sequence[str], among_detected: bool) -> tuple[list[Any], dict[str, np.ndarray]]:
+        from deixis.models.refexp.symbolic.locator import verdicts
+
+        regions, size = self._photo.regions, np.float32([self._photo.width, self._photo.height])
+        boxes = np.float32([each.box for each in regions])
+        class_probs = np.float32([[each.category == name for name in CLASSES] for each in regions])
+        ranked = _class_locator().rank(size, boxes, class_probs.max(axis=1), class_probs, list(texts), None)
+        return list(boxes), {name: part.numpy() for name, part in verdicts(ranked, None, boxes, 0.7).items()}
+
+
+@functools.cache
+def _class_locator() -> Any:
+    from deixis.models.refexp.symbolic.locator import ClassLocator
+
+    return ClassLocator(class_names(CLASSES))
 
 
 def people(photo: Photo, reader: Any, outcomes: Outcomes) -> None:
@@ -140,7 +166,7 @@ def altered(photo: Photo, reader: Any, outcomes: Outcomes) -> None:
 
 
 def false(photo: Photo, reader: Any, outcomes: Outcomes) -> None:
-    for each in falsehoods(photo, list(COCO_CATEGORIES.values()), random.Random(photo.digest)):
+    for each in falsehoods(photo, CLASSES, random.Random(photo.digest)):
         outputs = ask(reader, [each.true, each.false])[1]
         is_answered = outputs["match"] >= 0.5
         for kind in ("any", each.kind):
@@ -169,13 +195,15 @@ def main() -> None:
     add_arguments(parser)
     parser.add_argument("--fast", action="store_true", help="without crops, as refexp-fast")
     parser.add_argument("--listeners-alone", action="store_true", help="without composition")
+    parser.add_argument("--true-classes", action="store_true", help="as a model of COCO's classes that is never wrong")
     arguments = parser.parse_args()
     silence_libraries()
     keys = {"crops": None} if arguments.fast or arguments.part != "people" else {}
     readers = readers_of(arguments.model, **keys, **({"composition": None} if arguments.listeners_alone else {}))
     outcomes: Outcomes = defaultdict(list)
     for photo in photos_of(arguments, readers.method.detector if arguments.part == "people" else None):
-        PARTS[arguments.part](photo, readers.of_photo(photo), outcomes)
+        reader = TrueClassReader(photo) if arguments.true_classes else readers.of_photo(photo)
+        PARTS[arguments.part](photo, reader, outcomes)
 
     if matches := outcomes.pop(_MATCHES, None):
         print(f"`match` against a wrong colour: AUROC {auroc(*np.transpose(matches)):.3f}, {len(matches)} pairs.\n")

@@ -10,18 +10,21 @@ from deixis.models.refexp.compositional.layout import shipped_layout_listener
 from deixis.models.refexp.compositional.probes import colour_evidence
 from deixis.models.refexp.compositional.reading import NOUNS, WEARER, PhraseReader, Reading
 from deixis.models.refexp.compositional.weights import BOX_TERMS, GATES, KIND_TERMS, MATCH_TERMS, Composition
-from deixis.models.refexp.language.program import NONE, NOUN_PHRASES, SUBJECT
+from deixis.models.refexp.language.program import NONE, NOUN_PHRASES, SUBJECT, Program
 from deixis.models.refexp.pragmatic.locator import EmbedTexts, Locator, pooled, scene_spec, speaker_log_probs
-from deixis.models.refexp.symbolic.executor import execute
+from deixis.models.refexp.symbolic.executor import Answer, execute
 from deixis.models.refexp.symbolic.geometry import Scene
 from deixis.models.refexp.symbolic.relations import overlaps
 from deixis.models.token_ids import PAD, UNKNOWN
 
 LONG = 8
 """Words."""
-SET_POWER = 4
-SAME_OBJECT = 0.85
-"""Two found boxes of one kind show one object if this share of the smaller lies in the larger."""
+SHARPNESS = 4
+ON_AN_OWNER = 1.8
+"""Added to the log-odds of a part that the open detector found. They are for any box in a photo, and one that lies on
+a likely owner is more often real."""
+SAME_OBJECT, SURE_BOX = 0.8, 0.95
+"""Two found boxes of one kind show one object if they share this much of the smaller, or for a sure one of the larger."""
 _NEVER = -30.0
 _WORST = -8.0
 """No learnt head rules a box out alone: on photos unlike its own it is sure and wrong."""
@@ -43,8 +46,6 @@ class Evidence(NamedTuple):
     """[T, M]: the `colour_evidence` for the subject's colours, or 0."""
     fits: Any
     """[T, M]: by the program."""
-    match: Any
-    """[T]: the same."""
     taught: Any
     """[T, M]: the log-probability of a taught subject, or 0."""
     queries: Any
@@ -119,7 +120,6 @@ class Witness:
             is_offered=tf.TensorSpec([None], tf.bool),
             terms=tf.TensorSpec([None, len(BOX_TERMS)]),
             cues=tf.TensorSpec([len(MATCH_TERMS) - 1]),
-            match=tf.TensorSpec([]),
             gates=tf.TensorSpec([len(GATES)]),
             queries=tf.TensorSpec([2, self._whitening.width]),
             **dict.fromkeys(("kinds", "colours", "fits", "taught"), per_box),
@@ -146,7 +146,7 @@ class Witness:
         logits = tf.where(is_taught[:, None] > 0, by_teaching, logits)
         program, colours = reading.program, _colours(by_part, reading)
         named, has_noun, kinds, masses = _masses(found, reading, logits, is_offered, colours, heard[1])
-        answer = execute(program, Scene(found.boxes, size, tf.ones_like(kinds), found.boxes[:, :0]), masses)
+        answer = _executed(program, Scene(found.boxes, size, tf.ones_like(kinds), found.boxes[:, :0]), masses)
 
         # A landmark must be there unless the phrase denies it, or offers another.
         is_needed = (program.relations != NONE) & has_noun & ~program.are_links_negated & ~program.are("except")
@@ -181,11 +181,10 @@ class Witness:
             is_offered=is_offered,
             terms=tf.stack(terms, axis=1),
             cues=tf.stack(cues),
-            gates=_gates(reading, tf.sigmoid(tf.reduce_min(seen))),
+            gates=_gates(reading, seen),
             kinds=kinds,
             colours=colours[SUBJECT],
             fits=answer.fits,
-            match=answer.match,
             taught=taught[SUBJECT],
             queries=queries,
         )
@@ -221,12 +220,18 @@ def _masses(
     anything = tf.where(found.is_added, _NEVER, tf.math.log(found.confidences / (1.01 - found.confidences)))
     named = tf.where(is_subject & ~is_offered, _NEVER, tf.where(has_noun[:, None], named, anything))
     # "Without a hat" doesn't say that there is any hat.
-    may_lack = (program.are_links_negated | (program.are("has", "holds") & program.is_plural))[:, None]
-    chances = tf.where(may_lack, tf.sigmoid(named), presupposed(named))
+    may_lack = (program.are("has", "holds") & (program.are_links_negated | program.is_plural))[:, None]
+    chances = tf.where(may_lack, tf.sigmoid(named + tf.where(found.is_added, ON_AN_OWNER, 0.0)), presupposed(named))
+    # Whoever wears a hat looks a little like one.
+    texts = reading.nouns.text[:NOUN_PHRASES]
+    is_part = program.are("has", "holds") & has_noun & (texts != tf.gather(texts, program.parents))
+    chances *= 1 - tf.where(
+        (is_part & tf.gather(has_noun, program.parents))[:, None], tf.gather(chances, program.parents), 0.0
+    )
     # "The thing she is holding" is not the woman.
     is_landmark = tf.reduce_max(tf.where((program.landmarks()[SUBJECT] & has_noun)[:, None], chances, 0.0), axis=0)
     kinds = chances[SUBJECT] * (1 - tf.where(has_noun[SUBJECT], 0.0, 0.9 * is_landmark))
-    kinds = tf.where(reading.program.is_plural, _once_each(found, kinds), kinds)
+    kinds = tf.where(program.is_plural, once_each(found, kinds), kinds)
 
     is_coloured = tf.where(
         tf.reduce_any(reading.colours > 0, axis=2, keepdims=True), tf.sigmoid(2 * colours), [[[1.0]], [[0.0]]]
@@ -239,16 +244,29 @@ def _masses(
     )
     best = tf.reduce_max(masses, axis=1, keepdims=True)
     masses = tf.where(may_lack, masses, tf.math.divide_no_nan(masses * tf.maximum(best, 0.88), best))
-    # A set is right only if every member is, so the likeliest one is wanted, not an average.
-    sharp = masses**SET_POWER / (masses**SET_POWER + (1 - masses) ** SET_POWER)
-    return named, has_noun, kinds, tf.where(program.is_plural, sharp, masses)
+    return named, has_noun, kinds, masses
 
 
-def _once_each(found: Found, chances: Any) -> Any:
+def _executed(program: Program, scene: Scene, masses: Any) -> Answer:
+    """`scores` weigh every doubt about what the boxes are. A phrase is true or false of the likeliest scene, though:
+    many slight doubts would otherwise add up to a box that fits, and one doubtful member spoils a set.
+    """
+    sharp = masses**SHARPNESS / (masses**SHARPNESS + (1 - masses) ** SHARPNESS)
+    specs = Answer(tf.TensorSpec([None]), tf.TensorSpec([None]), tf.TensorSpec([]))
+    ways = tf.stack([sharp, masses])[: tf.where(program.is_plural, 1, 2)]
+    scores, fits, match = tf.map_fn(lambda some: execute(program, scene, some), ways, fn_output_signature=specs)
+    return Answer(scores[-1], fits[0], match[0])
+
+
+def once_each(found: Found, chances: Any) -> Any:
     """Less the found boxes that repeat a likelier one's object: the same box again, a part of it, or it and others."""
     scene = Scene(found.boxes, None, None, None)
     shared, areas = tf.reduce_prod(overlaps(scene), axis=2), scene.sides**2
-    is_repeat = shared > SAME_OBJECT * tf.minimum(areas[:, None], areas)
+    # A box that the detector is sure of may well hold another object of its kind, as a parent does a child.
+    is_doubtful = ((found.confidences < SURE_BOX) | found.is_added)[:, None]
+    is_repeat = shared > SAME_OBJECT * tf.where(
+        is_doubtful, *(pick(areas[:, None], areas) for pick in (tf.minimum, tf.maximum))
+    )
     # The user's own boxes are objects by their word.
     is_found = (found.confidences < 1) | found.is_added
     worth = chances * found.confidences * tf.where(found.is_added, 0.5, 1.0)
@@ -262,8 +280,9 @@ def _colours(by_part: Any, reading: Reading) -> Any:
     return tf.concat([subject, tf.matmul(reading.colours[:, 1:], by_part[0], transpose_b=True)], axis=1)
 
 
-def _gates(reading: Reading, landmark_chance: Any) -> Any:
-    program = reading.program
+def _gates(reading: Reading, seen: Any) -> Any:
+    """`seen` [phrases] are the log-odds that each landmark is there."""
+    program, landmark_chance = reading.program, tf.sigmoid(tf.reduce_min(seen))
     has_landmark, has_noun = tf.reduce_any(program.relations != NONE), reading.nouns.text[SUBJECT] != ""
     is_strict = (program.are_superlative | program.are_orders_negated | (program.starts > 0))[
         SUBJECT
@@ -277,6 +296,9 @@ def _gates(reading: Reading, landmark_chance: Any) -> Any:
         | tf.reduce_any(reading.is_excluded)
         | reading.is_denied
         | tf.reduce_any(reading.colours[1] > 0),
+        (program.counts[SUBJECT] > 0) | (program.groups[SUBJECT] > 0),
+        # The detector can be trusted that a class is absent, more than anything can that a wall or a shelf is.
+        (tf.reduce_min(seen) < -_NEVER) & tf.reduce_any(reading.nouns.classes[tf.argmin(seen)] > 0),
     ]
     return tf.stack([tf.cast(gate, tf.float32) for gate in gates])
 

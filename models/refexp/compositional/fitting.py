@@ -38,7 +38,7 @@ PHRASE_WORTH = 0.13
 """As evidence for the weights of boxes. One photo's phrases are far from independent."""
 HIDDEN_SHARE = 0.4
 """Of the photos, whose phrases are also asked as if no noun were a class. They stand for things that `val` lacks."""
-NEGATIVES = {"absent": 0.3, "recoloured": 0.3, "misplaced": 0.15, "falsified": 0.25}
+NEGATIVES = {"absent": 0.25, "recoloured": 0.25, "misplaced": 0.15, "falsified": 0.35}
 """Their shares of the phrases that fit nothing."""
 
 Records = Callable[[str, str], Iterable[Record]]

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from deixis.models.refexp.compositional.evidence import Evidence, Witness
-from deixis.models.refexp.compositional.finder import Finder, View
+from deixis.models.refexp.compositional.evidence import Evidence, Witness, once_each
+from deixis.models.refexp.compositional.finder import SEEN, Finder, View
 from deixis.models.refexp.compositional.nouns import NounTable
 from deixis.models.refexp.compositional.reading import PhraseReader, Reading
 from deixis.models.refexp.compositional.weights import Composition
@@ -18,7 +18,7 @@ from deixis.models.refexp.language.program import NONE, SUBJECT
 from deixis.models.refexp.pragmatic.locator import EmbedTexts, Locator
 from deixis.models.refexp.rivals import with_rivals, with_sets
 
-FITS, SAME_KIND = 0.5, 0.3
+FITS, SAME_KIND = 0.5, 0.4
 """The least chances that the program means a rival, and that it is of the subject's kind."""
 LEAST_SHARE = 0.15
 """Of the best score, for a rival by a phrase with a colour: colours are matters of degree."""
@@ -81,7 +81,8 @@ class Grounder:
         is_loose = (is_literal | (readings.words[:, 2] == "")) & (readings.program.keys[:, SUBJECT] == NONE)
         margins = tf.where(is_loose, self._margin, min(self._margin, TIE))[:, None]
         outputs = with_rivals(scores, found.boxes, margins, also=is_meant)
-        outputs["rivals"] &= evidence.kinds >= SAME_KIND
+        distinct = tf.map_fn(lambda kinds: once_each(found, kinds), evidence.kinds)
+        outputs["rivals"] &= (distinct >= SAME_KIND) & ~_is_something_else(view, readings, best, tf.shape(scores)[1])
         # Where a phrase isn't refused, the boxes that fit it keep a half.
         trust = tf.minimum(2 * match, 1.0)[:, None]
         outputs["fits"] = tf.where(
@@ -163,6 +164,14 @@ def match_terms(evidence: Evidence, scores: Any) -> Any:
     colour = tf.math.log(tf.reduce_sum(scores * tf.exp(evidence.colours), axis=1, keepdims=True) + 0.01)
     terms = evidence.gates[..., None] * tf.concat([evidence.cues, colour], axis=1)[:, None]
     return tf.reshape(terms, [-1, terms.shape[1] * terms.shape[2]])
+
+
+def _is_something_else(view: View, readings: Reading, best: Any, count: Any) -> Any:
+    """bool [T, M]: the detector gives a box a class that neither the subject's noun nor the `best` box [T] has."""
+    is_of = tf.pad(tf.cast(view.class_probs >= SEEN, tf.float32), [[0, count - tf.shape(view.class_probs)[0]], [0, 0]])
+    allowed = tf.gather(is_of, best) + readings.nouns.classes[:, SUBJECT, : tf.shape(is_of)[1]]
+    is_ruled_out = tf.matmul(tf.cast(allowed == 0, tf.float32), is_of, transpose_b=True) > 0
+    return is_ruled_out & (readings.nouns.text[:, SUBJECT] != "")[:, None]
 
 
 def _is_literal(readings: Reading) -> Any:

@@ -56,7 +56,7 @@ MATCH_TERMS = {
 """Of the log-odds that any box fits."""
 GATES = (
     *("always", "landmark", "landmark seen", "strict", "wordy", "no noun", "no class", "doubt", "long"),
-    *("part", "negation"),
+    *("part", "negation", "count", "class landmark"),
 )
 """What a phrase is like, from 0 to 1. Each has a weight of its own for every box term and match term."""
 _FIRST_GATES = 9

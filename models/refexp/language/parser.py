@@ -135,7 +135,7 @@ def _attached(logits: Logits, roles: Any, values: Any) -> tuple[Tagged, Any, Any
 
 
 def _with_plain_names(words: Any, name_ends: Any) -> Any:
-    """The network never met names such as `men's café` or `player 2`, so it is shown an ordinary noun in their place."""
+    """The network never met names such as `men's café` or `player 2`, so it is shown a plain noun instead."""
     is_beside = (name_ends[:, None] == name_ends) & (name_ends != NONE)
     names = joined(words, is_beside)
     is_plain = tf.strings.regex_full_match(names, r"[a-z ]*('s)?|\d+")

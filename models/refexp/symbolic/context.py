@@ -1,4 +1,4 @@
-"""What parts and owners tell about each other. A faint helmet where a person's helmet belongs is likelier to be real."""
+"""What parts and owners tell about each other. A faint helmet on top of a person is likelier to be real."""
 
 from collections.abc import Sequence
 from typing import Any
