@@ -27,8 +27,8 @@ from deploy.parser.variations import Variations
 
 WORDS_A_BATCH, MOST_A_BATCH = 640, 96
 ONE_HELD_OUT_IN = 30
-REPEATS = {"blocks": 5, "rooms": 2}
-"""People's long sentences are few beside those that a model wrote, and count for more."""
+REPEATS = {"blocks": 4, "rooms": 2, "contrasts": 3}
+"""People's long sentences are few beside those that a model wrote, and count for more, as do the hardest of those."""
 VARIED = 0.9
 COMMON = 20
 """How often a word must occur for its typos to be mended."""
@@ -146,7 +146,7 @@ def main() -> None:
         keeps_last=True,
     )
     settings = TrainingSettings(
-        epochs=4, steps_per_epoch=arguments.steps // 4, learning_rate=0.001, weight_decay=0.05, clip_norm=5
+        epochs=4, steps_per_epoch=arguments.steps // 4, learning_rate=0.0008, weight_decay=0.05, clip_norm=5
     )
     with tempfile.TemporaryDirectory() as scratch:
         train(task, settings, Path(scratch), Path(scratch))

@@ -18,6 +18,9 @@ _MIRRORS = (
     {"left": "right", "leftmost": "rightmost", "lefthand": "righthand"},
     {"top": "bottom", "upper": "lower", "highest": "lowest", "topmost": "bottommost", "above": "below"},
 )
+_DISTANCES = {"closest": ("closest to", "nearest to", "nearest"), "farthest": ("farthest from", "furthest away from")}
+_INTRODUCTIONS = ("see", "find", "look at", "there is", "start at", "notice", "locate", "do you see", "go to", "take")
+_TURNS = ("", "", "", "now", "then get", "i want", "i need", "show me", "pick", "select", "and")
 _MIRRORED_LABELS = ({"left": "right"}, {"top": "bottom", "above": "below"})
 _ARTICLES = ("the", "a", "an")
 _TELLING_RELATIONS = ("has", "in", "of", "held")
@@ -51,7 +54,11 @@ class Variations:
         whole, chance = copy.deepcopy(original), self._chance
         if chance.random() < 0.25:
             self._graft(whole)
-        if chance.random() < 0.15 and whole.parts[len(_opening(whole)) :][:1] in ([Word(each)] for each in _ARTICLES):
+        for phrase in whole.phrases():
+            self._change_distance(phrase)
+        if chance.random() < 0.15:
+            self._put_landmark_first(whole)
+        elif chance.random() < 0.15 and whole.parts[len(_opening(whole)) :][:1] in ([Word(each)] for each in _ARTICLES):
             whole.parts[: len(_opening(whole))] = chance.choice(self._openings[whole.is_plural])
         for words, labels in zip(_MIRRORS, _MIRRORED_LABELS, strict=True):
             if chance.random() < 0.5:
@@ -61,6 +68,8 @@ class Variations:
         for phrase, index in reversed(list(whole.places())):
             word = self._renumbered(phrase.parts[index])
             text = self._mistyped(word.text) if chance.random() < 0.015 and word.text not in names else word.text
+            if word == Word("the") and chance.random() < 0.05:
+                text = chance.choice(("that", "this"))
             phrase.parts[index] = replace(word, text=text, mark=word.mark * keeps_marks)
             if word in map(Word, _ARTICLES) and not keeps_articles and len(phrase.parts) > 1:
                 del phrase.parts[index]
@@ -74,6 +83,32 @@ class Variations:
             phrase.parts[index] = new
         elif isinstance(last, Word) and last.role not in ("idle", "foreign") and len(list(whole.phrases())) == 1:
             whole.parts[-1:] = [replace(last, mark=""), new]
+
+    def _change_distance(self, phrase: Phrase) -> None:
+        """ "Closest to" and "farthest from" take each other's place, since far fewer phrases have the second."""
+        opening = [part.text for part in phrase.parts[:2] if isinstance(part, Word)]
+        if " ".join(opening) in _DISTANCES.get(phrase.relation, ()) and len(opening) == 2:
+            phrase.relation = self._chance.choice(list(_DISTANCES))
+            phrase.parts[:2] = map(Word, self._chance.choice(_DISTANCES[phrase.relation]).split())
+
+    def _put_landmark_first(self, whole: Phrase) -> None:
+        """ "The cup left of the jug" becomes "See the jug? The cup left of it." """
+        landmark, chance = whole.parts[-1], self._chance
+        if (whole, len(whole.parts) - 1) not in _trailing_landmarks(whole) or landmark.is_negated:
+            return
+        start = next((index for index, part in enumerate(landmark.parts) if part in map(Word, _ARTICLES)), 0)
+        links = landmark.parts[:start]
+        if (
+            not links
+            or landmark.relation in ("between", "of")
+            or any(each != Word(getattr(each, "text", "")) for each in links)
+        ):
+            return
+        landmark.parts[:start] = map(Word, chance.choice(_INTRODUCTIONS).split())
+        phrase, index = list(landmark.places())[-1]
+        phrase.parts[index] = replace(phrase.parts[index], mark=chance.choice(".?,"))
+        turn = [] if _opening(whole) else list(map(Word, chance.choice(_TURNS).split()))
+        whole.parts = [landmark, *turn, *whole.parts[:-1], *links, Word(chance.choice(("it", "it", "that")))]
 
     def _rename(self, whole: Phrase) -> set[str]:
         chance, new_names, names = self._chance, {}, set[str]()

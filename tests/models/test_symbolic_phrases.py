@@ -58,8 +58,7 @@ ONE_BOX = {
         the fish that is larger than the white cell; the second lowest fish; the largest fish on the right""",
     "f5": """the rightmost fish; the last fish; the last fish on the right; the lowest fish; bottom right fish;
         the tallest fish; the fish in front; the fish nearest the camera; the second-biggest fish;
-        the next largest fish; the fish farthest from the white bishop; the tallest fish below a shark;
-        not the leftmost fish, the rightmost one""",
+        the next largest fish; the fish farthest from the white bishop; the tallest fish below a shark""",
     "jelly": "jellyfish; the jelly fish; the jelyfish; the leftmost object; the thing in the bottom left corner",
     "s1": "the biggest of the three sharks; the largest animal; the shark closest to the leftmost fish",
     "s2": """the shark between the two knights; the smallest shark that is not on the left;

@@ -24,7 +24,7 @@ ON_AN_OWNER = 1.8
 """Added to the log-odds of a part that the open detector found. They are for any box in a photo, and one that lies on
 a likely owner is more often real."""
 SAME_OBJECT, SURE_BOX = 0.8, 0.95
-"""Two found boxes of one kind show one object if they share this much of the smaller, or for a sure one of the larger."""
+"""Two found boxes of one kind show one object if they share this much of the smaller, or if sure, of the larger."""
 _NEVER = -30.0
 _WORST = -8.0
 """No learnt head rules a box out alone: on photos unlike its own it is sure and wrong."""

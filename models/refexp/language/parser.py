@@ -165,9 +165,13 @@ def _with_whole_names(tagged: Tagged, name_ends: Any) -> Tagged:
     is_whole = (last_nouns != NONE) & ~tf.gather(tagged.are("idle"), ends)
     is_whole &= ~(has_cue & last.is_link_negated & (last.relations != NONE))
     is_plain = tagged.are("noun", "attribute") & (tagged.phrases == last.phrases)
+    # A name is in one noun phrase: the outermost that any of its words was put in.
+    kept = tf.reduce_min(tf.where(is_beside & (tagged.phrases != NONE), tagged.phrases, NOUN_PHRASES), axis=1)
+    is_inner = is_whole & (tagged.phrases != kept)
     return tagged._replace(
         roles=tf.where(is_whole & ~is_plain, last.roles, tagged.roles),
-        phrases=tf.where(is_whole & (tagged.relations == NONE), last.phrases, tagged.phrases),
+        phrases=tf.where(is_whole, kept, tagged.phrases),
+        relations=tf.where(is_inner, NONE, tagged.relations),
         is_negated=tf.where(is_whole, last.is_negated & ~has_cue, tagged.is_negated),
     )
 
