@@ -85,14 +85,14 @@ class Variations:
             whole.parts[-1:] = [replace(last, mark=""), new]
 
     def _change_distance(self, phrase: Phrase) -> None:
-        """ "Closest to" and "farthest from" take each other's place, since far fewer phrases have the second."""
+        """Exchanges "closest to" and "farthest from", since far fewer phrases have the second."""
         opening = [part.text for part in phrase.parts[:2] if isinstance(part, Word)]
         if " ".join(opening) in _DISTANCES.get(phrase.relation, ()) and len(opening) == 2:
             phrase.relation = self._chance.choice(list(_DISTANCES))
             phrase.parts[:2] = map(Word, self._chance.choice(_DISTANCES[phrase.relation]).split())
 
     def _put_landmark_first(self, whole: Phrase) -> None:
-        """ "The cup left of the jug" becomes "See the jug? The cup left of it." """
+        """Turns "the cup left of the jug" into "see the jug? the cup left of it"."""
         landmark, chance = whole.parts[-1], self._chance
         if (whole, len(whole.parts) - 1) not in _trailing_landmarks(whole) or landmark.is_negated:
             return

@@ -54,8 +54,8 @@ class MiniLm(PretrainedLayer):
         shape, hidden = tf.shape(ids), tf.where(ids == _PAD, -1e9, 0.0)[:, None]
         tokens = tf.cast(tf.gather(self.table.value, ids), tf.float32) + self.positions.value[: shape[1]]
         states = [self.norm(tf.reshape(tokens, [-1, WIDTH]))]
-        for block, adapter in zip(self.blocks, adapters or [None] * len(self.blocks), strict=False):
-            states.append(block.step(states[-1], hidden, adapter))
+        for number, block in enumerate(self.blocks[: len(adapters) or None]):
+            states.append(block.step(states[-1], hidden, adapters[number] if adapters else None))
         return [tf.reshape(rows, [shape[0], shape[1], WIDTH]) for rows in states]
 
     def embed(self, texts: Any) -> Any:

@@ -51,10 +51,9 @@ def locator():
     return ClassLocator(class_names(LABELS), learn_parts(training_photos(), LABELS))
 
 
-def ask(text, scene=SCENE, asked=None):
-    labels = (asked or locator()).grounder._lexicon._names
+def ask(text, scene=SCENE, asked=None, labels=LABELS):
     boxes = np.float32([box for _, box in scene.values()])
-    class_probs = np.float32([[name.label == label for name in labels] for label, _ in scene.values()])
+    class_probs = np.float32([[name == label for name in labels] for label, _ in scene.values()])
     ranked = (asked or locator()).rank(np.float32(SIZE), boxes, class_probs.max(axis=1), class_probs, [text], None)
     answer = {name: part.numpy()[0] for name, part in verdicts(ranked, None, boxes, 0.7).items()}
     return answer | {"fitting": {name for name, fit in zip(scene, answer["fits"], strict=True) if fit >= 0.5}}
@@ -122,9 +121,21 @@ def test_a_count_that_is_too_low_asks_which_ones_and_one_too_high_finds_none():
 
 
 def test_a_class_that_is_a_negation_is_not_negated_twice():
-    asked = ClassLocator(class_names(["person", "helmet", "no-helmet"]))
+    labels = ["person", "helmet", "no-helmet"]
+    asked = ClassLocator(class_names(labels))
     scene = dressed("ann", 20, 100, 300, ["helmet"]) | dressed("bo", 500, 100, 300, ["head"])
     scene["bo's head"] = ("no-helmet", scene["bo's head"][1])
-    assert ask("people with no helmet", scene, asked)["fitting"] == {"bo"}
-    assert ask("the helmets", scene, asked)["fitting"] == {"ann's helmet"}
-    assert ask("the leftmost no helmet", scene, asked)["fitting"] == {"bo's head"}
+    assert ask("people with no helmet", scene, asked, labels)["fitting"] == {"bo"}
+    assert ask("the helmets", scene, asked, labels)["fitting"] == {"ann's helmet"}
+    assert ask("the leftmost no helmet", scene, asked, labels)["fitting"] == {"bo's head"}
+
+
+def test_a_faint_helmet_counts_where_helmets_belong_and_nowhere_else():
+    scene = dressed("ann", 20, 100, 300, ["helmet", "safety_clothes"]) | {"spare": SCENE["spare"]}
+    boxes = np.float32([box for _, box in scene.values()])
+    class_probs = np.float32([[name == label for name in LABELS] for label, _ in scene.values()])
+    texts, confidences = ["the helmets", "people without a helmet"], np.float32([0.9, 0.2, 0.9, 0.2])
+    fits = locator().rank(np.float32(SIZE), boxes, confidences, class_probs, texts, None)["fits"].numpy()
+    assert fits[0, 1] > 0.8
+    assert fits[0, 3] == pytest.approx(0.2, abs=0.01)
+    assert fits[1, 0] < 0.2

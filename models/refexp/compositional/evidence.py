@@ -5,29 +5,19 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from deixis.models.graph_optimiser import unoptimised
-from deixis.models.refexp.compositional.finder import Finder, Found, View, presupposed
+from deixis.models.refexp.compositional.finder import Finder, Found, View
 from deixis.models.refexp.compositional.layout import shipped_layout_listener
+from deixis.models.refexp.compositional.masses import NEVER, WORST, executed, masses_of
 from deixis.models.refexp.compositional.probes import colour_evidence
 from deixis.models.refexp.compositional.reading import NOUNS, WEARER, PhraseReader, Reading
 from deixis.models.refexp.compositional.weights import BOX_TERMS, GATES, KIND_TERMS, MATCH_TERMS, Composition
-from deixis.models.refexp.language.program import NONE, NOUN_PHRASES, SUBJECT, Program
+from deixis.models.refexp.language.program import NONE, NOUN_PHRASES, SUBJECT
 from deixis.models.refexp.pragmatic.locator import EmbedTexts, Locator, pooled, scene_spec, speaker_log_probs
-from deixis.models.refexp.symbolic.executor import Answer, execute
 from deixis.models.refexp.symbolic.geometry import Scene
-from deixis.models.refexp.symbolic.relations import overlaps
 from deixis.models.token_ids import PAD, UNKNOWN
 
 LONG = 8
 """Words."""
-SHARPNESS = 4
-ON_AN_OWNER = 1.8
-"""Added to the log-odds of a part that the open detector found. They are for any box in a photo, and one that lies on
-a likely owner is more often real."""
-SAME_OBJECT, SURE_BOX = 0.8, 0.95
-"""Two found boxes of one kind show one object if they share this much of the smaller, or if sure, of the larger."""
-_NEVER = -30.0
-_WORST = -8.0
-"""No learnt head rules a box out alone: on photos unlike its own it is sure and wrong."""
 
 
 class Evidence(NamedTuple):
@@ -102,7 +92,7 @@ class Witness:
     def _for_phrases(
         self, found: Found, size: Any, readings: Reading, slots: Any, places: Any, vectors: Any, may_add: Any
     ) -> Evidence:
-        logits = tf.where(found.is_for, self._finder.logits(found.terms, found.regimes), _NEVER)
+        logits = tf.where(found.is_for, self._finder.logits(found.terms, found.regimes), NEVER)
         weights = self._weights
         colours = colour_evidence(self._whitening, found.scene, weights.colour_vectors, weights.colour_probe)
 
@@ -142,18 +132,18 @@ class Witness:
         similarities = spread(tf.matmul(scene["views"][:, 0], queries[:1], transpose_b=True)[:, 0])
 
         taught, is_taught = self._locator.taught.score_phrases(found.scene, reading.names)
-        by_teaching = tf.where(logits > _NEVER, taught - tf.math.log(1.001 - tf.exp(taught)), _NEVER)
+        by_teaching = tf.where(logits > NEVER, taught - tf.math.log(1.001 - tf.exp(taught)), NEVER)
         logits = tf.where(is_taught[:, None] > 0, by_teaching, logits)
         program, colours = reading.program, _colours(by_part, reading)
-        named, has_noun, kinds, masses = _masses(found, reading, logits, is_offered, colours, heard[1])
-        answer = _executed(program, Scene(found.boxes, size, tf.ones_like(kinds), found.boxes[:, :0]), masses)
+        named, has_noun, kinds, masses = masses_of(found, reading, logits, is_offered, colours, heard[1])
+        answer = executed(program, Scene(found.boxes, size, tf.ones_like(kinds), found.boxes[:, :0]), masses)
 
         # A landmark must be there unless the phrase denies it, or offers another.
         is_needed = (program.relations != NONE) & has_noun & ~program.are_links_negated & ~program.are("except")
         seen = tf.math.unsorted_segment_max(
-            tf.where(is_needed, tf.reduce_max(named, axis=1), _NEVER), program.clauses, NOUN_PHRASES
+            tf.where(is_needed, tf.reduce_max(named, axis=1), NEVER), program.clauses, NOUN_PHRASES
         )
-        seen = tf.where(is_needed, tf.gather(seen, program.clauses), -_NEVER)
+        seen = tf.where(is_needed, tf.gather(seen, program.clauses), -NEVER)
         landmark, colours = tf.minimum(tf.reduce_min(seen), 0.0), colours[0]
         laid_out = self.layout.log_probs(
             reading.words, tf.gather_nd(found.boxes, rows), size, tf.gather_nd(kinds, rows)
@@ -204,76 +194,6 @@ class Witness:
         return listened, spoken, tf.stack([whitening.centre_texts(vectors[0]), focus])
 
 
-def _masses(
-    found: Found, reading: Reading, logits: Any, is_offered: Any, colours: Any, heard: Any
-) -> tuple[Any, Any, Any, Any]:
-    """For each noun phrase, from its nouns' `logits`: the log-odds [phrases, M] that it names a box, and whether it has
-    a noun. Then `Evidence.kinds`, and the masses that the executor takes. `heard` [M] is the clause's log score.
-    """
-    program, is_subject = reading.program, (tf.range(NOUN_PHRASES) == SUBJECT)[:, None]
-    is_own = (reading.owners == tf.range(NOUN_PHRASES)[:, None]) & (reading.nouns.text != "")
-    named, excluded = (
-        tf.reduce_max(tf.where((is_own & is_chosen)[..., None], logits, _NEVER), axis=1)
-        for is_chosen in (~reading.is_excluded, reading.is_excluded)
-    )
-    has_noun = tf.reduce_any(is_own & ~reading.is_excluded, axis=1)
-    anything = tf.where(found.is_added, _NEVER, tf.math.log(found.confidences / (1.01 - found.confidences)))
-    named = tf.where(is_subject & ~is_offered, _NEVER, tf.where(has_noun[:, None], named, anything))
-    # "Without a hat" doesn't say that there is any hat.
-    may_lack = (program.are("has", "holds") & (program.are_links_negated | program.is_plural))[:, None]
-    chances = tf.where(may_lack, tf.sigmoid(named + tf.where(found.is_added, ON_AN_OWNER, 0.0)), presupposed(named))
-    # Whoever wears a hat looks a little like one.
-    texts = reading.nouns.text[:NOUN_PHRASES]
-    is_part = program.are("has", "holds") & has_noun & (texts != tf.gather(texts, program.parents))
-    chances *= 1 - tf.where(
-        (is_part & tf.gather(has_noun, program.parents))[:, None], tf.gather(chances, program.parents), 0.0
-    )
-    # "The thing she is holding" is not the woman.
-    is_landmark = tf.reduce_max(tf.where((program.landmarks()[SUBJECT] & has_noun)[:, None], chances, 0.0), axis=0)
-    kinds = chances[SUBJECT] * (1 - tf.where(has_noun[SUBJECT], 0.0, 0.9 * is_landmark))
-    kinds = tf.where(program.is_plural, once_each(found, kinds), kinds)
-
-    is_coloured = tf.where(
-        tf.reduce_any(reading.colours > 0, axis=2, keepdims=True), tf.sigmoid(2 * colours), [[[1.0]], [[0.0]]]
-    )
-    # What only the listeners understand narrows the subject by how they take its clause.
-    heard = tf.minimum(1.5 * tf.exp((heard - tf.reduce_max(tf.where(kinds > 0.5, heard, _WORST))) / 2), 1.0)
-    narrowed = tf.where(reading.is_denied, 1.02 - heard, tf.where(reading.is_wordy, heard, 1.0))
-    masses = (
-        tf.where(is_subject, kinds * narrowed, chances) * is_coloured[0] * (1 - is_coloured[1]) * tf.sigmoid(-excluded)
-    )
-    best = tf.reduce_max(masses, axis=1, keepdims=True)
-    masses = tf.where(may_lack, masses, tf.math.divide_no_nan(masses * tf.maximum(best, 0.88), best))
-    return named, has_noun, kinds, masses
-
-
-def _executed(program: Program, scene: Scene, masses: Any) -> Answer:
-    """`scores` weigh every doubt about what the boxes are. A phrase is true or false of the likeliest scene, though:
-    many slight doubts would otherwise add up to a box that fits, and one doubtful member spoils a set.
-    """
-    sharp = masses**SHARPNESS / (masses**SHARPNESS + (1 - masses) ** SHARPNESS)
-    specs = Answer(tf.TensorSpec([None]), tf.TensorSpec([None]), tf.TensorSpec([]))
-    ways = tf.stack([sharp, masses])[: tf.where(program.is_plural, 1, 2)]
-    scores, fits, match = tf.map_fn(lambda some: execute(program, scene, some), ways, fn_output_signature=specs)
-    return Answer(scores[-1], fits[0], match[0])
-
-
-def once_each(found: Found, chances: Any) -> Any:
-    """Less the found boxes that repeat a likelier one's object: the same box again, a part of it, or it and others."""
-    scene = Scene(found.boxes, None, None, None)
-    shared, areas = tf.reduce_prod(overlaps(scene), axis=2), scene.sides**2
-    # A box that the detector is sure of may well hold another object of its kind, as a parent does a child.
-    is_doubtful = ((found.confidences < SURE_BOX) | found.is_added)[:, None]
-    is_repeat = shared > SAME_OBJECT * tf.where(
-        is_doubtful, *(pick(areas[:, None], areas) for pick in (tf.minimum, tf.maximum))
-    )
-    # The user's own boxes are objects by their word.
-    is_found = (found.confidences < 1) | found.is_added
-    worth = chances * found.confidences * tf.where(found.is_added, 0.5, 1.0)
-    is_beaten = is_repeat & (worth[:, None] < worth) & (chances >= 0.5)
-    return tf.where(is_found & tf.reduce_any(is_beaten, axis=1), 0.1 * chances, chances)
-
-
 def _colours(by_part: Any, reading: Reading) -> Any:
     """[2, phrases, M]: the evidence for the colours that each noun phrase has, and for those that it lacks."""
     subject = tf.matmul(reading.colours[:, :1], by_part[reading.part], transpose_b=True)
@@ -298,13 +218,13 @@ def _gates(reading: Reading, seen: Any) -> Any:
         | tf.reduce_any(reading.colours[1] > 0),
         (program.counts[SUBJECT] > 0) | (program.groups[SUBJECT] > 0),
         # The detector can be trusted that a class is absent, more than anything can that a wall or a shelf is.
-        (tf.reduce_min(seen) < -_NEVER) & tf.reduce_any(reading.nouns.classes[tf.argmin(seen)] > 0),
+        (tf.reduce_min(seen) < -NEVER) & tf.reduce_any(reading.nouns.classes[tf.argmin(seen)] > 0),
     ]
     return tf.stack([tf.cast(gate, tf.float32) for gate in gates])
 
 
 def _floored(log_probs: Any) -> Any:
-    return tf.maximum(log_probs - tf.reduce_max(log_probs), _WORST)
+    return tf.maximum(log_probs - tf.reduce_max(log_probs), WORST)
 
 
 def _distinct(values: Any) -> tuple[Any, Any]:

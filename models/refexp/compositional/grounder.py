@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from deixis.models.refexp.compositional.evidence import Evidence, Witness, once_each
+from deixis.models.refexp.compositional.evidence import Evidence, Witness
 from deixis.models.refexp.compositional.finder import SEEN, Finder, View
+from deixis.models.refexp.compositional.masses import once_each
 from deixis.models.refexp.compositional.nouns import NounTable
 from deixis.models.refexp.compositional.reading import PhraseReader, Reading
 from deixis.models.refexp.compositional.weights import Composition

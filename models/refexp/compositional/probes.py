@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from deixis.models.refexp.compositional.reading import PARTS
+from deixis.models.refexp.compositional.looks import PARTS
 from deixis.models.refexp.pragmatic.settings import COLOUR_SIZE
 from deixis.models.refexp.pragmatic.whitening import VIEW_COUNT, Whitening
 

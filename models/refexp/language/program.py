@@ -108,6 +108,10 @@ class Tagged(NamedTuple):
         """bool [phrases, L]: the chosen words of each noun phrase."""
         return (self.phrases == tf.range(NOUN_PHRASES)[:, None]) & is_chosen
 
+    def has(self, is_chosen: Any) -> Any:
+        """bool [phrases]: whether each has a chosen word."""
+        return tf.reduce_any(self.by_phrase(is_chosen), axis=1)
+
 
 class Names(NamedTuple):
     """The R runs of nouns in a phrase, such as "hard hat"."""
@@ -171,9 +175,9 @@ def program_of(tagged: Tagged, words: Any, is_plural: Any) -> tuple[Program, Any
         groups=tf.where(is_subject & ~is_plural & (groups == 0), counts, tf.where(groups > 1, groups, 0)),
         is_plural=is_plural,
     )
-    is_column = tf.reduce_any(tagged.by_phrase(tf.strings.regex_full_match(words, "columns?")), axis=1)
+    is_column = tagged.has(tf.strings.regex_full_match(words, "columns?"))
     is_number = tagged.are("ordinal", "count", "group")
-    has_value = tf.reduce_any(tagged.by_phrase(is_number & (tagged.values > 0)), axis=1)
+    has_value = tagged.has(is_number & (tagged.values > 0))
     is_unused = is_number & ~tf.gather(has_value, tf.maximum(tagged.phrases, 0))
     return _with_orders(program, tagged, ordinals > 0, is_column), is_unused
 
@@ -223,7 +227,7 @@ def _with_orders(program: Program, tagged: Tagged, has_ordinal: Any, is_column: 
 
     is_key = tf.one_hot(keys, len(said), True, False)
     is_order_negated = tf.reduce_any(is_key & is_negated, axis=1)
-    is_order_negated |= tf.reduce_any(tagged.by_phrase(tagged.are("ordinal") & tagged.is_negated), axis=1)
+    is_order_negated |= tagged.has(tagged.are("ordinal") & tagged.is_negated)
     is_order_negated |= by_landmark & has_landmark(program.are("closest", "farthest") & program.are_links_negated)
     filters = tf.where((strengths > 0) & ~is_key, tf.where(is_negated, -1.0, 1.0), 0.0)
     # The executor takes "centre" for the middle column, and "middle" for the middle row.
@@ -238,7 +242,7 @@ def _with_orders(program: Program, tagged: Tagged, has_ordinal: Any, is_column: 
 
 
 def _with_diagonals(strengths: Any, is_negated: Any, has_ordinal: Any) -> tuple[Any, Any]:
-    """ "Top" and "left" become "top left", unless they have different jobs, as in "second from the left at the top"."""
+    """Joins "top" and "left", unless they have different jobs, as in "second from the left at the top"."""
     strength, negated = (
         dict(zip((*PLACES, *SIZES), tf.unstack(each, axis=1), strict=True)) for each in (strengths, is_negated)
     )

@@ -95,7 +95,8 @@ def _choose(program: Program, at: Any, scene: Scene, members: Any, links: _Links
     def met(chances: Any, is_chosen: Any) -> Any:
         """Every clause must be met, and any of its landmarks will do."""
         clauses = tf.where(is_own & is_chosen, program.clauses, NONE)
-        return tf.reduce_prod(tf.abs(tf.maximum(tf.math.unsorted_segment_max(chances, clauses, NOUN_PHRASES), -1.0)), 0)
+        best = tf.math.unsorted_segment_max(chances, clauses, NOUN_PHRASES)
+        return tf.reduce_prod(tf.where(best < 0, 1.0, best), axis=0)  # A clause with no landmark is very negative.
 
     # Parts, rows and exceptions say which things are meant at all, so they always come before an order.
     narrows = program.are(*BELONGING, "row", "except")
@@ -106,9 +107,9 @@ def _choose(program: Program, at: Any, scene: Scene, members: Any, links: _Links
 
     # "The second pawn from the left, next to the king" counts either the pawns next to the king, or all pawns.
     has_two_readings = tf.reduce_any(is_own & ~narrows) & (program.keys[at] != NONE) & ~program.are_orders_negated[at]
-    readings = tf.stack([kind * holds, meant * suits, kind])[
-        : tf.where(has_two_readings, 3, tf.where(tf.reduce_any(is_own), 2, 1))
-    ]
+    # The order is taken among those that the landmarks are true of, among those that they suit, and among all.
+    needed_ways = tf.where(has_two_readings, 3, tf.where(tf.reduce_any(is_own), 2, 1))
+    readings = tf.stack([kind * holds, meant * suits, kind])[:needed_ways]
     specs = _Selection(tf.TensorSpec([None]), tf.TensorSpec([]), tf.TensorSpec([None]), tf.TensorSpec([None]))
     fits, enough, weights, ordered = tf.map_fn(
         lambda some: _select(program, at, scene, some, links.distances[measured]),

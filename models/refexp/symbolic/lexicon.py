@@ -127,17 +127,17 @@ class ClassLexicon:
             _fitting(tagged, names.options, classes, lent, each) for each in (is_used & is_noun, is_used)
         )
         # "The left one" is of the kind that its parent is.
-        is_pronoun = tf.reduce_any(tagged.by_phrase(tagged.are("pronoun")), axis=1) | parse.program.are("except")
-        inherits = (is_pronoun & ~tf.reduce_any(tagged.by_phrase(is_noun), axis=1))[:, None]
-        has_looks = tf.reduce_any(tagged.by_phrase(is_look & is_used), axis=1)[:, None]
+        is_pronoun = tagged.has(tagged.are("pronoun")) | parse.program.are("except")
+        inherits = (is_pronoun & ~tagged.has(is_noun))[:, None]
+        has_looks = tagged.has(is_look & is_used)[:, None]
         parents = parse.program.parents
         by_all &= ~inherits | tf.where(has_looks, tf.gather(by_noun, parents), tf.gather(by_all, parents))
         # Where no class has both, "white" is no class's word here, but a look: a white platelet beside a white cell.
         is_clash, is_noun_clash = ~tf.reduce_any(by_all, axis=1), ~tf.reduce_any(by_noun, axis=1)
         at_fault = tagged.by_phrase(is_look) & is_clash[:, None] | tagged.by_phrase(is_noun) & is_noun_clash[:, None]
         is_unknown |= tf.reduce_any(at_fault, axis=0)
-        is_known = ~tf.reduce_any(tagged.by_phrase(is_noun & is_unknown & ~tagged.is_negated), axis=1)
-        is_known |= tf.reduce_any(tagged.by_phrase(is_noun & is_used & ~tagged.is_negated), axis=1) & ~is_noun_clash
+        is_known = ~tagged.has(is_noun & is_unknown & ~tagged.is_negated)
+        is_known |= tagged.has(is_noun & is_used & ~tagged.is_negated) & ~is_noun_clash
         chosen = tf.where(is_clash[:, None], by_noun, by_all) | ~is_known[:, None]
         return Named(chosen, is_known, is_unknown, self._said(chosen))
 
@@ -164,7 +164,7 @@ class ClassLexicon:
         """
         tagged = parse.tagged
         stems = stems_of(parse.words)
-        has_class = tf.reduce_any(tagged.by_phrase(is_used), axis=1) | (tf.range(NOUN_PHRASES) == SUBJECT)
+        has_class = tagged.has(is_used) | (tf.range(NOUN_PHRASES) == SUBJECT)
         is_sure = tagged.are("noun") & tf.gather(has_class, tf.maximum(tagged.phrases, 0))
         is_same = tf.reduce_any((stems[:, None] == stems) & is_sure, axis=1)
         return tf.reduce_any(runs & tf.reduce_any(runs & is_same, axis=1, keepdims=True), axis=0) & ~tagged.is_negated
