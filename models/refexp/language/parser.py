@@ -148,7 +148,10 @@ def _with_a_noun(roles: Any, name_ends: Any, chances: Any) -> Any:
     """In a phrase with no other noun, a class such as `top` or `2` is the noun."""
     noun = ROLES.index("noun")
     odds = tf.where(name_ends == NONE, 0.0, chances[:, noun])
-    has_none = tf.reduce_all((roles != noun) & ((roles != ROLES.index("attribute")) | (name_ends == NONE)))
+    is_vague = (roles == ROLES.index("pronoun")) | (roles == ROLES.index("anything"))
+    has_none = ~tf.reduce_any(
+        (roles == noun) | tf.where(name_ends == NONE, is_vague, roles == ROLES.index("attribute"))
+    )
     return tf.where(has_none & (odds == tf.reduce_max(odds)) & (odds > 0), noun, roles)
 
 
@@ -163,10 +166,13 @@ def _with_whole_names(tagged: Tagged, name_ends: Any) -> Tagged:
     last = Tagged(*(tf.gather(part, tf.maximum(last_nouns, 0)) for part in tagged))
     has_cue = tf.reduce_any(is_beside & tagged.are("not"), axis=1)
     is_whole = (last_nouns != NONE) & ~tf.gather(tagged.are("idle"), ends)
-    is_whole &= ~(has_cue & last.is_link_negated & (last.relations != NONE))
+    is_lacked = has_cue & last.is_link_negated & (last.relations != NONE)
+    is_named = tagged.has(tagged.are("noun", "pronoun", "anything"))
+    is_whole &= ~(is_lacked & tf.gather(is_named, tf.minimum(last.parents, NOUN_PHRASES - 1)))
     is_plain = tagged.are("noun", "attribute") & (tagged.phrases == last.phrases)
     # A name is in one noun phrase: the outermost that any of its words was put in.
     kept = tf.reduce_min(tf.where(is_beside & (tagged.phrases != NONE), tagged.phrases, NOUN_PHRASES), axis=1)
+    kept = tf.where(is_lacked, last.parents, kept)
     is_inner = is_whole & (tagged.phrases != kept)
     return tagged._replace(
         roles=tf.where(is_whole & ~is_plain, last.roles, tagged.roles),

@@ -1,5 +1,6 @@
 """What the names and looks in a phrase mean among one list of classes: by their spelling, or else by their meaning."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -273,7 +274,7 @@ def _modifiers(whole: Senses) -> Senses:
 
 
 def _respellings(text: str) -> list[str]:
-    """With a gap more or less: "jelly fish", "whiteknight"."""
-    if " " in text:
-        return [text.replace(" ", "")]
+    """With a gap more or less, as in "jelly fish" and "whiteknight", and as it is looked up: without any "'s"."""
+    if " " in text or "'" in text:
+        return [text.replace(" ", ""), re.sub(r"'s\b", "", text)]
     return [f"{text[:cut]} {text[cut:]}" for cut in range(3, len(text) - 2)]

@@ -70,8 +70,8 @@ def related(scene: Scene, relation: Any) -> Related:
 def _near(scene: Scene) -> Any:
     """[N, N]: the gap is about the boxes' own size, with a little more for tiny ones and less for huge ones."""
     span, larger = tf.reduce_mean(scene.size), tf.maximum(scene.sides[:, None], scene.sides)
-    reach = tf.minimum(larger + 0.025 * span, 0.125 * span)
-    return tf.sigmoid(6 - 5 * geometry.distances(scene)[1] / reach)
+    reach = tf.minimum(larger + 0.025 * span, 0.1 * span)
+    return tf.sigmoid(7.5 - 5 * geometry.distances(scene)[1] / reach)
 
 
 def overlaps(scene: Scene) -> Any:
