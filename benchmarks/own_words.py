@@ -58,7 +58,7 @@ def people(arguments: argparse.Namespace) -> Table:
         outputs = {name: part.numpy() for name, part in verdicts(ranked, None, boxes, 0.7).items()}
         is_right = outputs["scores"].argmax(axis=1) == [target for target, _ in asked]
         is_answered = outputs["match"] >= 0.5
-        counts += {
+        found = {
             "sentences": len(asked),
             "the best box is right": is_right.sum(),
             "and it is given as the answer": (is_right & is_answered).sum(),
@@ -66,6 +66,7 @@ def people(arguments: argparse.Namespace) -> Table:
             "not here": (outputs["is_understood"] & ~is_answered).sum(),
             "which one?": (is_answered & outputs["rivals"].any(axis=1)).sum(),
         }
+        counts.update(found)
     total = counts.pop("sentences")
     return Table(f"{total} sentences", ["", "%"], [[name, f"{100 * n / total:.1f}"] for name, n in counts.items()])
 
