@@ -128,7 +128,7 @@ def test_classes_are_words(run, boxes):
     )
     assert iou([each.box for each in found], [box for _, box in SHELF]).argmax(axis=1).tolist() == list(meant.values())
     assert (absent.verdict, absent.match < 0.2, absent.boxes) == ("not_here", True, ())
-    assert (unknown.verdict, unknown.unknown_words) == ("not_here", ("dog",))
+    assert (unknown.verdict, unknown.unknown_words) == ("not_understood", ("dog",))
     assert (plural.verdict, len(plural.boxes)) == ("found", 3)
     assert (vague.verdict, len(vague.rivals)) == ("ambiguous", 3)
 
