@@ -68,7 +68,9 @@ def test_a_long_phrase_is_read_to_its_end_and_a_bare_noun_has_rivals(reader_of):
     outputs = reader_of(GIRAFFES).ask([*phrases, "the giraffe", "the purple giraffe"], among_detected=False)[1]
     assert outputs["scores"][:2].argmax(axis=1).tolist() == [0, 1]
     assert outputs["rivals"][:3].any(axis=1).tolist() == [False, False, True]
-    assert (outputs["match"] >= 0.5).tolist() == [True, True, True, False]
+    # No photo shows what was seen last summer.
+    assert outputs["is_understood"].tolist() == [False, False, True, True]
+    assert (outputs["match"] >= 0.5).tolist() == [False, False, True, False]
 
 
 def test_a_thing_that_the_detector_has_no_class_for_gets_a_box(reader_of):

@@ -35,7 +35,7 @@ def test_a_mirrored_phrase_keeps_its_words_and_labels_in_step():
         varied, _ = variations.of(read_line("one | leftmost/left^ cup/n, [right: right of jug/n]"))
         landmark = varied.parts[-1]
         seen.add((varied.parts[0].text, varied.parts[0].role, landmark.parts[0].text, landmark.relation))
-    whole = {each for each in seen if each[0].endswith("tmost") and each[2] in ("left", "right")}
+    whole = {each for each in seen if each[0] in ("leftmost", "rightmost") and each[2] in ("left", "right")}
     assert whole == {("leftmost", "left", "right", "right"), ("rightmost", "right", "left", "left")}
 
 
