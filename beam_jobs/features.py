@@ -28,8 +28,8 @@ from deixis.models.encoders.cached import PASSES_AT_ONCE, CachedEncoder
 from deixis.models.encoders.cnn import CROPS_AT_ONCE, Backbone, crop
 from deixis.models.encoders.image_text import ImageTextEncoder
 from deixis.models.encoders.settings import ALL_OF_IT, BackboneSettings, ImageTextSettings, Window
-from deixis.models.refexp.pragmatic.colours import colour_shares
-from deixis.models.refexp.pragmatic.settings import COLOUR_SIZE
+from deixis.models.refexp.listeners.appearance import colour_shares
+from deixis.models.refexp.listeners.settings import COLOUR_SIZE
 from deixis.preprocessing.cropping import PHOTO, whole_box
 
 _crop = tf.function(crop, [PHOTO, tf.TensorSpec([None, 4])], autograph=False)
@@ -146,11 +146,11 @@ class PoolFeatures(_FeatureJob[ImageTextSettings]):
         batches = map_prefetching(model().patches_of, chunked(photos, PASSES_AT_ONCE))
         for photo, frames in zip(photos, chain.from_iterable(batches), strict=True):
             try:
-                yield self._record(photo, frames, model())
+                yield self.record(photo, frames, model())
             except DeixisError as error:
                 problems.append(set_aside(photo, error))
 
-    def _record(self, photo: Photo, frames: np.ndarray | DeixisError, encoder: CachedEncoder) -> Record:
+    def record(self, photo: Photo, frames: np.ndarray | DeixisError, encoder: CachedEncoder) -> Record:
         if isinstance(frames, DeixisError):
             raise frames
         features = encoder.pooled(photo, frames, self._windows)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.heads import add_arguments, photos_of, readers_of
+from benchmarks.heads import Heads, add_arguments, photos_of
 from deixis.core.startup import silence_libraries
 from deixis.data.words import PERSON_NOUNS, plain_words
 from deixis.evaluation.metrics.answers import describe_photo, generated_questions, locate_all
@@ -38,13 +38,13 @@ def main() -> None:
     parser.add_argument("--judge", help="a run of refexp-fast with other seeds")
     arguments = parser.parse_args()
     silence_libraries()
-    readers = readers_of(arguments.model)
-    names = sorted({*readers.grounder.weights.names, *PERSON_NOUNS, *everyday_nouns()["things"]})
-    meant = readers.grounder.nouns.nouns(names).classes.numpy()
-    senses = {name: np.array(readers.grounder.weights.classes)[row > 0] for name, row in zip(names, meant, strict=True)}
-    # The whole judge runs the programs that made the phrases. Its listeners learnt only from people's and templates.
-    parts = {"the judge resolves it": {}, "its listeners alone resolve it": {"composition": None}}
-    judges = {name: readers_of(arguments.judge, crops=None, **keys) for name, keys in parts.items() if arguments.judge}
+    from deixis.models.refexp.language.meanings import Meanings
+
+    readers, judge = Heads(arguments.model), Heads(arguments.judge, crops=None) if arguments.judge else None
+    classes = np.array([name.singular for name in readers.readers.grounder.model.classes])
+    names = sorted({*classes, *PERSON_NOUNS, *everyday_nouns()["things"]})
+    is_meant = np.any(Meanings(classes.tolist()).of(np.array(names), 0.8), axis=0)
+    senses = {name: [name] if name in classes else classes[row] for name, row in zip(names, is_meant, strict=True)}
     outcomes: dict[str, list[Any]] = defaultdict(list)
     said, wrong = [], Counter[str]()
     for photo in photos_of(arguments):
@@ -56,10 +56,10 @@ def main() -> None:
             outcomes['the noun is "object"'].append((photo.id, noun == "object"))
             wrong[f"{noun} for {region.category}"] += not is_right
             said.append(f"{texts[region.id]}\t({region.category}; people: {region.sentences[0].text})")
-        for name, judge in judges.items():
+        if judge:
             questions = list({each.region.id: each for each in generated_questions(photo, texts)}.values())
             answers = locate_all(questions, judge.of_photo(photo), among_detected=False)
-            outcomes[name] += [(photo.id, each.is_right()) for each in answers]
+            outcomes["the judge resolves it"] += [(photo.id, each.is_right()) for each in answers]
     rows = [[name, as_percent(estimate(found)), str(len(found))] for name, found in outcomes.items()]
     print(Table(f"Describing on {arguments.split}", ["", "%", "objects"], rows), end="\n\n")
     print("Commonest wrong nouns:", ", ".join(f"{name} ({count})" for name, count in (+wrong).most_common(12)))

@@ -1,4 +1,4 @@
-"""A pragmatic model's heads, asked about a data set's photos through the feature cache, with no export."""
+"""The heads of a `refexp` model, asked about a data set's photos through the feature cache, with no export."""
 
 import argparse
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from deixis.core.progress import progress
 from deixis.data.dataset import Photo
 from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
+from deixis.models.refexp.listeners.settings import VIEWS
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.recipe_files import checked_recipe, training_graph
 from deixis.serving.export.card import TRAINED_WEIGHTS, read_card
@@ -24,13 +25,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", default="test")
 
 
-def readers_of(model: str, **changed_keys: Any) -> Any:
-    folder = shipped_model("refexp") if is_default(model) else find_saved_model(Path(model), "refexp")
-    recipe = checked_recipe(read_card(folder)["recipe"] | changed_keys, model)
-    method: Any = training_graph(recipe, RunInputs(data=(), destination=folder)).scores.method
-    readers = method.readers(TrainedModel(folder / TRAINED_WEIGHTS))
-    readers.method = method
-    return readers
+class Heads:
+    """Of `model`, with any keys of its recipe changed."""
+
+    def __init__(self, model: str, **changed_keys: Any) -> None:
+        folder = shipped_model("refexp") if is_default(model) else find_saved_model(Path(model), "refexp")
+        recipe = checked_recipe(read_card(folder)["recipe"] | changed_keys, model)
+        self.method: Any = training_graph(recipe, RunInputs(data=(), destination=folder)).scores.method
+        self.readers = self.method.readers(TrainedModel(folder / TRAINED_WEIGHTS))
+
+    def record_of(self, photo: Photo) -> Any:
+        from deixis.beam_jobs.features import PoolFeatures
+
+        [frames] = self.readers.encoder.patches_of([photo])
+        return PoolFeatures(self.method.backbone, VIEWS, with_colours=True).record(photo, frames, self.readers.encoder)
+
+    def of_photo(self, photo: Photo) -> Any:
+        return self.readers(self.record_of(photo))
 
 
 def photos_of(arguments: argparse.Namespace, detector: Any = None) -> Iterator[Photo]:

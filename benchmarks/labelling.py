@@ -166,9 +166,7 @@ def watch(arguments: Sequence[object], out: Path, kill: bool = False) -> list[tu
 def training(options: argparse.Namespace) -> Result:
     """Scores two of `refexp-fast`'s listeners, trained without and with the output of `speed`. There is no target."""
     silence_libraries()
-    from deixis.models.refexp.pragmatic.locator import pooled
-    from deixis.models.refexp.pragmatic.readers import PragmaticReaders
-    from deixis.models.refexp.pragmatic.storage import Heads
+    from deixis.models.refexp.listeners.inference import pooled
 
     # The speaker has no say in these figures.
     quick = {"listener.members": MEMBERS, "speaker_training.epochs": 1, "speaker_training.steps_per_epoch": 1}
@@ -179,10 +177,10 @@ def training(options: argparse.Namespace) -> Result:
             tuple(map(absolute, [options.data / "refexp", *more])),
         )
         fusion = training_graph(recipe, RunInputs(data, options.run)).scores.trained
-        readers = PragmaticReaders(Heads.load(runner.run(fusion).path), recipe.backbone, None, recipe.choice)
+        folder = runner.run(fusion).path
         for split in ("val", "test"):
-            asked = list(quizzes(readers, runner.artifact(fusion.records), split))
-            figures[f"{name}, {split}"] = precisions(asked, lambda quiz: pooled(quiz.evidence.members[:, :MEMBERS]))
+            asked = list(quizzes(folder, recipe.backbone, runner.artifact(fusion.records), split))
+            figures[f"{name}, {split}"] = precisions(asked, lambda quiz: pooled(quiz.members[:, :MEMBERS]))
     return figures, {}
 
 

@@ -15,6 +15,7 @@ from deixis.core.startup import silence_libraries
 from deixis.data.boxes import iou
 from deixis.data.dataset import HIT_IOU, TEMPLATE_SOURCE, Photo
 from deixis.evaluation.tables import Table
+from deixis.models.refexp.grounding.weights import LISTENERS_ALONE
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe, training_graph
@@ -66,21 +67,39 @@ class Quiz:
     sources: list[str]
     is_right: np.ndarray
     inputs: tuple[Any, Any, Any]
-    evidence: Any
+    """What a listener takes."""
+    terms: np.ndarray
+    """[T, N, 3]: the listeners', the speaker's and the untrained similarity."""
+    members: Any
 
 
-def quizzes(readers: Any, records: Records, split: Any) -> Iterator[Quiz]:
-    import tensorflow as tf
+def quizzes(folder: Path, backbone: Any, records: Records, split: Any) -> Iterator[Quiz]:
+    """For the heads in `folder`."""
+    from deixis.models.encoders.cached import CachedEncoder
+    from deixis.models.refexp.listeners.appearance import appearance_of
+    from deixis.models.refexp.listeners.inference import pooled, speaker_log_probs, traced_listener
+    from deixis.models.refexp.listeners.storage import load_listener, load_speaker, load_whitening
+    from deixis.models.token_ids import PAD, UNKNOWN, token_ids
+    from deixis.preprocessing.tokens import tokenize
 
-    from deixis.data.records import read_records
-    from deixis.models.refexp.pragmatic.readers import Candidates
-
-    for record in read_records(records.shards(split)):
-        given = [(s, region.box) for region in record.photo.regions for s in region.sentences]
-        boxes, texts = Candidates(readers, record, False), tf.constant([s.text for s, _ in given])
-        evidence = readers.locator.evidence(boxes.scene, texts, boxes.confidences)
-        is_right = iou(np.array([box for _, box in given]), boxes.array) >= HIT_IOU
-        yield Quiz([s.source for s, _ in given], is_right, (boxes.scene, *evidence.words), evidence)
+    whitening, embed = load_whitening(folder), CachedEncoder(backbone).embed_texts
+    listen, speaker = traced_listener(load_listener(folder, whitening), whitening), load_speaker(folder, whitening)
+    ids = token_ids(whitening.words) | {"": PAD}
+    for record in records.read(split):
+        photo, (boxes, _, features) = record.photo, record.candidates(False)
+        given = [(s, region.box) for region in photo.regions for s in region.sentences]
+        appearance = appearance_of(whitening, features, np.float32(boxes), np.float32([photo.width, photo.height]))
+        words = np.char.decode(tokenize([s.text for s, _ in given]).to_tensor().numpy().astype(bytes))
+        tokens = np.int32([[ids.get(word, UNKNOWN) for word in row] for row in words])
+        inputs = appearance, tokens, embed(words.ravel().tolist()).reshape(*words.shape, -1)
+        members, wholes = listen(*inputs).log_probs, whitening.centre_texts(embed([s.text for s, _ in given]))
+        terms = (
+            pooled(members),
+            speaker_log_probs(speaker, appearance, tokens),
+            np.inner(wholes, appearance["views"][:, 0]),
+        )
+        is_right = iou(np.array([box for _, box in given]), boxes) >= HIT_IOU
+        yield Quiz([s.source for s, _ in given], is_right, inputs, np.stack(terms, axis=-1), members)
 
 
 def precisions(asked: list[Quiz], score: Callable[[Quiz], Any]) -> dict[str, float]:
@@ -116,35 +135,34 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, help="where to draw the curve")
     arguments = parser.parse_args()
     silence_libraries()
-    from deixis.models.refexp.pragmatic.locator import pooled, traced_listener
-    from deixis.models.refexp.pragmatic.readers import PragmaticReaders
-    from deixis.models.refexp.pragmatic.storage import Heads, load_listener
+    from deixis.models.refexp.listeners.inference import pooled, traced_listener
+    from deixis.models.refexp.listeners.storage import load_listener, load_whitening
 
     recipe, runner = load_recipe("refexp-fast", {"composition": None}), LocalRunner(arguments.out.resolve())
     fusion = training_graph(recipe, RunInputs((arguments.data.resolve(),), arguments.out)).scores.trained
-    heads, records = Heads.load(runner.run(fusion).path), runner.artifact(fusion.records)
-    asked = list(quizzes(PragmaticReaders(heads, recipe.backbone, None, recipe.choice), records, arguments.split))
+    folder, records = runner.run(fusion).path, runner.artifact(fusion.records)
+    asked, whitening = list(quizzes(folder, recipe.backbone, records, arguments.split)), load_whitening(folder)
 
     def mixed(*kept: int) -> dict[str, float]:
-        weights = [weight * (index in kept) for index, weight in enumerate(heads.fusion.boxes)]
-        return precisions(asked, lambda quiz: quiz.evidence.boxes.numpy() @ weights)
+        usual = [LISTENERS_ALONE[name] for name in ("listeners", "speaker", "similarity")]
+        return precisions(asked, lambda quiz: quiz.terms[..., kept] @ np.take(usual, kept))
 
     def retrained(changes: dict[str, Any], **thinning: Any) -> dict[str, float]:
         settings = recipe.listener.model_copy(update={"members": MEMBERS, **changes})
         given = Thinned(records=fusion.records, **thinning) if thinning else fusion.records
         trained = runner.run(dataclasses.replace(fusion.listener, listener=settings, records=given))
-        listen = traced_listener(load_listener(trained.path, heads.whitening), heads.whitening)
+        listen = traced_listener(load_listener(trained.path, whitening), whitening)
         return precisions(asked, lambda quiz: pooled(listen(*quiz.inputs).log_probs))
 
     parts = {
-        "untrained similarity of phrase and box": precisions(asked, lambda quiz: quiz.evidence.boxes[..., 2]),
-        "the speaker alone": precisions(asked, lambda quiz: quiz.evidence.boxes[..., 1]),
+        "untrained similarity of phrase and box": mixed(2),
+        "the speaker alone": mixed(1),
         f"{recipe.listener.members} listeners": mixed(0),
         "and the speaker": mixed(0, 1),
         "and the whole phrase's similarity": mixed(0, 1, 2),
     }
     print(as_table("Adding parts", parts, "model"), end="\n\n", flush=True)
-    whole = precisions(asked, lambda quiz: pooled(quiz.evidence.members[:, :MEMBERS]))
+    whole = precisions(asked, lambda quiz: pooled(quiz.members[:, :MEMBERS]))
     ablations = {"as in the recipe": whole} | {name: retrained(changes) for name, changes in RETRAINED.items()}
     ablations["without templates"] = retrained({}, templates=False)
     print(as_table(f"Taking parts from {MEMBERS} listeners", ablations, "listeners"), end="\n\n", flush=True)

@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from typing import Any
 
-from benchmarks.heads import add_arguments, photos_of, readers_of
+from benchmarks.heads import Heads, add_arguments, photos_of
 from deixis.api.asking import model_for
 from deixis.core.startup import silence_libraries
 from deixis.data.boxes import iou
@@ -23,7 +23,7 @@ def main() -> None:
     arguments = parser.parse_args()
     silence_libraries()
     os.environ["DEIXIS_PRECISION"] = "bfloat16"
-    readers, export = readers_of(arguments.model), model_for(arguments.model, "refexp", "locate")
+    readers, export = Heads(arguments.model), model_for(arguments.model, "refexp", "locate")
     outcomes: dict[str, list[list[Any]]] = defaultdict(lambda: [[], [], []])
     for photo in photos_of(arguments, readers.method.detector):
         both = (readers.of_photo(photo), ExportedReader(export, photo))

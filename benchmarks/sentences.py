@@ -2,7 +2,7 @@
 
 `people` asks the data's own sentences. `structure` asks what follows from its boxes, in wording that the parser never
 met. `altered` changes people's phrases, and `false` makes true phrases false by one word or clause. The last three use
-true boxes and no crops.
+true boxes.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from benchmarks.heads import add_arguments, photos_of, readers_of
+from benchmarks.heads import Heads, add_arguments, photos_of
 from deixis.core.startup import silence_libraries
 from deixis.data.boxes import iou
 from deixis.data.class_names import class_names
@@ -51,18 +51,6 @@ PROBES_PER_PHOTO = 2
 Outcomes = dict[str, list[tuple[Any, float]]]
 
 
-def ask(reader: Any, texts: Sequence[str], among_detected: bool = False) -> tuple[list[Any], dict[str, np.ndarray]]:
-    """A model without composition gets the `fits` and `rivals` that `deixis locate` takes it to mean."""
-    from deixis.models.refexp.rivals import with_rivals
-
-    boxes, outputs = reader.ask(texts, among_detected)
-    if "rivals" in outputs:
-        return boxes, outputs
-    rivals = with_rivals(outputs["scores"], np.float32(boxes).reshape(-1, 4), 0.7)["rivals"].numpy()
-    is_best = outputs["scores"] == outputs["scores"].max(axis=1, keepdims=True, initial=0)
-    return boxes, outputs | {"rivals": rivals, "fits": (is_best | rivals) * outputs["match"][:, None]}
-
-
 class TrueClassReader:
     """Is told each true box's class, so that only the reading of a phrase can be at fault."""
 
@@ -70,26 +58,22 @@ class TrueClassReader:
         self._photo = photo
 
     def ask(self, texts: Sequence[str], among_detected: bool) -> tuple[list[Any], dict[str, np.ndarray]]:
-        from deixis.models.refexp.symbolic.locator import verdicts
-
-        regions, size = self._photo.regions, np.float32([self._photo.width, self._photo.height])
-        boxes = np.float32([each.box for each in regions])
-        class_probs = np.float32([[each.category == name for name in CLASSES] for each in regions])
-        ranked = _class_locator().rank(size, boxes, class_probs.max(axis=1), class_probs, list(texts), None)
-        return list(boxes), {name: part.numpy() for name, part in verdicts(ranked, None, boxes, 0.7).items()}
+        photo, model = self._photo, _known_classes()
+        boxes, classes = zip(*((each.box, np.equal(CLASSES, each.category)) for each in photo.regions), strict=True)
+        return list(boxes), model.locate((photo.width, photo.height), model.candidates(boxes, classes), texts)
 
 
 @functools.cache
-def _class_locator() -> Any:
-    from deixis.models.refexp.symbolic.locator import ClassLocator
+def _known_classes() -> Any:
+    from benchmarks.known_classes import KnownClasses
 
-    return ClassLocator(class_names(CLASSES))
+    return KnownClasses(class_names(CLASSES))
 
 
 def people(photo: Photo, reader: Any, outcomes: Outcomes) -> None:
     said = [(sentence, region.box) for region in photo.regions for sentence in region.sentences]
     for among_detected, boxes_are in enumerate(("true boxes", "the photo alone") if said else ()):
-        boxes, outputs = ask(reader, [sentence.text for sentence, _ in said], bool(among_detected))
+        boxes, outputs = reader.ask([sentence.text for sentence, _ in said], bool(among_detected))
         for row, (sentence, box) in enumerate(said):
             scores, name = outputs["scores"][row], f"{sentence.source}, {boxes_are}"
             is_right = scores.any() and iou(boxes[scores.argmax()], box)[0, 0] >= HIT_IOU
@@ -116,7 +100,7 @@ def structure(photo: Photo, reader: Any, outcomes: Outcomes) -> None:
         )
         for each in asked.values()
     ]
-    outputs = ask(reader, texts)[1] if texts else {}
+    outputs = reader.ask(texts, False)[1] if texts else {}
     for row, (kind, each) in enumerate(asked.items()):
         meant = np.array([region in each.targets for region in photo.regions])
         is_asked, is_refused = outputs["rivals"][row].any(), outputs["match"][row] < 0.5
@@ -143,7 +127,7 @@ def altered(photo: Photo, reader: Any, outcomes: Outcomes) -> None:
 
     def answers(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[tuple[str, str], list[Any], np.ndarray]]:
         for pair in list(dict.fromkeys(pairs))[:PROBES_PER_PHOTO]:
-            outputs = ask(reader, pair)[1]
+            outputs = reader.ask(pair, False)[1]
             yield pair, [photo.regions[index] for index in outputs["scores"].argmax(axis=1)], outputs["match"]
 
     for _, _, (right, wrong) in answers(recoloured([" ".join(words) for _, words in phrases], chance)):
@@ -167,7 +151,7 @@ def altered(photo: Photo, reader: Any, outcomes: Outcomes) -> None:
 
 def false(photo: Photo, reader: Any, outcomes: Outcomes) -> None:
     for each in falsehoods(photo, CLASSES, random.Random(photo.digest)):
-        outputs = ask(reader, [each.true, each.false])[1]
+        outputs = reader.ask([each.true, each.false], False)[1]
         is_answered = outputs["match"] >= 0.5
         for kind in ("any", each.kind):
             outcomes[f"{kind}: false, and found"].append((photo.id, is_answered[1] and not outputs["rivals"][1].any()))
@@ -194,12 +178,10 @@ def main() -> None:
     parser.add_argument("part", choices=PARTS)
     add_arguments(parser)
     parser.add_argument("--fast", action="store_true", help="without crops, as refexp-fast")
-    parser.add_argument("--listeners-alone", action="store_true", help="without composition")
     parser.add_argument("--true-classes", action="store_true", help="as a model of COCO's classes that is never wrong")
     arguments = parser.parse_args()
     silence_libraries()
-    keys = {"crops": None} if arguments.fast or arguments.part != "people" else {}
-    readers = readers_of(arguments.model, **keys, **({"composition": None} if arguments.listeners_alone else {}))
+    readers = Heads(arguments.model, **({"crops": None} if arguments.fast else {}))
     outcomes: Outcomes = defaultdict(list)
     for photo in photos_of(arguments, readers.method.detector if arguments.part == "people" else None):
         reader = TrueClassReader(photo) if arguments.true_classes else readers.of_photo(photo)

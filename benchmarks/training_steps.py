@@ -11,12 +11,12 @@ from deixis.data.words import Concept
 from deixis.models.caption.constrained.decoder import Decoder
 from deixis.models.caption.dcc.model import Captioner, LanguageModel, LexicalClassifier, concept_loss
 from deixis.models.layers import sentence_log_probs
+from deixis.models.refexp.listeners.listener import Listener, listener_loss
+from deixis.models.refexp.listeners.settings import COLOUR_SIZE, ContextSpeakerSettings, ListenerSettings
+from deixis.models.refexp.listeners.speaker import ASPECTS, PLACE_SIZE, ContextSpeaker
+from deixis.models.refexp.listeners.whitening import COMPONENTS, VIEW_COUNT, Whitening
 from deixis.models.refexp.mmi.settings import LossSettings, SpeakerSettings
 from deixis.models.refexp.mmi.speaker import LOCATION_SIZE, Speaker, speaker_loss
-from deixis.models.refexp.pragmatic.listener import Listener, listener_loss
-from deixis.models.refexp.pragmatic.settings import COLOUR_SIZE, ContextSpeakerSettings, ListenerSettings
-from deixis.models.refexp.pragmatic.speaker import ASPECTS, PLACE_SIZE, ContextSpeaker
-from deixis.models.refexp.pragmatic.whitening import COMPONENTS, VIEW_COUNT, Whitening
 from deixis.models.token_ids import END, SPECIAL_TOKENS
 from deixis.models.training.objective import Loss
 

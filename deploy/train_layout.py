@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from deixis.models.refexp.compositional.layout import SHIPPED_LAYOUT, LayoutNetwork
+from deixis.models.refexp.listeners.layout import SHIPPED_LAYOUT, LayoutNetwork
 from deixis.models.settings import TrainingSettings
 from deixis.models.token_ids import PAD, UNKNOWN, token_ids
 from deixis.models.training.loop import Task, mean_loss, train

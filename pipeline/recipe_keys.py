@@ -27,15 +27,13 @@ from deixis.models.caption.dcc.settings import (
 from deixis.models.detectors.dense.settings import DenseSettings
 from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
-from deixis.models.refexp.compositional.settings import CompositionSettings
-from deixis.models.refexp.mmi.settings import LossSettings, Prior, SpeakerSettings
-from deixis.models.refexp.pragmatic.settings import (
+from deixis.models.refexp.grounding.settings import CompositionSettings, CropSettings, FusionSettings
+from deixis.models.refexp.listeners.settings import (
     ChoiceSettings,
     ContextSpeakerSettings,
-    CropSettings,
-    FusionSettings,
     ListenerSettings,
 )
+from deixis.models.refexp.mmi.settings import LossSettings, Prior, SpeakerSettings
 from deixis.models.settings import SearchSettings, TrainingSettings
 
 
@@ -106,11 +104,11 @@ class HeadKeys(Settings):
     loss: LossSettings = LossSettings()
     speaker_training: TrainingSettings = TrainingSettings()
     crops: CropSettings | None = None
-    """A closer look at a phrase's likeliest boxes. `refexp-fast` has none."""
+    """A closer look at a phrase's likeliest boxes, and at looks. `refexp-fast` has none."""
     mixing: FusionSettings = FusionSettings()
     choice: ChoiceSettings = ChoiceSettings()
     composition: CompositionSettings | None = None
-    """Reads whole sentences and sets. Without it, the listeners and the speaker answer alone."""
+    """Fits how the program, the detector and the listeners count. Without it, the listeners and speaker choose alone."""
 
     @model_validator(mode="after")
     def _negatives_are_true_boxes(self) -> Self:
@@ -138,11 +136,22 @@ class ClassRecipe(PrecisionKey):
     """How long the run should take on the machine that plans it. By default, the work follows from the data alone."""
     names: dict[str, Words] = Field(default_factory=dict)
     """What people call each class, the preferred name first."""
+    looks: bool = True
+    """Adds SigLIP and OWL-ViT, for looks, things that are no class, fine classes, fuller captions and teaching.
+
+    They run only for a phrase that needs them. Without them the model is far smaller, and still judges colours.
+    """
     sentences: HeadKeys | None = None
-    """Also trains the pragmatic heads, on the data's sentences."""
+    """Also trains listeners and a speaker, on the data's sentences."""
     margin: PositiveFloat = 0.7
     """A box is a rival of the best if its log score is within this."""
     gate: GateSettings = GateSettings()
+
+    @model_validator(mode="after")
+    def _listeners_have_an_encoder(self) -> Self:
+        if self.sentences and not self.looks:
+            raise ValueError("learning from sentences takes SigLIP: leave out looks=false, or use refexp-classes")
+        return self
 
 
 class TextSettings(Settings):

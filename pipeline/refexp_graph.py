@@ -13,12 +13,10 @@ from deixis.components.refexp.classes import (
     DetectorChooser,
     DetectorPlanner,
     DetectorTrainer,
-    ExpertFusion,
     ViewGen,
 )
-from deixis.components.refexp.composition import CompositionFitter
-from deixis.components.refexp.fusion import ScoreFusion
-from deixis.components.refexp.method import MmiMethod, PragmaticMethod
+from deixis.components.refexp.fusion import CompositionFitter, DetectorFusion, HeadGatherer
+from deixis.components.refexp.method import GroundingMethod, MmiMethod
 from deixis.components.refexp.mmi import Trainer
 from deixis.components.refexp.phrases import PhraseMaker
 from deixis.components.refexp.pragmatic import ListenerTrainer, SpeakerTrainer, WhiteningFitter, WordEmbedder
@@ -26,9 +24,13 @@ from deixis.components.refexp.proposals import ProposalGen
 from deixis.components.refexp.semi_supervised import BoxesOnlyPart, DescribedPart, Describer, Verifier
 from deixis.components.stage import Stage
 from deixis.components.vocabulary import VocabularyGen
-from deixis.models.refexp.pragmatic.settings import VIEWS
+from deixis.models.refexp.grounding.settings import CompositionSettings, CropSettings, FitSettings, GroundingSettings
+from deixis.models.refexp.listeners.settings import VIEWS
 from deixis.pipeline.graph import RunInputs, Training, earlier_model
 from deixis.pipeline.recipe_keys import ClassRecipe, HeadKeys, PragmaticRecipe, RefexpRecipe
+
+_BORROWED_KEYS = HeadKeys(crops=CropSettings(), composition=CompositionSettings())
+"""A model of boxes alone borrows what the default model learnt about SigLIP and OWL-ViT, so it has their keys."""
 
 
 def mmi_graph(recipe: RefexpRecipe, inputs: RunInputs) -> Training:
@@ -92,18 +94,24 @@ def pragmatic_graph(recipe: PragmaticRecipe, inputs: RunInputs) -> Training:
     given = ExampleGen(task=recipe.task, paths=inputs.data, settings=recipe.data)
     proposed = ProposalGen(examples=given, settings=recipe.proposals, detector=recipe.detector, for_training=False)
     earlier = earlier_model(recipe, inputs)
-    fusion = _heads(recipe, proposed, earlier, recipe.data.max_lost_share)
-    composition = recipe.composition
-    if composition and not recipe.detector:  # Without `find`, there is nothing to add boxes to.
-        composition = composition.model_copy(update={"open_detector": None})
-    method = _pragmatic_method(recipe, composition=composition, **_shared_keys(recipe))
-    scores = Scorer(trained=_composed(recipe, fusion, method, earlier), records=fusion.records, method=method)
-    return Training(scores, (fusion.listener, fusion.speaker))
+    heads = _heads(recipe, proposed, earlier, recipe.data.max_lost_share)
+    # Without `find`, there is nothing to add boxes to.
+    composition = recipe.composition if recipe.detector else None
+    method = GroundingMethod(**_shared_keys(recipe), **_grounding_keys(recipe, composition, recipe.mixing.margin))
+    trained = _composed(recipe, heads, method, earlier, _fit_settings(recipe))
+    return Training(Scorer(trained=trained, records=heads.records, method=method), (heads.listener, heads.speaker))
 
 
 def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
-    """A detector trained on the data's boxes, whose classes become words, and pragmatic heads for its sentences."""
+    """A detector trained on the data's boxes, whose classes become words, and listeners for its sentences."""
     keys, lost, earlier = recipe.sentences, recipe.data.max_lost_share, earlier_model(recipe, inputs)
+    seeing = keys or (_BORROWED_KEYS if recipe.looks else None)
+    method = ClassMethod(
+        backbone=seeing.backbone if seeing else None,
+        detector=recipe.detector,
+        has_sentences=bool(keys),
+        **_grounding_keys(seeing or HeadKeys(), seeing.composition if seeing else None, recipe.margin),
+    )
     given = ExampleGen(task=recipe.task, paths=inputs.data, settings=recipe.data, needs="boxes")
     shared: dict[str, Any] = {"settings": recipe.detector, "earlier": earlier}
     planned = DetectorPlanner(**shared, examples=given, minutes=recipe.minutes, with_listeners=bool(keys))
@@ -112,25 +120,21 @@ def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
     trainer = DetectorTrainer(**shared)
     detector: Any = DetectorChooser(**shared, trained=trainer, stock=recipe.stock_detector, names=recipe.names)
     records = BoxClassifier(examples=encoded, detector=detector, settings=recipe.detector)
-    unused: dict[str, Any] = {"detector": None, "among_detected": False, "check_detector": False}
-    learnt = _pragmatic_method(keys, backbone=keys.backbone, composition=keys.composition, **unused) if keys else None
-    backbone = keys.backbone if keys else None
-    method = ClassMethod(backbone=backbone, detector=recipe.detector, learnt=learnt, margin=recipe.margin)
     if keys is None:
         return Training(Scorer(trained=detector, records=records, method=method), (trainer,), (detector,))
 
     # The shipped heads suit only the weights that they were trained on.
     default = None if keys.backbone.own_weights else inputs.default_model
-    start = inputs.init_from or default
+    start, backbone = inputs.init_from or default, keys.backbone
     old = Importer(role="heads", model=start, task=recipe.task, backbone=backbone, otherwise=default) if start else None
     heads = _heads(keys, given, old, lost)
-    assert learnt is not None
-    fused = ExpertFusion(detector=detector, heads=_composed(keys, heads, learnt, old), records=records, method=method)
+    probed = _composed(keys, heads, method, old, fit=None)
+    fused = DetectorFusion(detector=detector, heads=probed, records=records, method=method, fit=_fit_settings(keys))
     trainers = (trainer, heads.listener, heads.speaker)
     return Training(Scorer(trained=fused, records=records, method=method), trainers, (detector,))
 
 
-def _heads(keys: HeadKeys, given: Stage[Examples], earlier: Importer | None, max_lost_share: float) -> ScoreFusion:
+def _heads(keys: HeadKeys, given: Stage[Examples], earlier: Importer | None, max_lost_share: float) -> HeadGatherer:
     examples, backbone = PhraseMaker(examples=given, settings=keys.phrases), keys.backbone
     records = FeatureGen(
         examples=examples, backbone=backbone, windows=VIEWS, with_colours=True, max_lost_share=max_lost_share
@@ -139,29 +143,32 @@ def _heads(keys: HeadKeys, given: Stage[Examples], earlier: Importer | None, max
     vocabulary = VocabularyGen(examples=examples, settings=keys.vocabulary)
     whitening = WhiteningFitter(records=records, vocabulary=vocabulary, word_vectors=word_vectors, earlier=earlier)
     shared: dict[str, Any] = {"records": records, "whitening": whitening, "earlier": earlier}
-    return ScoreFusion(
+    return HeadGatherer(
         records=records,
         whitening=whitening,
         listener=ListenerTrainer(
             **shared, word_vectors=word_vectors, listener=keys.listener, training=keys.listener_training
         ),
         speaker=SpeakerTrainer(**shared, speaker=keys.speaker, loss=keys.loss, training=keys.speaker_training),
-        backbone=backbone,
-        crops=keys.crops,
-        absent_share=keys.mixing.absent_share,
         learnt_absence=keys.phrases.absent > 0,
     )
 
 
 def _composed(
-    keys: HeadKeys, heads: ScoreFusion, method: PragmaticMethod, earlier: Importer | None
+    keys: HeadKeys, heads: HeadGatherer, method: GroundingMethod, earlier: Importer | None, fit: FitSettings | None
 ) -> Stage[TrainedModel]:
     if keys.composition is None:
         return heads
-    return CompositionFitter(
-        heads=heads, records=heads.records, method=method, absent_share=keys.mixing.absent_share, earlier=earlier
-    )
+    return CompositionFitter(heads=heads, records=heads.records, method=method, earlier=earlier, fit=fit)
 
 
-def _pragmatic_method(keys: HeadKeys, **others: Any) -> PragmaticMethod:
-    return PragmaticMethod(**others, crops=keys.crops, choice=keys.choice, margin=keys.mixing.margin)
+def _fit_settings(keys: HeadKeys) -> FitSettings:
+    made_phrases = (keys.composition or CompositionSettings()).made_phrases
+    return FitSettings(made_phrases=made_phrases, absent_share=keys.mixing.absent_share)
+
+
+def _grounding_keys(keys: HeadKeys, composition: CompositionSettings | None, margin: float) -> dict[str, Any]:
+    open_detector = composition.open_detector if composition else None
+    per_noun = composition.boxes_per_noun if composition and open_detector else 0
+    grounding = GroundingSettings(margin=margin, crops=keys.crops, choice=keys.choice, boxes_per_noun=per_noun)
+    return {"open_detector": open_detector, "grounding": grounding}

@@ -1,4 +1,4 @@
-"""Whether a picture shows nothing: it is one colour, a smooth shade, or noise."""
+"""Whether a picture shows nothing, being one colour, a smooth shade or noise, and whether it shows no hue."""
 
 from typing import Any
 
@@ -8,6 +8,8 @@ _SIDE = 512
 _FAINTEST = {2: 12.0, 8: 4.0, 32: 12.0}
 """The contrast out of 255 that counts, for cells of so many pixels: a speck, a faint edge and a blur."""
 _NOISE_DEVIATIONS = 9.0
+_GREY_WITHIN = 8
+"""Out of 255, between a pixel's channels. JPEG leaves a little colour in grey."""
 
 
 def is_blank(photo: Any) -> Any:
@@ -27,3 +29,9 @@ def is_blank(photo: Any) -> Any:
             contrast = tf.abs(lines[1:-1] - (lines[:-2] + lines[2:]) / 2)
             stands_out.append(tf.reduce_any(contrast > faintest + _NOISE_DEVIATIONS * noise / cell))
     return ~tf.reduce_any(stands_out)
+
+
+def is_grey(photo: Any) -> Any:
+    """Whether RGB uint8 [H, W, 3] has no hue anywhere, as from a thermal or monochrome camera."""
+    pixels = tf.cast(photo[::4, ::4], tf.int32)
+    return tf.reduce_max(tf.reduce_max(pixels, axis=2) - tf.reduce_min(pixels, axis=2)) <= _GREY_WITHIN

@@ -12,11 +12,12 @@ from deixis.models.detectors.detector import Detections
 from deixis.models.detectors.settings import DETECTORS, DetectorSettings
 from deixis.models.encoders.settings import ENCODERS
 from deixis.models.pretrained import Network
-from deixis.models.refexp.symbolic.describer import Describer
-from deixis.models.refexp.symbolic.knowledge import knowing
+from deixis.models.refexp.grounding.describer import Describer
+from deixis.models.refexp.grounding.knowledge import knowing
 from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe, training_graph
+from deixis.serving.export.detector import GraphDetector
 from deixis.serving.export.refexp import RefexpGraph
 from deixis.serving.runtime.queries import output, result_of
 
@@ -114,7 +115,7 @@ def test_a_new_output_goes_from_the_graph_to_a_typed_result(tmp_path):
             return {"texts": tf.fill([targets], "it")}
 
         def phrases(self, photo, candidates, nouns, targets):
-            return Describer().phrases(candidates.boxes, tf.ones([2]), knowing(tf.size(nouns)), nouns, targets)
+            return Describer().phrases(candidates.boxes, tf.ones([2]), knowing(nouns), targets, False)
 
     @dataclass
     class Sized:
@@ -122,7 +123,9 @@ def test_a_new_output_goes_from_the_graph_to_a_typed_result(tmp_path):
         depth: float | None = output("depths", default=None)
 
     Image.new("RGB", (100, 50), "blue").save(tmp_path / "photo.png")
-    find = RefexpGraph(Answerer(), DetectorSettings(name="toy", max_boxes=2).build()).signatures()["find"]
+    find = RefexpGraph(Answerer(), GraphDetector(DetectorSettings(name="toy", max_boxes=2).build())).signatures()[
+        "find"
+    ]
     found = find(tf.constant([(tmp_path / "photo.png").read_bytes()]), tf.constant([["it"]]))
     outputs = {name: value.numpy()[0] for name, value in found.items()}
     assert (outputs["labels"].tolist(), outputs["areas"].tolist()) == ([b"blue", b""], [[2_500, 0]])

@@ -20,7 +20,7 @@ from deixis.models.encoders.cached import PASSES_AT_ONCE
 from deixis.models.encoders.cnn import CROP_SIZE, CROPS_AT_ONCE, Backbone
 from deixis.models.encoders.image_text import ImageTextEncoder
 from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
-from deixis.models.refexp.pragmatic.settings import VIEWS
+from deixis.models.refexp.listeners.settings import VIEWS
 
 LEAST_SHARES = {"ResNet-18": 0.9, "SigLIP": 0.92}
 WARM_UP, TIMED = 8, 48

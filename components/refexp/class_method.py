@@ -1,11 +1,10 @@
 """Scoring, exporting, checking and reporting a model of the user's classes."""
 
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from deixis.components.artifacts import Records, TrainedModel
-from deixis.components.refexp.method import EXAMPLES_SHOWN, GroundingMethod, PragmaticMethod, Readers, poor_coverage
+from deixis.components.refexp.method import EXAMPLES_SHOWN, GroundingMethod, poor_coverage
 from deixis.core.files import digest_of
 from deixis.core.storage import location
 from deixis.data.class_names import names_with
@@ -16,16 +15,11 @@ from deixis.evaluation.metrics.grounding import precision_table
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.choice import CONFIDENT, Choice
 from deixis.models.detectors.dense.settings import DenseSettings
-from deixis.models.encoders.settings import MINILM, BackboneSettings
-from deixis.models.pretrained import PretrainedSettings
-from deixis.models.refexp.symbolic.parts import read_parts
 from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.queries import ExportedReader
 
 if TYPE_CHECKING:
     from deixis.evaluation.reports.page import Gallery
-    from deixis.models.refexp.symbolic.locator import ClassLocator
-    from deixis.serving.export.refexp import Answerer
     from deixis.serving.export.saved_model import Graph
 
 _REMEDY = (
@@ -36,45 +30,29 @@ _LEGEND = "Green: right. Red: a confident box on nothing, or with the wrong clas
 
 
 class ClassMethod(GroundingMethod):
-    tolerance = 0.01  # Features are rounded to int8, and the export's fused kernels can tip the rounding.
-    tipped_share = 0.1
     has_steady_detections = False  # Weak boxes change places, or cross a threshold.
 
     detector: DenseSettings
     among_detected: bool = True
     check_detector: bool = True
-    learnt: PragmaticMethod | None
-    """For data with sentences."""
-    margin: float
-
-    @property
-    def pretrained(self) -> list[BackboneSettings | PretrainedSettings]:
-        return [*(self.learnt.pretrained if self.learnt else []), self.detector]
+    has_sentences: bool
+    """Then those are what the gate scores, and not the detector."""
 
     def card(self, trained: TrainedModel) -> dict[str, Any]:
         card, choice = super().card(trained), Choice.read(trained.path)
-        card["licences"] |= (choice.stock.licences if choice.stock else {}) | {MINILM.weights: MINILM.licence}
+        card["licences"] |= choice.stock.licences if choice.stock else {}
         return card | {"classes": {name.label: list(name.singulars) for name in choice.names}}
 
-    def readers(self, trained: TrainedModel) -> Readers:
-        from deixis.models.refexp.symbolic.locator import ClassReader
-
-        return partial(ClassReader, self._locator(trained), self.learnt.readers(trained) if self.learnt else None)
-
-    def answerer(self, trained: TrainedModel) -> "Answerer":
-        from deixis.serving.export.classes import ClassAnswerer
-
-        return ClassAnswerer(
-            self._locator(trained), self.learnt.answerer(trained) if self.learnt else None, self.margin
-        )
-
     def graph(self, trained: TrainedModel) -> "Graph":
+        from deixis.serving.export.detector import GraphDetector
         from deixis.serving.export.refexp import RefexpGraph
 
-        return RefexpGraph(self.answerer(trained), self.detector.build(trained.path))
+        encoder = self.encoder()
+        detector = GraphDetector(self.detector.build(trained.path))
+        return RefexpGraph(self.answerer(trained, detector, encoder), detector)
 
     def score(self, trained: TrainedModel, records: Records, baseline: TrainedModel | None) -> dict[str, Any]:
-        summary, readers = super().score(trained, records, baseline), self.readers(trained)
+        summary = self._score(readers := self.readers(trained), records)
         for split in (split for split in SPLITS if split != "train" and records.counts[split]["boxes"]):
             photos = [record.photo for record in records.read(split)]
             names = names_with(Choice.read(trained.path).names, (r.category for p in photos for r in p.regions))
@@ -83,7 +61,7 @@ class ClassMethod(GroundingMethod):
             summary["examples"]["detections"] = worst_misses(photos, CONFIDENT, EXAMPLES_SHOWN)
         on_val = summary["scores"]["val"][DETECTION]
         summary["warnings"] = poor_coverage(on_val["coverage"], _REMEDY)
-        if not self.learnt:
+        if not self.has_sentences:
             boxes = [
                 (r.photo.digest, [(each.box, each.category) for each in r.photo.regions]) for r in records.read("val")
             ]
@@ -91,7 +69,7 @@ class ClassMethod(GroundingMethod):
         return summary
 
     def score_on_val(self, records: Records, served: Predictor) -> float | None:
-        if self.learnt:
+        if self.has_sentences:
             return super().score_on_val(records, served)
         photos = (record.photo for record in records.read("val", label="val"))
         detected = [replace(photo, detections=ExportedReader(served, photo).detect()) for photo in photos]
@@ -113,9 +91,3 @@ class ClassMethod(GroundingMethod):
             Card(location(each["photo"]), each["lines"], each["boxes"]) for each in summary["examples"]["detections"]
         ]
         return [Gallery("The detector's worst misses", cards, _LEGEND), *super().galleries(summary)]
-
-    def _locator(self, trained: TrainedModel) -> "ClassLocator":
-        from deixis.models.refexp.symbolic.locator import ClassLocator, Experts
-
-        experts = Experts.read(trained.path) if self.learnt else None
-        return ClassLocator(Choice.read(trained.path).names, read_parts(trained.path), experts)

@@ -11,14 +11,12 @@ import numpy as np
 
 from deixis.components.artifacts import Appendix, Examples, Records, TrainedModel
 from deixis.components.examples import announce, check_losses, save_examples
-from deixis.components.refexp.class_method import ClassMethod
 from deixis.components.stage import Context, Stage
 from deixis.components.training import TrainingStage
 from deixis.core.errors import DeixisError
 from deixis.core.progress import progress, say
-from deixis.data.boxes import iou
 from deixis.data.class_names import ClassName, class_names, names_with, with_labels
-from deixis.data.dataset import HIT_IOU, Photo
+from deixis.data.dataset import Photo
 from deixis.evaluation.metrics.classes import with_made_phrases
 from deixis.evaluation.metrics.detection import score_detections
 from deixis.evaluation.tables import Table
@@ -27,8 +25,7 @@ from deixis.models.detectors.dense.memory import MEMORY_FILE
 from deixis.models.detectors.dense.settings import DenseSettings, Plan, plan
 from deixis.models.detectors.dense.views import PLAIN, BoxedPhoto
 from deixis.models.detectors.settings import DetectorSettings
-from deixis.models.refexp.pragmatic.fusion import fit_weights
-from deixis.models.refexp.symbolic.parts import Part, learn_parts, read_parts, write_parts
+from deixis.models.refexp.grounding.parts import Part, learn_parts, read_parts, write_parts
 
 if TYPE_CHECKING:
     from deixis.models.detectors.dense.examples import Example
@@ -274,38 +271,6 @@ class BoxClassifier(Stage[Records]):
         targets = {shard: output.path / f"{shard.stem}.tfrecord" for shard in shards}
         run_job(ClassifyBoxes(self.settings, folder), targets, context.scratch, context.beam_options)
         output.write_summary(**examples.summary, feature_size=len(known))
-
-
-class ExpertFusion(Stage[TrainedModel]):
-    """The detector and the pragmatic heads, to one folder with the `Experts` that fit the phrases of `val` best."""
-
-    produces = TrainedModel
-    gpus = "one"
-
-    detector: Stage[ChosenDetector]
-    heads: Stage[TrainedModel]
-    records: Stage[Records]
-    method: ClassMethod
-
-    def run(self, context: Context, output: TrainedModel) -> None:
-        from deixis.models.refexp.symbolic.locator import Experts
-
-        output.gather(context.get(self.heads), context.get(self.detector))
-        (usual := Experts()).write(output.path)
-        readers: Any = self.method.readers(output)
-        choices: dict[bool, list[Any]] = {True: [], False: []}
-        for record in context.get(self.records).read("val", label="weighing the experts"):
-            photo, reader = record.photo, readers(record)
-            asked = [(sentence.text, region.box) for region in photo.regions for sentence in region.sentences]
-            for among_detected in (False, True) if asked else ():
-                boxes, outputs = reader.ask([text for text, _ in asked], among_detected)
-                is_right = iou([box for _, box in asked], boxes) >= HIT_IOU
-                parts = (outputs[name].numpy() for name in ("is_by_classes", "is_offered", "terms"))
-                for is_by_classes, is_offered, terms, right in zip(*parts, is_right, strict=True):
-                    choices[is_by_classes].append((terms[is_offered], right[is_offered]))
-        *understood, _ = fit_weights(choices[True], [*usual.understood, 0.0])
-        *others, added = fit_weights(choices[False], [*usual.others, usual.added])
-        Experts(understood, others, added).write(output.path)
 
 
 def _check_without_memory(unboxed: list[str]) -> None:

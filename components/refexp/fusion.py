@@ -1,116 +1,91 @@
-"""Puts the heads together, with weights and calibration fitted on `val`."""
-
-import dataclasses
-from collections.abc import Iterator
-from operator import itemgetter
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
+"""The stages that put the heads together, and fit the weights that fuse their scores."""
 
 from deixis.components.artifacts import Records, TrainedModel
+from deixis.components.refexp.method import GroundingMethod
 from deixis.components.refexp.pragmatic import FittedWhitening
 from deixis.components.stage import Context, Stage
 from deixis.core.progress import say
-from deixis.data.boxes import iou
-from deixis.data.dataset import HIT_IOU
-from deixis.models.encoders.settings import ImageTextSettings
-from deixis.models.refexp.pragmatic.fusion import Choice, FusionWeights, fit_match, fit_weights
-from deixis.models.refexp.pragmatic.settings import ChoiceSettings, CropSettings
-
-if TYPE_CHECKING:
-    from deixis.models.refexp.pragmatic.locator import FusionTerms
-    from deixis.models.refexp.pragmatic.readers import Candidates, PragmaticReaders
+from deixis.models.few_shot.known import KnownWords
+from deixis.models.refexp.grounding.settings import FitSettings
+from deixis.models.refexp.grounding.weights import WEIGHTS_FILES, Weights
 
 
-class _Asked(NamedTuple):
-    """People's phrases for one photo, among its true or its detected boxes."""
-
-    candidates: "Candidates"
-    evidence: "FusionTerms"
-    is_right: np.ndarray
-    absent: np.ndarray
-    """The `match` terms of the phrases for things that the photo lacks."""
-
-
-class ScoreFusion(Stage[TrainedModel]):
-    """The whitening, listener and speaker, to one folder with the `FusionWeights` that fit `val` best."""
+class HeadGatherer(Stage[TrainedModel]):
+    """The whitening, listener and speaker, to one folder with the `Weights` by which they answer alone."""
 
     kind = "mixer"
     produces = TrainedModel
-    gpus = "one"
     records: Stage[Records]
     whitening: Stage[FittedWhitening]
     listener: Stage[TrainedModel]
     speaker: Stage[TrainedModel]
-    backbone: ImageTextSettings
-    crops: CropSettings | None
-    absent_share: float
     learnt_absence: bool
 
     def run(self, context: Context, output: TrainedModel) -> None:
-        from deixis.models.refexp.pragmatic.readers import PragmaticReaders
-        from deixis.models.refexp.pragmatic.storage import Heads, save_fusion
-
         output.gather(context.get(self.whitening), context.get(self.listener), context.get(self.speaker))
-        save_fusion(FusionWeights(), output.path)
-        readers = PragmaticReaders(Heads.load(output.path), self.backbone, self.crops, ChoiceSettings())
-        fusion = self._fit_boxes(context, readers)
-        if self.crops:
-            fusion = dataclasses.replace(fusion, crops=self._fit_crops(context, readers, fusion))
-        say("  " + "; ".join(f"{name} {weights}" for name, weights in dataclasses.asdict(fusion).items()))
-        save_fusion(fusion, output.path)
-
-    def _fit_boxes(self, context: Context, readers: "PragmaticReaders") -> FusionWeights:
-        from deixis.models.refexp.pragmatic.locator import pooled
-
-        boxes: list[Choice] = []
-        choosers: list[Choice] = []
-        checker: list[Choice] = []
-        present: list[np.ndarray] = []
-        absent: list[np.ndarray] = []
-        for _, evidence, is_right, lacking in _ask(context.get(self.records), readers, "weighing the heads"):
-            boxes += zip(evidence.boxes.numpy(), is_right, strict=True)
-            choosers += zip(pooled(evidence.members[:, :-1]).numpy()[..., None], is_right, strict=True)
-            checker += zip(evidence.members[:, -1].numpy()[..., None], is_right, strict=True)
-            present.extend(evidence.match.numpy()[is_right.any(axis=1)])
-            absent.extend(lacking)
-        match = (
-            fit_match(np.array(present), np.array(absent), self.absent_share)
-            if absent and self.learnt_absence
-            else None
-        )
-        clarity, checks = (fit_weights(choices, [1.0])[0] for choices in (choosers, checker))
-        return FusionWeights(
-            boxes=fit_weights(boxes, FusionWeights().boxes), match=match, clarity=clarity, checks=checks
-        )
-
-    def _fit_crops(self, context: Context, readers: "PragmaticReaders", fusion: FusionWeights) -> list[float]:
-        from scipy.special import softmax
-
-        choices: list[Choice] = []
-        for candidates, evidence, is_right, _ in _ask(context.get(self.records), readers, "weighing the crops"):
-            scores = softmax(evidence.boxes.numpy() @ np.array(fusion.boxes, np.float32), axis=1)
-            is_cropped, terms = (
-                part.numpy() for part in readers.locator.crop_terms(evidence.queries, scores, candidates.crop)
-            )
-            choices += [(own[kept], right[kept]) for own, right, kept in zip(terms, is_right, is_cropped, strict=True)]
-        return fit_weights(choices, fusion.crops)
+        # Phrases for absent things are made from the boxes' classes, and are kept as captions.
+        has_absent = self.learnt_absence and any(each.photo.captions for each in context.get(self.records).read("val"))
+        Weights.of_listeners(KnownWords.read(output.path).vectors.shape[1], has_absent).write(output.path)
 
 
-def _ask(records: Records, readers: "PragmaticReaders", label: str) -> Iterator[_Asked]:
-    import tensorflow as tf
+class CompositionFitter(Stage[TrainedModel]):
+    """The heads, to the same with a probe for classes and fitted `Weights`. These start from an earlier model's."""
 
-    from deixis.data.words import plain_words
-    from deixis.models.refexp.pragmatic.readers import Candidates
+    produces = TrainedModel
+    gpus = "one"
+    heads: Stage[TrainedModel]
+    records: Stage[Records]
+    method: GroundingMethod
+    earlier: Stage[TrainedModel] | None
+    fit: FitSettings | None
+    """None fits only the probe, where the rest must wait for a trained detector."""
 
-    for record in records.read("val", label=label):
-        photo = record.photo
-        given = [(s.text, region.box) for region in photo.regions for s in region.sentences if plain_words(s.text)]
-        texts = tf.constant([text for text, _ in given] + [caption.text for caption in photo.captions], tf.string)
-        for among_detected in (False, True):
-            candidates = Candidates(readers, record, among_detected)
-            if given and candidates.boxes:
-                evidence = readers.locator.evidence(candidates.scene, texts, candidates.confidences)
-                is_right = iou(np.array([box for _, box in given]), candidates.array) >= HIT_IOU
-                own = tf.nest.map_structure(itemgetter(slice(len(given))), evidence)
-                yield _Asked(candidates, own, is_right, evidence.match.numpy()[len(given) :])
+    def run(self, context: Context, output: TrainedModel) -> None:
+        from deixis.models.encoders.cached import CachedEncoder
+        from deixis.models.refexp.grounding.fitting import fit_class_probe
+        from deixis.models.refexp.listeners.storage import load_whitening
+
+        assert self.method.backbone is not None
+        context.watch(*self.method.own_weights)
+        output.gather(context.get(self.heads))
+        folder, records = context.get(self.earlier).path if self.earlier else None, context.get(self.records)
+        earlier = Weights.read(folder) if folder and (folder / WEIGHTS_FILES[0]).exists() else None
+        fit_class_probe(
+            records.read("train", label="learning classes"),
+            load_whitening(output.path),
+            CachedEncoder(self.method.backbone),
+            self.method.stock_classes,
+            earlier if earlier and earlier.names else None,
+        ).write(output.path)
+        if self.fit:
+            fit_on_val(output, records, self.method, self.fit)
+
+
+class DetectorFusion(Stage[TrainedModel]):
+    """A trained detector and the heads, to one folder with the `Weights` that fit the phrases of `val` best."""
+
+    kind = "expert_fusion"
+    produces = TrainedModel
+    gpus = "one"
+    detector: Stage[TrainedModel]
+    heads: Stage[TrainedModel]
+    records: Stage[Records]
+    method: GroundingMethod
+    fit: FitSettings
+
+    def run(self, context: Context, output: TrainedModel) -> None:
+        output.gather(context.get(self.detector), context.get(self.heads))
+        if fit_on_val(output, context.get(self.records), self.method, self.fit).trusts_detector:
+            say("  on val, the detector alone is best for phrases of classes, colours and places")
+
+
+def fit_on_val(trained: TrainedModel, records: Records, method: GroundingMethod, fit: FitSettings) -> Weights:
+    """First the weights of nouns, since the fusion's terms depend on those."""
+    from deixis.models.refexp.grounding.fitting import fit_fusion, fit_kinds
+
+    weights = Weights.read(trained.path)
+    weights = fit_kinds(records.read("val", label="weighing nouns"), method.readers(trained), weights)
+    weights.write(trained.path)
+    weights = fit_fusion(records.read("val", label="weighing phrases"), method.readers(trained), weights, fit)
+    weights.write(trained.path)
+    return weights

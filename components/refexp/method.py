@@ -25,12 +25,11 @@ from deixis.evaluation.metrics.grounding import coverage, headline_score, precis
 from deixis.evaluation.metrics.match import Matched, match_all, match_table, score_matches
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.choice import CONFIDENT
-from deixis.models.detectors.settings import DetectorSettings
+from deixis.models.detectors.settings import DetectorSettings, OpenDetectorSettings
 from deixis.models.encoders.settings import MINILM, BackboneSettings, ImageTextSettings
 from deixis.models.pretrained import PretrainedSettings
-from deixis.models.refexp.compositional.settings import CompositionSettings
+from deixis.models.refexp.grounding.settings import GroundingSettings
 from deixis.models.refexp.mmi.settings import Prior
-from deixis.models.refexp.pragmatic.settings import ChoiceSettings, CropSettings
 from deixis.models.settings import SearchSettings
 from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.queries import ExportedReader
@@ -38,9 +37,11 @@ from deixis.serving.runtime.queries import ExportedReader
 if TYPE_CHECKING:
     from deixis.data.records import Record
     from deixis.evaluation.reports.page import Card, Gallery
-    from deixis.models.refexp.compositional.readers import CompositionalReaders
-    from deixis.models.refexp.pragmatic.readers import PragmaticReaders
-    from deixis.serving.export.refexp import Answerer
+    from deixis.models.encoders.image_text import ImageTextEncoder
+    from deixis.models.refexp.grounding.cached import CachedGrounder
+    from deixis.models.refexp.grounding.grounder import Grounder
+    from deixis.serving.export.detector import GraphDetector
+    from deixis.serving.export.grounding import GroundingAnswerer
     from deixis.serving.export.saved_model import Graph
 
 Readers = Callable[["Record"], PhotoReader]
@@ -52,7 +53,7 @@ _REMEDY = "It knows COCO's everyday objects. `deixis train` on the same data tea
 LEGEND = "Dashed yellow: the object meant. Green or red: the model's choice among the true boxes."
 
 
-class GroundingMethod(Method):
+class RefexpMethod(Method):
     signature = "locate"
     tolerance: ClassVar[float] = 1e-3
     """For a box's score or confidence, between the export and the trained model."""
@@ -70,21 +71,14 @@ class GroundingMethod(Method):
     def readers(self, trained: TrainedModel) -> Readers:
         """The trained model, on stored features."""
 
-    @abstractmethod
-    def answerer(self, trained: TrainedModel) -> "Answerer":
-        """The same, on pixels and inside a graph."""
-
     @property
     def pretrained(self) -> list[BackboneSettings | PretrainedSettings]:
         return [each for each in (self.backbone, self.detector) if each]
 
-    def graph(self, trained: TrainedModel) -> "Graph":
-        from deixis.serving.export.refexp import RefexpGraph
-
-        return RefexpGraph(self.answerer(trained), self.detector.build() if self.detector else None)
-
     def score(self, trained: TrainedModel, records: Records, baseline: TrainedModel | None) -> dict[str, Any]:
-        readers = self.readers(trained)
+        return self._score(self.readers(trained), records)
+
+    def _score(self, readers: Readers, records: Records) -> dict[str, Any]:
         answers: dict[str, list[Answer]] = {"val": [], "test": []}
         matches: dict[str, list[Matched]] = {"val": [], "test": []}
         for split in ("val", "test"):
@@ -156,7 +150,7 @@ class GroundingMethod(Method):
         ]
 
 
-class MmiMethod(GroundingMethod):
+class MmiMethod(RefexpMethod):
     backbone: BackboneSettings
     search: SearchSettings
     prior: Prior
@@ -166,68 +160,77 @@ class MmiMethod(GroundingMethod):
 
         return record_readers(trained.path, self.search, self.prior)
 
-    def answerer(self, trained: TrainedModel) -> "Answerer":
+    def graph(self, trained: TrainedModel) -> "Graph":
         from deixis.models.encoders.cnn import Backbone
         from deixis.models.refexp.mmi.storage import TrainedSpeaker
+        from deixis.serving.export.detector import GraphDetector
         from deixis.serving.export.mmi import MmiAnswerer
+        from deixis.serving.export.refexp import RefexpGraph
 
-        return MmiAnswerer(TrainedSpeaker.load(trained.path), Backbone(self.backbone), self.search, self.prior)
+        answerer = MmiAnswerer(TrainedSpeaker.load(trained.path), Backbone(self.backbone), self.search, self.prior)
+        return RefexpGraph(answerer, GraphDetector(self.detector.build()) if self.detector else None)
 
 
-class PragmaticMethod(GroundingMethod):
-    tolerance = 0.01  # Patches are rounded to float16, and a batch's size can tip the rounding.
+class GroundingMethod(RefexpMethod):
+    """The one model of every recipe but the paper's, here with a stock detector or none."""
+
+    tolerance = 0.01  # Features are rounded, and a batch's size or the export's fused kernels can tip the rounding.
     tipped_share = 0.1
 
-    backbone: ImageTextSettings
-    detector: DetectorSettings | None
-    crops: CropSettings | None
-    choice: ChoiceSettings
-    margin: float
-    composition: CompositionSettings | None = None
-    """Its `open_detector` is one that the model has."""
+    backbone: ImageTextSettings | None
+    open_detector: OpenDetectorSettings | None
+    grounding: GroundingSettings
 
     @property
     def pretrained(self) -> list[BackboneSettings | PretrainedSettings]:
-        open_detector = self.composition.open_detector if self.composition else None
-        return [*super().pretrained, *filter(None, [open_detector])]
+        return [*super().pretrained, *filter(None, [self.open_detector])]
+
+    @property
+    def stock_classes(self) -> Sequence[str]:
+        return self.detector.build().classes if isinstance(self.detector, DetectorSettings) else ()
 
     def card(self, trained: TrainedModel) -> dict[str, Any]:
         card = super().card(trained)
-        card["licences"] |= {MINILM.weights: MINILM.licence} if self.composition else {}
+        card["licences"] |= {MINILM.weights: MINILM.licence}
         return card
 
-    def readers(self, trained: TrainedModel) -> "PragmaticReaders | CompositionalReaders":
-        return self.composed(trained, self.learnt(trained)) if self.composition else self.learnt(trained)
+    def readers(self, trained: TrainedModel) -> "CachedGrounder":
+        from deixis.models.detectors.cached import CachedDetector, CachedOpenDetector
+        from deixis.models.encoders.cached import CachedEncoder
+        from deixis.models.refexp.grounding.cached import CachedGrounder
 
-    def learnt(self, trained: TrainedModel) -> "PragmaticReaders":
-        """The listeners and the speaker alone."""
-        from deixis.models.refexp.pragmatic.readers import PragmaticReaders
-        from deixis.models.refexp.pragmatic.storage import Heads
+        return CachedGrounder(
+            self._grounder(trained),
+            CachedEncoder(self.backbone) if self.backbone else None,
+            CachedDetector(self.detector) if isinstance(self.detector, DetectorSettings) else None,
+            CachedOpenDetector(self.open_detector) if self.open_detector else None,
+        )
 
-        return PragmaticReaders(Heads.load(trained.path), self.backbone, self.crops, self.choice)
+    def graph(self, trained: TrainedModel) -> "Graph":
+        from deixis.serving.export.detector import GraphDetector
+        from deixis.serving.export.refexp import RefexpGraph
 
-    def composed(self, trained: TrainedModel, learnt: "PragmaticReaders") -> "CompositionalReaders":
-        from deixis.models.refexp.compositional.readers import CompositionalReaders
-        from deixis.models.refexp.compositional.weights import Composition
+        detector = GraphDetector(self.detector.build()) if self.detector else None
+        return RefexpGraph(self.answerer(trained, detector, self.encoder()), detector)
 
-        assert self.composition is not None
-        weights = Composition.read(trained.path)
-        return CompositionalReaders(weights, learnt, self.composition, self.detector, self.choice, self.margin)
-
-    def answerer(self, trained: TrainedModel) -> "Answerer":
+    def encoder(self) -> "ImageTextEncoder | None":
         from deixis.models.encoders.image_text import ImageTextEncoder
-        from deixis.models.refexp.compositional.weights import Composition
-        from deixis.models.refexp.pragmatic.storage import Heads
-        from deixis.serving.export.compositional import CompositionalAnswerer
-        from deixis.serving.export.pragmatic import PragmaticAnswerer
 
-        heads, encoder = Heads.load(trained.path), ImageTextEncoder(self.backbone)
-        learnt = PragmaticAnswerer(heads, encoder, self.crops, self.choice, self.margin)
-        if not (settings := self.composition):
-            return learnt
-        weights = Composition.read(trained.path)
-        open_detector = settings.open_detector.build() if settings.open_detector else None
-        return CompositionalAnswerer(weights, learnt, open_detector, settings.boxes_per_noun, self.choice, self.margin)
+        return ImageTextEncoder(self.backbone) if self.backbone else None
+
+    def answerer(
+        self, trained: TrainedModel, detector: "GraphDetector | None", encoder: "ImageTextEncoder | None"
+    ) -> "GroundingAnswerer":
+        from deixis.serving.export.grounding import GroundingAnswerer, Networks
+
+        open_detector = self.open_detector.build() if self.open_detector else None
+        return GroundingAnswerer(self._grounder(trained), Networks(detector, encoder, open_detector))
+
+    def _grounder(self, trained: TrainedModel) -> "Grounder":
+        from deixis.models.refexp.grounding.grounder import Grounder
+        from deixis.models.refexp.grounding.model import GroundingModel
+
+        return Grounder(GroundingModel.load(trained.path, self.stock_classes), self.grounding)
 
 
 def poor_coverage(share: float | None, remedy: str) -> list[str]:

@@ -11,12 +11,12 @@ from deixis.data.words import nouns_of
 from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.few_shot.background import BackgroundSampler
 from deixis.models.few_shot.known import KnownWords
+from deixis.models.refexp.listeners.settings import ContextSpeakerSettings, ListenerSettings
 from deixis.models.refexp.mmi.settings import LossSettings
-from deixis.models.refexp.pragmatic.settings import ContextSpeakerSettings, ListenerSettings
 from deixis.models.settings import TrainingSettings
 
 if TYPE_CHECKING:
-    from deixis.models.refexp.pragmatic.whitening import Whitening
+    from deixis.models.refexp.listeners.whitening import Whitening
     from deixis.models.training.loop import Task
 
 
@@ -68,8 +68,8 @@ class WhiteningFitter(Stage[FittedWhitening]):
     """Its heads depend on its whitening, which therefore only gains words."""
 
     def run(self, context: Context, output: FittedWhitening) -> None:
-        from deixis.models.refexp.pragmatic.storage import load_whitening, save_whitening
-        from deixis.models.refexp.pragmatic.whitening import Whitening
+        from deixis.models.refexp.listeners.storage import load_whitening, save_whitening
+        from deixis.models.refexp.listeners.whitening import Whitening
 
         records, every_word = context.get(self.records), context.get(self.word_vectors).table
         check_splits(records.counts)
@@ -103,7 +103,7 @@ class _HeadTrainer(TrainingStage):
     def train(self, context: Context, output: TrainedModel) -> None:
         import keras
 
-        from deixis.models.refexp.pragmatic.storage import load_whitening, save_head
+        from deixis.models.refexp.listeners.storage import load_whitening, save_head
 
         keras.utils.set_random_seed(self.training.seed)
         task = self.task(context, load_whitening(context.get(self.whitening).path))
@@ -118,9 +118,9 @@ class ListenerTrainer(_HeadTrainer):
     listener: ListenerSettings
 
     def task(self, context: Context, whitening: "Whitening") -> "Task":
-        from deixis.models.refexp.pragmatic.listener import Listener, listener_loss
-        from deixis.models.refexp.pragmatic.storage import load_listener, load_whitening
-        from deixis.models.refexp.pragmatic.training import ListenerBatches, ListenerValidation
+        from deixis.models.refexp.listeners.listener import Listener, listener_loss
+        from deixis.models.refexp.listeners.storage import load_listener, load_whitening
+        from deixis.models.refexp.listeners.training import ListenerBatches, ListenerValidation
         from deixis.models.token_ids import SPECIAL_TOKENS
         from deixis.models.training.loop import Task
         from deixis.models.weights import copy_into_corner
@@ -149,10 +149,10 @@ class SpeakerTrainer(_HeadTrainer):
     loss: LossSettings
 
     def task(self, context: Context, whitening: "Whitening") -> "Task":
+        from deixis.models.refexp.listeners.speaker import ContextSpeaker
+        from deixis.models.refexp.listeners.storage import load_speaker, load_whitening
+        from deixis.models.refexp.listeners.training import SpeakerBatches, SpeakerValidation
         from deixis.models.refexp.mmi.speaker import speaker_loss
-        from deixis.models.refexp.pragmatic.speaker import ContextSpeaker
-        from deixis.models.refexp.pragmatic.storage import load_speaker, load_whitening
-        from deixis.models.refexp.pragmatic.training import SpeakerBatches, SpeakerValidation
         from deixis.models.training.loop import Task
         from deixis.models.weights import copy_into_corner, start_unlikely
 

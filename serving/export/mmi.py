@@ -4,17 +4,18 @@ from typing import Any
 
 import tensorflow as tf
 
+from deixis.core.limits import MAX_SPEAKER_BOXES
 from deixis.models.encoders.cnn import Backbone
+from deixis.models.refexp.grounding.describer import Describer, Phrases
+from deixis.models.refexp.grounding.knowledge import knowing
+from deixis.models.refexp.grounding.view import Candidates
 from deixis.models.refexp.mmi.grounder import Grounder, posterior
 from deixis.models.refexp.mmi.settings import Prior
 from deixis.models.refexp.mmi.storage import TrainedSpeaker
-from deixis.models.refexp.symbolic import describer as symbolic
-from deixis.models.refexp.symbolic.knowledge import knowing
 from deixis.models.settings import SearchSettings
 from deixis.preprocessing.cropping import PHOTO, whole_box
 from deixis.serving.export.memo import Memos
-from deixis.serving.export.refexp import Candidates, speaker_check
-from deixis.serving.export.rows import after
+from deixis.serving.export.rows import after, require
 
 
 class MmiAnswerer:
@@ -43,16 +44,18 @@ class MmiAnswerer:
         }
 
     def describe(self, photo: Any, candidates: Candidates, targets: Any) -> dict[str, Any]:
-        (boxes,) = after([speaker_check(candidates.boxes)], candidates.boxes)
+        refusal = (
+            f"this model describes among at most {MAX_SPEAKER_BOXES} boxes: `deixis train` makes one that takes more"
+        )
+        (boxes,) = after([require(tf.shape(candidates.boxes)[0] <= MAX_SPEAKER_BOXES, refusal)], candidates.boxes)
         visual, count = self._encode(photo, boxes), tf.shape(boxes)[0]
         texts, log_probs = self._grounder.speak(visual[:targets])
         log_likelihoods, _ = self._grounder.log_likelihoods(visual, texts)
         clarity = tf.reduce_sum(tf.eye(tf.size(texts), count) * posterior(log_likelihoods, tf.ones([count])), axis=1)
         return {"texts": texts, "log_probs": log_probs, "clarity": clarity}
 
-    def phrases(self, photo: Any, candidates: Candidates, nouns: Any, targets: Any) -> symbolic.Phrases:
-        known = knowing(tf.size(nouns))
-        return symbolic.Describer().phrases(candidates.boxes, whole_box(photo)[0, 2:], known, nouns, targets)
+    def phrases(self, photo: Any, candidates: Candidates, nouns: Any, targets: Any) -> Phrases:
+        return Describer().phrases(candidates.boxes, whole_box(photo)[0, 2:], knowing(nouns), targets, False)
 
     def _encode_boxes(self, photo: Any, boxes: Any) -> Any:
         whole = whole_box(photo)

@@ -1,15 +1,16 @@
 """The signatures `locate`, `describe` and `phrases`, and with a detector also `detect` and `find`."""
 
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
 
 import tensorflow as tf
 
-from deixis.core.limits import MAX_BOXES, MAX_NOUN_BYTES, MAX_PHRASE_BYTES, MAX_PHRASES, MAX_SPEAKER_BOXES
-from deixis.models.detectors.detector import Detector
-from deixis.models.refexp.symbolic.describer import Phrases
+from deixis.core.limits import MAX_BOXES, MAX_NOUN_BYTES, MAX_PHRASE_BYTES, MAX_PHRASES
+from deixis.models.refexp.grounding.describer import Phrases
+from deixis.models.refexp.grounding.view import Candidates
 from deixis.preprocessing.cropping import PHOTO, clip_boxes, whole_box
 from deixis.preprocessing.decoding import decode_photo
-from deixis.serving.export.memo import Memos
+from deixis.serving.export.detector import GraphDetector
 from deixis.serving.export.rows import (
     COUNTS,
     IMAGE_BYTES,
@@ -21,6 +22,7 @@ from deixis.serving.export.rows import (
     require,
     signature,
 )
+from deixis.serving.export.saved_model import Graph
 
 BOXES = tf.TensorSpec([None, None, 4])
 _LEAST_PADDED = 16
@@ -33,17 +35,6 @@ DETECTIONS = {
     "labels": tf.TensorSpec([None], tf.string),
     "confidences": tf.TensorSpec([None]),
 }
-
-
-class Candidates(NamedTuple):
-    """A photo's N boxes, of which there may be none."""
-
-    boxes: Any
-    """xywh [N, 4] in pixels."""
-    confidences: Any
-    """[N]: 1 for boxes that the user gave."""
-    class_probs: Any
-    """[N, C], over the detector's `classes`."""
 
 
 class Answerer(Protocol):
@@ -59,26 +50,28 @@ class Answerer(Protocol):
         """Those of `describe`, each [targets] or [targets, N]: `texts`, `log_probs`, `clarity` and any others."""
 
     def phrases(self, photo: Any, candidates: Candidates, nouns: Any, targets: Any) -> Phrases:
-        """`Describer.phrases`, with what the model knows. `class_probs` are 0 if none of `nouns` [N] is empty."""
+        """`Describer.phrases`, with what the model knows and the user's `nouns` [N], or empty strings."""
 
 
 @runtime_checkable
 class Searcher(Protocol):
-    """An `Answerer` that can find boxes of its own for the phrases' nouns."""
+    """An `Answerer` that can find boxes of its own for the phrases' nouns, and can be taught."""
 
     added_per_phrase: int
 
     def search(self, photo: Any, candidates: Candidates, texts: Any) -> tuple[dict[str, Any], Any]:
         """As `rank`, over the candidates and then the `boxes` that it adds, with their `labels` and `confidences`."""
 
-
-def searcher_of(answerer: Answerer | None) -> Searcher | None:
-    return answerer if isinstance(answerer, Searcher) and answerer.added_per_phrase else None
+    def taught_words(self, photo: Any, boxes: Any) -> Any:
+        """string [N]: the one that each box shows, or an empty string."""
 
 
 class RefexpGraph:
-    def __init__(self, answerer: Answerer, detector: Detector | None) -> None:
-        self._detector, self._searcher = detector, searcher_of(answerer)
+    """The signatures of any `others` are added to its own."""
+
+    def __init__(self, answerer: Answerer, detector: GraphDetector | None, others: Sequence[Graph] = ()) -> None:
+        self._detector, self._others = detector, others
+        self._searcher = answerer if isinstance(answerer, Searcher) else None
         # Traced once each, and shared by the signatures.
         self._decode = tf.function(decode_photo, [tf.TensorSpec([], tf.string)], autograph=False)
         classes = len(detector.classes) if detector else 0
@@ -90,13 +83,10 @@ class RefexpGraph:
             [*specs, tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)],
             autograph=False,
         )
-        memos = Memos()
-        if detector:
-            self._encode = memos.of(detector.encode, [PHOTO])
-            self._detections = memos.of(self._detect_objects, [PHOTO])
-            self._classify = memos.of(self._class_probs, [PHOTO, tf.TensorSpec([None, 4])]) if classes else None
-        self.layers = [*answerer.layers, *(detector.layers if detector else [])]
-        self.tables = [*answerer.tables, *memos.tables]
+        self._detections = tf.function(self._detect_objects, [PHOTO], autograph=False)
+        parts: list[Any] = [answerer, *filter(None, [detector]), *others]
+        self.layers = [layer for part in parts for layer in part.layers]
+        self.tables = [table for part in parts for table in part.tables]
 
     def signatures(self) -> dict[str, Any]:
         """The first is the default."""
@@ -119,7 +109,7 @@ class RefexpGraph:
         if self._detector:
             traced["detect"] = signature(self._detect, image_bytes=IMAGE_BYTES)
             traced["find"] = signature(self._find, image_bytes=IMAGE_BYTES, texts=STRING_ROWS)
-        return traced
+        return traced | {name: each for other in self._others for name, each in other.signatures().items()}
 
     def _locate(self, image_bytes: Any, texts: Any, boxes: Any, num_boxes: Any) -> Any:
         def answer(content: Any, texts: Any, boxes: Any, count: Any) -> dict[str, Any]:
@@ -146,10 +136,7 @@ class RefexpGraph:
         def answer(content: Any, boxes: Any, count: Any, targets: Any, nouns: Any) -> dict[str, Any]:
             photo = self._decode(content)
             nouns = tf.strings.unicode_transcode(nouns[:count], "UTF-8", "UTF-8", errors="replace")
-            nouns = tf.strings.strip(nouns)
-            # Naming the boxes is most of a trained detector's work.
-            given = self._given(photo, boxes[:count], classifies=tf.reduce_any(nouns == ""))
-            outputs = self._phrase_boxes(photo, given, nouns, targets)
+            outputs = self._phrase_boxes(photo, self._given(photo, boxes[:count]), tf.strings.strip(nouns), targets)
             return {name: pad_to(part, tf.shape(boxes)[0]) for name, part in outputs.items()}
 
         checks = [
@@ -191,28 +178,19 @@ class RefexpGraph:
     def _detect_objects(self, photo: Any) -> tuple[dict[str, Any], Candidates]:
         """The outputs of `detect`, and the same boxes without padding."""
         assert self._detector is not None
-        found = self._detector.detect(self._encode(photo), whole_box(photo)[0, 2:])
+        found = self._detector.detect(photo)
+        if self._searcher:
+            words = self._searcher.taught_words(photo, found.boxes)
+            found = found._replace(labels=tf.where(words == "", found.labels, words))
         padded = {
             name: pad_to(getattr(found, name), self._detector.max_boxes) for name in ("boxes", "labels", "confidences")
         }
-        refusal = f"a photo may have at most {MAX_BOXES} objects, and this one has more: cut it into parts"
-        confident, boxes = after([require(found.num_confident <= MAX_BOXES, refusal)], found.num_confident, found.boxes)
-        counts = {"num_boxes": tf.shape(boxes)[0], "num_confident": confident}
-        return padded | counts, Candidates(boxes, found.confidences, found.class_probs)
+        counts = {"num_boxes": tf.shape(found.boxes)[0], "num_confident": found.num_confident}
+        return padded | counts, Candidates(found.boxes, found.confidences, found.class_probs)
 
-    def _class_probs(self, photo: Any, boxes: Any) -> Any:
-        assert self._detector is not None
-        return self._detector.classify(self._encode(photo), whole_box(photo)[0, 2:], boxes)
-
-    def _given(self, photo: Any, boxes: Any, classifies: Any = None) -> Candidates:
+    def _given(self, photo: Any, boxes: Any) -> Candidates:
         boxes = usable_boxes(boxes, photo)
-        if not (self._detector and (classify := self._classify)):
-            class_probs = boxes[:, :0]
-        elif classifies is None:
-            class_probs = classify(photo, boxes)
-        else:
-            unknown = tf.zeros([tf.shape(boxes)[0], len(self._detector.classes)])
-            class_probs = tf.cond(classifies, lambda: classify(photo, boxes), lambda: unknown)
+        class_probs = self._detector.classify(photo, boxes) if self._detector else boxes[:, :0]
         return Candidates(boxes, tf.ones_like(boxes[:, 0]), class_probs)
 
     def _rank(self, photo: Any, candidates: Candidates, texts: Any, padded_size: Any) -> dict[str, Any]:
@@ -236,12 +214,6 @@ def _trimmed(outputs: dict[str, Any]) -> dict[str, Any]:
     by_box = {name: outputs[name][:, :size] for name in ("boxes", "labels", "confidences")}
     by_text_and_box = {name: part[:, :, :size] for name, part in outputs.items() if len(part.shape) == 3}
     return outputs | by_text_and_box | by_box
-
-
-def speaker_check(boxes: Any) -> Any:
-    """For a model that describes with its speaker alone."""
-    refusal = f"this model describes among at most {MAX_SPEAKER_BOXES} boxes: `deixis train` makes one that takes more"
-    return require(tf.shape(boxes)[0] <= MAX_SPEAKER_BOXES, refusal)
 
 
 def _pad_boxes(output: Any, size: Any) -> Any:

@@ -123,12 +123,12 @@ def save_models(folder, with_phrases=False):
         return locate, find
 
     def phrases(image_bytes, boxes, num_boxes, num_targets, nouns):
-        from deixis.models.refexp.symbolic.describer import Describer
-        from deixis.models.refexp.symbolic.knowledge import knowing
+        from deixis.models.refexp.grounding.describer import Describer
+        from deixis.models.refexp.grounding.knowledge import knowing
         from deixis.serving.export.refexp import phrase_outputs
 
         size = tf.constant(SIZE, tf.float32)
-        return phrase_outputs(Describer().phrases(boxes, size, knowing(num_boxes), nouns, num_targets))
+        return phrase_outputs(Describer().phrases(boxes, size, knowing(nouns), num_targets, False))
 
     def caption(image_bytes):
         colour = tf.gather(names, encode(image_bytes, tf.constant(SLOTS[:1], tf.float32)))

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
-from benchmarks.heads import readers_of
+from benchmarks.heads import Heads
 from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 from deixis.models.detectors.detector import as_records
@@ -19,9 +20,13 @@ GREY_SHOAL, ORANGE_FISH = "IMG_2279", "IMG_2396"
 
 
 @pytest.fixture(scope="module")
-def reader_of(shared_data):
+def heads():
+    return Heads("default", crops=None)
+
+
+@pytest.fixture(scope="module")
+def reader_of(shared_data, heads):
     """A photo's true boxes are put in order of class, and then from the left."""
-    readers = readers_of("default", crops=None)
     photos = {photo.id: photo for photo in read_grounding([shared_data / "refexp/refcoco"], Splitting()).photos}
 
     def reader_of(number):
@@ -29,8 +34,8 @@ def reader_of(shared_data):
         regions = sorted(
             (each for each in photo.regions if each.category != "clock"), key=lambda r: (r.category, r.box)
         )
-        return readers.of_photo(
-            replace(photo, regions=tuple(regions), detections=as_records(readers.detector.detect(photo)))
+        return heads.of_photo(
+            replace(photo, regions=tuple(regions), detections=as_records(heads.readers.stock_detector.detect(photo)))
         )
 
     return reader_of
@@ -78,7 +83,7 @@ def test_a_thing_that_the_detector_has_no_class_for_gets_a_box(reader_of):
     boxes, outputs = reader.ask(["the door"], among_detected=True)
     best = outputs["scores"][0].argmax()
     x, y, width, height = boxes[best]
-    assert best >= len(reader.views[True].boxes)
+    assert best >= len(reader.candidates[True].boxes)
     assert (x + width < 140, y + height < 170) == (True, True)  # The door is in the top left corner.
 
 
@@ -87,27 +92,15 @@ def test_boxes_are_described_by_their_own_nouns(reader_of):
     assert ("cat" in left, "cat" in right, left != right, "suitcase" in suitcase) == (True,) * 4
 
 
-def test_the_speaker_never_offers_a_bare_class_among_several_of_it(shared_data):
-    readers = readers_of("default", crops=None)
-    photos = read_grounding([shared_data / "refexp/refcoco"], Splitting()).photos
-    photo = next(p for p in photos if p.split == "val" and [each.category for each in p.regions[:2]] == ["person"] * 2)
-    view = readers.of_photo(replace(photo, regions=photo.regions[:2])).views[False]
-    scene = readers.learnt.locator.encode(view.features(view.boxes), view.boxes, view.size)
-    with unoptimised():
-        known = readers.observer.knowledge(scene, view.confidences, view.class_probs, ["person"] * 2, 2)
-    said = set(known.spoken.texts.numpy().ravel()) - {b""}
-    assert said
-    assert all(text.startswith(b"the person ") for text in said)
-
-
-def test_the_waters_colour_is_not_the_fishs(shared_data):
-    readers, said = readers_of("default", crops=None), {}
+def test_the_waters_colour_is_not_the_fishs(shared_data, heads):
+    said = {}
     for photo in read_grounding([shared_data / "domains/aquarium"], Splitting()).photos:
         if (name := Path(photo.path).name[:8]) in (GREY_SHOAL, ORANGE_FISH):
-            view, count = readers.of_photo(photo).views[False], len(photo.regions)
-            scene = readers.learnt.locator.encode(view.features(view.boxes), view.boxes, view.size)
+            reader, count = heads.of_photo(photo), len(photo.regions)
             with unoptimised():
-                known = readers.observer.knowledge(scene, view.confidences, view.class_probs, ["fish"] * count, count)
-            said[name] = known.attributes.texts.numpy()
-    assert np.mean(said[GREY_SHOAL] == b"blue") < 0.2
+                found = heads.readers.grounder.describe(
+                    reader, reader.candidates[False], tf.fill([count], "fish"), count, False
+                )
+            said[name] = b" ".join(found.texts.numpy().ravel())
+    assert b"blue" not in said[GREY_SHOAL]
     assert b"orange" in said[ORANGE_FISH]

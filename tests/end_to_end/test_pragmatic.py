@@ -20,13 +20,14 @@ from deixis.data.splits import Splitting
 from deixis.data.tabular import write_csv
 from deixis.demo.datasets import write_refexp_data
 from deixis.models.detectors.detector import Detections
+from deixis.models.detectors.settings import OpenDetectorSettings
 from deixis.models.graph_optimiser import unoptimised
-from deixis.models.refexp.compositional.settings import CompositionSettings
-from deixis.models.refexp.pragmatic.storage import Heads
+from deixis.models.refexp.grounding.model import EncoderHeads
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe, training_graph
 from deixis.serving.export.card import TRAINED_WEIGHTS
+from deixis.serving.export.detector import GraphDetector
 from deixis.serving.export.refexp import RefexpGraph
 from deixis.serving.runtime.bundle import Bundle
 from deixis.serving.runtime.predictor import open_model
@@ -150,9 +151,10 @@ def test_find_adds_boxes_for_each_phrase_apart_even_where_the_detector_has_none(
         max_boxes, classes, layers = 2, (), ()
 
         def encode(self, photo):
-            return tf.cast(tf.reduce_max(photo) > 0, tf.int32)
+            return {"count": tf.cast(tf.reduce_max(photo) > 0, tf.int32)}
 
-        def detect(self, count, size):
+        def detect(self, encoded, size):
+            count = encoded["count"]
             boxes = tf.constant([run.boxes[0]], tf.float32)[:count]
             return Detections(boxes, tf.fill([count], "toy"), tf.ones([count]), boxes[:, :0], count)
 
@@ -161,14 +163,14 @@ def test_find_adds_boxes_for_each_phrase_apart_even_where_the_detector_has_none(
 
     recipe = load_recipe("refexp-fast", run.settings)
     method = training_graph(recipe, RunInputs((), tmp_path)).scores.method
-    settings = CompositionSettings(open_detector={"weights": str(tiny_owl(tmp_path)), "side": 128}, boxes_per_noun=2)
-    answerer = method.model_copy(update={"composition": settings}).answerer(
-        TrainedModel(run.result.model / TRAINED_WEIGHTS)
-    )
+    owl = OpenDetectorSettings(weights=str(tiny_owl(tmp_path)), side=128)
+    grounding, detector = method.grounding.model_copy(update={"boxes_per_noun": 2}), GraphDetector(Detector())
+    method = method.model_copy(update={"open_detector": owl, "grounding": grounding})
+    answerer = method.answerer(TrainedModel(run.result.model / TRAINED_WEIGHTS), detector, method.encoder())
     Image.new("RGB", (90, 60)).save(tmp_path / "black.png")
     photos = tf.constant([Path(path).read_bytes() for path in (run.photo.path, tmp_path / "black.png")])
     with unoptimised():
-        find = RefexpGraph(answerer, Detector()).signatures()["find"]
+        find = RefexpGraph(answerer, detector).signatures()["find"]
         both, nounless, *alone = (
             {name: part.numpy() for name, part in find(photos, tf.constant([texts] * 2)).items()}
             for texts in (["the lamp", "a wombat"], ["", "the one on the left"], ["the lamp"], ["a wombat"])
@@ -251,7 +253,7 @@ def test_a_taught_word_names_its_box_and_finds_it(run, tmp_path):
     assert after["scores"][0, 2, 1] < 0.5  # It is only the landmark.
 
 
-def test_init_from_keeps_the_heads_and_adds_words_and_a_table_without_categories_has_no_match(run, tmp_path):
+def test_init_from_keeps_the_heads_and_adds_words_and_a_table_without_categories_learns_no_absence(run, tmp_path):
     rows = [
         {"image": photo.path, **region.box._asdict(), "text": f"{region.sentences[-1].text} okapi"}
         for photo in read_grounding([run.data], Splitting()).photos[:6]
@@ -264,11 +266,12 @@ def test_init_from_keeps_the_heads_and_adds_words_and_a_table_without_categories
     fusion = training_graph(
         load_recipe("refexp-fast", settings), RunInputs((tmp_path / "mine.jsonl",), tmp_path, run.result.model)
     ).scores.trained
-    old = Heads.load(run.result.model / "assets.extra/trained")
-    new = Heads.load(LocalRunner(tmp_path / "run").run(fusion).path)
-    assert (new.whitening.words, new.fusion.match) == ((*old.whitening.words, "okapi"), None)
-    np.testing.assert_allclose(new.listener.embeddings[:, :-1], old.listener.embeddings, atol=1e-3)
-    np.testing.assert_allclose(new.speaker.next_word.kernel[:, :-1], old.speaker.next_word.kernel, atol=1e-3)
+    old = EncoderHeads.load(run.result.model / "assets.extra/trained")
+    new = EncoderHeads.load(LocalRunner(tmp_path / "run").run(fusion).path)
+    assert (new.whitening.words, new.weights.match) == ((*old.whitening.words, "okapi"), None)
+    (old_listener, old_speaker), (listener, speaker) = old.listeners.layers, new.listeners.layers
+    np.testing.assert_allclose(listener.embeddings[:, :-1], old_listener.embeddings, atol=1e-3)
+    np.testing.assert_allclose(speaker.next_word.kernel[:, :-1], old_speaker.next_word.kernel, atol=1e-3)
 
 
 def test_a_bfloat16_export_is_held_to_the_score_and_answers_nearly_alike(run, model, tmp_path):

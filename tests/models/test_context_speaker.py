@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deixis.models.refexp.pragmatic.locator import scene_of, speaker_log_probs
-from deixis.models.refexp.pragmatic.settings import ContextSpeakerSettings
-from deixis.models.refexp.pragmatic.speaker import ContextSpeaker
-from deixis.models.refexp.pragmatic.whitening import Whitening
+from deixis.models.refexp.listeners.appearance import appearance_of
+from deixis.models.refexp.listeners.inference import speaker_log_probs
+from deixis.models.refexp.listeners.settings import ContextSpeakerSettings
+from deixis.models.refexp.listeners.speaker import ContextSpeaker
+from deixis.models.refexp.listeners.whitening import Whitening
 
 
 @pytest.mark.parametrize("boxes", [1, 3])
@@ -18,7 +19,7 @@ def test_phrases_score_together_as_alone_and_no_product_broadcasts(boxes):
     speaker = ContextSpeaker(ContextSpeakerSettings(width=8), whitening)
     speaker.trust.kernel.assign(random.standard_normal(speaker.trust.kernel.shape))
     places = tf.constant(10 + 40 * random.random((boxes, 4), np.float32))
-    scene = scene_of(whitening, tf.constant(features[:boxes]), places, tf.constant([100.0, 100.0]))
+    scene = appearance_of(whitening, tf.constant(features[:boxes]), places, tf.constant([100.0, 100.0]))
     tokens = tf.constant(random.integers(4, 64, (13, 3), np.int32))
 
     visual = tf.TensorSpec([1, boxes, 4 * 8 + 3 * speaker.tokens])

@@ -2,11 +2,10 @@
 
 import functools
 
-import numpy as np
 import pytest
 
+from benchmarks.known_classes import KnownClasses
 from deixis.data.class_names import class_names
-from deixis.models.refexp.symbolic.grounder import SymbolicGrounder
 
 TABLE = """
     g . . . . . . . y . . .
@@ -24,7 +23,7 @@ CELLS = {
 
 @functools.cache
 def grounder():
-    return SymbolicGrounder(class_names(list(COLOURS.values())))
+    return KnownClasses(class_names(list(COLOURS.values())))
 
 
 def ask(text):
@@ -32,8 +31,8 @@ def ask(text):
         [(30 * x, 30 * y, 29, 29) for x, y in CELLS],
         [[c == own for c in COLOURS] for own in CELLS.values()],
     )
-    outputs = grounder().rank(boxes, (360, 180), np.ones(len(CELLS)), np.float32(class_probs), [text])
-    return {name: part.numpy()[0] for name, part in outputs.items()}
+    outputs = grounder().locate((360, 180), grounder().candidates(boxes, class_probs), [text])
+    return {name: part[0] for name, part in outputs.items()}
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deixis.models.refexp.compositional.layout import MOST_RIVALS, SHIPPED_LAYOUT, shipped_layout_listener
+from deixis.models.refexp.listeners.layout import MOST_RIVALS, SHIPPED_LAYOUT, shipped_layout_listener
 
 SIZE = (640.0, 480.0)
 ROW = [[20 + 155 * place, 150, 130, 220] for place in range(4)]

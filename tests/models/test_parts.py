@@ -5,10 +5,10 @@ import functools
 import numpy as np
 import pytest
 
+from benchmarks.known_classes import KnownClasses
 from deixis.data.class_names import class_names
 from deixis.data.dataset import Box, Photo, Region
-from deixis.models.refexp.symbolic.locator import ClassLocator, verdicts
-from deixis.models.refexp.symbolic.parts import learn_parts, read_parts, write_parts
+from deixis.models.refexp.grounding.parts import learn_parts, read_parts, write_parts
 
 LABELS = ("person", "helmet", "head", "safety_clothes", "forklift")
 SIZE = (1000, 500)
@@ -33,6 +33,12 @@ def dressed(name, left, top, height, worn):
 SCENE = dressed("ann", 20, 100, 300, ["helmet", "safety_clothes"]) | dressed("bo", 300, 110, 300, ["helmet"])
 SCENE |= dressed("cy", 280, 60, 320, []) | dressed("di", 600, 100, 300, ["head", "carried", "safety_clothes"])
 SCENE |= {"spare": ("helmet", (900, 20, 50, 45)), "forklift": ("forklift", (740, 200, 200, 250))}
+PAINT = {
+    "ann's helmet": (210, 25, 25),
+    "bo's helmet": (240, 215, 30),
+    "di": (30, 60, 200),
+    "di's safety_clothes": (30, 60, 200),
+}
 
 
 def training_photos():
@@ -48,14 +54,37 @@ def training_photos():
 
 @functools.cache
 def locator():
-    return ClassLocator(class_names(LABELS), learn_parts(training_photos(), LABELS))
+    return KnownClasses(class_names(LABELS), learn_parts(training_photos(), LABELS))
+
+
+def painted(scene):
+    """Each box in its colour, if it has one, on grey."""
+    photo = np.full((*SIZE[::-1], 3), 128, np.uint8)
+    for name in (name for name in scene if name in PAINT):
+        x, y, width, height = np.int32(scene[name][1])
+        photo[y : y + height, x : x + width] = PAINT[name]
+    return photo
+
+
+def candidates(scene):
+    return locator().candidates(
+        [box for _, box in scene.values()], [np.equal(LABELS, label) for label, _ in scene.values()]
+    )
+
+
+def described(scene, given=None):
+    """`given` are the boxes to describe, and the detector sees the whole scene."""
+    given = given or scene
+    said = locator().describe(painted(scene), candidates(given), candidates(scene))
+    return dict(zip(given, map(bytes.decode, said.texts[:, 0].numpy()), strict=True))
 
 
 def ask(text, scene=SCENE, asked=None, labels=LABELS):
     boxes = np.float32([box for _, box in scene.values()])
     class_probs = np.float32([[name == label for name in labels] for label, _ in scene.values()])
-    ranked = (asked or locator()).rank(np.float32(SIZE), boxes, class_probs.max(axis=1), class_probs, [text], None)
-    answer = {name: part.numpy()[0] for name, part in verdicts(ranked, None, boxes, 0.7).items()}
+    asked = asked or locator()
+    outputs = asked.locate(painted(scene), asked.candidates(boxes, class_probs), [text])
+    answer = {name: part[0] for name, part in outputs.items()}
     return answer | {"fitting": {name for name, fit in zip(scene, answer["fits"], strict=True) if fit >= 0.5}}
 
 
@@ -80,6 +109,11 @@ def test_only_classes_that_lie_in_others_are_parts_and_a_carried_one_does_not_mo
         ("people with neither a helmet nor safety clothes; the leftmost worker not wearing a hard hat", "cy"),
         ("the helmet of the leftmost person; the leftmost person's helmet", "ann's helmet"),
         ("the head of the person next to the forklift", "di's head"),
+        ("the person with the red helmet; who is wearing a red hard hat?", "ann"),
+        ("the helmet that is yellow", "bo's helmet"),
+        ("the red or yellow helmets", "ann's helmet, bo's helmet"),
+        ("the person in blue", "di"),
+        ("the people who are not in blue", "ann, bo, cy"),
         ("how many workers are there; count the people; the four people", "ann, bo, cy, di"),
     ],
 )
@@ -102,11 +136,9 @@ def test_where_everyone_wears_one_nobody_is_without():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("the person in blue", "blue"),
         ("the person crouching", "crouching"),
         ("the person next to the ladder", "ladder"),
         ("people without gloves", "gloves"),
-        ("the person with the red helmet", "red"),
     ],
 )
 def test_what_the_classes_cannot_tell_is_not_answered(text, words):
@@ -122,7 +154,7 @@ def test_a_count_that_is_too_low_asks_which_ones_and_one_too_high_finds_none():
 
 def test_a_class_that_is_a_negation_is_not_negated_twice():
     labels = ["person", "helmet", "no-helmet"]
-    asked = ClassLocator(class_names(labels))
+    asked = KnownClasses(class_names(labels))
     scene = dressed("ann", 20, 100, 300, ["helmet"]) | dressed("bo", 500, 100, 300, ["head"])
     scene["bo's head"] = ("no-helmet", scene["bo's head"][1])
     assert ask("people with no helmet", scene, asked, labels)["fitting"] == {"bo"}
@@ -135,7 +167,58 @@ def test_a_faint_helmet_counts_where_helmets_belong_and_nowhere_else():
     boxes = np.float32([box for _, box in scene.values()])
     class_probs = np.float32([[name == label for name in LABELS] for label, _ in scene.values()])
     texts, confidences = ["the helmets", "people without a helmet"], np.float32([0.9, 0.2, 0.9, 0.2])
-    fits = locator().rank(np.float32(SIZE), boxes, confidences, class_probs, texts, None)["fits"].numpy()
+    fits = locator().locate(SIZE, locator().candidates(boxes, class_probs, confidences), texts)["fits"]
     assert fits[0, 1] > 0.8
     assert fits[0, 3] == pytest.approx(0.2, abs=0.01)
     assert fits[1, 0] < 0.2
+
+
+@pytest.mark.parametrize("text", ["the green helmet", "the person in pink", "the person with a purple helmet"])
+def test_a_colour_that_no_box_has_is_not_here(text):
+    answer = ask(text)
+    assert answer["is_understood"]
+    assert answer["match"] < 0.3
+
+
+def test_a_grey_photo_cannot_tell_a_hue():
+    scene = dressed("eve", 20, 100, 300, ["helmet"])
+    assert [ask(text, scene)["unknown_words"] for text in ("the red helmet", "the white helmet")] == [b"red", b""]
+
+
+def test_people_are_told_apart_by_what_they_wear_and_the_phrases_lead_back():
+    scene = dressed("ann", 20, 100, 300, ["helmet"]) | dressed("bo", 300, 100, 300, ["helmet"])
+    scene |= dressed("cy", 600, 100, 300, ["head", "safety_clothes"]) | dressed(
+        "eve", 800, 100, 300, ["helmet", "safety_clothes"]
+    )
+    said = described(scene)
+    assert {name: said[name] for name in ("ann", "bo", "cy", "ann's helmet", "cy's safety_clothes")} == {
+        "ann": "the person with a red helmet",
+        "bo": "the person with a yellow helmet",
+        "cy": "the person without a helmet",
+        "ann's helmet": "the red helmet",
+        "cy's safety_clothes": "the safety clothes of the person without a helmet",
+    }
+    assert {name: ask(text, scene)["fitting"] for name, text in said.items()} == {name: {name} for name in scene}
+
+
+def test_nobody_is_said_to_lack_a_helmet_whose_head_is_out_of_sight():
+    scene = dressed("eve", 20, 100, 300, ["helmet"]) | dressed("cy", 600, 100, 300, [])
+    assert [described(scene)[name] for name in ("eve", "cy")] == ["the person with a helmet", "the rightmost person"]
+
+
+def test_the_detectors_parts_count_where_only_their_owners_are_given():
+    scene = dressed("eve", 20, 100, 300, ["helmet"]) | dressed("cy", 600, 100, 300, ["head"])
+    people = {name: scene[name] for name in ("eve", "cy")}
+    assert described(scene, people) == {"eve": "the person with a helmet", "cy": "the person without a helmet"}
+    outputs = locator().locate(SIZE, candidates(people), ["people without a helmet"], candidates(scene))
+    assert (outputs["fits"][0] >= 0.5).tolist() == [False, True]
+
+
+def test_an_object_without_a_box_is_a_rival():
+    scene = {
+        name: ("forklift", (left, 100, 80, 80))
+        for name, left in (("unboxed", 50), ("one", 300), ("other", 600), ("last", 850))
+    }
+    given = {name: scene[name] for name in ("one", "other", "last")}
+    assert described(given)["one"] == "the leftmost forklift"
+    assert described(scene, given)["one"] == "the third forklift from the right"

@@ -1,16 +1,19 @@
-"""What the shipped parser and the noun table make of phrases."""
+"""What the shipped parser and a stock detector's classes make of phrases."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from deixis.data.class_names import class_names
 from deixis.data.coco_categories import COCO_CATEGORIES
-from deixis.models.lexicon import Lexicon
-from deixis.models.refexp.compositional.nouns import NounTable
-from deixis.models.refexp.compositional.reading import PhraseReader
+from deixis.models.few_shot.table import TaughtTable
+from deixis.models.few_shot.words import TaughtWord
+from deixis.models.graph_optimiser import unoptimised
 from deixis.models.refexp.language.english import COLOURS
 from deixis.models.refexp.language.labels import RELATIONS
+from deixis.models.refexp.language.lexicon import ClassLexicon
 from deixis.models.refexp.language.program import KEYS
+from deixis.models.refexp.language.reading import PhraseReader
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("reading")]
 CLASSES = list(COCO_CATEGORIES.values())
@@ -18,8 +21,9 @@ CLASSES = list(COCO_CATEGORIES.values())
 
 @pytest.fixture(scope="module")
 def read():
-    reader = PhraseReader(NounTable(CLASSES), Lexicon(["gato"]))
-    return lambda text: tf.nest.map_structure(lambda part: part.numpy()[0], reader.read([text]))
+    taught = TaughtTable([TaughtWord("red panda", "red pandas", "a", "cat", np.zeros(2))])
+    reader = PhraseReader(ClassLexicon(class_names(CLASSES), are_own=False), taught, ["gato"])
+    return lambda text: tf.nest.map_structure(lambda part: part.numpy()[0], unoptimised()(reader.read)([text]))
 
 
 @pytest.mark.parametrize(
@@ -36,7 +40,7 @@ def read():
 )
 def test_the_subject_is_told_from_its_landmarks(read, text, nouns, relation):
     reading = read(text)
-    assert [noun.decode() for noun in reading.nouns.text if noun] == nouns
+    assert [noun.decode() for noun in reading.nouns.texts if noun] == nouns
     assert RELATIONS[reading.program.relations[1]] == relation
 
 
@@ -59,13 +63,44 @@ def test_orders_counts_and_negation(read, text, key, ranks, is_negated, is_plura
 def test_each_colour_goes_with_its_own_noun(read):
     def colours(text):
         return [
-            [list(COLOURS)[index] for index in np.flatnonzero(row)] for row in read(text).colours[:, :2].reshape(4, -1)
+            [list(COLOURS)[index] for index in np.flatnonzero(row)]
+            for row in read(text).attributes.colours[:, :2].reshape(4, -1)
         ]
 
     assert colours("the gray cup left of the orange bowl") == [["grey"], ["orange"], [], []]
     assert colours("the orange left of the bowl") == [[], [], [], []]
     assert colours("the cup that is not red") == [[], [], ["red"], []]
     assert colours("the man in a blue shirt next to a red car")[0] == ["blue"]
+    top, bottom = read("the man in a white hat and black pants").attributes.colours[0, 0].reshape(3, -1)[1:]
+    assert [list(COLOURS)[part.argmax()] for part in (top, bottom)] == ["white", "black"]
+
+
+@pytest.mark.parametrize(
+    ("text", "has", "lacks", "bare"),
+    [
+        ("the striped cat", "striped cat", "", "cat"),
+        ("the person who is not sitting", "", "person sitting", "person"),
+        ("the police car", "police car", "", "car"),
+        ("the man in a red jacket", "man red jacket", "", "man"),
+        ("the red car on the left", "", "", ""),
+    ],
+)
+def test_other_looks_are_told_from_the_bare_noun(read, text, has, lacks, bare):
+    attributes = read(text).attributes
+    assert [each.decode() for each in (*attributes.looks[:, 0], attributes.bare[0])] == [has, lacks, bare]
+
+
+def test_what_no_photo_shows_is_not_understood(read):
+    reading = read("the hungry striped cat")
+    assert reading.unknown_words == b"hungry"
+    assert reading.text == b"the striped cat"
+
+
+def test_a_taught_name_is_one_noun_and_has_no_colour(read):
+    reading = read("the cat next to the red pandas")
+    assert reading.nouns.taught[:2].tolist() == [0, 1]
+    assert not reading.attributes.colours.any()
+    assert read("the panda").nouns.taught[0] == 0
 
 
 @pytest.mark.parametrize(
@@ -78,6 +113,8 @@ def test_each_colour_goes_with_its_own_noun(read):
         ("the striped cat", ["cat"], True),
         ("the pet", ["cat", "dog"], False),
         ("the lamp", [], False),
+        ("the light", [], False),
+        ("the car door", [], False),
     ],
 )
 def test_a_noun_names_classes_and_may_say_more(read, text, classes, is_wordy):
@@ -91,6 +128,8 @@ def test_a_noun_names_classes_and_may_say_more(read, text, classes, is_wordy):
         ("people without a hat", "each person that has no hat"),
         ("the dog's toy", "the toy that is part of a dog"),
         ("the thing she is holding", "the thing that is held by a person"),
+        ("the man in a red shirt", "the man that has a red shirt"),
+        ("the lamp or the cup", "the lamp or cup"),
         ("the two giraffes", "the 2 giraffes"),
     ],
 )

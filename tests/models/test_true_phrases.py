@@ -8,19 +8,16 @@ from hypothesis import strategies as st
 
 from deixis.data.dataset import Box
 from deixis.evaluation.metrics.claims import Thing, is_true
-from deixis.models.refexp.compositional.describer import next_words
-from deixis.models.refexp.symbolic.describer import Describer
-from deixis.models.refexp.symbolic.knowledge import Spoken, Words, knowing
-from deixis.models.token_ids import END, SPECIAL_TOKENS, START
-from tests.models.test_symbolic_execution import NAMES, SIZE, random_boxes, rank, seeds
+from deixis.models.refexp.grounding.describer import Describer
+from deixis.models.refexp.grounding.knowledge import BoxNouns, Qualifiers, Spoken, knowing
+from tests.models.test_executor import NAMES, SIZE, random_boxes, rank, seeds
 
 describer = functools.cache(Describer)
 
 
-def phrases(boxes, supplied, **known):
-    boxes = np.float32(boxes).reshape(-1, 4)
-    nouns = tf.constant(supplied, tf.string)
-    return describer().phrases(boxes, np.float32(SIZE), knowing(len(boxes), **known), nouns, len(boxes))
+def phrases(boxes, supplied, own=None, **more):
+    boxes, known = np.float32(boxes).reshape(-1, 4), knowing(tf.constant(supplied, tf.string), own)._replace(**more)
+    return describer().phrases(boxes, np.float32(SIZE), known, len(boxes), False)
 
 
 def texts_of(said):
@@ -78,8 +75,8 @@ def test_kinds_take_turns_and_twins_get_nothing():
     said = phrases(
         [at(0.1, side=80), at(0.8), at(0.1 + 70 / SIZE[0]), at(0.5), at(0.5)], ["étau", "étau", "nut", "x", "x"]
     )
-    assert texts_of(said)[0][:3] == ["the leftmost étau", "the larger étau", "the étau next to the nut"]
-    assert said.kinds[0, :3].numpy().tolist() == [b"place", b"size", b"relation"]
+    assert texts_of(said)[0][:3] == ["the étau next to the nut", "the leftmost étau", "the larger étau"]
+    assert said.kinds[0, :3].numpy().tolist() == [b"relation", b"place", b"size"]
     assert texts_of(said)[2][:2] == ["the nut", "the nut on the left"]
     assert texts_of(said)[3:] == [[], []]
 
@@ -90,33 +87,16 @@ def test_a_name_that_ends_another_is_not_clear_alone():
 
 def test_the_model_names_what_the_user_does_not_and_adds_what_it_knows():
     boxes, same = [at(0.2), at(0.5), at(0.8)], np.float32([[1, 1, 0], [1, 1, 0], [0, 0, 1]])
-    known = {
-        "nouns": Words(tf.constant(["car", "car", "tree"]), same),
-        "attributes": Words(tf.constant(["red", "", "green"]), np.eye(3, dtype=np.float32)),
-        "spoken": Spoken(
-            tf.constant([["", ""], ["shiny car", "shiny van"], ["", ""]]), np.float32([[[0, 1, 0]] * 2] * 3)
-        ),
-    }
-    said = phrases(boxes, ["", "", ""], **known)
+    own, first = BoxNouns(tf.constant(["car", "car", "tree"]), same), np.float32([[1, 0, 0]])
+    red = Qualifiers(tf.constant(["red "]), tf.constant([""]), tf.ones([1]), first, first > 0)
+    spoken = Spoken(tf.constant([[""], ["shiny car"], [""]]), np.float32([[[0, 1, 0]]] * 3))
+    said = phrases(boxes, ["", "", ""], own, qualifiers=red, spoken=spoken)
     assert [texts[0] for texts in texts_of(said)] == ["the red car", "shiny car", "the tree"]
-    texts = texts_of(phrases(boxes, ["white van", "van", ""], **known))
-    assert (texts[0][0], texts[1][0]) == ("the white van", "shiny van")
-    assert not [text for text in texts[0] + texts[1] if "red" in text or "car" in text]
+    texts = texts_of(phrases(boxes, ["bus", "van", ""], own))
+    assert [each[0] for each in texts] == ["the bus", "the van", "the tree"]
 
 
 def test_nothing_is_farthest_from_what_it_lies_on():
     cups = [at(0.5), at(0.9)]
     on_it, off_it = (phrases([*cups, at(0.5, side=side)], ["cup", "cup", "table"]) for side in (SIZE[0], 60))
     assert ["the cup farthest from the table" in texts_of(said)[1] for said in (on_it, off_it)] == [False, True]
-
-
-def test_the_speaker_may_say_only_what_holds_and_in_plain_english():
-    words = (*SPECIAL_TOKENS, "person", "man", "in", "with", "red", "blue", "shirt", "hat", "coat")
-    masks = [np.isin([words], some) for some in (["person", "man"], ["person"], ["red", "shirt", "hat"])]
-
-    def endings(said):
-        for token in np.flatnonzero(next_words(words, tf.constant([said]), *masks)):
-            yield from [" ".join(words[each] for each in said[1:])] if token == END else endings([*said, token])
-
-    worn = ["in red", "in red shirt", "in hat", "with red shirt", "with hat"]
-    assert set(endings([START])) == {"man", *(f"{noun} {rest}" for noun in ("person", "man") for rest in worn)}

@@ -9,7 +9,8 @@ from PIL import Image
 
 from deixis.core.limits import MAX_BOXES
 from deixis.models.detectors.detector import Detections
-from deixis.models.refexp.compositional.grounder import Added
+from deixis.models.refexp.grounding.grounder import Added
+from deixis.serving.export.detector import GraphDetector
 from deixis.serving.export.refexp import RefexpGraph
 from deixis.serving.export.rows import IMAGE_BYTES, STRING_ROWS, signature
 
@@ -29,6 +30,9 @@ class AddsABox:
     def rank(self, photo, candidates, texts):
         return {"scores": tf.ones([tf.size(texts), 1]) * candidates.confidences}
 
+    def taught_words(self, photo, boxes):
+        return tf.where(boxes[:, 0] == 1, "totem", "")
+
     def search(self, photo, candidates, texts):
         scores = tf.pad(self.rank(photo, candidates, texts)["scores"], [[0, 0], [0, 1]], constant_values=0.5)
         return {"scores": scores}, Added(tf.ones([1, 4]), tf.constant(["lamp"]), tf.ones([1]))
@@ -38,8 +42,10 @@ class AddsABox:
 def graph():
     answerer = AddsABox()
     answerer.describe = answerer.rank
-    detector = SimpleNamespace(classes=(), layers=[], max_boxes=MAX_BOXES, encode=tf.shape, detect=detect)
-    graph = RefexpGraph(answerer, detector)
+    detector = SimpleNamespace(
+        classes=(), layers=[], max_boxes=MAX_BOXES, encode=lambda photo: {"shape": tf.shape(photo)}, detect=detect
+    )
+    graph = RefexpGraph(answerer, GraphDetector(detector))
     return SimpleNamespace(
         detect=signature(graph._detect, image_bytes=IMAGE_BYTES),
         find=signature(graph._find, image_bytes=IMAGE_BYTES, texts=STRING_ROWS),
@@ -56,6 +62,7 @@ def photos(*widths):
 
 def test_an_answer_is_as_long_as_its_most_crowded_photo_needs(graph):
     assert graph.detect(photos(3))["boxes"].shape == (1, 16, 4)
+    assert graph.detect(photos(3))["labels"][0, :3].numpy().tolist() == [b"post", b"totem", b"post"]
     found = graph.detect(photos(3, 2_000))
     assert found["num_confident"].numpy().tolist() == [3, 2_000]
     assert found["boxes"][1, :, 0].numpy().tolist() == list(range(2_000))

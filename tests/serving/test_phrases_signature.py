@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from benchmarks.known_classes import KnownClasses
 from deixis.data.class_names import class_names
 from deixis.models.detectors.detector import Detections
-from deixis.models.refexp.symbolic.locator import ClassLocator
-from deixis.serving.export.classes import ClassAnswerer
+from deixis.serving.export.detector import GraphDetector
+from deixis.serving.export.grounding import GroundingAnswerer, Networks
 from deixis.serving.export.refexp import RefexpGraph
 from deixis.serving.export.saved_model import export
 from deixis.serving.export.validation import graph_faults
@@ -24,14 +25,17 @@ def ask(tmp_path_factory):
     """An export whose detector takes every box for a kite."""
     folder = tmp_path_factory.mktemp("phrases")
     nothing = Detections(tf.zeros([0, 4]), tf.zeros([0], tf.string), tf.zeros([0]), tf.zeros([0, 1]), tf.constant(0))
-    detector = SimpleNamespace(classes=["kite"], layers=[], max_boxes=1, encode=tf.shape, detect=lambda *_: nothing)
+    detector = SimpleNamespace(classes=["kite"], layers=[], max_boxes=1, detect=lambda *_: nothing)
+    detector.encode = lambda photo: {"shape": tf.shape(photo)}
     detector.classify = lambda _encoded, _size, boxes: tf.ones_like(boxes[:, :1])
-    graph = RefexpGraph(ClassAnswerer(ClassLocator(class_names(["kite"])), None, 1.0), detector)
+    detector = GraphDetector(detector)
+    grounder = KnownClasses(class_names(["kite"])).grounder
+    graph = RefexpGraph(GroundingAnswerer(grounder, Networks(detector, None, None)), detector)
     graph._detect = graph._find = lambda image_bytes, *_: {"nothing": image_bytes}
     traced = {"phrases": graph.signatures()["phrases"]}
-    export(SimpleNamespace(layers=[], tables=graph.tables, signatures=traced.copy), folder / "1")
+    export(SimpleNamespace(layers=graph.layers, tables=graph.tables, signatures=traced.copy), folder / "1")
     assert graph_faults(folder / "1") == []
-    photo = draw(folder / "photo.png", "red", "red", "blue").read_bytes()
+    photo = draw(folder / "photo.png", "red", "red", "red").read_bytes()
 
     def predict(nouns, counts=(3,), targets=(3,)):
         inputs = {
@@ -51,7 +55,7 @@ def test_the_user_names_some_boxes_and_the_model_the_rest(ask):
     nouns = [[b" tile ", b"kite", b"kite"], [b"kite", b"", b""], [b"a\xff", b"b", b"padding"], [b""] * 3]
     said = ask(nouns, [3, 3, 2, 0], [3, 2, 1, 0])
     assert [[text.decode() for text in row] for row in said["texts"][..., 0]] == [
-        ["the tile", "the leftmost kite", "the rightmost kite"],
+        ["the tile", "the kite next to the tile", "the rightmost kite"],
         ["the leftmost kite", "the second kite from the left", ""],
         ["the a\ufffd", "", ""],
         ["", "", ""],

@@ -5,16 +5,21 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from deixis.models.refexp.pragmatic.locator import Locator
-from deixis.models.refexp.pragmatic.storage import Heads
+from deixis.models.lexicon import Lexicon
+from deixis.models.refexp.listeners.appearance import appearance_of
+from deixis.models.refexp.listeners.inference import pooled, speaker_log_probs, traced_listener
+from deixis.models.refexp.listeners.storage import load_listener, load_speaker, load_whitening
+
+FOLDER = Path(__file__).parent / "v1" / "pragmatic"
 
 
 def test_the_heads_give_the_evidence_that_they_gave():
-    heads = Heads.load(Path(__file__).parent / "v1" / "pragmatic")
-    locator = Locator(heads, lambda texts: np.zeros((len(texts), heads.whitening.width), "float32"), crops=None)
-    features = np.float32(0.1 * np.sin(np.arange(2 * heads.whitening.feature_size))).reshape(2, -1)
-    scene = locator.encode(features, np.float32([[10, 20, 50, 50], [200, 40, 80, 80]]), np.float32([320, 224]))
-    evidence = locator.evidence(scene, tf.constant(["the red ball on the left"]), np.ones(2, "float32"))
-    np.testing.assert_allclose(
-        evidence.boxes[0, :, :2], [[-0.1205, -17.2363], [-2.1757, -20.8012]], rtol=1e-3, atol=1e-3
-    )
+    whitening = load_whitening(FOLDER)
+    features = np.float32(0.1 * np.sin(np.arange(2 * whitening.feature_size))).reshape(2, -1)
+    boxes = np.float32([[10, 20, 50, 50], [200, 40, 80, 80]])
+    appearance = appearance_of(whitening, features, boxes, np.float32([320, 224]))
+    tokens = Lexicon(whitening.words).encode(tf.constant(["the red ball on the left"]))[:, :-1]
+    listen = traced_listener(load_listener(FOLDER, whitening), whitening)
+    listened = pooled(listen(appearance, tokens, whitening.token_vectors(tokens)).log_probs)
+    spoken = speaker_log_probs(load_speaker(FOLDER, whitening), appearance, tokens)
+    np.testing.assert_allclose([listened[0], spoken[0]], [[-0.1205, -2.1757], [-17.2363, -20.8012]], 1e-3, 1e-3)

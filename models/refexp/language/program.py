@@ -112,6 +112,13 @@ class Tagged(NamedTuple):
         """bool [phrases]: whether each has a chosen word."""
         return tf.reduce_any(self.by_phrase(is_chosen), axis=1)
 
+    def of_phrase(self, is_chosen: Any) -> Any:
+        """bool [L]: the words of the chosen noun phrases, bool [phrases]."""
+        return tf.reduce_any(self.by_phrase(is_chosen[:, None]), axis=0)
+
+    def with_role(self, role: str, is_chosen: Any) -> "Tagged":
+        return self._replace(roles=tf.where(is_chosen, ROLES.index(role), self.roles))
+
 
 class Names(NamedTuple):
     """The R runs of nouns in a phrase, such as "hard hat"."""
@@ -124,6 +131,11 @@ class Names(NamedTuple):
     options: Any
     """[L]: for each word, how many times "or" came before it in its noun phrase."""
 
+    def by_last_word(self, is_chosen: Any) -> Any:
+        """bool [L]: the words of the runs that end in a chosen word, bool [L]."""
+        is_last = self.runs & (tf.cumsum(tf.cast(self.runs, tf.int32), axis=1, reverse=True) == 1)
+        return tf.reduce_any(self.runs & tf.reduce_any(is_last & is_chosen, axis=1, keepdims=True), axis=0)
+
 
 def names_of(tagged: Tagged, words: Any) -> Names:
     is_noun = tagged.are("noun")
@@ -135,6 +147,11 @@ def names_of(tagged: Tagged, words: Any) -> Names:
     options = tf.reduce_sum(tf.where(tagged.by_phrase(True), passed, 0), axis=0)
     phrases, is_negated = (tf.boolean_mask(each, is_first) for each in (tagged.phrases, tagged.is_negated))
     return Names(runs, joined(without_possessives(words), runs), phrases, is_negated, options)
+
+
+def inheriting(tagged: Tagged, program: Program) -> Any:
+    """bool [phrases]: those that are of their parent's kind, as "the left one" is."""
+    return (tagged.has(tagged.are("pronoun")) | program.are("except")) & ~tagged.has(tagged.are("noun"))
 
 
 def without_possessives(words: Any) -> Any:
@@ -178,7 +195,7 @@ def program_of(tagged: Tagged, words: Any, is_plural: Any) -> tuple[Program, Any
     is_column = tagged.has(tf.strings.regex_full_match(words, "columns?"))
     is_number = tagged.are("ordinal", "count", "group")
     has_value = tagged.has(is_number & (tagged.values > 0))
-    is_unused = is_number & ~tf.gather(has_value, tf.maximum(tagged.phrases, 0))
+    is_unused = is_number & ~tagged.of_phrase(has_value)
     return _with_orders(program, tagged, ordinals > 0, is_column), is_unused
 
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 def string_table(entries: Mapping[str, Any], default: Any) -> Any:
     """A lookup table that an export must keep."""
+    entries = entries or {"": default}  # TensorFlow refuses an empty one.
     keys = sorted(entries)
     values = tf.constant([entries[key] for key in keys], tf.constant(default).dtype)
     return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(tf.constant(keys, tf.string), values), default)

@@ -1,0 +1,33 @@
+"""Tracing a function once, for tensors of any size, and running it on one row at a time."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+
+def for_each(function: Callable[..., Any], rows: Sequence[Any], shared: Sequence[Any] = ()) -> Any:
+    """`function` of one row of each of its first arguments, and of the rest whole, as a function of all the rows.
+
+    `rows` and `shared` are the specs of those arguments. There must be a row. One at a time bounds the memory.
+    """
+    one_row = tf.nest.map_structure(lambda spec: tf.TensorSpec(spec.shape[1:], spec.dtype), list(rows))
+    one = tf.function(function, [*one_row, *shared], autograph=False)
+
+    def every(*arguments: Any) -> Any:
+        stacked, whole = arguments[: len(rows)], arguments[len(rows) :]
+        specs = specs_of(one)
+        return tf.map_fn(lambda row: one(*row, *whole), stacked, fn_output_signature=specs, parallel_iterations=1)
+
+    return tf.function(every, [*rows, *shared], autograph=False)
+
+
+def specs_of(function: Any) -> Any:
+    """Those of what a `tf.function` with an input signature returns."""
+    outputs = function.get_concrete_function().structured_outputs
+    return tf.nest.map_structure(lambda output: tf.TensorSpec(output.shape, output.dtype), outputs)
+
+
+def after_zeros(rows: Any) -> Any:
+    """With a first row of zeros, false or empty strings, for the index 0 to mean "none"."""
+    return tf.pad(rows, [[1, 0], *[[0, 0]] * (len(rows.shape) - 1)], constant_values=tf.zeros([], rows.dtype))

@@ -1,0 +1,1 @@
+"""The learnt listeners and speaker, on a frozen image-text encoder's vectors."""

@@ -1,1 +1,0 @@
-"""Phrases about classes, places and sizes: a semantic parse, then probabilistic execution over the boxes."""
