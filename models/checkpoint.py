@@ -114,6 +114,19 @@ class LayerNorm(PretrainedLayer):
         return kernels.layer_norm(rows, *_tensors(self.scale, self.shift), self._epsilon)
 
 
+class Embedding(PretrainedLayer):
+    """A vocabulary's vectors. They are kept in float16, which costs no time, since only the rows asked for widen."""
+
+    def __init__(self, table: np.ndarray) -> None:
+        super().__init__()
+        self.table = frozen(table, "float16")
+
+    def call(self, ids: Any) -> Any:
+        """Ids of any shape to float32 [..., D]."""
+        # Gathering from the variable itself would first copy a table that is mapped from its file.
+        return tf.cast(tf.gather(*_tensors(self.table), ids), tf.float32)
+
+
 class Convolution(PretrainedLayer):
     """It takes and gives its `precision`."""
 

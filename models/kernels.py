@@ -14,6 +14,7 @@ import tensorflow as tf
 from deixis.core.processor import Precision
 
 _precision: ContextVar[Precision] = ContextVar("precision", default="float32")
+_is_compact: ContextVar[bool] = ContextVar("is_compact", default=False)
 
 
 @contextmanager
@@ -28,6 +29,24 @@ def backbones_in(precision: Precision) -> Iterator[None]:
 
 def backbone_precision() -> Precision:
     return _precision.get()
+
+
+@contextmanager
+def compact_towers() -> Iterator[None]:
+    """A SigLIP or an OWL-ViT that is made inside keeps its blocks' matrices in float16, whenever its towers load.
+
+    That halves its size. It still multiplies in float32, and every pass pays for widening the matrices, so this suits
+    exports that seldom run it. In bfloat16 it changes nothing.
+    """
+    token = _is_compact.set(True)
+    try:
+        yield
+    finally:
+        _is_compact.reset(token)
+
+
+def towers_are_compact() -> bool:
+    return _is_compact.get()
 
 
 def _fusable(function: Callable[..., Any]) -> Any:

@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from deixis.models.checkpoint import Checkpoint, Linear, PretrainedLayer, frozen
+from deixis.models import kernels
+from deixis.models.checkpoint import Checkpoint, Embedding, Linear, PretrainedLayer, frozen
 from deixis.models.detectors.settings import OpenDetectorSettings
 from deixis.models.encoders.transformer import Transformer, attend
 from deixis.preprocessing.cropping import PHOTO, clip_boxes, stretch, whole_box
@@ -25,7 +26,7 @@ class OwlVit:
     """Each tower is loaded when it is first used. An export must keep `layers` and `tables`."""
 
     def __init__(self, settings: OpenDetectorSettings) -> None:
-        self._settings = settings
+        self._settings, self._compact = settings, kernels.towers_are_compact()
         self.encode = tf.function(self._encode, [PHOTO], autograph=False)
         """A photo to xywh `boxes` [P, 4] in pixels, and float16 `vectors` [P, D + 1]."""
         self.embed = tf.function(lambda nouns: self._text(nouns), [tf.TensorSpec([None], tf.string)], autograph=False)
@@ -38,13 +39,13 @@ class OwlVit:
     @cached_property
     def _photo(self) -> "PhotoTower":
         with tf.init_scope():  # The first use may come while a caller is being traced.
-            return PhotoTower(self._checkpoint, self._settings.side // PATCH)
+            return PhotoTower(self._checkpoint, self._settings.side // PATCH, self._compact)
 
     @cached_property
     def _text(self) -> "TextTower":
         merges = self._settings.origin.fetch(*self._settings.network.other_files).read_text("utf-8")
         with tf.init_scope():
-            return TextTower(self._checkpoint / "owlvit", BytePairs(merges))
+            return TextTower(self._checkpoint / "owlvit", BytePairs(merges), self._compact)
 
     @property
     def layers(self) -> list[Any]:
@@ -62,7 +63,7 @@ class OwlVit:
 
 
 class PhotoTower(PretrainedLayer):
-    def __init__(self, checkpoint: Checkpoint, grid: int) -> None:
+    def __init__(self, checkpoint: Checkpoint, grid: int, compact: bool) -> None:
         super().__init__()
         vision, self._grid = checkpoint / "owlvit.vision_model", grid
         kernel, positions = vision["embeddings.patch_embedding.weight"], vision["embeddings.position_embedding.weight"]
@@ -71,7 +72,7 @@ class PhotoTower(PretrainedLayer):
         resized = tf.image.resize(positions[1:].reshape(trained, trained, -1), (grid, grid), "bicubic").numpy()
         start = np.vstack([positions[0] + vision["embeddings.class_embedding"], resized.reshape(grid**2, -1)])
         self.start = frozen(start)
-        self.encoder = Transformer.of_tower(vision, is_clip=True)
+        self.encoder = Transformer.of_tower(vision, compact, is_clip=True)
         self.norms = [*map(vision.layer_norm, ("pre_layernorm", "post_layernorm")), checkpoint.layer_norm("layer_norm")]
         self.box_head = [checkpoint.dense(f"box_head.dense{i}", "gelu" if i < 2 else None) for i in range(3)]
         self.class_head = [checkpoint.dense(f"class_head.{name}") for name in ("dense0", "logit_shift", "logit_scale")]
@@ -133,17 +134,17 @@ class BytePairs:
 
 
 class TextTower(PretrainedLayer):
-    def __init__(self, checkpoint: Checkpoint, tokenizer: BytePairs) -> None:
+    def __init__(self, checkpoint: Checkpoint, tokenizer: BytePairs, compact: bool) -> None:
         super().__init__()
         self.tokenizer, text = tokenizer, checkpoint / "text_model"
-        self.pieces = text.table("embeddings.token_embedding.weight")
+        self.pieces = Embedding(text["embeddings.token_embedding.weight"])
         self.positions = text.table("embeddings.position_embedding.weight")
-        self.encoder = Transformer.of_tower(text, is_clip=True)
+        self.encoder = Transformer.of_tower(text, compact, is_clip=True)
         self.norm = text.layer_norm("final_layer_norm")
         self.head = Linear(checkpoint["text_projection.weight"])
 
     def call(self, nouns: Any) -> Any:
-        longest, (start, end) = self.positions.shape[0], range(self.pieces.shape[0])[-2:]
+        longest, (start, end) = self.positions.shape[0], range(self.pieces.table.shape[0])[-2:]
 
         def padded(noun: Any) -> Any:
             ids = tf.concat(
@@ -160,7 +161,7 @@ class TextTower(PretrainedLayer):
         # No token attends to a later one, so nothing after the last end is needed.
         ends = tf.argmax(ids, axis=1, output_type=tf.int32)
         places = tf.range(tf.reduce_max(ends) + 1)
-        tokens = tf.gather(self.pieces, ids[:, : tf.size(places)]) + tf.gather(self.positions, places)
+        tokens = self.pieces(ids[:, : tf.size(places)]) + tf.gather(self.positions, places)
         is_earlier = tf.where(places <= places[:, None], 0.0, -1e9)[None]
         tokens = self.encoder.call(tokens, lambda _, query, key, value: attend(query, key, value, is_earlier))
         vectors = ops.normalize(self.head(self.norm(tf.gather(tokens, ends, batch_dims=1))))

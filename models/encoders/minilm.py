@@ -9,7 +9,7 @@ import tensorflow_text
 
 from deixis.core.processor import Precision
 from deixis.models import kernels
-from deixis.models.checkpoint import Checkpoint, PretrainedLayer, frozen
+from deixis.models.checkpoint import Checkpoint, Embedding, PretrainedLayer, frozen
 from deixis.models.encoders.settings import MINILM
 from deixis.models.encoders.transformer import attend, joined
 from deixis.models.pretrained import PretrainedSource
@@ -34,7 +34,7 @@ class MiniLm(PretrainedLayer):
         checkpoint, vocabulary = Checkpoint.open(origin), origin.fetch(*MINILM.other_files).read_text("utf-8")
         self._tokenizer = tensorflow_text.FastWordpieceTokenizer(vocabulary.split("\n")[:-1], token_out_type=tf.int32)
         embeddings = checkpoint / "embeddings"
-        self.table = frozen(embeddings["word_embeddings.weight"], "float16")  # It is half of the weights.
+        self.embedding = Embedding(embeddings["word_embeddings.weight"])
         self.positions = frozen(
             embeddings["position_embeddings.weight"] + embeddings["token_type_embeddings.weight"][0]
         )
@@ -52,7 +52,7 @@ class MiniLm(PretrainedLayer):
         With `adapters`, only as many blocks run as there are of those.
         """
         shape, hidden = tf.shape(ids), tf.where(ids == _PAD, -1e9, 0.0)[:, None]
-        tokens = tf.cast(tf.gather(self.table.value, ids), tf.float32) + self.positions.value[: shape[1]]
+        tokens = self.embedding(ids) + self.positions.value[: shape[1]]
         states = [self.norm(tf.reshape(tokens, [-1, WIDTH]))]
         for number, block in enumerate(self.blocks[: len(adapters) or None]):
             states.append(block.step(states[-1], hidden, adapters[number] if adapters else None))

@@ -15,7 +15,8 @@ import tensorflow as tf
 import tensorflow_text
 from keras import ops
 
-from deixis.models.checkpoint import Checkpoint, Linear, PretrainedLayer
+from deixis.models import kernels
+from deixis.models.checkpoint import Checkpoint, Embedding, Linear, PretrainedLayer
 from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.encoders.transformer import EPSILON, Transformer, attend
 from deixis.preprocessing.tokens import tokenize
@@ -41,13 +42,13 @@ FITTING_TEXTS = (
 
 
 class TextTower(PretrainedLayer):
-    def __init__(self, checkpoint: Checkpoint, tokenizer: bytes, exact: bool) -> None:
+    def __init__(self, checkpoint: Checkpoint, tokenizer: bytes, exact: bool, compact: bool) -> None:
         super().__init__()
         self.tokenizer = tensorflow_text.FastSentencepieceTokenizer(tokenizer)
         checkpoint /= "text_model"
-        self.pieces = checkpoint.table("embeddings.token_embedding.weight")
+        self.pieces = Embedding(checkpoint["embeddings.token_embedding.weight"])
         self.positions = checkpoint.table("embeddings.position_embedding.weight")
-        self.encoder = Transformer.of_tower(checkpoint)
+        self.encoder = Transformer.of_tower(checkpoint, compact)
         self.norm = checkpoint.layer_norm("final_layer_norm", EPSILON)
         self.head = checkpoint.dense("head")
         self.width: int = self.positions.shape[1]
@@ -86,7 +87,7 @@ class TextTower(PretrainedLayer):
 
     def _encode(self, ids: Any, tier: Any) -> Any:
         computed = tf.where(tf.gather(self._is_computed, tier))[:, 0]
-        tokens = tf.gather(self.pieces, tf.gather(ids, computed, axis=1)) + tf.gather(self.positions, computed)
+        tokens = self.pieces(tf.gather(ids, computed, axis=1)) + tf.gather(self.positions, computed)
         regression = tf.gather(tf.gather(self.regression, tier), computed, axis=-1)
         offsets = self.usual - regression @ tf.gather(self.usual, computed, axis=-2)
 
@@ -111,7 +112,7 @@ class TextTower(PretrainedLayer):
             kept.append([key.numpy(), value.numpy()])
             return attend(query, key, value)
 
-        self.encoder.call(tf.gather(self.pieces, ids) + self.positions, attention)
+        self.encoder.call(self.pieces(ids) + self.positions, attention)
         states = np.array(kept, np.float32)
         usual = states.mean(axis=2)
         departures = (states - usual[:, :, None]).astype(float)
@@ -140,12 +141,12 @@ EDGE_SHARPNESS = 4
 
 
 class PhotoTower(PretrainedLayer):
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, compact: bool) -> None:
         super().__init__()
         checkpoint /= "vision_model"
         self.patch = checkpoint.dense("embeddings.patch_embedding")
         self.positions = checkpoint.table("embeddings.position_embedding.weight")
-        self.encoder = Transformer.of_tower(checkpoint)
+        self.encoder = Transformer.of_tower(checkpoint, compact)
         self.norm = checkpoint.layer_norm("post_layernorm", EPSILON)
         self.width: int = self.positions.shape[1]
 
@@ -195,13 +196,14 @@ class Siglip:
     def __init__(self, settings: ImageTextSettings) -> None:
         self._settings, self._checkpoint = settings, Checkpoint.open(settings.origin)
         self.width = len(self._checkpoint["text_model.head.bias"])
+        self._compact = kernels.towers_are_compact()
 
     def photo_tower(self) -> PhotoTower:
-        return PhotoTower(self._checkpoint)
+        return PhotoTower(self._checkpoint, self._compact)
 
     def pooler(self) -> Pooler:
         return Pooler(self._checkpoint)
 
     def text_tower(self) -> TextTower:
         tokenizer = self._settings.origin.fetch(*self._settings.network.other_files).read_bytes()
-        return TextTower(self._checkpoint, tokenizer, self._settings.exact_text)
+        return TextTower(self._checkpoint, tokenizer, self._settings.exact_text, self._compact)

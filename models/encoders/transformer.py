@@ -34,18 +34,23 @@ class Block(NamedTuple):
 class Transformer(PretrainedLayer):
     """Only the products are in the backbones' precision. Tokens stay float32, since every block adds to them."""
 
-    def __init__(self, blocks: Iterable[Block], activation: str, epsilon: float) -> None:
-        """`blocks` are cast as they come, so that a whole checkpoint is never in memory."""
+    def __init__(self, blocks: Iterable[Block], activation: str, epsilon: float, compact: bool = False) -> None:
+        """`blocks` are cast as they come, so that a whole checkpoint is never in memory.
+
+        If `compact`, float32 matrices are kept in float16, and a block's are widened each time that it runs.
+        """
         super().__init__()
         self.precision = kernels.backbone_precision()
         self._widen, self._epsilon = kernels.LINEAR[activation], epsilon
-        types = ["float32" if name.endswith("norm") else self.precision for name in Block._fields for _ in Pair._fields]
+        linear = Pair("float16" if compact and self.precision == "float32" else self.precision, self.precision)
+        norm = Pair("float32", "float32")
+        types = list(chain(*(norm if name.endswith("norm") else linear for name in Block._fields)))
         parts = list(zip(*(list(map(tf.cast, chain(*block), types)) for block in blocks), strict=True))
         self.depth = len(parts[0])
         self.stacks = [frozen(tf.stack(parts.pop(0)), dtype) for dtype in types]
 
     @classmethod
-    def of_tower(cls, checkpoint: Checkpoint, is_clip: bool = False) -> "Transformer":
+    def of_tower(cls, checkpoint: Checkpoint, compact: bool, is_clip: bool = False) -> "Transformer":
         """One of SigLIP's or CLIP's."""
         layers = (checkpoint / f"encoder.layers.{i}" for i in range(checkpoint.count("encoder.layers")))
         blocks = (
@@ -56,7 +61,8 @@ class Transformer(PretrainedLayer):
             )
             for layer in layers
         )
-        return cls(blocks, "gelu_sigmoid", CLIP_EPSILON) if is_clip else cls(blocks, "gelu_tanh", EPSILON)
+        activation, epsilon = ("gelu_sigmoid", CLIP_EPSILON) if is_clip else ("gelu_tanh", EPSILON)
+        return cls(blocks, activation, epsilon, compact)
 
     def call(self, tokens: Any, attention: Attention | None = None, start: int = 0, stop: int | None = None) -> Any:
         """Tokens [N, L, D] to the same shape, through the blocks from `start` to `stop`."""
@@ -64,7 +70,9 @@ class Transformer(PretrainedLayer):
         stacks = [tf.convert_to_tensor(each.value) for each in self.stacks]
 
         def step(number: Any, rows: Any) -> tuple[Any, Any]:
-            own = [stack[number] for stack in stacks]
+            own = [
+                tf.cast(stack[number], tf.float32) if stack.dtype == tf.float16 else stack[number] for stack in stacks
+            ]
             block = Block(*map(Pair, own[::2], own[1::2]))
             projected = kernels.linear(self._normed(rows, block.attention_norm), *block.projection)
             parts = [tf.reshape(part, [shape[0], shape[1], width]) for part in tf.split(projected, 3, axis=1)]

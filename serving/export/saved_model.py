@@ -1,6 +1,7 @@
 """Writes a graph as a compact SavedModel with its warm-up requests."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -9,6 +10,7 @@ import tensorflow as tf
 from more_itertools import unique_everseen
 from PIL import Image
 
+from deixis.models.checkpoint import PretrainedLayer
 from deixis.models.graph_optimiser import unoptimised
 from deixis.serving.runtime import protos
 from deixis.serving.runtime.bundle import ALIGNMENT
@@ -23,6 +25,26 @@ class Graph(Protocol):
     def signatures(self) -> dict[str, Any]: ...
 
 
+class ShardByNetwork(tf.train.experimental.ShardingCallback):
+    """A checkpoint file for each `PretrainedLayer` among `layers`, after one for all the other tensors.
+
+    A network's file then has the same bytes in every export, so versions can share it: see `versions.publish`.
+    """
+
+    description = "A shard for each pretrained network."
+
+    def __init__(self, layers: Sequence[Any]) -> None:
+        networks = (layer for layer in layers if isinstance(layer, PretrainedLayer))
+        self._shard_of = {id(each.value): number for number, layer in enumerate(networks, 1) for each in layer.weights}
+
+    def __call__(self, tensors: Sequence[Any]) -> list[dict[str, Any]]:
+        shards: dict[int, dict[str, Any]] = {}
+        for each in tensors:
+            shard = shards.setdefault(self._shard_of.get(id(each.trackable), 0), {})
+            shard[each.checkpoint_key] = {each.slice_spec: each.tensor}
+        return [shards[number] for number in sorted(shards)]
+
+
 def export(graph: Graph, folder: Path) -> None:
     """Traces the graph's signatures and writes them, with its weights and tables, into `folder`."""
     # Saving bare variables, not layers, keeps Keras's object graph out of the model and its load time.
@@ -35,7 +57,9 @@ def export(graph: Graph, folder: Path) -> None:
     with unoptimised():
         signatures = graph.signatures()
         signatures[DEFAULT_SIGNATURE] = next(iter(signatures.values()))
-        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        options = tf.saved_model.SaveOptions(
+            experimental_custom_gradients=False, experimental_sharding_callback=ShardByNetwork(graph.layers)
+        )
         tf.saved_model.save(root, str(folder), signatures, options)
     compact(folder, default=next(iter(signatures)))
     samples = _sample_inputs()

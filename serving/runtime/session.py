@@ -172,14 +172,18 @@ def _not_loading(folder: Path, error: ServingError) -> ServingError:
 
 def _naming_the_file(error: ServingError, folder: Path) -> str:
     """TensorFlow says that a file is cut short or fails its checksum, but not which."""
-    if error.code not in (Code.OUT_OF_RANGE, Code.DATA_LOSS) or str(folder) in str(error):
+    is_named = str(folder) in str(error) and "TensorBundle at" not in str(error)  # That gives only a shard's number.
+    if error.code not in (Code.OUT_OF_RANGE, Code.DATA_LOSS) or is_named:
         return str(error)
     try:
         protos.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
-        pattern = "variables/*.index" if re.search("sstable|block", str(error)) else "variables/*.data-*"
+        bundle = Bundle(folder)
+        bundle.verify([key for key in bundle.tensors if key.endswith("VARIABLE_VALUE")])
     except DecodeError:
-        pattern = "saved_model.pb"
-    return str(damaged(" or ".join(map(str, sorted(folder.glob(pattern)))), error))
+        return str(damaged(folder / "saved_model.pb", error))
+    except ServingError as named:
+        return str(named)
+    return str(damaged(" or ".join(map(str, sorted(folder.glob("variables/*.data-*")))), error))
 
 
 def _check_inputs(signature: str, types: Mapping[str, np.dtype], arrays: Mapping[str, np.ndarray]) -> None:

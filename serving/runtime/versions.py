@@ -4,16 +4,18 @@ TF Serving takes any child with an integer name for a complete version, so every
 bucket has none. There a version counts from when its saved_model.pb is written, which is last, until that is removed.
 """
 
+import os
 import re
 import shutil
 import uuid
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock
+from more_itertools import unique_everseen
 
 from deixis.core.errors import DeixisError, suggestion
-from deixis.core.files import digest_of, file_digest
+from deixis.core.files import atomically, digest_of, file_digest
 from deixis.core.storage import children, claim, copy_folder, files_below, in_bucket, is_file, link_or_copy, remove
 
 _WITHDRAWN = "withdrawn-"
@@ -45,7 +47,8 @@ def paths_to_watch(base: Path) -> list[Path]:
 def publish(model: Path, base: Path) -> int:
     """Copies a SavedModel into `base` as the next version, whose number it returns and nothing had before.
 
-    On one file system its large files are hard links, which cost no disk and outlive `model`.
+    On one file system its large files are hard links, which cost no disk and outlive `model`. Weights that an
+    earlier version has too are stored once, for both versions and for `model`.
     """
     if not is_saved_model(model):
         raise DeixisError(f"{model} has no saved_model.pb, so it can't be published. Name a SavedModel folder.")
@@ -57,7 +60,7 @@ def publish(model: Path, base: Path) -> int:
         with _lock(base):
             remove(draft)  # What a killed process left.
             try:
-                shutil.copytree(model, draft, copy_function=_share)
+                shutil.copytree(model, draft, copy_function=lambda old, new: _share(Path(old), Path(new), base))
                 version = _next_version(base)
                 draft.rename(base / str(version))
             finally:
@@ -67,8 +70,28 @@ def publish(model: Path, base: Path) -> int:
     return version
 
 
-def _share(source: str, target: str) -> None:
-    (link_or_copy if Path(source).stat().st_size >= _SHARED_FROM else shutil.copyfile)(Path(source), Path(target))
+def _share(source: Path, target: Path, base: Path) -> None:
+    if source.stat().st_size < _SHARED_FROM:
+        shutil.copyfile(source, target)
+        return
+    earlier = _identical_weights(source, base) if source.parent.name == "variables" else None
+    if earlier and not earlier.samefile(source):
+        # The source gives up its own copy too, unless it is read-only or on another file system.
+        with suppress(OSError), atomically(source.resolve()) as link:
+            os.link(earlier.resolve(), link)
+    link_or_copy(earlier or source, target)
+
+
+def _identical_weights(source: Path, base: Path) -> Path | None:
+    """An earlier version's file with the same bytes. They are read anew each time, so a damaged file never matches."""
+    versions = sorted((list_versions(base) | withdrawn_versions(base)).items(), reverse=True)
+    with suppress(OSError):  # A version that can't be read must not stop a new one.
+        files = (file for _, version in versions for file in version.glob("variables/*") if file.is_file())
+        for file in unique_everseen(files, lambda file: file.stat().st_ino):
+            is_as_large = file.stat().st_size == source.stat().st_size
+            if is_as_large and (file.samefile(source) or file_digest(file) == file_digest(source)):
+                return file
+    return None
 
 
 def damaged_files(version: Path, model: Path) -> list[Path]:

@@ -23,7 +23,7 @@ class Model(Stage[SavedModel]):
     def run(self, context, output):
         write_card(output.model, {"id": self.id}, "")
         (output.model / "saved_model.pb").write_text(self.id)
-        write_text(output.model / WEIGHTS, self.id * LARGE)
+        write_text(output.model / WEIGHTS, self.id[0] * LARGE)
 
 
 class Gate(Stage[Verdict]):
@@ -97,6 +97,15 @@ def test_a_run_holds_its_weights_once_and_its_card_apart(push, tmp_path):
     push("a")
     (export,), version = tmp_path.glob("run/artifacts/model/*/model"), tmp_path / "served/1"
     assert ((export / WEIGHTS).samefile(version / WEIGHTS), (export / CARD).samefile(version / CARD)) == (True, False)
+
+
+def test_a_run_holds_the_weights_that_two_models_have_once_and_exports_neither_again(push, tmp_path):
+    push("a")
+    push("a2")
+    cards = {card: card.stat().st_mtime_ns for card in tmp_path.glob(f"run/artifacts/model/*/model/{CARD}")}
+    assert push("a2") == ([], {1: "a", 2: "a2"})
+    assert {card: card.stat().st_mtime_ns for card in cards} == cards
+    assert [file.stat().st_nlink for file in tmp_path.rglob(WEIGHTS)] == [4] * 4
 
 
 @pytest.mark.parametrize("written", ["b", "b" * LARGE], ids=["cut", "same size"])

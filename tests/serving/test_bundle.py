@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deixis.models.checkpoint import frozen
+from deixis.models.checkpoint import PretrainedLayer, frozen
 from deixis.serving.export.card import write_card
 from deixis.serving.export.rows import COUNTS, signature
 from deixis.serving.export.saved_model import export
@@ -15,30 +15,36 @@ from deixis.serving.runtime.bundle import ALIGNMENT, Bundle
 from deixis.serving.runtime.session import Session
 from deixis.serving.runtime.status import ServingError
 
-DATA = "variables/variables.data-00000-of-00001"
+OWN, NETWORK = (f"variables/variables.data-0000{shard}-of-00002" for shard in (0, 1))
+SIZES = (3, 4096, 5, 64)
+SUMS = np.repeat([sum(np.arange(size) % 7) for size in SIZES], 2).tolist()
+
+
+def filled(layer, modulus=7):
+    """With weights of odd and even sizes, in two types."""
+    layer.parts = [frozen(np.arange(size) % modulus, dtype) for size in SIZES for dtype in ("float32", "bfloat16")]
+    return layer
 
 
 class Sums:
-    """Adds up weights of odd and even sizes, in two types."""
+    """Adds up each weight of its layers."""
 
     tables = ()
 
-    def __init__(self):
-        self.layers = [keras.Layer()]
-        self.layers[0].parts = [
-            frozen(np.arange(size) % 7, dtype) for size in (3, 4096, 5, 64) for dtype in ("float32", "bfloat16")
-        ]
+    def __init__(self, *layers):
+        self.layers = layers
 
     def signatures(self):
         def add(num_boxes):
-            return {"sums": tf.stack([tf.reduce_sum(tf.cast(each, tf.float32)) for each in self.layers[0].parts])}
+            parts = [each for layer in self.layers for each in layer.parts]
+            return {"sums": tf.stack([tf.reduce_sum(tf.cast(each, tf.float32)) for each in parts])}
 
         return {"add": signature(add, num_boxes=COUNTS)}
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    export(Sums(), folder := tmp_path_factory.mktemp("sums"))
+    export(Sums(filled(PretrainedLayer()), filled(keras.Layer())), folder := tmp_path_factory.mktemp("sums"))
     write_card(folder, {}, "")
     return folder
 
@@ -58,7 +64,27 @@ def test_the_index_reads_as_tensorflow_reads_it(tmp_path):
 
 def test_an_exports_large_weights_are_aligned(model):
     large = [each for each in Bundle(model).tensors.values() if each.shape in ([4096], [64])]
-    assert [each.content.ctypes.data % ALIGNMENT for each in large] == [0] * 4
+    assert [each.content.ctypes.data % ALIGNMENT for each in large] == [0] * 8
+
+
+def test_a_networks_file_is_the_same_whatever_is_exported_with_it(model, tmp_path):
+    network = filled(PretrainedLayer())
+    export(Sums(filled(keras.Layer(), 3), filled(PretrainedLayer(), 5), network, network), tmp_path)
+    own, other, same = (file.read_bytes() for file in sorted(tmp_path.glob("variables/*.data-*")))
+    assert same == (model / NETWORK).read_bytes()
+    assert len({own, other, same}) == 3
+
+
+def test_tensorflows_python_loader_reads_every_file(model):
+    assert tf.saved_model.load(model).signatures["add"](num_boxes=tf.constant([1]))["sums"].numpy().tolist() == SUMS * 2
+
+
+def test_weights_in_one_file_are_mapped_too(tmp_path):
+    export(Sums(filled(keras.Layer())), tmp_path)
+    write_card(tmp_path, {}, "")
+    assert [file.name for file in tmp_path.glob("variables/*.data-*")] == ["variables.data-00000-of-00001"]
+    with closing(Session(tmp_path, quick_start=True)) as session:
+        assert session.predict("add", {"num_boxes": np.int32([1])})["sums"].tolist() == SUMS
 
 
 @pytest.mark.parametrize("maps_weights", [False, True])
@@ -66,16 +92,20 @@ def test_mapped_weights_answer_as_restored_ones_and_outlive_their_file(model, tm
     copy = shutil.copytree(model, tmp_path / "copy")
     with closing(Session(copy, True, maps_weights)) as session:
         if (maps := Path("/proc/self/maps")).exists():
-            assert (str(copy / DATA) in maps.read_text()) == maps_weights
+            assert (str(copy / NETWORK) in maps.read_text()) == maps_weights
         shutil.rmtree(copy)
         sums = session.predict("add", {"num_boxes": np.int32([1])})["sums"]
-    assert sums.tolist() == np.repeat([sum(np.arange(size) % 7) for size in (3, 4096, 5, 64)], 2).tolist()
+    assert sums.tolist() == SUMS * 2
 
 
-@pytest.mark.parametrize("name", [DATA, "variables/variables.index"])
-@pytest.mark.parametrize("damage", [lambda _: b"", lambda old: old[:-9], lambda old: old[:40] + b"?" + old[41:]])
-def test_damage_is_refused_by_the_files_name(model, tmp_path, name, damage):
+@pytest.mark.parametrize("maps_weights", [False, True])
+@pytest.mark.parametrize("name", [OWN, NETWORK, "variables/variables.index"])
+@pytest.mark.parametrize(
+    "damage", [lambda _: b"", lambda old: old[: len(old) // 2], lambda old: old[:40] + b"?" + old[41:]]
+)
+def test_damage_is_refused_by_the_files_name(model, tmp_path, name, damage, maps_weights):
     file = shutil.copytree(model, tmp_path / "copy") / name
     file.write_bytes(damage(file.read_bytes()))
-    with pytest.raises(ServingError, match=f"{file} is cut short or damaged"):
-        Session(tmp_path / "copy", quick_start=True)
+    with pytest.raises(ServingError, match=r"cut short or damaged|corrupt") as error:
+        Session(tmp_path / "copy", True, maps_weights)
+    assert [each for each in file.parent.iterdir() if str(each) in str(error.value)] == [file]

@@ -160,3 +160,49 @@ def test_a_taught_version_shares_the_weights_and_outlives_their_source(tmp_path,
     for folder in (model, first):
         shutil.rmtree(folder)
     assert ((second / "variables/data").read_text(), any(map(Path.is_symlink, second.rglob("*")))) == (weights, False)
+
+
+def model_with(folder, **weights):
+    """Each of `weights` is a large file of one letter."""
+    fake_model(folder)
+    for name, letter in weights.items():
+        write_text(folder / "variables" / name, letter * 300_000)
+    return folder
+
+
+def test_versions_and_their_sources_hold_identical_weights_once(tmp_path):
+    base = tmp_path / "base"
+    publish(model_with(tmp_path / "first", own="a", network="n"), base)
+    publish(model_with(tmp_path / "other", own="b"), base)
+    publish(model_with(tmp_path / "last", own="c", renamed="n"), base)
+    assert (base / "3/variables/renamed").samefile(base / "1/variables/network")
+    assert (base / "3/variables/renamed").samefile(tmp_path / "last/variables/renamed")
+    assert [(base / number / "variables/own").read_text()[0] for number in "123"] == ["a", "b", "c"]
+    assert sorted(file.name for file in (tmp_path / "last/variables").iterdir()) == ["own", "renamed"]
+
+
+def test_an_earlier_file_that_was_damaged_is_not_taken(tmp_path):
+    base = tmp_path / "base"
+    for name in ("first", "second"):
+        publish(model_with(tmp_path / name, network="n"), base)
+    file = base / "1/variables/network"
+    before = file.stat()
+    file.write_text("n" * 299_999 + "?")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    publish(model_with(tmp_path / "last", network="n"), base)
+    assert (base / "3/variables/network").read_text() == "n" * 300_000
+
+
+def test_versions_share_weights_when_their_sources_are_on_another_file_system(tmp_path, monkeypatch):
+    base, link = tmp_path / "base", os.link
+
+    def link_within_base(source, target):
+        if not (Path(source).is_relative_to(base) and Path(target).is_relative_to(base)):
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        link(source, target)
+
+    monkeypatch.setattr(os, "link", link_within_base)
+    for name in ("first", "second"):
+        publish(model_with(tmp_path / name, network="n"), base)
+    assert (base / "2/variables/network").samefile(base / "1/variables/network")
+    assert (tmp_path / "second/variables/network").read_text() == "n" * 300_000
