@@ -28,17 +28,17 @@ from deixis.preprocessing.cropping import PHOTO, whole_box
 NAMES = list(COLOURS)
 BATCH = {"said": 20, "dyed": 12, "drawn": 32}
 """How many examples of each source a step has."""
-JITTERS, DRAWINGS, CANVAS = 6, 24_000, 96
-UNSAID_WEIGHT = 0.4
+JITTERS, DRAWINGS, CANVAS = 6, 12_000, 96
+UNSAID_WEIGHT = 0.5
 """A colour that nobody said may still be true, so it counts for less than one that is known to be false."""
 
 COLOUR = rf"(?:{'|'.join(COLOUR_WORDS)})\b"
 COLOUR_RUN = re.compile(rf"\b{COLOUR}(?: (?:and )?{COLOUR})*")
 LANDMARK = re.compile(
-    r"\b(next|behind|by|near|beside|of|holding|under|above|below|between|over|from|to|at|not|no|on|is|are)\b"
+    r"\b(next|behind|by|near|beside|of|holding|under|above|below|opposite|touching|between|over|from|to|at|not|no|on|is|are)\b"
 )
 WORN = (
-    r"$|(in|on|with|at|next|behind|left|right|standing|sitting|guy|girl|kid|player|one|t|tee|t?shirt|jacket|coat|dress"
+    r"$|(in|on|with|at|next|behind|left|right|standing|sitting|t|tee|t?shirt|jacket|coat|dress"
     r"|suit|sweater|hoodie|top|tank|jersey|uniform|clothes|clothing|outfit|sweatshirt|vest|wetsuit|blazer|blouse)\b",
     r"(hat|cap|helmet|hair|haired|beanie|bandana)\b",
     r"(pants|shorts|jeans|skirt|trousers)\b",
@@ -46,7 +46,7 @@ WORN = (
 """What follows a colour that is said of each of a person's `PARTS`."""
 
 Said = dict[tuple[Path, tuple[float, ...]], np.ndarray]
-"""For a photo and an xywh box, whether each colour was said of each part: [3, 11]."""
+"""For a photo and an xywh box, how many phrases said each colour of each part: [3, 11]."""
 
 
 class Examples(NamedTuple):
@@ -120,7 +120,7 @@ def said_of_boxes(*sources: Iterator[tuple[Path, Any, str, bool]]) -> Said:
     for source in sources:
         for photo, box, phrase, is_person in source:
             if (colours := colours_said(phrase, is_person)).any():
-                said[photo, tuple(box)] = said.get((photo, tuple(box)), False) | colours
+                said[photo, tuple(box)] = said.get((photo, tuple(box)), 0) + colours.astype(int)
     return said
 
 
@@ -136,8 +136,10 @@ def said_examples(said: Said, random: np.random.Generator) -> Examples:
     for (path, box), colours in said.items():
         boxes = box + random.normal(0, 0.04, (JITTERS, 4)) * np.tile(box[2:], 2) * (np.arange(JITTERS) > 0)[:, None]
         *crops, scene = crops_and_scene(np.asarray(Image.open(path).convert("RGB")), boxes.astype(np.float32)).numpy()
-        weights = np.where(colours, 1, UNSAID_WEIGHT) * colours.any(axis=1, keepdims=True)
-        rows += [(crop, scene, box[2:], colours, weights) for crop in crops]
+        # A colour that only one of several people said is often a slip, or a detail's.
+        most = colours.max(axis=1, keepdims=True)
+        weights = np.where(colours, colours / np.maximum(most, 1), UNSAID_WEIGHT) * np.sqrt(np.minimum(most, 4) / 2)
+        rows += [(crop, scene, box[2:], colours > 0, weights) for crop in crops]
     return Examples(*map(np.array, zip(*rows, strict=True)))
 
 
@@ -151,6 +153,9 @@ class Palette:
             named += [(level + random.normal(0, 0.012, 3), NAMES.index(name)) for level in np.linspace(low, high, 40)]
         self.paints = np.clip([paint for paint, name in named if name is not None], 0, 1)
         names = np.eye(len(NAMES))[[name for _, name in named if name is not None]]
+        # Fur, wood and leather are duller than a screen's browns, which in a photo are yellow or orange in shade.
+        browns = names[:, NAMES.index("brown"), None]
+        self.paints += 0.3 * browns * (self.paints.mean(axis=1, keepdims=True) - self.paints)
         places = np.sqrt(self.paints) @ [[0.3, 1.2, 0.4], [0.6, -1.2, 0.4], [0.1, 0, -0.8]]
         nearness = np.exp(-((places[:, None] - places) ** 2).sum(axis=2) / (2 * 0.055**2))
         votes = (nearness @ names / np.sqrt(names.sum(axis=0))) ** 3
@@ -269,8 +274,11 @@ def drawn_example(
     regions = np.asarray(figure.resize(tuple(size), Image.Resampling.NEAREST))
 
     paints = palette.choose(7)
-    colours = palette.paints[paints] * random.uniform(0.72, 1.02)
-    colours += random.uniform(0, 0.2) * (colours.mean(axis=1, keepdims=True) - colours)
+    # A figure can be in shade, or lit by the sky, when the rest of the photo is not.
+    colours = (
+        palette.paints[paints] * random.uniform(0.65, 1.05) * np.exp(random.normal(0.01, 0.04) * np.array([-1, 0, 1]))
+    )
+    colours += random.uniform(-0.15, 0.2) * (colours.mean(axis=1, keepdims=True) - colours)
     colours[SKIN] = np.array([0.9, 0.68, 0.56]) * random.uniform(0.4, 1)
     if random.random() < 0.6:
         colours[DETAIL] = random.uniform(0, 0.3)
@@ -280,9 +288,11 @@ def drawn_example(
 
     canvas = patch((CANVAS, CANVAS))
     if random.random() < 0.3:
-        canvas = (canvas - canvas.mean(axis=(0, 1))) * random.uniform(0, 0.4) + np.float32(
-            0.8 * palette.paints[paints[0]]
-        )
+        ground = palette.paints[paints[0]] * 0.8 if random.random() < 0.5 else random.uniform(-0.1, 1.2)
+        canvas = (canvas - canvas.mean(axis=(0, 1))) * max(random.uniform(-0.1, 0.4), 0) + ground
+    # Neighbours of the figure's own colour, or of others, must not be taken for the light.
+    for x, y in random.integers(0, CANVAS - size + 1, (random.integers(4) * (size.max() < CANVAS / 3), 2)):
+        canvas[y : y + size[1], x : x + size[0]][regions > 0] = colours[random.choice([MAIN, SECOND, LEGS])]
     left, top = random.integers(0, CANVAS - size + 1)
     window = canvas[top : top + size[1], left : left + size[0]]
     window[regions > 0] = painted[regions > 0]
@@ -320,14 +330,21 @@ def drawn_examples(data: Path, palette: Palette, random: np.random.Generator) ->
 
 
 def random_lights(count: int, random: np.random.Generator) -> np.ndarray:
-    """Matrices [count, 4, 4] that act on crops: exposure, a warm or cool cast, haze, and sometimes deep water."""
-    strengths = random.choice([0.4, 1.0], (count, 1))
-    casts = random.normal(0, 1, (count, 3)) @ [[0.13, 0.13, 0.13], [0.1, 0, -0.14], [-0.02, 0.03, -0.02]] * strengths
-    depths = random.uniform(0.2, 1, (count, 1)) * (random.random((count, 1)) < 0.15)
-    gains = np.exp(casts - depths * random.uniform([0.6, 0, -0.1], [1.8, 0.7, 0.45], (count, 3)))
-    haze = random.exponential(0.04, (count, 1)) * strengths + depths * random.uniform(0, 0.45, (count, 1))
+    """Matrices [count, 4, 4] that act on crops: exposure, a warm or cool cast, saturation, and at times water or fog."""
+
+    def sometimes(share: float, low: float, high: float) -> np.ndarray:
+        return random.uniform(low, high, (count, 1)) * (random.random((count, 1)) < share)
+
+    casts = random.normal(0, 1, (count, 3)) @ [[0.25, 0.25, 0.25], [0.12, 0, -0.17], [-0.02, 0.04, -0.02]] - 0.08
+    depths = sometimes(0.14, 0.2, 1)
+    absorbed = depths * random.uniform([0.6, 0, -0.1], [2.4, 0.55, 0.45], (count, 3))
+    absorbed[:, 1] *= absorbed[:, 0] / np.maximum(depths[:, 0], 0.2)
+    gains = np.exp(casts * sometimes(0.8, 0, 1.2) - absorbed)
+    haze = sometimes(0.4, -0.06, 0.1) + sometimes(0.1, 0.1, 0.6) * (depths == 0) + depths * sometimes(0.8, 0, 0.5)
+    greyness = sometimes(0.6, -0.25, 0.2)[..., None]
     lights = np.tile(np.eye(4, dtype=np.float32), (count, 1, 1))
-    lights[:, range(3), range(3)], lights[:, 3, :3] = gains * (1 - haze), 0.6 * haze * gains ** (1 + depths)
+    lights[:, :3, :3] = ((1 - greyness) * np.eye(3) + greyness / 3) * (gains * (1 - haze))[:, None]
+    lights[:, 3, :3] = 0.75 * haze * gains ** (1 + depths)
     return lights
 
 
@@ -337,7 +354,7 @@ def fit(network: ColourNetwork, sources: dict[str, Examples], steps: int, random
 
     @tf.function
     def step(crops: Any, scenes: Any, extents: Any, targets: Any, weights: Any, lights: Any) -> None:
-        crops, scenes = (tf.minimum(tf.cast(each, tf.float32) / 255 @ lights, 1.0) for each in (crops, scenes))
+        crops, scenes = (tf.clip_by_value(tf.cast(each, tf.float32) / 255 @ lights, 0, 1) for each in (crops, scenes))
         with tf.GradientTape() as tape:
             losses = weights * tf.nn.sigmoid_cross_entropy_with_logits(targets, network(crops, scenes, extents))
             loss = tf.reduce_sum(losses) / len(crops)
@@ -361,7 +378,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, default=SHIPPED_COLOURS)
-    parser.add_argument("--steps", type=int, default=6000)
+    parser.add_argument("--steps", type=int, default=5500)
     arguments = parser.parse_args()
     keras.utils.set_random_seed(0)
     data, random = arguments.data, np.random.default_rng(0)
