@@ -15,7 +15,7 @@ from deixis.api.results import Answers, Result
 from deixis.core.errors import DeixisError, suggestion
 from deixis.core.limits import MAX_BOXES, MAX_PHRASES
 from deixis.data.boxes import parse_box
-from deixis.serving.runtime.predictor import Predictor
+from deixis.serving.runtime.predictor import Predictor, with_fallback
 
 Opener = Callable[[str, str], Predictor]
 """From NAME[@VERSION], and a signature that the model must have."""
@@ -68,7 +68,8 @@ class CaptionForm(Form):
     model: _ModelName = "caption"
 
     def answer(self, photo: Picture, opened: Opener) -> Answers[Any]:
-        return Answers([caption_one(opened(self.model, "caption"), photo)])
+        model = with_fallback(lambda name: opened(name, "caption"), self.model)
+        return Answers([caption_one(model, photo)])
 
 
 class _ObjectsForm(Form):

@@ -1,13 +1,18 @@
 """The signatures `caption` and `caption_video`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from deixis.core.limits import MAX_FRAMES
+from deixis.data.class_names import ClassName
+from deixis.models.caption.classes import ClassCaptioner
 from deixis.models.caption.constrained.settings import WINDOWS
 from deixis.models.caption.generator import SHOWS_TAUGHT, CaptionGenerator
+from deixis.models.detectors.detector import Detections
 from deixis.models.encoders.cnn import Backbone, crop
 from deixis.models.encoders.image_text import WHOLE, ImageTextEncoder
 from deixis.models.encoders.settings import ALL_OF_IT
@@ -91,5 +96,33 @@ class ImageTextCaptionGraph(CaptionGraph):
         self._encoder = encoder
 
     def features(self, photo: Any) -> Any:
-        patches = self._encoder.patches(photo, whole_box(photo)[0])
-        return self._encoder.features(patches, tf.constant(WHOLE), (ALL_OF_IT, *WINDOWS))[0]
+        return _tagger_features(self._encoder, photo)
+
+
+class ClassCaptionGraph(CaptionGraph):
+    """Captions that name the user's classes, from a `detect` that takes RGB uint8 [H, W, 3].
+
+    With an `encoder`, whose layers the caller must track, `folder` holds the `CAPTIONER_FILES`. Without one, every
+    caption is a plain list.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[ClassName],
+        detect: Callable[[Any], Detections],
+        folder: Path,
+        encoder: ImageTextEncoder | None,
+    ) -> None:
+        if encoder:
+            _ = encoder.encode, encoder.pool  # Loads them, so that their layers are listed.
+        self._captioner, self._detect, self._encoder = ClassCaptioner(names, folder, encoder), detect, encoder
+        super().__init__(self._captioner, [])
+
+    def features(self, photo: Any) -> Any:
+        tally = self._captioner.tally(self._detect(photo), whole_box(photo)[0, 2:])
+        return tf.concat([tally, _tagger_features(self._encoder, photo)], axis=0) if self._encoder else tally
+
+
+def _tagger_features(encoder: ImageTextEncoder, photo: Any) -> Any:
+    patches = encoder.patches(photo, whole_box(photo)[0])
+    return encoder.features(patches, tf.constant(WHOLE), (ALL_OF_IT, *WINDOWS))[0]

@@ -1,10 +1,11 @@
 """One way to inspect and ask a model, whether it is in this process or behind a server."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -15,10 +16,13 @@ from deixis.core.storage import absolute, in_bucket, location
 from deixis.data.photos import list_files
 from deixis.serving.runtime import protos
 from deixis.serving.runtime.session import Session
+from deixis.serving.runtime.status import Code, ServingError
 from deixis.serving.runtime.tensors import Signature, read_signatures
 from deixis.serving.runtime.versions import find_saved_model
 
 __all__ = ["Predictor", "find_saved_model", "is_remote", "open_model", "require_signature"]
+
+T = TypeVar("T")
 
 
 class Predictor(Protocol):
@@ -42,6 +46,17 @@ def task_of(signature: str) -> str:
     return next((task for task in ("caption", "segment") if signature.startswith(task)), "refexp")
 
 
+def with_fallback(ask: Callable[[str], T], name: str) -> T:
+    """`ask` of a task's usual `name`. On a server with no `caption`, a `refexp` of the user's classes captions."""
+    try:
+        return ask(name)
+    except ServingError as error:
+        if name == "caption" and error.code == Code.NOT_FOUND:
+            with suppress(ServingError):
+                return ask("refexp")
+        raise
+
+
 def open_model(reference: str | Path, signature: str, quick_start: bool = True) -> Predictor:
     """Opens the model that has `signature`.
 
@@ -51,17 +66,26 @@ def open_model(reference: str | Path, signature: str, quick_start: bool = True) 
         signature: chooses among several models, by `task_of`.
         quick_start: see `Session`.
     """
-    predictor = _open(reference, task_of(signature), quick_start)
-    try:
-        require_signature(signature, predictor.signatures(), reference)
-    except DeixisError:
-        predictor.close()
-        raise
-    return predictor
+
+    def opened(name: str) -> Predictor:
+        predictor = _open(reference, name, quick_start)
+        try:
+            require_signature(signature, predictor.signatures(), reference)
+        except DeixisError:
+            predictor.close()
+            raise
+        return predictor
+
+    return with_fallback(opened, task_of(signature))
 
 
 def require_signature(signature: str, known: Collection[str], reference: str | Path) -> None:
     """Raises `DeixisError`, naming the model at `reference`, unless `signature` is among the `known`."""
+    if signature == "caption" and signature not in known and "locate" in known:
+        raise DeixisError(
+            f"The model at {reference} has no signature 'caption'. If an earlier release trained it from boxes, run "
+            "its `deixis train` command again, and it will caption with its classes. Otherwise name a captioner."
+        )
     if signature not in known:
         raise DeixisError(
             f"The model at {reference} has no signature {signature!r}, "
@@ -100,7 +124,7 @@ class ModelFacts:
 def inspect_model(reference: str | Path, default_name: str) -> ModelFacts:
     """The facts of the model at `reference`, or of `default_name` if it holds several, without loading it."""
     if is_remote(reference) or ("://" in str(reference) and not in_bucket(reference)):
-        return _inspect_served(_url(reference), default_name)
+        return with_fallback(lambda name: _inspect_served(_url(reference), name), default_name)
     folder = find_saved_model(absolute(reference), default_name)
     graph = folder / "saved_model.pb"
     try:

@@ -19,7 +19,8 @@ from deixis.models.few_shot.background import l2_normalize
 from deixis.models.few_shot.table import TaughtTable
 from deixis.models.few_shot.words import read_taught
 from deixis.models.lexicon import Lexicon
-from deixis.models.stutter import no_stutter
+from deixis.models.settings import SearchSettings
+from deixis.models.stutter import Rule, no_stutter
 from deixis.models.token_ids import SPECIAL_TOKENS, UNKNOWN, token_ids
 
 
@@ -53,7 +54,7 @@ class NewWords:
 
     def __init__(self, decoder: Decoder, grammar: Grammar, lexicon: Lexicon, taught: TaughtTable) -> None:
         self._lexicon, self._taught = lexicon, taught
-        self.rows = np.flatnonzero([c.is_new or c.word in grammar.sources for c in decoder.concepts]).astype(np.int32)
+        self.rows = _new_rows(decoder, grammar)
         new = [decoder.concepts[row] for row in self.rows]
         self._words = _strings([concept.word for concept in new])
         self._plurals = _strings([concept.plural for concept in new])
@@ -89,6 +90,10 @@ class NewWords:
         )
 
 
+def _new_rows(decoder: Decoder, grammar: Grammar) -> np.ndarray:
+    return np.flatnonzero([c.is_new or c.word in grammar.sources for c in decoder.concepts]).astype(np.int32)
+
+
 def _strings(texts: Sequence[str]) -> Any:
     return tf.constant(texts, tf.string)
 
@@ -99,50 +104,28 @@ PLURAL_LOG_ODDS = -0.7
 """Above these, a borrowing word must be plural. People write "a group of giraffe", but not "a group of otter"."""
 
 
-class ConstrainedGenerator(CaptionGenerator):
-    def __init__(self, folder: Path, search: ConstrainedSearchSettings) -> None:
-        tagger, decoder, grammar = Tagger.read(folder), Decoder.read(folder), Grammar.read(folder)
-        self._tagger, self._decoder, self._search = tagger, decoder, search
-        self._lexicon, self._taught = Lexicon(decoder.words), TaughtTable(read_taught(folder))
-        self._new_words = NewWords(decoder, grammar, self._lexicon, self._taught)
+class SlotFiller:
+    """Makes the decoder say the words of `Slots`. `texts` [C, D] are the tagger's vectors of the concepts."""
+
+    def __init__(
+        self, decoder: Decoder, grammar: Grammar, texts: np.ndarray, search: SearchSettings, rule: Rule
+    ) -> None:
+        self._decoder, self._search, self._rule = decoder, search, rule
         self._tokens = np.array([*SPECIAL_TOKENS, *decoder.words], object)
-        self._after_an, self._is_binding = self._among(grammar.after_an), self._among(grammar.binding)
-        self._never = self._among(["an"]) | np.isin(decoder.token_concepts, self._new_words.rows)
-        self._lookalikes = _lookalikes(decoder, tagger.texts.numpy())
-        self.concepts = decoder.concepts
-        self.layers, self.tables = [tagger, decoder], [self._lexicon.table, self._taught.table]
-        features = tf.TensorSpec([None, (1 + len(WINDOWS)) * tagger.texts.shape[1]])
-        self.caption = tf.function(self._caption, [features], autograph=False)
+        self._after_an, self._is_binding = self.among(grammar.after_an), self.among(grammar.binding)
+        self._never = self.among(["an"]) | np.isin(decoder.token_concepts, _new_rows(decoder, grammar))
+        self.lookalikes = _lookalikes(decoder, texts)
 
-    def _caption(self, features: Any) -> dict[str, Any]:
-        tags = tf.sigmoid(self._tagger(features))
-        taught = tf.sigmoid(self._taught.logits(tf.math.l2_normalize(features[:, : self._tagger.texts.shape[1]], 1)))
-        search = self._search
-        slots = self._new_words.choose(tags, taught, search.min_chance, min(search.max_new_words, search.max_words))
-        shown, is_banned, slots = self._make_room(tags, slots)
-        tokens, log_probs = self._find(shown, is_banned, slots)
-
-        words = tf.constant([concept.word for concept in self.concepts])
-        tags = tf.where(tf.reduce_any(words[:, None] == self._taught.texts("word"), axis=1), 0.0, tags)
-        scores, best = tf.math.top_k(tf.concat([tags, taught], axis=1), min(CONCEPTS_SHOWN, len(self.concepts)))
-        return {
-            "captions": self._spell(tokens, slots),
-            "log_probs": log_probs,
-            "concepts": tf.gather(tf.concat([words, self._taught.texts("word")], axis=0), best),
-            "concept_scores": scores,
-            SHOWS_TAUGHT: tf.reduce_any(taught > 0.5, axis=1),
-        }
-
-    def _make_room(self, tags: Any, slots: Slots) -> tuple[Any, Any, Slots]:
+    def make_room(self, tags: Any, slots: Slots) -> tuple[Any, Any, Slots]:
         """The tags [B, C] to show the decoder, the tokens that it may not say, bool [B, V], and the slots that remain.
 
         The tagger takes an otter for a bear or a dog. So a borrowing word takes over its source's tag, and
         silences the source's lookalikes, or the caption would name the one animal twice.
         """
-        concepts, named = len(self.concepts), self._decoder.token_concepts
+        concepts, named = len(self._decoder.concepts), self._decoder.token_concepts
         rows = tf.where(slots.borrows, tf.gather(named, slots.sources[..., 0]), concepts)
         lent = tf.reduce_max(tf.one_hot(rows, concepts) * slots.chances[..., None], axis=1)
-        is_mistaken = tf.reduce_any(tf.gather(self._lookalikes, rows), axis=1)
+        is_mistaken = tf.reduce_any(tf.gather(self.lookalikes, rows), axis=1)
         is_silenced = tf.gather(tf.pad(is_mistaken, [[0, 0], [0, 1]]), named, axis=1)
         is_displaced = tf.gather(is_silenced, slots.own[..., 0], batch_dims=1) & ~slots.borrows
         slots = replace(slots, chances=tf.where(is_displaced, 0.0, slots.chances))
@@ -150,7 +133,7 @@ class ConstrainedGenerator(CaptionGenerator):
         is_in_slot = tf.reduce_any(in_slots[..., None] == tf.range(len(named)), axis=[1, 2])
         return tf.maximum(tf.where(is_mistaken, 0.0, tags), lent), self._never | is_silenced | is_in_slot, slots
 
-    def _find(self, tags: Any, is_banned: Any, slots: Slots) -> tuple[Any, Any]:
+    def find(self, tags: Any, is_banned: Any, slots: Slots) -> tuple[Any, Any]:
         decoder, search = self._decoder, self._search
         beams = beams_for(slots.chances.shape[1], search.beam_width)
         scene, votes, is_banned, sources, borrows = (
@@ -174,11 +157,9 @@ class ConstrainedGenerator(CaptionGenerator):
             return tf.where(is_banned, IMPOSSIBLE, log_probs), forms, [said, *memory]
 
         state = [tf.zeros([tf.shape(tags)[0], size]) for size in (decoder.size, decoder.width, decoder.width)]
-        return constrained_search(
-            step, state, slots.wanted, search.beam_width, search.max_words, no_stutter(decoder.words)
-        )
+        return constrained_search(step, state, slots.wanted, search.beam_width, search.max_words, self._rule)
 
-    def _spell(self, tokens: Any, slots: Slots) -> Any:
+    def spell(self, tokens: Any, slots: Slots) -> Any:
         """int32 [B, L] to string [B], with "an" where the next word needs it."""
         size, forms = self._decoder.size, slots.texts.shape[2]
         in_slot, plain = tf.maximum(tokens - size, 0), tf.minimum(tokens, size - 1)
@@ -190,10 +171,42 @@ class ConstrainedGenerator(CaptionGenerator):
         words = tf.where((words == "a") & tf.pad(takes_an[:, 1:], [[0, 0], [0, 1]]), "an", words)
         return tf.strings.reduce_join(tf.ragged.boolean_mask(words, tokens > UNKNOWN), axis=-1, separator=" ")
 
-    def _among(self, words: Iterable[str]) -> np.ndarray:
+    def among(self, words: Iterable[str]) -> np.ndarray:
         """bool [V]."""
         chosen = set(words)
         return np.array([token in chosen for token in self._tokens])
+
+
+class ConstrainedGenerator(CaptionGenerator):
+    def __init__(self, folder: Path, search: ConstrainedSearchSettings) -> None:
+        tagger, decoder, grammar = Tagger.read(folder), Decoder.read(folder), Grammar.read(folder)
+        self._tagger, self._search = tagger, search
+        self._lexicon, self._taught = Lexicon(decoder.words), TaughtTable(read_taught(folder))
+        self._new_words = NewWords(decoder, grammar, self._lexicon, self._taught)
+        self._filler = SlotFiller(decoder, grammar, tagger.texts.numpy(), search, no_stutter(decoder.words))
+        self.concepts = decoder.concepts
+        self.layers, self.tables = [tagger, decoder], [self._lexicon.table, self._taught.table]
+        features = tf.TensorSpec([None, (1 + len(WINDOWS)) * tagger.texts.shape[1]])
+        self.caption = tf.function(self._caption, [features], autograph=False)
+
+    def _caption(self, features: Any) -> dict[str, Any]:
+        tags = tf.sigmoid(self._tagger(features))
+        taught = tf.sigmoid(self._taught.logits(tf.math.l2_normalize(features[:, : self._tagger.texts.shape[1]], 1)))
+        search = self._search
+        slots = self._new_words.choose(tags, taught, search.min_chance, min(search.max_new_words, search.max_words))
+        shown, is_banned, slots = self._filler.make_room(tags, slots)
+        tokens, log_probs = self._filler.find(shown, is_banned, slots)
+
+        words = tf.constant([concept.word for concept in self.concepts])
+        tags = tf.where(tf.reduce_any(words[:, None] == self._taught.texts("word"), axis=1), 0.0, tags)
+        scores, best = tf.math.top_k(tf.concat([tags, taught], axis=1), min(CONCEPTS_SHOWN, len(self.concepts)))
+        return {
+            "captions": self._filler.spell(tokens, slots),
+            "log_probs": log_probs,
+            "concepts": tf.gather(tf.concat([words, self._taught.texts("word")], axis=0), best),
+            "concept_scores": scores,
+            SHOWS_TAUGHT: tf.reduce_any(taught > 0.5, axis=1),
+        }
 
 
 def _lookalikes(decoder: Decoder, texts: np.ndarray) -> np.ndarray:

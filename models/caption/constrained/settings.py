@@ -15,6 +15,8 @@ WINDOWS: tuple[Window, ...] = tuple(
     for x in range(count)
 )
 """Where the tagger looks for small objects. Stored taggers depend on these."""
+CAPTIONER_FILES = ("captioner.json", "decoder.safetensors", "grammar.json", "tagger.safetensors")
+"""Those of the default captioner's files that a model of the user's classes keeps, to caption with."""
 
 
 class TaggerSettings(Settings):
