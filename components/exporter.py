@@ -12,10 +12,11 @@ from deixis.components.artifacts import Records, SavedModel, Scores, TrainedMode
 from deixis.components.method import Method
 from deixis.components.stage import Context, Stage
 from deixis.core.errors import DeixisError
-from deixis.core.storage import absolute, copy_folder
+from deixis.core.storage import absolute, copy_folder, is_file
 from deixis.evaluation.tables import Table, counts_table
 from deixis.models.encoders.settings import ARCHITECTURES, BackboneSettings, ImageTextSettings
 from deixis.models.few_shot.support import photo_counts, write_photo_counts
+from deixis.models.refexp.listeners.settings import LISTENER_FILES
 from deixis.serving.export.card import CARD, TRAINED_WEIGHTS, read_card, write_card
 from deixis.serving.export.private import ALL_PRIVATE, PRIVATE_NAMES
 
@@ -95,8 +96,11 @@ class Importer(Stage[TrainedModel]):
         model, card = self.model, read_card(self.model)
         if card.get("task") != self.task:
             raise DeixisError(f"{model} is not a {self.task} model of deixis, so --init-from can't use it.")
-        if self.backbone and self.otherwise and card["backbone"]["name"] != self.backbone.name:
+        lacks_listeners = "classes" in card and not is_file(model / TRAINED_WEIGHTS / LISTENER_FILES[0])
+        if self.backbone and self.otherwise and (card["backbone"]["name"] != self.backbone.name or lacks_listeners):
             model = self.otherwise
+        elif self.backbone and lacks_listeners:
+            raise DeixisError(f"{model} was trained on boxes alone, and has no listeners. Use `deixis train`.")
         elif self.backbone:
             self._check_backbone(card, self.backbone)
         context.watch(self.model / CARD, model / TRAINED_WEIGHTS, *(model / TRAINED_WEIGHTS).iterdir())

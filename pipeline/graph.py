@@ -1,6 +1,7 @@
 """A stage graph is its last stage: every other is reached through inputs. This has what all graphs share."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +40,8 @@ class RunInputs:
     """A SavedModel."""
     text: Path | None = None
     objects: Path | None = None
-    default_model: Path | None = None
-    """The task's shipped heads, for a recipe that starts from them."""
+    default_models: Mapping[str, Path] = field(default_factory=dict)
+    """The shipped heads, by task, for a recipe that starts from them or borrows from them."""
     earlier_run: Path | None = None
     """The run that made `init_from`, if it pushed that elsewhere."""
 

@@ -24,10 +24,14 @@ from deixis.components.refexp.proposals import ProposalGen
 from deixis.components.refexp.semi_supervised import BoxesOnlyPart, DescribedPart, Describer, Verifier
 from deixis.components.stage import Stage
 from deixis.components.vocabulary import VocabularyGen
+from deixis.models.caption.constrained.settings import CAPTIONER_FILES
+from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.refexp.grounding.settings import CompositionSettings, CropSettings, FitSettings, GroundingSettings
+from deixis.models.refexp.grounding.weights import ENCODER_HEAD_FILES
 from deixis.models.refexp.listeners.settings import VIEWS
 from deixis.pipeline.graph import RunInputs, Training, earlier_model
 from deixis.pipeline.recipe_keys import ClassRecipe, HeadKeys, PragmaticRecipe, RefexpRecipe
+from deixis.serving.export.card import TRAINED_WEIGHTS, encoder_of, read_card
 
 _BORROWED_KEYS = HeadKeys(crops=CropSettings(), composition=CompositionSettings())
 """A model of boxes alone borrows what the default model learnt about SigLIP and OWL-ViT, so it has their keys."""
@@ -114,17 +118,26 @@ def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
     )
     given = ExampleGen(task=recipe.task, paths=inputs.data, settings=recipe.data, needs="boxes")
     shared: dict[str, Any] = {"settings": recipe.detector, "earlier": earlier}
-    planned = DetectorPlanner(**shared, examples=given, minutes=recipe.minutes, with_listeners=bool(keys))
+    planned = DetectorPlanner(
+        **shared, examples=given, minutes=recipe.minutes, with_listeners=bool(keys), with_closer_look=recipe.looks
+    )
     encoded = ViewGen(planned=planned, settings=recipe.detector, max_lost_share=lost)
     shared |= {"planned": planned, "encoded": encoded}
     trainer = DetectorTrainer(**shared)
-    detector: Any = DetectorChooser(**shared, trained=trainer, stock=recipe.stock_detector, names=recipe.names)
+    detector: Any = DetectorChooser(
+        **shared,
+        trained=trainer,
+        stock=recipe.stock_detector,
+        names=recipe.names,
+        closer_look=method.backbone,
+        **_loans(recipe, method.backbone, inputs),
+    )
     records = BoxClassifier(examples=encoded, detector=detector, settings=recipe.detector)
     if keys is None:
         return Training(Scorer(trained=detector, records=records, method=method), (trainer,), (detector,))
 
     # The shipped heads suit only the weights that they were trained on.
-    default = None if keys.backbone.own_weights else inputs.default_model
+    default = None if keys.backbone.own_weights else inputs.default_models.get("refexp")
     start, backbone = inputs.init_from or default, keys.backbone
     old = Importer(role="heads", model=start, task=recipe.task, backbone=backbone, otherwise=default) if start else None
     heads = _heads(keys, given, old, lost)
@@ -132,6 +145,17 @@ def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
     fused = DetectorFusion(detector=detector, heads=probed, records=records, method=method, fit=_fit_settings(keys))
     trainers = (trainer, heads.listener, heads.speaker)
     return Training(Scorer(trained=fused, records=records, method=method), trainers, (detector,))
+
+
+def _loans(recipe: ClassRecipe, backbone: ImageTextSettings | None, inputs: RunInputs) -> dict[str, Any]:
+    """What the model takes over from the default models and from an earlier one. It suits only the usual SigLIP."""
+    if not (backbone and backbone.is_usual and inputs.default_models):
+        return {"borrowed": (), "inherits": False}
+    files = {"caption": CAPTIONER_FILES, "refexp": () if recipe.sentences else ENCODER_HEAD_FILES}
+    borrowed = (inputs.default_models[task] / TRAINED_WEIGHTS / name for task, names in files.items() for name in names)
+    card = read_card(inputs.init_from) if inputs.init_from else {}
+    inherits = not recipe.sentences and "classes" in card and encoder_of(card).is_usual
+    return {"borrowed": tuple(borrowed), "inherits": inherits}
 
 
 def _heads(keys: HeadKeys, given: Stage[Examples], earlier: Importer | None, max_lost_share: float) -> HeadGatherer:

@@ -105,7 +105,7 @@ def run_inputs(
         init_from=earlier,
         text=find(text) if text else None,
         objects=find(objects) if objects else None,
-        default_model=shipped_model(recipe.task) if getattr(recipe, "sentences", None) else None,
+        default_models={task: shipped_model(task) for task in ("refexp", "caption")},
         earlier_run=earlier_run,
     )
 

@@ -17,7 +17,7 @@ from deixis.data.sources import read_data
 from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import run_first
 from deixis.pipeline.recipe_files import graph_of, load_recipe
-from deixis.serving.export.card import read_card
+from deixis.serving.export.card import encoder_of, read_card
 
 FEWEST_SENTENCES = {"train": 20, "val": 1}
 """With fewer, there is nothing for listeners to learn from, or to choose their epoch on."""
@@ -60,7 +60,8 @@ def train(
         recipe, keys = "caption", _for_captions(examples, minutes, settings)
         init_from = init_from or (None if _under("backbone", settings) else "default")
     else:
-        recipe, keys = _for_boxes(examples, inputs, names and absolute(names))
+        looks = load_recipe("refexp-classes", _under("looks", settings)).model_dump()["looks"]
+        recipe, keys = _for_boxes(examples, inputs, names and absolute(names), looks)
         keys["minutes"] = minutes
     return run(recipe, data=paths, out=out, init_from=init_from, settings=keys | settings, beam_options=beam_options)
 
@@ -76,21 +77,23 @@ def example_query(result: RunResult) -> list[str]:
     return ["locate", shown[0]["photo"], shown[0]["text"]] if shown else ["detect", "PHOTO"]
 
 
-def _for_boxes(examples: Examples, inputs: RunInputs, names: Any) -> tuple[str, dict[str, Any]]:
+def _for_boxes(examples: Examples, inputs: RunInputs, names: Any, looks: bool) -> tuple[str, dict[str, Any]]:
     """The recipe, and its keys."""
     card = read_card(inputs.init_from) if inputs.init_from else {}
     labels = list(dict.fromkeys([*card.get("classes", {}), *examples.summary["classes"]]))
     keys = {"names": read_names(names, labels)} if names else {}
     sentences = {split: count["sentences"] for split, count in examples.counts.items()}
-    if all(sentences[split] >= least for split, least in FEWEST_SENTENCES.items()):
+    if looks and all(sentences[split] >= least for split, least in FEWEST_SENTENCES.items()):
         return "refexp-sentences", keys
-    if any(sentences.values()):
+    if any(sentences.values()) and not looks:
+        say("Learning from sentences takes SigLIP, which looks=false leaves out. They are only scored.")
+    elif any(sentences.values()):
         say(
             f"Learning from sentences takes {FEWEST_SENTENCES['train']} in train and one in val, and there are "
             f"{sentences['train']} and {sentences['val']}. They are only scored."
         )
-    if card.get("recipe", {}).get("sentences"):
-        say("The new model won't have the earlier one's listeners, for want of sentences. Add its data to keep them.")
+    if card.get("recipe", {}).get("sentences") and not (looks and encoder_of(card).is_usual):
+        say("The new model won't have the earlier one's listeners, for want of its encoder.")
     return "refexp-classes", keys
 
 

@@ -13,6 +13,7 @@ from deixis.evaluation.metrics.classes import DETECTION, named_rightly, plain_ta
 from deixis.evaluation.metrics.detection import detection_tables, score_detections, worst_misses
 from deixis.evaluation.metrics.grounding import precision_table
 from deixis.evaluation.tables import Table
+from deixis.models.caption.constrained.settings import CAPTIONER_FILES
 from deixis.models.detectors.dense.choice import CONFIDENT, Choice
 from deixis.models.detectors.dense.settings import DenseSettings
 from deixis.serving.runtime.predictor import Predictor
@@ -44,12 +45,18 @@ class ClassMethod(GroundingMethod):
         return card | {"classes": {name.label: list(name.singulars) for name in choice.names}}
 
     def graph(self, trained: TrainedModel) -> "Graph":
+        from deixis.models.kernels import compact_towers
+        from deixis.serving.export.caption import ClassCaptionGraph
         from deixis.serving.export.detector import GraphDetector
         from deixis.serving.export.refexp import RefexpGraph
 
-        encoder = self.encoder()
-        detector = GraphDetector(self.detector.build(trained.path))
-        return RefexpGraph(self.answerer(trained, detector, encoder), detector)
+        with compact_towers():  # Most phrases about the user's classes never run them.
+            encoder = self.encoder()
+            detector = GraphDetector(self.detector.build(trained.path, None, encoder))
+            answerer = self.answerer(trained, detector, encoder)
+        names, has_decoder = Choice.read(trained.path).names, (trained.path / CAPTIONER_FILES[0]).exists()
+        captions = ClassCaptionGraph(names, detector.detect, trained.path, encoder if has_decoder else None)
+        return RefexpGraph(answerer, detector, [captions])
 
     def score(self, trained: TrainedModel, records: Records, baseline: TrainedModel | None) -> dict[str, Any]:
         summary = self._score(readers := self.readers(trained), records)

@@ -69,3 +69,8 @@ class ImageTextSettings(PretrainedSettings):
 
     exact_text: bool = False
     """Compute every padding position of a text, which takes three times as long."""
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether it is the network that the default models' heads were trained on."""
+        return self.origin == ImageTextSettings().origin

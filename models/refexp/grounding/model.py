@@ -12,9 +12,8 @@ from deixis.models.lexicon import Lexicon
 from deixis.models.refexp.grounding.parts import Part, read_parts
 from deixis.models.refexp.grounding.weights import Weights
 from deixis.models.refexp.listeners.inference import Listeners
+from deixis.models.refexp.listeners.settings import LISTENER_FILES, WHITENING_FILE
 from deixis.models.refexp.listeners.storage import (
-    LISTENER_FILES,
-    WHITENING_FILE,
     load_listener,
     load_speaker,
     load_whitening,

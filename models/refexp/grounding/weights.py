@@ -7,9 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from deixis.core.files import read_stored, write_stored
+from deixis.models.few_shot.background import BACKGROUND_FILE
+from deixis.models.refexp.listeners.settings import WHITENING_FILE
 from deixis.models.weights import read_arrays, write_arrays
 
 WEIGHTS_FILES = ("composition.json", "composition.safetensors")
+ENCODER_HEAD_FILES = (*WEIGHTS_FILES, WHITENING_FILE, "words.json", "words.safetensors", BACKGROUND_FILE)
+"""All that a model without listeners needs to make use of SigLIP, and to be taught."""
 _ARRAYS = ("name_vectors", "class_probe")
 
 KIND_TERMS = {

@@ -13,6 +13,9 @@ VIEWS: tuple[Window, ...] = (
 )
 """Pooled besides each whole box: its top, middle and bottom, where a hat, a shirt and shoes are, and its setting."""
 
+WHITENING_FILE = "lens.safetensors"
+LISTENER_FILES = ("listener.json", "listener.safetensors", "context_speaker.json", "context_speaker.safetensors")
+
 HUES, SHADES, GREYS = 10, 2, 4
 COLOUR_SIZE = (1 + len(VIEWS)) * (HUES * SHADES + GREYS)
 

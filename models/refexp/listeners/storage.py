@@ -6,14 +6,11 @@ from pathlib import Path
 from deixis.core.files import read_stored, write_stored
 from deixis.models.few_shot.known import KnownWords
 from deixis.models.refexp.listeners.listener import Listener
-from deixis.models.refexp.listeners.settings import ContextSpeakerSettings, ListenerSettings
+from deixis.models.refexp.listeners.settings import WHITENING_FILE, ContextSpeakerSettings, ListenerSettings
 from deixis.models.refexp.listeners.speaker import ContextSpeaker
 from deixis.models.refexp.listeners.whitening import Whitening
 from deixis.models.token_ids import SPECIAL_TOKENS
 from deixis.models.weights import load_weights, save_weights
-
-WHITENING_FILE = "lens.safetensors"
-LISTENER_FILES = ("listener.json", "listener.safetensors", "context_speaker.json", "context_speaker.safetensors")
 
 
 def save_whitening(whitening: Whitening, folder: Path) -> None:
