@@ -36,15 +36,25 @@ from deixis.models.caption.constrained.tagger import Tagger
 from deixis.models.encoders.cached import CachedEncoder
 from deixis.models.encoders.image_text import WHOLE
 from deixis.models.encoders.settings import ALL_OF_IT, ImageTextSettings
-from deixis.models.few_shot.fitting import logits
+from deixis.models.few_shot.fitting import FEWEST_TO_CHECK, logits
 from deixis.models.few_shot.words import read_taught
 from deixis.preprocessing.tokens import tokenize_all
 from deixis.serving.export.card import TRAINED_WEIGHTS, read_card
 from deixis.serving.runtime.versions import find_saved_model
 
-PARTS = ("held_out", "calibration", "captions", "pairs", "many_words")
+PARTS = ("held_out", "calibration", "captions", "pairs", "many_words", "lookalikes")
 SHOTS = (1, 5, 20)
 COCO_ANIMALS = ("bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe")
+LOOKALIKES = {
+    "fox": "dog",
+    "kangaroo": "giraffe",
+    "lion": "cat",
+    "okapi": "zebra",
+    "otter": "bear",
+    "panda": "bear",
+    "tiger": "cat",
+}
+"""For each animal, the COCO class that SigLIP puts nearest to its photos."""
 HALF = (320, 256)
 MANY_WORDS, MANY_SHOTS, MANY_TESTS = 50, 10, 5
 """Words, and the most crops that each is taught from and scored on."""
@@ -53,7 +63,8 @@ SYLLABLES = (("bli", "dra", "fe", "glo", "ku", "mo", "pri", "sna", "tu", "zo"), 
 
 
 class Benchmark:
-    def __init__(self, data: Path, out: Path, models: dict[str, Path | None], scratch: Path) -> None:
+    def __init__(self, data: Path, out: Path, models: dict[str, Path | None], scratch: Path, photos: int) -> None:
+        self._most_photos = photos
         self._data, self._out, self._models, self._scratch = data, out, models, scratch
         self._supports = data / "animals" / "teach"
         self._animals = read_word_folders(data / "animals" / "test").photos
@@ -195,10 +206,53 @@ class Benchmark:
         note = f"From {sum(each.photos for each in taught)} crops in all."
         return Table(f"{len(names)} words taught at once", ["", "measured", "chance"], rows, note)
 
+    def lookalikes(self) -> Table:
+        """Each animal is taught alone, so that no other word's photos show what it is not. Boxes are the detector's."""
+        rows = []
+        for name in progress("lookalikes", self._names, unit="word"):
+            own = [photo.path for photo in self._animals if photo.word == name][: self._most_photos]
+            others = self._photos_of(LOOKALIKES[name], without=name)[: self._most_photos]
+            for shots in (shots for shots in SHOTS if shots >= FEWEST_TO_CHECK):
+                out = self._scratch / f"{name} alone from {shots}"
+                photos = list_media(self._supports / name)[:shots]
+                (taught,) = deixis.teach(photos, word=name, models=self._model("refexp"), out=out)
+                false_alarms, located = (
+                    _share(found.box is not None for (found,) in deixis.locate(some, f"the {name}", model=taught.model))
+                    for some in (others, own)
+                )
+                labels = ({each.label for each in found} for found in deixis.detect(own, model=taught.model))
+                detected, expected = _share(name in each for each in labels), f"{taught.precision:.0%}"
+                rows.append([name, str(shots), LOOKALIKES[name], false_alarms, located, detected, expected])
+                shutil.rmtree(out)
+        header = [
+            "word",
+            "photos",
+            "lookalike",
+            "located in its photos",
+            "in the word's",
+            "detected",
+            "check's precision",
+        ]
+        return Table("Each animal taught alone", header, [*rows, ["target", "", "", "under 5%", "", "", ""]])
+
+    def _photos_of(self, category: str, without: str) -> list[str]:
+        """Photos with a `category` box, largest first, whose captions don't say `without`: some bears are pandas."""
+        boxes = sorted(self._coco_boxes[category], key=lambda each: -each[1].box.width * each[1].box.height)
+        captions = {photo.id: " ".join(each.text for each in photo.captions) for photo in self._captioned}
+        named = _named((captions[photo.id] for photo, _ in boxes), [without])
+        return [photo.path for (photo, _), said in zip(boxes, named, strict=True) if not said]
+
+    @cached_property
+    def _coco_boxes(self) -> dict[str, list[tuple[Photo, Region]]]:
+        return _largest_boxes(read_grounding([self._data / "captions" / "instances_train.json"], Splitting()).photos)
+
+    @cached_property
+    def _captioned(self) -> list[Photo]:
+        return read_captions([self._data / "captions"], Splitting()).photos
+
     @cached_property
     def _coco(self) -> list[Photo]:
-        photos = read_captions([self._data / "captions"], Splitting()).photos
-        return [photo for photo in photos if photo.split == "test"]
+        return [photo for photo in self._captioned if photo.split == "test"]
 
     def _model(self, task: str) -> Path:
         return find_saved_model(given, task) if (given := self._models[task]) else default_model(task)
@@ -258,12 +312,13 @@ def main() -> None:
     parser.add_argument("--caption", type=Path, help="a model to teach in place of the default one")
     parser.add_argument("--refexp", type=Path, help="the same")
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    parser.add_argument("--photos", type=int, default=20, help="the most that `lookalikes` tries of each kind")
     arguments = parser.parse_args()
     silence_libraries()
     arguments.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         models = {"caption": arguments.caption, "refexp": arguments.refexp}
-        benchmark = Benchmark(arguments.data.absolute(), arguments.out, models, Path(scratch))
+        benchmark = Benchmark(arguments.data.absolute(), arguments.out, models, Path(scratch), arguments.photos)
         for part in arguments.only:
             print(getattr(benchmark, part)(), end="\n\n", flush=True)
 

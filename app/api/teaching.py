@@ -150,6 +150,9 @@ class _TeachableModel:
         likes = {**self._model.likes, **(dict.fromkeys(new.supports, like) if like else {})}
         model = replace(self._model, examples=self._model.examples | new, likes=likes)
         checks = {word: model.learner.check(word) for word in progress("checking", new.supports, unit="word")}
+        for word, check in checks.items():
+            if check.nearest:
+                say(f"The {self._base.name} model tells {word!r} from its nearest kinds: {', '.join(check.nearest)}.")
         (version, words), counts = model.publish(self._base), model.examples.counts
         return [
             Taught(

@@ -95,8 +95,12 @@ class GaussianMixture:
         """Made-up vectors [count, D]."""
         random = np.random.default_rng(seed)
         clusters = np.searchsorted(np.cumsum(self.shares) / self.shares.sum(), random.random(count))
-        noise = random.standard_normal((count, len(self.spread)), np.float32) @ self.spread
-        return self.centres[np.minimum(clusters, len(self.centres) - 1)] + noise
+        return self.sample_from(np.minimum(clusters, len(self.centres) - 1), random)
+
+    def sample_from(self, clusters: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """A made-up vector from each of the `clusters` [N]: [N, D]."""
+        noise = random.standard_normal((len(clusters), len(self.spread)), np.float32) @ self.spread
+        return self.centres[clusters] + noise
 
 
 def _means(vectors: np.ndarray, clusters: np.ndarray) -> np.ndarray:

@@ -4,10 +4,13 @@ It starts as the direction from the background to the photos, whitened so that w
 counts for little, and turned towards the name's text vector if the photos bear the name out. A few photos can't
 place a boundary against everything that was never shown, so that goes a fixed share of the way to a typical photo.
 A logistic regression then corrects whatever examples are still on the wrong side.
+
+The background has few samples of any one kind, and none that is photographed as the word's photos are. So the known
+kinds that are nearest to a word get hard negatives of their own, and their names are taken away from the word's name.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +32,12 @@ STEEPNESS = 16.0
 PRIOR_DEVIATION = 6.0
 """The prior standard deviation of the correction, along each whitened direction."""
 HARD_NEGATIVES = 256
+NEAREST_KINDS = 3
+NEGATIVES_A_KIND = 32
+MIXUP = 0.3
+"""The largest share of a hard negative that is one of the word's own photos. At 0.4, words begin to be missed."""
+NAME_CONTRAST = 0.7
+"""How much of the nearest kinds' names is taken from a word's name. All of it ranked photos a little worse."""
 
 
 class LinearProbe:
@@ -49,8 +58,8 @@ class LinearProbe:
         wholes = shown[:, 0] - self.mean
         if count >= 3:
             typical = np.median(np.sum(wholes * directions[1:], axis=1))
-        else:  # A photo scores about half as much again under a direction that it alone gave.
-            typical = np.mean(wholes @ directions[0]) / (1 + 0.5 / count)
+        else:
+            typical = np.mean(wholes @ directions[0]) / _own_score_ratio(count)
         kernel = directions[0] * STEEPNESS / max(typical, np.std(self._background @ directions[0]), 1e-6)
         return np.append(kernel, -kernel @ self.mean - STEEPNESS * BOUNDARY)
 
@@ -65,9 +74,9 @@ class LinearProbe:
         return visual, named, np.clip(visual @ named / FULL_AGREEMENT, 0, 1) ** 2
 
     def fit(self, text: np.ndarray, shown: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """`start`, corrected by the background and by examples of other things [M, 2, D]."""
+        """`start`, corrected by the background and by examples of other things [M, D]."""
         start = self.start(text, shown)
-        negatives = np.concatenate([self._background, others.reshape(-1, len(text))])
+        negatives = np.concatenate([self._background, others])
         negatives = negatives[np.argsort(-logits(start, negatives))[:HARD_NEGATIVES]]
         vectors = np.concatenate([shown.reshape(-1, len(text)), negatives])
         labels = np.arange(len(vectors)) < 2 * len(shown)
@@ -83,14 +92,21 @@ class LinearProbe:
         return (start + np.append(change, -change @ self.mean)).astype(np.float32)
 
 
+def _own_score_ratio(count: int) -> float:
+    """A photo scores about half as much again under a direction that it alone gave. From three photos it is ignored."""
+    return 1 + 0.5 / count if count < 3 else 1.0
+
+
 def logits(weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """A probe's weights [D + 1] and unit vectors [N, D] to log-odds [N]."""
+    """A probe's weights [D + 1] and unit vectors [..., D] to log-odds [...]."""
     return vectors @ weights[:-1] + weights[-1]
 
 
 FEWEST_TO_CHECK = FOLDS = 5
 PREVALENCE = 1 / 20
-"""Precision is for a stream of photos in which this share shows the word."""
+"""Precision is for a stream of photos in which this share shows the word, and as many again show its lookalike."""
+CHECK_MIXUP = 0.5
+"""Above `MIXUP`, or none would ever pass. With this, about as many pass as do real photos of a lookalike."""
 CONFUSED = 0.25
 """Two words can't be told apart if this share of one's held-back photos passes for the other."""
 
@@ -102,6 +118,8 @@ class Check:
     """Both None with too few photos to hold any back."""
     lookalike: str | None
     """A known or taught word whose photos pass for this one's."""
+    nearest: tuple[str, ...] = ()
+    """The known kinds that it was fitted and checked against, nearest first. Empty if it is of a known kind."""
 
 
 @functools.lru_cache(maxsize=2)
@@ -112,7 +130,7 @@ def _prepared(background: GaussianMixture) -> tuple[LinearProbe, np.ndarray]:
 
 class FewShotLearner:
     def __init__(self, examples: SupportSets, background: GaussianMixture, known: KnownWords) -> None:
-        self._supports, self._known = examples.supports, known
+        self._supports, self._background, self._known = examples.supports, background, known
         self._probe, self._held_out_background = _prepared(background)
         self._rows = {digest: row for row, digest in enumerate(examples.photos)}
         self._photos = np.stack(list(examples.photos.values()))
@@ -121,7 +139,7 @@ class FewShotLearner:
 
     def weights(self, word: str) -> np.ndarray:
         shown, others = self._sides(word)
-        return self._probe.fit(self._supports[word].text, self._photos[shown], self._photos[others])
+        return self._fit(word, self._photos[shown], self._photos[others])
 
     def like(self, word: str) -> str:
         if word in self._known.kinds:
@@ -137,20 +155,65 @@ class FewShotLearner:
         """By cross-validation, so every photo is held back once."""
         text, (shown, others) = self._supports[word].text, self._sides(word)
         lookalike = self._known_lookalike(text, self._photos[shown])
+        nearest = self._nearest_kinds(word, self._photos[shown])
         if shown.sum() < FEWEST_TO_CHECK:
-            return Check(None, None, lookalike)
+            return Check(None, None, lookalike, tuple(nearest))
         folds = np.where(shown, np.cumsum(shown), np.cumsum(others)) % FOLDS
-        passes, ordinary = np.zeros(len(folds), bool), 0.0
+        passes, ordinary, kind_rates = np.zeros(len(folds), bool), 0.0, np.zeros(len(nearest))
         for fold in range(FOLDS):
             held = folds == fold
-            weights = self._probe.fit(text, self._photos[shown & ~held], self._photos[others & ~held])
+            weights = self._fit(word, self._photos[shown & ~held], self._photos[others & ~held])
             passes[held] = logits(weights, self._photos[held, 0]) > 0
             ordinary += np.mean(logits(weights, self._held_out_background) > 0) / FOLDS
+            unseen = self._hard_negatives(nearest, self._photos[shown & held], CHECK_MIXUP, seed=1 + fold)
+            kind_rates += np.mean(logits(weights, unseen) > 0, axis=1) / FOLDS
         recall = float(passes[shown].mean())
         false_rate = max(ordinary, passes[others].mean() if others.any() else 0.0)
+        kind_rate = kind_rates.max(initial=0.0)
+        if kind_rate >= CONFUSED:
+            lookalike = list(nearest)[kind_rates.argmax()]
         found = PREVALENCE * recall
-        precision = float(found / (found + (1 - PREVALENCE) * false_rate)) if found else 0.0
-        return Check(precision, recall, self._taught_lookalike(passes & others) or lookalike)
+        false_alarms = PREVALENCE * max(kind_rate, false_rate) + (1 - 2 * PREVALENCE) * false_rate
+        precision = float(found / (found + false_alarms)) if found else 0.0
+        return Check(precision, recall, self._taught_lookalike(passes & others) or lookalike, tuple(nearest))
+
+    def _fit(self, word: str, shown: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """The weights [D + 1], from examples of the word [N, 2, D] and of other things [M, 2, D]."""
+        text, nearest = self._supports[word].text, self._nearest_kinds(word, shown)
+        # The subtraction alone could make a name that means something else seem to agree with the photos.
+        if nearest and self._probe.agrees_with_text(text, shown):
+            names = self._known.nearest_names(word, text, NEAREST_KINDS)
+            text = text - NAME_CONTRAST * names.sum(axis=0) / max(len(names), 1)
+        hard = self._hard_negatives(nearest, shown, MIXUP / _own_score_ratio(len(shown)), seed=0)
+        return self._probe.fit(text, shown, np.concatenate([each.reshape(-1, len(text)) for each in (others, hard)]))
+
+    def _nearest_kinds(self, word: str, shown: np.ndarray) -> dict[str, int]:
+        """The known kinds that look most like examples [N, 2, D], nearest first, each with its nearest cluster.
+
+        There are none if the photos are of a known kind, as a pet cat's are: a cluster passes for them, or the nearest
+        kind ends the word's name, as in "school bus". Hard negatives would then be photos of the word.
+        """
+        odds = logits(self._probe.start(self._supports[word].text, shown), self._scenes)
+        if odds.max() > 0 or not self._known.kinds:
+            return {}
+        nearest: dict[str, int] = {}
+        for cluster in np.argsort(-odds):
+            nearest.setdefault(self._known.kind_in(self._scenes[cluster] - self._probe.mean), int(cluster))
+            if len(nearest) == NEAREST_KINDS:
+                break
+        return {} if next(iter(nearest)) == word.split()[-1] else nearest
+
+    def _hard_negatives(self, kinds: Mapping[str, int], shown: np.ndarray, mixup: float, seed: int) -> np.ndarray:
+        """Samples of each kind's cluster, mixed with up to `mixup` of an example: [kinds, NEGATIVES_A_KIND, D].
+
+        The example lends its setting and framing, which a real photo of the lookalike may well share.
+        """
+        random, examples = np.random.default_rng(seed), shown.reshape(-1, shown.shape[-1])
+        clusters = np.repeat(np.array(list(kinds.values()), int), NEGATIVES_A_KIND)
+        shares = random.uniform(0, mixup, (len(clusters), 1)).astype(np.float32)
+        mixed = (1 - shares) * self._background.sample_from(clusters, random)
+        mixed += shares * examples[np.arange(len(clusters)) % len(examples)]
+        return l2_normalize(mixed).reshape(len(kinds), NEGATIVES_A_KIND, examples.shape[1])
 
     def _known_lookalike(self, text: np.ndarray, shown: np.ndarray) -> str | None:
         """Asked of the uncorrected classifier, since a correction can always learn a cluster's centre by heart."""

@@ -33,11 +33,20 @@ class KnownWords:
         """The kind that best explains how a vector differs from the usual one of its sort, [D]."""
         return self.kinds[int(np.argmax(self._kind_vectors @ departure))]
 
+    def nearest_names(self, word: str, text: np.ndarray, count: int) -> np.ndarray:
+        """The text vectors [count or fewer, D] of the kinds, other than `word`, that are most like its `text` [D]."""
+        order = np.argsort(-self._kind_vectors @ (text - self.vectors.mean(axis=0)))
+        return self._kind_texts[[index for index in order if self.kinds[index] != word][:count]]
+
+    @cached_property
+    def _kind_texts(self) -> np.ndarray:
+        rows = {word: row for row, word in enumerate(self.words)}
+        return self.vectors[[rows[kind] for kind in self.kinds]]
+
     @cached_property
     def _kind_vectors(self) -> np.ndarray:
         """Centred, or a vague word that is near every other would always win."""
-        rows = {word: row for row, word in enumerate(self.words)}
-        return l2_normalize(self.vectors[[rows[kind] for kind in self.kinds]] - self.vectors.mean(axis=0))
+        return l2_normalize(self._kind_texts - self.vectors.mean(axis=0))
 
     def write(self, folder: Path) -> None:
         write_stored(folder / "words.json", {"words": self.words, "kinds": self.kinds})

@@ -11,7 +11,7 @@ from deixis.models.few_shot.background import (
     GaussianMixture,
     l2_normalize,
 )
-from deixis.models.few_shot.fitting import FewShotLearner, logits
+from deixis.models.few_shot.fitting import NEAREST_KINDS, FewShotLearner, LinearProbe, logits
 from deixis.models.few_shot.known import KnownWords
 from deixis.models.few_shot.support import SupportSet, SupportSets
 from deixis.models.few_shot.table import TaughtTable
@@ -61,7 +61,57 @@ def test_a_word_is_learnt_from_few_photos_and_checked_from_five(count):
     weights, check = taught.weights("otter"), taught.check("otter")
     assert (passing(weights, photos(OTTER, 200, seed=6)) > 0.95, passing(weights, ORDINARY)) == (True, 0)
     assert (taught.like("otter"), check.lookalike) == ("dog", None)
-    assert (check.precision, check.recall) == ((1, 1) if count >= 5 else (None, None))
+    assert (check.precision, check.recall) == ((pytest.approx(1, abs=0.03), 1) if count >= 5 else (None, None))
+
+
+OKAPI = LOOKS["dog"] + 0.5 * LOOKS["otter"] + LOOKS["paws"]
+"""Where `paws` is the setting that all of its photos share."""
+
+
+def test_a_word_taught_alone_is_told_from_the_nearest_known_kind_in_the_same_setting(monkeypatch):
+    examples, dogs = (
+        support("okapi", photos(OKAPI, 10, seed=5)),
+        photos(LOOKS["dog"] + 0.5 * LOOKS["paws"], 200, seed=6),
+    )
+    weights = learner(examples).weights("okapi")
+    assert passing(weights, dogs) < 0.05
+    assert passing(weights, photos(OKAPI, 200, seed=7)) > 0.95
+    monkeypatch.setattr(FewShotLearner, "_nearest_kinds", lambda *_: {})
+    assert passing(learner(examples).weights("okapi"), dogs) > 0.1
+
+
+def test_the_check_names_the_nearest_kinds_and_counts_their_negatives_that_pass(monkeypatch):
+    taught = learner(support("okapi", photos(OKAPI, 10, seed=5)))
+    check = taught.check("okapi")
+    assert check.nearest[0] == "dog"
+    assert len(check.nearest) == NEAREST_KINDS
+    assert check.lookalike is None
+    # Now about half of the negatives are mostly the word's own photo, and pass.
+    monkeypatch.setattr("deixis.models.few_shot.fitting.CHECK_MIXUP", 1.0)
+    check = taught.check("okapi")
+    assert check.precision == pytest.approx(1 / (1 + 0.5), abs=0.05)
+    assert check.lookalike in check.nearest
+
+
+@pytest.mark.parametrize(("word", "look"), [("rex", LOOKS["dog"] + 0.1 * LOOKS["paws"]), ("guide dog", OKAPI)])
+def test_a_word_for_a_sort_of_a_known_kind_is_not_fitted_against_that_kind(word, look):
+    shown = photos(look, 10, seed=5)
+    taught, probe = learner(support(word, shown)), LinearProbe(GaussianMixture.of(ORDINARY, range(len(ORDINARY))))
+    plain = probe.fit(LOOKS["nonsense"], np.stack([shown, shown], axis=1), shown[:0])
+    assert taught.check(word).nearest == ()
+    np.testing.assert_array_equal(taught.weights(word), plain)
+
+
+def test_a_word_is_not_among_its_own_nearest_names():
+    text = LOOKS["dog"] + 0.5 * LOOKS["cup"] + 0.2 * LOOKS["bed"]
+    np.testing.assert_array_equal(KNOWN.nearest_names("pup", text, 2), [LOOKS["dog"], LOOKS["cup"]])
+    np.testing.assert_array_equal(KNOWN.nearest_names("dog", text, 2), [LOOKS["cup"], LOOKS["bed"]])
+
+
+def test_a_model_without_kinds_can_be_taught():
+    background, known = GaussianMixture.of(ORDINARY, range(len(ORDINARY))), KnownWords(KNOWN.words, KNOWN.vectors, [])
+    weights = FewShotLearner(support("otter", photos(OTTER, 10, seed=5)), background, known).weights("otter")
+    assert passing(weights, photos(OTTER, 200, seed=6)) > 0.95
 
 
 def test_a_name_that_the_photos_do_not_bear_out_is_ignored():
