@@ -154,7 +154,7 @@ def _read_answers(path: Path) -> list[Answered | Problem]:
 
 @dataclass(frozen=True)
 class LabelBoxes(BulkJob):
-    """Gives each box a phrase, with the chances of `checker`, or else of the model's own held-out listener."""
+    """Gives each box a phrase, with the chances of `checker`, or else of the model's own listener."""
 
     checker: ModelFacts | None
     detects: bool

@@ -17,7 +17,7 @@ MAX_PHRASES = 256
 MAX_BOXES = 2_000
 """Boxes in a photo, given or found."""
 MAX_SPEAKER_BOXES = 256
-"""Boxes in a photo that a speaker or listener trains on, or that a model describes with its speaker alone.
+"""Boxes in a photo that a speaker or listener trains on, or that a speaker describes among.
 
 They compare every pair of boxes for every phrase.
 """

@@ -108,7 +108,7 @@ class HeadKeys(Settings):
     mixing: FusionSettings = FusionSettings()
     choice: ChoiceSettings = ChoiceSettings()
     composition: CompositionSettings | None = None
-    """Fits how the program, the detector and the listeners count. Without it, the listeners and speaker choose alone."""
+    """Fits how much the program, detectors and listeners count. Without it, the listeners and speaker choose."""
 
     @model_validator(mode="after")
     def _negatives_are_true_boxes(self) -> Self:

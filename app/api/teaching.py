@@ -26,7 +26,7 @@ from deixis.models.few_shot.fitting import FEWEST_TO_CHECK, Check
 from deixis.models.few_shot.known import prompt
 from deixis.models.few_shot.support import VIEWS, SupportSet, SupportSets, example_of
 from deixis.preprocessing.tokens import tokenize_all
-from deixis.serving.export.card import TRAINED_WEIGHTS, read_card
+from deixis.serving.export.card import TRAINED_WEIGHTS, encoder_of, read_card
 from deixis.serving.export.taught_versions import TaughtModel, can_be_taught, with_served_words
 from deixis.serving.runtime.versions import find_saved_model, list_versions
 
@@ -133,11 +133,10 @@ class _TeachableModel:
         """`base` is the folder of versions to publish into."""
         if not can_be_taught(model):
             raise DeixisError(
-                f"{model} can't be taught. Give --model one made by the recipe caption, refexp or refexp-fast. "
-                "A model of your own classes gains one with `deixis train --init-from`."
+                f"{model} can't be taught. Give --model one made by the recipe caption, refexp or refexp-fast, or by "
+                "`deixis train` with its looks. If an earlier release trained it on boxes, run its command again."
             )
-        recipe = read_card(model)["recipe"]
-        self.backbone = ImageTextSettings(**(recipe.get("sentences") or recipe)["backbone"])
+        self.backbone = encoder_of(read_card(model))
         # A model from elsewhere takes over the words there. Naming one of its versions means going on from that.
         is_from_elsewhere = model.parent.resolve() != base.resolve()
         self._model = (with_served_words(model, base) if is_from_elsewhere else None) or TaughtModel.read(model)

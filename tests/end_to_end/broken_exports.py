@@ -29,8 +29,8 @@ def exporting_faults(switch):
         return tf.where(has("scaled pixels"), photo // 4, photo)
 
     class Broken(ClassDetector):
-        def __init__(self, settings, folder, choice=None):
-            super().__init__(settings, folder, choice)
+        def __init__(self, settings, folder, *others):
+            super().__init__(settings, folder, *others)
             self.other, random = DenseDetector.load(folder), np.random.default_rng(0)
             for weight in self.other.trainable_weights:
                 weight.assign(weight * random.normal(1, 0.2, weight.shape).astype(np.float32))

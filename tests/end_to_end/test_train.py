@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import deixis as api
 from deixis.api.defaults import shipped_model
@@ -82,7 +82,7 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("train")
     data = write_yolo(folder / "my toys", OLD, train=24, val=6, test=6)
     (names := folder / "names.yaml").write_text("rb: [red ball, ball]")
-    settings = {"detector.weights": tiny_dinov2(folder / "dinov2"), "stock_detector": "null"}
+    settings = {"detector.weights": tiny_dinov2(folder / "dinov2"), "stock_detector": "null", "looks": False}
     settings |= {"detector.grid": 16, "detector.views": 1, "detector.steps": 300}
     arguments = [data, "--out", folder / "run", "--names", names]
     out, err = train(*arguments, **settings)
@@ -139,6 +139,14 @@ def test_describe_names_the_class_and_its_phrases_lead_back(run):
     assert (texts[1], ["red ball" in text for text in texts]) == ("the kite", [True, False, True, True])
     located = api.locate(run.photo, texts, [box for _, box in SHELF], model=run.model)
     assert [each.box for each in located] == [box for _, box in SHELF]
+
+
+def test_a_small_model_judges_colours_reports_other_looks_and_captions_plainly(run):
+    blue, green, striped = api.locate(
+        run.photo, ["the blue kite", "the green kite", "the striped kite"], model=run.model
+    )
+    assert [blue.verdict, green.verdict, striped.verdict] == ["found", "not_here", "not_understood"]
+    assert api.caption(run.photo, model=run.model)[0].text == "three red balls and a kite"
 
 
 def test_a_photo_of_nothing_gets_nothing(run, tmp_path):
@@ -206,14 +214,49 @@ def test_a_photo_of_too_many_boxes_is_refused_and_one_at_the_limit_is_read_whole
     assert max(len(photo.regions) for photo in Examples(examples).photos()) == 2_000
 
 
-def test_an_earlier_run_gains_a_class_and_keeps_its_own_and_their_names(run, tmp_path):
+@pytest.fixture(scope="module")
+def with_looks(run, tmp_path_factory):
+    """An earlier run that gained a class, and the real SigLIP and OWL-ViT."""
+    tmp_path = tmp_path_factory.mktemp("looks")
     data = write_yolo(tmp_path / "more", ["star", "white-block"], train=12, val=4)
     moved = shutil.copytree(run.model, tmp_path / "moved", ignore=shutil.ignore_patterns("artifacts"))
-    train(data, "--out", tmp_path / "run", "--init-from", moved, **run.settings)
-    assert list(read_card(tmp_path / "run/serving/refexp/1")["classes"]) == ["Kites", "RB", "white-block", "star"]
+    train(data, "--out", tmp_path / "run", "--init-from", moved, **run.settings | {"looks": True})
+    return tmp_path / "run"
+
+
+def test_an_earlier_run_gains_a_class_and_keeps_its_own_and_their_names(with_looks, tmp_path):
+    assert list(read_card(with_looks / "serving/refexp/1")["classes"]) == ["Kites", "RB", "white-block", "star"]
     photo = draw(tmp_path / "both.png", [*SHELF[:3], ("star", SHELF[3][1])])
-    located = api.locate(photo, ["the leftmost red ball", "the kite", "the star"], model=tmp_path / "run")
+    located = api.locate(photo, ["the leftmost red ball", "the kite", "the star"], model=with_looks)
     assert iou([each.box for each in located], [box for _, box in SHELF]).argmax(axis=1).tolist() == [0, 1, 3]
+
+
+def test_a_model_of_boxes_judges_looks_and_seeks_things_that_are_no_class(with_looks, tmp_path):
+    photo = Image.open(draw(tmp_path / "photo.png", [("white-block", (left, 60, 90, 90)) for left in (30, 180)]))
+    for left in range(185, 265, 16):
+        ImageDraw.Draw(photo).rectangle((left, 62, left + 7, 148), "black")
+    phrases = [
+        "the striped block",
+        "the block that is not striped",
+        "the stolen block",
+        "the block next to the giraffe",
+    ]
+    striped, plain, stolen, absent = api.locate(photo, phrases, [(30, 60, 90, 90), (180, 60, 90, 90)], model=with_looks)
+    assert [striped.candidates[0].box.x, plain.candidates[0].box.x] == [180, 30]
+    assert striped.verdict == "found"
+    assert stolen.unknown_words == ("stolen",)
+    assert (absent.verdict, absent.reading) == ("not_here", "the white block that is next to a giraffe")
+
+
+def test_a_model_of_boxes_can_be_taught_and_its_versions_share_their_weights(run, with_looks, tmp_path):
+    for number in range(5):
+        draw(tmp_path / f"comet/{number}.png", [("star", (40 + 9 * number, 20, 190, 190))])
+    [taught] = api.teach(tmp_path / "comet", out=with_looks / "serving", models=with_looks)
+    photo = draw(tmp_path / "star.png", [("star", (60, 30, 170, 170))])
+    assert api.locate(photo, "the comet", [(60, 30, 170, 170)], model=taught.model)[0].verdict == "found"
+    assert api.locate(run.photo, "the comet", model=taught.model)[0].verdict == "not_here"
+    files = [file.stat() for file in (with_looks / "serving").glob("refexp/*/variables/*")]
+    assert sum({each.st_ino: each.st_size for each in files}.values()) < 0.51 * sum(each.st_size for each in files)
 
 
 def test_a_zip_of_ten_photos_of_one_class_with_no_splits_is_enough(run, tmp_path):
@@ -246,7 +289,11 @@ def test_sentences_teach_words_that_no_class_has_and_a_poor_detector_is_announce
         rows += [[f"{name}.png", *box, text, label, split] for text, (label, box) in zip(texts, labelled, strict=True)]
     with (tmp_path / "toys.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
-    settings = run.settings | {"detector.steps": 1, "sentences.backbone.weights": tiny_siglip(tmp_path / "siglip")}
+    settings = run.settings | {
+        "looks": True,
+        "detector.steps": 1,
+        "sentences.backbone.weights": tiny_siglip(tmp_path / "siglip"),
+    }
     settings |= {"sentences.listener": "{members: 2, width: 16, rounds: 1}", "sentences.speaker.width": 8}
     settings |= {"sentences.listener_training": "{epochs: 1, steps_per_epoch: 150, learning_rate: 0.01}"}
     settings |= {

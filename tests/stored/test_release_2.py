@@ -126,7 +126,7 @@ def test_old_taught_words_outlast_another(root):
 @pytest.mark.usefixtures("_without_the_trial")
 def test_an_old_model_gains_a_class_and_keeps_those_that_the_new_photos_lack(root):
     write_yolo(Path("stars"), ["star", "white-block"], train=8, val=3)
-    succeed(f"train stars --init-from runs/classes {old.TRAIN_OPTIONS} --out runs/stars")
+    succeed(f"train stars --init-from runs/classes {old.TRAIN_OPTIONS} --set looks=false --out runs/stars")
     assert classes_found("runs/stars") == [label for label, _ in old.SHELF]
     assert_same_signatures("runs/stars/serving/refexp/1", "classes")
     assert files_named("memory.safetensors", "runs/stars/serving") == []

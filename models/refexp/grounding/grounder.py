@@ -152,8 +152,7 @@ class Grounder:
         unboxed = tf.pad(candidates.confidences[count:], [[count, tf.size(scene.presence) - tf.size(candidates[1])]])
         known = self.namer.knowledge(view, scene, tf.pad(nouns, [[0, spare]], constant_values=""), unboxed, targets)
         said = self._describer.phrases(scene.boxes, scene.size, known, targets, just_one)
-        scores = said.scores[..., :count]
-        return said._replace(scores=tf.math.divide_no_nan(scores, tf.reduce_sum(scores, axis=2, keepdims=True)))
+        return said._replace(scores=said.scores[..., :count])
 
     def scene(self, view: View, candidates: Candidates) -> Scene:
         """Every step needs a box, so where there is none the whole photo stands in, as a thing that isn't there."""

@@ -1,4 +1,4 @@
-"""Which boxes a noun names, by SigLIP and the detectors. An open-vocabulary one adds boxes where the others have none."""
+"""Which boxes a noun names, by SigLIP and the detectors. The open detector adds boxes where there are none."""
 
 from typing import Any, NamedTuple
 

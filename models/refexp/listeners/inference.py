@@ -33,7 +33,7 @@ class Heard(NamedTuple):
     """What they make of one phrase, among M boxes."""
 
     scores: Any
-    """[M, 3]: log scores, 0 for the best box. By the listeners, by those on the subject's clause, and by the speaker."""
+    """[M, 3]: log scores, 0 for the best box: the listeners', theirs on the subject's clause, and the speaker's."""
     presence: Any
     """[2]: the log-odds that any box fits the phrase, and that any fits its clause."""
     focus: Any
@@ -100,7 +100,7 @@ def phrase_inputs(whitening: Whitening, appearance: dict[str, Any], tokens: Any,
 
 
 def traced_listener(listener: Listener, whitening: Whitening) -> Any:
-    """From an appearance, tokens [T, L] and their text vectors [T, L, D] to a `ListenerOutput` whose axes begin [T, E]."""
+    """From an appearance, tokens [T, L] and their text vectors, to a `ListenerOutput` whose axes begin [T, E]."""
     members = listener.settings.members
     specs = ListenerOutput(*(tf.TensorSpec([None, members, *rest]) for rest in ([None], [], [None])))
 
