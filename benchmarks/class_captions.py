@@ -1,4 +1,4 @@
-"""How well a trained model's captions name the classes in `test`: `python -m benchmarks.class_captions --model RUN DATA`.
+"""How well captions name the classes in `test`: `python -m benchmarks.class_captions --model RUN DATA`.
 
 Each pair of a photo and a class counts once. `--show` also prints the captions, to be checked against the photos.
 """
