@@ -16,6 +16,7 @@ from deixis.data.pixels import UnreadablePhotoError
 from deixis.data.records import Record, write_records
 from deixis.models.detectors.cached import CachedDetector
 from deixis.models.detectors.dense.cached import CachedClassDetector, CachedViews
+from deixis.models.detectors.dense.choice import Choice
 from deixis.models.detectors.dense.settings import DenseSettings
 from deixis.models.detectors.dense.views import PLAIN, View
 from deixis.models.detectors.detector import as_records
@@ -64,15 +65,17 @@ class ClassifyBoxes(PretrainedJob[DenseSettings]):
 
     def __init__(self, settings: DenseSettings, trained: Path) -> None:
         super().__init__(settings)
-        self._trained = trained
+        self._trained, self._choice = trained, Choice.read(trained)
 
     def sharing(self, staging: Staging) -> Self:
         shared = copy.copy(super().sharing(staging))
         shared._trained = staging.share(self._trained)
+        if closer_look := self._choice.closer_look:
+            shared._choice = dataclasses.replace(self._choice, closer_look=staging.share_weights(closer_look))
         return shared
 
     def load(self) -> CachedClassDetector:
-        return CachedClassDetector(self._settings, local_copy(self._trained))
+        return CachedClassDetector(self._settings, local_copy(self._trained), self._choice)
 
     def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
         write_records(target, _classified(read_shard(source), model()))

@@ -18,30 +18,44 @@ from deixis.core.errors import DeixisError
 from deixis.core.progress import progress, say
 from deixis.data.boxes import iou
 from deixis.data.class_names import ClassName, class_names, names_with, with_labels
-from deixis.data.dataset import HIT_IOU, Photo
+from deixis.data.dataset import HIT_IOU, SPLITS, Photo
 from deixis.evaluation.metrics.classes import with_made_phrases
 from deixis.evaluation.metrics.detection import score_detections
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.choice import CHOICE_FILE, CONFIDENT, Choice
 from deixis.models.detectors.dense.memory import MEMORY_FILE
-from deixis.models.detectors.dense.settings import DenseSettings, Plan, plan
+from deixis.models.detectors.dense.settings import (
+    MOST_HELD_OUT_CROPS,
+    MOST_TRAIN_CROPS,
+    TRIAL_CROPS,
+    DenseSettings,
+    Plan,
+    plan,
+)
 from deixis.models.detectors.dense.views import PLAIN, BoxedPhoto
 from deixis.models.detectors.settings import DetectorSettings
+from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.refexp.pragmatic.fusion import fit_weights
 from deixis.models.refexp.symbolic.parts import Part, learn_parts, read_parts, write_parts
 
 if TYPE_CHECKING:
+    from deixis.models.detectors.dense.cached import CachedClassDetector
     from deixis.models.detectors.dense.examples import Example
+    from deixis.models.detectors.detector import Detections
 
 EFFORTS = tuple(round(2 ** (step / 4), 3) for step in range(-16, 17))
 FIXED_GFLOPS, GFLOPS_A_SCORED_PHOTO = 9_000, 15
 """What loading, scoring, exporting and the gates take, as so much arithmetic."""
 LISTENER_GFLOPS, LISTENER_GFLOPS_A_PHOTO, LISTENER_GFLOPS_A_SCORED_PHOTO = 20_000, 70, 100
 """The same for the pragmatic heads. Scoring adds the text tower and the open detector."""
+CROP_GFLOPS, MOST_CROPS_A_SCORED_PHOTO = 35, 32
+"""A pass of SigLIP, and how many a photo can take: half for its true boxes, and half for its detections."""
 PHOTOS_PER_SHARD = 8
 """Fewer than usual, since each takes a second or more."""
 MOST_COMPARED = 40
 """Photos of `val` that both detectors are tried on."""
+LEAST_AP50_GAIN = 0.01
+"""What a closer look must add. It can name true boxes better and still do nothing for the detector's looser ones."""
 
 
 class Planned(Examples):
@@ -60,16 +74,20 @@ class Planned(Examples):
 
 
 class ChosenDetector(TrainedModel, Appendix):
-    """A detector with its `Choice`. Summary: the `ap50` on `val` of each source of boxes, and the one `chosen`."""
+    """A detector with its `Choice`.
+
+    Summary: the `ap50` on `val` of each way to detect, the one `chosen`, and what was decided about a `closer_look`.
+    """
 
     def tables(self) -> list[Table]:
         rows = [
             [name, f"{100 * ap:.1f}", "used" * (name == self.summary["chosen"])]
             for name, ap in self.summary["ap50"].items()
         ]
-        return [
-            Table("Whose boxes", ["detector", "AP50 on val", ""], rows, "Both are labelled with the trained classes.")
-        ]
+        note = "All are labelled with the trained classes."
+        if decision := self.summary.get("closer_look"):
+            note += f" The model takes {decision}."
+        return [Table("Whose boxes", ["detector", "AP50 on val", ""], rows, note)]
 
 
 class DetectorPlanner(Stage[Planned]):
@@ -83,6 +101,7 @@ class DetectorPlanner(Stage[Planned]):
     settings: DenseSettings
     minutes: float | None
     with_listeners: bool
+    with_closer_look: bool = False
 
     def run(self, context: Context, output: Planned) -> None:
         from deixis.models.training.speed import about, gflops_a_second
@@ -102,6 +121,8 @@ class DetectorPlanner(Stage[Planned]):
         if self.with_listeners:
             fixed += LISTENER_GFLOPS + (len(photos) + scored) * LISTENER_GFLOPS_A_PHOTO
             fixed += scored * LISTENER_GFLOPS_A_SCORED_PHOTO
+        may_look = self.with_closer_look and len(classes) > 1
+        fixed += may_look * TRIAL_CROPS * CROP_GFLOPS
 
         settings = self.settings
         if self.earlier and old and not settings.grid:  # What the earlier detector knows, it knows at its own scale.
@@ -126,6 +147,10 @@ class DetectorPlanner(Stage[Planned]):
             f"{sum(map(len, work.views)):,} views; {work.steps:,} steps\n"
             f"  This should take {about(seconds(effort))} on this machine, or less if features are cached."
         )
+        if may_look:
+            crops = min(counts["train"]["boxes"], MOST_TRAIN_CROPS) + min(counts["val"]["boxes"], MOST_HELD_OUT_CROPS)
+            crops += min(2 * (counts["val"]["boxes"] + counts["test"]["boxes"]), MOST_CROPS_A_SCORED_PHOTO * scored)
+            say(f"  If crops turn out to name the classes better, they add {about(crops * CROP_GFLOPS / speed)}.")
         if self.minutes and seconds(effort) > 66 * self.minutes:
             say(f"  That is more than --minutes {self.minutes:g}, but less would leave too little for training.")
 
@@ -200,7 +225,10 @@ class DetectorTrainer(TrainingStage):
 
 
 class DetectorChooser(Stage[ChosenDetector]):
-    """The trained detector, to the same with its classes' names and parts, and the stock one if better on `val`."""
+    """The trained detector, to the same with its classes' names and parts, and with what does better on `val`.
+
+    That may be the stock detector's boxes, and a closer look at the crops of boxes whose class is in doubt.
+    """
 
     produces = ChosenDetector
     gpus = "one"
@@ -212,28 +240,50 @@ class DetectorChooser(Stage[ChosenDetector]):
     settings: DenseSettings
     stock: DetectorSettings | None
     names: dict[str, tuple[str, ...]]
+    closer_look: ImageTextSettings | None = None
 
     def run(self, context: Context, output: ChosenDetector) -> None:
         from deixis.models.detectors.dense.cached import CachedClassDetector
-        from deixis.models.detectors.detector import as_records
 
-        context.watch(self.stock.own_weights if self.stock else None)
+        context.watch(*(each.own_weights for each in (self.stock, self.closer_look) if each))
         output.gather(context.get(self.trained))
         names = self._names(context)
+        earlier = context.get(self.earlier).path if self.earlier and _earlier_names(context, self.earlier) else None
         write_parts(self._parts(context, names), output.path)
         photos = list(islice((p for p in context.get(self.encoded).photos("val") if p.regions), MOST_COMPARED))
         choices = {"trained": Choice(names)} | ({"stock": Choice(names, self.stock)} if self.stock else {})
-        ap50 = {}
-        for source, choice in choices.items():
-            detector = CachedClassDetector(self.settings, output.path, choice)
-            shown = progress(f"{source} detector", photos, unit="photo")
-            detected = [dataclasses.replace(photo, detections=as_records(detector.detect(photo))) for photo in shown]
-            ap50[source] = score_detections(detected, CONFIDENT)["ap50"]
+        detectors = {name: CachedClassDetector(self.settings, output.path, each) for name, each in choices.items()}
+        found = {name: _detections(detector, photos, name) for name, detector in detectors.items()}
+        ap50 = {name: _ap50(photos, each) for name, each in found.items()}
         chosen = max(ap50, key=ap50.__getitem__)
         say(f"  AP50 on val: {', '.join(f'{100 * ap:.1f} with the {name} detector' for name, ap in ap50.items())}")
         say(f"  the {chosen} detector's boxes are used")
-        choices[chosen].write(output.path)
-        output.write_summary(ap50=ap50, chosen=chosen)
+        choice, decision = choices[chosen], None
+        if self.closer_look:
+            from deixis.models.detectors.dense.crop_probe import PROBE_FILE
+            from deixis.models.detectors.dense.crop_training import ProbeTrainer
+
+            trainer = ProbeTrainer(self.closer_look, [name.label for name in names], self.settings.seed, earlier)
+            train, val = ([p for p in context.get(self.encoded).photos(split) if p.regions] for split in SPLITS[:2])
+            probe, reason, is_inherited = trainer.trial(train, val, detectors[chosen].classify)
+            if probe:
+                trainer.calibrate(probe, photos, found[chosen])
+                probe.save(output.path)
+                closer, name = dataclasses.replace(choice, closer_look=self.closer_look), f"{chosen}, with crops"
+                detector = CachedClassDetector(self.settings, output.path, closer)
+                ap50[name] = _ap50(photos, _detections(detector, photos, "closer"))
+                reason += f"; crops take AP50 from {100 * ap50[chosen]:.1f} to {100 * ap50[name]:.1f}"
+                if is_inherited or ap50[name] >= ap50[chosen] + LEAST_AP50_GAIN:
+                    trainer.remember(output.path)
+                    choice, chosen = closer, name
+                else:
+                    (output.path / PROBE_FILE).unlink()
+            decision = f"{'a' if choice.closer_look else 'no'} closer look at crops: {reason}"
+            say(f"  {decision}")
+        elif earlier and Choice.read(earlier).closer_look:
+            say("  The earlier model named its classes better from crops. With `looks: false` this one can't.")
+        choice.write(output.path)
+        output.write_summary(ap50=ap50, chosen=chosen, closer_look=decision)
 
     def _parts(self, context: Context, names: tuple[ClassName, ...]) -> list[Part]:
         """An earlier model's classes keep their numbers, so its parts stand where the new photos don't show them."""
@@ -306,6 +356,18 @@ class ExpertFusion(Stage[TrainedModel]):
         *understood, _ = fit_weights(choices[True], [*usual.understood, 0.0])
         *others, added = fit_weights(choices[False], [*usual.others, usual.added])
         Experts(understood, others, added).write(output.path)
+
+
+def _detections(detector: "CachedClassDetector", photos: list[Photo], name: str) -> list["Detections"]:
+    return [detector.detect(photo) for photo in progress(f"{name} detector", photos, unit="photo")]
+
+
+def _ap50(photos: list[Photo], found: list["Detections"]) -> float:
+    from deixis.models.detectors.detector import as_records
+
+    pairs = zip(photos, found, strict=True)
+    detected = [dataclasses.replace(photo, detections=as_records(each)) for photo, each in pairs]
+    return float(score_detections(detected, CONFIDENT)["ap50"])
 
 
 def _check_without_memory(unboxed: list[str]) -> None:

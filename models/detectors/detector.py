@@ -42,7 +42,10 @@ class Detector(Protocol):
         """The costly half: RGB uint8 [H, W, 3] to tensors, which the cache keeps."""
 
     def detect(self, encoded: dict[str, Any], size: Any) -> Detections:
-        """The cheap half. `size` is the photo's width and height, float32 [2]. There may be no object."""
+        """The cheap half. `size` is the photo's width and height, float32 [2]. There may be no object.
+
+        Here and in `classify`, `encoded` also has the uint8 `photo`, for a detector that looks at some boxes' crops.
+        """
 
     def classify(self, encoded: dict[str, Any], size: Any, boxes: Any) -> Any:
         """The `class_probs` [N, C] of any xywh `boxes` [N, 4] in pixels."""

@@ -5,12 +5,17 @@ from functools import cache, partial
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 
 from deixis.core.errors import DeixisError
+from deixis.core.files import file_digest
 from deixis.data.boxes import iou
 from deixis.data.class_names import class_names
+from deixis.data.dataset import Box, Photo, Region
+from deixis.models.detectors.dense.cached import CachedClassDetector
 from deixis.models.detectors.dense.calibration import matched
 from deixis.models.detectors.dense.choice import Choice
+from deixis.models.detectors.dense.crop_probe import CropProbe
 from deixis.models.detectors.dense.detector import DenseDetector
 from deixis.models.detectors.dense.encoder import DenseEncoder
 from deixis.models.detectors.dense.examples import Example
@@ -19,8 +24,10 @@ from deixis.models.detectors.dense.settings import DenseSettings, plan
 from deixis.models.detectors.dense.training import train_detector
 from deixis.models.detectors.dense.views import PLAIN, BoxedPhoto
 from deixis.models.detectors.settings import DetectorSettings
+from deixis.models.encoders.settings import ImageTextSettings
 from deixis.serving.export.validation import linked_ops
 from tests.models.tiny_dinov2 import tiny_dinov2
+from tests.models.tiny_siglip import WIDTH, tiny_siglip
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("dense")]
 
@@ -132,17 +139,56 @@ def test_a_blank_photo_of_any_shape_with_no_boxes_gets_an_answer(ask, size):
     assert named.class_probs.shape == (0, 2)
 
 
+def ops_of(concrete):
+    graph = concrete.graph.as_graph_def()
+    return {node.op for node in [*graph.node, *(node for each in graph.library.function for node in each.node_def)]}
+
+
 def test_it_exports_with_the_ops_that_tf_serving_links(encoder, folder, ask, tmp_path):
     module = tf.Module()
     module.parts = [encoder, DenseDetector.load(folder)]
     module.ask = traced(*module.parts)
     tf.saved_model.save(module, tmp_path)
-    graph = module.ask.graph.as_graph_def()
-    nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
-    assert {node.op for node in nodes} <= linked_ops()
+    assert ops_of(module.ask) <= linked_ops()
     picture, photo = scene(300, [0, 1])
     found, _ = tf.saved_model.load(tmp_path).ask(tf.constant(picture), tf.constant(photo.boxes))
     np.testing.assert_allclose(found.boxes, ask(picture, photo.boxes)[0].boxes, atol=1e-3)
+
+
+def test_an_exported_closer_look_gives_what_scoring_does(settings, folder, tmp_path):
+    doubtful = DenseDetector.load(folder)
+    doubtful.mixture.assign([0.05, 0.05])
+    doubtful.save(tmp_path)
+    probe = CropProbe(WIDTH, 2)
+    probe.kernel.assign(np.random.default_rng(0).standard_normal((WIDTH, 2)))
+    probe.bias.assign([0, 4])
+    probe.save(tmp_path)
+    (siglip := tmp_path / "siglip").mkdir()
+    Choice(class_names(["red", "green"]), None, ImageTextSettings(weights=str(tiny_siglip(siglip)))).write(tmp_path)
+    detector = settings.build(tmp_path, None, None)
+
+    def ask(picture, boxes):
+        encoded, size = detector.encode(picture) | {"photo": picture}, tf.cast(tf.shape(picture)[1::-1], tf.float32)
+        return detector.detect(encoded, size), detector.classify(encoded, size, boxes)
+
+    module = tf.Module()
+    module.parts = detector.layers
+    module.ask = tf.function(ask, [tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([None, 4])], autograph=False)
+    tf.saved_model.save(module, tmp_path / "export")
+    assert ops_of(module.ask.get_concrete_function()) <= linked_ops()
+    picture, true = scene(300, [0])
+    served = tf.saved_model.load(tmp_path / "export")
+    found, class_probs = served.ask(picture, true.boxes)
+    assert found.labels.numpy()[:2].tolist() == [b"green", b"green"]  # The probe overrules the detector.
+    assert (np.diff(found.confidences) <= 0).all()
+    assert served.ask(picture, true.boxes[:0])[1].shape == (0, 2)
+
+    Image.fromarray(picture).save(path := tmp_path / "photo.png")
+    regions = tuple(Region(id=number, box=Box(*box)) for number, box in enumerate(true.boxes))
+    photo = Photo(0, str(path), file_digest(path), *SIZE[::-1], "val", regions)
+    cached = CachedClassDetector(settings, tmp_path)
+    np.testing.assert_allclose(cached.classify(photo), class_probs, atol=1e-3)
+    np.testing.assert_allclose(cached.detect(photo).confidences, found.confidences, atol=1e-3)
 
 
 def test_a_new_class_is_learnt_from_photos_without_the_old_ones_which_are_kept(settings, encoder, folder, tmp_path):

@@ -13,11 +13,13 @@ from deixis.data.dataset import Photo
 from deixis.data.pixels import read_pixels
 from deixis.models.detectors.cached import CachedDetector
 from deixis.models.detectors.dense.choice import Choice
+from deixis.models.detectors.dense.crop_probe import Crops
 from deixis.models.detectors.dense.encoder import DenseEncoder
 from deixis.models.detectors.dense.labelling import ClassDetector
 from deixis.models.detectors.dense.settings import DenseSettings
 from deixis.models.detectors.dense.views import PLAIN, View
 from deixis.models.detectors.detector import Detections
+from deixis.models.encoders.cached import CachedEncoder
 
 
 class CachedViews:
@@ -46,21 +48,31 @@ class CachedClassDetector:
 
     def __init__(self, settings: DenseSettings, folder: Path, choice: Choice | None = None) -> None:
         choice = choice or Choice.read(folder)
-        detector: ClassDetector = settings.build(folder, choice)
+        self._encoder = CachedEncoder(choice.closer_look) if choice.closer_look else None
+        detector: ClassDetector = settings.build(folder, choice, self._encoder.towers if self._encoder else None)
+        self._finish, self._probe = detector.finish, detector.probe
         self._views = CachedViews(settings, detector.grid)
         self._stock = CachedDetector(choice.stock) if choice.stock else None
         # Relaxed, since photos of other shapes have other numbers of cells.
-        self._detect = tf.function(detector.detect, reduce_retracing=True, autograph=False)
+        self._find = tf.function(detector.find, reduce_retracing=True, autograph=False)
         self._classify = tf.function(detector.dense.classify, reduce_retracing=True, autograph=False)
 
     def detect(self, photo: Photo) -> Detections:
         encoded = {"features": self._features(photo), **(self._stock.encode(photo) if self._stock else {})}
-        return self._detect(encoded, np.array([photo.width, photo.height], np.float32))
+        return self._finish(self._find(encoded, np.array([photo.width, photo.height], np.float32)), self._crops(photo))
 
     def classify(self, photo: Photo) -> Any:
         """The `class_probs` [N, C] of its true boxes."""
         boxes = np.array([region.box for region in photo.regions], np.float32).reshape(-1, 4)
-        return self._classify(self._features(photo), np.array([photo.height, photo.width]), boxes).class_probs
+        class_probs = self._classify(self._features(photo), np.array([photo.height, photo.width]), boxes).class_probs
+        return self._probe.classify(boxes, class_probs, self._crops(photo)) if self._probe else class_probs
+
+    def _crops(self, photo: Photo) -> Crops:
+        def crops(boxes: Any) -> np.ndarray:
+            assert self._encoder is not None
+            return self._encoder.crops(photo, boxes.numpy())
+
+        return crops
 
     def _features(self, photo: Photo) -> np.ndarray:
         return self._views.features(photo, PLAIN)[0]

@@ -1,4 +1,4 @@
-"""What is settled after the detector is trained: the words for its classes, and whose boxes it labels."""
+"""What is settled after the detector is trained: the words for its classes, whose boxes it labels, and how."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from deixis.core.files import read_stored, write_stored
 from deixis.data.class_names import ClassName
 from deixis.models.detectors.settings import DetectorSettings
+from deixis.models.encoders.settings import ImageTextSettings
 
 CHOICE_FILE = "classes.json"
 WEIGHTS_FILE = "detector.safetensors"
@@ -21,13 +22,18 @@ class Choice:
     """In the order of the detector's classes."""
     stock: DetectorSettings | None = None
     """The stock detector, if its boxes were the better ones on `val`."""
+    closer_look: ImageTextSettings | None = None
+    """The encoder of the `CropProbe`, if crops named the boxes of `val` better."""
 
     def write(self, folder: Path) -> None:
         stock = self.stock.model_dump() if self.stock else None
-        write_stored(folder / CHOICE_FILE, {"names": list(map(asdict, self.names)), "stock": stock})
+        closer_look = self.closer_look.model_dump() if self.closer_look else None
+        names = list(map(asdict, self.names))
+        write_stored(folder / CHOICE_FILE, {"names": names, "stock": stock, "closer_look": closer_look})
 
     @classmethod
     def read(cls, folder: Path) -> "Choice":
         stored = read_stored(folder / CHOICE_FILE)
         stock = DetectorSettings(**stored["stock"]) if stored["stock"] else None
-        return cls(tuple(map(ClassName.from_json, stored["names"])), stock)
+        closer_look = ImageTextSettings(**stored["closer_look"]) if stored.get("closer_look") else None
+        return cls(tuple(map(ClassName.from_json, stored["names"])), stock, closer_look)

@@ -9,10 +9,12 @@ import tensorflow as tf
 from deixis.core.limits import MAX_BOXES
 from deixis.data.class_names import ClassName
 from deixis.models.detectors.dense.choice import CONFIDENT, LEAST_CONFIDENCE, Choice
-from deixis.models.detectors.dense.detector import DenseDetector
+from deixis.models.detectors.dense.crop_probe import CropProbe, Crops, crop_vectors
+from deixis.models.detectors.dense.detector import DenseDetector, Found
 from deixis.models.detectors.dense.encoder import DenseEncoder
 from deixis.models.detectors.dense.settings import DenseSettings
 from deixis.models.detectors.detector import Detections, Detector
+from deixis.models.encoders.image_text import ImageTextEncoder
 
 _STOCK_LABEL_WEIGHT = 0.75
 """Where the stock detector knows a class by name, it has seen far more of it than ours has."""
@@ -23,12 +25,24 @@ _LEAST_LISTED, _LISTED_AN_OBJECT = 100, 3
 
 
 class ClassDetector:
-    def __init__(self, settings: DenseSettings, folder: Path, choice: Choice | None = None) -> None:
-        """`folder` holds the trained weights, and the `Choice` unless it is given."""
+    def __init__(
+        self,
+        settings: DenseSettings,
+        folder: Path,
+        choice: Choice | None = None,
+        encoder: ImageTextEncoder | None = None,
+    ) -> None:
+        """`folder` holds the trained weights, and the `Choice` unless it is given.
+
+        `encoder` is one to share for a closer look. Whoever gives it tracks its layers.
+        """
         choice = choice or Choice.read(folder)
         self._settings, self._names = settings, choice.names
         self.dense = DenseDetector.load(folder)
         self.stock: Detector | None = choice.stock.build() if choice.stock else None
+        self.probe = CropProbe.load(folder) if choice.closer_look else None
+        self._own_towers = ImageTextEncoder(choice.closer_look) if choice.closer_look and not encoder else None
+        self._towers = encoder or self._own_towers
         self.classes, self.max_boxes = self.dense.classes, settings.max_boxes or MAX_BOXES
         self.grid = self.dense.settings.grid or 0
         self.identity: tuple[Any, ...] = (self.grid,)
@@ -40,20 +54,37 @@ class ClassDetector:
 
     @property
     def layers(self) -> list[Any]:
-        return [self._encoder, self.dense, *(self.stock.layers if self.stock else [])]
+        layers = [self._encoder, self.dense, *(self.stock.layers if self.stock else [])]
+        if self._own_towers:
+            _ = self._own_towers.encode, self._own_towers.pool  # Crops need no text tower.
+            layers += self._own_towers.layers
+        return [*layers, self.probe] if self.probe else layers
 
     def encode(self, photo: Any) -> dict[str, Any]:
         return {"features": self._encoder.encode(photo), **(self.stock.encode(photo) if self.stock else {})}
 
     def detect(self, encoded: dict[str, Any], size: Any) -> Detections:
         """A confidence is the chance that the box fits an object and that its label is right."""
+        return self.finish(self.find(encoded, size), self._crops(encoded))
+
+    def classify(self, encoded: dict[str, Any], size: Any, boxes: Any) -> Any:
+        boxes = tf.cast(boxes, tf.float32)
+        class_probs = self.dense.classify(encoded["features"], size[::-1], boxes).class_probs
+        return self.probe.classify(boxes, class_probs, self._crops(encoded)) if self.probe else class_probs
+
+    def find(self, encoded: dict[str, Any], size: Any) -> Found:
+        """The part of `detect` that needs no pixels."""
         found = tuple(self.dense.detect(encoded["features"], size[::-1]))
         if self.stock:
             own, stock = found, self._from_stock(self.stock.detect(encoded, size), encoded, size)
             is_crowd = _count_confident(own[2]) > tf.maximum(_count_confident(stock[2]), _CROWD)
             found = tf.cond(is_crowd, lambda: own, lambda: stock)
         boxes, class_probs, confidences = found
-        confidences = tf.where(tf.reduce_all(boxes[:, 2:] > 0, axis=1), confidences, 0.0)
+        return Found(boxes, class_probs, tf.where(tf.reduce_all(boxes[:, 2:] > 0, axis=1), confidences, 0.0))
+
+    def finish(self, found: Found, crops: Crops) -> Detections:
+        """The rest of `detect`: the closer look, if it takes one, and then the best boxes in order."""
+        boxes, class_probs, confidences = self.probe.revise(found, crops) if self.probe else found
         confident = _count_confident(confidences)
         if self._settings.max_boxes:
             confident = tf.minimum(confident, self._settings.max_boxes)
@@ -64,8 +95,12 @@ class ClassDetector:
         labels = tf.gather(list(self.classes), tf.argmax(class_probs, axis=1))
         return Detections(tf.gather(boxes, kept), labels, confidences, class_probs, confident)
 
-    def classify(self, encoded: dict[str, Any], size: Any, boxes: Any) -> Any:
-        return self.dense.classify(encoded["features"], size[::-1], boxes).class_probs
+    def _crops(self, encoded: dict[str, Any]) -> Crops:
+        def crops(boxes: Any) -> Any:
+            assert self._towers is not None
+            return crop_vectors(self._towers, encoded["photo"], boxes)
+
+        return crops
 
     def _from_stock(self, found: Detections, encoded: dict[str, Any], size: Any) -> tuple[Any, Any, Any]:
         class_probs, chances = self.dense.classify(encoded["features"], size[::-1], found.boxes)

@@ -1,6 +1,7 @@
 """A few crops of the training features, kept in a detector's run so that learning new classes does not erase its own.
 
 This is rehearsal with exemplars, as in iCaRL (Rebuffi et al. 2017). The crops have pixels, so they are never published.
+The same file keeps the vectors that a `CropProbe` learnt from.
 """
 
 import itertools
@@ -47,16 +48,33 @@ def save_memory(examples: Sequence[Example], folder: Path, random: np.random.Gen
 
 def load_memory(folder: Path) -> list[Example]:
     """None, for a detector that was parted from its run."""
+    stored = _read(folder)
+    return [
+        Example(partial(stored.__getitem__, f"{i}.features"), stored[f"{i}.boxes"], stored[f"{i}.class_ids"])
+        for i in range(sum(name.endswith(".features") for name in stored))
+    ]
+
+
+def save_crop_vectors(folder: Path, encoder: str, vectors: np.ndarray, class_ids: np.ndarray) -> None:
+    """Adds `vectors` [N, D] and their `class_ids` [N]. `encoder` tells the network that made them from any other."""
+    added = {f"{encoder}.vectors": vectors.astype(np.float16), f"{encoder}.vector_ids": class_ids.astype(np.int32)}
+    (folder / MEMORY_FILE).write_bytes(safetensors.numpy.save(_read(folder) | added))
+
+
+def load_crop_vectors(folder: Path, encoder: str) -> tuple[np.ndarray, np.ndarray] | None:
+    """None, unless the model there has a probe on the same encoder and is still with its run."""
+    if f"{encoder}.vectors" not in (stored := _read(folder)):
+        return None
+    return stored[f"{encoder}.vectors"].astype(np.float32), stored[f"{encoder}.vector_ids"]
+
+
+def _read(folder: Path) -> dict[str, np.ndarray]:
     if not (path := folder / MEMORY_FILE).exists():
-        return []
+        return {}
     try:
-        stored = safetensors.numpy.load(path.read_bytes())
+        return safetensors.numpy.load(path.read_bytes())
     except (OSError, safetensors.SafetensorError) as error:
         raise DeixisError(
             f"{path} is damaged ({error}), and without it the earlier classes would be forgotten. "
             "Restore it, or train on the old and the new photos together."
         ) from error
-    return [
-        Example(partial(stored.__getitem__, f"{i}.features"), stored[f"{i}.boxes"], stored[f"{i}.class_ids"])
-        for i in range(len(stored) // 3)
-    ]

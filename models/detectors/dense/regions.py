@@ -38,33 +38,38 @@ class RegionClassifier(keras.Layer):
     def fit(self, vectors: np.ndarray, targets: np.ndarray) -> None:
         """Logistic regression on float32 `vectors` [N, D], which it overwrites, and ids [N], -1 for background."""
         outputs = self.bias.shape[0]
-        targets = targets % outputs
-        mean = vectors.mean(0)
-        vectors -= mean
-        deviation = np.sqrt(np.einsum("nd,nd->d", vectors, vectors) / len(vectors))
-        scale = 1 / np.maximum(deviation, 0.1 * deviation.mean() + 1e-6)
-        vectors *= scale
-        weights = np.bincount(targets)[targets] ** -0.5
-        weights = (weights / weights.sum()).astype(np.float32)
-        rows = np.arange(len(targets))
-
-        def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            both = flat.reshape(-1, outputs).astype(np.float32)
-            kernel, bias = both[:-1], both[-1]
-            log_probs = special.log_softmax(vectors @ kernel + bias, axis=1)
-            errors = np.exp(np.maximum(log_probs, -30))
-            errors[rows, targets] -= 1
-            errors *= weights[:, None]
-            gradient = np.vstack([(errors.T @ vectors).T + _PENALTY * kernel, errors.sum(0)])
-            value = -weights @ log_probs[rows, targets] + _PENALTY / 2 * np.square(kernel).sum()
-            return float(value), gradient.ravel().astype(float)
-
-        start = np.zeros((vectors.shape[1] + 1) * outputs)
-        fitted = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
-        both = fitted.x.reshape(-1, outputs)
-        kernel = both[:-1] * scale[:, None]
+        kernel, bias = fit_softmax(vectors, targets % outputs, outputs)
         self.kernel.assign(kernel)
-        self.bias.assign(both[-1] - mean @ kernel)
+        self.bias.assign(bias)
+
+
+def fit_softmax(vectors: np.ndarray, targets: np.ndarray, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel [D, outputs] and bias of a softmax regression on float32 `vectors` [N, D], which it overwrites."""
+    mean = vectors.mean(0)
+    vectors -= mean
+    deviation = np.sqrt(np.einsum("nd,nd->d", vectors, vectors) / len(vectors))
+    scale = 1 / np.maximum(deviation, 0.1 * deviation.mean() + 1e-6)
+    vectors *= scale
+    weights = np.bincount(targets)[targets] ** -0.5
+    weights = (weights / weights.sum()).astype(np.float32)
+    rows = np.arange(len(targets))
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        both = flat.reshape(-1, outputs).astype(np.float32)
+        kernel, bias = both[:-1], both[-1]
+        log_probs = special.log_softmax(vectors @ kernel + bias, axis=1)
+        errors = np.exp(np.maximum(log_probs, -30))
+        errors[rows, targets] -= 1
+        errors *= weights[:, None]
+        gradient = np.vstack([(errors.T @ vectors).T + _PENALTY * kernel, errors.sum(0)])
+        value = -weights @ log_probs[rows, targets] + _PENALTY / 2 * np.square(kernel).sum()
+        return float(value), gradient.ravel().astype(float)
+
+    start = np.zeros((vectors.shape[1] + 1) * outputs)
+    fitted = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS})
+    both = fitted.x.reshape(-1, outputs)
+    kernel = both[:-1] * scale[:, None]
+    return kernel, both[-1] - mean @ kernel
 
 
 def region_vectors(features: Any, boxes: Any) -> Any:

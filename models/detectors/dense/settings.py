@@ -17,6 +17,10 @@ from deixis.models.settings import TrainingSettings
 DINOV2 = "facebook/dinov2-small"
 OVERLAP = 4
 """Cells that neighbouring tiles share."""
+TRIAL_CROPS = 96
+"""Half of `train` and half of `val`: the sample that shows whether a closer look is worth more crops."""
+MOST_TRAIN_CROPS, MOST_HELD_OUT_CROPS = 600, 150
+"""What a closer look learns from, and what it is judged on."""
 
 _GRIDS = (16, 24, 32, 40, 48, 56, 64, 80, 96)  # Few, so that a changed data set mostly finds its features cached.
 _SMALL_OBJECT_CELLS = 1.5
