@@ -24,9 +24,9 @@ from deixis.data.clips import read_frames
 from deixis.data.dataset import Box, Photo, Problem
 from deixis.data.pixels import decode, read_pixels
 from deixis.data.records import Record, boxes_of, shares_of, write_records
-from deixis.models.encoders.cached import PASSES_AT_ONCE, CachedEncoder
+from deixis.models.encoders.cached import CachedEncoder
 from deixis.models.encoders.cnn import CROPS_AT_ONCE, Backbone, crop
-from deixis.models.encoders.image_text import ImageTextEncoder
+from deixis.models.encoders.image_text import PASSES_AT_ONCE, ImageTextEncoder
 from deixis.models.encoders.settings import ALL_OF_IT, BackboneSettings, ImageTextSettings, Window
 from deixis.models.refexp.listeners.appearance import colour_shares
 from deixis.models.refexp.listeners.settings import COLOUR_SIZE

@@ -41,7 +41,7 @@ RECIPES = {
     },
     "caption": {"meteor": False, "decoder": {"width": 32, "training": {"epochs": 1, "steps_per_epoch": 100}}},
 }
-TRAIN = {"stock_detector": "null", "detector.grid": 16, "detector.views": 1, "detector.steps": 200}
+TRAIN = {"stock_detector": "null", "looks": False, "detector.grid": 16, "detector.views": 1, "detector.steps": 200}
 BOXES = {"refexp": "refexp", "train": "domains/blood"}
 TIME_SLACK, MOST_MEMORY_GROWTH = 1.25, 1.5
 

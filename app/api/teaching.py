@@ -20,7 +20,8 @@ from deixis.core.storage import one_or_many
 from deixis.data.dataset import Photo
 from deixis.data.sources import read_word_folders
 from deixis.data.words import singular_name
-from deixis.models.encoders.cached import PASSES_AT_ONCE, CachedEncoder
+from deixis.models.encoders.cached import CachedEncoder
+from deixis.models.encoders.image_text import PASSES_AT_ONCE
 from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.few_shot.fitting import FEWEST_TO_CHECK, Check
 from deixis.models.few_shot.known import prompt

@@ -12,8 +12,8 @@ from deixis.commands.run import print_result
 from deixis.core.storage import in_bucket, location
 
 RECIPES = Path(__file__).parents[1] / "demo"
-# The stock detector knows photographs, not drawings, and these are easy to learn.
-QUICK = {"stock_detector": None, "detector.grid": 24, "detector.views": 1, "detector.steps": 300}
+# The stock detector knows photographs, not drawings, and these are easy to learn. Colours need no large download.
+QUICK = {"stock_detector": None, "looks": False, "detector.grid": 24, "detector.views": 1, "detector.steps": 300}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -16,11 +16,9 @@ from deixis.data.clips import read_frames
 from deixis.data.dataset import Photo
 from deixis.data.pixels import decode, read_pixels
 from deixis.data.records import shares_of
-from deixis.models.encoders.image_text import WHOLE, ImageTextEncoder
+from deixis.models.encoders.image_text import PASSES_AT_ONCE, WHOLE, ImageTextEncoder
 from deixis.models.encoders.settings import ImageTextSettings, Window
 from deixis.preprocessing.cropping import whole_box
-
-PASSES_AT_ONCE = 8
 
 
 class CachedEncoder:

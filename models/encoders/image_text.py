@@ -8,8 +8,10 @@ import keras
 import tensorflow as tf
 
 from deixis.models.encoders.settings import ImageTextSettings, Window
+from deixis.preprocessing.chunks import in_chunks
 from deixis.preprocessing.cropping import PHOTO, stretch, windows_in
 
+PASSES_AT_ONCE = 8
 WHOLE = [[0.0, 0.0, 1.0, 1.0]]
 """All of a photo, for `pool`."""
 
@@ -64,6 +66,15 @@ class ImageTextEncoder:
     def patches(self, photo: Any, box: Any) -> Any:
         """uint8 [H, W, 3] and an xywh box [4] in pixels to that region's patches [P, D]."""
         return self.encode(self.squares(photo, box[None]))[0]
+
+    def crops(self, photo: Any, boxes: Any) -> Any:
+        """Unit vectors [N, D] of one or more xywh `boxes` [N, 4] in pixels, each from a pass over that box alone."""
+
+        def vectors(rows: slice) -> Any:
+            patches, spec = self.encode(self.squares(photo, boxes[rows])), tf.TensorSpec([self.width])
+            return tf.map_fn(lambda each: self.pool(each, WHOLE)[0], patches, fn_output_signature=spec)
+
+        return in_chunks(vectors, tf.shape(boxes)[0], PASSES_AT_ONCE, tf.TensorSpec([None, self.width]))
 
     def features(self, patches: Any, parts: Any, windows: Sequence[Window]) -> Any:
         """The vectors of each of `windows` in each of `parts`, xywh [N, 4] in shares of the photo: [N, windows * D]."""

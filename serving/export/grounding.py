@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from deixis.models.detectors.owl_vit import OwlVit
-from deixis.models.encoders.image_text import WHOLE, ImageTextEncoder
+from deixis.models.encoders.image_text import ImageTextEncoder
 from deixis.models.refexp.grounding.describer import Phrases
 from deixis.models.refexp.grounding.grounder import Added, Grounder
 from deixis.models.refexp.grounding.view import Candidates
@@ -34,7 +34,7 @@ class Networks:
                 [PHOTO, tf.TensorSpec([None, 4])],
             )
             self.crop = memos.of(
-                lambda photo, box: encoder.pool(encoder.patches(photo, box), WHOLE)[0],
+                lambda photo, box: encoder.crops(photo, box[None])[0],
                 [PHOTO, tf.TensorSpec([4])],
                 _CROPS_RECALLED,
             )

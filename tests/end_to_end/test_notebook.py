@@ -14,7 +14,7 @@ pytestmark = pytest.mark.large
 
 def test_it_goes_from_a_yolo_folder_to_a_served_answer(tmp_path):
     notebook = nbformat.read(ROOT / "examples/from_yolo_to_served.ipynb", as_version=4)
-    settings = {"detector.weights": str(tiny_dinov2(tmp_path / "dinov2")), "stock_detector": None}
+    settings = {"detector.weights": str(tiny_dinov2(tmp_path / "dinov2")), "stock_detector": None, "looks": False}
     settings |= {"detector.grid": 16, "detector.views": 1, "detector.steps": 300}
     (parameters,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
     parameters.source += f"\nSETTINGS = {settings!r}"

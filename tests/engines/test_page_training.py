@@ -18,7 +18,7 @@ def test_someone_with_only_photos_boxes_twenty_trains_and_gets_proposals(person,
     truth = {f"{name[5:]:0>2}.png": boxes for _, name, boxes in scenes(["RB", "Kites"], {"train": 22})}
     for name, boxes in truth.items():
         draw(tmp_path / "photos" / name, boxes)
-    settings = {"detector.weights": tiny_dinov2(tmp_path / "dinov2"), "stock_detector": "null"}
+    settings = {"detector.weights": tiny_dinov2(tmp_path / "dinov2"), "stock_detector": "null", "looks": False}
     settings |= {"detector.grid": 16, "detector.views": 1, "detector.steps": 200}
 
     person.size = WIDTH, HEIGHT
