@@ -28,7 +28,9 @@ from deixis.preprocessing.cropping import PHOTO, whole_box
 NAMES = list(COLOURS)
 BATCH = {"said": 20, "dyed": 12, "drawn": 32}
 """How many examples of each source a step has."""
-JITTERS, DRAWINGS, CANVAS = 6, 12_000, 96
+JITTERS, DRAWINGS = 6, 12_000
+CANVAS = 96
+"""The side of a drawing, in pixels."""
 UNSAID_WEIGHT = 0.5
 """A colour that nobody said may still be true, so it counts for less than one that is known to be false."""
 
@@ -153,9 +155,6 @@ class Palette:
             named += [(level + random.normal(0, 0.012, 3), NAMES.index(name)) for level in np.linspace(low, high, 40)]
         self.paints = np.clip([paint for paint, name in named if name is not None], 0, 1)
         names = np.eye(len(NAMES))[[name for _, name in named if name is not None]]
-        # Fur, wood and leather are duller than a screen's browns, which in a photo are yellow or orange in shade.
-        browns = names[:, NAMES.index("brown"), None]
-        self.paints += 0.3 * browns * (self.paints.mean(axis=1, keepdims=True) - self.paints)
         places = np.sqrt(self.paints) @ [[0.3, 1.2, 0.4], [0.6, -1.2, 0.4], [0.1, 0, -0.8]]
         nearness = np.exp(-((places[:, None] - places) ** 2).sum(axis=2) / (2 * 0.055**2))
         votes = (nearness @ names / np.sqrt(names.sum(axis=0))) ** 3
@@ -165,6 +164,7 @@ class Palette:
         self._ends, self._random = np.cumsum(names @ (shares / shares.sum() / names.sum(axis=0))), random
 
     def choose(self, count: int) -> np.ndarray:
+        """Indices of paints. The names are equally likely, except that neutral ones are more so."""
         return np.searchsorted(self._ends[:-1], self._random.random(count))
 
 
@@ -177,6 +177,7 @@ def dyed_examples(said: Examples, palette: Palette, random: np.random.Generator)
         "blue": (0.59, 0.1),
         "purple": (0.77, 0.1),
     }
+    # Each hue is a middle and a reach, in turns. A box is used if the hue is common inside it and rare around it.
     inside = np.pad(np.ones((SIDE - 2 * MARGIN,) * 2), MARGIN).ravel()
     rows = []
     for crop, scene, extent, targets, _ in zip(*said, strict=True):
@@ -330,7 +331,7 @@ def drawn_examples(data: Path, palette: Palette, random: np.random.Generator) ->
 
 
 def random_lights(count: int, random: np.random.Generator) -> np.ndarray:
-    """Matrices [count, 4, 4] that act on crops: exposure, a warm or cool cast, saturation, and at times water or fog."""
+    """Matrices [count, 4, 4] that act on crops: exposure, a warm or cool cast, saturation, and maybe water or fog."""
 
     def sometimes(share: float, low: float, high: float) -> np.ndarray:
         return random.uniform(low, high, (count, 1)) * (random.random((count, 1)) < share)

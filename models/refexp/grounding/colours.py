@@ -40,9 +40,8 @@ def colour_crops(photo: Any, boxes: Any) -> Any:
     # Each cell is the mean of four samples, so a large box costs no more than a small one.
     windows, first = tf.reshape(ends[..., ::-1], [-1, 4]), tf.zeros(tf.shape(boxes)[:1], tf.int32)
     samples = tf.image.crop_and_resize(photo[None], windows, first, [2 * SIDE] * 2, extrapolation_value=-1.0)
-    cells = tf.nn.avg_pool2d(
-        tf.concat([tf.nn.relu(samples) / 255, tf.cast(samples[..., :1] >= 0, tf.float32)], 3), 2, 2, "VALID"
-    )
+    is_inside = tf.cast(samples[..., :1] >= 0, tf.float32)
+    cells = tf.nn.avg_pool2d(tf.concat([samples / 255 * is_inside, is_inside], axis=3), 2, 2, "VALID")
     pixels = tf.math.divide_no_nan(cells[..., :3], cells[..., 3:])
     return tf.reshape(tf.concat([pixels, cells[..., 3:]], axis=3), [-1, SIDE * SIDE, 4])
 
@@ -69,9 +68,7 @@ class ColourNetwork(keras.Model):
         self.names = keras.Sequential([dense(32, "relu"), dense(len(COLOURS))])
         self.cells, self.attention = dense(_WIDTH), dense(len(_PRIORS))
         self.places = self.add_weight(shape=(2, 8, 8, _WIDTH), initializer="zeros")
-        self.shapes = keras.Sequential(
-            [keras.layers.AveragePooling2D(3), convolution(activation="relu"), convolution()]
-        )
+        self.shapes = keras.Sequential([keras.layers.AvgPool2D(3), convolution(activation="relu"), convolution()])
         self.alone, self.together = _correction(len(PARTS)), _correction(len(COLOURS))
         self(tf.zeros([1, SIDE * SIDE, 4]), tf.zeros([1, SIDE * SIDE, 4]), tf.ones([1, 2]))
 
@@ -80,10 +77,8 @@ class ColourNetwork(keras.Model):
         pixels, scene = ((each[..., :3] - 0.5) @ _OPPONENT for each in (crops, scenes))
         ring, centre = _moments(pixels, crops[..., 3] * _RING), _moments(pixels, crops[..., 3] * _CENTRE)
         # A photo's brightest cells show the light's colour best, and its darkest cells show the haze.
-        lightness = scene[..., 0] / 3 + 0.5
-        lit = [
-            _moments(scene, scenes[..., 3] * each) for each in (1, tf.exp(9 * lightness), tf.exp(15 - 15 * lightness))
-        ]
+        level = scene[..., 0] / 3 + 0.5
+        lit = [_moments(scene, scenes[..., 3] * each) for each in (1, tf.exp(9 * level), tf.exp(15 - 15 * level))]
         gain, offset, light = tf.split(self.light(tf.concat([*lit, ring, centre], axis=2)), [3, 3, _WIDTH], axis=2)
         corrected = (crops[..., :3] * tf.exp(gain / 2) + offset / 4 - 0.5) @ _OPPONENT
         names = tf.nn.softmax(4 * self.names(corrected))
@@ -113,16 +108,12 @@ class ColourNetwork(keras.Model):
             return self(crops, tf.broadcast_to(scene, tf.shape(crops)), boxes[rows, 2:])
 
         logits = in_chunks(judge, tf.shape(boxes)[0], _BOXES_AT_ONCE, tf.TensorSpec([None, len(PARTS), len(COLOURS)]))
-        return lenient(logits)
+        # Denying a true colour costs more than allowing a false one, so doubtful colours are raised. Sure ones stay.
+        lead = logits - _EVEN_ODDS
+        return tf.minimum(1.5 * lead, tf.maximum(0.4 * lead, logits))
 
     def named_weights(self) -> dict[str, keras.Variable]:
         return {str(index): weight for index, weight in enumerate(self.trainable_weights)}
-
-
-def lenient(logits: Any) -> Any:
-    """Raises doubtful colours and leaves sure ones, since denying a true colour costs more than allowing a false one."""
-    lead = logits - _EVEN_ODDS
-    return tf.minimum(1.5 * lead, tf.maximum(0.4 * lead, logits))
 
 
 @functools.cache
