@@ -12,7 +12,7 @@ def for_each(function: Callable[..., Any], rows: Sequence[Any], shared: Sequence
     `rows` and `shared` are the specs of those arguments. There must be a row. One at a time bounds the memory.
     """
     one_row = tf.nest.map_structure(lambda spec: tf.TensorSpec(spec.shape[1:], spec.dtype), list(rows))
-    one = tf.function(function, [*one_row, *shared], autograph=False)
+    one = tf.function(lambda *given: function(*given), [*one_row, *shared], autograph=False)
 
     def every(*arguments: Any) -> Any:
         stacked, whole = arguments[: len(rows)], arguments[len(rows) :]

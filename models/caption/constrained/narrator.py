@@ -52,7 +52,8 @@ class Narrator:
         self._filler = SlotFiller(decoder, only_after_a, texts, SEARCH, self._rule)
         self._repeats = no_stutter(decoder.words, says_once=True)
         self._is_link = self._filler.among(_LINKS.split()) | (np.arange(decoder.size) == END)
-        self._is_participle = self._filler.among(word for word in ids if word.endswith(("ing", "ed")))
+        is_participle = self._filler.among(word for word in ids if word.endswith(("ing", "ed")))
+        self._may_follow_class = (self._is_link | is_participle) & ~self._filler.among(["of"])
 
         words = [concept.word for concept in decoder.concepts]
         known = KnownWords(words, texts, [concept.word for concept in decoder.concepts if concept.plural])
@@ -101,5 +102,8 @@ class Narrator:
         return tf.where(is_used[0], sentence, ""), is_said
 
     def _rule(self, said: Any) -> Any:
-        """A class can't begin a compound, since "a train station" would become "two trains station"."""
-        return self._repeats(said) | ((said[:, -1:] >= self._decoder.size) & ~(self._is_link | self._is_participle))
+        """A class can't begin a compound, since "a train station" would become "two trains station".
+
+        Nor can "of" follow it, which suits only the noun that it borrows from, as in "a piece of paper".
+        """
+        return self._repeats(said) | ((said[:, -1:] >= self._decoder.size) & ~self._may_follow_class)

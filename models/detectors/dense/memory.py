@@ -57,7 +57,10 @@ def load_memory(folder: Path) -> list[Example]:
 
 def save_crop_vectors(folder: Path, encoder: str, vectors: np.ndarray, class_ids: np.ndarray) -> None:
     """Adds `vectors` [N, D] and their `class_ids` [N]. `encoder` tells the network that made them from any other."""
-    added = {f"{encoder}.vectors": vectors.astype(np.float16), f"{encoder}.vector_ids": class_ids.astype(np.int32)}
+    added: dict[str, np.ndarray] = {
+        f"{encoder}.vectors": vectors.astype(np.float16),
+        f"{encoder}.vector_ids": class_ids.astype(np.int32),
+    }
     (folder / MEMORY_FILE).write_bytes(safetensors.numpy.save(_read(folder) | added))
 
 

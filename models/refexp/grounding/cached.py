@@ -83,7 +83,9 @@ class CachedReader:
 
     def features(self, boxes: Any) -> np.ndarray:
         if missing := [box for box in _keys(boxes) if box not in self._features]:
-            computed = box_features(self._model.encoder.towers, self._patches, self.pixels, np.float32(missing))
+            computed = box_features(
+                self._model.encoder.towers, self._patches, self.pixels, np.array(missing, np.float32)
+            )
             self._features |= zip(missing, computed.numpy(), strict=True)
         return np.stack([self._features[box] for box in _keys(boxes)])
 

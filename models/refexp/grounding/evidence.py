@@ -7,7 +7,7 @@ import tensorflow as tf
 from deixis.models.graph_functions import after_zeros, for_each
 from deixis.models.refexp.grounding.colours import shipped_colour_network
 from deixis.models.refexp.grounding.geometry import Scene
-from deixis.models.refexp.grounding.looks import look_log_odds
+from deixis.models.refexp.grounding.looks import foils_of, look_log_odds
 from deixis.models.refexp.grounding.model import EncoderHeads, GroundingModel
 from deixis.models.refexp.grounding.nouns import NEVER, SEEN, NounFinder, logit
 from deixis.models.refexp.grounding.view import View
@@ -87,8 +87,8 @@ class Queries(NamedTuple):
 
     looks: Any
     """[T, 2, phrases, D]"""
-    bare: Any
-    """[T, phrases, D]"""
+    foils: Any
+    """[T * phrases, F, D]: what each noun phrase's looks are told from."""
     subject: Any
     """[T, 2, D]: the gist, and the listeners' focus."""
 
@@ -111,11 +111,12 @@ class EvidenceExtractor:
         # A trained detector needs no second opinion on its own classes, unless the listeners have a say.
         is_estimated = (nouns.texts != "") & (nouns.is_open | is_fused[:, None])
         words = readings.words[:, : tf.reduce_max(tf.math.count_nonzero(readings.words != "", axis=1))]
-        noun_vectors, looks, bare, gists, word_vectors = self._embedded(
+        bare = tf.reshape(attributes.bare, [-1])
+        noun_vectors, looks, foils, gists, word_vectors = self._embedded(
             view,
             tf.where(is_estimated, nouns.texts, ""),
             attributes.looks,
-            attributes.bare,
+            tf.where(bare[:, None] == "", "", foils_of(bare)),
             tf.where(is_fused, readings.gist, ""),
             tf.where(is_fused[:, None], words, ""),
         )
@@ -146,7 +147,7 @@ class EvidenceExtractor:
         heard = Heard(evidence.heard, evidence.presence, tf.zeros_like(gists))
         if self._heads.listeners:
             heard = self._hear(is_fused, readings.words, readings.in_clause, word_vectors, is_offered, found.appearance)
-        queries = Queries(looks, bare, tf.stack([whitening.centre_texts(gists), heard.focus], axis=1))
+        queries = Queries(looks, foils, tf.stack([whitening.centre_texts(gists), heard.focus], axis=1))
         similarities = tf.matmul(queries.subject[:, 0], found.appearance["views"][:, 0], transpose_b=True)
         evidence = evidence._replace(
             is_fused=is_fused,
@@ -203,8 +204,10 @@ class EvidenceExtractor:
 
 def _looks(vectors: Any, readings: Reading, queries: Queries) -> Any:
     """`Evidence.looks`, from the boxes' unit `vectors` [M, D]."""
-    bare = tf.broadcast_to(queries.bare[:, None], tf.shape(queries.looks))
-    log_odds = look_log_odds(vectors, *(tf.reshape(each, [-1, vectors.shape[1]]) for each in (queries.looks, bare)))
-    chances = tf.sigmoid(tf.reshape(log_odds, [-1, 2, NOUN_PHRASES, tf.shape(vectors)[0]]))
+    has, lacks = (
+        tf.sigmoid(look_log_odds(vectors, tf.reshape(looks, [-1, vectors.shape[1]]), queries.foils))
+        for looks in tf.unstack(queries.looks, 2, axis=1)
+    )
+    has, lacks = (tf.reshape(each, [-1, NOUN_PHRASES, tf.shape(vectors)[0]]) for each in (has, lacks))
     is_said = (readings.attributes.looks != "")[..., None]
-    return tf.where(is_said[:, 0], chances[:, 0], 1.0) * tf.where(is_said[:, 1], 1 - chances[:, 1], 1.0)
+    return tf.where(is_said[:, 0], has, 1.0) * tf.where(is_said[:, 1], 1 - lacks, 1.0)

@@ -63,8 +63,10 @@ def fit_class_probe(
     labels: list[str] = []
     features: list[np.ndarray] = []
     for record in islice(records, MOST_PHOTOS["train"]):
-        (boxes, _, stored), size = record.candidates(False), np.float32([record.photo.width, record.photo.height])
-        appearance = appearance_of(whitening, stored, np.float32(boxes).reshape(-1, 4), size)
+        (boxes, _, stored), size = record.candidates(False), [record.photo.width, record.photo.height]
+        appearance = appearance_of(
+            whitening, stored, np.array(boxes, np.float32).reshape(-1, 4), np.array(size, np.float32)
+        )
         features.extend(probe_features(whitening, appearance).numpy())
         labels.extend(map(noun_of, record.photo.regions))
 
@@ -137,7 +139,7 @@ def fit_fusion(records: Iterable[Record], model: CachedGrounder, weights: Weight
     asked = list(_ask(records, model, fit.made_phrases))
     choices: list[Choice] = []
     for _, weighed, is_right, kinds, _ in asked:
-        arrays = _arrays(weighed.terms[0], weighed.terms[-1], weighed.evidence.is_offered)
+        arrays = _arrays(weighed.terms.boxes, weighed.terms.gates, weighed.evidence.is_offered)
         for terms, gates, is_offered, right, kind in zip(*arrays, is_right, kinds, strict=True):
             if kind in ("people's", "made"):
                 products = gates[:, None] * terms[is_offered, None]

@@ -18,7 +18,7 @@ from deixis.models.refexp.grounding.colours import shipped_colour_network
 from deixis.models.refexp.grounding.context import in_context
 from deixis.models.refexp.grounding.describer import Describer, Phrases
 from deixis.models.refexp.grounding.evidence import EVIDENCE, Evidence, EvidenceExtractor, by_pixels
-from deixis.models.refexp.grounding.fusion import FusionTerms, fused_scores, fusion_terms, match_terms
+from deixis.models.refexp.grounding.fusion import fused_scores, fusion_terms, match_terms
 from deixis.models.refexp.grounding.geometry import Scene, scene_spec
 from deixis.models.refexp.grounding.model import GroundingModel
 from deixis.models.refexp.grounding.naming import Namer
@@ -51,7 +51,8 @@ class Weighed(NamedTuple):
     resolution: Resolution
     scores: Any
     match: Any
-    terms: FusionTerms | tuple[()]
+    terms: Any
+    """`FusionTerms`, or an empty tuple in a model without listeners."""
 
 
 class Added(NamedTuple):
@@ -169,7 +170,7 @@ class Grounder:
     @cached_property
     def _resolve(self) -> Any:
         rows = [specs_of(self.reader.read), EVIDENCE]
-        return for_each(lambda *given: resolve(*given, self.model.parts), rows, [self._scene])
+        return for_each(partial(resolve, self.model.parts), rows, [self._scene])
 
     @cached_property
     def _terms(self) -> Any:
@@ -184,7 +185,7 @@ class Grounder:
             *map(tf.TensorSpec, ([None] * 2, [None])),
         ]
         shared = [self._scene, tf.TensorSpec([], tf.bool)]
-        return for_each(lambda *given: verdict(*given, self._settings.margin), rows, shared)
+        return for_each(partial(verdict, self._settings.margin), rows, shared)
 
     def _with_parts(self, view: View, candidates: Candidates, are_detected: Any) -> Candidates:
         """Given only people's boxes, "without a helmet" would be true of all. So the detector's parts join them."""

@@ -131,7 +131,7 @@ class Namer:
 
         with_it, with_colour = having(own), having(own[:, None] * colours)
         # An owner's part may be out of sight. Where something else usually takes its place, that must be seen.
-        stand_ins = np.float32([np.isin(range(len(names)), each.alternatives) for each in parts])
+        stand_ins = np.array([np.isin(range(len(names)), each.alternatives) for each in parts], np.float32)
         is_shown = (having(tf.matmul(stand_ins, kinds)) >= SURE_PART) | ~stand_ins.any(axis=1, keepdims=True)
         chances = tf.concat([with_it[:, None], 1 - with_it[:, None], with_colour], axis=1)
         sure_colour = having(own[:, None] * tf.cast(is_sure_colour, tf.float32))

@@ -39,7 +39,7 @@ class Resolution(NamedTuple):
     """[M]: the subject's `kinds`, less the boxes that repeat another's object."""
 
 
-def resolve(reading: Reading, evidence: Evidence, scene: Scene, parts: Sequence[Part]) -> Resolution:
+def resolve(parts: Sequence[Part], reading: Reading, evidence: Evidence, scene: Scene) -> Resolution:
     program, nouns, is_subject = reading.program, reading.nouns, (tf.range(NOUN_PHRASES) == SUBJECT)[:, None]
     # Boxes that were added for other phrases don't exist for this one.
     scene = scene._replace(presence=tf.where(tf.reduce_any(evidence.nouns > NEVER, axis=0), scene.presence, 0.0))

@@ -29,6 +29,7 @@ _IS_HUE = np.tile([name not in ("black", "white", "grey") for name in COLOURS], 
 
 
 def verdict(
+    margin: float,
     reading: Reading,
     evidence: Evidence,
     resolution: Resolution,
@@ -36,7 +37,6 @@ def verdict(
     match: Any,
     scene: Scene,
     is_grey: Any,
-    margin: float,
 ) -> dict[str, Any]:
     """The outputs of `locate`, from the `scores` [M] and `match` of the fusion, or else of the program."""
     program, is_fused, fits = reading.program, evidence.is_fused, resolution.answer.fits

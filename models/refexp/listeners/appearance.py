@@ -35,7 +35,11 @@ def appearance_of(whitening: Whitening, features: Any, boxes: Any, size: Any) ->
 
 def appearance_spec(whitening: Whitening) -> dict[str, Any]:
     """The shapes of what `appearance_of` gives."""
-    shapes = {"views": [VIEW_COUNT, whitening.width], "looks": [COMPONENTS], "colours": [COLOUR_SIZE]}
+    shapes: dict[str, list[int | None]] = {
+        "views": [VIEW_COUNT, whitening.width],
+        "looks": [COMPONENTS],
+        "colours": [COLOUR_SIZE],
+    }
     shapes |= {"affinity": [None], "boxes": [4]}
     return {name: tf.TensorSpec([None, *shape]) for name, shape in shapes.items()} | {"aspect": tf.TensorSpec([])}
 
