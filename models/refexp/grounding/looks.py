@@ -4,14 +4,24 @@ from typing import Any
 
 import tensorflow as tf
 
-LOOK_WEIGHT, NOUN_WEIGHT, BIAS = 46.0, -21.2, -1.12
+WEIGHT, BIAS = 48.4, 0.43
+"""Of a logistic regression on people's phrases. The bias is then raised until only one true look in eight is denied."""
 SMALLEST_SIDE = 12
-"""In pixels."""
+"""In pixels. A box with a shorter side is judged hardly better than by chance."""
 
 
-def look_log_odds(crops: Any, looks: Any, nouns: Any) -> Any:
+def foils_of(nouns: Any) -> Any:
+    """From string [K] to string [K, F]: texts that say as much as a look does, and name none.
+
+    A bare noun is a poor contrast, since a small or dim crop is closer to nearly any longer text.
+    """
+    return tf.stack(["normal " + nouns, nouns + " with something"], axis=1)
+
+
+def look_log_odds(crops: Any, looks: Any, foils: Any) -> Any:
     """[K, N]: that each box has each look, given that it is such a noun.
 
-    All are unit vectors: `crops` [N, D], `looks` [K, D] of texts such as "striped fish", and `nouns` [K, D] of "fish".
+    All are unit vectors: `crops` [N, D], `looks` [K, D] of texts such as "striped fish", and `foils` [K, F, D] of the
+    texts that `foils_of` makes of "fish".
     """
-    return tf.matmul(LOOK_WEIGHT * looks + NOUN_WEIGHT * nouns, crops, transpose_b=True) + BIAS
+    return WEIGHT * tf.matmul(looks - tf.reduce_mean(foils, axis=1), crops, transpose_b=True) + BIAS
