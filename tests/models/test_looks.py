@@ -34,7 +34,7 @@ def test_each_noun_has_its_own_foils():
 @pytest.mark.xdist_group("minilm")
 def test_an_export_tells_the_words_that_a_photo_can_show(tmp_path):
     visibility, module = shipped_visibility(), tf.Module()
-    module.layers = visibility.layers
+    module.weights = [weight.value for layer in visibility.layers for weight in layer.weights]
     module.is_visible = tf.function(visibility.is_visible, [tf.TensorSpec([None], tf.string)], autograph=False)
     tf.saved_model.save(module, str(tmp_path))
     loaded, words = tf.saved_model.load(str(tmp_path)), np.array(f"{VISIBLE} {INVISIBLE}".split())
