@@ -30,7 +30,7 @@ class Visibility:
         self.layers = [shared_minilm(), self.head]
 
     def is_visible(self, words: Any) -> Any:
-        """From single lower-case words, string [L], to bool [L]. In doubt it is true, and for most made-up words false."""
+        """From single lower-case words, string [L], to bool [L]. It leans towards true."""
         return self.head(word_vectors(words))[:, 0] > 0
 
     def named_weights(self) -> NamedWeights:
