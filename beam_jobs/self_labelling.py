@@ -11,7 +11,7 @@ from deixis.beam_jobs.shards import LazyModel, ShardJob
 from deixis.core.files import local_copy
 from deixis.data.dataset import Photo, Problem, Region, Sentence
 from deixis.data.records import Record, read_records, write_records
-from deixis.models.refexp.mmi.grounder import Grounder, RecordReader
+from deixis.models.refexp.mmi.grounder import MmiGrounder, RecordReader
 from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
 
@@ -28,14 +28,14 @@ class DescribeBoxes(ShardJob):
     def sharing(self, staging: Staging) -> Self:
         return dataclasses.replace(self, speaker=staging.share(self.speaker))
 
-    def load(self) -> Grounder:
+    def load(self) -> MmiGrounder:
         return _load_grounder(self.speaker, self.search)
 
     def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
         write_records(target, (self._described(record, model()) for record in read_records([source])))
         return []
 
-    def _described(self, record: Record, grounder: Grounder) -> Record:
+    def _described(self, record: Record, grounder: MmiGrounder) -> Record:
         photo = record.photo
         targets = [index for index, region in enumerate(photo.regions) if self._is_worth_describing(region, photo)]
         texts = RecordReader(grounder, record).describe(targets)
@@ -57,14 +57,14 @@ class VerifySentences(ShardJob):
     def sharing(self, staging: Staging) -> Self:
         return dataclasses.replace(self, listeners=list(map(staging.share, self.listeners)))
 
-    def load(self) -> list[Grounder]:
+    def load(self) -> list[MmiGrounder]:
         return [_load_grounder(path, SearchSettings()) for path in self.listeners]
 
     def convert(self, source: Path, target: Path, model: LazyModel) -> list[Problem]:
         write_records(target, (self._verified(record, model()) for record in read_records([source])))
         return []
 
-    def _verified(self, record: Record, ensemble: list[Grounder]) -> Record:
+    def _verified(self, record: Record, ensemble: list[MmiGrounder]) -> Record:
         kept = {index: r.sentences[0].text for index, r in enumerate(record.photo.regions) if r.sentences}
         for grounder in ensemble:
             _, scores = RecordReader(grounder, record).rank(list(kept.values()), among_detected=False)
@@ -72,9 +72,9 @@ class VerifySentences(ShardJob):
         return _with_sentences(record, kept)
 
 
-def _load_grounder(folder: Path, search: SearchSettings) -> Grounder:
+def _load_grounder(folder: Path, search: SearchSettings) -> MmiGrounder:
     trained = TrainedSpeaker.load(local_copy(folder))
-    return Grounder(trained.speaker, trained.words, search)
+    return MmiGrounder(trained.speaker, trained.words, search)
 
 
 def _with_sentences(record: Record, texts: dict[int, str]) -> Record:

@@ -31,3 +31,10 @@ def specs_of(function: Any) -> Any:
 def after_zeros(rows: Any) -> Any:
     """With a first row of zeros, false or empty strings, for the index 0 to mean "none"."""
     return tf.pad(rows, [[1, 0], *[[0, 0]] * (len(rows.shape) - 1)], constant_values=tf.zeros([], rows.dtype))
+
+
+def pad_to(tensor: Any, size: Any, axis: int = 0) -> Any:
+    """Pads with zeros, false or empty strings."""
+    paddings = [[0, 0] for _ in tensor.shape]
+    paddings[axis][1] = size - tf.shape(tensor)[axis]
+    return tf.pad(tensor, paddings, constant_values=tf.zeros([], tensor.dtype))

@@ -37,11 +37,15 @@ def windows_in(boxes: tf.Tensor, windows: Sequence[Sequence[float]]) -> tf.Tenso
 
 def overlaps(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     """The intersection over union [M, N] of xywh boxes [M, 4] and [N, 4]."""
-    first = first[:, None]
-    near = tf.maximum(first[..., :2], second[:, :2])
-    far = tf.minimum(first[..., :2] + first[..., 2:], second[:, :2] + second[:, 2:])
-    shared = tf.reduce_prod(tf.nn.relu(far - near), axis=-1)
-    return shared / (first[..., 2] * first[..., 3] + second[:, 2] * second[:, 3] - shared)
+    shared = tf.reduce_prod(shared_extents(first, second), axis=-1)
+    return shared / (first[:, 2:3] * first[:, 3:] + second[:, 2] * second[:, 3] - shared)
+
+
+def shared_extents(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """The width and height [M, N, 2] that xywh boxes [M, 4] and [N, 4] have in common."""
+    near = tf.maximum(first[:, None, :2], second[:, :2])
+    far = tf.minimum(first[:, None, :2] + first[:, None, 2:], second[:, :2] + second[:, 2:])
+    return tf.nn.relu(far - near)
 
 
 def letterbox(photo: tf.Tensor, boxes: tf.Tensor, size: int, fill: Colour) -> tf.Tensor:

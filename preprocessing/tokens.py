@@ -59,3 +59,11 @@ def _normalize(texts: tf.Tensor) -> tf.Tensor:
     texts = tf.strings.regex_replace(texts, r"(^| )['\pM]+", " ")
     texts = tf.strings.regex_replace(texts, r"'+( |$)", " ")
     return tensorflow_text.normalize_utf8(texts, "NFC")
+
+
+def ngrams(words: tf.Tensor, longest: int) -> tf.Tensor:
+    """string [L, longest]: the runs of 1, 2, ... of `words` [L] that start at each. Past the end they hold a stop."""
+    padded, runs = tf.concat([words, ["."] * longest], axis=0), [words]
+    for extra in range(1, longest):
+        runs.append(runs[-1] + " " + padded[extra : tf.size(words) + extra])
+    return tf.stack(runs, axis=1)

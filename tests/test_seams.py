@@ -13,7 +13,7 @@ from deixis.models.detectors.settings import DETECTORS, DetectorSettings
 from deixis.models.encoders.settings import ENCODERS
 from deixis.models.pretrained import Network
 from deixis.models.refexp.grounding.describer import Describer
-from deixis.models.refexp.grounding.knowledge import knowing
+from deixis.models.refexp.grounding.knowledge import knowledge_of_nouns
 from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.pipeline.recipe_files import load_recipe, training_graph
@@ -115,7 +115,7 @@ def test_a_new_output_goes_from_the_graph_to_a_typed_result(tmp_path):
             return {"texts": tf.fill([targets], "it")}
 
         def phrases(self, photo, candidates, nouns, targets):
-            return Describer().phrases(candidates.boxes, tf.ones([2]), knowing(nouns), targets, False)
+            return Describer().phrases(candidates.boxes, tf.ones([2]), knowledge_of_nouns(nouns), targets, False)
 
     @dataclass
     class Sized:

@@ -116,14 +116,9 @@ def _named_in(subject: Subject, classes: Sequence[str], said: Mapping[str, str])
     rivals = []
     if len(boxes) == 1 and queries.can_detect:
         rivals = [each.box for each in namesakes(other_objects(queries.detect(), boxes[0]), classes[0], nouns[0])]
-    outputs, masks = queries.phrases(boxes + rivals, nouns + nouns[:1] * len(rivals), len(boxes)), subject.masks(boxes)
-    described = []
-    for index, (box, noun) in enumerate(zip(boxes, nouns, strict=True)):
-        best = result_of(Description, outputs, (index, 0), box=box, segmentation=masks.get(box))
-        # Where nothing true singles a box out, its bare name is true at least.
-        alike = (nouns.count(noun) if noun else len(nouns)) + len(rivals)
-        described.append(best if best.text else replace(best, text=f"the {noun or UNNAMED}", clarity=1 / alike))
-    return described
+    masks = subject.masks(boxes)
+    described = descriptions_of(queries, boxes, rivals, nouns + nouns[:1] * len(rivals))
+    return [replace(each, segmentation=masks.get(each.box)) for each in described]
 
 
 def descriptions_in(subject: Subject) -> list[Description]:
@@ -137,6 +132,17 @@ def descriptions_in(subject: Subject) -> list[Description]:
     return [replace(each, segmentation=masks.get(each.box)) for each in described]
 
 
-def descriptions_of(queries: PhotoQueries, targets: Sequence[Box], rivals: Sequence[Box]) -> list[Description]:
-    outputs = queries.describe([*targets, *rivals], len(targets))
-    return [result_of(Description, outputs, index, box=box) for index, box in enumerate(targets)]
+def descriptions_of(
+    queries: PhotoQueries, targets: Sequence[Box], rivals: Sequence[Box], nouns: Sequence[str] = ()
+) -> list[Description]:
+    """`nouns` are those of the targets and then the rivals. A box with an empty one gets the model's own."""
+    if not any(nouns):
+        outputs = queries.describe([*targets, *rivals], len(targets))
+        return [result_of(Description, outputs, index, box=box) for index, box in enumerate(targets)]
+    outputs, described = queries.phrases([*targets, *rivals], nouns, len(targets)), []
+    for index, (box, noun) in enumerate(zip(targets, nouns, strict=False)):
+        best = result_of(Description, outputs, (index, 0), box=box)
+        # Where nothing true singles a box out, its bare name is true at least.
+        alike = nouns.count(noun) if noun else len(nouns)
+        described.append(best if best.text else replace(best, text=f"the {noun or UNNAMED}", clarity=1 / alike))
+    return described

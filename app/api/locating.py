@@ -1,6 +1,6 @@
 """Finding the object that a phrase means."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
@@ -75,7 +75,7 @@ class Location(Result):
     Among more than 256 boxes only the best 8 are here, and `boxes` has them all.
     """
     boxes: tuple[Box, ...] = ()
-    """The boxes that fit, best first: all of "the pawns", the rivals of an ambiguous phrase, or else just `box`."""
+    """The boxes that fit, best first: all of "the pawns", the rivals of an ambiguous phrase, or else usually `box`."""
     segmentations: tuple[Rle, ...] = ()
     """The mask of each of `boxes`, if masks were asked for."""
     warnings: tuple[str, ...] = ()
@@ -162,7 +162,10 @@ def _locations(phrases: Sequence[str], subject: Subject) -> list[Location]:
     orders = [_order(outputs, row, len(candidates)) for row in range(len(phrases))]
     most = _RIVALS_IN_A_CROWD if len(candidates) > MAX_SPEAKER_BOXES else None
     rivals = [_rivals(outputs, row, order)[:most] for row, order in enumerate(orders)]
-    described = _told_apart(queries, candidates, len(sure), rivals)
+    # A box that was added for a noun goes by that. The detector would give it one of its own classes.
+    added = range(int(outputs.get("num_detected", len(candidates))), len(candidates))
+    nouns = {index: outputs["labels"][index].decode() for index in added}
+    described = _described_rivals(queries, candidates, len(sure), rivals, nouns)
     found = [
         _location(phrase, row, outputs, {i: candidates[i] for i in orders[row]}, described[row])
         for row, phrase in enumerate(phrases)
@@ -214,8 +217,8 @@ def _location(phrase: str, row: int, outputs: Outputs, boxes: dict[int, Box], ri
     return replace(found, verdict="ambiguous", rivals=tuple(rivals), boxes=close)
 
 
-def _told_apart(
-    queries: PhotoQueries, boxes: Sequence[Box], sure: int, rivals: Sequence[list[int]]
+def _described_rivals(
+    queries: PhotoQueries, boxes: Sequence[Box], sure: int, rivals: Sequence[list[int]], nouns: Mapping[int, str]
 ) -> list[list[Description]]:
     """Each phrase's rivals, described among themselves and the first `sure` boxes.
 
@@ -225,8 +228,9 @@ def _told_apart(
     described = {}
     for scene, sharing in map_reduce(zip(scenes, rivals, strict=True), itemgetter(0), itemgetter(1)).items():
         if targets := sorted(set(flatten(sharing))):
-            others = [box for i, box in enumerate(boxes[:sure]) if i not in targets]
-            said = descriptions_of(queries, [boxes[i] for i in targets], others)
+            others = [i for i in range(sure) if i not in targets]
+            named = [nouns.get(i, "") for i in (*targets, *others)]
+            said = descriptions_of(queries, [boxes[i] for i in targets], [boxes[i] for i in others], named)
             described[scene] = dict(zip(targets, said, strict=True))
     return [[described[scene][i] for i in some] for scene, some in zip(scenes, rivals, strict=True)]
 

@@ -26,6 +26,7 @@ from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.few_shot.fitting import FEWEST_TO_CHECK, Check
 from deixis.models.few_shot.known import prompt
 from deixis.models.few_shot.support import VIEWS, SupportSet, SupportSets, example_of
+from deixis.models.few_shot.table import LONGEST_NAME
 from deixis.preprocessing.tokens import tokenize_all
 from deixis.serving.export.card import TRAINED_WEIGHTS, encoder_of, read_card
 from deixis.serving.export.taught_versions import TaughtModel, can_be_taught, with_served_words
@@ -33,7 +34,6 @@ from deixis.serving.runtime.versions import find_saved_model, list_versions
 
 TASKS = ("caption", "refexp")
 POOR = 0.7
-MAX_WORDS_IN_NAME = 5
 _LOOSE = "photos given one by one"
 
 
@@ -238,10 +238,8 @@ def _read_photos(folder: Path) -> list[Photo]:
 def _as_words(text: str, source: str) -> str:
     """In the spelling of the models' vocabularies."""
     (words,) = tokenize_all([text])
-    if not 1 <= len(words) <= MAX_WORDS_IN_NAME:
-        raise DeixisError(
-            f"{source} {text!r} must have 1 to {MAX_WORDS_IN_NAME} words of letters or digits. Change it."
-        )
+    if not 1 <= len(words) <= LONGEST_NAME:
+        raise DeixisError(f"{source} {text!r} must have 1 to {LONGEST_NAME} words of letters or digits. Change it.")
     return " ".join(words)
 
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 from benchmarks.speed.replicated_speaker import ReplicatedSpeaker
 from benchmarks.speed.timing import Line, faster, medians
 from benchmarks.training_steps import SOFTMAX_MMI, Sizes, Steps
-from deixis.models.refexp.mmi.grounder import Grounder
+from deixis.models.refexp.mmi.grounder import MmiGrounder
 from deixis.models.refexp.mmi.speaker import Speaker, locate_in_photo, speaker_loss
 from deixis.models.settings import SearchSettings, TrainingSettings
 from deixis.models.stutter import no_stutter
@@ -59,7 +59,7 @@ class _Photo:
 
     def __init__(self, speaker: Speaker) -> None:
         self._random = random = np.random.default_rng(0)
-        self._grounder = Grounder(speaker, WORDS, SEARCH)
+        self._grounder = MmiGrounder(speaker, WORDS, SEARCH)
         self._replicated = replicated = ReplicatedSpeaker(speaker)
         self._features = features = random.standard_normal((1 + BOXES, SIZES.features), np.float32)
         boxes, size = 200 * random.random((BOXES, 4), np.float32), np.array([640, 480], np.float32)

@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from deixis.models.few_shot.words import ENDING, WORDS_FILE, TaughtWord, write_taught
+from deixis.preprocessing.tokens import ngrams
 
 LONGEST_NAME = 5
 """In words."""
@@ -39,16 +40,12 @@ class TaughtTable:
 
     def spelt(self, words: Any) -> tuple[Any, Any]:
         """For each of L words: the taught word that it helps to spell, counted from 1, or 0, and where that ends."""
-        count, padded = tf.size(words), tf.concat([words, ["."] * LONGEST_NAME], axis=0)
-        runs = [words]
-        for extra in range(1, LONGEST_NAME):
-            runs.append(runs[-1] + " " + padded[extra : count + extra])
         forms = tf.stack([self.texts("word"), self.texts("plural")], axis=1)
-        is_spelt = tf.reduce_any(tf.stack(runs, axis=1)[..., None, None] == forms, axis=3)
+        is_spelt = tf.reduce_any(ngrams(words, LONGEST_NAME)[..., None, None] == forms, axis=3)
         numbers = tf.maximum(tf.reduce_max(tf.where(is_spelt, tf.range(1, tf.shape(forms)[0] + 1), 0), axis=2), 0)
         lengths = tf.reduce_max(tf.where(numbers > 0, tf.range(1, LONGEST_NAME + 1), 0), axis=1)
         # Each word goes with the first name that reaches it, and that is the longest one to start there.
-        places, numbers = tf.range(count), tf.gather(numbers, tf.maximum(lengths - 1, 0), batch_dims=1)
+        places, numbers = tf.range(tf.size(words)), tf.gather(numbers, tf.maximum(lengths - 1, 0), batch_dims=1)
         reaches = (places <= places[:, None]) & (places + lengths > places[:, None])
         starts = tf.argmax(tf.cast(reaches, tf.int32), axis=1, output_type=tf.int32)
         numbers = tf.where(tf.reduce_any(reaches, axis=1), tf.gather(numbers, starts), 0)

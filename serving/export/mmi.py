@@ -7,9 +7,9 @@ import tensorflow as tf
 from deixis.core.limits import MAX_SPEAKER_BOXES
 from deixis.models.encoders.cnn import Backbone
 from deixis.models.refexp.grounding.describer import Describer, Phrases
-from deixis.models.refexp.grounding.knowledge import knowing
+from deixis.models.refexp.grounding.knowledge import knowledge_of_nouns
 from deixis.models.refexp.grounding.view import Candidates
-from deixis.models.refexp.mmi.grounder import Grounder, posterior
+from deixis.models.refexp.mmi.grounder import MmiGrounder, posterior
 from deixis.models.refexp.mmi.settings import Prior
 from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
@@ -20,7 +20,7 @@ from deixis.serving.export.rows import after, require
 
 class MmiAnswerer:
     def __init__(self, trained: TrainedSpeaker, backbone: Backbone, search: SearchSettings, prior: Prior) -> None:
-        self._grounder = Grounder(trained.speaker, trained.words, search)
+        self._grounder = MmiGrounder(trained.speaker, trained.words, search)
         self._loss = trained.loss
         self._backbone = backbone
         self._prior = prior
@@ -55,7 +55,7 @@ class MmiAnswerer:
         return {"texts": texts, "log_probs": log_probs, "clarity": clarity}
 
     def phrases(self, photo: Any, candidates: Candidates, nouns: Any, targets: Any) -> Phrases:
-        return Describer().phrases(candidates.boxes, whole_box(photo)[0, 2:], knowing(nouns), targets, False)
+        return Describer().phrases(candidates.boxes, whole_box(photo)[0, 2:], knowledge_of_nouns(nouns), targets, False)
 
     def _encode_boxes(self, photo: Any, boxes: Any) -> Any:
         whole = whole_box(photo)

@@ -6,6 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 import tensorflow as tf
 
 from deixis.core.limits import MAX_BOXES, MAX_NOUN_BYTES, MAX_PHRASE_BYTES, MAX_PHRASES
+from deixis.models.graph_functions import pad_to
 from deixis.models.refexp.grounding.describer import Phrases
 from deixis.models.refexp.grounding.view import Candidates
 from deixis.preprocessing.cropping import PHOTO, clip_boxes, whole_box
@@ -18,7 +19,6 @@ from deixis.serving.export.rows import (
     after,
     for_each_row,
     output_specs,
-    pad_to,
     require,
     signature,
 )

@@ -53,10 +53,3 @@ def output_specs(function: Any) -> dict[str, Any]:
     outputs = function.get_concrete_function().structured_outputs
     named = outputs if isinstance(outputs, dict) else outputs._asdict()
     return {name: tf.TensorSpec([None] * output.shape.rank, output.dtype) for name, output in named.items()}
-
-
-def pad_to(tensor: Any, size: Any, axis: int = 0) -> Any:
-    """Pads with zeros, false or empty strings."""
-    paddings = [[0, 0] for _ in tensor.shape]
-    paddings[axis][1] = size - tf.shape(tensor)[axis]
-    return tf.pad(tensor, paddings, constant_values=tf.zeros([], tensor.dtype))

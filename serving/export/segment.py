@@ -4,10 +4,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from deixis.models.graph_functions import pad_to
 from deixis.models.segmenters.sam import Sam
 from deixis.preprocessing.decoding import decode_photo
 from deixis.serving.export.refexp import BOXES, box_checks, usable_boxes
-from deixis.serving.export.rows import COUNTS, IMAGE_BYTES, after, for_each_row, pad_to, signature
+from deixis.serving.export.rows import COUNTS, IMAGE_BYTES, after, for_each_row, signature
 
 _OUTPUTS = {
     "masks": tf.TensorSpec([None], tf.string),

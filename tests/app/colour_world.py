@@ -124,11 +124,11 @@ def save_models(folder, with_phrases=False):
 
     def phrases(image_bytes, boxes, num_boxes, num_targets, nouns):
         from deixis.models.refexp.grounding.describer import Describer
-        from deixis.models.refexp.grounding.knowledge import knowing
+        from deixis.models.refexp.grounding.knowledge import knowledge_of_nouns
         from deixis.serving.export.refexp import phrase_outputs
 
         size = tf.constant(SIZE, tf.float32)
-        return phrase_outputs(Describer().phrases(boxes, size, knowing(nouns), num_targets, False))
+        return phrase_outputs(Describer().phrases(boxes, size, knowledge_of_nouns(nouns), num_targets, False))
 
     def caption(image_bytes):
         colour = tf.gather(names, encode(image_bytes, tf.constant(SLOTS[:1], tf.float32)))

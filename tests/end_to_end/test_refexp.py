@@ -19,7 +19,7 @@ from deixis.data.records import read_records
 from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 from deixis.demo.datasets import write_refexp_data
-from deixis.models.refexp.mmi.grounder import Grounder, RecordReader
+from deixis.models.refexp.mmi.grounder import MmiGrounder, RecordReader
 from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
 from deixis.serving.export.card import read_card
@@ -105,7 +105,7 @@ def test_a_moved_run_and_its_data_are_not_trained_exported_or_published_again(ru
 def test_the_export_in_a_new_process_answers_as_the_trained_model(run):
     trained = TrainedSpeaker.load(artifact(run.out, "trainer"))
     *_, record = read_records(sorted(artifact(run.out, "feature_gen").glob("test-*")))
-    reader = RecordReader(Grounder(trained.speaker, trained.words, SearchSettings()), record)
+    reader = RecordReader(MmiGrounder(trained.speaker, trained.words, SearchSettings()), record)
     boxes, (expected,) = reader.rank(["the red okapi on the left"], among_detected=False)
     code, out, err = deixis_in_new_process(
         "locate", record.photo.path, "The RED okapi, on the left!", *box_options(boxes), "--model", run.out, "--json"

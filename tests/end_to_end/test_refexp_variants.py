@@ -11,7 +11,7 @@ from deixis.data.records import read_records
 from deixis.demo.datasets import write_refexp_data
 from deixis.models.encoders.cnn import IMAGENET_MEAN, Backbone, crop
 from deixis.models.encoders.settings import BackboneSettings
-from deixis.models.refexp.mmi.grounder import Grounder, RecordReader
+from deixis.models.refexp.mmi.grounder import MmiGrounder, RecordReader
 from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
 from deixis.pipeline.graph import RunInputs
@@ -80,7 +80,7 @@ def test_semi_supervised_training_keeps_only_what_the_ensemble_resolves(tmp_path
     generated, kept = (runner.artifact(stage) for stage in (verifier.records, verifier))
     assert [problem.kind for problem in kept.problems] == ["boxes-only photos that are in val or test"] * 2
     speakers = [TrainedSpeaker.load(runner.artifact(member).path) for member in verifier.ensemble]
-    grounders = [Grounder(trained.speaker, trained.words, SearchSettings()) for trained in speakers]
+    grounders = [MmiGrounder(trained.speaker, trained.words, SearchSettings()) for trained in speakers]
     outcomes = []
     for before, after in zip(*(read_records(each.shards("train")) for each in (generated, kept)), strict=True):
         for index, region in enumerate(before.photo.regions):

@@ -152,6 +152,11 @@ def test_descriptions_name_the_class_differ_and_lead_back_to_their_boxes(seed, c
     np.testing.assert_allclose(clarity, heard["scores"].diagonal(), atol=1e-5)
 
 
+def test_a_box_that_is_far_on_the_right_side_beats_one_that_is_near_on_the_wrong_side():
+    answer = rank(squares(20, 520, 500), np.ones(3), [SHARK, SHARK, KING], "the shark left of the king")
+    assert answer["scores"][0, 0] > 0.9
+
+
 def test_the_plainest_clear_phrase_is_chosen():
     boxes = [(500, 160, 20, 20), *squares(100, 200, 500, 700, 900), (280, 80, 60, 60)]
     assert describe(boxes, [KING] + [SHARK] * 6)[0] == [

@@ -214,6 +214,12 @@ def test_the_detectors_parts_count_where_only_their_owners_are_given():
     assert (outputs["fits"][0] >= 0.5).tolist() == [False, True]
 
 
+def test_clothes_that_fill_their_wearers_box_are_not_taken_for_it():
+    scene = {"eve": ("person", (20, 100, 120, 300)), "coat": ("safety_clothes", (20, 150, 120, 170))}
+    outputs = locator().locate(SIZE, candidates({"eve": scene["eve"]}), ["people in safety clothes"], candidates(scene))
+    assert outputs["match"][0] > 0.5
+
+
 def test_an_object_without_a_box_is_a_rival():
     scene = {
         name: ("forklift", (left, 100, 80, 80))

@@ -96,6 +96,20 @@ def test_what_no_photo_shows_is_not_understood(read):
     assert reading.text == b"the striped cat"
 
 
+@pytest.mark.parametrize(
+    ("text", "unknown"),
+    [("a red car or a blue truck", b"or"), ("the red or blue car", b""), ("a red car or truck", b"")],
+)
+def test_options_that_differ_in_both_noun_and_colour_are_reported(read, text, unknown):
+    assert read(text).unknown_words == unknown
+
+
+def test_a_small_garments_colour_is_not_taken_for_its_wearers(read):
+    attributes = read("the person with yellow gloves").attributes
+    assert attributes.looks[0, 0] == b"person yellow gloves"
+    assert not attributes.colours.any()
+
+
 def test_a_taught_name_is_one_noun_and_has_no_colour(read):
     reading = read("the cat next to the red pandas")
     assert reading.nouns.taught[:2].tolist() == [0, 1]

@@ -8,7 +8,7 @@ from deixis.data.dataset import Box, Detection, Photo
 from deixis.data.records import Record
 from deixis.models.lexicon import Lexicon
 from deixis.models.refexp.mmi import grounder as grounder_module
-from deixis.models.refexp.mmi.grounder import Grounder, RecordReader, posterior
+from deixis.models.refexp.mmi.grounder import MmiGrounder, RecordReader, posterior
 from deixis.models.refexp.mmi.settings import LossSettings, SpeakerSettings
 from deixis.models.refexp.mmi.speaker import Speaker, locate_in_photo
 from deixis.models.refexp.mmi.storage import TrainedSpeaker
@@ -64,7 +64,7 @@ def test_location_is_corners_and_area_as_shares_of_the_photo():
 
 def test_a_spoken_sentence_has_the_probability_that_listening_gives_it(speaker, batch, monkeypatch):
     monkeypatch.setattr(grounder_module, "PAIRS_AT_ONCE", 6)  # Two texts at a time.
-    grounder = Grounder(speaker, WORDS, SearchSettings(max_words=4))
+    grounder = MmiGrounder(speaker, WORDS, SearchSettings(max_words=4))
     visual = speaker.encode(batch["photo"], batch["regions"], batch["locations"])[0]
     texts, log_probs = grounder.speak(visual)
     heard, _ = grounder.log_likelihoods(visual, texts)
@@ -72,7 +72,7 @@ def test_a_spoken_sentence_has_the_probability_that_listening_gives_it(speaker, 
 
 
 def test_sentences_that_share_their_first_words_score_as_they_do_in_training(speaker, batch):
-    grounder = Grounder(speaker, WORDS, SearchSettings())
+    grounder = MmiGrounder(speaker, WORDS, SearchSettings())
     visual = speaker.encode(batch["photo"], batch["regions"], batch["locations"])[0]
     texts = tf.constant(["the red ball", "the", "", "the blue ball", "okapi ball", "the red ball", "red the red"])
     expected = speaker.log_probs(visual[None], grounder.lexicon.encode(texts))
@@ -83,7 +83,7 @@ def test_sentences_that_share_their_first_words_score_as_they_do_in_training(spe
 
 def test_a_sentence_that_never_ends_is_cut_at_its_likeliest_end(speaker, batch):
     speaker.next_word.bias[END].assign(-30.0)
-    grounder = Grounder(speaker, WORDS, SearchSettings(max_words=12))
+    grounder = MmiGrounder(speaker, WORDS, SearchSettings(max_words=12))
     visual = speaker.encode(batch["photo"], batch["regions"], batch["locations"])[0]
     texts, log_probs = grounder.speak(visual)
     assert grounder.speak(visual[:0])[0].shape == [0]
@@ -118,7 +118,7 @@ def test_a_stored_speaker_comes_back_and_grows_without_forgetting(speaker, batch
 def test_the_prior_over_detected_boxes_can_be_their_confidence(speaker):
     twins = (Detection(Box(0, 0, 5, 5), confidence=0.3), Detection(Box(0, 0, 5, 5), confidence=0.9))
     record = Record(Photo(1, "", "", 10, 10, "val", detections=twins), np.ones(7, "f"), np.ones((2, 7), "f"))
-    grounder = Grounder(speaker, WORDS, SearchSettings())
+    grounder = MmiGrounder(speaker, WORDS, SearchSettings())
     for prior, expected in (("uniform", [0.5, 0.5]), ("confidence", [0.25, 0.75])):
         _, scores = RecordReader(grounder, record, prior).rank(["the ball"], among_detected=True)
         np.testing.assert_allclose(scores, [expected], rtol=1e-4)

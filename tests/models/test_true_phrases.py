@@ -9,14 +9,17 @@ from hypothesis import strategies as st
 from deixis.data.dataset import Box
 from deixis.evaluation.metrics.claims import Thing, is_true
 from deixis.models.refexp.grounding.describer import Describer
-from deixis.models.refexp.grounding.knowledge import BoxNouns, Qualifiers, Spoken, knowing
+from deixis.models.refexp.grounding.knowledge import BoxNouns, Qualifiers, Spoken, knowledge_of_nouns
 from tests.models.test_executor import NAMES, SIZE, random_boxes, rank, seeds
 
 describer = functools.cache(Describer)
 
 
 def phrases(boxes, supplied, own=None, **more):
-    boxes, known = np.float32(boxes).reshape(-1, 4), knowing(tf.constant(supplied, tf.string), own)._replace(**more)
+    boxes, known = (
+        np.float32(boxes).reshape(-1, 4),
+        knowledge_of_nouns(tf.constant(supplied, tf.string), own)._replace(**more),
+    )
     return describer().phrases(boxes, np.float32(SIZE), known, len(boxes), False)
 
 

@@ -11,7 +11,7 @@ from deixis.data.records import read_records, stream_records
 from deixis.models.caption.dcc.generator import DccGenerator
 from deixis.models.caption.dcc.model import Captioner
 from deixis.models.caption.dcc.settings import CaptionSearchSettings
-from deixis.models.refexp.mmi.grounder import Grounder, RecordReader
+from deixis.models.refexp.mmi.grounder import MmiGrounder, RecordReader
 from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
 from deixis.pipeline.recipe_files import load_recipe
@@ -33,7 +33,7 @@ def test_a_record_opens_for_scoring_and_for_training(record):
 
 def test_a_speaker_gives_the_scores_that_it_gave(record):
     trained = TrainedSpeaker.load(STORED / "speaker")
-    reader = RecordReader(Grounder(trained.speaker, trained.words, SearchSettings()), record)
+    reader = RecordReader(MmiGrounder(trained.speaker, trained.words, SearchSettings()), record)
     np.testing.assert_allclose(reader.rank(["the red ball"], False)[1], [[0.51248, 0.48752]], atol=1e-4)
 
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from deixis.models.refexp.grounding.geometry import Scene, relative_gaps
 from deixis.models.refexp.grounding.parts import Part
-from deixis.models.refexp.grounding.relations import overlaps
+from deixis.preprocessing.cropping import shared_extents
 
 WORN_WITHIN = 5.0
 """A part that lies this many of its usual deviations from its place is as likely carried as worn."""
@@ -19,14 +19,17 @@ class Belonging(NamedTuple):
     """[owner, part]: chances, given that both boxes are what they are taken for."""
 
     has: Any
-    holds: Any
+    carries: Any
     is_learnt: Any
     """bool: the model has learnt where such a part lies on such an owner."""
 
 
 def belonging(scene: Scene, known: Sequence[Part], owners: Any, parts: Any) -> Belonging:
     """`owners` and `parts` [N] are the chances that a box is of the one kind and of the other."""
-    others, inside = 1 - tf.eye(tf.size(owners)), tf.reduce_prod(overlaps(scene), axis=2) / scene.sides**2
+    others, inside = (
+        1 - tf.eye(tf.size(owners)),
+        tf.reduce_prod(shared_extents(scene.boxes, scene.boxes), axis=2) / scene.sides**2,
+    )
     # With nothing learnt, a thing goes with what it touches, and most with what holds it and has it in its middle.
     touches = tf.maximum(tf.sigmoid(2 - 25 * relative_gaps(scene)), tf.sigmoid(20 * inside - 1)) * others
     aside = (scene.centres[:, 0] - scene.centres[:, :1]) / tf.maximum(scene.boxes[:, 2:3], 1e-3)
@@ -44,7 +47,7 @@ def belonging(scene: Scene, known: Sequence[Part], owners: Any, parts: Any) -> B
         farthest = tf.maximum(tf.abs(across), tf.minimum(tf.abs(top), tf.abs(bottom)))
         at_place = tf.sigmoid(2 * (WORN_WITHIN - farthest)) * tf.sigmoid(20 * (inside - 0.25)) * others
         worn = tf.where(is_learnt, at_place, touches)
-        claims = tf.where(is_learnt, touches * (inside + 0.05) * student(offs), claims)
+        claims = tf.where(is_learnt, touches * (inside + 0.05) * student_t(offs), claims)
 
     def shares_of(claims: Any) -> Any:
         rivals = tf.reduce_sum(claims * owners[:, None], axis=0) - claims * owners[:, None]
@@ -72,7 +75,7 @@ def deviations(owners: Any, boxes: Any, place: Sequence[Any], spread: Sequence[A
     return [(value - usual) / scale for value, usual, scale in zip(found, place, spread, strict=True)]
 
 
-def student(deviations: Sequence[Any]) -> Any:
+def student_t(deviations: Sequence[Any]) -> Any:
     """Their likelihood, 1 at no deviation, by Student's t with four degrees of freedom, whose tails are long."""
     return tf.exp(-2.5 * tf.add_n([tf.math.log1p(each**2 / 4) for each in deviations]))
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from deixis.models.refexp.grounding.geometry import Scene, distances
 from deixis.models.refexp.language.english import ORDINALS
 from deixis.models.refexp.language.labels import RELATIONS
-from deixis.models.refexp.language.program import KEYS, NONE
+from deixis.models.refexp.language.program import DIAGONALS, KEYS, NONE
 
 KINDS = ("name", "appearance", "place", "size", "relation")
 NAME, APPEARANCE, PLACE, SIZE, RELATION = range(len(KINDS))
@@ -25,7 +25,6 @@ MOST_COUNTED = 6
 """Nobody counts to the seventh from the left."""
 
 _SIDES = ("left", "right", "top", "bottom")
-_CORNERS = ("top left", "bottom right", "top right", "bottom left")
 _ALONG = [0, 1, 2, 3]
 """The sides' indices in `KEYS` and `RELATIONS`."""
 
@@ -126,8 +125,8 @@ def _places(target: Target) -> list[Claims]:
     is_true = tf.reduce_all(offsets[..., at] < OUTER, axis=1)
     for lengths in (tf.norm(offsets, axis=1), tf.reduce_sum(offsets, axis=1)):
         is_true &= target.beats_all(lengths > CLEAR_RATIO * lengths[:, at, None] + 0.02)
-    keys = [KEYS.index(corner) for corner in _CORNERS]
-    corners = _claims(said + [f" in the {corner}" for corner in _CORNERS], is_true, PLACE, 5.5, keys)
+    keys = [KEYS.index(corner) for corner in DIAGONALS]
+    corners = _claims(said + [f" in the {corner}" for corner in DIAGONALS], is_true, PLACE, 5.5, keys)
 
     apart = tf.norm(scene.centres - scene.size / 2, axis=1)
     is_true = tf.reduce_all(inward[:, at] > tf.where(is_lone, OUTER, 0.3))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from deixis.models.refexp.grounding.belonging import deviations, student
+from deixis.models.refexp.grounding.belonging import deviations, student_t
 from deixis.models.refexp.grounding.geometry import Scene
 from deixis.models.refexp.grounding.parts import Part
 
@@ -36,7 +36,7 @@ def in_context(scene: Scene, parts: Sequence[Part]) -> Scene:
         """[N, C]: the logs of what one kind of part does to each box's odds of each class."""
         owner, own, place, spread, share, alike = part
         owners, rows = tf.math.top_k(chances[:, owner], tf.minimum(tf.size(scene.presence), _MOST_OWNERS))
-        likelihoods = student(
+        likelihoods = student_t(
             deviations(tf.gather(scene.boxes, rows), scene.boxes, tf.unstack(place), tf.unstack(spread))
         )
         fits = likelihoods / (likelihoods + _IN_PLACE) * (1 - tf.one_hot(rows, tf.size(scene.presence)))

@@ -7,7 +7,7 @@ import tensorflow as tf
 from deixis.core.limits import PHRASES_A_BOX
 from deixis.data.class_names import UNNAMED
 from deixis.models.detectors.dense.choice import CONFIDENT
-from deixis.models.graph_functions import after_zeros
+from deixis.models.graph_functions import after_zeros, pad_to
 from deixis.models.refexp.grounding.claims import (
     APPEARANCE,
     KINDS,
@@ -23,7 +23,6 @@ from deixis.models.refexp.grounding.geometry import Scene
 from deixis.models.refexp.grounding.knowledge import KNOWLEDGE, MAYBE, Knowledge, ends_with
 from deixis.models.refexp.language.program import NONE, NOUN_PHRASES, PLACES, SIZES, Program
 
-MOST_PHRASES = PHRASES_A_BOX
 ENOUGH_CLARITY = 0.85
 SPOKEN_COST = -1.0
 """The learnt speaker comes first. It has a say only where the data had no classes, and so no nouns."""
@@ -56,7 +55,7 @@ class _Heard(NamedTuple):
 class Describer:
     """`phrases` takes xywh boxes [N, 4] in pixels, the photo's size [2], `Knowledge`, a count of targets and a flag.
 
-    The first boxes are the targets. Each gets up to `MOST_PHRASES`, of different kinds first. With the flag `just_one`
+    The first boxes are the targets. Each gets up to `PHRASES_A_BOX`, of different kinds first. With the flag `just_one`
     only its first counts, and that is never empty: a box that no claim singles out gets a last resort.
     """
 
@@ -77,12 +76,12 @@ def _for_targets(boxes: Any, size: Any, known: Knowledge, targets: Any, just_one
     def for_one(index: Any) -> Phrases:
         return _phrases(scene, known, is_landmark, index, just_one)
 
-    text, number = tf.TensorSpec([MOST_PHRASES], tf.string), tf.TensorSpec([MOST_PHRASES])
-    specs = Phrases(text, text, number, number, tf.TensorSpec([MOST_PHRASES, None]))
+    text, number = tf.TensorSpec([PHRASES_A_BOX], tf.string), tf.TensorSpec([PHRASES_A_BOX])
+    specs = Phrases(text, text, number, number, tf.TensorSpec([PHRASES_A_BOX, None]))
     return tf.cond(
         targets > 0,
         lambda: tf.map_fn(for_one, tf.range(targets), fn_output_signature=specs, parallel_iterations=1),
-        lambda: Phrases(*(tf.zeros([0, MOST_PHRASES, count][: len(each.shape) + 1], each.dtype) for each in specs)),
+        lambda: Phrases(*(tf.zeros([0, PHRASES_A_BOX, count][: len(each.shape) + 1], each.dtype) for each in specs)),
     )
 
 
@@ -110,12 +109,10 @@ def _phrases(scene: Scene, known: Knowledge, is_landmark: Any, index: Any, just_
     ranks = tf.where(is_clear, costs + 100 * repeats, doubts)
     is_echo = tf.reduce_any(_is_before(ranks) & (texts[:, None] == texts), axis=1)
     order = tf.argsort(ranks, stable=True)
-    order = tf.boolean_mask(order, tf.gather(~is_echo & (clarity > 0), order))[:MOST_PHRASES]
+    order = tf.boolean_mask(order, tf.gather(~is_echo & (clarity > 0), order))[:PHRASES_A_BOX]
 
     def chosen(part: Any) -> Any:
-        paddings = [[0, MOST_PHRASES - tf.size(order)], [0, 0]][: len(part.shape)]
-        padded = tf.pad(tf.gather(part, order), paddings, constant_values=tf.zeros([], part.dtype))
-        return tf.ensure_shape(padded, [MOST_PHRASES, None][: len(part.shape)])
+        return tf.ensure_shape(pad_to(tf.gather(part, order), PHRASES_A_BOX), [PHRASES_A_BOX, None][: len(part.shape)])
 
     parts = (texts, tf.gather(KINDS, kinds), tf.math.log(tf.maximum(fits, 1e-9)), clarity, scores)
     return Phrases._make(map(chosen, parts))

@@ -46,7 +46,7 @@ EVIDENCE = Evidence(
 )
 
 
-def by_pixels(view: View, scene: Scene, readings: Reading, is_offered: Any) -> Evidence:
+def plain_evidence(view: View, scene: Scene, readings: Reading, is_offered: Any) -> Evidence:
     """From the detector's classes and the boxes' colours alone. `is_offered` is [M]."""
     nouns, shape = readings.nouns, tf.stack([tf.size(readings.text), tf.size(is_offered)])
     masses = tf.tensordot(tf.cast(nouns.classes, tf.float32), scene.class_probs, [[2], [1]])
@@ -136,7 +136,7 @@ class EvidenceExtractor:
         log_odds = tf.tensor_scatter_nd_update(tf.fill(shape, NEVER), slots, tf.where(found.is_for, log_odds, NEVER))
 
         is_added = tf.range(tf.shape(vectors)[0]) >= tf.size(is_offered)
-        evidence = by_pixels(
+        evidence = plain_evidence(
             view, found.scene, readings, tf.pad(is_offered, [[0, tf.size(is_added) - tf.size(is_offered)]])
         )
         log_odds = tf.where(is_estimated[..., None], log_odds, tf.where(is_added, NEVER, evidence.nouns))

@@ -108,11 +108,11 @@ def _choose(program: Program, at: Any, scene: Scene, members: Any, links: _Links
     has_two_readings = tf.reduce_any(is_own & ~narrows) & (program.keys[at] != NONE) & ~program.are_orders_negated[at]
     # The order is taken among those that the landmarks are true of, among those that they suit, and among all.
     needed_ways = tf.where(has_two_readings, 3, tf.where(tf.reduce_any(is_own), 2, 1))
-    readings = tf.stack([kind * holds, meant * suits, kind])[:needed_ways]
+    sets = tf.stack([kind * holds, meant * suits, kind])[:needed_ways]
     specs = _Selection(tf.TensorSpec([None]), tf.TensorSpec([]), tf.TensorSpec([None]), tf.TensorSpec([None]))
     fits, enough, weights, ordered = tf.map_fn(
         lambda some: _select(program, at, scene, some, links.distances[measured]),
-        readings,
+        sets,
         fn_output_signature=specs,
         parallel_iterations=1,
     )
@@ -167,8 +167,8 @@ def _link(
     def by_belonging(only_learnt: bool = False) -> Related:
         is_inverse = is_a("of", "held")
         owner, part = tf.where(is_inverse, members[at], owners), tf.where(is_inverse, owners, members[at])
-        has, holds, is_learnt = belonging(scene, parts, owner, part)
-        chances = tf.where(is_a("holds", "held"), holds, tf.where(is_a("of"), tf.maximum(has, holds), has))
+        has, carries, is_learnt = belonging(scene, parts, owner, part)
+        chances = tf.where(is_a("holds", "held"), carries, tf.where(is_a("of"), tf.maximum(has, carries), has))
         chances = tf.where(is_learnt | (not only_learnt), chances, 0.0)
         chances = tf.where(is_inverse, tf.transpose(chances), chances)
         return Related(chances, chances)

@@ -111,7 +111,7 @@ def groups_of(scene: Scene, members: Any, size: Any, wanted: Any) -> tuple[Any, 
     A group is the likelier the tighter it is, the farther the next member stands, and the more it is `wanted` [N].
     """
     is_out = members < 0.5 * tf.reduce_max(members)
-    apart = distances(scene)[0] + tf.where(is_out, _FAR, 0.0)
+    apart = distances(scene)[0] + tf.where(scene.presence > 0, tf.where(is_out, _FAR, 0.0), 2 * _FAR)
     nearest = tf.math.top_k(-apart, tf.minimum(size, tf.size(members))).indices
     centres, is_in = tf.gather(scene.centres, nearest), apart <= tf.gather(apart, nearest[:, -1:], batch_dims=1)
     spreads = tf.reduce_mean(tf.norm(centres - tf.reduce_mean(centres, axis=1, keepdims=True), axis=2), axis=1)

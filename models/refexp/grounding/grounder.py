@@ -5,26 +5,25 @@ phrase -> reading -------------------+
 photo -> boxes -> evidence ----------+
 """
 
-from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from deixis.data.dataset import HIT_IOU
-from deixis.models.graph_functions import after_zeros, for_each, specs_of
-from deixis.models.refexp.grounding.belonging import are_parts
+from deixis.models.graph_functions import after_zeros, for_each, pad_to, specs_of
 from deixis.models.refexp.grounding.colours import shipped_colour_network
 from deixis.models.refexp.grounding.context import in_context
+from deixis.models.refexp.grounding.crops import in_the_running
 from deixis.models.refexp.grounding.describer import Describer, Phrases
-from deixis.models.refexp.grounding.evidence import EVIDENCE, Evidence, EvidenceExtractor, by_pixels
+from deixis.models.refexp.grounding.evidence import EVIDENCE, Evidence, EvidenceExtractor, plain_evidence
 from deixis.models.refexp.grounding.fusion import fused_scores, fusion_terms, match_terms
 from deixis.models.refexp.grounding.geometry import Scene, scene_spec
 from deixis.models.refexp.grounding.model import GroundingModel
 from deixis.models.refexp.grounding.naming import Namer
 from deixis.models.refexp.grounding.nouns import NounFinder
-from deixis.models.refexp.grounding.resolving import SAME_OBJECT, Resolution, resolve
-from deixis.models.refexp.grounding.settings import CropSettings, GroundingSettings
+from deixis.models.refexp.grounding.resolving import Resolution, resolve
+from deixis.models.refexp.grounding.settings import GroundingSettings
+from deixis.models.refexp.grounding.unboxed import with_parts, with_unboxed
 from deixis.models.refexp.grounding.verdicts import verdict
 from deixis.models.refexp.grounding.view import Candidates, View
 from deixis.models.refexp.language.labels import RELATIONS
@@ -33,14 +32,10 @@ from deixis.models.refexp.language.program import SUBJECT
 from deixis.models.refexp.language.reading import OTHER_NOUNS, PhraseReader, Reading
 from deixis.models.refexp.listeners.layout import shipped_layout_listener
 from deixis.preprocessing.blankness import is_grey
-from deixis.preprocessing.cropping import overlaps, whole_box
+from deixis.preprocessing.cropping import whole_box
 from deixis.preprocessing.tokens import tokenize
 
-MOST_JUDGED = 16
-"""Boxes whose looks are judged on a crop, for one phrase. Any others' are judged on the photo's one pass."""
-LEAST_RIVAL = 0.15
-"""The confidence from which an object that has no box is a rival in describing. A detector that learnt from such
-data was taught that some of its objects are background, so it is less sure of them than of others."""
+_PLAINLY_FALSE = 0.1
 
 
 class Weighed(NamedTuple):
@@ -95,14 +90,13 @@ class Grounder:
             weighed = self.weigh(view, candidates, readings, may_add, self.model.trusts_detector)
             scene, evidence, resolution, scores, match, _ = weighed
             outputs = self._verdicts(readings, evidence, resolution, scores, match, scene, is_grey(view.pixels))
+            # Boxes that served only as landmarks are no part of the answer.
             is_kept = tf.reduce_any(evidence.is_offered, axis=0)
-            chances = tf.where(evidence.is_offered, resolution.kinds[:, SUBJECT] * outputs["match"][:, None], -1.0)
-            labels = tf.gather(readings.nouns.texts[:, SUBJECT], tf.argmax(chances, axis=0))
-            added = (
-                tf.boolean_mask(each, is_kept)[count:] for each in (scene.boxes, labels, tf.reduce_max(chances, 0))
-            )
-            by_box = {name: part for name, part in outputs.items() if len(part.shape) == 2}
-            return outputs | {name: tf.boolean_mask(by_box[name], is_kept, axis=1) for name in by_box}, Added(*added)
+            by_box = {
+                name: tf.boolean_mask(part, is_kept, axis=1) for name, part in outputs.items() if part.shape.rank == 2
+            }
+            labelled = _labelled(readings, weighed, outputs["match"])
+            return outputs | by_box, Added(*(tf.boolean_mask(each, is_kept)[count:] for each in labelled))
 
         specs = specs_of(self._verdicts)
         empty = {name: tf.zeros([0, count][: len(spec.shape)], spec.dtype) for name, spec in specs.items()}
@@ -116,7 +110,7 @@ class Grounder:
         self, view: View, candidates: Candidates, readings: Reading, may_add: Any, trusts_detector: bool
     ) -> Weighed:
         """Gathers evidence and scores the boxes. A network runs only if some phrase has a word that needs it."""
-        scene = self.scene(view, self._with_parts(view, candidates, may_add))
+        scene = self.scene(view, with_parts(view, candidates, self.model.parts, may_add))
         is_offered = tf.range(tf.size(scene.presence)) < tf.size(candidates.confidences)
         needs_encoder = tf.reduce_any(readings.nouns.is_open, 1) | tf.reduce_any(readings.attributes.bare != "", 1)
         has_other_link = tf.reduce_any(readings.program.relations == RELATIONS.index("other"), axis=1)
@@ -124,7 +118,7 @@ class Grounder:
         is_fused &= self.model.listeners is not None
 
         def plainly() -> Weighed:
-            return self._scored(scene, readings, by_pixels(view, scene, readings, is_offered))
+            return self._scored(scene, readings, plain_evidence(view, scene, readings, is_offered))
 
         if not (extractor := self._extractor):
             return plainly()
@@ -134,7 +128,7 @@ class Grounder:
             first = self._scored(wider, readings, evidence)
             if not self._settings.crops:
                 return first
-            running = _in_the_running(readings, first, self._settings.crops)
+            running = in_the_running(readings, evidence, first.resolution.kinds, first.scores, self._settings.crops)
             look = partial(extractor.closer_look, view, wider, readings, evidence, queries, running)
             return tf.cond(tf.reduce_any(running > 0), lambda: self._scored(wider, readings, look()), lambda: first)
 
@@ -147,11 +141,11 @@ class Grounder:
         """
         count = tf.size(nouns)
         if self.model.detector_classes:
-            candidates = _with_unboxed(candidates, view.detections(), lambda found: found.confidences >= LEAST_RIVAL)
+            candidates = with_unboxed(view, candidates, self.model.parts)
         scene = self.scene(view, candidates)
-        spare = tf.size(scene.presence) - count
-        unboxed = tf.pad(candidates.confidences[count:], [[count, tf.size(scene.presence) - tf.size(candidates[1])]])
-        known = self.namer.knowledge(view, scene, tf.pad(nouns, [[0, spare]], constant_values=""), unboxed, targets)
+        nouns = pad_to(nouns, tf.size(scene.presence))
+        unboxed = pad_to(tf.pad(candidates.confidences[count:], [[count, 0]]), tf.size(nouns))
+        known = self.namer.knowledge(view, scene, nouns, unboxed, targets)
         said = self._describer.phrases(scene.boxes, scene.size, known, targets, just_one)
         return said._replace(scores=said.scores[..., :count])
 
@@ -187,21 +181,12 @@ class Grounder:
         shared = [self._scene, tf.TensorSpec([], tf.bool)]
         return for_each(partial(verdict, self._settings.margin), rows, shared)
 
-    def _with_parts(self, view: View, candidates: Candidates, are_detected: Any) -> Candidates:
-        """Given only people's boxes, "without a helmet" would be true of all. So the detector's parts join them."""
-        if not self.model.parts:
-            return candidates
-
-        def is_part(some: Candidates) -> Any:
-            return are_parts(some.class_probs, self.model.parts) & (some.confidences >= LEAST_RIVAL)
-
-        lacks_parts = ~tf.convert_to_tensor(are_detected) & ~tf.reduce_any(is_part(candidates))
-        return tf.cond(lacks_parts, lambda: _with_unboxed(candidates, view.detections(), is_part), lambda: candidates)
-
     def _scored(self, scene: Scene, readings: Reading, evidence: Evidence) -> Weighed:
         resolution = self._resolve(readings, evidence, scene)
-        scores, _, match = resolution.answer
-        scores = tf.where(evidence.is_offered, scores, 0.0)
+        scores, fits, match = resolution.answer
+        # The executor allows for a slip about a landmark. That must not outrank a box of which the phrase is true.
+        is_outranked = (fits < _PLAINLY_FALSE) & (tf.reduce_max(fits, axis=1, keepdims=True) >= 0.5)
+        scores = tf.where(evidence.is_offered, scores * tf.where(is_outranked, 1e-3, 1.0), 0.0)
         scores = tf.math.divide_no_nan(scores, tf.reduce_sum(scores, axis=1, keepdims=True))
         if not (self.model.heads and self.model.listeners):
             return Weighed(scene, evidence, resolution, scores, match, ())
@@ -213,34 +198,8 @@ class Grounder:
         return Weighed(scene, evidence, resolution, scores, tf.where(evidence.is_fused, fused, match), terms)
 
 
-def _in_the_running(readings: Reading, first: Weighed, crops: CropSettings) -> Any:
-    """[T, M]: above 0 for the few boxes whose crops can change each answer. A crop costs as much as a whole photo."""
-    evidence, nouns, has_looks = first.evidence, readings.nouns, readings.attributes.bare != ""
-    # A fused phrase for one thing is down to its best boxes, unless it says no more than a class and its place.
-    is_down_to_few = evidence.is_fused & ~readings.program.is_plural
-    is_vague = readings.is_wordy | nouns.is_open[:, SUBJECT] | (nouns.texts[:, SUBJECT] == "")
-    is_vague |= tf.reduce_any(readings.attributes.colours[:, 0, SUBJECT], axis=1) | (readings.confidence < 0.5)
-    leading = tf.where((is_down_to_few & is_vague)[:, None] & (first.scores >= crops.min_score), first.scores, 0.0)
-    has_choice = tf.math.count_nonzero(leading, axis=1) > 1
-    leading = tf.where((has_choice | has_looks[:, SUBJECT])[:, None], leading, 0.0)
-
-    is_judged = has_looks & ~(is_down_to_few[:, None] & (tf.range(has_looks.shape[1]) == SUBJECT))
-    possible = first.resolution.kinds * evidence.colours
-    possible = tf.where(is_judged[..., None] & (possible >= LEAST_RIVAL), possible * (1 + evidence.looks) / 2, 0.0)
-    return tf.maximum(_best(leading, crops.max_boxes), _best(tf.reduce_max(possible, axis=1), MOST_JUDGED))
-
-
-def _best(rows: Any, count: int) -> Any:
-    """With 0 for all but each row's highest."""
-    return tf.where(tf.argsort(tf.argsort(-rows, axis=1, stable=True), axis=1) < count, rows, 0.0)
-
-
-def _with_unboxed(given: Candidates, found: Candidates, is_wanted: Callable[[Candidates], Any]) -> Candidates:
-    """The given boxes, and then those of the wanted detections that are of other objects."""
-    starts = tf.maximum(found.boxes[:, None, :2], given.boxes[:, :2])
-    ends = tf.minimum((found.boxes[:, :2] + found.boxes[:, 2:])[:, None], given.boxes[:, :2] + given.boxes[:, 2:])
-    inside = tf.reduce_prod(tf.nn.relu(ends - starts) / found.boxes[:, None, 2:], axis=2)
-    is_alike = tf.argmax(found.class_probs, axis=1)[:, None] == tf.argmax(given.class_probs, axis=1)
-    is_same = (overlaps(found.boxes, given.boxes) >= HIT_IOU) | (is_alike & (inside > SAME_OBJECT))
-    is_new = is_wanted(found) & ~tf.reduce_any(is_same, axis=1)
-    return Candidates(*(tf.concat([a, tf.boolean_mask(b, is_new)], axis=0) for a, b in zip(given, found, strict=True)))
+def _labelled(readings: Reading, weighed: Weighed, match: Any) -> Added:
+    """Every box, with the noun of the phrase that is likeliest to mean a thing of its kind."""
+    chances = tf.where(weighed.evidence.is_offered, weighed.resolution.kinds[:, SUBJECT] * match[:, None], -1.0)
+    labels = tf.gather(readings.nouns.texts[:, SUBJECT], tf.argmax(chances, axis=0))
+    return Added(weighed.scene.boxes, labels, tf.reduce_max(chances, axis=0))

@@ -63,7 +63,7 @@ KNOWLEDGE = Knowledge(
 )
 
 
-def knowing(supplied: Any, own: BoxNouns | None = None) -> Knowledge:
+def knowledge_of_nouns(supplied: Any, own: BoxNouns | None = None) -> Knowledge:
     """Of nouns alone. Each of `supplied` [N] that is not empty is beyond doubt, and the rest are the model's `own`."""
     count, is_supplied = tf.size(supplied), supplied != ""
     own = own or BoxNouns(tf.fill([count], UNNAMED), tf.ones([count, count]))

@@ -11,7 +11,7 @@ from deixis.data.words import article_of
 from deixis.models.refexp.grounding.belonging import are_parts, belonging
 from deixis.models.refexp.grounding.colours import shipped_colour_network
 from deixis.models.refexp.grounding.geometry import Scene
-from deixis.models.refexp.grounding.knowledge import BoxNouns, Knowledge, Qualifiers, Spoken, knowing
+from deixis.models.refexp.grounding.knowledge import BoxNouns, Knowledge, Qualifiers, Spoken, knowledge_of_nouns
 from deixis.models.refexp.grounding.model import EncoderHeads, GroundingModel
 from deixis.models.refexp.grounding.nouns import SEEN, NounFinder
 from deixis.models.refexp.grounding.resolving import presupposed
@@ -47,14 +47,14 @@ class Namer:
         is_class = tf.cast(supplied[:, None] == self._nouns, tf.float32)
         is_told = tf.reduce_any(is_class > 0, axis=1, keepdims=True) & model.is_trained
         scene = scene._replace(class_probs=tf.where(is_told, is_class, scene.class_probs))
-        own = knowing(tf.zeros_like(supplied)).nouns
+        own = knowledge_of_nouns(tf.zeros_like(supplied)).nouns
         if model.is_trained:
             labels = tf.argmax(scene.class_probs, axis=1)
             chances = tf.matmul(tf.gather(self._covers, labels), scene.class_probs, transpose_b=True)
             own = BoxNouns(tf.gather(self._nouns, labels), tf.minimum(chances, 1.0))
         elif heads and finder and heads.weights.names:
             own = self._by_looks(view, scene, heads, finder)
-        known = knowing(supplied, self._with_taught(view, scene, own))
+        known = knowledge_of_nouns(supplied, self._with_taught(view, scene, own))
 
         if heads and heads.listeners and finder and not heads.weights.names_boxes:
             speak, is_unnamed = heads.listeners.speak, (known.nouns.texts == own.texts) & (supplied == "")

@@ -50,7 +50,9 @@ class NounFinder:
         labels = [" ".join(plain_words(name.label)) for name in model.classes]
         self._probed = np.float32(np.array(heads.weights.probed, str)[:, None] == np.array(labels))
         rows, boxes, flags = tf.TensorSpec([None, None]), tf.TensorSpec([None, 4]), tf.TensorSpec([None], tf.bool)
-        self._propose = tf.function(self._proposed, [boxes, boxes, rows, rows, flags], autograph=False)
+        self._propose = tf.function(
+            self._proposed, [scene_spec(len(labels)), boxes, rows, rows, flags], autograph=False
+        )
         self._appearance = tf.function(
             lambda *parts: appearance_of(self._whitening, *parts), [rows, boxes, tf.TensorSpec([2])], autograph=False
         )
@@ -70,7 +72,7 @@ class NounFinder:
             distinct, places = tf.unique(tf.boolean_mask(nouns, is_sought))
             offered, queries = view.proposals(), tf.gather(view.embed_nouns(distinct), places)
             vectors = tf.cast(offered["vectors"], tf.float32)
-            return self._propose(scene.boxes, offered["boxes"], vectors, queries, is_sought)
+            return self._propose(scene, offered["boxes"], vectors, queries, is_sought)
 
         nothing = tf.zeros([0, 4]), tf.zeros([count, 0], tf.bool), tf.zeros([count, given, 2])
         added, is_for, proposed = tf.cond(tf.reduce_any(is_sought), seek, lambda: nothing) if may_seek else nothing
@@ -97,7 +99,7 @@ class NounFinder:
         names = self._whitening.centre_texts(tf.constant(self._weights.name_vectors, tf.float32))
         return SHARPNESS * tf.matmul(appearance["views"][:, 0], names, transpose_b=True)
 
-    def _proposed(self, given: Any, boxes: Any, vectors: Any, queries: Any, is_sought: Any) -> tuple[Any, Any, Any]:
+    def _proposed(self, scene: Scene, boxes: Any, vectors: Any, queries: Any, is_sought: Any) -> tuple[Any, Any, Any]:
         """The added boxes [E, 4], which noun each is for [K, E], and the open detector's terms [K, N + E, 2]."""
         logits = tf.matmul(queries, vectors, transpose_b=True)
         best = tf.reduce_max(logits, axis=1, keepdims=True)
@@ -111,11 +113,11 @@ class NounFinder:
             return tf.reduce_any(tf.range(tf.size(row))[:, None] == chosen, axis=1)
 
         is_for = tf.map_fn(kept, logits, fn_output_signature=tf.TensorSpec([None], tf.bool))
-        is_for &= tf.reduce_max(overlaps(boxes, given), axis=1) < SAME_IOU
+        is_for &= ~tf.reduce_any((overlaps(boxes, scene.boxes) >= SAME_IOU) & (scene.presence > 0), axis=1)
         new = tf.where(tf.reduce_any(is_for, axis=0))[:, 0]
         added = tf.gather(boxes, new)
         # A box has the log-odds of the proposals that lie on it, less as they lie farther off.
-        fits = overlaps(tf.concat([given, added], axis=0), boxes)
+        fits = overlaps(tf.concat([scene.boxes, added], axis=0), boxes)
         penalties = tf.where(fits > 0, 10 * tf.nn.relu(0.7 - fits), 7.0)
         own = tf.map_fn(lambda row: tf.reduce_max(row - penalties, axis=1), logits)
         terms = tf.stack([tf.maximum(own, -10.0) + 4, tf.maximum(own - best, -6.0)], axis=-1)

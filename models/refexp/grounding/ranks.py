@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-READINGS = (0.3, 0.5, 0.2)
+ORDER_WEIGHTS = (0.3, 0.5, 0.2)
 """The weights of three orders: a key's usual reading taken strictly, the same by eye, and its other reading by eye."""
 BLUR = 0.025
 """By eye, the log-odds that one box comes before another grow by 1 for each such share of their side."""
@@ -22,7 +22,7 @@ def ranked(key: Any, sides: Any, members: Any, start: Any, stop: Any) -> tuple[A
     # Only boxes whose likely rank is near those asked for are worth the exact sum.
     mean, reach = tf.reduce_sum(before, axis=1), 6 * tf.sqrt(tf.reduce_sum(before * (1 - before), axis=1)) + 3
     is_near = (mean - reach < tf.cast(stop, tf.float32)) & (mean + reach > tf.cast(start, tf.float32))
-    rows = tf.where(is_near & tf.tile(members > 0, [len(READINGS)]))
+    rows = tf.where(is_near & tf.tile(members > 0, [len(ORDER_WEIGHTS)]))
     # A row's rank is within `reach` of its mean, so it is enough to know it modulo a window that wide.
     lowest, highest = (tf.cast(tf.gather_nd(each, rows), tf.int32) for each in (tf.nn.relu(mean - reach), mean + reach))
     window = tf.reduce_max(tf.concat([tf.minimum(highest, count) - lowest, [1]], axis=0)) + 1
@@ -30,13 +30,13 @@ def ranked(key: Any, sides: Any, members: Any, start: Any, stop: Any) -> tuple[A
     chances = tf.gather(poisson_binomial(tf.gather_nd(before, rows), window), ranks % window, batch_dims=1)
     chances = tf.reduce_sum(tf.where((ranks >= start) & (ranks < stop), chances, 0.0), axis=1)
     in_range = tf.scatter_nd(rows, chances, tf.shape(mean, tf.int64))
-    fits = members * tf.reshape(in_range, [len(READINGS), count])
+    fits = members * tf.reshape(in_range, [len(ORDER_WEIGHTS), count])
 
     # By eye, pairs can disagree in a circle and leave no box first. The total is known exactly, so restore it.
     at_least = tf.cumsum(tf.pad(poisson_binomial(members[None], count + 1)[0], [[0, stop]]), reverse=True)
     total = tf.reduce_sum(at_least[start + 1 : stop + 1])
     fits *= total / tf.maximum(tf.reduce_sum(fits, axis=1, keepdims=True), 1e-12)
-    fits = tf.reduce_sum(tf.constant(READINGS)[:, None] * fits, axis=0)
+    fits = tf.reduce_sum(tf.constant(ORDER_WEIGHTS)[:, None] * fits, axis=0)
     return tf.minimum(fits, members), tf.minimum(at_least[stop], 1.0)
 
 

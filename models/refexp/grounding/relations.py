@@ -8,6 +8,7 @@ from deixis.models.refexp.grounding import geometry
 from deixis.models.refexp.grounding.geometry import Scene
 from deixis.models.refexp.language.labels import COMPARISONS, DIRECTIONS, RELATIONS
 from deixis.models.refexp.language.program import KEYS
+from deixis.preprocessing.cropping import shared_extents
 
 _PAIRED_LANDMARKS = 16
 """How many of the likeliest landmarks "between" tries on each side, since it needs every pair."""
@@ -43,7 +44,7 @@ def related(scene: Scene, relation: Any) -> Related:
         return Related(holds, tf.where(is_direction, suits, holds))
 
     def by_contact() -> Related:
-        shared, ends = overlaps(scene), scene.boxes[:, 1] + scene.boxes[:, 3]
+        shared, ends = shared_extents(scene.boxes, scene.boxes), scene.boxes[:, 1] + scene.boxes[:, 3]
         inside = tf.reduce_prod(shared, axis=2) / scene.sides[:, None] ** 2
         near, touching = _near(scene), tf.sigmoid(4 - 20 * gaps)
         # What is on a thing is within its width, and reaches down to it but hardly past it.
@@ -72,12 +73,6 @@ def _near(scene: Scene) -> Any:
     span, larger = tf.reduce_mean(scene.size), tf.maximum(scene.sides[:, None], scene.sides)
     reach = tf.minimum(larger + 0.025 * span, 0.1 * span)
     return tf.sigmoid(7.5 - 5 * geometry.distances(scene)[1] / reach)
-
-
-def overlaps(scene: Scene) -> Any:
-    """[N, N, 2]: the width and height that two boxes share."""
-    starts, ends = scene.boxes[:, :2], scene.boxes[:, :2] + scene.boxes[:, 2:]
-    return tf.nn.relu(tf.minimum(ends[:, None], ends) - tf.maximum(starts[:, None], starts))
 
 
 def between(scene: Scene, landmarks: Any) -> Related:

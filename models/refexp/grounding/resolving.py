@@ -10,10 +10,10 @@ from deixis.models.refexp.grounding.executor import Answer, execute
 from deixis.models.refexp.grounding.geometry import Scene
 from deixis.models.refexp.grounding.nouns import NEVER
 from deixis.models.refexp.grounding.parts import Part
-from deixis.models.refexp.grounding.relations import overlaps
 from deixis.models.refexp.language.program import NOUN_PHRASES, SUBJECT
 from deixis.models.refexp.language.reading import Reading
 from deixis.models.refexp.listeners.inference import WORST
+from deixis.preprocessing.cropping import shared_extents
 
 PRESUPPOSED = 2.0
 """With listeners, a phrase is taken to name something: its likeliest box gets at least these log-odds. Whether it
@@ -37,6 +37,8 @@ class Resolution(NamedTuple):
     """[phrases, M]: the chance that a box is of each one's kind, whatever its colours and looks."""
     distinct: Any
     """[M]: the subject's `kinds`, less the boxes that repeat another's object."""
+    support: Any
+    """[phrases]: the best chance that a box of each one's kind has its colours and looks."""
 
 
 def resolve(parts: Sequence[Part], reading: Reading, evidence: Evidence, scene: Scene) -> Resolution:
@@ -55,10 +57,14 @@ def resolve(parts: Sequence[Part], reading: Reading, evidence: Evidence, scene: 
     kinds = tf.where(is_presupposed, presupposed(named), tf.sigmoid(named + tf.where(evidence.is_added, NAMED, 0.0)))
 
     is_estimated = evidence.is_fused | nouns.is_open[:NOUN_PHRASES]
-    kinds = tf.where(is_estimated[:, None], _told_apart(reading, kinds), kinds) * tf.sigmoid(-excluded)
+    kinds = tf.where(is_estimated[:, None], _without_blur(reading, kinds), kinds) * tf.sigmoid(-excluded)
     subject = kinds[SUBJECT]
     distinct = tf.cond(is_estimated[SUBJECT], lambda: _once_each(scene, evidence.is_added, subject), lambda: subject)
-    chances = tf.where(is_subject & program.is_plural, distinct, kinds) * tf.minimum(evidence.colours, evidence.looks)
+    # Beside a plainly green block, one that might pass for green is not what people mean.
+    looks = tf.minimum(evidence.colours, evidence.looks)
+    support = (tf.reduce_max(kinds * looks, axis=1) + 1e-6) / (tf.reduce_max(kinds, axis=1) + 1e-6)
+    looks *= tf.minimum(looks / support[:, None], 1.0)
+    chances = tf.where(is_subject & program.is_plural, distinct, kinds) * looks
 
     # What only the listeners understand, such as "woman", narrows the subject by how they take its clause.
     heard = evidence.heard[:, 1] - tf.reduce_max(tf.where(subject > 0.5, evidence.heard[:, 1], WORST))
@@ -68,7 +74,7 @@ def resolve(parts: Sequence[Part], reading: Reading, evidence: Evidence, scene: 
         is_presupposed, tf.math.divide_no_nan(chances * tf.maximum(best, tf.sigmoid(PRESUPPOSED)), best), chances
     )
     answer = _executed(reading, scene, chances, parts, evidence.is_fused)
-    return Resolution(answer, tf.reduce_max(named, axis=1), kinds, distinct)
+    return Resolution(answer, tf.reduce_max(named, axis=1), kinds, distinct, support)
 
 
 def presupposed(log_odds: Any) -> Any:
@@ -76,7 +82,7 @@ def presupposed(log_odds: Any) -> Any:
     return tf.sigmoid(log_odds + tf.nn.relu(PRESUPPOSED - tf.reduce_max(log_odds, axis=-1, keepdims=True)))
 
 
-def _told_apart(reading: Reading, kinds: Any) -> Any:
+def _without_blur(reading: Reading, kinds: Any) -> Any:
     """SigLIP blurs things that touch. Whoever wears a hat looks a little like one, and is not what they hold."""
     program, texts = reading.program, reading.nouns.texts[:NOUN_PHRASES]
     has_noun, parents = texts != "", tf.gather(texts, program.parents)
@@ -99,13 +105,13 @@ def _executed(reading: Reading, scene: Scene, chances: Any, parts: Sequence[Part
 
 def _once_each(scene: Scene, is_added: Any, chances: Any) -> Any:
     """Less the found boxes that repeat a likelier one's object: the same box again, a part of it, or it and others."""
-    shared, areas = tf.reduce_prod(overlaps(scene), axis=2), scene.sides**2
+    shared, areas = tf.reduce_prod(shared_extents(scene.boxes, scene.boxes), axis=2), scene.sides**2
     # A box that the detector is sure of may well hold another object of its kind, as a parent does a child.
     is_doubtful = ((scene.presence < SURE_BOX) | is_added)[:, None]
     is_repeat = shared > SAME_OBJECT * tf.where(
         is_doubtful, *(pick(areas[:, None], areas) for pick in (tf.minimum, tf.maximum))
     )
-    # The user's own boxes are objects by their word.
+    # A box that the user gave is never dropped.
     is_found = (scene.presence < 1) | is_added
     worth = chances * scene.presence * tf.where(is_added, 0.5, 1.0)
     is_beaten = is_repeat & (worth[:, None] < worth) & (chances >= 0.5)

@@ -42,22 +42,13 @@ def verdict(
     program, is_fused, fits = reading.program, evidence.is_fused, resolution.answer.fits
     unknown_words = joined(tf.stack([reading.unknown_words, *_unseen(reading, resolution, scene, is_grey)]))
     is_answered = (unknown_words == "") & tf.reduce_any(evidence.is_offered)
-    match = tf.where(is_fused, _supported(match, reading, evidence, resolution), match)
+    match = tf.where(is_fused, _supported(match, reading, resolution), match)
     match, scores = tf.where(is_answered, match, 0.0), tf.where(evidence.is_offered, scores, 0.0)
-    best = tf.argmax(scores)
+    is_close, rivals = _rivals(margin, reading, is_fused, resolution, scores, scene)
 
-    is_literal = ~reading.is_wordy & (reading.confidence >= 0.5) & (reading.nouns.texts[SUBJECT] != "")
-    is_loose = (is_literal | (reading.words[2] == "")) & (program.keys[SUBJECT] == NONE)
-    is_close = scores >= scores[best] * tf.exp(-tf.where(is_fused & ~is_loose, min(margin, TIE), margin))
-    # Listeners have favourites, so a box that the program means as much is a rival however they score it.
-    is_alike = ~tf.reduce_any(reading.attributes.colours[0, SUBJECT]) | (scores >= LEAST_SHARE * scores[best])
-    is_close = (is_close | (is_fused & is_literal & (tf.minimum(fits, fits[best]) >= 0.5) & is_alike)) & (scores > 0)
-    # A box that the phrase is plainly false of is no rival, and nor is a second box around the best one's object.
-    is_of_kind = (resolution.distinct >= SAME_KIND) & ~_is_something_else(reading, scene, best)
-    rivals = is_close & tf.where(is_fused, is_of_kind, fits >= LEAST_FIT * tf.reduce_max(fits))
-    rivals &= overlaps(scene.boxes[best][None], scene.boxes)[0] < HIT_IOU
-
-    one = match * tf.where((tf.range(tf.size(scores, tf.int64)) == best) | rivals, 1.0, scores)
+    # The program's own fits allow for every box. Fusion gives one answer, so there the best box and its rivals fit.
+    is_chosen = rivals | (tf.range(tf.size(scores, tf.int64)) == tf.argmax(scores))
+    one = match * tf.where(is_chosen, 1.0, scores)
     fits = tf.where(is_fused, tf.where(program.is_plural, fits * tf.where(match >= 0.5, 1.0, match), one), fits)
     fits = tf.where(evidence.is_offered & is_answered, fits, 0.0)
     # Several boxes are a set's answer and not a doubt, unless there are more of them than the phrase says.
@@ -77,24 +68,39 @@ def verdict(
     }
 
 
+def _rivals(
+    margin: float, reading: Reading, is_fused: Any, resolution: Resolution, scores: Any, scene: Scene
+) -> tuple[Any, Any]:
+    """bool [M]: the boxes that come close to the best, and those of them between which a caller must choose."""
+    fits, best = resolution.answer.fits, tf.argmax(scores)
+    is_literal = ~reading.is_wordy & (reading.confidence >= 0.5) & (reading.nouns.texts[SUBJECT] != "")
+    is_loose = (is_literal | (reading.words[2] == "")) & (reading.program.keys[SUBJECT] == NONE)
+    is_close = scores >= scores[best] * tf.exp(-tf.where(is_fused & ~is_loose, min(margin, TIE), margin))
+    # Listeners have favourites, so a box that the program means as much is a rival however they score it.
+    is_alike = ~tf.reduce_any(reading.attributes.colours[0, SUBJECT]) | (scores >= LEAST_SHARE * scores[best])
+    is_close = (is_close | (is_fused & is_literal & (tf.minimum(fits, fits[best]) >= 0.5) & is_alike)) & (scores > 0)
+    # A box that the phrase is plainly false of is no rival, and nor is a second box around the best one's object.
+    is_of_kind = (resolution.distinct >= SAME_KIND) & ~_is_something_else(reading, scene, best)
+    is_possible = tf.where(is_fused, is_of_kind, fits >= LEAST_FIT * tf.reduce_max(fits))
+    return is_close, is_close & is_possible & (overlaps(scene.boxes[best][None], scene.boxes)[0] < HIT_IOU)
+
+
 def _unseen(reading: Reading, resolution: Resolution, scene: Scene, is_grey: Any) -> list[Any]:
     """The words that this photo can't decide: hues in a grey photo, and the looks of things that are too small."""
-    is_of_kind = resolution.kinds >= 0.5
-    is_tiny = tf.reduce_any(is_of_kind, axis=1) & ~tf.reduce_any(is_of_kind & (scene.sides >= SMALLEST_SIDE), axis=1)
+    is_of_kind, is_large = resolution.kinds >= 0.5, tf.reduce_min(scene.boxes[:, 2:], axis=1) >= SMALLEST_SIDE
+    is_tiny = tf.reduce_any(is_of_kind, axis=1) & ~tf.reduce_any(is_of_kind & is_large, axis=1)
     return [
         tf.where(is_grey & tf.reduce_any(reading.attributes.colours & _IS_HUE), reading.colour_words, ""),
         tf.where(tf.reduce_any(is_tiny & (reading.attributes.bare != "")), reading.look_words, ""),
     ]
 
 
-def _supported(match: Any, reading: Reading, evidence: Evidence, resolution: Resolution) -> Any:
+def _supported(match: Any, reading: Reading, resolution: Resolution) -> Any:
     """The fusion takes a phrase to name something, so it is held to what colours, looks and taught words show."""
-    program, kinds = reading.program, resolution.kinds
-    has_no_alternative = tf.math.count_nonzero(program.clauses[:, None] == program.clauses, axis=1) == 1
-    is_needed = program.landmarks()[SUBJECT] & ~program.are_links_negated & ~program.are("except") & has_no_alternative
-    is_needed |= tf.range(NOUN_PHRASES) == SUBJECT
-    looks = tf.reduce_max(kinds * tf.minimum(evidence.colours, evidence.looks), axis=1)
-    support = (looks + 1e-6) / (tf.reduce_max(kinds, axis=1) + 1e-6) * 0.5 / LEAST_SUPPORT
+    program = reading.program
+    is_needed = program.landmarks()[SUBJECT] & ~program.are_links_negated & ~program.are("except")
+    is_needed = (is_needed & program.has_no_alternative()) | (tf.range(NOUN_PHRASES) == SUBJECT)
+    support = resolution.support * 0.5 / LEAST_SUPPORT
     is_taught = reading.nouns.taught[:NOUN_PHRASES] > 0
     support = tf.where(is_taught, tf.minimum(support, tf.sigmoid(resolution.seen)), support)
     # The listeners never met a taught word, so on its own it is for its classifier alone to judge.

@@ -10,10 +10,13 @@ from deixis.models.refexp.language.english import COLOURS, everyday_nouns
 from deixis.models.refexp.language.program import NONE, NOUN_PHRASES, SUBJECT, Program, Tagged
 from deixis.models.refexp.language.tables import joined
 
-_TOP = "hats?|caps?|helmets?|beanie|hair|haired|headband|bandana|head"
-_BOTTOM = "pants|jeans|shorts|skirt|trousers|shoes?|boots?|socks?|legs?"
-_PARTS = 3
-"""A colour is said of the whole, of the top or of the bottom."""
+_PARTS = (
+    "(t|sweat)?shirts?|tee|jackets?|coats?|dress|sweater|hoodie|suits?|vests?|uniforms?|jerseys?|top|blouse|apron|robe"
+    "|gown|wetsuit|outfit|body",
+    "hats?|caps?|helmets?|beanie|hair|headband|head",
+    "pants|jeans|shorts|skirt|trousers|shoes?|boots?|socks?|sneakers?|legs?",
+)
+"""What covers the whole of a box, its top and its bottom. The colour of anything else worn is judged as a look."""
 
 
 class Attributes(NamedTuple):
@@ -29,25 +32,25 @@ class Attributes(NamedTuple):
     """string [phrases]: the noun alone, where there are looks to tell from it."""
 
 
-def worn(tagged: Tagged, program: Program, words: Any, is_left: Any) -> Any:
+def worn(tagged: Tagged, program: Program, words: Any, is_unmatched: Any) -> Any:
     """bool [phrases]: garments such as "a red shirt". They are judged on their wearer, so they need no box.
 
-    A garment that is a class has boxes, so only the words that are `is_left` [L] by the classes count.
+    A garment that is a class has boxes, so only the words that are `is_unmatched` [L] by the classes count.
     """
-    is_garment = tagged.are("noun") & is_left & (are_of_kind(words, "clothing") | are_of_kind(words, "body"))
-    has_no_alternative = tf.math.count_nonzero(program.clauses[:, None] == program.clauses, axis=1) == 1
+    is_garment = tagged.are("noun") & is_unmatched & (are_of_kind(words, "clothing") | are_of_kind(words, "body"))
     is_worn = own_parts(program) & program.are("has") & tagged.has(is_garment) & tagged.has(tagged.are("attribute"))
-    return is_worn & has_no_alternative & ~tf.reduce_any(program.landmarks(), axis=1)
+    # Only a garment with a box of its own can be counted, put in order, or have a landmark.
+    is_plain = (program.counts == 0) & (program.keys == NONE) & ~tf.reduce_any(program.landmarks(), axis=1)
+    return is_worn & is_plain & program.has_no_alternative()
 
 
 def attributes_of(tagged: Tagged, words: Any, colours: Any, is_look: Any, is_worn: Any) -> Attributes:
     """`colours` [L] is each word's index in `COLOURS`, or NONE, and `is_look` [L] marks the words for other looks."""
-    on_top, on_bottom = (
-        tagged.of_phrase(is_worn & tagged.has(tf.strings.regex_full_match(words, each))) for each in (_TOP, _BOTTOM)
-    )
-    parts = tf.where(on_top, 1, tf.where(on_bottom, 2, 0))
-    said = tf.one_hot(tf.where(colours == NONE, NONE, parts * len(COLOURS) + colours), _PARTS * len(COLOURS))
     of_worn = tagged.of_phrase(is_worn)
+    covers = [tagged.of_phrase(is_worn & tagged.has(tf.strings.regex_full_match(words, each))) for each in _PARTS]
+    parts = tf.argmax(tf.cast(covers, tf.int32), output_type=tf.int32)
+    is_measured = (colours != NONE) & (~of_worn | tf.reduce_any(covers, axis=0))
+    said = tf.one_hot(tf.where(is_measured, parts * len(COLOURS) + colours, NONE), len(_PARTS) * len(COLOURS))
     merged = tagged._replace(phrases=tf.where(of_worn, SUBJECT, tagged.phrases))
     by_sign = merged.by_phrase(True) & tf.stack([~tagged.is_negated, tagged.is_negated])[:, None]
 
@@ -61,6 +64,18 @@ def attributes_of(tagged: Tagged, words: Any, colours: Any, is_look: Any, is_wor
         looks=tf.where(has_looks, tf.strings.strip(joined(words, is_kept) + " " + stand_in), ""),
         bare=tf.where(tf.reduce_any(has_looks, axis=0), joined(words, is_noun) + stand_in, ""),
     )
+
+
+def mixed_options(tagged: Tagged, options: Any, colours: Any, is_look: Any) -> Any:
+    """bool [L]: each "or" whose sides differ in more than a noun or a colour, as in "a red car or a blue van".
+
+    A noun phrase has one set of attributes for all its nouns, so it can't hold that. `options` is as in `Names`.
+    """
+    is_noun, is_later = tagged.are("noun"), options > 0
+    has_both = (
+        tagged.has(is_noun & ~is_later) & tagged.has(is_noun & is_later) & tagged.has(is_later & (colours != NONE))
+    )
+    return tagged.are("or") & tagged.of_phrase(has_both | tagged.has(is_look))
 
 
 def subjects_clause(tagged: Tagged, program: Program) -> Any:

@@ -25,7 +25,7 @@ from deixis.models.refexp.language.program import (
 )
 from deixis.models.refexp.language.tables import joined, string_table
 from deixis.models.refexp.language.wording import Said
-from deixis.preprocessing.tokens import tokenize_all
+from deixis.preprocessing.tokens import ngrams, tokenize_all
 
 LEAST_FOR_NOUN, LEAST_FOR_OTHERS = 0.5, 0.8
 """The chances from which a word goes by its meaning. Colours are each other's near neighbours, so looks need more. So
@@ -47,7 +47,7 @@ class Named(NamedTuple):
     """With vague nouns as `anything`, and with a noun that only qualifies a name ("police car") as an attribute."""
     classes: Any
     """bool [phrases, C]: those that each noun phrase allows. All of them, where it says nothing that they can tell."""
-    is_left: Any
+    is_unmatched: Any
     """bool [L]: the nouns and attributes that are left for other evidence to judge."""
     is_narrower: Any
     """bool [L]: the nouns that name only some things of their class, as "woman" does of persons."""
@@ -92,11 +92,7 @@ class ClassLexicon:
 
     def _longest_wordings(self, words: Any) -> tuple[Any, Any]:
         """For each of L words: the number of the wording that it is in, or 0, and the index of that one's last word."""
-        count, padded = tf.size(words), tf.concat([words, ["."] * self._longest], axis=0)
-        runs = [words]
-        for extra in range(1, self._longest):
-            runs.append(runs[-1] + " " + padded[extra : count + extra])
-        found = self._table.lookup(tf.stack(runs, axis=1))
+        count, found = tf.size(words), self._table.lookup(ngrams(words, self._longest))
         extras = tf.reduce_max(tf.where(found > 0, tf.range(self._longest), 0), axis=1)
         found, places = tf.gather(found, extras, batch_dims=1), tf.range(count)
 
@@ -144,12 +140,12 @@ class ClassLexicon:
         is_used &= ~(is_look & tagged.of_phrase(is_clash))
         chosen = tf.where(is_noun_clash[:, None], by_first, tf.where(is_clash[:, None], by_noun, by_all))
 
-        is_left = tagged.are("noun", "attribute") & ~is_used & ~is_free
-        qualifies = is_left & ~is_taught & names.by_last_word(is_used | is_free | is_taught)
+        is_unmatched = tagged.are("noun", "attribute") & ~is_used & ~is_free
+        qualifies = is_unmatched & ~is_taught & names.by_last_word(is_used | is_free | is_taught)
         return Named(
             tagged=tagged.with_role("attribute", qualifies),
             classes=chosen,
-            is_left=is_left,
+            is_unmatched=is_unmatched,
             is_narrower=is_used & is_narrower,
             is_clashing=is_used & is_noun & tagged.of_phrase(is_noun_clash),
             said=self._said(chosen),

@@ -13,8 +13,8 @@ NOUN_PHRASES = 6
 """The subject and five landmarks."""
 SUBJECT = 0
 
-_DIAGONALS = ("top left", "bottom right", "top right", "bottom left")
-PLACES = (*labels.PLACES[:6], *_DIAGONALS, *labels.PLACES[6:])
+DIAGONALS = ("top left", "bottom right", "top right", "bottom left")
+PLACES = (*labels.PLACES[:6], *DIAGONALS, *labels.PLACES[6:])
 SIZES = labels.SIZES
 KEYS = (*PLACES, *SIZES, "closest", "farthest")
 """What boxes are put in order by. The last two need a landmark."""
@@ -74,6 +74,10 @@ class Program(NamedTuple):
     def landmarks(self) -> Any:
         """bool [phrases, phrases]: whether the column is a landmark of the row."""
         return (self.parents == tf.range(NOUN_PHRASES)[:, None]) & (self.relations != NONE)
+
+    def has_no_alternative(self) -> Any:
+        """bool [phrases]: no "or" joins it to another landmark."""
+        return tf.math.count_nonzero(self.clauses[:, None] == self.clauses, axis=1) == 1
 
     def without(self, is_dropped: Any) -> "Program":
         """Less the landmarks [phrases] that are marked, and with no order by the distance to one of them."""
@@ -263,7 +267,7 @@ def _with_diagonals(strengths: Any, is_negated: Any, has_ordinal: Any) -> tuple[
     strength, negated = (
         dict(zip((*PLACES, *SIZES), tf.unstack(each, axis=1), strict=True)) for each in (strengths, is_negated)
     )
-    for name in _DIAGONALS:
+    for name in DIAGONALS:
         first, second = name.split()
         is_pair = (tf.minimum(strength[first], strength[second]) > 0) & (negated[first] == negated[second])
         is_pair &= ((strength[first] >= 4) == (strength[second] >= 4)) | (~has_ordinal & (strength["corner"] > 0))

@@ -8,11 +8,12 @@ import tensorflow as tf
 from deixis.core.limits import MAX_WORDS
 from deixis.data.words import plural_of
 from deixis.models.few_shot.table import TaughtTable
-from deixis.models.graph_functions import for_each
+from deixis.models.graph_functions import for_each, pad_to
 from deixis.models.refexp.language.attributes import (
     Attributes,
     are_of_kind,
     attributes_of,
+    mixed_options,
     own_parts,
     subjects_clause,
     worn,
@@ -115,9 +116,12 @@ class PhraseReader:
         named = self._lexicon.named(parse._replace(tagged=parse.tagged.with_role("noun", taught > 0)), taught > 0)
         tagged, program, names = named.tagged, parse.program, names_of(named.tagged, words)
 
-        is_attribute = tagged.are("attribute") & named.is_left & ~tf.strings.regex_full_match(words, "colou?r(ed)?")
+        is_attribute = tagged.are("attribute") & named.is_unmatched
+        # In "orange coloured" the second word adds nothing.
+        is_filler = tf.strings.regex_full_match(words, "colou?r(ed)?")
+        is_attribute &= ~(is_filler & tagged.of_phrase(tagged.has(tagged.are("attribute") & ~is_filler)))
         colours = tf.where(is_attribute, self._colours.lookup(words), NONE)
-        is_worn = worn(tagged, program, words, named.is_left & (taught == 0))
+        is_worn = worn(tagged, program, words, named.is_unmatched & (taught == 0))
         is_look = is_attribute & (colours == NONE)
         is_unjudged = self._unjudged(named, words, is_look)
         is_look = (is_look | (tagged.of_phrase(is_worn) & tagged.are("noun"))) & ~is_unjudged
@@ -127,6 +131,7 @@ class PhraseReader:
         is_foreign = tagged.are("foreign") & (self._heard.lookup(words) == 0)
         is_unknown = tf.where(tagged.are("foreign"), is_foreign, parse.is_unread & (taught == 0))
         is_unknown |= is_unjudged | is_left_over | named.is_clashing | parse.is_other_link & (not self._has_listeners)
+        is_unknown |= mixed_options(tagged, names.options, colours, is_look)
         # A landmark that can't be judged is left out, so that the rest of the phrase still ranks the boxes.
         is_affirmed = tagged.are("noun") & ~tagged.is_negated
         is_lost = tagged.has(is_affirmed & is_unjudged) & ~tagged.has(is_affirmed & ~is_unjudged) & ~program.are("row")
@@ -141,7 +146,7 @@ class PhraseReader:
             program=program.without(is_lost | is_worn),
             nouns=nouns,
             attributes=attributes,
-            text=worded(program.without(is_lost & ~is_worn), self._said(named, words, ~is_unjudged)),
+            text=worded(program.without(is_lost & ~is_worn), self._said(named, names, words, ~is_unjudged)),
             unknown_words=joined(tf.stack([joined(said.texts, is_unknown), said.rest])),
             colour_words=joined(words, colours != NONE),
             look_words=joined(words, is_look),
@@ -157,16 +162,16 @@ class PhraseReader:
     def _unjudged(self, named: Named, words: Any, is_look: Any) -> Any:
         """bool [L]: the nouns and looks that this model has no evidence for. No photo shows "hungry" or "stolen"."""
         if self._taught is None:
-            return is_look | (named.is_left & named.tagged.are("noun"))
+            return is_look | (named.is_unmatched & named.tagged.are("noun"))
         is_new = is_look & (self._heard.lookup(words) == 0)
         return tf.cond(tf.reduce_any(is_new), lambda: is_new & ~self._visibility.is_visible(words), lambda: is_new)
 
     def _nouns(self, named: Named, parse: Parse, names: Names, taught: Any, is_worn: Any) -> tuple[Nouns, Any, Any]:
         """Also the words [L] that have no slot, and whether the subject's noun stands for something else."""
         words, slots = without_possessives(parse.words), tf.range(NOUNS)
-        is_open = tf.reduce_any(names.runs & named.is_left, axis=1)
+        is_open = tf.reduce_any(names.runs & named.is_unmatched, axis=1)
         runs, owners, is_excluded, is_left_over = _in_slots(names, is_open, is_worn)
-        texts, is_open = self._singular(joined(words, runs)), tf.reduce_any(runs & named.is_left, axis=1)
+        texts, is_open = self._singular(joined(words, runs)), tf.reduce_any(runs & named.is_unmatched, axis=1)
         classes = tf.gather(named.classes, owners) != is_excluded[:, None]
         classes &= ((slots < NOUN_PHRASES) | (texts != ""))[:, None]
         if self._taught:
@@ -194,20 +199,23 @@ class PhraseReader:
         nouns = Nouns(*(tf.ensure_shape(part, [NOUNS, *part.shape[1:]]) for part in nouns))
         return nouns, is_left_over, is_garment | is_limb
 
-    def _said(self, named: Named, words: Any, is_judged: Any) -> Said:
+    def _said(self, named: Named, names: Names, words: Any, is_judged: Any) -> Said:
         """The user's classes go by their names, which shows what a word was taken for. Other words stay as said."""
         tagged = named.tagged
         is_noun, is_attribute, is_or = (tagged.are(role) & is_judged for role in ("noun", "attribute", "or"))
         is_affirmed = ~tagged.is_negated
-        is_own = named.is_left | (named.is_narrower & self._has_listeners) | (not self._lexicon.are_own)
+        is_own = named.is_unmatched | (named.is_narrower & self._has_listeners) | (not self._lexicon.are_own)
         by_own = tagged.has(is_noun & is_own & is_affirmed)
         is_said = is_own | tagged.of_phrase(by_own)
         has_options = by_own & tagged.has(is_or)
         is_before = (is_attribute | (is_noun & tagged.of_phrase(has_options))) & is_said & is_affirmed
+        is_same = (words[:, None] == words) & (tagged.phrases[:, None] == tagged.phrases) & is_before
+        is_before &= tf.argmax(tf.cast(is_same, tf.int32), axis=1, output_type=tf.int32) == tf.range(tf.size(words))
         is_before |= is_or & tagged.of_phrase(tf.math.count_nonzero(tagged.by_phrase(is_before), axis=1) > 1)
+        is_denied = (is_noun | is_attribute) & is_said & ~is_affirmed
         before, nouns, denied = (
             joined(words, tagged.by_phrase(each))
-            for each in (is_before, is_noun & is_affirmed, (is_noun | is_attribute) & is_said & ~is_affirmed)
+            for each in (is_before, is_noun & tf.reduce_any(names.runs & _are_first(names)[:, None], axis=0), is_denied)
         )
         denied = tf.where(denied == "", "", "(not " + denied + ")")
         own = tf.strings.regex_replace(self._singular(nouns), f"^({_ANYONE})$", "person"), nouns
@@ -229,7 +237,7 @@ def _in_slots(names: Names, is_open: Any, is_dropped: Any) -> tuple[Any, Any, An
     order, is_affirmed = tf.range(tf.size(options)), ~names.is_negated
     is_beside = names.phrases[:, None] == names.phrases
     follows = is_beside & (order[:, None] > order) & is_affirmed & is_affirmed[:, None]
-    is_first = is_affirmed & ~tf.reduce_any(follows, axis=1)
+    is_first = _are_first(names)
     is_second = tf.reduce_any(follows & (options[:, None] == options), axis=1)
     heads = stems_of(tf.strings.regex_replace(names.texts, ".* ", ""))
     is_anyone = tf.strings.regex_full_match(names.texts, _ANYONE + "|person|people")
@@ -249,6 +257,12 @@ def _in_slots(names: Names, is_open: Any, is_dropped: Any) -> tuple[Any, Any, An
     )
 
 
+def _are_first(names: Names) -> Any:
+    """bool [R]: which names are the first that their noun phrase affirms."""
+    order, is_affirmed = tf.range(tf.size(names.phrases)), ~names.is_negated
+    is_earlier = (names.phrases[:, None] == names.phrases) & (order[:, None] > order) & is_affirmed
+    return is_affirmed & ~tf.reduce_any(is_earlier, axis=1)
+
+
 def _padded(values: Any) -> Any:
-    padded = tf.pad(values, [[0, MAX_WORDS - tf.size(values)]], constant_values=tf.zeros([], values.dtype))
-    return tf.ensure_shape(padded, [MAX_WORDS])
+    return tf.ensure_shape(pad_to(values, MAX_WORDS), [MAX_WORDS])

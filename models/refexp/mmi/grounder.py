@@ -24,7 +24,7 @@ PAIRS_AT_ONCE = 512
 """Of sentence and box. Each holds a row of logits."""
 
 
-class Grounder:
+class MmiGrounder:
     """`encode`, `log_likelihoods` and `speak` are traced once, for any number of boxes and texts."""
 
     def __init__(self, speaker: Speaker, words: Sequence[str], search: SearchSettings) -> None:
@@ -126,11 +126,11 @@ def posterior(log_likelihoods: Any, priors: Any) -> Any:
 def record_readers(trained: Path, search: SearchSettings, prior: Prior) -> Callable[[Record], "RecordReader"]:
     """Loads a trained speaker's folder, and returns a function from a record to its `RecordReader`."""
     stored = TrainedSpeaker.load(trained)
-    return functools.partial(RecordReader, Grounder(stored.speaker, stored.words, search), prior=prior)
+    return functools.partial(RecordReader, MmiGrounder(stored.speaker, stored.words, search), prior=prior)
 
 
 class RecordReader:
-    def __init__(self, grounder: Grounder, record: Record, prior: Prior = "uniform") -> None:
+    def __init__(self, grounder: MmiGrounder, record: Record, prior: Prior = "uniform") -> None:
         self._grounder = grounder
         self._photo = photo = record.photo
         self._prior = prior

@@ -11,7 +11,7 @@ from deixis.data.boxes import iou
 from deixis.data.dataset import HIT_IOU
 from deixis.data.records import read_records, stream_records
 from deixis.models.lexicon import Lexicon, batch_sentences
-from deixis.models.refexp.mmi.grounder import Grounder
+from deixis.models.refexp.mmi.grounder import MmiGrounder
 from deixis.models.refexp.mmi.settings import LossSettings, SpeakerSettings
 from deixis.models.refexp.mmi.speaker import Speaker, locate_in_photo
 from deixis.models.settings import SearchSettings
@@ -120,7 +120,7 @@ class Mirror:
 
 class Validation:
     def __init__(self, speaker: Speaker, words: Sequence[str], shards: Sequence[Path]) -> None:
-        self._grounder = Grounder(speaker, words, SearchSettings())
+        self._grounder = MmiGrounder(speaker, words, SearchSettings())
         self._shards = shards
 
     def __call__(self) -> dict[str, float]:
