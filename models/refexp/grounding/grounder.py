@@ -69,8 +69,10 @@ class Grounder:
         self.finder = NounFinder(model, heads, settings.boxes_per_noun) if heads else None
         self._extractor = EvidenceExtractor(model, heads, self.finder) if heads and self.finder else None
         self.namer, self._describer = Namer(model, lexicon, self.finder, settings.choice), Describer()
-        self.layers = [*self.reader.layers, shipped_colour_network()]
-        self.tables = [*self.reader.tables, *([heads.vocabulary.table, heads.taught.table] if heads else [])]
+        self.layers, self.tables = [*self.reader.layers, shipped_colour_network()], [*self.reader.tables]
+        if heads:
+            self.layers.append(heads.whitening)
+            self.tables += [heads.vocabulary.table, heads.taught.table]
         if model.listeners:
             self.layers += [*model.listeners.layers, *shipped_layout_listener().layers]
             self.tables += shipped_layout_listener().tables
