@@ -27,8 +27,8 @@ LEAST_CLASS, SURE_CLASS, LEAST_NAME = 0.5, 0.82, 0.8
 SEEN_BY_NAME, LARGE = 0.3, 0.06
 """The probe calls anything by some class. So the detector must agree, or this zero-shot chance, or the box must have
 this share of the photo."""
-SURE_COLOUR, SURE_PART = 0.85, 0.7
-"""The chances from which they are said."""
+SURE_COLOUR, SURE_PART = 0.95, 0.7
+"""The chances from which they are said. The colour network is lenient, since it must also not deny a true colour."""
 PART_COST, COLOUR_COST, OWNER_COST = 0.6, 1.0, 0.9
 """All are less than that of "the leftmost", which stops being true when the camera moves."""
 _HAS_COLOUR = rf".*\b({'|'.join(COLOURS)}|gray|dark|light)\b.*"
@@ -106,7 +106,8 @@ class Namer:
     def _qualifiers(self, view: View, scene: Scene, nouns: Any) -> Qualifiers:
         colours = tf.transpose(tf.sigmoid(shipped_colour_network().log_odds(view.pixels, scene.boxes)[:, 0]))
         # "The white black knight" helps nobody, and nor does a shade in a grey photo.
-        is_sure = (colours >= SURE_COLOUR) & ~tf.strings.regex_full_match(nouns, _HAS_COLOUR) & ~is_grey(view.pixels)
+        is_sure = colours >= tf.maximum(tf.reduce_max(colours, axis=0), SURE_COLOUR)
+        is_sure &= ~tf.strings.regex_full_match(nouns, _HAS_COLOUR) & ~is_grey(view.pixels)
         distinct, places = tf.unique(nouns)
         meant = self._person.of(distinct, LEAST_NAME)
         is_person = tf.gather((meant.same | meant.narrower)[:, 0], places)
