@@ -1,4 +1,4 @@
-"""Prints the constants of `grounding/looks.py`: `python -m deploy.fit_looks DATA...`, for data with people's phrases.
+"""Prints `WEIGHT, BIAS` of `grounding/looks.py`: `python -m deploy.fit_looks DATA...`, for data with people's phrases.
 
 A look is true of the box that it was said of. It counts as false of the other boxes of that class that people called
 by the same noun, and never by the look's words. Some of those do have it, so the printed figures are pessimistic.
@@ -18,13 +18,13 @@ from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 from deixis.models.encoders.cached import CachedEncoder
 from deixis.models.encoders.settings import ImageTextSettings
-from deixis.models.refexp.grounding.looks import foils_of
+from deixis.models.refexp.grounding.looks import foils_of, look_margins
 from deixis.models.refexp.language.english import COLOUR_WORDS
 from deixis.models.refexp.language.labels import RELATIONS, ROLES
 from deixis.models.refexp.language.parser import Parser
 from deixis.models.refexp.language.program import SUBJECT
 
-DENIED_SHARE = 0.125
+DENIED_SHARE = 1 / 7
 """Of the true looks, those that may get a chance under one half."""
 LONGEST = 4
 """In words. A longer text mostly says more than one look."""
@@ -107,8 +107,8 @@ def main() -> None:
     encoder = CachedEncoder(ImageTextSettings())
     crops = np.concatenate([encoder.crops(photo, np.array([region.box], np.float32)) for photo, region, _ in boxes])
     foil_texts = foils_of(tf.constant([look.noun for look in looks])).numpy().T
-    foils = np.mean([encoder.embed_texts([text.decode() for text in texts]) for texts in foil_texts], axis=0)
-    margins = (encoder.embed_texts([look.text for look in looks]) - foils) @ crops.T
+    foils = np.stack([encoder.embed_texts([text.decode() for text in texts]) for texts in foil_texts], axis=1)
+    margins = look_margins(crops, encoder.embed_texts([look.text for look in looks]), foils).numpy()
 
     splits = np.array([boxes[owner][0].split for owner in owners])[:, None]
     is_train, is_val = ((splits == split) & (weights > 0) for split in ("train", "val"))

@@ -4,30 +4,35 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deixis.models.refexp.grounding.looks import BIAS, WEIGHT, foils_of, look_log_odds
+from deixis.models.refexp.grounding.looks import BIAS, POSE_LEAD, POSE_PENALTY, WEIGHT, foils_of, look_log_odds
 from deixis.models.refexp.language.visibility import shipped_visibility
 
 VISIBLE = "striped crouching sits wooden open broken rusty wet empty blurry young police very slightly partially"
 INVISIBLE = "hungry expensive stolen favourite heavy blorpy"
 
 
-def test_log_odds_contrast_a_look_with_the_mean_of_its_foils():
-    crops, looks = np.eye(3, dtype=np.float32), np.float32([[1, 0, 0], [0, 0.6, 0.8]])
-    foils = np.float32([[[0, 1, 0], [0, 0, 1]], [[1, 0, 0], [1, 0, 0]]])
-    margins = np.array([[1, -0.5, -0.5], [-1, 0.6, 0.8]])
-    np.testing.assert_allclose(look_log_odds(crops, looks, foils), WEIGHT * margins + BIAS, rtol=1e-5)
+@pytest.mark.parametrize(("lead", "pose_share"), [(-0.1, 0), (0, 0), (POSE_LEAD / 2, 0.5), (3 * POSE_LEAD, 1)])
+def test_a_look_is_contrasted_with_poses_as_far_as_it_is_one(lead, pose_share):
+    # Each foil is an axis, so the look's first five values are its cosines with them.
+    cosines = np.array([0.3, 0.1, 0.1, 0.3 + lead, 0.2])
+    look, axes = np.float32([*cosines, np.sqrt(1 - cosines @ cosines)]), np.eye(6, dtype=np.float32)
+    as_plain = look - [1 / 2, 1 / 2, 0, 0, 0, 0]
+    as_pose = look - [0, 0, 1 / 3, 1 / 3, 1 / 3, 0] - POSE_PENALTY * (1 - cosines[2:].mean())
+    expected = WEIGHT * ((1 - pose_share) * as_plain + pose_share * as_pose) + BIAS
+    np.testing.assert_allclose(look_log_odds(axes, look[None], axes[None, :5]), [expected], atol=1e-4)
 
 
 @pytest.mark.parametrize(("looks", "boxes"), [(0, 3), (2, 0), (2, 5)])
 def test_one_graph_takes_any_number_of_looks_and_boxes(looks, boxes):
-    specs = [tf.TensorSpec([None, 8]), tf.TensorSpec([None, 8]), tf.TensorSpec([None, 2, 8])]
+    specs = [tf.TensorSpec([None, 8]), tf.TensorSpec([None, 8]), tf.TensorSpec([None, 5, 8])]
     graph = tf.function(look_log_odds, specs)
-    assert graph(tf.zeros([boxes, 8]), tf.zeros([looks, 8]), tf.zeros([looks, 2, 8])).shape == (looks, boxes)
+    assert graph(tf.zeros([boxes, 8]), tf.zeros([looks, 8]), tf.zeros([looks, 5, 8])).shape == (looks, boxes)
 
 
 def test_each_noun_has_its_own_foils():
-    foils = foils_of(tf.constant(["fish", "hard hat"])).numpy().tolist()
-    assert foils == [[b"normal fish", b"fish with something"], [b"normal hard hat", b"hard hat with something"]]
+    fish, hat = foils_of(tf.constant(["fish", "hard hat"])).numpy().tolist()
+    assert fish == [b"normal fish", b"fish with something", b"fish standing", b"fish sitting", b"fish walking"]
+    assert hat == [text.replace(b"fish", b"hard hat") for text in fish]
 
 
 @pytest.mark.large
