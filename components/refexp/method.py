@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from deixis.evaluation.reports.page import Card, Gallery
     from deixis.models.encoders.image_text import ImageTextEncoder
     from deixis.models.refexp.grounding.cached import CachedGrounder
-    from deixis.models.refexp.grounding.grounder import MmiGrounder
+    from deixis.models.refexp.grounding.grounder import Grounder
     from deixis.serving.export.detector import GraphDetector
     from deixis.serving.export.grounding import GroundingAnswerer
     from deixis.serving.export.saved_model import Graph
@@ -226,11 +226,11 @@ class GroundingMethod(RefexpMethod):
         open_detector = self.open_detector.build() if self.open_detector else None
         return GroundingAnswerer(self._grounder(trained), Networks(detector, encoder, open_detector))
 
-    def _grounder(self, trained: TrainedModel) -> "MmiGrounder":
-        from deixis.models.refexp.grounding.grounder import MmiGrounder
+    def _grounder(self, trained: TrainedModel) -> "Grounder":
+        from deixis.models.refexp.grounding.grounder import Grounder
         from deixis.models.refexp.grounding.model import GroundingModel
 
-        return MmiGrounder(GroundingModel.load(trained.path, self.stock_classes), self.grounding)
+        return Grounder(GroundingModel.load(trained.path, self.stock_classes), self.grounding)
 
 
 def poor_coverage(share: float | None, remedy: str) -> list[str]:
