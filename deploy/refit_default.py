@@ -1,6 +1,6 @@
-"""Refits the default model's fusion weights to a new parser or executor: `python -m deploy.refit_default DATA...`.
+"""Refits the default model to a new parser or executor: `python -m deploy.refit_default DATA...`.
 
-Its listeners and probes stay. The weights are fitted on every data set's `val`, and the card is scored on the first.
+Its listeners and probes stay. Its other weights are fitted on each data set's `val`, and the card scored on the first.
 """
 
 import argparse
@@ -11,12 +11,12 @@ from benchmarks.heads import Heads, photos_of
 from deixis.api.defaults import shipped_model
 from deixis.components.artifacts import TrainedModel
 from deixis.components.exporter import card_markdown
+from deixis.components.refexp.fusion import fit_on_val
 from deixis.components.refexp.phrases import PhraseSettings, with_made_up_phrases
 from deixis.core.files import digest_of, file_digest
 from deixis.core.progress import progress
 from deixis.data.dataset import Photo
 from deixis.data.records import Record
-from deixis.models.refexp.grounding.fitting import fit_fusion
 from deixis.models.refexp.grounding.settings import FitSettings
 from deixis.serving.export.card import TRAINED_WEIGHTS, read_card, write_card
 
@@ -44,9 +44,9 @@ def main() -> None:
 
     val = [photos(data, "val") for data in arguments.data]
     records = CachedRecords(heads, {"val": [photo for some in val for photo in some]})
-    recipe, weights = card["recipe"], heads.readers.grounder.model.heads.weights
+    recipe = card["recipe"]
     fit = FitSettings(made_phrases=recipe["composition"]["made_phrases"], absent_share=recipe["mixing"]["absent_share"])
-    fit_fusion(records.read("val", "weighing phrases"), heads.readers, weights, fit).write(trained.path)
+    fit_on_val(trained, records, method, fit)
     if arguments.no_card:
         return
     summary = method.score(

@@ -161,3 +161,17 @@ def test_other_languages_and_the_word_limit_are_noticed(read):
     english = ["the okapi", "okapi left", "man in teh red shrit", "2nd gato", "gato"]
     assert [text for text in foreign + english if read(text).is_foreign] == foreign
     assert [bool(read("dog " * count).is_cut) for count in (64, 65)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("text", "reading"),
+    [
+        ("the person in black", "the person in black"),
+        ("the black dog", "the black dog"),
+        ("the person in red or blue", "the person in red or blue"),
+        ("the person in red shirt", "the person that has a red shirt"),
+        ("the cat in white bowl", "the cat that is in a white bowl"),
+    ],
+)
+def test_a_colour_that_is_worn_is_not_read_as_the_wearers_own(read, text, reading):
+    assert read(text).text.decode() == reading

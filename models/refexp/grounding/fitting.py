@@ -112,9 +112,9 @@ def fit_kinds(records: Iterable[Record], model: CachedGrounder, weights: Weights
             found = finder.find(reader, scene, texts, own, reader.embed_texts(texts), tf.fill([len(nouns)], is_sought))
             is_on = iou([region.box for region in regions], found.scene.boxes.numpy()) >= HIT_IOU
             is_named = (np.array(nouns)[:, None] == list(map(noun_of, regions))) @ is_on
-            arrays = _arrays(found.terms, found.columns, found.is_for)
-            for terms, column, is_for, truths in zip(*arrays, is_named, strict=True):
-                choices[column] += map(yes_or_no, terms[is_for], truths[is_for])
+            terms, kinds, is_for = _arrays(found.terms, found.columns, found.is_for)
+            for kind, some, is_true in zip(kinds[is_for], terms[is_for], is_named[is_for], strict=True):
+                choices[kind].append(yes_or_no(some, is_true))
     return replace(weights, kinds=list(map(fit_weights, choices, weights.kinds)))
 
 

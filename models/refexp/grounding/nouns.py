@@ -36,7 +36,7 @@ class NounEvidence(NamedTuple):
     terms: Any
     """[K, M, F]: the `KIND_TERMS`."""
     columns: Any
-    """[K]: which of their four sets of weights applies."""
+    """[K, M]: which of their five sets of weights applies."""
     is_for: Any
     """bool [K, M]: false of the boxes that were added for other nouns."""
 
@@ -78,11 +78,13 @@ class NounFinder:
         added, is_for, proposed = tf.cond(tf.reduce_any(is_sought), seek, lambda: nothing) if may_seek else nothing
         wider = scene.joined(added, 1.0)
         appearance = self.appearance(view, wider)
+        columns = (tf.where(tf.reduce_any(classes > 0, axis=1), 0, 2) + tf.cast(is_sought, tf.int32))[:, None]
+        is_added = tf.range(tf.size(wider.presence)) >= given
         return NounEvidence(
             scene=wider,
             appearance=appearance,
             terms=self._terms(scene, appearance, classes, vectors, proposed),
-            columns=tf.where(tf.reduce_any(classes > 0, axis=1), 0, 2) + tf.cast(is_sought, tf.int32),
+            columns=tf.where(is_added & (columns == 3), 4, columns),
             is_for=tf.concat([tf.ones([count, given], tf.bool), is_for], axis=1),
         )
 
@@ -92,7 +94,7 @@ class NounFinder:
     def log_odds(self, found: NounEvidence) -> Any:
         """[K, M]: that each noun names each box."""
         weights = tf.gather(tf.constant(self._weights.kinds, tf.float32), found.columns)
-        return tf.where(found.is_for, tf.matmul(found.terms, weights[..., None])[..., 0], NEVER)
+        return tf.where(found.is_for, tf.reduce_sum(found.terms * weights, axis=-1), NEVER)
 
     def name_logits(self, appearance: dict[str, Any]) -> Any:
         """[N, names], zero-shot."""

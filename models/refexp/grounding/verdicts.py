@@ -21,7 +21,7 @@ TIE = 0.2
 """In log score. A phrase with an order or details names one box, so it is ambiguous only where scores tie."""
 LEAST_FIT, LEAST_SHARE, SAME_KIND = 0.25, 0.15, 0.4
 """For a rival: its share of the best fit, its share of the best score where colours matter, and its `kinds`."""
-LEAST_SUPPORT = 0.2
+LEAST_SUPPORT = 0.3
 """A fused phrase is "not here" if no box of the kind has this chance of the colours and looks that it asks for."""
 _JUST_SHORT = 0.49
 """The highest `match` of a set that lacks a member: just under what counts as found."""

@@ -17,22 +17,22 @@ ENCODER_HEAD_FILES = (*WEIGHTS_FILES, WHITENING_FILE, "words.json", "words.safet
 _ARRAYS = ("name_vectors", "class_probe")
 
 KIND_TERMS = {
-    "bias": (0.5, 0.5, -2.0, -1.0),
-    "detector": (0.1, 0.1, 0, 0),
-    "probe": (0.1, 0.1, 0, 0),
-    "both": (0.6, 0.5, 0, 0),
-    "similarity": (0, 0, 0.8, 0.5),
-    "lead over other boxes": (0.2, 0.2, 0.5, 0.4),
-    "other names": (0, 0, -0.3, -0.3),
-    "open detector": (0, 0.1, 0, 0.3),
-    "lead over its other boxes": (0, 0.1, 0, 0.4),
-    "likeness": (0, 0, 1, 1),
-    "added": (0, 0, 0, 0),
-    "area": (0, 0, 0, 0),
-    "confidence": (1, 1, 0, 0),
+    "bias": (0.5, 0.5, -2.0, -1.0, -2.0),
+    "detector": (0.1, 0.1, 0, 0, 0),
+    "probe": (0.1, 0.1, 0, 0, 0),
+    "both": (0.6, 0.5, 0, 0, 0),
+    "similarity": (0, 0, 0.8, 0.5, 0.2),
+    "lead over other boxes": (0.2, 0.2, 0.5, 0.4, 0.3),
+    "other names": (0, 0, -0.3, -0.3, -0.3),
+    "open detector": (0, 0.1, 0, 0.3, 0.9),
+    "lead over its other boxes": (0, 0.1, 0, 0.4, 1),
+    "likeness": (0, 0, 1, 1, 0),
+    "added": (0, 0, 0, 0, 0),
+    "area": (0, 0, 0, 0, 0.5),
+    "confidence": (1, 1, 0, 0, 0),
 }
 """Of the log-odds that a box is what a noun names. The usual weights are for a class and for an open noun, each
-without and with the open detector."""
+without and with the open detector, and last for the boxes that it adds for an open noun."""
 BOX_TERMS = {
     "listeners": 0.3,
     "listeners of the clause": 0.1,
@@ -111,11 +111,12 @@ class Weights:
 
     @classmethod
     def read(cls, folder: Path) -> "Weights":
-        """Release 2's are migrated: it numbered the probe's classes, and had fewer gates and terms."""
+        """Release 2's are migrated: it numbered the probe's classes, and had fewer gates, terms and kinds."""
         stored = read_stored(folder / WEIGHTS_FILES[0])
         stored |= zip(_ARRAYS, read_arrays(folder / WEIGHTS_FILES[1], *_ARRAYS), strict=True)
         if "classes" in stored:
             stored["probed"] = [stored["classes"][number] for number in stored["probed"]]
+        stored["kinds"] = [*stored["kinds"], stored["kinds"][-1]][: len(KIND_TERMS["bias"])]
         for name, terms in (("boxes", BOX_TERMS), ("match", MATCH_TERMS)):
             if stored[name]:
                 stored[name] = gated(terms, np.reshape(stored[name], (stored.get("gates", _GATES_OF_RELEASE_2), -1)))

@@ -27,6 +27,7 @@ from deixis.models.refexp.language.program import (
     SUBJECT,
     Names,
     Program,
+    Tagged,
     inheriting,
     names_of,
     stems_of,
@@ -213,14 +214,16 @@ class PhraseReader:
         is_before &= tf.argmax(tf.cast(is_same, tf.int32), axis=1, output_type=tf.int32) == tf.range(tf.size(words))
         is_before |= is_or & tagged.of_phrase(tf.math.count_nonzero(tagged.by_phrase(is_before), axis=1) > 1)
         is_denied = (is_noun | is_attribute) & is_said & ~is_affirmed
-        before, nouns, denied = (
-            joined(words, tagged.by_phrase(each))
-            for each in (is_before, is_noun & tf.reduce_any(names.runs & _are_first(names)[:, None], axis=0), is_denied)
+        # "The person in black" is not "the black person".
+        is_after = is_before & _follow_in(tagged, words)
+        is_named = is_noun & tf.reduce_any(names.runs & _are_first(names)[:, None], axis=0)
+        before, nouns, after, denied = (
+            joined(words, tagged.by_phrase(each)) for each in (is_before & ~is_after, is_named, is_after, is_denied)
         )
-        denied = tf.where(denied == "", "", "(not " + denied + ")")
+        after, denied = tf.where(after == "", "", "in " + after), tf.where(denied == "", "", "(not " + denied + ")")
         own = tf.strings.regex_replace(self._singular(nouns), f"^({_ANYONE})$", "person"), nouns
         forms = (tf.where(has_options, "", tf.where(by_own, *each)) for each in zip(own, named.said, strict=True))
-        return Said(*(joined(tf.stack([before, form, denied], axis=1)) for form in forms))
+        return Said(*(joined(tf.stack([before, form, after, denied], axis=1)) for form in forms))
 
     def _singular(self, texts: Any) -> Any:
         singulars = self._singulars.lookup(texts)
@@ -262,6 +265,15 @@ def _are_first(names: Names) -> Any:
     order, is_affirmed = tf.range(tf.size(names.phrases)), ~names.is_negated
     is_earlier = (names.phrases[:, None] == names.phrases) & (order[:, None] > order) & is_affirmed
     return is_affirmed & ~tf.reduce_any(is_earlier, axis=1)
+
+
+def _follow_in(tagged: Tagged, words: Any) -> Any:
+    """bool [L]: the attributes that come straight after "in", with no noun of theirs still to come."""
+    places, is_listed = tf.range(tf.size(words)), tagged.are("attribute", "or") | (words == "and")
+    is_earlier = places[:, None] > places
+    opening = tf.gather(words, tf.reduce_max(tf.where(is_earlier & ~is_listed, places, 0), axis=1))
+    is_own_noun = (tagged.phrases[:, None] == tagged.phrases) & tagged.are("noun")
+    return is_listed & (opening == "in") & ~tf.reduce_any(is_own_noun & ~is_earlier, axis=1)
 
 
 def _padded(values: Any) -> Any:
