@@ -201,6 +201,25 @@ def test_people_are_told_apart_by_what_they_wear_and_the_phrases_lead_back():
     assert {name: ask(text, scene)["fitting"] for name, text in said.items()} == {name: {name} for name in scene}
 
 
+def test_one_part_does_not_take_anothers_place_where_the_classes_are_a_little_in_doubt():
+    scene = dressed("eve", 20, 100, 300, ["helmet", "safety_clothes"])
+    scene |= dressed("cy", 600, 100, 300, ["head", "safety_clothes"])
+    sure = candidates(scene)
+    given = sure._replace(class_probs=0.9 * sure.class_probs + 0.1 / len(LABELS))
+    said = dict(zip(scene, locator().describe(painted(scene), given, given).texts[:, 0].numpy(), strict=True))
+    assert [said["eve"], said["cy"]] == [b"the person with a helmet", b"the person without a helmet"]
+
+
+def test_a_part_is_not_described_by_its_owner_having_it():
+    scene = dressed("eve", 20, 100, 300, ["helmet"]) | {"spare": ("helmet", (900, 20, 50, 45))}
+    assert described(scene)["eve's helmet"] == "the leftmost helmet"
+
+
+def test_a_loose_detection_of_a_given_box_is_no_rival():
+    given = {"one": ("forklift", (100, 100, 80, 80))}
+    assert described({"loose": ("forklift", (90, 90, 160, 120))}, given)["one"].startswith("the forklift")
+
+
 def test_nobody_is_said_to_lack_a_helmet_whose_head_is_out_of_sight():
     scene = dressed("eve", 20, 100, 300, ["helmet"]) | dressed("cy", 600, 100, 300, [])
     assert [described(scene)[name] for name in ("eve", "cy")] == ["the person with a helmet", "the rightmost person"]
@@ -227,4 +246,4 @@ def test_an_object_without_a_box_is_a_rival():
     }
     given = {name: scene[name] for name in ("one", "other", "last")}
     assert described(given)["one"] == "the leftmost forklift"
-    assert described(scene, given)["one"] == "the third forklift from the right"
+    assert described(scene, given)["one"] == "the second forklift from the left"

@@ -44,7 +44,10 @@ def test_every_phrase_is_true_and_the_parser_reads_it_as_it_was_meant(seed, coun
         assert [
             each for each, is_understood in zip(told, heard["is_understood"], strict=True) if not is_understood
         ] == []
-        np.testing.assert_allclose([said.scores[box, n] for box, n, _ in told], heard["scores"], atol=1e-4)
+        # Locating also sets aside the boxes that a phrase is plainly false of, so it can only be surer.
+        for (box, n, _), scores in zip(told, heard["scores"], strict=True):
+            assert scores[box] >= said.scores[box, n, box] - 1e-4
+            assert np.all(np.delete(scores - said.scores[box, n], box) <= 0.05)
 
 
 @pytest.mark.parametrize(

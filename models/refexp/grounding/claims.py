@@ -9,6 +9,7 @@ from deixis.models.refexp.grounding.geometry import Scene, distances
 from deixis.models.refexp.language.english import ORDINALS
 from deixis.models.refexp.language.labels import RELATIONS
 from deixis.models.refexp.language.program import DIAGONALS, KEYS, NONE
+from deixis.preprocessing.cropping import shared_extents
 
 KINDS = ("name", "appearance", "place", "size", "relation")
 NAME, APPEARANCE, PLACE, SIZE, RELATION = range(len(KINDS))
@@ -21,6 +22,8 @@ CLEAR_RATIO = 1.4
 """Between two areas, and between two distances."""
 OUTER = 0.38
 """A box is on the left if its centre is within this share of the photo from that edge."""
+MOST_SHARED = 0.3
+"""Of the smaller of two boxes that are side by side. A cup on a table is not next to it."""
 MOST_COUNTED = 6
 """Nobody counts to the seventh from the left."""
 
@@ -163,8 +166,9 @@ def _relations(target: Target, nouns: Any, is_landmark: Any) -> list[Claims]:
 
     offsets = scene.centres[at] - marks.centres
     reaches = tf.abs(offsets) / ((scene.boxes[at, 2:] + marks.boxes[:, 2:]) / 2)  # 1 where they just touch.
-    # Boxes that lie mostly over each other are not side by side.
-    is_beside = (own_gap[:, 0] < tf.minimum(marks.sides, scene.sides[at]) / 2) & (tf.reduce_max(reaches, axis=1) > 0.7)
+    smaller = tf.minimum(marks.sides, scene.sides[at])
+    shared = tf.reduce_prod(shared_extents(scene.boxes[at][None], marks.boxes)[0], axis=1)
+    is_beside = (own_gap[:, 0] < smaller / 2) & (shared < MOST_SHARED * smaller**2)
     leads = _leads(target)[0]
     is_that_way = tf.gather(tf.transpose((reaches > 0.9) & (tf.abs(offsets) > tf.abs(offsets[:, ::-1]))), [0, 0, 1, 1])
     marks_leads = tf.gather(leads, rows, axis=1)

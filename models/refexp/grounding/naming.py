@@ -124,19 +124,20 @@ class Namer:
         parts, names = sorted(self._model.parts, key=lambda each: each.place[1]), self._model.classes
         kinds = tf.transpose(scene.class_probs) * scene.presence
         owners, own = (tf.gather(kinds, [getattr(each, name) for each in parts]) for name in ("owner", "part"))
-        # The chance [owner, part] that a box is worn by another, among all the owners' and parts' classes.
-        has = belonging(scene, parts, tf.reduce_max(owners, axis=0), tf.reduce_max(own, axis=0)).has
+        # The chance [parts, owner, box] that one is worn by the other. Each kind of part has a place of its own to fill.
+        has = tf.map_fn(lambda each: belonging(scene, parts, *each).has, (owners, own), fn_output_signature=tf.float32)
 
         def having(chances: Any) -> Any:
-            return tf.minimum(tf.tensordot(chances, has, [[-1], [1]]), 1.0)
+            """From boxes' [parts, K, N] to their owners'."""
+            return tf.minimum(tf.matmul(chances, has, transpose_b=True), 1.0)
 
-        with_it, with_colour = having(own), having(own[:, None] * colours)
+        with_it, with_colour = having(own[:, None]), having(own[:, None] * colours)
         # An owner's part may be out of sight. Where something else usually takes its place, that must be seen.
         stand_ins = np.array([np.isin(range(len(names)), each.alternatives) for each in parts], np.float32)
-        is_shown = (having(tf.matmul(stand_ins, kinds)) >= SURE_PART) | ~stand_ins.any(axis=1, keepdims=True)
-        chances = tf.concat([with_it[:, None], 1 - with_it[:, None], with_colour], axis=1)
+        is_shown = (having(tf.matmul(stand_ins, kinds)[:, None]) >= SURE_PART) | (stand_ins.sum(1) == 0)[:, None, None]
+        chances = tf.concat([with_it, 1 - with_it, with_colour], axis=1)
         sure_colour = having(own[:, None] * tf.cast(is_sure_colour, tf.float32))
-        is_sure = tf.concat([with_it[:, None], tf.where(is_shown, 1 - with_it, 0.0)[:, None], sure_colour], axis=1)
+        is_sure = tf.concat([with_it, tf.where(is_shown, 1 - with_it, 0.0), sure_colour], axis=1)
         # Everyone has a head, boxed or not.
         is_worn = [[[names[each.part].singular not in everyday_nouns()["body"]]] for each in parts]
         is_sure = (is_sure >= SURE_PART) & (owners[:, None] >= SEEN) & is_worn
@@ -149,12 +150,15 @@ class Namer:
         ]
         costs = np.add.outer(0.02 * np.arange(len(parts)), [PART_COST, PART_COST + 0.01] + [1.2] * len(COLOURS)).ravel()
         chances, is_sure = (tf.reshape(each, [len(texts), -1]) for each in (chances, is_sure))
-        by_owner = tf.matmul(tf.cast(is_sure, tf.float32), has) >= SURE_PART
+        of_owner = tf.reduce_sum(has * own[:, None], axis=0)
+        by_owner = tf.matmul(tf.cast(is_sure, tf.float32), of_owner) >= SURE_PART
+        # "The helmet of the person with a helmet" goes in a circle.
+        by_owner &= tf.repeat(tf.argmax(kinds) != [[each.part] for each in parts], len(texts) // len(parts), axis=0)
         return _qualifiers(
             "",
             texts + of_owners,
             np.concatenate([costs, costs + OWNER_COST]),
-            tf.concat([chances, tf.minimum(tf.matmul(chances, has), 1.0)], axis=0),
+            tf.concat([chances, tf.minimum(tf.matmul(chances, of_owner), 1.0)], axis=0),
             tf.concat([is_sure, by_owner], axis=0),
         )
 

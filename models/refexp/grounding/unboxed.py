@@ -8,7 +8,6 @@ import tensorflow as tf
 from deixis.data.dataset import HIT_IOU
 from deixis.models.refexp.grounding.belonging import are_parts
 from deixis.models.refexp.grounding.parts import Part
-from deixis.models.refexp.grounding.resolving import SAME_OBJECT
 from deixis.models.refexp.grounding.view import Candidates, View
 from deixis.preprocessing.cropping import overlaps, shared_extents
 
@@ -20,9 +19,10 @@ def with_unboxed(view: View, given: Candidates, parts: Sequence[Part], only_part
     """The given boxes, and then the detections that are of other objects."""
     found = view.detections()
     is_part = are_parts(found.class_probs, parts)
-    inside = tf.reduce_prod(shared_extents(found.boxes, given.boxes) / found.boxes[:, None, 2:], axis=2)
+    smaller = tf.minimum(tf.reduce_prod(found.boxes[:, None, 2:], axis=2), tf.reduce_prod(given.boxes[:, 2:], axis=1))
+    inside = tf.math.divide_no_nan(tf.reduce_prod(shared_extents(found.boxes, given.boxes), axis=2), smaller)
     is_alike = tf.argmax(found.class_probs, axis=1)[:, None] == tf.argmax(given.class_probs, axis=1)
-    is_same = (overlaps(found.boxes, given.boxes) >= HIT_IOU) | (is_alike & (inside > SAME_OBJECT))
+    is_same = (overlaps(found.boxes, given.boxes) >= HIT_IOU) | (is_alike & (inside >= HIT_IOU))
     # Clothes may fill most of their wearer's box.
     is_same &= ~is_part[:, None] | are_parts(given.class_probs, parts)
     is_new = (found.confidences >= LEAST_CONFIDENCE) & ~tf.reduce_any(is_same, axis=1) & (is_part | (not only_parts))
