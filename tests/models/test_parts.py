@@ -246,4 +246,5 @@ def test_an_object_without_a_box_is_a_rival():
     }
     given = {name: scene[name] for name in ("one", "other", "last")}
     assert described(given)["one"] == "the leftmost forklift"
-    assert described(scene, given)["one"] == "the second forklift from the left"
+    assert described(scene, given)["one"] == "the forklift"  # Second of the photo's, but first of those given.
+    assert described(scene, given)["other"] == "the second forklift from the right"

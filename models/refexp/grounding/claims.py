@@ -72,14 +72,14 @@ def true_claims(target: Target, nouns: Any, is_landmark: Any) -> Claims:
     return Claims(*(tf.concat(column, axis=0) for column in zip(*parts, strict=True)))
 
 
-def last_resorts(target: Target) -> list[Claims]:
+def last_resorts(target: Target, is_countable: Any) -> list[Claims]:
     """Its rank by centre from the nearer end of each axis, with no margin, and else its bare name, which is true."""
     leads = _leads(target)[0]
     is_before = (leads < 0) | ((leads == 0) & (tf.range(tf.size(target.chances)) < target.index))
     ranks, at_most = tf.unstack(_count(is_before & target.rivals[:, None]))
     is_nearer = (ranks < tf.gather(ranks, [1, 0, 3, 2]) + [1, 0, 1, 0]) & tf.reduce_any(target.rivals[0])  # noqa: RUF005
     texts, costs = _ordinals(target.noun, ranks), tf.cast(ranks, tf.float32)
-    orders = _claims(texts, is_nearer & (ranks == at_most), PLACE, costs, _ALONG, ranks, True)
+    orders = _claims(texts, is_countable & is_nearer & (ranks == at_most), PLACE, costs, _ALONG, ranks, True)
     return [orders, _claims(["the " + target.noun], [~tf.reduce_any(orders.is_true)], NAME, 0)]
 
 

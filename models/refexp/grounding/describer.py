@@ -29,6 +29,7 @@ SPOKEN_COST = -1.0
 
 _HEARD_OF_A_KIND = 3
 _QUALIFIERS_TRIED = 2
+_ALWAYS_COUNTED = 2
 _LAST_RESORT = 1_000.0
 
 
@@ -141,12 +142,13 @@ def _candidates(scene: Scene, known: Knowledge, is_landmark: Any, index: Any, ju
         kinds = tf.fill(tf.shape(claims.kinds), APPEARANCE)
         groups.append((claims._replace(is_true=is_true, kinds=kinds, costs=1.5 * claims.costs + cost), target.chances))
 
-    # A last resort can't be true of both, and is true of the photo.
-    counted = plain._replace(chances=tf.where(known.unboxed >= CONFIDENT, chances, plain.chances))
-    for claims in last_resorts(counted):
+    # Where the boxes leave out objects of this kind, the detector misses some too, and a long count would be wrong.
+    is_countable = ~tf.reduce_any((known.unboxed >= CONFIDENT) & (chances >= SURE))
+    for claims in last_resorts(plain, is_countable):
         is_true, costs = claims.is_true & just_one, claims.costs + _LAST_RESORT
-        groups.append((claims._replace(is_true=is_true, costs=costs), counted.chances))
+        groups.append((claims._replace(is_true=is_true, costs=costs), plain.chances))
     claims = Claims(*(tf.concat(column, axis=0) for column in zip(*(each for each, _ in groups), strict=True)))
+    claims = claims._replace(is_true=claims.is_true & (is_countable | (claims.ranks < _ALWAYS_COUNTED)))
     group_of = [number for number, (each, _) in enumerate(groups) for _ in range(each.texts.shape[0])]
 
     is_ahead = _is_before(claims.costs) & claims.is_true & (claims.kinds[:, None] == claims.kinds)
