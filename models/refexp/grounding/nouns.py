@@ -18,6 +18,8 @@ SEEN = 0.5
 """The open detector looks for a noun unless the detector is this sure of a box."""
 LEAST_LOGIT, WITHIN_BEST = -6.0, 2.0
 """It adds the boxes whose log-odds reach the first, and come within the second of the best one's."""
+MOST_AREA = 0.9
+"""As a share of the photo. It gives the whole photo as a box for any noun that suits the setting."""
 DUPLICATE_IOU, SAME_IOU = 0.4, 0.6
 """Two of its boxes show one object from the first overlap, and one of them repeats a given box from the second."""
 PROBE_POWER, MISSED = 0.8, 0.02
@@ -107,6 +109,7 @@ class NounFinder:
         best = tf.reduce_max(logits, axis=1, keepdims=True)
         corners = tf.concat([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], axis=1)
         is_sound = tf.reduce_min(boxes[:, 2:], axis=1) >= 1
+        is_sound &= tf.reduce_prod(boxes[:, 2:] / scene.size, axis=1) < MOST_AREA
 
         def kept(row: Any) -> Any:
             least = tf.maximum(tf.reduce_max(row) - WITHIN_BEST, LEAST_LOGIT)
