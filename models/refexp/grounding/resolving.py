@@ -21,6 +21,8 @@ really does is left to the fusion."""
 NAMED = 1.8
 """Added to the log-odds of a box that the open detector found. They are for any noun and any photo, and what a person
 names is more often there."""
+NEAR_THE_BEST = 0.3
+"""With this share of the best box's chance, a box is as likely as not to be what an open noun names."""
 SHARPENING = 4
 SAME_OBJECT, SURE_BOX = 0.8, 0.95
 """Two found boxes of one kind show one object if they share this much of the smaller, or if sure, of the larger."""
@@ -64,7 +66,9 @@ def resolve(parts: Sequence[Part], reading: Reading, evidence: Evidence, scene: 
     looks = tf.minimum(evidence.colours, evidence.looks)
     support = (tf.reduce_max(kinds * looks, axis=1) + 1e-6) / (tf.reduce_max(kinds, axis=1) + 1e-6)
     looks *= tf.minimum(looks / support[:, None], 1.0)
-    chances = tf.where(is_subject & program.is_plural, distinct, kinds) * looks
+    is_relative = is_presupposed & nouns.is_open[:NOUN_PHRASES, None]
+    members = tf.where(is_relative, _beside_the_best(kinds, looks), kinds)
+    chances = tf.where(is_subject & program.is_plural, distinct, members) * looks
 
     # What only the listeners understand, such as "woman", narrows the subject by how they take its clause.
     heard = evidence.heard[:, 1] - tf.reduce_max(tf.where(subject > 0.5, evidence.heard[:, 1], WORST))
@@ -80,6 +84,12 @@ def resolve(parts: Sequence[Part], reading: Reading, evidence: Evidence, scene: 
 def presupposed(log_odds: Any) -> Any:
     """The chances [..., N] that each box is what a noun names, given that one is."""
     return tf.sigmoid(log_odds + tf.nn.relu(PRESUPPOSED - tf.reduce_max(log_odds, axis=-1, keepdims=True)))
+
+
+def _beside_the_best(kinds: Any, looks: Any) -> Any:
+    """SigLIP rates things of one kind unevenly, which spoils any count of them. So what comes near the best is one."""
+    shares = tf.minimum(tf.math.divide_no_nan(kinds, tf.reduce_max(kinds * looks, axis=1, keepdims=True)), 1.0)
+    return shares**3 / (shares**3 + NEAR_THE_BEST**3)
 
 
 def _without_blur(reading: Reading, kinds: Any) -> Any:
