@@ -124,7 +124,7 @@ class Namer:
         parts, names = sorted(self._model.parts, key=lambda each: each.place[1]), self._model.classes
         kinds = tf.transpose(scene.class_probs) * scene.presence
         owners, own = (tf.gather(kinds, [getattr(each, name) for each in parts]) for name in ("owner", "part"))
-        # The chance [parts, owner, box] that one is worn by the other. Each kind of part has a place of its own to fill.
+        # The chance [parts, owner, box] that one is worn by the other. Each kind of part has its own place to fill.
         has = tf.map_fn(lambda each: belonging(scene, parts, *each).has, (owners, own), fn_output_signature=tf.float32)
 
         def having(chances: Any) -> Any:
