@@ -125,15 +125,17 @@ def altered(photo: Photo, reader: Any, outcomes: Outcomes) -> None:
     phrases = [(region, plain_words(each.text)) for region in photo.regions for each in region.sentences]
     chance.shuffle(phrases)
 
-    def answers(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[tuple[str, str], list[Any], np.ndarray]]:
+    def answers(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[tuple[str, str], list[Any], Any]]:
         for pair in list(dict.fromkeys(pairs))[:PROBES_PER_PHOTO]:
             outputs = reader.ask(pair, False)[1]
-            yield pair, [photo.regions[index] for index in outputs["scores"].argmax(axis=1)], outputs["match"]
+            yield pair, [photo.regions[index] for index in outputs["scores"].argmax(axis=1)], outputs
 
-    for _, _, (right, wrong) in answers(recoloured([" ".join(words) for _, words in phrases], chance)):
-        outcomes[_MATCHES].append((right, wrong))
-        outcomes['a wrong colour: "not here"'].append((photo.id, wrong < 0.5))
-        outcomes['the right colour: "not here"'].append((photo.id, right < 0.5))
+    for _, _, outputs in answers(recoloured([" ".join(words) for _, words in phrases], chance)):
+        outcomes[_MATCHES].append(tuple(outputs["match"]))
+        for row, name in enumerate(("the right colour", "a wrong colour")):
+            is_read = is_understood(outputs, row)
+            outcomes[f'{name}: "not here"'].append((photo.id, is_read and outputs["match"][row] < 0.5))
+            outcomes[f"{name}: not understood"].append((photo.id, not is_read))
     sided = [" ".join(words) for _, words in phrases if sum(word in ("left", "right") for word in words) == 1]
     mirrored = ((re.sub(r"\b(left|right)\b", "left", t), re.sub(r"\b(left|right)\b", "right", t)) for t in sided)
     for _, (left, right), _ in answers(mirrored):
