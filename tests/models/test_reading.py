@@ -105,8 +105,8 @@ def test_options_that_differ_in_both_noun_and_colour_are_reported(read, text, un
 
 
 def test_a_small_garments_colour_is_not_taken_for_its_wearers(read):
-    attributes = read("the person with yellow gloves").attributes
-    assert attributes.looks[0, 0] == b"person yellow gloves"
+    attributes = read("the person with a yellow scarf").attributes
+    assert attributes.looks[0, 0] == b"person yellow scarf"
     assert not attributes.colours.any()
 
 
