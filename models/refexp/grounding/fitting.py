@@ -157,7 +157,7 @@ def fit_fusion(records: Iterable[Record], model: CachedGrounder, weights: Weight
         for cues, is_found, kind in zip(every, map(np.any, is_right), kinds, strict=True):
             if kind in NEGATIVES or is_found:
                 examples[kind if kind in NEGATIVES else "present"].append(cues)
-    weights = replace(weights, trusts_detector=sum(gains) <= LEAST_GAIN * len(gains))
+    weights = replace(weights, trusts_detector=bool(sum(gains) <= LEAST_GAIN * len(gains)))
     if not (examples["absent"] and examples["present"]):
         return weights
     shares = {"present": 1 - fit.absent_share} | {kind: fit.absent_share * share for kind, share in NEGATIVES.items()}
