@@ -77,6 +77,9 @@ def test_old_models_are_served_with_their_old_answers(root, tmp_path):
 @pytest.mark.parametrize("line", ANSWERS["commands"], ids=lambda line: f"{line.split()[0]} {line.split()[-1]}")
 def test_a_command_prints_the_json_that_it_printed(root, line):
     expected = json.loads(RELEASE.moved(json.dumps(ANSWERS["commands"][line]), root))
+    if line.startswith("locate") and "runs/sentences" in line:
+        # Release 2 called a box that the open detector had added by one of the trained classes, which was wrong.
+        expected[-1]["rivals"] = [{"box": each["box"]} for each in expected[-1]["rivals"]]
     assert_holds(deixis_json(*shlex.split(line)), expected)
 
 
