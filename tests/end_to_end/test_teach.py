@@ -204,7 +204,8 @@ def test_without_a_model_both_defaults_are_taught_and_later_words_add_up(run, ta
     photo.save(tmp_path / "both.png")
     found = api.locate(tmp_path / "both.png", ["ice cube", "orange otter"], boxes, model=tmp_path / "models")
     cube, otter = api.describe(tmp_path / "both.png", boxes, model=tmp_path / "models")
-    assert [each.box for each in found] == boxes
+    assert [each.candidates[0].box for each in found] == boxes
+    assert found[1].verdict == "found"
     assert ("orange otter" in cube.text, "orange otter" in otter.text) == (False, True)
 
 

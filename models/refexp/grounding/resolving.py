@@ -20,7 +20,7 @@ PRESUPPOSED = 2.0
 really does is left to the fusion."""
 NAMED = 1.8
 """Added to the log-odds of a box that the open detector found. They are for any noun and any photo, and what a person
-names is more often there."""
+names is more often there. A taught word's are its own classifier's, and stay."""
 NEAR_THE_BEST = 0.3
 """With this share of the best box's chance, a box is as likely as not to be what an open noun names."""
 SHARPENING = 4
@@ -56,7 +56,8 @@ def resolve(parts: Sequence[Part], reading: Reading, evidence: Evidence, scene: 
     # "Without a hat" doesn't say that there is any hat.
     may_lack = program.are("has", "holds") & (program.are_links_negated | program.is_plural)
     is_presupposed = (evidence.is_fused & ~may_lack)[:, None]
-    kinds = tf.where(is_presupposed, presupposed(named), tf.sigmoid(named + tf.where(evidence.is_added, NAMED, 0.0)))
+    is_raised = evidence.is_added & (nouns.taught[:NOUN_PHRASES, None] == 0)
+    kinds = tf.where(is_presupposed, presupposed(named), tf.sigmoid(named + tf.where(is_raised, NAMED, 0.0)))
 
     is_estimated = evidence.is_fused | nouns.is_open[:NOUN_PHRASES]
     kinds = tf.where(is_estimated[:, None], _without_blur(reading, kinds), kinds) * tf.sigmoid(-excluded)
