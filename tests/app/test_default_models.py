@@ -33,6 +33,6 @@ def test_the_default_export_gets_a_new_folder_when_the_source_changes(tmp_path):
         return subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(tmp_path)})
 
     first, again = folder(), folder()
-    with (tmp_path / "deixis/models/refexp/pragmatic/colours.py").open("a") as source:
+    with (tmp_path / "deixis/models/refexp/grounding/colours.py").open("a") as source:
         source.write("SIDE = 48\n")
     assert first == again != folder()

@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 from benchmarks.heads import Heads
+from deixis.data.boxes import iou
 from deixis.data.sources import read_grounding
 from deixis.data.splits import Splitting
 from deixis.models.detectors.detector import as_records
@@ -82,9 +83,8 @@ def test_a_thing_that_the_detector_has_no_class_for_gets_a_box(reader_of):
     reader = reader_of(CATS_ON_A_SUITCASE)
     boxes, outputs = reader.ask(["the door"], among_detected=True)
     best = outputs["scores"][0].argmax()
-    x, y, width, height = boxes[best]
     assert best >= len(reader.candidates[True].boxes)
-    assert (x + width < 140, y + height < 170) == (True, True)  # The door is in the top left corner.
+    assert iou(boxes[best], (8, 0, 122, 142))[0, 0] > 0.6
 
 
 def test_boxes_are_described_by_their_own_nouns(reader_of):

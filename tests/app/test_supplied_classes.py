@@ -40,7 +40,7 @@ def test_a_class_is_its_boxs_noun_and_more_phrases_need_no_second_job(model, dat
     photos, given = data
     result = label(photos, tmp_path / "out", **given, model=model)
     assert [each.text for each in result.labels] == [
-        *("the leftmost red cell", "the rightmost red cell", "the black knight"),
+        *("the leftmost red cell", "the red cell next to the black knight", "the black knight"),
         *("the leftmost kite", "the red cell"),  # Only a detection of its own class is a lone box's rival.
     ]
     assert (result.verdicts, result.warnings) == ({"fine": 5}, ())
@@ -48,8 +48,8 @@ def test_a_class_is_its_boxs_noun_and_more_phrases_need_no_second_job(model, dat
     more = label(photos, tmp_path / "out", **given, model=model, per_box=2).labels
     assert "3 of 3 photos were done" in capsys.readouterr().err
     assert [each.text for each in more if each.boxes == (tuple(SLOTS[1]),)] == [
-        "the rightmost red cell",
         "the red cell next to the black knight",
+        "the rightmost red cell",
     ]
     assert [each[:3] for each in said_in(tmp_path / "out/odvg.jsonl")] == [e[:3] for e in said_in(tmp_path / "out")]
 
@@ -114,7 +114,7 @@ def test_describe_takes_classes_from_annotations_options_or_python(model, data, 
     def texts(*options):
         return [line.split("\t")[2] for line in succeed("describe", photo, *options)[0].splitlines()]
 
-    expected = ["the leftmost red cell", "the rightmost red cell", "the black knight"]
+    expected = ["the leftmost red cell", "the red cell next to the black knight", "the black knight"]
     assert texts("--boxes", given["boxes"], "--names", given["names"], "--model", model) == expected
     options = [*box_options(SLOTS[:2]), "--class", "Platelets", "--class", "WBC", "--model"]
     assert texts(*options, model) == ["the platelet", "the wbc"]

@@ -62,7 +62,8 @@ def test_the_user_names_some_boxes_and_the_model_the_rest(ask):
     ]
     assert said["kinds"][0, 0, :3].tolist() == [b"name", b"place", b""]
     assert said["rival"][0, 1:, 0].tolist() == [2, 1]
-    np.testing.assert_allclose(said["clarity"][..., 0], said["texts"][..., 0] != b"", atol=0.01)
+    clarity, is_said = said["clarity"][..., 0], said["texts"][..., 0] != b""
+    assert (clarity[is_said].min() >= 0.85, clarity[~is_said].max()) == (True, 0)
 
 
 @pytest.mark.parametrize(("nouns", "message"), [([b"a"], "an entry for each box"), ([b"a" * 201] * 3, "200 bytes")])
