@@ -10,10 +10,13 @@ from deixis.beam_jobs.shards import cut_into_shards, run_job
 from deixis.core.storage import remove
 from deixis.data.dataset import Photo, Problem
 from deixis.models.detectors.dense.cached import CachedViews
-from deixis.models.detectors.dense.settings import DenseSettings, plan
-from deixis.models.detectors.dense.views import PLAIN, BoxedPhoto
+from deixis.models.detectors.dense.planning import grid_for
+from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.detectors.dense.views import BoxedPhoto
 
 PHOTOS_PER_SHARD = 16
+_GFLOPS_A_PHOTO, _FEW_PHOTOS = 140, 200
+"""What a photo's features may cost. Fewer photos share what this many would get."""
 
 
 class PlainViews:
@@ -22,7 +25,8 @@ class PlainViews:
         boxed = [
             BoxedPhoto((p.height, p.width), b, np.zeros(len(b), np.int32)) for p, b in zip(photos, boxes, strict=True)
         ]
-        self._settings, self._grid = settings, plan(boxed, 0, settings).grid
+        grid = settings.grid or grid_for(boxed, len(boxed), _GFLOPS_A_PHOTO * max(len(boxed), _FEW_PHOTOS))
+        self._settings, self._grid = settings, grid
         self._views = CachedViews(settings, self._grid)
 
     def encode(self, photos: Sequence[Photo], folder: Path, beam_options: Sequence[str]) -> Iterator[Photo | Problem]:
@@ -38,4 +42,4 @@ class PlainViews:
 
     def features(self, photo: Photo) -> np.ndarray:
         """int8 [rows, columns, channels]"""
-        return self._views.features(photo, PLAIN)[0]
+        return self._views.features_of(photo)

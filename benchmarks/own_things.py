@@ -7,31 +7,52 @@ copies of them, which cost as much as other photos would. Both keep the set's ow
 import argparse
 import json
 import random
+import statistics
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from benchmarks.scale import copied, watch
+from deixis.components.artifacts import Examples, Records
 from deixis.data.assembly import assemble
 from deixis.data.dataset import MADE_PHRASES, Photo
 from deixis.data.sources import read_data
 from deixis.data.tabular import write_csv
+from deixis.evaluation.metrics.detection import score_detections
 from deixis.evaluation.tables import Table
+from deixis.models.detectors.dense.choice import CONFIDENT
 from deixis.pipeline.recipe_files import load_recipe
 
 HEADER = ["AP50", "AP50:95", "phrases", "named", "minutes", "peak GB"]
+FEWEST_BOXES = 10
+"""In `train`, for a class to count in the mean of average precision."""
 
 
-def train(data: Path, folder: Path, cache: Path, keys: Iterable[str]) -> list[str]:
-    """A row under `HEADER`."""
-    costs = watch(["train", data, "--out", folder / "run", *(f"--set={key}" for key in keys)], cache).values()
-    scores: dict[str, Any] = json.loads((folder / "run/metrics.json").read_bytes())["scores"]["test"]
-    found, located = scores["detection"], scores[MADE_PHRASES]["detected_boxes"]["human"]["precision_at_1"]["value"]
-    minutes, gigabytes = sum(cost.clock_seconds for cost in costs) / 60, max(cost.megabytes for cost in costs) / 1000
-    shares = (found["ap50"], found["ap"], located, found["naming"])
-    return [f"{figure:.1f}" for figure in (*(100 * share for share in shares), minutes, gigabytes)]
+def train(data: Sequence[Path], run: Path, cache: Path, keys: Iterable[str], only_detector: bool) -> list[str]:
+    """A row under `HEADER`. Each stage's cost and each class's figures go to stderr."""
+    arguments = ["train", *data, "--out", run, *(f"--set={key}" for key in keys)]
+    costs = watch(arguments, cache, until="scorer" if only_detector else None)
+    for name, cost in costs.items():
+        print(f"  {name}: {cost.clock_seconds:.0f} s, {cost.megabytes:,.0f} MB", file=sys.stderr)
+    records, counts = Records(newest(run, "box_classifier")), Examples(newest(run, "example_gen")).summary["classes"]
+    classes = score_detections([record.photo for record in records.read("test")], CONFIDENT)["classes"]
+    counted = [name for name in classes if counts[name]["train"] >= FEWEST_BOXES]
+    for name, each in classes.items():
+        remark = "" if name in counted else f" (left out, with {counts[name]['train']} training boxes)"
+        print(f"  {name}: {100 * each['ap50']:.1f}, {100 * each['ap']:.1f}{remark}", file=sys.stderr)
+    figures = [100 * statistics.mean(classes[name][figure] for name in counted) for figure in ("ap50", "ap")]
+    if not only_detector:
+        scores = json.loads((run / "metrics.json").read_bytes())["scores"]["test"]
+        located = scores[MADE_PHRASES]["detected_boxes"]["human"]["precision_at_1"]["value"]
+        figures += [100 * located, 100 * scores["detection"]["naming"]]
+        figures += [sum(each.clock_seconds for each in costs.values()) / 60]
+        figures += [max(each.megabytes for each in costs.values()) / 1000]
+    return [f"{figure:.1f}" for figure in figures] + ["–"] * (len(HEADER) - len(figures))
+
+
+def newest(run: Path, stage: str) -> Path:
+    return max((run / "artifacts" / stage).glob("*/summary.json"), key=lambda path: path.stat().st_mtime).parent
 
 
 def resized(data: Path, count: int, folder: Path) -> Path:
@@ -57,6 +78,11 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="keeps the runs, and a cache for each")
     parser.add_argument("--photos", type=int, nargs="+", help="by default 10 and 30 for few, and 1000 for many")
     parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[])
+    parser.add_argument(
+        "--also", type=Path, nargs="+", default=[], help="more data for each run, with or without boxes"
+    )
+    parser.add_argument("--cache", type=Path, help="one for all the runs, whose times then mean little")
+    parser.add_argument("--only-detector", action="store_true", help="stops each run before phrases are scored")
     options = parser.parse_args()
     rows = []
     for data in options.data:
@@ -64,10 +90,11 @@ def main() -> None:
         for count in {"sets": [0], "few": options.photos or [10, 30], "many": options.photos or [1000]}[options.what]:
             folder = home / str(count) if count else home
             # Only `few` shares a cache, with `sets`, so its times mean little.
-            cache = (home if options.what == "few" else folder) / "cache"
-            if options.what != "few" and cache.exists():
+            cache = options.cache or (home if options.what == "few" else folder) / "cache"
+            if options.what != "few" and not options.cache and cache.exists():
                 sys.exit(f"{cache} is left from an earlier run, so the time would be wrong. Give another --out.")
-            figures = train(resized(data, count, folder / "data") if count else data, folder, cache, options.set)
+            paths = [resized(data, count, folder / "data") if count else data, *options.also]
+            figures = train(paths, folder / "run", cache, options.set, options.only_detector)
             rows.append([data.name, str(count or "all"), *figures])
             print(*rows[-1], file=sys.stderr)
     print(Table("On test, in %", ["set", "training photos", *HEADER], rows))

@@ -36,7 +36,11 @@ class Examples(_Data):
     """Photos with their boxes and sentences."""
 
     def photos(self, split: Split | None = None) -> Iterator[Photo]:
-        return read_photos(self.path, split)
+        return (photo for photo in read_photos(self.path, split) if not photo.is_unlabelled)
+
+    def unlabelled(self) -> Iterator[Photo]:
+        """Those that only a detector's training has a use for. They are in no count."""
+        return (photo for photo in read_photos(self.path, "train") if photo.is_unlabelled)
 
 
 class Vocabulary(Artifact):

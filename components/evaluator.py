@@ -1,6 +1,7 @@
 """Scoring a trained model, and the quality gate, which blesses its export on `val` or records why not."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from pydantic import NonNegativeFloat
@@ -14,7 +15,8 @@ from deixis.core.settings import Settings
 from deixis.core.storage import location
 from deixis.evaluation.metrics.agreement import disagreements, rounding_faults
 from deixis.serving.export.card import read_card
-from deixis.serving.runtime.predictor import open_model
+from deixis.serving.export.held_out import new_to
+from deixis.serving.runtime.predictor import Predictor, open_model
 
 
 class GateSettings(Settings):
@@ -57,7 +59,8 @@ class Evaluator(Stage[Verdict]):
     def run(self, context: Context, output: Verdict) -> None:
         model, records = context.get(self.model).model, context.get(self.records)
         score, rounded_score, comparisons = context.get(self.scores).summary["val_score"], None, []
-        with closing(open_model(model, self.method.signature)) as exported:
+        # The records are by the weights that were scored. An export gets those back only if it has the right ones.
+        with self._opened(model, context) as exported:
             # Rounding moves every answer a little and tips a few, so such an export is held to the score instead.
             if read_card(model).get("recipe", {}).get("precision") == "bfloat16":
                 rounded_score = self.method.score_on_val(records, exported) or 0
@@ -96,5 +99,14 @@ class Evaluator(Stage[Verdict]):
         if card.get("val_digest") == context.get(self.scores).summary["val_digest"]:
             return card["val_score"]
         say("  scoring the served version on this run's val")
-        with closing(open_model(served, self.method.signature)) as predictor:
+        with self._opened(served, context) as predictor:
             return self.method.score_on_val(context.get(self.records), predictor)
+
+    @contextmanager
+    def _opened(self, model: Path, context: Context) -> Iterator[Predictor]:
+        photos = (record.photo for record in context.get(self.records).read("val", "test"))
+        with (
+            new_to(model, photos, *filter(None, [context.run])) as folder,
+            closing(open_model(folder, self.method.signature)) as predictor,
+        ):
+            yield predictor

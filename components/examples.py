@@ -4,6 +4,7 @@ import dataclasses
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -23,6 +24,7 @@ from deixis.evaluation.tables import classes_table
 
 if TYPE_CHECKING:
     from deixis.data.assembly import Assembly
+    from deixis.data.formats.base import Kind
 
 
 class DataSettings(Settings):
@@ -59,12 +61,13 @@ class ExampleGen(Stage[Examples]):
     def run(self, context: Context, output: Examples) -> None:
         from deixis.data.assembly import Assembly
         from deixis.data.sources import read_data
+        from deixis.data.unlabelled import as_photos
 
-        data = read_data(
-            self.paths, "captions" if self.task == "caption" else "boxes", lower_case=self.needs != "boxes"
-        )
+        kind: Kind = "captions" if self.task == "caption" else "boxes"
+        data = read_data(self.paths, kind, lower_case=self.needs != "boxes", for_detector=self.needs == "boxes")
         dataset = Assembly(data.annotations, self.settings.splitting)
-        accept(dataset, self.settings.max_lost_share, context, output)
+        context.watch(*data.unlabelled)
+        accept(dataset, self.settings.max_lost_share, context, output, as_photos(data.unlabelled, dataset.photos))
         if self.task != "caption":
             check_crowding(output.photos(), MAX_BOXES if self.needs == "boxes" else MAX_SPEAKER_BOXES)
         classes = {name: {split: counts[split] for split in SPLITS} for name, counts in dataset.class_counts.items()}
@@ -97,14 +100,23 @@ class FolderGen(Stage[Examples]):
         accept(dataset, self.max_lost_share, context, output)
 
 
-def accept(dataset: "Dataset | Assembly", max_lost_share: float, context: Context, output: Examples) -> None:
+def accept(
+    dataset: "Dataset | Assembly",
+    max_lost_share: float,
+    context: Context,
+    output: Examples,
+    unlabelled: Sequence[Photo] = (),
+) -> None:
     """Stores what a reader returned, unless too much of it was lost."""
     context.watch(*dataset.paths_read)
     announce(dataset.problems)
     for note in (*dataset.notes, *dataset.training_notes):
         say(f"  {note}")
     check_losses(len(dataset.photos), dataset.problems, max_lost_share)
-    save_examples(output, dataset.photos, dataset.problems)
+    if unlabelled:
+        say(f"  unlabelled photos: {len(unlabelled):,} (first: {unlabelled[0].path})")
+        say("  The detector labels those itself to learn from them. None is scored, or taken to show nothing.")
+    save_examples(output, chain(dataset.photos, unlabelled), dataset.problems)
 
 
 def write_training_text(examples: Examples, folder: Path) -> Path:
@@ -139,6 +151,8 @@ def count_by_split(photos: Iterable[Photo]) -> dict[str, Any]:
 
 
 def _add_to(counts: dict[str, Any], photo: Photo) -> None:
+    if photo.is_unlabelled:
+        return
     count = counts[photo.split]
     count["photos"] += 1
     count["boxes"] += len(photo.regions)

@@ -10,7 +10,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.progress import say
 from deixis.core.storage import files_below, is_file
 from deixis.serving.export.card import CARD, TRAINED_WEIGHTS, read_card
-from deixis.serving.export.private import REHEARSAL, TAUGHT_EXAMPLES, home_of
+from deixis.serving.export.private import REHEARSAL, TAUGHT_EXAMPLES, TRAINED_ON, home_of
 from deixis.serving.export.taught_versions import REWRITTEN_FILES, NotCarriedError, with_served_words
 from deixis.serving.runtime.versions import damaged_files, list_versions, paths_to_watch, publish, withdrawn_versions
 
@@ -88,8 +88,9 @@ class Pusher(Stage[Release]):
         """As one version with the words that the served one was taught, so that no server is ever without them."""
         taught = with_served_words(model, self.destination)
         trained = model / TRAINED_WEIGHTS
-        if run and (crops := REHEARSAL.find(model)):  # They have pixels, so they stay in the run wherever it pushes.
-            REHEARSAL.copy(crops, REHEARSAL.place(run, trained))
+        for files in (REHEARSAL, TRAINED_ON):  # They stay in the run wherever it pushes.
+            if run and (folder := files.find(model)):
+                files.copy(folder, files.place(run, trained))
         if taught is None:
             if examples := TAUGHT_EXAMPLES.find(model):
                 TAUGHT_EXAMPLES.copy(examples, TAUGHT_EXAMPLES.place(home_of(self.destination), trained))

@@ -81,6 +81,10 @@ class Annotations:
     """Its name for people, such as `Pascal VOC`."""
     notes: list[str] = field(default_factory=list)
     """Whole sentences for the user, about choices that the reader made."""
+    unlabelled: list[Path] = field(default_factory=list)
+    """Those of `photos` that the files neither give a box nor mark as empty."""
+    notes_on_unlabelled: list[str] = field(default_factory=list)
+    """What becomes of these, and of the photos that are left out, except in training a detector."""
     suspected: tuple[Convention, ...] = ("fractions", "corners")
     """What the format or the header leaves open. Boxes that look like one of these are refused."""
     native: Native | None = None

@@ -163,7 +163,7 @@ class Assembly:
     def _deal(self, pooled: Iterable[CheckedPhoto], splits: PhotoSplits) -> None:
         for photo in pooled:
             if split := splits.of.get(photo.raw.path):
-                self._add(_view(photo, split, default=None))
+                self._add(replace(_view(photo, split, default=None), is_drawn=photo.raw.path in splits.drawn))
 
     def _separate(self, pooled: Iterable[CheckedPhoto], plan: SplitPlan) -> list[list[Photo]]:
         """Adds a Photo for each split that keeps it. Returns all the views of each photo that leaks."""
@@ -208,6 +208,11 @@ def as_given(files: Sequence[Annotations]) -> Dataset:
         natives=[each.native for each in files if each.native],
         spellings=merged_spellings(pool.class_uses, boxes_alone=not pool.has_sentences),
     )
+
+
+def whole_photos(annotations: Annotations) -> Iterator[Photo]:
+    """The sound ones, in their order, all as `train`."""
+    return (_view(photo, "train", default=None) for photo in Checker().check(annotations))
 
 
 def _unsplit_scenes(pool: Pool) -> list[list[Item]]:

@@ -155,6 +155,10 @@ class Photo:
     """The EXIF turn that took the data set's boxes to the viewer's frame; 1 if they were in it already."""
     is_stretched: bool = False
     """Whether it has 16 bits whose levels lie in a narrow band, which decoding stretches."""
+    is_drawn: bool = field(default=False, compare=False, repr=False)
+    """Whether it is in `val` or `test` by our draw, and not because the data says so."""
+    is_unlabelled: bool = False
+    """Whether nobody has said what is in it. Any other photo without regions shows nothing."""
     name: str = field(default="", compare=False, repr=False)
     """What its annotations call its file, which a writer keeps where it can."""
     has_split: bool = field(default=True, compare=False, repr=False)

@@ -13,7 +13,7 @@ _SUMMARY = "dataset.json"
 _PHOTOS = "photos.jsonl"
 _NOT_STORED = {"origin", "native", "is_crowd", "name", "has_split", "other_splits", "own_split", "set_aside"}
 """These serve only messages and writers, which have the user's own files at hand."""
-_STORED_IF_SET = {"mask", "is_stretched"}
+_STORED_IF_SET = {"mask", "is_stretched", "is_drawn", "is_unlabelled"}
 """A photo without these keeps the bytes that it always had, by which finished work is known."""
 
 

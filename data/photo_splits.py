@@ -68,6 +68,8 @@ class PhotoSplits:
         self._splitting = splitting
         self.problems: list[Problem] = []
         self.of: dict[Path, Split] = {}
+        self.drawn: set[Path] = set()
+        """Those that were dealt into `val` or `test`."""
         self._moved = Counter[Split]()
         items = sorted(items, key=lambda item: str(item.path))
         self._in_train = Counter(name for item in items if item.given <= {"train"} for name in item.classes)
@@ -126,6 +128,7 @@ class PhotoSplits:
             # Too few scenes are small enough to hold out whole.
             dealt = _dealt(_groups(items, copies), shares, self._splitting.seed)
         self.of |= dealt
+        self.drawn |= {path for path, split in dealt.items() if split != "train"}
         self.problems += spread_scenes(scenes, self.of)
 
 

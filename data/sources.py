@@ -36,6 +36,7 @@ from deixis.data.labelled import table as labelled
 from deixis.data.layout import is_photo, is_within
 from deixis.data.photos import is_visible, list_files, list_media
 from deixis.data.splits import ALL_TRAIN, Splitting
+from deixis.data.unlabelled import take_unlabelled
 
 FORMATS: dict[str, Format] = {
     "yolo": yolo,
@@ -72,6 +73,8 @@ class Data:
     annotations: list[Annotations]
     """For `Assembly`. Each has its `path`, its `format` and its `notes`."""
     kind: Kind
+    unlabelled: Sequence[Path] = ()
+    """Read only `for_detector`: the photos of which nobody has said what they show."""
 
     @property
     def has_sentences(self) -> bool:
@@ -94,14 +97,18 @@ def read_data(
     photo_folder: Path | None = None,
     lower_case: bool = False,
     for_writing: bool = False,
+    for_detector: bool = False,
 ) -> Data:
     """Reads folders, files and zips in any of `FORMATS`, in one order whatever theirs. A file named twice counts once.
 
     Without a `kind`, the data decides. Photos are looked for in `photo_folder`, or else around the annotations.
     Classes are spelt as in the files, except that `lower_case` lowers those in tables of phrases.
+    `for_detector` sets the unlabelled photos apart, and lets some of the folders hold nothing else.
     """
     named: dict[Path, list[Path]] = defaultdict(list)
     results: list[tuple[Kind, Annotations]] = []
+    searched: list[tuple[Search, list[Annotations]]] = []
+    bare: list[NoAnnotationsError] = []
 
     def search_of(folder: Path, beside: Path | None = None, is_named: bool = False) -> Search:
         search = Search(folder, photo_folder, beside)
@@ -112,18 +119,28 @@ def read_data(
         if not path.exists():
             raise DeixisError(f"{path} does not exist. Give a folder of data, an annotation file or a zip.")
         if path.is_dir():
-            results += _read_folder(search_of(_innermost(path)), kind, path, len(paths) == 1)
+            search = search_of(_innermost(path))
         elif is_file(path) and is_zip(path):
-            results += _read_folder(search_of(_innermost(unpacked(path)), path.parent), kind, path, len(paths) == 1)
+            search = search_of(_innermost(unpacked(path)), path.parent)
         else:
             named[path.parent].append(path)
-    for folder, files in named.items():
+            continue
+        try:
+            results += (its_own := _read_folder(search, kind, path, len(paths) == 1))
+        except NoAnnotationsError as error:
+            if not (for_detector and any(map(is_photo, search.files))):
+                raise
+            its_own, bare = [], [*bare, error]
+        searched.append((search, [each for _, each in its_own]))
+    for folder, its_files in named.items():
         search = search_of(folder, is_named=True)
         found: _Found = defaultdict(list)
-        for path in files:
+        for path in its_files:
             found[_format_of_named(Candidate(path, search), kind)].append(path)
         results += [each for format, some in found.items() for each in _read(format, some, search, some)]
 
+    if bare and not results:
+        raise bare[0]
     kinds = {its_kind: annotations.path for its_kind, annotations in results}
     if len(kinds) > 1:
         raise DeixisError(f"{kinds['boxes']} holds boxes and {kinds['captions']} captions. Name data of one kind.")
@@ -131,7 +148,12 @@ def read_data(
     for _, each in results:
         if (first := unique.setdefault((each.path, each.format, len(each.photos)), each)) is not each:
             first.paths_read += each.paths_read
-    return Data(sorted(unique.values(), key=lambda each: each.path.parts), next(iter(kinds)))
+    files = sorted(unique.values(), key=lambda each: each.path.parts)
+    if for_detector:
+        return Data(files, next(iter(kinds)), take_unlabelled(files, searched))
+    for each in files:
+        each.notes += each.notes_on_unlabelled
+    return Data(files, next(iter(kinds)))
 
 
 def grounding_annotations(paths: Sequence[Path]) -> list[Annotations]:

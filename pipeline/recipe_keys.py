@@ -9,6 +9,7 @@ from deixis.components.caption.text import CaptionVocabularySettings
 from deixis.components.evaluator import GateSettings
 from deixis.components.examples import DataSettings
 from deixis.components.refexp.phrases import PhraseSettings
+from deixis.components.refexp.planner import LearnsHeldOut
 from deixis.components.refexp.proposals import ProposalSettings
 from deixis.components.refexp.semi_supervised import SemiSupervisedSettings
 from deixis.components.vocabulary import VocabularySettings
@@ -133,7 +134,9 @@ class ClassRecipe(PrecisionKey):
     stock_detector: DetectorSettings | None = DetectorSettings()
     """Its boxes are used if they are better on `val`. With `null` it is not tried."""
     minutes: PositiveFloat | None = None
-    """How long the run should take on the machine that plans it. By default, the work follows from the data alone."""
+    """How long the run should take on the machine that plans it. By default the data decides, or on a GPU 15."""
+    learn_held_out: LearnsHeldOut = "drawn"
+    """The photos of `val` and `test` that the detector learns from once scored. `drawn` spares the data's own."""
     names: dict[str, Words] = Field(default_factory=dict)
     """What people call each class, the preferred name first."""
     looks: bool = True

@@ -11,7 +11,6 @@ from deixis.components.refexp.class_method import ClassMethod
 from deixis.components.refexp.classes import (
     BoxClassifier,
     DetectorChooser,
-    DetectorPlanner,
     DetectorTrainer,
     ViewGen,
 )
@@ -19,6 +18,7 @@ from deixis.components.refexp.fusion import CompositionFitter, DetectorFusion, H
 from deixis.components.refexp.method import GroundingMethod, MmiMethod
 from deixis.components.refexp.mmi import Trainer
 from deixis.components.refexp.phrases import PhraseMaker
+from deixis.components.refexp.planner import DetectorPlanner
 from deixis.components.refexp.pragmatic import ListenerTrainer, SpeakerTrainer, WhiteningFitter, WordEmbedder
 from deixis.components.refexp.proposals import ProposalGen
 from deixis.components.refexp.semi_supervised import BoxesOnlyPart, DescribedPart, Describer, Verifier
@@ -119,7 +119,13 @@ def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
     given = ExampleGen(task=recipe.task, paths=inputs.data, settings=recipe.data, needs="boxes")
     shared: dict[str, Any] = {"settings": recipe.detector, "earlier": earlier}
     planned = DetectorPlanner(
-        **shared, examples=given, minutes=recipe.minutes, with_listeners=bool(keys), with_closer_look=recipe.looks
+        **shared,
+        examples=given,
+        minutes=recipe.minutes,
+        learns_held_out=recipe.learn_held_out,
+        with_listeners=bool(keys),
+        with_looks=recipe.looks,
+        with_stock=bool(recipe.stock_detector),
     )
     encoded = ViewGen(planned=planned, settings=recipe.detector, max_lost_share=lost)
     shared |= {"planned": planned, "encoded": encoded}

@@ -4,7 +4,8 @@ import dataclasses
 import html
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -22,7 +23,7 @@ from deixis.data.dataset import Dataset, Id, Photo, Problem, Split
 from deixis.data.formats import grefcoco
 from deixis.data.formats.coco import read_caption_results, read_detections, write_caption_results
 from deixis.data.formats.gref import Comprehension, Generation, read_results
-from deixis.data.sources import read_captions, read_grounding
+from deixis.data.sources import read_captions, read_data, read_grounding
 from deixis.data.splits import Splitting
 from deixis.data.words import new_concept, words_meant
 from deixis.evaluation.metrics.answers import (
@@ -37,14 +38,16 @@ from deixis.evaluation.metrics.answers import (
     write_answers,
 )
 from deixis.evaluation.metrics.captions import caption_table, f1_table, score_captions
-from deixis.evaluation.metrics.classes import DETECTION, named_rightly, plain_table, with_made_phrases
+from deixis.evaluation.metrics.classes import DETECTION, named_rightly, photos_known, plain_table, with_made_phrases
 from deixis.evaluation.metrics.detection import detection_tables, score_detections
 from deixis.evaluation.metrics.grounding import precision_table, score_answers, text_table
 from deixis.evaluation.metrics.sets import SetAnswer, chosen_boxes, score_sets, set_questions, set_table
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.choice import CONFIDENT
+from deixis.models.detectors.dense.trained_on import TrainedOn
 from deixis.serving.export.card import read_card
-from deixis.serving.runtime.predictor import is_remote
+from deixis.serving.export.held_out import new_to, trained_on
+from deixis.serving.runtime.predictor import Predictor, is_remote
 from deixis.serving.runtime.queries import ExportedReader
 from deixis.serving.runtime.status import Code, ServingError
 from deixis.serving.runtime.versions import find_saved_model
@@ -60,10 +63,13 @@ class Scope:
     results: Path | None
     write: Path | None = None
 
-    def card(self, task: str) -> dict[str, Any]:
-        """Empty unless the model is a folder of the user's."""
+    def folder(self, task: str) -> Path | None:
+        """The SavedModel's, if the model is a folder of the user's."""
         is_folder = self.model and not (is_remote(self.model) or is_default(self.model))
-        return read_card(find_saved_model(location(str(self.model)), task)) if is_folder else {}
+        return find_saved_model(location(str(self.model)), task) if is_folder else None
+
+    def card(self, task: str) -> dict[str, Any]:
+        return read_card(folder) if (folder := self.folder(task)) else {}
 
     def photos(self, read: Callable[[Sequence[Path], Splitting], Dataset], task: str) -> list[Photo]:
         """The chosen split's. Where the data gives none, it is drawn as it was when the model was trained."""
@@ -75,6 +81,20 @@ class Scope:
         if photos := [photo for photo in dataset.photos if photo.split == split]:
             return photos
         raise DeixisError(f"{self.data[0]} has no {split} split. Choose another with --split.")
+
+    def read_boxes(self, paths: Sequence[Path], splitting: Splitting) -> Dataset:
+        """As the model's training read them: to a trained detector, an unlabelled photo is not one of nothing."""
+        data = read_data(paths, "boxes", lower_case=True, for_detector="classes" in self.card("refexp"))
+        return assemble(data.annotations, splitting)
+
+    @contextmanager
+    def new_to(self, photos: Sequence[Photo]) -> Iterator["Scope"]:
+        """With the model as it was before it learnt from any of `photos` that were held out for its scores."""
+        if folder := self.folder("refexp"):
+            with new_to(folder, photos) as model:
+                yield dataclasses.replace(self, model=str(model))
+        else:
+            yield self
 
 
 @dataclass(frozen=True)
@@ -132,9 +152,15 @@ def evaluate(
 
 def evaluate_grounding(scope: Scope, boxes: str, generate: bool, k: int) -> Evaluation:
     """`boxes` is `true`, `detected`, `dataset` or the path of COCO results."""
-    photos = scope.photos(read_grounding, "refexp")
-    if not (scope.results or any(map(human_questions, photos))):
-        return _evaluate_classes(scope, photos)
+    photos = scope.photos(scope.read_boxes, "refexp")
+    with scope.new_to(photos) as unaware:
+        if scope.results or any(map(human_questions, photos)):
+            return _evaluate_sentences(unaware, photos, boxes, generate, k)
+        folder = scope.folder("refexp")
+        return _evaluate_classes(unaware, photos, trained_on(folder) if folder else None)
+
+
+def _evaluate_sentences(scope: Scope, photos: list[Photo], boxes: str, generate: bool, k: int) -> Evaluation:
     if not generate and not any(region.sentences for photo in photos for region in photo.regions):
         raise DeixisError(f"{scope.data[0]} has no phrases in its {photos[0].split} split to be located.")
     results = read_results(scope.results) if scope.results else None
@@ -169,10 +195,13 @@ def evaluate_sets(scope: Scope, boxes: str) -> Evaluation:
     photos = [photo for photo in _with_candidates(scope.photos(read, "refexp"), boxes) if set_questions(photo)]
     if not photos:
         raise DeixisError(f"{scope.data[0]} has no phrases in that split to be located.")
-    model = pinned_model(scope.model, "refexp", "locate")
+    with scope.new_to(photos) as unaware:
+        return _score_sets(pinned_model(unaware.model, "refexp", "locate"), photos, boxes)
+
+
+def _score_sets(model: Predictor, photos: list[Photo], boxes: str) -> Evaluation:
     if boxes == "detected":
         require_detector(model)
-
     understood: Counter[bool] = Counter()
 
     def answer(photo: Photo) -> list[SetAnswer]:
@@ -198,7 +227,7 @@ def _with_understanding(scored: Evaluation, understood: Counter[bool], note: str
     return Evaluation(scored.figures | {"not_understood": {"count": refused, "of": asked}}, [*scored.tables, table])
 
 
-def _evaluate_classes(scope: Scope, photos: list[Photo]) -> Evaluation:
+def _evaluate_classes(scope: Scope, photos: list[Photo], record: TrainedOn | None) -> Evaluation:
     """For boxes without sentences: the model's detector, and phrases made from the boxes, as `deixis train` scores."""
     split = photos[0].split
     if not any(photo.regions for photo in photos):
@@ -222,6 +251,7 @@ def _evaluate_classes(scope: Scope, photos: list[Photo]) -> Evaluation:
     if detects:
         named = [each for _, _, some in asked for each in some]
         scores[DETECTION] = score_detections([photo for photo, _, _ in asked], CONFIDENT, named)
+        scores[DETECTION] |= {"photos": photos_known(photos, record)} if record else {}
         tables += detection_tables(split, scores[DETECTION])
     return Evaluation({"split": split, "scores": scores}, [plain_table(split, scores), *tables])
 

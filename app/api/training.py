@@ -18,9 +18,12 @@ from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import run_first
 from deixis.pipeline.recipe_files import graph_of, load_recipe
 from deixis.serving.export.card import encoder_of, read_card
+from deixis.serving.runtime.versions import list_versions
 
 FEWEST_SENTENCES = {"train": 20, "val": 1}
 """With fewer, there is nothing for listeners to learn from, or to choose their epoch on."""
+FEWEST_MINUTES_FOR_LOOKS = 5
+"""Exporting and checking their networks alone takes most of that."""
 CAPTION_GFLOPS, CAPTION_GFLOPS_A_PHOTO, GFLOPS_A_DECODER_STEP = 15_000, 45, 8
 """What captioning's stages take, as so much arithmetic."""
 
@@ -46,7 +49,7 @@ def train(
         raise DeixisError("There is nothing to train on. Name a folder, an annotation file or a zip.")
     if names and not absolute(names).is_file():
         raise DeixisError(f"--names {names} is not a file. Check the path.")
-    is_captioned = read_data(paths).kind == "captions"
+    is_captioned = read_data(paths, for_detector=True).kind == "captions"
     if is_captioned and names:
         raise DeixisError("--names is for the classes of boxes, and this data has captions. Leave it out.")
 
@@ -63,6 +66,10 @@ def train(
         looks = load_recipe("refexp-classes", _under("looks", settings)).model_dump()["looks"]
         recipe, keys = _for_boxes(examples, inputs, names and absolute(names), looks)
         keys["minutes"] = minutes
+        is_hurried = minutes is not None and minutes < FEWEST_MINUTES_FOR_LOOKS
+        if is_hurried and recipe == "refexp-classes" and "looks" not in settings and not _had_looks(inputs):
+            say("For so few minutes, the model judges no looks but colours. `--set looks=true` adds the others.")
+            keys["looks"] = False
     return run(recipe, data=paths, out=out, init_from=init_from, settings=keys | settings, beam_options=beam_options)
 
 
@@ -95,6 +102,13 @@ def _for_boxes(examples: Examples, inputs: RunInputs, names: Any, looks: bool) -
     if card.get("recipe", {}).get("sentences") and not (looks and encoder_of(card).is_usual):
         say("The new model won't have the earlier one's listeners, for want of its encoder.")
     return "refexp-classes", keys
+
+
+def _had_looks(inputs: RunInputs) -> bool:
+    """Whether the model that a new one starts from or replaces has them, and so perhaps taught words."""
+    models = [*filter(None, [inputs.init_from]), *list(list_versions(inputs.destination).values())[-1:]]
+    recipes = (read_card(model).get("recipe", {}) for model in models)
+    return any(recipe.get("looks") or recipe.get("sentences") for recipe in recipes)
 
 
 def _for_captions(examples: Examples, minutes: float | None, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,13 +9,14 @@ from deixis.core.files import digest_of
 from deixis.core.storage import location
 from deixis.data.class_names import names_with
 from deixis.data.dataset import SPLITS
-from deixis.evaluation.metrics.classes import DETECTION, named_rightly, plain_table
+from deixis.evaluation.metrics.classes import DETECTION, named_rightly, photos_known, plain_table
 from deixis.evaluation.metrics.detection import detection_tables, score_detections, worst_misses
 from deixis.evaluation.metrics.grounding import precision_table
 from deixis.evaluation.tables import Table
 from deixis.models.caption.constrained.settings import CAPTIONER_FILES
 from deixis.models.detectors.dense.choice import CONFIDENT, Choice
 from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.detectors.dense.trained_on import TrainedOn
 from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.queries import ExportedReader
 
@@ -27,6 +28,7 @@ _REMEDY = (
     "Box more photos, with every object of each class boxed, or give it longer with --minutes. "
     "The report shows which classes fail."
 )
+_FEW_TO_CALIBRATE, _MOST_NAMED = 5, 10
 _LEGEND = "Green: right. Red: a confident box on nothing, or with the wrong class. Dashed yellow: the object missed."
 
 
@@ -64,10 +66,12 @@ class ClassMethod(GroundingMethod):
             photos = [record.photo for record in records.read(split)]
             names = names_with(Choice.read(trained.path).names, (r.category for p in photos for r in p.regions))
             named = [each for r in records.read(split) for each in named_rightly(r.photo, readers(r), names)]
-            summary["scores"].setdefault(split, {})[DETECTION] = score_detections(photos, CONFIDENT, named)
+            known = {"photos": photos_known(photos, TrainedOn.read(trained.path))}
+            summary["scores"].setdefault(split, {})[DETECTION] = score_detections(photos, CONFIDENT, named) | known
             summary["examples"]["detections"] = worst_misses(photos, CONFIDENT, EXAMPLES_SHOWN)
         on_val = summary["scores"]["val"][DETECTION]
         summary["warnings"] = poor_coverage(on_val["coverage"], _REMEDY)
+        summary["warnings"] += _thin_calibration(on_val, Choice.read(trained.path))
         if not self.has_sentences:
             boxes = [
                 (r.photo.digest, [(each.box, each.category) for each in r.photo.regions]) for r in records.read("val")
@@ -98,3 +102,14 @@ class ClassMethod(GroundingMethod):
             Card(location(each["photo"]), each["lines"], each["boxes"]) for each in summary["examples"]["detections"]
         ]
         return [Gallery("The detector's worst misses", cards, _LEGEND), *super().galleries(summary)]
+
+
+def _thin_calibration(on_val: dict[str, Any], choice: Choice) -> list[str]:
+    """The warning for classes of which `val` has too few boxes to show whether their confidences are right."""
+    counts = {name.label: on_val["classes"].get(name.label, {}).get("boxes", 0) for name in choice.names}
+    if not (few := [f"{label} ({count})" for label, count in counts.items() if count < _FEW_TO_CALIBRATE]):
+        return []
+    named = ", ".join(few[:_MOST_NAMED]) + f" and {len(few) - _MOST_NAMED:,} more" * (len(few) > _MOST_NAMED)
+    return [
+        f"Confidences are calibrated on val, which has too few boxes of these classes to vouch for theirs: {named}."
+    ]

@@ -9,7 +9,8 @@
 - In Label Studio's exports, shapes refer to the photo as a viewer shows it, whichever size is declared. Of a photo's
   several annotations, the latest that has boxes is used. Keypoints are counted, and are no object. Prefer its JSON
   export: its COCO export has no ellipses or brush masks, misplaces rotated boxes on photos that are not square, and
-  lists unlabelled photos as empty ones.
+  lists unlabelled photos as empty ones, so training takes both for unlabelled. In other files, a photo that is listed
+  without boxes shows nothing.
 - Results have `image_id`, and `caption`, or `bbox` and optionally `category_id` and `score`. An empty file has none.
   For a table of your own, a photo's id is its `image` cell.
 - Written as `annotations/instances_SPLIT.json` and `images/SPLIT/`, with masks and crowds. `area` is then the mask's.
@@ -66,7 +67,8 @@ def read(files: Sequence[Path], search: Search) -> Iterator[Annotations]:
         instances = Instances(path, search.json(path))
         annotations = Annotations(path, problems=instances.strays(), class_ids=instances.class_ids)
         annotations.problems += instances.repeats()
-        for raw in instances.add_photos(instances.one_for_each_photo(annotations), annotations, search).values():
+        for id, raw in instances.add_photos(instances.one_for_each_photo(annotations), annotations, search).items():
+            annotations.unlabelled += [raw.path] if instances.may_be_unlabelled(id) else []
             raw.split = search.split_of_file(path) or search.split_of(raw.path)
         yield annotations
 

@@ -109,12 +109,15 @@ class Instances:
             photos = counted(repeated, "photo")
             annotations.notes.append(f"Annotated more than once: {photos}. The latest annotation with boxes is used.")
         chosen = [max(ids, key=lambda each: str(each) in self._places) for ids in by_name.values()]
-        if empty := sum(str(each) not in self._places for each in chosen):
-            annotations.notes.append(
+        if empty := sum(map(self.may_be_unlabelled, chosen)):
+            annotations.notes_on_unlabelled.append(
                 f"Taken to show nothing: {counted(empty, 'photo')} without boxes. Label Studio's COCO export lists "
                 "unlabelled tasks in the same way, so if there are any, export the project as JSON."
             )
         return chosen
+
+    def may_be_unlabelled(self, image_id: Id) -> bool:
+        return self._is_label_studios and str(image_id) not in self._places
 
     def strays(self) -> list[Problem]:
         return [

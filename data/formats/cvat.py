@@ -1,6 +1,6 @@
 """CVAT for images 1.1 and CVAT for video 1.1: one XML file for a task, a job or a project.
 
-- Subsets are splits. A photo with no shapes has nothing in it.
+- Subsets are splits. CVAT lists every photo, so in training one with no shape is unlabelled. Any tag marks it as empty.
 - Grouped polygons or painted masks with one label are one object, with one mask. So is a box that is grouped with them.
 - A cuboid becomes the box around it. Skeletons are counted and set aside, like points.
 - A video's tracks give a box in each frame that shows the object. Frames are found as `frame_000012`, and those in no
@@ -58,6 +58,7 @@ def _read_file(path: Path, search: Search) -> Annotations:
         raw.native = unwritten("cvat", present(tags=image.findall("tag")), search)
         add_objects(raw, _shapes(image, where, annotations), size, "cvat", search)
         annotations.photos.append(raw)
+        annotations.unlabelled += [] if len(image) else [raw.path]
     return annotations
 
 

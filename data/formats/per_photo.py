@@ -97,7 +97,7 @@ def photos_without_files(annotations: Annotations, search: Search, also_beside: 
 def note_left_out(annotations: Annotations, search: Search) -> None:
     """Says how many photos have no annotation file, where the format takes that for unfinished work."""
     if not search.is_named and (others := photos_without_files(annotations, search)):
-        annotations.notes.append(
+        annotations.notes_on_unlabelled.append(
             f"Left out, having no annotation file: {counted(len(others), 'photo')}, such as {others[0].name}. "
             "A file with no objects says that nothing is there."
         )

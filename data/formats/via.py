@@ -109,7 +109,7 @@ def _read_file(path: Path, search: Search) -> Annotations:
         add_objects(raw, _shapes(entry, attribute, annotations), None, "via", search)
         annotations.photos.append(raw)
     if untouched := len(listed) - len(entries):
-        annotations.notes.append(f"Left out, having no region: {counted(untouched, 'photo')}.")
+        annotations.notes_on_unlabelled.append(f"Left out, having no region: {counted(untouched, 'photo')}.")
     return annotations
 
 

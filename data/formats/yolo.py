@@ -8,8 +8,8 @@
   photo that the lists leave out is `train`. A `val` that is the same as `train` is drawn anew.
 - `names` may be a list or a map, and `notes.json` gives the numbers of those in `classes.txt`. With no names, classes
   are their numbers. Numbers that seem to start at 1 are refused.
-- A label file's name may have Label Studio's upload prefix. A photo with an empty label file, or with none, has nothing
-  in it, as for YOLO's own trainers. Those with none are counted. A folder of photos with no label file is left out.
+- A label file's name may have Label Studio's upload prefix. A photo with an empty label file has nothing in it. One
+  with none is unlabelled in training, and is converted as an empty one, unless its whole folder has no label file.
 - Written as `data.yaml`, `classes.txt`, `images/SPLIT/` and `labels/SPLIT/`. A YOLO set keeps its rows, its classes'
   numbers and the other keys of its `data.yaml`, and if it has no splits it gets none. A box that is added to polygons
   becomes one. Other formats' masks are kept only if every object is one polygon, since a file can't hold both.
@@ -171,7 +171,7 @@ def _add_empty_photos(annotations: Annotations, labels: Sequence[Path], search: 
     folders = {path.parent for path in labels}
     empty = [photo for photo, path in label_of.items() if path.parent not in folders and not read_text(path).strip()]
     annotations.paths_read += label_of.values()
-    unlabelled = []
+    unlabelled = annotations.unlabelled
     for photo in per_photo.photos_without_files(annotations, search, also_beside=empty):
         if (label := label_of.get(photo)) and re.search(r"^\s*[^#\s]", read_text(label), re.M):
             detail = f"{label} has no row of a class's number and four fractions."
@@ -180,13 +180,13 @@ def _add_empty_photos(annotations: Annotations, labels: Sequence[Path], search: 
             annotations.photos.append(RawPhoto(search.name_of(photo), photo, split=search.split_of(photo)))
             unlabelled += [] if label else [photo]
     if unlabelled:
-        annotations.notes.append(
+        annotations.notes_on_unlabelled.append(
             f"No label file, which counts as nothing being there: {counted(len(unlabelled), 'photo')}, such as "
             f"{unlabelled[0].name}. Move away any that are just not labelled yet."
         )
     folders = {raw.path.parent for raw in annotations.photos}
     if left := [path for path in search.files if is_photo(path) and path.parent not in folders]:
-        annotations.notes.append(
+        annotations.notes_on_unlabelled.append(
             f"Left out, being in a folder with no labelled photo: {counted(len(left), 'photo')}, such as "
             f"{search.name_of(left[0])}."
         )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 from deixis.core.limits import MAX_SPEAKER_BOXES
@@ -11,6 +12,7 @@ from deixis.data.class_phrases import HEADLINE_KINDS, class_phrases
 from deixis.data.dataset import ABSENT_SOURCE, MADE_ORDINALS, MADE_PHRASES, MADE_UP_SOURCES, Photo, Sentence
 from deixis.evaluation.metrics.answers import PhotoReader
 from deixis.evaluation.tables import Table
+from deixis.models.detectors.dense.trained_on import TrainedOn, marks_of
 
 DETECTION = "detection"
 """Its key among a split's scores, whose other keys are data sets."""
@@ -55,19 +57,37 @@ def named_rightly(photo: Photo, reader: PhotoReader, names: Sequence[ClassName])
 def plain_table(split: str, scores: dict[str, Any]) -> Table:
     """The main figures of one split, each in a line of plain words."""
     found = scores.get(DETECTION, {})
+    names = {
+        "Objects that get a confident box": "coverage",
+        "Confident boxes that are right, with their class": "precision",
+        "Average precision, where half the box must be right (AP50)": "ap50",
+        "Average precision, with ever tighter boxes (AP50:95)": "ap",
+        "True boxes whose description names the right class": "naming",
+    }
     lines = {
-        "Objects that get a confident box": found.get("coverage"),
-        "Confident boxes that are right, with their class": found.get("precision"),
-        "Average precision, where half the box must be right (AP50)": found.get("ap50"),
-        "Average precision, with ever tighter boxes (AP50:95)": found.get("ap"),
-        "True boxes whose description names the right class": found.get("naming"),
+        line: (found[name], *found["intervals"][name]) for line, name in names.items() if found.get(name) is not None
     }
     kinds = {MADE_PHRASES: "Phrases made from the boxes"}
     kinds |= {name: f"The sentences of {name}" for name in scores if not name.startswith(MADE_UP_SOURCES)}
     for name, phrases in kinds.items():
         for key, place in (("detected_boxes", "from the photo alone"), ("true_boxes", "among the true boxes")):
             if figures := scores.get(name, {}).get(key, {}).get("human"):
-                lines[f"{phrases}, located {place}"] = figures["precision_at_1"]["value"]
-    rows = [[line, f"{share:.0%}"] for line, share in lines.items() if share is not None]
+                lines[f"{phrases}, located {place}"] = itemgetter("value", "low", "high")(figures["precision_at_1"])
+    rows = [[line, f"{share:.0%}", f"{100 * low:.0f}–{high:.0%}"] for line, (share, low, high) in lines.items()]
     note = "Made phrases name a class's lone object, or its leftmost, rightmost or largest. No person wrote them."
-    return Table(f"Scores on {split}", ["", split], rows, note)
+    return Table(f"Scores on {split}", ["", split, "95% interval"], rows, note + _how_taken(found.get("photos", {})))
+
+
+def photos_known(photos: Sequence[Photo], trained_on: TrainedOn) -> dict[str, int]:
+    """How many `photos` were scored, and how many of them the detector learnt from before that, and after."""
+    marks = marks_of(photo.digest for photo in photos)
+    return {"scored": len(marks), **{when: len(marks & known) for when, known in vars(trained_on).items()}}
+
+
+def _how_taken(photos: dict[str, int]) -> str:
+    note = ""
+    if before := photos.get("before_scoring"):
+        note += f"\nThese scores flatter: the model had learnt from {before:,} of the {photos['scored']:,} photos."
+    if photos.get("after_scoring"):
+        note += "\nThese photos were held out for the scores. The published model then learnt from them too."
+    return note

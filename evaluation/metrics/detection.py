@@ -2,18 +2,20 @@
 
 import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from more_itertools import map_reduce
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from deixis.core.limits import MAX_BOXES
 from deixis.data.boxes import iou
 from deixis.data.dataset import HIT_IOU, Detection, Photo, Region
+from deixis.evaluation.metrics.estimates import interval, redraws, share_interval
 from deixis.evaluation.tables import Table
 
 MISSED, NOTHING = "(missed)", "(nothing there)"
@@ -28,25 +30,39 @@ def score_detections(photos: Sequence[Photo], confident: float, named: Sequence[
 
     Average precision takes every detection. The rest take those whose confidence is `confident` or more.
     `named` says, for true boxes, whether each one's description had the right class.
+    Under `intervals` is each figure's 95% interval, for other photos of the same kind.
     """
-    pairs = [pair for photo in photos for pair in paired(photo, confident)]
+    by_photo = [paired(photo, confident) for photo in photos]
+    pairs = [pair for some in by_photo for pair in some]
     confusion = Counter(
         (true.category if true else NOTHING, found.category if found else MISSED) for true, found in pairs
     )
     objects = Counter(true.category for true, _ in pairs if true)
     classes = sorted(objects)
-    precisions = _precisions(photos, classes)
-    shown = sum(found is not None for _, found in pairs)
-    return {
-        "ap50": float(precisions[0].mean()),
-        "ap": float(precisions.mean()),
-        "coverage": sum(bool(true and found) for true, found in pairs) / objects.total(),
-        "precision": sum(confusion[name, name] for name in classes) / shown if shown else None,
-        "naming": float(np.mean(named)) if named else None,
-        "classes": {
-            name: {"boxes": objects[name], "ap50": float(column[0]), "ap": float(column.mean())}
-            for name, column in zip(classes, precisions.T, strict=True)
-        },
+    precisions, redrawn = _precisions(photos, classes)
+
+    def averages(some: slice) -> dict[str, Any]:
+        figures = {"ap50": float(precisions[0, some].mean()), "ap": float(precisions[:, some].mean())}
+        again = {"ap50": redrawn[:, 0, some].mean(1), "ap": redrawn[:, :, some].mean((1, 2))}
+        return figures | {"intervals": {name: interval(figures[name], again[name]) for name in figures}}
+
+    def counted(is_counted: Callable[..., Any]) -> list[int]:
+        return [sum(bool(is_counted(*pair)) for pair in some) for some in by_photo]
+
+    shares = {
+        "coverage": (counted(lambda true, found: true and found), counted(lambda true, _: true)),
+        "precision": (
+            counted(lambda true, found: true and found and true.category == found.category),
+            counted(lambda _, found: found),
+        ),
+        "naming": (list(map(int, named)), [1] * len(named)),
+    }
+    figures = averages(slice(None))
+    for name, (successes, trials) in shares.items():
+        figures[name] = sum(successes) / sum(trials) if sum(trials) else None
+        figures["intervals"][name] = share_interval(successes, trials)
+    return figures | {
+        "classes": {name: {"boxes": objects[name], **averages(slice(i, i + 1))} for i, name in enumerate(classes)},
         "confusion": [[*names, count] for names, count in sorted(confusion.items())],
     }
 
@@ -97,10 +113,11 @@ def detection_tables(split: str, figures: dict[str, Any]) -> list[Table]:
     classes = figures["classes"]
     everything = figures | {"boxes": sum(each["boxes"] for each in classes.values())}
     rows = [
-        [name, f"{each['boxes']:,}", f"{100 * each['ap50']:.1f}", f"{100 * each['ap']:.1f}"]
+        [name, f"{each['boxes']:,}", *(_with_interval(each, figure) for figure in ("ap50", "ap"))]
         for name, each in [*classes.items(), ("all classes", everything)]
     ]
     note = f"Average precision in %, by pycocotools with up to {MAX_BOXES:,} boxes a photo. Each class counts equally."
+    note += " In brackets is the 95% interval."
 
     counts = Counter({(true, found): count for true, found, count in figures["confusion"]})
     uses: Counter[str] = Counter()
@@ -117,8 +134,13 @@ def detection_tables(split: str, figures: dict[str, Any]) -> list[Table]:
     ]
 
 
-def _precisions(photos: Sequence[Photo], classes: list[str]) -> np.ndarray:
-    """Each class's average precision at each IoU from 0.5 to 0.95, [10, C]."""
+def _with_interval(figures: dict[str, Any], name: str) -> str:
+    low, high = figures["intervals"][name]
+    return f"{100 * figures[name]:.1f} ({100 * low:.0f}–{100 * high:.0f})"
+
+
+def _precisions(photos: Sequence[Photo], classes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's average precision at each IoU from 0.5 to 0.95, [10, C], and the same in R `redraws`, [R, 10, C]."""
     ids = {name: number for number, name in enumerate(classes)}
 
     def indexed(boxes: list[list[Any]]) -> COCO:
@@ -142,4 +164,26 @@ def _precisions(photos: Sequence[Photo], classes: list[str]) -> np.ndarray:
         scorer.params.maxDets, scorer.params.areaRng = [MAX_BOXES], scorer.params.areaRng[:1]
         scorer.evaluate()
         scorer.accumulate()
-    return scorer.eval["precision"][:, :, :, 0, 0].mean(axis=1)
+    matches, drawn = map_reduce(filter(None, scorer.evalImgs), itemgetter("category_id")), redraws(len(photos))
+    # Each class gets its own draws of the prior, or those of many small classes would all pull one way.
+    redrawn = [_redrawn(matches[i], drawn[0], np.roll(drawn[1], i), np.roll(drawn[2], i)) for i in ids.values()]
+    return scorer.eval["precision"][:, :, :, 0, 0].mean(axis=1), np.stack(redrawn, axis=2)
+
+
+def _redrawn(
+    matches: list[dict[str, Any]], weights: np.ndarray, success: np.ndarray, failure: np.ndarray
+) -> np.ndarray:
+    """One class's average precision [R, 10], from pycocotools' `matches` for each photo and from `redraws`."""
+    order = np.argsort(-np.concatenate([each["dtScores"] for each in matches]), kind="stable")
+    photos = np.repeat([each["image_id"] for each in matches], [len(each["dtIds"]) for each in matches])[order]
+    objects = sum(weights[:, each["image_id"]] * len(each["gtIds"]) for each in matches) + success + failure
+    # The prior's success is a right box that outranks all others, and its failure an object that is never found.
+    ranked = np.column_stack([success, weights[:, photos]])
+    listed, averages = ranked.cumsum(1), []
+    for row in np.hstack([each["dtMatches"] for each in matches])[:, order]:
+        right = np.flatnonzero(np.append(True, row > 0))
+        precision = ranked[:, right].cumsum(1) / listed[:, right]
+        averages.append(
+            (np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1] * ranked[:, right]).sum(1) / objects
+        )
+    return np.stack(averages, axis=1)

@@ -32,6 +32,31 @@ def estimate(outcomes: Iterable[tuple[Hashable, float]]) -> Estimate | None:
     return Estimate(value=float(mean), low=float(low), high=float(high), count=int(counts.sum()))
 
 
+def redraws(photos: int, count: int = 400) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For a Bayesian bootstrap (Rubin 1981): weights [count, photos], and one more success's and failure's [count].
+
+    Those two are Jeffreys's prior. Without them, three boxes that were all found would look like a certain 100%.
+    """
+    random = np.random.default_rng(0)
+    return random.exponential(size=(count, photos)), random.gamma(0.5, size=count), random.gamma(0.5, size=count)
+
+
+def interval(value: float, redrawn: np.ndarray) -> list[float]:
+    """The middle 95% of `redrawn`, widened to hold `value`."""
+    low, high = np.percentile(redrawn, [2.5, 97.5])
+    return [float(min(low, value)), float(max(high, value))]
+
+
+def share_interval(successes: Sequence[int], trials: Sequence[int]) -> list[float] | None:
+    """From each photo's counts. None if there were no trials."""
+    if not sum(trials):
+        return None
+    weights, success, failure = redraws(len(trials))
+    return interval(
+        sum(successes) / sum(trials), (weights @ successes + success) / (weights @ trials + success + failure)
+    )
+
+
 def calibration_error(outcomes: Iterable[tuple[float, bool]], bins: int = 10) -> float:
     """From (stated chance, whether right): the mean gap between the two in equally wide bins of the chance."""
     chances, is_right = np.array(list(outcomes), float).T

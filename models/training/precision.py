@@ -19,7 +19,7 @@ _is_mixed = False  # Not a context variable, since tf.distribute traces each rep
 def mixed_precision(model: keras.Layer, is_on: bool = True) -> Iterator[None]:
     """While inside it, `product` and the convolutions of `model` multiply in bfloat16."""
     global _is_mixed
-    convolutions = list(_convolutions(model)) if is_on else []
+    convolutions = [each for each in model._flatten_layers() if is_on and isinstance(each, keras.layers.Conv2D)]
     _is_mixed = is_on
     for layer in convolutions:
         layer.dtype_policy = "mixed_bfloat16"
@@ -36,10 +36,3 @@ def product(left: Any, right: Any) -> Any:
     if not _is_mixed:
         return ops.matmul(left, right)
     return ops.cast(ops.matmul(ops.cast(left, "bfloat16"), ops.cast(right, "bfloat16")), "float32")
-
-
-def _convolutions(layer: keras.Layer) -> Iterator[keras.Layer]:
-    if isinstance(layer, keras.layers.Conv2D):
-        yield layer
-    for part in layer.layers if isinstance(layer, keras.Model) else ():
-        yield from _convolutions(part)

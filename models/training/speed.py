@@ -2,12 +2,27 @@
 
 import statistics
 import time
+import timeit
+from typing import NamedTuple
 
 import tensorflow as tf
 
 _SIDE = 1_024
 _SHARE_OF_PEAK = 0.6
 """What a whole network reaches of the rate of one large product."""
+_USUAL_SERIAL_SECONDS = 0.008
+
+
+class Speed(NamedTuple):
+    gflops: float
+    """`gflops_a_second`."""
+    slowness: float
+    """How long one core takes for work that isn't arithmetic, where 1 is a core of an AMD EPYC of 2025."""
+
+    @classmethod
+    def measure(cls) -> "Speed":
+        seconds = timeit.repeat(lambda: sorted({str(number): number for number in range(20_000)}), number=5, repeat=15)
+        return cls(gflops_a_second(), statistics.median(seconds) / _USUAL_SERIAL_SECONDS)
 
 
 def gflops_a_second() -> float:

@@ -12,6 +12,7 @@ from deixis.core.files import atomically, file_digest
 from deixis.core.storage import files_below, is_file, link_or_copy
 from deixis.models.detectors.dense.choice import WEIGHTS_FILE
 from deixis.models.detectors.dense.memory import MEMORY_FILE
+from deixis.models.detectors.dense.trained_on import TRAINED_ON_FILE
 from deixis.models.few_shot.support import EXAMPLE_FILES
 from deixis.models.few_shot.words import WORDS_FILE
 from deixis.serving.export.card import TRAINED_WEIGHTS
@@ -58,7 +59,8 @@ class PrivateFiles:
 
 REHEARSAL = PrivateFiles("rehearsal", (MEMORY_FILE,), WEIGHTS_FILE)
 TAUGHT_EXAMPLES = PrivateFiles("taught", EXAMPLE_FILES, WORDS_FILE)
-ALL_PRIVATE = (REHEARSAL, TAUGHT_EXAMPLES)
+TRAINED_ON = PrivateFiles("photos", (TRAINED_ON_FILE,), WEIGHTS_FILE)
+ALL_PRIVATE = (REHEARSAL, TRAINED_ON, TAUGHT_EXAMPLES)
 PRIVATE_NAMES = tuple(name for files in ALL_PRIVATE for name in files.names)
 
 

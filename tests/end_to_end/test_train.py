@@ -22,6 +22,7 @@ from deixis.demo.scenes import HEIGHT, WIDTH, Scene, Toy, arrange, paint
 from deixis.pipeline.graph import in_order
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.serving.export.card import read_card
+from deixis.serving.export.held_out import new_to, trained_on
 from deixis.serving.export.trial import try_model
 from deixis.serving.runtime.predictor import open_model
 from deixis.serving.runtime.queries import PhotoQueries
@@ -263,10 +264,25 @@ def test_a_zip_of_ten_photos_of_one_class_with_no_splits_is_enough(run, tmp_path
     data = write_yolo(tmp_path / "balls", ["RB"], all=10)
     (data / "data.yaml").write_text("names: {0: ball}")
     archive = shutil.make_archive(data, "zip", data)
-    settings = run.settings | {"detector.steps": 150}
+    settings = {key: value for key, value in run.settings.items() if key != "looks"} | {"detector.steps": 150}
     with mock.patch("deixis.serving.export.validation._trial_faults", try_model):
-        result = api.train(archive, out=tmp_path / "run", settings=settings | {"stock_detector": None})
-    assert (result.warnings, result.metrics["scores"]["test"]["detection"]["ap50"] > 0.8) == ([], True)
+        result = api.train(archive, out=tmp_path / "run", minutes=1, settings=settings | {"stock_detector": None})
+    scores = result.metrics["scores"]["test"]["detection"]
+    assert (result.warnings, scores["ap50"] > 0.8, read_card(result.model)["recipe"]["looks"]) == ([], True, False)
+
+    # All ten photos reach the published model, and every score is of the detector that knew only six.
+    record = trained_on(result.model)
+    assert (len(record.before_scoring), len(record.after_scoring)) == (6, 4)
+    assert not list(result.model.rglob("trained_on.json"))
+    assert "held out for the scores" in str(result.summary)
+    again = api.evaluate(archive, model=result.model).figures["scores"]["detection"]
+    assert again["photos"] == scores["photos"] == {"scored": 2, "before_scoring": 0, "after_scoring": 2}
+    assert again["ap"] == pytest.approx(scores["ap"], abs=1e-3)
+    photo = next(Examples(next((tmp_path / "run/artifacts/example_gen").glob("*/summary.json")).parent).photos("test"))
+    with new_to(result.model, [photo]) as scored:
+        before, after = (api.detect(photo.path, model=each)[0].confidence for each in (scored, result.model))
+    assert abs(before - after) > 1e-4
+
     balls = [each for each in SHELF if each[0] == "RB"]
     [found] = api.locate(draw(tmp_path / "balls.png", balls), "the largest ball", model=result.model)
     assert iou(found.box, [box for _, box in balls]).argmax() == 1

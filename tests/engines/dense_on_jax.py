@@ -20,7 +20,7 @@ def main():
         "boxes": np.array([[[1, 1, 3, 2]], [[4, 3, 2, 4]]], np.float32),
         "class_ids": np.array([[0], [1]], np.int32),
     }
-    head = DenseHead(16, 2)
+    head = DenseHead(16, [0, 1])
     objective = Objective(head, partial(detection_loss, head))
     objective.compile(make_optimizer(TrainingSettings(), 60), jit_compile=True)
     history = objective.fit(((batch,) for _ in range(99)), epochs=6, steps_per_epoch=10, shuffle=False, verbose=0)

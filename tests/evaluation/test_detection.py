@@ -1,4 +1,8 @@
+import re
+
+import numpy as np
 import pytest
+from scipy import stats
 
 from deixis.data.class_names import class_names
 from deixis.data.dataset import Box, Detection, Photo, Region
@@ -65,3 +69,26 @@ def test_a_description_names_the_first_and_longest_class_in_it():
 
     labels = ["white-bishop", "bishop", "rook"]
     assert named_rightly(photo(labels), Reader(), class_names(labels)) == [True, False, False]
+
+
+def test_three_boxes_that_are_all_found_get_jeffreyss_interval_and_not_a_certain_100():
+    figures = score_detections([photo(["cup"], (0, "cup", 0.9))] * 3, confident=0.5)
+    for name in ("ap50", "ap", "coverage", "precision"):
+        assert figures["intervals"][name] == pytest.approx([stats.beta(3.5, 0.5).ppf(0.025), 1], abs=0.08)
+    assert re.fullmatch(r"100.0 \([345]\d–100\)", detection_tables("test", figures)[0].rows[0][2])
+
+
+def test_the_interval_of_average_precision_holds_the_true_figure_about_95_times_in_100():
+    random = np.random.default_rng(0)
+
+    def drawn(count):
+        """A photo's objects are all easy or all hard, which an interval over boxes would miss."""
+        return [
+            photo(["cup"] * 4, *((i + 4 * (random.random() > ease), "cup", random.random()) for i in range(4)))
+            for ease in random.choice([0.4, 0.95], count)
+        ]
+
+    true = score_detections(drawn(2000), confident=0.5)["ap50"]
+    intervals = np.array([score_detections(drawn(25), confident=0.5)["intervals"]["ap50"] for _ in range(60)])
+    assert ((intervals[:, 0] < true) & (true < intervals[:, 1])).sum() >= 52
+    assert np.ptp(intervals, axis=1).mean() < 0.4

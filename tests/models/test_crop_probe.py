@@ -91,7 +91,7 @@ def test_an_earlier_probes_classes_are_still_told_apart_when_the_new_photos_lack
     first = trainer()
     first.trial(photos(range(30), [0, 1]), photos(range(1000, 1030), [0, 1]), detector(0.6))
     first.remember(tmp_path)
-    assert load_memory(tmp_path) == []
+    assert load_memory(tmp_path, channels=1) == []
     trial = trainer(tmp_path).trial(photos(range(50, 70), [2]), photos(range(1050, 1055), [2]), detector(1))
     assert trial.is_inherited
     assert named(trial.probe, [0.4, 0.3, 0.3]).argmax(1).tolist() == [0, 1, 2]

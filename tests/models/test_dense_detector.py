@@ -5,6 +5,7 @@ from functools import cache, partial
 import numpy as np
 import pytest
 import tensorflow as tf
+from more_itertools import flatten
 from PIL import Image
 
 from deixis.core.errors import DeixisError
@@ -14,14 +15,15 @@ from deixis.data.class_names import class_names
 from deixis.data.dataset import Box, Photo, Region
 from deixis.models.detectors.dense.cached import CachedClassDetector
 from deixis.models.detectors.dense.calibration import matched
-from deixis.models.detectors.dense.choice import Choice
+from deixis.models.detectors.dense.choice import HELD_OUT_FILE, WEIGHTS_FILE, Choice
 from deixis.models.detectors.dense.crop_probe import CropProbe
 from deixis.models.detectors.dense.detector import DenseDetector
 from deixis.models.detectors.dense.encoder import DenseEncoder
 from deixis.models.detectors.dense.examples import Example
 from deixis.models.detectors.dense.labelling import ClassDetector
-from deixis.models.detectors.dense.settings import DenseSettings, plan
-from deixis.models.detectors.dense.training import train_detector
+from deixis.models.detectors.dense.planning import Photos, plan
+from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.detectors.dense.training import Material, train_detector
 from deixis.models.detectors.dense.views import PLAIN, BoxedPhoto
 from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.encoders.settings import ImageTextSettings
@@ -34,6 +36,7 @@ pytestmark = [pytest.mark.large, pytest.mark.xdist_group("dense")]
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 230)}
 SIZE = (120, 180)
 GRID = 8
+NOTHING = BoxedPhoto(SIZE, np.zeros((0, 4), np.float32), np.zeros(0, np.int32))
 
 
 def scene(seed, class_ids):
@@ -59,16 +62,35 @@ def encoder(settings):
     return DenseEncoder.pretrained(settings, GRID)
 
 
-def trained(classes, class_ids, settings, encoder, folder, val_photos, earlier=None):
-    def example(picture, photo, view):
-        return Example.of(photo, view, cache(lambda: encoder.encode_view(picture, view).numpy()))
+def dressed(seed, _):
+    """Red boxes, of which the left one has a green one over most of it."""
+    picture, photo = scene(seed, [0])
+    x, y, width, height = photo.boxes[0].astype(int)
+    inner = x, y + height // 5, width, height * 3 // 5
+    picture[inner[1] : inner[1] + inner[3], x : x + width] = COLOURS["green"]
+    return picture, BoxedPhoto(SIZE, np.float32([*photo.boxes, inner]), np.int32([0, 0, 1]))
 
-    scenes = [scene(seed, class_ids) for seed in range(24)]
-    planned = plan([photo for _, photo in scenes], val_photos, settings)
-    examples = [example(*each, view) for each, views in zip(scenes, planned.views, strict=True) for view in views]
-    val = [example(*scene(100 + seed, class_ids), PLAIN) for seed in range(val_photos)]
+
+def trained(
+    classes, class_ids, settings, encoder, folder, val_photos, earlier=None, draw=scene, late=(), unlabelled=()
+):
+    def example(picture, photo, view):
+        return Example.of(photo, view, cache(lambda: encoder.encode(picture, view).numpy()))
+
+    scenes = [draw(seed, class_ids) for seed in range(24)]
+    given = Photos([photo for _, photo in scenes], [photo for _, photo in late], val_photos, len(unlabelled))
+    planned = plan(given, settings)
+    by_photo = [
+        [example(*each, view) for view in views] for each, views in zip([*scenes, *late], planned.views, strict=True)
+    ]
+    material = Material(
+        train=list(flatten(by_photo[:24])),
+        val=[example(*draw(100 + seed, class_ids), PLAIN) for seed in range(val_photos)],
+        unlabelled=[example(picture, NOTHING, PLAIN) for picture in unlabelled],
+        held_out=list(flatten(by_photo[24:])),
+    )
     places = {"folder": folder, "checkpoints": folder / "checkpoints", "logs": folder / "logs"}
-    return train_detector(classes, examples, val, planned, settings, earlier=earlier, **places)[0]
+    return train_detector(classes, material, planned, settings, earlier=earlier and earlier / WEIGHTS_FILE, **places)[0]
 
 
 @pytest.fixture(scope="module")
@@ -194,6 +216,32 @@ def test_an_exported_closer_look_gives_what_scoring_does(settings, folder, tmp_p
 def test_a_new_class_is_learnt_from_photos_without_the_old_ones_which_are_kept(settings, encoder, folder, tmp_path):
     ask = traced(encoder, trained(list(COLOURS), [2], settings, encoder, tmp_path, val_photos=0, earlier=folder))
     assert min(precision_and_recall(ask, [0, 1, 2])) > 0.85
+
+
+def test_an_object_is_found_under_another_though_the_earlier_detector_had_one_tier(settings, encoder, folder, tmp_path):
+    ask = traced(encoder, trained(["red", "green"], [], settings, encoder, tmp_path, 4, earlier=folder, draw=dressed))
+    are_right = []
+    for picture, photo in (dressed(seed, []) for seed in range(200, 210)):
+        assert iou(photo.boxes[:1], photo.boxes[2:]).item() > 0.55
+        (boxes, class_probs, confidences), named = tf.nest.map_structure(np.asarray, ask(picture, photo.boxes))
+        are_right += list(matched(boxes, class_probs.argmax(1), photo.boxes, photo.class_ids)[confidences > 0.5])
+        assert named.class_probs.argmax(1).tolist() == [0, 0, 1]
+    assert sum(are_right) >= 28
+    assert len(are_right) <= 31
+
+
+def test_held_out_photos_reach_only_the_published_weights_and_unlabelled_ones_are_no_background(
+    settings, encoder, folder, tmp_path, capsys
+):
+    late = [scene(seed, [2]) for seed in range(50, 62)]
+    unlabelled = [*(scene(seed, [0, 1])[0] for seed in range(400, 440)), np.full((*SIZE, 3), 125, np.uint8)]
+    published = trained(list(COLOURS), [0, 1], settings, encoder, tmp_path, 0, folder, late=late, unlabelled=unlabelled)
+    assert "in 40 of the 41 unlabelled photos" in capsys.readouterr().err
+    scored = traced(encoder, DenseDetector.load(tmp_path, HELD_OUT_FILE))
+    assert min(precision_and_recall(scored, [0, 1])) > 0.85
+    picture, photo = scene(300, [2])
+    assert scored(picture, photo.boxes)[1].class_probs.numpy()[:, 2].max() < 0.6
+    assert min(precision_and_recall(traced(encoder, published), [0, 1, 2])) > 0.85
 
 
 def test_a_detector_with_other_classes_cannot_be_started_from(settings, encoder, folder, tmp_path):

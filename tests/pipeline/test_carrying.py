@@ -9,7 +9,8 @@ from deixis.components.artifacts import Report
 from deixis.components.stage import Stage
 from deixis.core.storage import files_below
 from deixis.data.cache import PhotoCache
-from deixis.models.detectors.dense.encoder import DenseEncoder
+from deixis.models.detectors.dense import cached
+from deixis.models.detectors.dense.encoder import view_pixels
 from deixis.pipeline import local_runner
 from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import RESULTS, LocalRunner, run_in_folder
@@ -80,8 +81,7 @@ def test_carried_features_are_pruned_with_their_artifact(on_new_machines, tmp_pa
 
 @pytest.mark.large
 def test_train_encodes_each_view_once(on_new_machines, tmp_path, monkeypatch):
-    encode = DenseEncoder.encode_view
-    monkeypatch.setattr(DenseEncoder, "encode_view", lambda *given: encoded.append(given[2]) or encode(*given))
+    monkeypatch.setattr(cached, "view_pixels", lambda *given: encoded.append(given[1]) or view_pixels(*given))
     settings = {"weights": str(tiny_dinov2(tmp_path / "dinov2")), "grid": 8, "views": 1, "steps": 1}
     recipe = load_recipe("refexp-classes", {"detector": settings, "stock_detector": None})
     data = write_yolo(tmp_path / "toys", OLD, train=3, val=1, test=1)

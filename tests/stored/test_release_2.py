@@ -5,9 +5,16 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import deixis as api
+from deixis.data.boxes import iou
+from deixis.models.detectors.dense.detector import DenseDetector
+from deixis.models.detectors.dense.encoder import DenseEncoder
+from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.serving.export.card import TRAINED_WEIGHTS
 from tests.app.ui.driving import ask, rows_of, served, sheets
 from tests.end_to_end.commands import deixis_json
 from tests.end_to_end.test_train import write_yolo
@@ -123,6 +130,20 @@ def test_old_taught_words_outlast_another(root):
     (taught,) = api.teach("words/meadow", out="more")
     assert Path(taught.model) == root / "more/composed/2"
     assert "comet" in api.describe(*COMET, model="more")[0].text
+
+
+@pytest.mark.large
+def test_an_old_detectors_weights_give_its_old_boxes_in_todays_head(root):
+    served = api.detect(old.PHOTO, model=MODELS["classes"])
+    detector = DenseDetector.load(Path(MODELS["classes"]) / TRAINED_WEIGHTS)
+    encoder = DenseEncoder.pretrained(DenseSettings(weights="networks/dinov2"), detector.settings.grid)
+    pixels = np.asarray(Image.open(old.PHOTO).convert("RGB"))
+    boxes, class_probs, confidences = map(np.asarray, detector.detect(encoder.encode(pixels), pixels.shape[:2]))
+    overlaps = iou([each.box for each in served], boxes)
+    same = overlaps.argmax(1)
+    assert (len(served), overlaps.max(1).min() > 0.9) == (len(old.SHELF), True)
+    assert [detector.classes[each] for each in class_probs[same].argmax(1)] == [each.label for each in served]
+    assert confidences[same] == pytest.approx([each.confidence for each in served], abs=0.05)
 
 
 @pytest.mark.large

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from deixis.api.asking import model_with
+from deixis.api.asking import model_with, pinned
 from deixis.api.converting import training_splitting
 from deixis.core.errors import DeixisError, as_users_error
 from deixis.core.files import read_stored, write_stored
@@ -22,6 +22,7 @@ from deixis.data.formats.caption_table import write_captions
 from deixis.data.formats.table import write_table
 from deixis.data.photo_splits import Item, PhotoSplits
 from deixis.serving.export.card import read_card
+from deixis.serving.export.held_out import new_to
 from deixis.serving.runtime.predictor import is_remote
 from deixis.ui.models import PageModels
 from deixis.ui.review.command import Command
@@ -100,6 +101,8 @@ class Training:
             write_captions(data, Output(data.parent, list(filter(_is_labelled, photos)), lambda photo: photo.path))
         else:
             write_table(data, Output(data.parent, photos, lambda photo: photo.path))
+            # The table has splits, but unless they are the data's own, the person wants every photo learnt.
+            options = options if self._review.has_splits else ["--set=learn_held_out=all", *options]
         self._train([*TRAIN, str(data), "--out", str(self._run), *self._init_from(), *options])
 
         metrics = read_stored(self._run / "metrics.json")
@@ -166,7 +169,12 @@ class Training:
                 self._state |= {"doing": name, "bar": ("photos", done, len(photos))}
                 yield photo
 
-        return (score_captions if self._task == "caption" else score_boxes)(in_turn(), model)
+        if self._task == "caption":
+            return score_captions(in_turn(), model)
+        if is_remote(model := pinned(model, "refexp")):
+            return score_boxes(in_turn(), model)
+        with new_to(location(model), photos) as unaware:
+            return score_boxes(in_turn(), str(unaware))
 
 
 def _training_photos(review: Review, entries: Sequence[Entry]) -> list[Photo]:

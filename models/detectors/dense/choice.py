@@ -10,6 +10,8 @@ from deixis.models.encoders.settings import ImageTextSettings
 
 CHOICE_FILE = "classes.json"
 WEIGHTS_FILE = "detector.safetensors"
+HELD_OUT_FILE = "held_out_detector.safetensors"
+"""The detector as it was before it learnt from the photos that were held out to score it, if it went on to."""
 LEAST_CONFIDENCE = 0.02
 """Weaker boxes are dropped."""
 CONFIDENT = 0.4

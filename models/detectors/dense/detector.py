@@ -9,10 +9,13 @@ import tensorflow as tf
 
 from deixis.core.files import read_stored, write_stored
 from deixis.models.detectors.dense.choice import WEIGHTS_FILE
-from deixis.models.detectors.dense.geometry import cells_of, overlap, picture_of, pool, to_boxes, to_corners
+from deixis.models.detectors.dense.geometry import cells_of, picture_of, pool, to_boxes, to_corners
 from deixis.models.detectors.dense.head import DenseHead, Maps
+from deixis.models.detectors.dense.migration import load_old_weights, upgraded_description
+from deixis.models.detectors.dense.refiner import USUAL_BINS, Bins
 from deixis.models.detectors.dense.regions import RegionClassifier, region_vectors
 from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.detectors.dense.suppression import one_for_each_object, set_apart
 from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PIXELS
 from deixis.models.detectors.dense.whitening import Whitener
 from deixis.models.weights import load_weights, save_weights
@@ -24,14 +27,13 @@ _LEAST_SCORE, _PROMISING_SCORE = 0.03, 0.1
 """A point under the first is no candidate. Every one that reaches the second is, however crowded the photo."""
 _SPARE_CANDIDATES, _SPARE_LARGE_CANDIDATES = 128, 32
 """Weak ones are seldom right, so a photo gets only so many, and one more for each that is promising."""
-_BOXES_AT_ONCE = 512
-"""Each takes up to 200 kB while it is looked at."""
+_BOXES_AT_ONCE = 256
+"""Each takes up to 400 kB while it is looked at."""
 _CANDIDATE_IOU = 0.7
-_DUPLICATE_IOU = 0.45
-_VOTING_IOU = 0.55
 _LARGE = 12
 """Cells along a box's longer side. The head may see a larger object as several, so it also looks at half size."""
-_BOXES, _PER_BOX = tf.TensorSpec([None, 4]), tf.TensorSpec([None])
+_IMPOSSIBLE = -100.0
+"""A log probability."""
 
 # Where calibration starts, and stays if there is no `val`. They weigh the parts of `Evidence`; a bias comes last.
 USUAL_MIXTURE = (0.5, 0.6)
@@ -69,15 +71,31 @@ class Evidence(NamedTuple):
     """[N, 2 or 3]: that the box fits an object, by the same two. A proposed box has a third: its point's."""
 
 
+class _Candidates(NamedTuple):
+    corners: Any
+    tiers: Any
+    logits: Any
+    """Of the points that proposed them."""
+    fits: Any
+    """The refiner's logits."""
+
+
 class DenseDetector(keras.Layer):
     """Its methods take `features` from a `DenseEncoder` of the same `settings`, and can be traced for any shape."""
 
-    def __init__(self, classes: Sequence[str], channels: int, settings: DenseSettings) -> None:
+    def __init__(
+        self,
+        classes: Sequence[str],
+        tiers: Sequence[int],
+        channels: int,
+        settings: DenseSettings,
+        bins: Bins = USUAL_BINS,
+    ) -> None:
         """`settings` must give `grid`."""
         super().__init__()
         self.classes, self.channels, self.settings = tuple(classes), channels, settings
         self.whitener = Whitener(channels)
-        self.head = DenseHead(self.whitener.components, len(classes))
+        self.head = DenseHead(self.whitener.components, tiers, bins)
         self.regions = RegionClassifier(channels, len(classes))
         self.mixture, self.confidence, self.holding = (
             self.add_weight((len(usual),), keras.initializers.Constant(usual), trainable=False)
@@ -86,35 +104,40 @@ class DenseDetector(keras.Layer):
         self.built = True
 
     @classmethod
-    def load(cls, folder: Path) -> "DenseDetector":
-        stored = read_stored(folder / DESCRIPTION_FILE)
-        detector = cls(stored["classes"], stored["channels"], DenseSettings(**stored["settings"]))
-        load_weights(detector.named_weights(), folder / WEIGHTS_FILE)
+    def load(cls, folder: Path, file: str = WEIGHTS_FILE) -> "DenseDetector":
+        stored, path = read_stored(folder / DESCRIPTION_FILE), folder / file
+        if is_old := "tiers" not in stored:
+            stored = upgraded_description(stored)
+        settings = DenseSettings(**stored["settings"])
+        detector = cls(stored["classes"], stored["tiers"], stored["channels"], settings, Bins(*stored["bins"]))
+        (load_old_weights if is_old else load_weights)(detector.named_weights(), path)
         return detector
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, file: str = WEIGHTS_FILE) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        save_weights(self.named_weights(), folder / WEIGHTS_FILE)
+        save_weights(self.named_weights(), folder / file)
         description = {"classes": list(self.classes), "channels": self.channels, "settings": self.settings.model_dump()}
-        write_stored(folder / DESCRIPTION_FILE, description)
+        write_stored(
+            folder / DESCRIPTION_FILE, description | {"tiers": self.head.tiers, "bins": self.head.refiner.bins}
+        )
 
     def named_weights(self) -> dict[str, keras.Variable]:
-        linear = {
-            f"{name}.{part}": getattr(getattr(self, name), part)
-            for name in ("whitener", "regions")
-            for part in ("kernel", "bias")
-        }
+        regions = {"regions.kernel": self.regions.kernel, "regions.bias": self.regions.bias}
         calibration = {"mixture": self.mixture, "confidence": self.confidence, "holding": self.holding}
-        return self.head.named_weights() | linear | calibration
+        return self.head.named_weights() | self.whitener.named_weights() | regions | calibration
 
     def detect(self, features: Any, size: Any) -> Found:
         """The objects in a photo of `size` (height, width) in pixels, of which there may be none."""
-        boxes, evidence = self.propose(features)
+        found = self.ranked(*self.propose(features))
+        return found._replace(boxes=found.boxes * _cell(features, size))
+
+    def ranked(self, boxes: Any, evidence: Evidence) -> Found:
+        """What `propose` gave, with calibrated chances."""
         log_probs = self.class_log_probs(evidence)
         confidences = _chance(self.confidence, tf.concat([evidence.logits, tf.reduce_max(log_probs, 1)[:, None]], 1))
         count = tf.reduce_sum(tf.cast(confidences >= LEAST_CONFIDENCE, tf.int32))
         confidences, kept = tf.math.top_k(confidences, count)
-        return Found(tf.gather(boxes, kept) * _cell(features, size), tf.exp(tf.gather(log_probs, kept)), confidences)
+        return Found(tf.gather(boxes, kept), tf.exp(tf.gather(log_probs, kept)), confidences)
 
     def classify(self, features: Any, size: Any, boxes: Any) -> Named:
         """What xywh `boxes` [N, 4] hold, in pixels of a photo of `size` (height, width). N may be 0."""
@@ -123,66 +146,74 @@ class DenseDetector(keras.Layer):
 
     def propose(self, features: Any) -> tuple[Any, Evidence]:
         """The head's xywh boxes [M, 4] in cells, one to an object, in the order of its own scores."""
-        whitened = self.whitener(features)
+        whitened, shape = self.whitener(features), tf.shape(features)
         halved = _halved(whitened)
         maps = self.head(whitened[None])
-        near, near_logits = self._candidates(maps, _SPARE_CANDIDATES)
-        far, far_logits = self._candidates(self.head(halved[None]), _SPARE_LARGE_CANDIDATES)
-        far *= _cell(halved, tf.shape(features)[:2])
-        corners = _clipped(tf.concat([near, far], axis=0), tf.shape(features))
-        logits, fits = tf.unstack(tf.concat([near_logits, far_logits], axis=0), 2, axis=1)
+        near = self._candidates(maps, _SPARE_CANDIDATES)
+        far = self._candidates(self.head(halved[None]), _SPARE_LARGE_CANDIDATES)
+        far = far._replace(corners=far.corners * _cell(halved, shape[:2]))
+        corners, tiers, logits, fits = (tf.concat(parts, axis=0) for parts in zip(near, far, strict=True))
+        corners = _clipped(corners, shape)
 
         extents = to_boxes(corners)[:, 2:]
-        suits = (tf.range(tf.shape(corners)[0]) < tf.shape(near)[0]) | (tf.reduce_max(extents, axis=1) > _LARGE)
+        suits = (tf.range(tf.size(tiers)) < tf.size(near.tiers)) | (tf.reduce_max(extents, axis=1) > _LARGE)
         scores = tf.where(suits & tf.reduce_all(extents > 0.01, axis=1), tf.sigmoid(logits) * tf.sigmoid(fits), 0.0)
-        kept = tf.image.non_max_suppression(corners, scores, tf.size(scores), _DUPLICATE_IOU, _LEAST_SCORE**2)
+        by_head = self._by_head(maps, corners, tf.one_hot(tiers, self.head.tier_count, 0.0, _IMPOSSIBLE))
+        class_ids = tf.argmax(by_head, axis=1, output_type=tf.int32)
+        kept, corners = one_for_each_object(corners, scores, class_ids, tiers, _LEAST_SCORE**2)
 
-        def voted(winners: Any) -> Any:
-            """Box voting (Gidaris and Komodakis 2015): the suppressed boxes still have a say in where an object is."""
-            votes = tf.where(overlap(winners[:, None], corners) > _VOTING_IOU, scores, 0.0)
-            return to_boxes(tf.matmul(votes, corners) / tf.reduce_sum(votes, axis=1, keepdims=True))
-
-        boxes = _few_at_a_time(voted, tf.gather(corners, kept), _BOXES)
-        log_probs, by_region = self._named(features, maps, boxes)
-        return boxes, Evidence(log_probs, tf.stack([tf.gather(fits, kept), by_region, tf.gather(logits, kept)], axis=1))
+        boxes = to_boxes(corners)
+        by_head, logits, fits = (tf.gather(each, kept) for each in (by_head, logits, fits))
+        by_region, holds = self._by_region(features, boxes)
+        return boxes, Evidence(tf.stack([by_head, by_region], axis=2), tf.stack([fits, holds, logits], axis=1))
 
     def examine(self, features: Any, boxes: Any) -> Evidence:
         """For any xywh `boxes` [N, 4] in cells."""
-        maps = self.head(self.whitener(features)[None])
-        log_probs, by_region = self._named(features, maps, boxes)
-        return Evidence(log_probs, tf.stack([self._refined(maps, to_corners(boxes))[1], by_region], axis=1))
+        maps, corners = self.head(self.whitener(features)[None]), to_corners(boxes)
+        fits = self._refined(maps, corners)[1]
+        by_head = self._by_head(maps, corners, tf.nn.log_softmax(fits))
+        by_region, holds = self._by_region(features, boxes)
+        return Evidence(tf.stack([by_head, by_region], axis=2), tf.stack([tf.reduce_max(fits, axis=1), holds], axis=1))
 
     def class_log_probs(self, evidence: Evidence) -> Any:
         """[N, classes], from both stages."""
         return tf.nn.log_softmax(tf.reduce_sum(evidence.log_probs * self.mixture, axis=2))
 
-    def _candidates(self, maps: Maps, spare: int) -> tuple[Any, Any]:
-        """The best points' refined corners [K, 4], and the point's and the refiner's logit for each [K, 2]."""
-        shape, logits = tf.shape(maps.class_log_probs)[1:], maps.logits[0]
-        corners, scores = _clipped(maps.corners[0], shape), tf.sigmoid(logits)
+    def _candidates(self, maps: Maps, spare: int) -> _Candidates:
+        """The best points' boxes, refined."""
+        shape, logits = tf.shape(maps.class_log_probs)[1:], tf.reshape(maps.logits, [-1])
+        corners, scores = _clipped(tf.reshape(maps.corners, [-1, 4]), shape), tf.sigmoid(logits)
+        tiers = tf.range(tf.size(logits)) // tf.shape(maps.logits)[2]
         # Duplicates are among the promising points, so this is enough. It spares suppressing a haze of weak ones.
         most = spare + 2 * tf.math.count_nonzero(scores >= _PROMISING_SCORE, dtype=tf.int32)
-        kept = tf.image.non_max_suppression(corners, scores, most, _CANDIDATE_IOU, _LEAST_SCORE)
+        kept = tf.image.non_max_suppression(set_apart(corners, tiers), scores, most, _CANDIDATE_IOU, _LEAST_SCORE)
         kept = kept[: spare + 2 * tf.math.count_nonzero(tf.gather(scores, kept) >= _PROMISING_SCORE, dtype=tf.int32)]
-        corners = tf.gather(corners, kept)
+        corners, tiers = tf.gather(corners, kept), tf.gather(tiers, kept)
         for _ in range(2):  # The second look judges the boxes that the first one moved.
-            corners, fits = self._refined(maps, _clipped(corners, shape))
-        return corners, tf.stack([tf.gather(logits, kept), fits], axis=1)
+            in_each_tier = self._refined(maps, _clipped(corners, shape))
+            corners, fits = (tf.gather(each, tiers, batch_dims=1) for each in in_each_tier)
+        return _Candidates(corners, tiers, tf.gather(logits, kept), fits)
 
     def _refined(self, maps: Maps, corners: Any) -> tuple[Any, Any]:
+        """Corners [N, T, 4] and fits [N, T]."""
+
         def refine(some: Any) -> tuple[Any, Any]:
             # A spare box, so that no convolution is given an empty batch.
             refined, logits = self.head.refine(maps, tf.pad(some, [[0, 1], [0, 0]])[None])
             return refined[0, :-1], logits[0, :-1]
 
-        return _few_at_a_time(refine, corners, (_BOXES, _PER_BOX))
+        tiers = self.head.tier_count
+        return _few_at_a_time(refine, corners, (tf.TensorSpec([None, tiers, 4]), tf.TensorSpec([None, tiers])))
 
-    def _named(self, features: Any, maps: Maps, boxes: Any) -> tuple[Any, Any]:
-        def name(some: Any) -> tuple[Any, Any]:
-            log_probs, logits = self.regions(region_vectors(features, some))
-            return tf.stack([pool(maps.class_log_probs, to_corners(some)[None])[0], log_probs], axis=2), logits
+    def _by_head(self, maps: Maps, corners: Any, tier_log_probs: Any) -> Any:
+        """Log probabilities [N, classes], from those of each box's being of each tier [N, T]."""
+        spec = tf.TensorSpec([None, len(self.classes)])
+        in_tier = _few_at_a_time(lambda some: pool(maps.class_log_probs, some[None])[0], corners, spec)
+        return in_tier + tf.gather(tier_log_probs, self.head.tiers, axis=1)
 
-        return _few_at_a_time(name, boxes, (tf.TensorSpec([None, len(self.classes), 2]), _PER_BOX))
+    def _by_region(self, features: Any, boxes: Any) -> tuple[Any, Any]:
+        specs = tf.TensorSpec([None, len(self.classes)]), tf.TensorSpec([None])
+        return _few_at_a_time(lambda some: self.regions(region_vectors(features, some)), boxes, specs)
 
 
 def _few_at_a_time(function: Callable[[Any], Any], boxes: Any, specs: Any) -> Any:

@@ -7,7 +7,7 @@ import tensorflow as tf
 from deixis.models.checkpoint import Checkpoint, PretrainedLayer
 from deixis.models.detectors.dense.geometry import cells_of
 from deixis.models.detectors.dense.settings import OVERLAP, DenseSettings, longest_tile
-from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PIXELS, View
+from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PIXELS, PLAIN, View
 from deixis.models.encoders.dinov2 import PATCH, Dinov2
 
 _DEPTHS = (1 / 4, 1 / 2, 3 / 4, 1)
@@ -24,30 +24,28 @@ class DenseEncoder(PretrainedLayer):
         self.grid = grid
         self.backbone = Dinov2(checkpoint)
         self.channels = len(_DEPTHS) * self.backbone.width + PIXEL_CHANNELS
-        self._traced_encode = tf.function(self.encode, [tf.TensorSpec([None, None, 3], tf.uint8)])
-        self._traced_call = tf.function(self.call, [tf.TensorSpec([None, None, 3])])
+        self.traced_cells = tf.function(self.cells, [tf.TensorSpec([None, None, 3])])
 
     @classmethod
     def pretrained(cls, settings: DenseSettings, grid: int) -> "DenseEncoder":
         return cls(Checkpoint.open(settings.origin), grid)
 
     def call(self, pixels: Any) -> Any:
-        """The features of one tile: RGB float32 [14 rows, 14 columns, 3] in 0..255."""
+        """`cells` for one tile."""
         read = tf.stack(self.backbone.call(pixels, _DEPTHS), axis=2)
         mean, variance = tf.nn.moments(read, [3], keepdims=True)
         steps = tf.round((read - mean) * (_STEPS_A_DEVIATION * tf.math.rsqrt(variance + 1e-6)))
-        cells = tf.shape(read)[:2]
-        steps = tf.reshape(steps, [cells[0], cells[1], self.channels - PIXEL_CHANNELS])
-        picture = tf.round(tf.image.resize(pixels[None], cells * PIXELS, antialias=True)) - 128
-        return tf.cast(tf.clip_by_value(tf.concat([steps, cells_of(picture)[0]], axis=2), -127, 127), tf.int8)
+        shape = tf.shape(read)
+        return _int8(tf.reshape(steps, [shape[0], shape[1], self.channels - PIXEL_CHANNELS]))
 
-    def encode(self, photo: Any) -> Any:
-        """The features of the plain view of an RGB uint8 [H, W, 3] photo. It can be traced with H and W unknown."""
-        size = tf.cast(tf.shape(photo)[:2], tf.float32)
-        # A sliver is squashed, which bounds the work. Its boxes still fit, since each axis is scaled back by itself.
-        cells = tf.clip_by_value(tf.round(self.grid * size / tf.sqrt(size[0] * size[1])), 1, 4 * self.grid)
-        cells = tf.cast(cells, tf.int32)
-        pixels = _resized(photo, cells)
+    def encode(self, photo: Any, view: View = PLAIN) -> Any:
+        """The features of a view of an RGB uint8 [H, W, 3] photo. It can be traced with H and W unknown."""
+        pixels = view_pixels(photo, view, self.grid)
+        return with_picture(self.cells(pixels), pixels)
+
+    def cells(self, pixels: Any) -> Any:
+        """The backbone's part of the features, from `view_pixels`."""
+        cells = tf.shape(pixels)[:2] // PATCH
         (height, tops, row_tiles), (width, lefts, column_tiles) = (self._tiling(cells[axis]) for axis in (0, 1))
 
         def tile(start: Any) -> Any:
@@ -59,13 +57,8 @@ class DenseEncoder(PretrainedLayer):
         rows = tf.range(cells[0]) - tf.gather(tops, row_tiles)
         columns = tf.range(cells[1]) - tf.gather(lefts, column_tiles)
         numbers = row_tiles[:, None] * tf.size(lefts) + column_tiles
-        return tf.gather(tf.reshape(tiles, [-1, self.channels]), (numbers * height + rows[:, None]) * width + columns)
-
-    def encode_view(self, photo: Any, view: View) -> Any:
-        """The features of any view of an RGB uint8 [H, W, 3] photo. Call it eagerly: it traces what is costly."""
-        if view.cells is None:
-            return self._traced_encode(photo)
-        return self._traced_call(view_pixels(photo, view))
+        places = (numbers * height + rows[:, None]) * width + columns
+        return tf.gather(tf.reshape(tiles, [-1, self.channels - PIXEL_CHANNELS]), places)
 
     def _tiling(self, cells: Any) -> tuple[Any, Any, Any]:
         """Along one axis: the tiles' length, their starts, and for each cell the tile that it is most central in."""
@@ -77,9 +70,13 @@ class DenseEncoder(PretrainedLayer):
         return length, starts, tf.argmin(off_centre, axis=1, output_type=tf.int32)
 
 
-def view_pixels(photo: Any, view: View) -> Any:
-    """An augmented view of an RGB uint8 [H, W, 3] photo: float32 [14 rows, 14 columns, 3] in 0..255."""
+def view_pixels(photo: Any, view: View, grid: int) -> Any:
+    """A view of an RGB uint8 [H, W, 3] photo: float32 [14 rows, 14 columns, 3] in 0..255."""
     size = tf.cast(tf.shape(photo)[:2], tf.float32)
+    if view.cells is None:
+        # A sliver is squashed, which bounds the work. Its boxes still fit, since each axis is scaled back by itself.
+        cells = tf.cast(tf.clip_by_value(tf.round(grid * size / tf.sqrt(size[0] * size[1])), 1, 4 * grid), tf.int32)
+        return tf.clip_by_value(tf.image.resize(photo, cells * PATCH, "bicubic", antialias=True), 0, 255)
     x, y, width, height = view.part
     shape = tf.constant(view.cells) * PATCH
     scale = tf.cast(shape, tf.float32) / (size * (height, width))
@@ -94,5 +91,11 @@ def view_pixels(photo: Any, view: View) -> Any:
     return 255 * tf.clip_by_value(coloured / 255, 0, 1) ** view.gamma
 
 
-def _resized(photo: Any, cells: Any) -> Any:
-    return tf.clip_by_value(tf.image.resize(photo, cells * PATCH, "bicubic", antialias=True), 0, 255)
+def with_picture(cells: Any, pixels: Any) -> Any:
+    """The features, from the backbone's `cells` and the `pixels` that they were made from."""
+    picture = tf.round(tf.image.resize(pixels[None], tf.shape(cells)[:2] * PIXELS, antialias=True)) - 128
+    return tf.concat([cells, cells_of(_int8(picture))[0]], axis=2)
+
+
+def _int8(values: Any) -> Any:
+    return tf.cast(tf.clip_by_value(values, -127, 127), tf.int8)

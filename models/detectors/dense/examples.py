@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
 from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PIXELS, BoxedPhoto, View
 
@@ -12,7 +13,7 @@ _LEAST_VISIBLE = 0.4
 _ANYWHERE = 0.25
 """The share of crops that are not placed on an object."""
 _AUGMENTED = 0.6
-_OCTAVES = 0.5
+_OCTAVES = 1.0
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def augmented_crop(
     rows, columns = np.clip(np.round(np.multiply(features.shape[:2], zoom)), 1, side).astype(int)
     boxes = boxes * np.array([columns / features.shape[1], rows / features.shape[0]] * 2, np.float32)
     lines = features[..., -PIXEL_CHANNELS:].reshape(*features.shape[:2], PIXELS, -1).swapaxes(1, 2)
-    picture = _resized(lines.reshape(len(features) * PIXELS, -1, 3), rows * PIXELS, columns * PIXELS)
+    picture = _resized_picture(lines.reshape(len(features) * PIXELS, -1, 3), rows * PIXELS, columns * PIXELS)
     features = _resized(features[..., :-PIXEL_CHANNELS], rows, columns)
     if random.random() < 0.5:
         features, picture = features[:, ::-1], picture[:, ::-1]
@@ -112,6 +113,12 @@ def _resized(maps: np.ndarray, rows: int, columns: int) -> np.ndarray:
         before, after = resized[np.floor(places).astype(int)], resized[np.ceil(places).astype(int)]
         resized = (before + (places % 1).astype(np.float32)[:, None, None] * (after - before)).swapaxes(0, 1)
     return np.rint(resized).astype(np.int8)
+
+
+def _resized_picture(picture: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Of int8 [H, W, 3]. Pillow takes unsigned bytes, and flipping the top bit adds or takes 128."""
+    resized = Image.fromarray(picture.view(np.uint8) ^ 128).resize((width, height), Image.Resampling.BILINEAR)
+    return (np.asarray(resized) ^ 128).view(np.int8)
 
 
 def _padded(crops: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], side: int) -> dict[str, np.ndarray]:

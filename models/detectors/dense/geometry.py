@@ -6,6 +6,8 @@ from keras import ops
 
 from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PIXELS
 
+OUTWARDS = (-1.0, -1.0, 1.0, 1.0)
+
 
 def to_corners(boxes: Any) -> Any:
     """From xywh [..., 4]."""
@@ -55,7 +57,7 @@ def pool(maps: Any, corners: Any, spread: float = 0.2) -> Any:
 
 
 def align(maps: Any, corners: Any, bins: int) -> Any:
-    """RoIAlign (He et al. 2017) as two products: `maps` [B, R, C, D] in `corners` [B, N, 4] to [B, N, bins, bins, D].
+    """RoIAlign (He et al. 2017) as two products: `maps` [B, R, C, D] in `corners` [B, N, 4] to [B N, bins, bins, D].
 
     A bin is the mean of the cells under it, or of one cell's area around it if it is smaller. Off the map is 0.
     """
@@ -70,7 +72,41 @@ def align(maps: Any, corners: Any, bins: int) -> Any:
 
     down = ops.reshape(shares(1, rows), (count, boxes * bins, rows))
     strips = ops.matmul(down, ops.reshape(maps, (count, rows, columns * width)))
-    return ops.matmul(shares(0, columns)[:, :, None], ops.reshape(strips, (count, boxes, bins, columns, width)))
+    strips = ops.swapaxes(ops.reshape(strips, (count * boxes, bins, columns, width)), 1, 2)
+    across = ops.reshape(shares(0, columns), (count * boxes, bins, columns))
+    binned = ops.matmul(across, ops.reshape(strips, (count * boxes, columns, bins * width)))
+    return ops.swapaxes(ops.reshape(binned, (count * boxes, bins, bins, width)), 1, 2)
+
+
+def running_sums(pictures: Any) -> Any:
+    """Summed-area tables (Crow 1984): `pictures` [B, H, W, D] to the sums [B, H + 1, W + 1, D] up and left."""
+    return ops.cumsum(ops.cumsum(ops.pad(pictures, ((0, 0), (1, 0), (1, 0), (0, 0))), axis=1), axis=2)
+
+
+def crop_means(sums: Any, corners: Any, bins: int) -> Any:
+    """From a picture's `running_sums` and `corners` [B, N, 4] in its pixels to each bin's mean [B N, bins, bins, D].
+
+    Unlike `align`, its work does not grow with the picture. Off the picture is 0.
+    """
+    count, height, width, depth = ops.shape(sums)
+    corners = ops.reshape(corners, (-1, 4))
+    steps = ops.maximum(corners[:, 2:] - corners[:, :2], 1e-2) / bins
+
+    def taps(axis: int, length: Any) -> tuple[Any, Any]:
+        """The entries [B N, 2 (bins + 1)] before and after each border of a bin, and how far on it lies."""
+        lines = corners[:, axis, None] + steps[:, axis, None] * ops.arange(bins + 1, dtype="float32")
+        lines = ops.clip(lines, 0, ops.cast(length - 1, "float32"))
+        before = ops.minimum(ops.cast(lines, "int32"), length - 2)
+        return ops.concatenate([before, before + 1], axis=1), lines - ops.cast(before, "float32")
+
+    (columns, across), (rows, down) = taps(0, width), taps(1, height)
+    rows += height * ops.repeat(ops.arange(count), ops.shape(corners)[0] // count)[:, None]
+    read = ops.take(ops.reshape(sums, (-1, depth)), rows[:, :, None] * width + columns[:, None], axis=0)
+    above, below = ops.split(read, 2, axis=1)
+    strips = above + down[..., None, None] * (below - above)
+    left, right = ops.split(strips[:, 1:] - strips[:, :-1], 2, axis=2)
+    lines = left + across[:, None, :, None] * (right - left)
+    return (lines[:, :, 1:] - lines[:, :, :-1]) / ops.prod(steps, axis=1)[:, None, None, None]
 
 
 def picture_of(cells: Any) -> Any:

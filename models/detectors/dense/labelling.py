@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from deixis.core.limits import MAX_BOXES
 from deixis.data.class_names import ClassName
-from deixis.models.detectors.dense.choice import CONFIDENT, LEAST_CONFIDENCE, Choice
+from deixis.models.detectors.dense.choice import CONFIDENT, LEAST_CONFIDENCE, WEIGHTS_FILE, Choice
 from deixis.models.detectors.dense.crop_probe import CropProbe, Crops
 from deixis.models.detectors.dense.detector import DenseDetector, Found
 from deixis.models.detectors.dense.encoder import DenseEncoder
@@ -31,14 +31,15 @@ class ClassDetector:
         folder: Path,
         choice: Choice | None = None,
         encoder: ImageTextEncoder | None = None,
+        weights: str = WEIGHTS_FILE,
     ) -> None:
-        """`folder` holds the trained weights, and the `Choice` unless it is given.
+        """`folder` holds the trained `weights`, and the `Choice` unless it is given.
 
         `encoder` is one to share for a closer look. Whoever gives it tracks its layers.
         """
         choice = choice or Choice.read(folder)
         self._settings, self._names = settings, choice.names
-        self.dense = DenseDetector.load(folder)
+        self.dense = DenseDetector.load(folder, weights)
         self.stock: Detector | None = choice.stock.build() if choice.stock else None
         self.probe = CropProbe.load(folder) if choice.closer_look else None
         self._own_towers = ImageTextEncoder(choice.closer_look) if choice.closer_look and not encoder else None

@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from deixis.models.detectors.dense.geometry import overlap, points, pool, sides, to_corners
@@ -26,38 +27,37 @@ def detection_loss(head: DenseHead, batch: dict[str, Any], training: bool) -> An
     maps = head(batch["features"], training=training)
     _, rows, columns, _ = batch["features"].shape
     true, is_object = to_corners(batch["boxes"]), batch["class_ids"] >= 0
-    owners, weights, is_ignored = assign(points(rows, columns), true, is_object)
-    located = _point_loss(maps, ops.matmul(owners, true), weights, is_ignored)
+    is_class = ops.cast(batch["class_ids"][..., None] == ops.arange(len(head.tiers)), "float32")
+    in_tier = ops.matmul(is_class, np.eye(head.tier_count, dtype="float32")[list(head.tiers)])
+    owners, weights, is_ignored = assign(points(rows, columns), true, ops.swapaxes(in_tier, 1, 2) > 0)
+    located = _point_loss(maps, ops.matmul(owners, true[:, None]), weights, is_ignored[:, None])
     regions = _training_regions(head, maps, weights, max(rows * columns // _CELLS_A_REGION, 1))
-    is_class = ops.cast(batch["class_ids"][..., None] == ops.arange(maps.class_log_probs.shape[-1]), "float32")
+    refined = _refiner_loss(regions, *head.refine(maps, regions, training), true, is_object, in_tier)
     named = -ops.sum(is_class * pool(maps.class_log_probs, true), axis=2)
-    return (
-        located
-        + _refiner_loss(head, maps, regions, true, is_object, training)
-        + 0.5 * _mean(named, ops.sum(is_class, axis=2))
-    )
+    return located + refined + 0.5 * _mean(named, ops.sum(is_class, axis=2))
 
 
-def assign(places: Any, corners: Any, is_object: Any) -> tuple[Any, Any, Any]:
-    """Gives each of the `places` [P, 2] to the nearest object among `corners` [B, G, 4] that it is central in.
+def assign(places: Any, corners: Any, in_tier: Any) -> tuple[Any, Any, Any]:
+    """In each tier, gives each of the `places` [P, 2] to the nearest object that it is central in.
 
-    Returns the owners one-hot [B, P, G], each point's weight in the loss [B, P], which is 0 for background, and
-    whether the point is inside a box that is not an object [B, P].
+    `in_tier` [B, T, G] says which of the `corners` [B, G, 4] are a tier's objects. Returns the owners one-hot
+    [B, T, P, G], each point's weight in the loss [B, T, P], which is 0 for background, and whether the point is inside
+    a box that is not an object [B, P].
     """
     # The floor gives even the smallest object a point.
     radii = ops.maximum(sides(corners)[:, None] / 2, 0.7)
     centres = (corners[:, None, :, :2] + corners[:, None, :, 2:]) / 2
     across, down = ((places[:, None, axis] - centres[..., axis]) / radii[..., axis] for axis in (0, 1))
     away = across**2 + down**2
-    is_ignored = ops.any((away < 1) & (~is_object & (corners[..., 2] > corners[..., 0]))[:, None], axis=2)
-    is_central = is_object[:, None] & (away < _CENTRE**2)
+    is_doubtful = ~ops.any(in_tier, axis=1) & (corners[..., 2] > corners[..., 0])
+    is_central = in_tier[:, :, None] & (away < _CENTRE**2)[:, None]
     # Times the area, or a small object in the middle of a large one would get no point.
-    distances = ops.where(is_central, away * radii[..., 0] * radii[..., 1], 1e9)
-    is_nearest = ops.argmin(distances, axis=2)[..., None] == ops.arange(ops.shape(corners)[1])
+    distances = ops.where(is_central, (away * radii[..., 0] * radii[..., 1])[:, None], 1e9)
+    is_nearest = ops.argmin(distances, axis=3)[..., None] == ops.arange(ops.shape(corners)[1])
     owners = ops.cast(is_nearest & is_central, "float32")
     # A large object has more points, but must not drown the small ones.
-    each = ops.clip(_POINTS_AN_OBJECT / ops.maximum(ops.sum(owners, axis=1, keepdims=True), 1.0), 0.25, 2.0)
-    return owners, ops.sum(owners * each, axis=2), is_ignored
+    each = ops.clip(_POINTS_AN_OBJECT / ops.maximum(ops.sum(owners, axis=2, keepdims=True), 1.0), 0.25, 2.0)
+    return owners, ops.sum(owners * each, axis=3), ops.any((away < 1) & is_doubtful[:, None], axis=2)
 
 
 def _point_loss(maps: Maps, targets: Any, weights: Any, is_ignored: Any) -> Any:
@@ -72,28 +72,37 @@ def _point_loss(maps: Maps, targets: Any, weights: Any, is_ignored: Any) -> Any:
 
 def _training_regions(head: DenseHead, maps: Maps, weights: Any, count: int) -> Any:
     """Corners [B, 2 count, 4]: some of the head's boxes that score well, and some that should, all shaken."""
+    weights, proposed = _rows(weights), ops.reshape(maps.corners, (ops.shape(weights)[0], -1, 4))
     noise = -ops.log(-ops.log(keras.random.uniform(ops.shape(weights), 1e-6, 1 - 1e-6, seed=head.seeds)))
     # The largest after Gumbel noise are a sample without replacement.
-    chosen = [ops.top_k(logits + noise, count)[1] for logits in (2 * maps.logits, ops.log(weights + 1e-4))]
-    corners = ops.stop_gradient(ops.take_along_axis(maps.corners, ops.concatenate(chosen, axis=1)[..., None], axis=1))
+    chosen = [ops.top_k(logits + noise, count)[1] for logits in (2 * _rows(maps.logits), ops.log(weights + 1e-4))]
+    corners = ops.stop_gradient(ops.take_along_axis(proposed, ops.concatenate(chosen, axis=1)[..., None], axis=1))
     # The head's boxes fit better on training photos than they will on new ones.
     strength = keras.random.uniform(ops.shape(corners[..., :1]), 0, _JITTER, seed=head.seeds)
     return corners + strength * sides(corners) * keras.random.truncated_normal(ops.shape(corners), seed=head.seeds)
 
 
-def _refiner_loss(head: DenseHead, maps: Maps, regions: Any, true: Any, is_object: Any, training: bool) -> Any:
-    refined, logits = head.refine(maps, regions, training)
-    overlaps = overlap(regions[:, :, None], true[:, None])
-    best, nearest = ops.max(overlaps, axis=2), ops.argmax(overlaps, axis=2)
-    counts = ops.cast(ops.take_along_axis(is_object, nearest, axis=1) | (best < 0.1), "float32")
+def _refiner_loss(regions: Any, refined: Any, logits: Any, true: Any, is_object: Any, in_tier: Any) -> Any:
+    """Each tier takes a region for the best fitting of its own objects. `in_tier` is float [B, G, T]."""
+    counted = ops.where(is_object[..., None], in_tier, 1.0)
+    overlaps = overlap(regions[:, :, None], true[:, None])[:, :, None] * ops.swapaxes(counted, 1, 2)[:, None]
+    best = ops.max(overlaps, axis=3)
+    nearest = ops.one_hot(ops.argmax(overlaps, axis=3), ops.shape(true)[1])
+    counts = ops.cast(
+        (ops.sum(nearest * ops.cast(is_object, "float32")[:, None, None], 3) > 0) | (best < 0.1), "float32"
+    )
     is_near = counts * ops.cast(best > _REFINED_FROM_IOU, "float32")
-    targets = ops.take_along_axis(true, nearest[..., None], axis=1)
-    moved = is_near * ops.sum(ops.abs(refined - targets) / sides(targets), axis=2)
+    targets = ops.matmul(nearest, true[:, None])
+    moved = is_near * ops.sum(ops.abs(refined - targets) / sides(targets), axis=3)
     # Stretched, so that the score is most telling about where a box stops being right.
     judged = counts * ops.binary_crossentropy(ops.clip((best - 0.25) / 0.6, 0, 1), logits, from_logits=True)
-    return _mean(moved, is_near) + _mean(judged, counts)
+    return _mean(moved, is_near) + _mean(judged, ops.mean(counts, axis=2))
 
 
 def _mean(losses: Any, weights: Any) -> Any:
-    """Each crop's part [B] in the mean of the whole batch's weighted `losses` [B, N]."""
-    return ops.sum(losses, axis=1) / ops.maximum(ops.mean(ops.sum(weights, axis=1)), 1.0)
+    """Each crop's part [B] in the mean of the whole batch's weighted `losses` [B, ...]."""
+    return ops.sum(_rows(losses), axis=1) / ops.maximum(ops.mean(ops.sum(_rows(weights), axis=1)), 1.0)
+
+
+def _rows(values: Any) -> Any:
+    return ops.reshape(values, (ops.shape(values)[0], -1))

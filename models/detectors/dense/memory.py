@@ -17,6 +17,7 @@ import safetensors.numpy
 
 from deixis.core.errors import DeixisError
 from deixis.models.detectors.dense.examples import Example, crop
+from deixis.models.detectors.dense.migration import upgraded_features
 from deixis.models.detectors.dense.views import CLOSE_UP
 
 MEMORY_FILE = "memory.safetensors"
@@ -46,11 +47,16 @@ def save_memory(examples: Sequence[Example], folder: Path, random: np.random.Gen
     (folder / MEMORY_FILE).write_bytes(safetensors.numpy.save(tensors))
 
 
-def load_memory(folder: Path) -> list[Example]:
+def load_memory(folder: Path, channels: int) -> list[Example]:
     """None, for a detector that was parted from its run."""
     stored = _read(folder)
+
+    def features(number: int) -> np.ndarray:
+        kept = stored[f"{number}.features"]
+        return kept if kept.shape[2] == channels else upgraded_features(kept)
+
     return [
-        Example(partial(stored.__getitem__, f"{i}.features"), stored[f"{i}.boxes"], stored[f"{i}.class_ids"])
+        Example(partial(features, i), stored[f"{i}.boxes"], stored[f"{i}.class_ids"])
         for i in range(sum(name.endswith(".features") for name in stored))
     ]
 

@@ -1,12 +1,15 @@
 """The ways in which a training photo is shown to the backbone. Each costs a pass, so they are few, and are cached."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-PIXELS = 6
+from deixis.data.dataset import Photo
+
+PIXELS = 12
 PIXEL_CHANNELS = 3 * PIXELS**2
 """A cell's last channels are its own picture, `PIXELS` square, since the backbone is vague about where edges are."""
 CLOSE_UP = 24
@@ -24,6 +27,14 @@ class BoxedPhoto(NamedTuple):
     """float32 [N, 4]: x, y, width and height in pixels, inside the photo."""
     class_ids: np.ndarray
     """int32 [N], from 0."""
+
+    @classmethod
+    def of(cls, photo: Photo, classes: Sequence[str]) -> "BoxedPhoto":
+        """Without any box whose class is not among `classes`."""
+        ids = {label: number for number, label in enumerate(classes)}
+        known = [region for region in photo.regions if region.category in ids]
+        boxes = np.array([region.box for region in known], np.float32).reshape(-1, 4)
+        return cls((photo.height, photo.width), boxes, np.array([ids[region.category] for region in known], np.int32))
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
-"""A convolution that learns in fewer steps, because its kernel's gradient is orthogonalised (Tuddenham et al. 2022).
+"""The head's convolutions, which learn faster because their gradients are orthogonalised (Tuddenham et al. 2022).
 
 A few directions dominate a small batch's gradient, and Adam, which scales each weight by itself, leaves the others
 nearly still. Evening them out is also what Muon does (Jordan et al. 2024). Done here, it needs no special optimiser.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -21,8 +22,32 @@ class OrthogonalConv2D(keras.layers.Conv2D):
         return self.activation(ops.add(outputs, ops.convert_to_tensor(self.bias)))
 
 
+def convolution(inputs: int, width: int, size: int, padding: str = "same", **options: Any) -> OrthogonalConv2D:
+    layer = OrthogonalConv2D(width, size, padding=padding, data_format="channels_last", **options)
+    layer.build((None, None, None, inputs))
+    return layer
+
+
+def outputs(inputs: int, width: int) -> keras.layers.Conv2D:
+    """A plain one of 1 by 1, which starts at zero."""
+    layer = keras.layers.Conv2D(width, 1, data_format="channels_last", kernel_initializer="zeros")
+    layer.build((None, None, None, inputs))
+    return layer
+
+
+def floats(values: Any) -> Any:
+    """In mixed precision, convolutions give bfloat16."""
+    return ops.cast(values, "float32")
+
+
+def weights_of(parts: Mapping[str, keras.Layer]) -> dict[str, keras.Variable]:
+    return {f"{name}.{weight.name}": weight for name, part in parts.items() for weight in part.weights}
+
+
 def orthogonalised(matrix: Any) -> Any:
     """`matrix` [inputs, outputs] with the same singular vectors, and singular values near 1."""
+    if matrix.shape[0] < matrix.shape[1]:
+        return ops.transpose(orthogonalised(ops.transpose(matrix)))
     matrix /= ops.norm(ops.reshape(matrix, (-1,))) + 1e-12
     a, b, c = _NEWTON_SCHULZ
     identity = ops.eye(matrix.shape[1])

@@ -1,0 +1,40 @@
+"""The head that comes with the package, which has learnt on COCO where objects begin and end.
+
+`deploy/pretrain_detector.py` makes it. It knows no classes.
+"""
+
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from deixis.models.detectors.dense.head import DenseHead
+from deixis.models.detectors.dense.views import PIXEL_CHANNELS
+from deixis.models.detectors.dense.whitening import STEM_SCALE, Whitener
+from deixis.models.weights import load_weights, read_arrays
+
+SHIPPED_HEAD = Path(__file__).with_name("trained") / "head.safetensors"
+
+
+def shipped_weights(whitener: Whitener, head: DenseHead) -> dict[str, keras.Variable]:
+    """Those that are the same whatever the classes."""
+    both = whitener.named_weights() | head.named_weights()
+    return {name: weight for name, weight in both.items() if not name.startswith("classes.")}
+
+
+def start_pretrained(whitener: Whitener, head: DenseHead, cells: np.ndarray) -> None:
+    """Starts `head` from the shipped one, unless the backbone has another width.
+
+    `cells` [N, channels] are the sample that `whitener` was fitted on.
+    """
+    if read_arrays(SHIPPED_HEAD, "whitener.kernel")[0].shape != tuple(whitener.kernel.shape):
+        return
+    old_whitener, old_head = Whitener(cells.shape[1]), DenseHead(whitener.components, [0])
+    load_weights(shipped_weights(old_whitener, old_head), SHIPPED_HEAD)
+    head.start_from(old_head, [0] * head.tier_count)
+    # The shipped stem reads COCO's principal components. Least squares finds the one that gives the same from these.
+    old, new = (np.asarray(each.project(cells[:, :-PIXEL_CHANNELS])) * STEM_SCALE for each in (old_whitener, whitener))
+    wanted = old @ old_head.stem.kernel.numpy()[0, 0]
+    ridge = 1e-3 * len(new) * np.eye(whitener.components)
+    head.stem.kernel.assign(np.linalg.solve(new.T @ new + ridge, new.T @ wanted)[None, None])
+    head.stem.bias.assign_add(wanted.mean(0))

@@ -1,0 +1,48 @@
+"""The head that comes with the package, on the real DINOv2."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from deixis.data.boxes import iou
+from deixis.data.sources import read_boxes
+from deixis.models.detectors.dense.cached import CachedViews
+from deixis.models.detectors.dense.detector import DenseDetector
+from deixis.models.detectors.dense.examples import Example
+from deixis.models.detectors.dense.fitting import Fitter
+from deixis.models.detectors.dense.head import DenseHead
+from deixis.models.detectors.dense.pretraining import SHIPPED_HEAD, shipped_weights, start_pretrained
+from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PLAIN, BoxedPhoto
+from deixis.models.detectors.dense.whitening import Whitener
+from deixis.models.weights import load_weights
+
+CHANNELS = 4 * 384 + PIXEL_CHANNELS
+
+
+def test_on_a_data_sets_own_components_every_tier_gives_what_the_shipped_head_does():
+    random = np.random.default_rng(0)
+    features = random.standard_normal((40, 40, 60)) @ random.standard_normal((60, CHANNELS)) + random.normal(
+        0, 3, CHANNELS
+    )
+    features = features.round().astype(np.int8)
+    load_weights(shipped_weights(theirs := Whitener(CHANNELS), shipped := DenseHead(384, [0])), SHIPPED_HEAD)
+    (own := Whitener(CHANNELS)).fit(cells := features.reshape(-1, CHANNELS))
+    start_pretrained(own, head := DenseHead(384, [0, 1, 0]), cells)
+    expected = shipped(theirs(features)[None]).logits.numpy()[0, 0]
+    for logits in head(own(features)[None]).logits.numpy()[0]:
+        assert np.abs(logits - expected).mean() < 0.15 * expected.std()
+
+
+@pytest.mark.large
+def test_before_any_training_it_boxes_most_chess_pieces(shared_data):
+    photos = [each for each in read_boxes(shared_data / "domains/chess/train").photos if len(each.regions) > 8][:3]
+    classes, views = sorted({r.category for each in photos for r in each.regions}), CachedViews(DenseSettings(), 32)
+    examples = [Example.of(BoxedPhoto.of(each, classes), PLAIN, partial(views.features_of, each)) for each in photos]
+    detector = DenseDetector(["piece"], [0], CHANNELS, DenseSettings(grid=32))
+    start_pretrained(
+        detector.whitener, detector.head, Fitter(detector, np.random.default_rng(0)).fit_whitener(examples)
+    )
+    overlaps = [iou(each.in_cells(each.load()), detector.propose(each.load())[0].numpy()).max(1) for each in examples]
+    assert (np.concatenate(overlaps) > 0.5).mean() > 0.6
