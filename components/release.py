@@ -44,11 +44,12 @@ class InfraValidator(Stage[Verdict]):
 
     produces = Verdict
     model: Stage[SavedModel]
+    is_quick: bool = False
 
     def run(self, context: Context, output: Verdict) -> None:
         from deixis.serving.export.validation import validate
 
-        output.write_summary(refusals=validate(context.get(self.model).model))
+        output.write_summary(refusals=validate(context.get(self.model).model, self.is_quick))
 
 
 class Pusher(Stage[Release]):

@@ -11,7 +11,7 @@ from deixis.components.exporter import Exporter, Importer
 from deixis.components.release import InfraValidator, Pusher, Resolver
 from deixis.components.reporter import Reporter
 from deixis.components.stage import Stage
-from deixis.pipeline.recipe_keys import Recipe
+from deixis.pipeline.recipe_keys import ClassRecipe, Recipe
 
 
 def in_order(last: Stage[Any]) -> list[Stage[Any]]:
@@ -72,13 +72,12 @@ def release_graph(training: Training, recipe: Recipe, destination: Path) -> Stag
     model = Exporter(**shared, trained=scores.trained, recipe=recipe.model_dump(mode="json", exclude={"gate"}))
     served = Resolver(model=model, destination=destination)
     blessing = Evaluator(**shared, trained=scores.trained, model=model, served=served, gate=recipe.gate)
+    servable = InfraValidator(model=model, is_quick=isinstance(recipe, ClassRecipe) and recipe.is_hurried)
     return Reporter(
         **shared,
         trainers=training.trainers,
         appendices=training.appendices,
         blessing=blessing,
-        release=Pusher(
-            model=model, served=served, gates=(blessing, InfraValidator(model=model)), destination=destination
-        ),
+        release=Pusher(model=model, served=served, gates=(blessing, servable), destination=destination),
         recipe=recipe.model_dump(mode="json"),
     )

@@ -124,6 +124,10 @@ class PragmaticRecipe(PrecisionKey, HeadKeys, GroundingRecipe):
     method: Literal["pragmatic"]
 
 
+HURRIED_MINUTES = 5
+"""Exporting a model with looks, and trying it as TF Serving would, can take this long by themselves."""
+
+
 class ClassRecipe(PrecisionKey):
     """A detector of the data's own classes, as `deixis train` makes."""
 
@@ -149,6 +153,10 @@ class ClassRecipe(PrecisionKey):
     margin: PositiveFloat = 0.7
     """A box is a rival of the best if its log score is within this."""
     gate: GateSettings = GateSettings()
+
+    @property
+    def is_hurried(self) -> bool:
+        return self.minutes is not None and self.minutes < HURRIED_MINUTES
 
     @model_validator(mode="after")
     def _listeners_have_an_encoder(self) -> Self:

@@ -124,6 +124,7 @@ def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
         minutes=recipe.minutes,
         learns_held_out=recipe.learn_held_out,
         with_listeners=bool(keys),
+        is_hurried=recipe.is_hurried,
         with_looks=recipe.looks,
         with_stock=bool(recipe.stock_detector),
     )

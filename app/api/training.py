@@ -17,13 +17,12 @@ from deixis.data.sources import read_data
 from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import run_first
 from deixis.pipeline.recipe_files import graph_of, load_recipe
+from deixis.pipeline.recipe_keys import HURRIED_MINUTES
 from deixis.serving.export.card import encoder_of, read_card
 from deixis.serving.runtime.versions import list_versions
 
 FEWEST_SENTENCES = {"train": 20, "val": 1}
 """With fewer, there is nothing for listeners to learn from, or to choose their epoch on."""
-FEWEST_MINUTES_FOR_LOOKS = 5
-"""Exporting and checking their networks alone takes most of that."""
 CAPTION_GFLOPS, CAPTION_GFLOPS_A_PHOTO, GFLOPS_A_DECODER_STEP = 15_000, 45, 8
 """What captioning's stages take, as so much arithmetic."""
 
@@ -66,7 +65,7 @@ def train(
         looks = load_recipe("refexp-classes", _under("looks", settings)).model_dump()["looks"]
         recipe, keys = _for_boxes(examples, inputs, names and absolute(names), looks)
         keys["minutes"] = minutes
-        is_hurried = minutes is not None and minutes < FEWEST_MINUTES_FOR_LOOKS
+        is_hurried = minutes is not None and minutes < HURRIED_MINUTES
         if is_hurried and recipe == "refexp-classes" and "looks" not in settings and not _had_looks(inputs):
             say("For so few minutes, the model judges no looks but colours. `--set looks=true` adds the others.")
             keys["looks"] = False

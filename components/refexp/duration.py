@@ -23,6 +23,7 @@ class Cost(NamedTuple):
 
 
 _START_TO_PUBLISHED, _LOOKS = Cost(1_000, 80), Cost(2_000, 100)
+_GRAPH_OPTIMISER = Cost(0, 120)
 _ROUND, _STEP, _CELL_OF_A_STEP = Cost(500, 15), Cost(0, 0.02), Cost(0.003)
 _SCORED_PHOTO, _STOCK_PHOTO, _CROP = Cost(15, 0.2), Cost(100), Cost(35)
 _LISTENERS, _LISTENERS_A_PHOTO, _LISTENERS_A_SCORED_PHOTO = Cost(20_000), Cost(70), Cost(100)
@@ -36,6 +37,7 @@ class Workload:
     with_listeners: bool
     with_looks: bool
     with_stock: bool
+    is_hurried: bool
     speed: "Speed"
 
     def seconds(self, plan: Plan, has_trials: bool) -> float:
@@ -45,6 +47,7 @@ class Workload:
         return self._seconds(
             (1, _START_TO_PUBLISHED),
             (self.with_looks, _LOOKS),
+            (not self.is_hurried, _GRAPH_OPTIMISER),
             (1, Cost(plan.feature_gflops)),
             (len(plan.rounds), _ROUND),
             (plan.steps, _STEP),

@@ -55,6 +55,7 @@ class DetectorPlanner(Stage[Planned]):
     settings: DenseSettings
     minutes: float | None
     learns_held_out: LearnsHeldOut
+    is_hurried: bool
     with_listeners: bool
     with_looks: bool
     with_stock: bool
@@ -74,7 +75,13 @@ class DetectorPlanner(Stage[Planned]):
         classes = self._classes(context, old, output)
         given, settings = _photos(output, classes, self.learns_held_out), self._settings(context, bool(old))
         workload = Workload(
-            output.counts, len(classes), self.with_listeners, self.with_looks, self.with_stock, Speed.measure()
+            output.counts,
+            len(classes),
+            self.with_listeners,
+            self.with_looks,
+            self.with_stock,
+            self.is_hurried,
+            Speed.measure(),
         )
 
         def seconds(effort: float, has_trials: bool) -> float:

@@ -56,13 +56,13 @@ def _copy_with_held_out_weights(model: Path, copy: Path) -> None:
     earlier = {_digest(published[name]): held_out[name] for name in published}
     shapes = {each.shape for each in published.values()}
     shutil.copytree(model, copy, ignore=shutil.ignore_patterns("variables.*"), copy_function=_link)
-    stored = tf.train.load_checkpoint(str(model / _VARIABLES))
-    names, tensors = sorted(stored.get_variable_to_shape_map()), []
-    for value in map(stored.get_tensor, names):
-        tensors.append(tf.constant(earlier.get(_digest(value), value) if np.shape(value) in shapes else value))
-    tf.raw_ops.SaveV2(
-        prefix=str(copy / _VARIABLES), tensor_names=names, shape_and_slices=[""] * len(names), tensors=tensors
-    )
+    dtypes = tf.train.load_checkpoint(source := str(model / _VARIABLES)).get_variable_to_dtype_map()
+    whole = {"tensor_names": list(dtypes), "shape_and_slices": [""] * len(dtypes)}
+    tensors = tf.raw_ops.RestoreV2(prefix=source, dtypes=list(dtypes.values()), **whole)
+    for index, tensor in enumerate(tensors):
+        if tensor.dtype == tf.float32 and tuple(tensor.shape) in shapes:
+            tensors[index] = tf.constant(earlier.get(_digest(tensor.numpy()), tensor))
+    tf.raw_ops.SaveV2(prefix=str(copy / _VARIABLES), tensors=tensors, **whole)
 
 
 def _digest(value: np.ndarray) -> tuple[tuple[int, ...], bytes]:

@@ -10,11 +10,11 @@ from deixis.serving.runtime.session import DEFAULT_SIGNATURE, Session
 from deixis.serving.runtime.warmup import read_warmup
 
 
-def try_model(model: Path) -> list[str]:
+def try_model(model: Path, quick_start: bool = False) -> list[str]:
     """The reasons that a SavedModel's folder fails to load or to warm up, each a sentence."""
     try:
         requests = read_warmup(model)
-        session = Session(model)
+        session = Session(model, quick_start)
     except DeixisError as error:
         return [str(error)]
     with closing(session):

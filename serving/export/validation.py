@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError
 
 from deixis.core.children import tethered
 from deixis.core.errors import DeixisError
+from deixis.serving.export.trial import try_model
 from deixis.serving.runtime import protos
 
 _TRIAL_SECONDS = 1_800
@@ -24,9 +25,12 @@ _WHY_NOT_LINKED = {
 }
 
 
-def validate(model: Path) -> list[str]:
-    """The reasons to refuse a model, each a sentence. There are none if it can be served."""
-    return graph_faults(model) or _trial_faults(model)
+def validate(model: Path, is_quick: bool = False) -> list[str]:
+    """The reasons to refuse a model, each a sentence. There are none if it can be served.
+
+    A quick trial is in this process, and without TensorFlow's graph optimiser, which takes minutes.
+    """
+    return graph_faults(model) or (try_model(model, quick_start=True) if is_quick else _trial_faults(model))
 
 
 def linked_ops() -> frozenset[str]:

@@ -265,8 +265,7 @@ def test_a_zip_of_ten_photos_of_one_class_with_no_splits_is_enough(run, tmp_path
     (data / "data.yaml").write_text("names: {0: ball}")
     archive = shutil.make_archive(data, "zip", data)
     settings = {key: value for key, value in run.settings.items() if key != "looks"} | {"detector.steps": 150}
-    with mock.patch("deixis.serving.export.validation._trial_faults", try_model):
-        result = api.train(archive, out=tmp_path / "run", minutes=1, settings=settings | {"stock_detector": None})
+    result = api.train(archive, out=tmp_path / "run", minutes=1, settings=settings | {"stock_detector": None})
     scores = result.metrics["scores"]["test"]["detection"]
     assert (result.warnings, scores["ap50"] > 0.8, read_card(result.model)["recipe"]["looks"]) == ([], True, False)
 

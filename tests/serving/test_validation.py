@@ -18,7 +18,7 @@ def model(stand_in, tmp_path):
 
 
 def test_a_model_with_tables_loops_and_text_ops_passes(stand_in):
-    assert validate(stand_in) == []
+    assert validate(stand_in) == validate(stand_in, is_quick=True) == []
 
 
 def test_tf_servings_own_models_use_only_listed_ops(shared_data):

@@ -189,10 +189,14 @@ class DenseDetector(keras.Layer):
         kept = tf.image.non_max_suppression(set_apart(corners, tiers), scores, most, _CANDIDATE_IOU, _LEAST_SCORE)
         kept = kept[: spare + 2 * tf.math.count_nonzero(tf.gather(scores, kept) >= _PROMISING_SCORE, dtype=tf.int32)]
         corners, tiers = tf.gather(corners, kept), tf.gather(tiers, kept)
-        for _ in range(2):  # The second look judges the boxes that the first one moved.
-            in_each_tier = self._refined(maps, _clipped(corners, shape))
-            corners, fits = (tf.gather(each, tiers, batch_dims=1) for each in in_each_tier)
-        return _Candidates(corners, tiers, tf.gather(logits, kept), fits)
+
+        def look(corners: Any, _: Any) -> list[Any]:
+            return [tf.gather(each, tiers, batch_dims=1) for each in self._refined(maps, _clipped(corners, shape))]
+
+        # The second look judges the boxes that the first one moved. A loop keeps the exported graph small.
+        logits = tf.gather(logits, kept)
+        corners, fits = tf.while_loop(lambda *_: True, look, [corners, logits], maximum_iterations=2)
+        return _Candidates(corners, tiers, logits, fits)
 
     def _refined(self, maps: Maps, corners: Any) -> tuple[Any, Any]:
         """Corners [N, T, 4] and fits [N, T]."""
