@@ -32,6 +32,8 @@ _BOXES_AT_ONCE = 256
 _CANDIDATE_IOU = 0.7
 _LARGE = 12
 """Cells along a box's longer side. The head may see a larger object as several, so it also looks at half size."""
+_MOST_GROWTH = 1.5
+"""Of a box's side in the refiner, nearly always."""
 _IMPOSSIBLE = -100.0
 """A log probability."""
 
@@ -150,7 +152,7 @@ class DenseDetector(keras.Layer):
         halved = _halved(whitened)
         maps = self.head(whitened[None])
         near = self._candidates(maps, _SPARE_CANDIDATES)
-        far = self._candidates(self.head(halved[None]), _SPARE_LARGE_CANDIDATES)
+        far = self._candidates(self.head(halved[None]), _SPARE_LARGE_CANDIDATES, _LARGE / 2 / _MOST_GROWTH)
         far = far._replace(corners=far.corners * _cell(halved, shape[:2]))
         corners, tiers, logits, fits = (tf.concat(parts, axis=0) for parts in zip(near, far, strict=True))
         corners = _clipped(corners, shape)
@@ -179,8 +181,8 @@ class DenseDetector(keras.Layer):
         """[N, classes], from both stages."""
         return tf.nn.log_softmax(tf.reduce_sum(evidence.log_probs * self.mixture, axis=2))
 
-    def _candidates(self, maps: Maps, spare: int) -> _Candidates:
-        """The best points' boxes, refined."""
+    def _candidates(self, maps: Maps, spare: int, shortest: float = 0.0) -> _Candidates:
+        """The best points' boxes, refined, but for those whose longer side is under `shortest`."""
         shape, logits = tf.shape(maps.class_log_probs)[1:], tf.reshape(maps.logits, [-1])
         corners, scores = _clipped(tf.reshape(maps.corners, [-1, 4]), shape), tf.sigmoid(logits)
         tiers = tf.range(tf.size(logits)) // tf.shape(maps.logits)[2]
@@ -188,6 +190,7 @@ class DenseDetector(keras.Layer):
         most = spare + 2 * tf.math.count_nonzero(scores >= _PROMISING_SCORE, dtype=tf.int32)
         kept = tf.image.non_max_suppression(set_apart(corners, tiers), scores, most, _CANDIDATE_IOU, _LEAST_SCORE)
         kept = kept[: spare + 2 * tf.math.count_nonzero(tf.gather(scores, kept) >= _PROMISING_SCORE, dtype=tf.int32)]
+        kept = kept[tf.reduce_max(to_boxes(tf.gather(corners, kept))[:, 2:], axis=1) >= shortest]
         corners, tiers = tf.gather(corners, kept), tf.gather(tiers, kept)
 
         def look(corners: Any, _: Any) -> list[Any]:
