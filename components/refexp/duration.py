@@ -22,10 +22,10 @@ class Cost(NamedTuple):
     """Seconds of work such as tracing and optimising graphs, which they don't."""
 
 
-_START_TO_PUBLISHED, _LOOKS = Cost(1_000, 80), Cost(2_000, 100)
-_GRAPH_OPTIMISER = Cost(0, 120)
-_ROUND, _STEP, _CELL_OF_A_STEP = Cost(500, 15), Cost(0, 0.02), Cost(0.003)
-_SCORED_PHOTO, _STOCK_PHOTO, _CROP = Cost(15, 0.2), Cost(100), Cost(35)
+_START_TO_PUBLISHED, _LOOKS = Cost(1_000, 90), Cost(2_000, 60)
+_GRAPH_OPTIMISER = Cost(0, 150)
+_ROUND, _STEP, _CELL_OF_A_STEP = Cost(4_000, 35), Cost(0, 0.025), Cost(0.0043)
+_SCORED_PHOTO, _STOCK_PHOTO, _CROP = Cost(15, 0.9), Cost(100), Cost(35)
 _LISTENERS, _LISTENERS_A_PHOTO, _LISTENERS_A_SCORED_PHOTO = Cost(20_000), Cost(70), Cost(100)
 
 

@@ -10,14 +10,14 @@ import tensorflow as tf
 _SIDE = 1_024
 _SHARE_OF_PEAK = 0.6
 """What a whole network reaches of the rate of one large product."""
-_USUAL_SERIAL_SECONDS = 0.008
+_USUAL_SERIAL_SECONDS = 0.0124
 
 
 class Speed(NamedTuple):
     gflops: float
     """`gflops_a_second`."""
     slowness: float
-    """How long one core takes for work that isn't arithmetic, where 1 is a core of an AMD EPYC of 2025."""
+    """How long one core takes for work that isn't arithmetic, where 1 is a core of an AMD EPYC (Zen 5)."""
 
     @classmethod
     def measure(cls) -> "Speed":
