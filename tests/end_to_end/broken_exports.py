@@ -66,7 +66,7 @@ def verdicts_by_fault(gate, artifact_of, folder):
     trained, broken = artifact_of(gate.trained), SavedModel(folder / "export")
     with exporting_faults(switch := folder / "fault"):
         export(gate.method.graph(trained), broken.model)
-    context = SimpleNamespace(get=lambda stage: broken if stage is gate.model else artifact_of(stage))
+    context = SimpleNamespace(run=None, get=lambda stage: broken if stage is gate.model else artifact_of(stage))
     verdicts = {}
     # The trained model takes seconds to trace, so every round shares one.
     with mock.patch.object(type(gate.method), "readers", return_value=gate.method.readers(trained)):
