@@ -20,6 +20,7 @@ from deixis.models.detectors.dense.crop_probe import CropProbe
 from deixis.models.detectors.dense.detector import DenseDetector
 from deixis.models.detectors.dense.encoder import DenseEncoder
 from deixis.models.detectors.dense.examples import Example
+from deixis.models.detectors.dense.fitting import Fitter
 from deixis.models.detectors.dense.labelling import ClassDetector
 from deixis.models.detectors.dense.planning import Photos, plan
 from deixis.models.detectors.dense.settings import DenseSettings
@@ -27,6 +28,7 @@ from deixis.models.detectors.dense.training import Material, train_detector
 from deixis.models.detectors.dense.views import PLAIN, BoxedPhoto
 from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.encoders.settings import ImageTextSettings
+from deixis.models.weights import read_arrays
 from deixis.serving.export.validation import linked_ops
 from tests.models.tiny_dinov2 import tiny_dinov2
 from tests.models.tiny_siglip import WIDTH, tiny_siglip
@@ -231,16 +233,25 @@ def test_an_object_is_found_under_another_though_the_earlier_detector_had_one_ti
 
 
 def test_held_out_photos_reach_only_the_published_weights_and_unlabelled_ones_are_no_background(
-    settings, encoder, folder, tmp_path, capsys
+    settings, encoder, folder, tmp_path, capsys, monkeypatch
 ):
+    rounds, fit_head = [], Fitter.fit_head
+
+    def watched(fitter, examples, *others):
+        """Notes the classes that a round learns from, and the weights that it starts with."""
+        classes = set(flatten(each.class_ids[each.objects()].tolist() for each in examples))
+        rounds.append((classes, fitter.detector.head.stem.kernel.numpy()))
+        return fit_head(fitter, examples, *others)
+
+    monkeypatch.setattr(Fitter, "fit_head", watched)
     late = [scene(seed, [2]) for seed in range(50, 62)]
     unlabelled = [*(scene(seed, [0, 1])[0] for seed in range(400, 440)), np.full((*SIZE, 3), 125, np.uint8)]
     published = trained(list(COLOURS), [0, 1], settings, encoder, tmp_path, 0, folder, late=late, unlabelled=unlabelled)
     assert "in 40 of the 41 unlabelled photos" in capsys.readouterr().err
     scored = traced(encoder, DenseDetector.load(tmp_path, HELD_OUT_FILE))
     assert min(precision_and_recall(scored, [0, 1])) > 0.85
-    picture, photo = scene(300, [2])
-    assert scored(picture, photo.boxes)[1].class_probs.numpy()[:, 2].max() < 0.6
+    assert [classes for classes, _ in rounds] == [{0, 1}, {0, 1}, {0, 1, 2}]
+    np.testing.assert_array_equal(read_arrays(tmp_path / HELD_OUT_FILE, "stem.kernel")[0], rounds[2][1])
     assert min(precision_and_recall(traced(encoder, published), [0, 1, 2])) > 0.85
 
 
