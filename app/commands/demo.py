@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace) -> None:
     out = arguments.out
     data, models = out / "data", out / "models"
     say("Learning to find drawn toys from a YOLO folder of boxes, as `deixis train` does")
-    toys = write_yolo_data(data / "boxes", {"train": 40, "val": 12, "test": 12})
+    toys = write_yolo_data(data / "boxes", {"train": 36, "val": 12, "test": 12})
     trained = train(data / "boxes", out=out / "boxes", settings=QUICK)
     print_result(trained)
 
