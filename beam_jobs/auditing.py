@@ -21,10 +21,7 @@ _GFLOPS_A_PHOTO, _FEW_PHOTOS = 140, 200
 
 class PlainViews:
     def __init__(self, photos: Sequence[Photo], settings: DenseSettings) -> None:
-        boxes = (np.array([region.box for region in photo.regions], np.float32).reshape(-1, 4) for photo in photos)
-        boxed = [
-            BoxedPhoto((p.height, p.width), b, np.zeros(len(b), np.int32)) for p, b in zip(photos, boxes, strict=True)
-        ]
+        boxed = [BoxedPhoto.of(photo, [region.category for region in photo.regions]) for photo in photos]
         grid = settings.grid or grid_for(boxed, len(boxed), _GFLOPS_A_PHOTO * max(len(boxed), _FEW_PHOTOS))
         self._settings, self._grid = settings, grid
         self._views = CachedViews(settings, self._grid)

@@ -12,6 +12,7 @@ from deixis.components.artifacts import Records, SavedModel, Scores, TrainedMode
 from deixis.components.method import Method
 from deixis.components.stage import Context, Stage
 from deixis.core.errors import DeixisError
+from deixis.core.memory import release_memory
 from deixis.core.storage import absolute, copy_folder, is_file
 from deixis.evaluation.tables import Table, counts_table
 from deixis.models.encoders.settings import ARCHITECTURES, BackboneSettings, ImageTextSettings
@@ -47,7 +48,9 @@ class Exporter(Stage[SavedModel]):
         context.watch(*self.method.own_weights)
         trained = context.get(self.trained)
         with backbones_in(self.recipe.get("precision", "float32")):
-            export(self.method.graph(trained), output.model)
+            graph = self.method.graph(trained)
+            release_memory()  # That of the checkpoints that its networks were read from.
+            export(graph, output.model)
         unpublished = shutil.ignore_patterns("artifact.json", *PRIVATE_NAMES)
         shutil.copytree(trained.path, output.model / TRAINED_WEIGHTS, ignore=unpublished)
         for files in (files for files in ALL_PRIVATE if files.are_in(trained.path)):

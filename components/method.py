@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from deixis.components.artifacts import Records, TrainedModel
 from deixis.core.settings import Settings
-from deixis.evaluation.metrics.agreement import Comparison, varied_photos
+from deixis.evaluation.metrics.agreement import PHOTOS_CHECKED, Comparison, varied_photos
 from deixis.evaluation.tables import Table
 from deixis.models.encoders.settings import BackboneSettings
 from deixis.models.pretrained import PretrainedSettings
@@ -72,7 +72,7 @@ class Method(Settings):
         """The examples of `score`, for the report."""
 
 
-def records_to_check(records: Records) -> list["Record"]:
+def records_to_check(records: Records, most: int = PHOTOS_CHECKED) -> list["Record"]:
     """Those of `val` and `test` that are put to both the export and the trained model."""
-    chosen = varied_photos(record.photo for record in records.read("val", "test"))
+    chosen = varied_photos((record.photo for record in records.read("val", "test")), most)
     return [record for record in records.read("val", "test") if record.photo.path in chosen]

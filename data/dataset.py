@@ -79,7 +79,7 @@ class Native(NamedTuple):
     """
 
     format: str
-    """Its key in `sources.FORMATS`."""
+    """Its key in `discovery.FORMATS`."""
     record: Any
     """Plain data, which only that format's reader and writer look into."""
     extras: tuple[str, ...] = ()

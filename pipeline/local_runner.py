@@ -12,6 +12,7 @@ from deixis.components.artifacts import Examples, Report, SavedModel, TrainedMod
 from deixis.components.stage import A, Context, Stage
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically, digest_of, lock_folder, read_stored, write_stored, write_text
+from deixis.core.memory import release_memory
 from deixis.core.progress import say
 from deixis.core.settings import Settings
 from deixis.core.storage import copy_file
@@ -126,6 +127,7 @@ class LocalRunner:
             stored = self._store.seal(draft, stage.name, key, origin | history, context.watched, places)
         if seconds >= 5:
             say(f"  done in {seconds:.0f} s")
+            release_memory()
         return stored
 
 

@@ -114,6 +114,7 @@ def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
         backbone=seeing.backbone if seeing else None,
         detector=recipe.detector,
         has_sentences=bool(keys),
+        is_hurried=recipe.is_hurried,
         **_grounding_keys(seeing or HeadKeys(), seeing.composition if seeing else None, recipe.margin),
     )
     given = ExampleGen(task=recipe.task, paths=inputs.data, settings=recipe.data, needs="boxes")

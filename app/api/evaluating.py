@@ -191,7 +191,7 @@ def _evaluate_sentences(scope: Scope, photos: list[Photo], boxes: str, generate:
 def evaluate_sets(scope: Scope, boxes: str) -> Evaluation:
     """A phrase means every box of its photo that has it."""
     files = grefcoco.find(scope.data)
-    read = (lambda _, splitting: assemble(list(map(grefcoco.read, files)), splitting)) if files else read_grounding
+    read = (lambda _, splitting: assemble(list(map(grefcoco.read, files)), splitting)) if files else scope.read_boxes
     photos = [photo for photo in _with_candidates(scope.photos(read, "refexp"), boxes) if set_questions(photo)]
     if not photos:
         raise DeixisError(f"{scope.data[0]} has no phrases in that split to be located.")

@@ -17,7 +17,6 @@ from deixis.data.sources import read_data
 from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import run_first
 from deixis.pipeline.recipe_files import graph_of, load_recipe
-from deixis.pipeline.recipe_keys import HURRIED_MINUTES
 from deixis.serving.export.card import encoder_of, read_card
 from deixis.serving.runtime.versions import list_versions
 
@@ -62,11 +61,10 @@ def train(
         recipe, keys = "caption", _for_captions(examples, minutes, settings)
         init_from = init_from or (None if _under("backbone", settings) else "default")
     else:
-        looks = load_recipe("refexp-classes", _under("looks", settings)).model_dump()["looks"]
-        recipe, keys = _for_boxes(examples, inputs, names and absolute(names), looks)
+        wanted: Any = load_recipe("refexp-classes", {"minutes": minutes} | _under("looks", settings))
+        recipe, keys = _for_boxes(examples, inputs, names and absolute(names), wanted.looks)
         keys["minutes"] = minutes
-        is_hurried = minutes is not None and minutes < HURRIED_MINUTES
-        if is_hurried and recipe == "refexp-classes" and "looks" not in settings and not _had_looks(inputs):
+        if wanted.is_hurried and recipe == "refexp-classes" and "looks" not in settings and not _had_looks(inputs):
             say("For so few minutes, the model judges no looks but colours. `--set looks=true` adds the others.")
             keys["looks"] = False
     return run(recipe, data=paths, out=out, init_from=init_from, settings=keys | settings, beam_options=beam_options)

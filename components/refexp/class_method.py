@@ -1,14 +1,19 @@
 """Scoring, exporting, checking and reporting a model of the user's classes."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from deixis.components.artifacts import Records, TrainedModel
+from deixis.components.method import records_to_check
+from deixis.components.refexp.duration import HURRIED_PHOTOS
 from deixis.components.refexp.method import EXAMPLES_SHOWN, GroundingMethod, poor_coverage
 from deixis.core.files import digest_of
 from deixis.core.storage import location
 from deixis.data.class_names import names_with
-from deixis.data.dataset import SPLITS
+from deixis.data.dataset import SPLITS, Split
 from deixis.evaluation.metrics.classes import DETECTION, named_rightly, photos_known, plain_table
 from deixis.evaluation.metrics.detection import detection_tables, score_detections, worst_misses
 from deixis.evaluation.metrics.grounding import precision_table
@@ -21,6 +26,7 @@ from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.queries import ExportedReader
 
 if TYPE_CHECKING:
+    from deixis.data.records import Record
     from deixis.evaluation.reports.page import Gallery
     from deixis.serving.export.saved_model import Graph
 
@@ -40,6 +46,8 @@ class ClassMethod(GroundingMethod):
     check_detector: bool = True
     has_sentences: bool
     """Then those are what the gate scores, and not the detector."""
+    is_hurried: bool = False
+    """Then made phrases are scored, and the export is checked, on a few photos. The detector is scored on all."""
 
     def card(self, trained: TrainedModel) -> dict[str, Any]:
         card, choice = super().card(trained), Choice.read(trained.path)
@@ -65,7 +73,7 @@ class ClassMethod(GroundingMethod):
         for split in (split for split in SPLITS if split != "train" and records.counts[split]["boxes"]):
             photos = [record.photo for record in records.read(split)]
             names = names_with(Choice.read(trained.path).names, (r.category for p in photos for r in p.regions))
-            named = [each for r in records.read(split) for each in named_rightly(r.photo, readers(r), names)]
+            named = [each for r in self._asked(records, split) for each in named_rightly(r.photo, readers(r), names)]
             known = {"photos": photos_known(photos, TrainedOn.read(trained.path))}
             summary["scores"].setdefault(split, {})[DETECTION] = score_detections(photos, CONFIDENT, named) | known
             summary["examples"]["detections"] = worst_misses(photos, CONFIDENT, EXAMPLES_SHOWN)
@@ -78,6 +86,14 @@ class ClassMethod(GroundingMethod):
             ]
             summary |= {"val_score": on_val["ap50"], "val_digest": digest_of(boxes)}
         return summary
+
+    def _asked(self, records: Records, split: Split) -> Iterable["Record"]:
+        if self.has_sentences or not self.is_hurried:
+            return super()._asked(records, split)
+        return islice(records.read(split), 0, None, math.ceil(records.counts[split]["photos"] / HURRIED_PHOTOS) or 1)
+
+    def _checked(self, records: Records) -> list["Record"]:
+        return records_to_check(records, HURRIED_PHOTOS) if self.is_hurried else super()._checked(records)
 
     def score_on_val(self, records: Records, served: Predictor) -> float | None:
         if self.has_sentences:

@@ -73,7 +73,7 @@ class ViewGen(Stage[Examples]):
 
         context.watch(self.settings.own_weights)
         planned = context.get(self.planned)
-        grid, by_path = planned.summary["grid"], planned.views(self.settings)
+        grid, by_path = planned.summary["grid"], planned.views(planned.plan(self.settings))
         views: dict[str, list[Any]] = {}
         for photo in planned.photos():
             views.setdefault(photo.digest, []).extend(by_path.get(photo.path, [PLAIN]))
@@ -107,8 +107,8 @@ class DetectorTrainer(TrainingStage):
 
         context.watch(self.settings.own_weights)
         planned, encoded = context.get(self.planned), context.get(self.encoded)
-        classes, work, views = planned.summary["classes"], planned.plan(self.settings), planned.views(self.settings)
-        cache = CachedViews(self.settings, work.grid)
+        classes, work = planned.summary["classes"], planned.plan(self.settings)
+        views, cache = planned.views(work), CachedViews(self.settings, work.grid)
 
         def examples(photos: Iterable[Photo], only_plain: bool = False) -> list[Example]:
             return [

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 MOST_COMPARED = 40
 """Photos of `val` that both detectors are tried on."""
+HURRIED_PHOTOS = 5
+"""How many photos are asked about in a hurry, to score phrases on a split or to check the export."""
 _MOST_CROPS_A_SCORED_PHOTO = 32
 """Half for its true boxes, and half for its detections."""
 
@@ -25,7 +27,7 @@ class Cost(NamedTuple):
 _START_TO_PUBLISHED, _LOOKS = Cost(1_000, 90), Cost(2_000, 60)
 _GRAPH_OPTIMISER = Cost(0, 150)
 _ROUND, _STEP, _CELL_OF_A_STEP = Cost(4_000, 35), Cost(0, 0.025), Cost(0.0043)
-_SCORED_PHOTO, _STOCK_PHOTO, _CROP = Cost(15, 0.9), Cost(100), Cost(35)
+_SCORED_PHOTO, _ASKED_PHOTO, _STOCK_PHOTO, _CROP = Cost(15, 0.1), Cost(0, 0.8), Cost(100), Cost(35)
 _LISTENERS, _LISTENERS_A_PHOTO, _LISTENERS_A_SCORED_PHOTO = Cost(20_000), Cost(70), Cost(100)
 
 
@@ -53,6 +55,7 @@ class Workload:
             (plan.steps, _STEP),
             (cells, _CELL_OF_A_STEP),
             (scored, _SCORED_PHOTO),
+            (min(scored, 2 * HURRIED_PHOTOS) if self.is_hurried and not self.with_listeners else scored, _ASKED_PHOTO),
             (has_trials * self.with_stock * min(self.counts["val"]["photos"], MOST_COMPARED), _STOCK_PHOTO),
             (has_trials * self._may_look_closer * TRIAL_CROPS, _CROP),
             (self.with_listeners, _LISTENERS),

@@ -2,7 +2,7 @@
 
 import random
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from deixis.components.artifacts import Records, TrainedModel
@@ -11,7 +11,7 @@ from deixis.core.files import digest_of
 from deixis.core.limits import MAX_SPEAKER_BOXES
 from deixis.core.progress import progress
 from deixis.core.storage import location
-from deixis.data.dataset import Photo
+from deixis.data.dataset import Photo, Split
 from deixis.evaluation.metrics.agreement import Comparison, compare_detections, compare_rankings, compare_texts
 from deixis.evaluation.metrics.answers import (
     Answer,
@@ -82,7 +82,7 @@ class RefexpMethod(Method):
         answers: dict[str, list[Answer]] = {"val": [], "test": []}
         matches: dict[str, list[Matched]] = {"val": [], "test": []}
         for split in ("val", "test"):
-            for record in records.read(split, label=split):
+            for record in self._asked(records, split):
                 reader, photo = readers(record), record.photo
                 questions = human_questions(photo) + generated_questions(photo, describe_photo(photo, reader))
                 for among_detected in sorted({False, self.among_detected}):
@@ -102,11 +102,18 @@ class RefexpMethod(Method):
             "warnings": poor_coverage(coverage(answers["val"]), _REMEDY),
         }
 
+    def _asked(self, records: Records, split: Split) -> Iterable["Record"]:
+        """Those whose phrases are scored."""
+        return records.read(split, label=split)
+
+    def _checked(self, records: Records) -> list["Record"]:
+        return records_to_check(records)
+
     def compare(self, trained: TrainedModel, records: Records, exported: Predictor) -> list[Comparison]:
         readers = self.readers(trained)
         return [
             comparison
-            for record in progress("checking the export", records_to_check(records), unit="photo")
+            for record in progress("checking the export", self._checked(records), unit="photo")
             for comparison in self._compare(record.photo, readers(record), ExportedReader(exported, record.photo))
         ]
 

@@ -38,10 +38,10 @@ class Planned(Examples):
         given = _photos(self, summary["classes"], summary["learns_held_out"])
         return plan(given, settings.model_copy(update={"grid": summary["grid"]}), summary["effort"])
 
-    def views(self, settings: DenseSettings) -> dict[str, tuple[View, ...]]:
+    def views(self, work: Plan) -> dict[str, tuple[View, ...]]:
         """Of each photo that is learnt from, by its path."""
         photos = chain(self.photos("train"), filter(self.is_learnt_late, self.photos()))
-        return {photo.path: views for photo, views in zip(photos, self.plan(settings).views, strict=True)}
+        return {photo.path: views for photo, views in zip(photos, work.views, strict=True)}
 
 
 class DetectorPlanner(Stage[Planned]):

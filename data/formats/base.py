@@ -154,7 +154,7 @@ def points_now(points: Iterable[Point], region: Region, photo: Photo) -> list[Po
 
 
 class Format(Protocol):
-    """A module in this package, with a row in `sources.FORMATS`."""
+    """A module in this package, with a row in `discovery.FORMATS`."""
 
     TITLE: str
     KIND: Kind

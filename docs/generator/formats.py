@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from deixis.data.dataset import Photo
+from deixis.data.discovery import FORMATS
 from deixis.data.formats import caption_table, grefcoco, table
 from deixis.data.formats.base import Writer
-from deixis.data.sources import FORMATS, writers_of
+from deixis.data.sources import writers_of
 from docs.generator import markdown
 
 INTRODUCTION = """\

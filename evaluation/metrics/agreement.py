@@ -25,12 +25,12 @@ class Comparison(NamedTuple):
     agrees: bool
 
 
-def varied_photos(photos: Iterable[Photo]) -> set[str]:
+def varied_photos(photos: Iterable[Photo], most: int = PHOTOS_CHECKED) -> set[str]:
     """The paths of the photos to check. The classes take turns to choose one, so that rare ones are checked too."""
     pairs = ((name, photo.path) for photo in photos for name in {each.category for each in photo.regions} or [None])
     by_class = map_reduce(pairs, lambda pair: pair[0], lambda pair: pair[1])
     rarest_first = sorted(by_class.values(), key=lambda paths: (len(paths), paths))
-    return set(take(PHOTOS_CHECKED, unique_everseen(interleave_longest(*rarest_first))))
+    return set(take(most, unique_everseen(interleave_longest(*rarest_first))))
 
 
 def compare_detections(

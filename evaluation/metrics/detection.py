@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from operator import itemgetter
 from typing import Any
@@ -15,7 +15,7 @@ from pycocotools.cocoeval import COCOeval
 from deixis.core.limits import MAX_BOXES
 from deixis.data.boxes import iou
 from deixis.data.dataset import HIT_IOU, Detection, Photo, Region
-from deixis.evaluation.metrics.estimates import interval, redraws, share_interval
+from deixis.evaluation.metrics.estimates import estimate, interval, redraws, with_interval
 from deixis.evaluation.tables import Table
 
 MISSED, NOTHING = "(missed)", "(nothing there)"
@@ -46,21 +46,16 @@ def score_detections(photos: Sequence[Photo], confident: float, named: Sequence[
         again = {"ap50": redrawn[:, 0, some].mean(1), "ap": redrawn[:, :, some].mean((1, 2))}
         return figures | {"intervals": {name: interval(figures[name], again[name]) for name in figures}}
 
-    def counted(is_counted: Callable[..., Any]) -> list[int]:
-        return [sum(bool(is_counted(*pair)) for pair in some) for some in by_photo]
-
+    placed = [(number, *pair) for number, some in enumerate(by_photo) for pair in some]
     shares = {
-        "coverage": (counted(lambda true, found: true and found), counted(lambda true, _: true)),
-        "precision": (
-            counted(lambda true, found: true and found and true.category == found.category),
-            counted(lambda _, found: found),
-        ),
-        "naming": (list(map(int, named)), [1] * len(named)),
+        "coverage": estimate((photo, bool(found)) for photo, true, found in placed if true),
+        "precision": estimate((photo, _is_right(true, found)) for photo, true, found in placed if found),
+        "naming": estimate(enumerate(named)),
     }
     figures = averages(slice(None))
-    for name, (successes, trials) in shares.items():
-        figures[name] = sum(successes) / sum(trials) if sum(trials) else None
-        figures["intervals"][name] = share_interval(successes, trials)
+    for name, share in shares.items():
+        figures[name] = share["value"] if share else None
+        figures["intervals"][name] = [share["low"], share["high"]] if share else None
     return figures | {
         "classes": {name: {"boxes": objects[name], **averages(slice(i, i + 1))} for i, name in enumerate(classes)},
         "confusion": [[*names, count] for names, count in sorted(confusion.items())],
@@ -92,8 +87,8 @@ def worst_misses(photos: Sequence[Photo], confident: float, count: int) -> list[
         mistakes: dict[str, Counter[str]] = {"missed": Counter(), "misnamed": Counter(), "false": Counter()}
         for true, found in paired(photo, confident):
             if found:
-                boxes.append(("right" if true and true.category == found.category else "wrong", found.box))
-            if true and not (found and true.category == found.category):
+                boxes.append(("right" if _is_right(true, found) else "wrong", found.box))
+            if true and not _is_right(true, found):
                 boxes.append(("truth", true.box))
                 mistakes["misnamed" if found else "missed"][
                     f"{true.category} as {found.category}" if found else true.category
@@ -113,7 +108,7 @@ def detection_tables(split: str, figures: dict[str, Any]) -> list[Table]:
     classes = figures["classes"]
     everything = figures | {"boxes": sum(each["boxes"] for each in classes.values())}
     rows = [
-        [name, f"{each['boxes']:,}", *(_with_interval(each, figure) for figure in ("ap50", "ap"))]
+        [name, f"{each['boxes']:,}", *(with_interval(each[ap], *each["intervals"][ap]) for ap in ("ap50", "ap"))]
         for name, each in [*classes.items(), ("all classes", everything)]
     ]
     note = f"Average precision in %, by pycocotools with up to {MAX_BOXES:,} boxes a photo. Each class counts equally."
@@ -134,9 +129,8 @@ def detection_tables(split: str, figures: dict[str, Any]) -> list[Table]:
     ]
 
 
-def _with_interval(figures: dict[str, Any], name: str) -> str:
-    low, high = figures["intervals"][name]
-    return f"{100 * figures[name]:.1f} ({100 * low:.0f}–{100 * high:.0f})"
+def _is_right(true: Region | None, found: Detection | None) -> bool:
+    return bool(true and found and true.category == found.category)
 
 
 def _precisions(photos: Sequence[Photo], classes: list[str]) -> tuple[np.ndarray, np.ndarray]:

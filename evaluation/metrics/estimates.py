@@ -1,10 +1,11 @@
 """A share, with an interval that respects that one photo's sentences succeed and fail together."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from operator import itemgetter
 from typing import TypedDict
 
 import numpy as np
+from more_itertools import map_reduce
 
 RESAMPLES = 1_000
 
@@ -17,19 +18,14 @@ class Estimate(TypedDict):
 
 
 def estimate(outcomes: Iterable[tuple[Hashable, float]]) -> Estimate | None:
-    """The mean of (photo, outcome) pairs with its 95% interval, resampled by photo. None if there are none."""
-    by_photo: dict[Hashable, list[float]] = defaultdict(list)
-    for photo, outcome in outcomes:
-        by_photo[photo].append(outcome)
-    if not by_photo:
+    """The mean of (photo, outcome from 0 to 1) pairs with its 95% interval, by photo. None if there are none."""
+    if not (by_photo := map_reduce(outcomes, itemgetter(0), itemgetter(1)).values()):
         return None
-    totals = np.array([sum(values) for values in by_photo.values()], float)
-    counts = np.array([len(values) for values in by_photo.values()])
-    random = np.random.default_rng(0)
-    draws = (random.integers(len(counts), size=len(counts)) for _ in range(RESAMPLES))
-    low, high = np.percentile([totals[draw].sum() / counts[draw].sum() for draw in draws], [2.5, 97.5])
-    mean = totals.sum() / counts.sum()
-    return Estimate(value=float(mean), low=float(low), high=float(high), count=int(counts.sum()))
+    totals, counts = (np.array(list(map(summary, by_photo)), float) for summary in (sum, len))
+    weights, success, failure = redraws(len(counts), RESAMPLES)
+    mean = float(totals.sum() / counts.sum())
+    low, high = interval(mean, (weights @ totals + success) / (weights @ counts + success + failure))
+    return Estimate(value=mean, low=low, high=high, count=int(counts.sum()))
 
 
 def redraws(photos: int, count: int = 400) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -45,16 +41,6 @@ def interval(value: float, redrawn: np.ndarray) -> list[float]:
     """The middle 95% of `redrawn`, widened to hold `value`."""
     low, high = np.percentile(redrawn, [2.5, 97.5])
     return [float(min(low, value)), float(max(high, value))]
-
-
-def share_interval(successes: Sequence[int], trials: Sequence[int]) -> list[float] | None:
-    """From each photo's counts. None if there were no trials."""
-    if not sum(trials):
-        return None
-    weights, success, failure = redraws(len(trials))
-    return interval(
-        sum(successes) / sum(trials), (weights @ successes + success) / (weights @ trials + success + failure)
-    )
 
 
 def calibration_error(outcomes: Iterable[tuple[float, bool]], bins: int = 10) -> float:
@@ -73,6 +59,9 @@ def auroc(positives: Sequence[float], negatives: Sequence[float]) -> float:
 
 def as_percent(figure: Estimate | None) -> str:
     """Such as `64.6 (61.5–67.6)`."""
-    if figure is None:
-        return "–"
-    return f"{100 * figure['value']:.1f} ({100 * figure['low']:.1f}–{100 * figure['high']:.1f})"
+    return with_interval(figure["value"], figure["low"], figure["high"]) if figure else "–"
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    """`as_percent`, of the three numbers."""
+    return f"{100 * value:.1f} ({100 * low:.1f}–{100 * high:.1f})"

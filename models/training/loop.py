@@ -14,10 +14,17 @@ import tensorflow as tf
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically
+from deixis.core.processor import multiplies_bfloat16
 from deixis.core.progress import progress, say
 from deixis.core.storage import is_outage
 from deixis.models.settings import TrainingSettings
-from deixis.models.training.devices import clipping_together, gpus_have_bfloat16, shard_batches, weighted
+from deixis.models.training.devices import (
+    clipping_together,
+    gpus_have_bfloat16,
+    shard_batches,
+    training_devices,
+    weighted,
+)
 from deixis.models.training.objective import Loss, Objective, make_optimizer
 from deixis.models.training.precision import mixed_precision
 
@@ -34,6 +41,8 @@ class Task:
     """Named figures on `val`. The first chooses the epoch: lowest if its name ends in `loss`, else highest."""
     keeps_last: bool = False
     """Whatever the figures, where `val` is so small that it would choose by its noise."""
+    is_convolutional: bool = False
+    """Then mixed precision is faster on a CPU that has bfloat16 too."""
 
 
 def train(task: Task, settings: TrainingSettings, checkpoints: Path, logs: Path) -> tuple[History, int]:
@@ -43,7 +52,8 @@ def train(task: Task, settings: TrainingSettings, checkpoints: Path, logs: Path)
     objective = Objective(task.model, weighted(task.loss))
     # On a GPU, Keras would have XLA compile the step anew for every shape of batch.
     objective.compile(clipping_together(make_optimizer(settings, steps * settings.epochs)), jit_compile=False)
-    is_mixed = gpus_have_bfloat16() if settings.mixed_precision is None else settings.mixed_precision
+    is_faster = gpus_have_bfloat16() if training_devices() else task.is_convolutional and multiplies_bfloat16()
+    is_mixed = is_faster if settings.mixed_precision is None else settings.mixed_precision
     objective.optimizer.build(objective.trainable_variables)
     # With the optimiser's and the dropout seeds' state, a resumed run equals an uninterrupted one.
     checkpoint = _Checkpoint(checkpoints / "checkpoint.npz", [*task.model.variables, *objective.optimizer.variables])

@@ -16,9 +16,9 @@ from google.protobuf import text_encoding, text_format
 from deixis.core.children import tethered
 from deixis.core.errors import DeixisError
 from deixis.core.files import write_text
+from deixis.core.memory import configure_allocators
 from deixis.core.progress import say
 from deixis.serving.server.grpc_api import start_grpc
-from deixis.serving.server.memory import configure_allocators
 from deixis.serving.server.repository import Repository, WatchedConfig
 from deixis.serving.server.rest_api import Routes, start_rest
 from deixis.serving.server.service import Service

@@ -12,6 +12,7 @@ from google.protobuf import text_format
 
 from deixis.core.errors import DeixisError, is_storage_failure
 from deixis.core.files import local_copy
+from deixis.core.memory import Arena
 from deixis.core.progress import say
 from deixis.core.storage import files_below, in_bucket, location
 from deixis.serving.export.card import CARD
@@ -21,7 +22,6 @@ from deixis.serving.runtime.session import Session
 from deixis.serving.runtime.status import Code, ServingError, invalid
 from deixis.serving.runtime.versions import find_models, is_saved_model, list_versions
 from deixis.serving.runtime.warmup import read_warmup
-from deixis.serving.server.memory import Arena
 from deixis.serving.server.settings import HOLD_SECONDS
 
 MakingRoom = Callable[[], AbstractContextManager[object]]

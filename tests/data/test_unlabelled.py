@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 from deixis.data.assembly import assemble
-from deixis.data.sources import NoAnnotationsError, read_data
+from deixis.data.discovery import NoAnnotationsError
+from deixis.data.sources import read_data
 from deixis.data.splits import ALL_TRAIN, Splitting
 from deixis.data.unlabelled import as_photos
 

@@ -75,7 +75,7 @@ def test_three_boxes_that_are_all_found_get_jeffreyss_interval_and_not_a_certain
     figures = score_detections([photo(["cup"], (0, "cup", 0.9))] * 3, confident=0.5)
     for name in ("ap50", "ap", "coverage", "precision"):
         assert figures["intervals"][name] == pytest.approx([stats.beta(3.5, 0.5).ppf(0.025), 1], abs=0.08)
-    assert re.fullmatch(r"100.0 \([345]\d–100\)", detection_tables("test", figures)[0].rows[0][2])
+    assert re.fullmatch(r"100.0 \([345]\d.\d–100.0\)", detection_tables("test", figures)[0].rows[0][2])
 
 
 def test_the_interval_of_average_precision_holds_the_true_figure_about_95_times_in_100():

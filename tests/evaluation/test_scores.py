@@ -45,6 +45,12 @@ def test_the_interval_is_that_of_the_photos_not_of_their_sentences():
     assert figure["high"] - figure["low"] == pytest.approx(2 * 1.96 * np.sqrt(0.25 / 100), rel=0.12)
 
 
+def test_a_few_successes_are_not_a_certainty():
+    figure = estimate((photo, True) for photo in range(3))
+    assert (figure["value"], figure["high"]) == (1, 1)
+    assert figure["low"] == pytest.approx(0.464, abs=0.05)  # Jeffreys's interval for 3 of 3.
+
+
 def test_what_a_result_file_leaves_out_is_a_counted_miss(tmp_path):
     write_answers(tmp_path / "results.json", ANSWERS[1:])
     answers, counts = answers_from(read_results(tmp_path / "results.json"), [PHOTO], among_detected=False)

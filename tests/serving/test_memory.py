@@ -7,7 +7,7 @@ import pytest
 # The old version leaves holes, as loading does, which the new one would fill if they shared an arena.
 SCRIPT = """
 import ctypes
-from deixis.serving.server.memory import Arena, configure_allocators
+from deixis.core.memory import Arena, configure_allocators
 
 libc = ctypes.CDLL(None)
 libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]

@@ -12,12 +12,13 @@ from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.assembly import as_given
 from deixis.data.classes import class_notes, training_notes
 from deixis.data.dataset import EDITED_SOURCE, LABELLED_SOURCE, Dataset, Id, Region, Split, ids_after
+from deixis.data.discovery import NoAnnotationsError
 from deixis.data.formats.base import Kind
 from deixis.data.labelled.record import path_of
 from deixis.data.labelled.table import TABLE, kind_of_table, read_labels
 from deixis.data.layout import is_photo
 from deixis.data.photos import PHOTO_SUFFIXES, list_files
-from deixis.data.sources import NoAnnotationsError, read_data
+from deixis.data.sources import read_data
 from deixis.data.tabular import MissingColumnsError
 from deixis.evaluation.metrics.checks import FINE
 from deixis.ui.review.findings import add_audited, add_failed, is_among, read_findings

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from deixis.core.processor import multiplies_bfloat16
 from deixis.models.detectors.dense.calibration import fit_chance, fit_mixture, matched
 from deixis.models.detectors.dense.detector import USUAL_CONFIDENCE, USUAL_HOLDING, USUAL_MIXTURE, DenseDetector, Found
 from deixis.models.detectors.dense.examples import Example, batches, crop, visible
@@ -16,7 +15,6 @@ from deixis.models.detectors.dense.losses import detection_loss
 from deixis.models.detectors.dense.regions import region_vectors, sample_regions
 from deixis.models.detectors.dense.views import PIXEL_CHANNELS
 from deixis.models.settings import TrainingSettings
-from deixis.models.training.devices import training_devices
 from deixis.models.training.loop import History, Task, train
 
 _POOL_BYTES = 900 * 2**20
@@ -92,9 +90,7 @@ class Fitter:
                 found += matched(boxes, np.zeros(len(boxes)), true, np.zeros(1)).sum()
             return {"val_r_precision": float(found / max(objects, 1))} if val else {}
 
-        task = Task(head, partial(detection_loss, head), dataset, validate, keeps_last=True)
-        if not training_devices():  # The head is all convolutions, which a CPU with bfloat16 is faster at too.
-            settings = settings.model_copy(update={"mixed_precision": multiplies_bfloat16()})
+        task = Task(head, partial(detection_loss, head), dataset, validate, keeps_last=True, is_convolutional=True)
         return train(task, settings, checkpoints, logs)[0]
 
     def fit_regions(self, examples: Sequence[Example]) -> None:

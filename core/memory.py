@@ -1,4 +1,4 @@
-"""Giving an unloaded model's memory back to the system.
+"""Giving the memory of a finished stage, or of an unloaded model, back to the system.
 
 A loaded graph is a great many small allocations. Where two versions' allocations share pages, freeing the old
 version frees few of those pages, and each swap leaves the server larger. So each version is kept in memory of
@@ -6,6 +6,7 @@ its own. All of this is for glibc's allocator, and does no harm with another.
 """
 
 import ctypes
+import gc
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,12 @@ def configure_allocators() -> None:
     # oneDNN's own allocator keeps for ever whatever it has once held.
     os.environ.setdefault("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1")
     _glibc("mallopt", _M_ARENA_MAX, _MAX_ARENAS)  # Past eight a core, threads would share arenas.
+
+
+def release_memory() -> None:
+    """Layers and traced graphs refer to each other in cycles, so gigabytes of weights outlive their last use."""
+    gc.collect()
+    _glibc("malloc_trim", 0)
 
 
 class Arena:
