@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from deixis.api.describing import Description, describe
     from deixis.api.detecting import Detection, detect
     from deixis.api.evaluating import Evaluation, evaluate
+    from deixis.api.exporting import export
     from deixis.api.labelling import Labelling, label
     from deixis.api.locating import Location, locate
     from deixis.api.results import Answers
     from deixis.api.running import RunResult, run
+    from deixis.api.survey import Survey
     from deixis.api.taught_words import taught_words
     from deixis.api.teaching import Taught, forget, teach
     from deixis.api.training import train
@@ -40,6 +42,7 @@ __all__ = [
     "Labelling",
     "Location",
     "RunResult",
+    "Survey",
     "Taught",
     "audit",
     "caption",
@@ -47,6 +50,7 @@ __all__ = [
     "describe",
     "detect",
     "evaluate",
+    "export",
     "forget",
     "label",
     "locate",
@@ -69,6 +73,7 @@ _HOMES = {
     "Labelling": "api.labelling",
     "Location": "api.locating",
     "RunResult": "api.running",
+    "Survey": "api.survey",
     "Taught": "api.teaching",
     "audit": "api.auditing",
     "caption": "api.captioning",
@@ -76,6 +81,7 @@ _HOMES = {
     "describe": "api.describing",
     "detect": "api.detecting",
     "evaluate": "api.evaluating",
+    "export": "api.exporting",
     "forget": "api.teaching",
     "label": "api.labelling",
     "locate": "api.locating",

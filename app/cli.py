@@ -15,7 +15,7 @@ from deixis.core.startup import silence_libraries
 COMMANDS = (
     *("demo", "train", "run", "locate", "describe", "detect", "caption", "teach"),
     *("label", "audit", "convert", "ui"),
-    *("evaluate", "rate", "serve", "rollback"),
+    *("evaluate", "rate", "serve", "rollback", "export"),
     *("compile", "cache"),
 )
 USER_ERROR = 2
@@ -41,10 +41,15 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """What follows `--` in a command with Beam jobs belongs to Beam; elsewhere `--` has its usual meaning."""
+    """What follows `--` in a command with Beam jobs belongs to Beam; elsewhere `--` has its usual meaning.
+
+    A question may have a phrase or a file after `--`, so there Beam gets only what starts with an option.
+    """
     own, beam_options = list(argv), []
-    if own[:1] in (["train"], ["run"], ["label"], ["audit"], ["compile"]) and "--" in own:
-        own, beam_options = own[: own.index("--")], own[own.index("--") + 1 :]
+    before, after = (own[: own.index("--")], own[own.index("--") + 1 :]) if "--" in own else (own, [])
+    is_question = own[:1] in (["locate"], ["detect"], ["describe"]) and "".join(after[:1]).startswith("--")
+    if is_question or own[:1] in (["train"], ["run"], ["label"], ["audit"], ["compile"]):
+        own, beam_options = before, after
     return build_parser().parse_args(own, argparse.Namespace(beam_options=beam_options))
 
 

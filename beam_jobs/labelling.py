@@ -1,4 +1,4 @@
-"""The jobs of `deixis label` and `deixis audit`, which take up where an earlier try stopped.
+"""Jobs over many photos, as of `deixis label` and `deixis audit`, which take up where an earlier try stopped.
 
 They put every photo of a data set to exported models, which they know only by their signatures.
 """
@@ -53,6 +53,8 @@ class Answered(NamedTuple):
     """Those outputs of `locate`, where the listener has them."""
     unread: Sequence[str | None] = ()
     """Each sentence's `unknown_words` if the listener did not understand it, or else None. Empty with no listener."""
+    results: Sequence[Any] = ()
+    """Any other answers: dataclasses, which come back from a shard as dicts."""
 
     def unread_words(self) -> list[str | None]:
         """`unread`, with an entry for each sentence even where no listener was asked."""
@@ -67,7 +69,7 @@ class BulkJob(ShardJob):
     def answer(self, photo: Photo, models: LazyModel) -> Answered: ...
 
     def sharing(self, staging: Staging) -> Self:
-        return replace(self, model=_shared_model(self.model, staging))
+        return replace(self, model=shared_model(self.model, staging))
 
     def identity(self) -> list[str]:
         """Everything but the photos that the answers depend on."""
@@ -86,7 +88,7 @@ class BulkJob(ShardJob):
         model()  # A model that doesn't load is no photo's fault.
         with ThreadPoolExecutor(PHOTOS_AT_ONCE) as pool:
             entries = pool.map(self._entry, read_shard(source), repeat(model))
-            write_text(target, "".join(json.dumps(entry) + "\n" for entry in entries))
+            write_text(target, "".join(json.dumps(entry, default=vars) + "\n" for entry in entries))
         return []
 
     def _entry(self, photo: Photo, models: LazyModel) -> dict[str, object]:
@@ -105,7 +107,7 @@ class BulkJob(ShardJob):
         return answered._asdict() | {"photo": photo_to_json(answered.photo)}
 
 
-def _shared_model(model: ModelFacts, staging: Staging) -> ModelFacts:
+def shared_model(model: ModelFacts, staging: Staging) -> ModelFacts:
     if is_remote(model.reference):
         return model
     return replace(model, reference=str(staging.share(location(model.reference))))
@@ -165,7 +167,7 @@ class LabelBoxes(BulkJob):
         return [*super().identity(), self.checker.identity if self.checker else "", str(self.detects)]
 
     def sharing(self, staging: Staging) -> Self:
-        return replace(super().sharing(staging), checker=self.checker and _shared_model(self.checker, staging))
+        return replace(super().sharing(staging), checker=self.checker and shared_model(self.checker, staging))
 
     def load(self) -> tuple[Predictor, Predictor | None]:
         checker = open_model(self.checker.reference, "locate") if self.checker else None

@@ -1,7 +1,7 @@
 """A grounder that is told each box's class, so that only the reading of a phrase, or its colours, can be at fault."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -13,14 +13,15 @@ from deixis.models.refexp.grounding.grounder import Grounder
 from deixis.models.refexp.grounding.model import GroundingModel
 from deixis.models.refexp.grounding.parts import Part
 from deixis.models.refexp.grounding.settings import GroundingSettings
-from deixis.models.refexp.grounding.view import Candidates
+from deixis.models.refexp.grounding.view import Candidates, Pixels
 
 
-class Pixels(NamedTuple):
+class Detected(Pixels):
     """The `View` of a model with no network but its detector."""
 
-    pixels: Any
-    detected: Candidates
+    def __init__(self, pixels: Any, detected: Candidates) -> None:
+        super().__init__(pixels)
+        self.detected = detected
 
     def detections(self) -> Candidates:
         return self.detected
@@ -51,4 +52,4 @@ class KnownClasses:
 
     def _view(self, photo: Any, detected: Candidates | None) -> Any:
         pixels = photo if np.ndim(photo) == 3 else np.zeros((int(photo[1]), int(photo[0]), 3), np.uint8)
-        return Pixels(tf.constant(pixels), detected or self.candidates([], []))
+        return Detected(tf.constant(pixels), detected or self.candidates([], []))

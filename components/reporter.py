@@ -9,6 +9,7 @@ from deixis.components.artifacts import Appendix, Records, Release, Report, Scor
 from deixis.components.method import Method
 from deixis.components.stage import Context, Stage
 from deixis.core.files import write_stored
+from deixis.evaluation.metrics.thresholds import held_out_curves
 from deixis.evaluation.tables import counts_table
 
 
@@ -63,6 +64,7 @@ class Reporter(Stage[Report]):
                 for name, summary in training.items()
             ],
             galleries=self.method.galleries(scores),
+            class_curves=held_out_curves(scores),
             problems=records.problems,
             recipe=yaml.safe_dump(self.recipe, sort_keys=False, allow_unicode=True),
         )

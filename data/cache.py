@@ -16,6 +16,7 @@ import numpy as np
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically, cache_root, digest_of, features_root
 from deixis.core.storage import in_bucket, is_file, link_or_copy, location
+from deixis.data.photos import PhotoInfo
 
 FORMAT_VERSION = 1
 """Raise it when decoding, cropping or a network comes to give other numbers."""
@@ -111,31 +112,18 @@ def _read(path: Path) -> dict[str, np.ndarray]:
     return arrays if _are_finite(arrays.values()) else {}
 
 
-class TextCache(_Cache):
-    """A vector for each text. A file for each would waste most of a disk block, so they share a database."""
+class _Database(_Cache):
+    """Small entries, each of which would waste most of a disk block as a file."""
 
-    def get(self, texts: Iterable[str]) -> dict[str, np.ndarray]:
+    def _get(self, keys: Iterable[str]) -> dict[str, bytes]:
         """Those that are there."""
-        found = {}
         with self._database() as database:
-            for text in set(texts):
-                if row := database.execute("SELECT vector FROM vectors WHERE text = ?", (text,)).fetchone():
-                    found[text] = np.frombuffer(row[0], "<f4")
-        return found
+            rows = (database.execute("SELECT * FROM vectors WHERE text = ?", (key,)).fetchone() for key in set(keys))
+            return dict(filter(None, rows))
 
-    def vectors(self, texts: Sequence[str], embed: Callable[[list[str]], np.ndarray]) -> np.ndarray:
-        """[N, D], with `embed` for those that are missing."""
-        known = self.get(texts)
-        if missing := [text for text in dict.fromkeys(texts) if text not in known]:
-            self.put(computed := dict(zip(missing, embed(missing), strict=True)))
-            known |= computed
-        return np.array([known[text] for text in texts], np.float32)
-
-    def put(self, vectors: Mapping[str, np.ndarray]) -> None:
-        self._require_finite(vectors.values())
-        rows = [(text, vector.astype("<f4").tobytes()) for text, vector in vectors.items()]
+    def _put(self, entries: Iterable[tuple[str, bytes]]) -> None:
         with self._database() as database:
-            database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+            database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", entries)
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
@@ -147,6 +135,35 @@ class TextCache(_Cache):
                 yield database
         except sqlite3.DatabaseError as error:
             raise DeixisError(f"The cache {path} can't be used ({error}). Free some disk, or delete it.") from error
+
+
+class ProbeCache(_Database):
+    """What was found out about each photo's file, by its path, size and time."""
+
+    def get(self, keys: Iterable[str]) -> dict[str, PhotoInfo]:
+        return {key: PhotoInfo(**json.loads(fields)) for key, fields in self._get(keys).items()}
+
+    def put(self, probed: Mapping[str, PhotoInfo]) -> None:
+        self._put((key, json.dumps(asdict(info)).encode()) for key, info in probed.items())
+
+
+class TextCache(_Database):
+    """A vector for each text."""
+
+    def get(self, texts: Iterable[str]) -> dict[str, np.ndarray]:
+        return {text: np.frombuffer(vector, "<f4") for text, vector in self._get(texts).items()}
+
+    def vectors(self, texts: Sequence[str], embed: Callable[[list[str]], np.ndarray]) -> np.ndarray:
+        """[N, D], with `embed` for those that are missing."""
+        known = self.get(texts)
+        if missing := [text for text in dict.fromkeys(texts) if text not in known]:
+            self.put(computed := dict(zip(missing, embed(missing), strict=True)))
+            known |= computed
+        return np.array([known[text] for text in texts], np.float32)
+
+    def put(self, vectors: Mapping[str, np.ndarray]) -> None:
+        self._require_finite(vectors.values())
+        self._put((text, vector.astype("<f4").tobytes()) for text, vector in vectors.items())
 
 
 def _are_finite(arrays: Iterable[Any]) -> bool:

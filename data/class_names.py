@@ -81,7 +81,7 @@ def read_names(path: Path, labels: Sequence[str]) -> dict[str, list[str]]:
         texts = value if isinstance(value, list) else [value]
         if not texts or not all(isinstance(text, str) and plain_words(text) for text in texts):
             raise DeixisError(f"{path}: give {key!r} a name or a list of names, {_EXAMPLE}.")
-        for label in _labels_meant(key, labels, path):
+        for label in labels_meant(key, labels, path):
             said.setdefault(label, []).extend(texts)
     return said
 
@@ -98,7 +98,7 @@ def _parse(path: Path) -> Any:
         raise DeixisError(f"{path}{place} is not valid YAML. Write one class a line, {_EXAMPLE}.") from error
 
 
-def _labels_meant(key: str, labels: Sequence[str], path: Path) -> list[str]:
+def labels_meant(key: str, labels: Sequence[str], path: Path | str) -> list[str]:
     if key in labels:
         return [key]
     if alike := [label for label in labels if plain_words(key) and plain_words(label) == plain_words(key)]:

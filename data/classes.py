@@ -1,11 +1,15 @@
-"""A data set's classes: one spelling for each, and what the user should know about the thin ones."""
+"""A data set's classes: one spelling for each, new names, and what the user should know about the thin ones."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from deixis.data.dataset import Split
+from deixis.core.errors import DeixisError
+from deixis.data.class_names import labels_meant, read_names
+from deixis.data.dataset import Dataset, Id, Region, Split
 
 _FEW = 2
 
@@ -43,3 +47,31 @@ def training_notes(counts: Mapping[str, Counter[Split]]) -> list[str]:
 
 def _tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def renamed(dataset: Dataset, names: Path | None, renames: Mapping[str, str]) -> Dataset:
+    """Classes take their first name in the file of `names`, or else the one in `renames`, which has the last word."""
+    regions = (region for photo in dataset.photos for region in (*photo.regions, *photo.set_aside))
+    labels = list(dict.fromkeys([*dataset.class_ids, *(region.category for region in regions)]))
+    new = {label: said[0].strip() for label, said in read_names(names, labels).items()} if names else {}
+    for old, name in renames.items():
+        if not name.strip():
+            raise DeixisError(f"--rename gives {old!r} no new name. Write it as in RBC=cell.")
+        new |= dict.fromkeys(labels_meant(old.strip(), labels, "--rename"), name.strip())
+    # Other spellings of a class go with it.
+    merged = {dataset.spellings.get(label, label): name for label, name in new.items()}
+    new = {label: merged[usual] for label in labels if (usual := dataset.spellings.get(label, label)) in merged} | new
+
+    def changed(some: Sequence[Region]) -> tuple[Region, ...]:
+        return tuple(replace(each, category=new.get(each.category, each.category)) for each in some)
+
+    class_ids: dict[str, Id] = {}
+    for label, number in dataset.class_ids.items():
+        class_ids.setdefault(new.get(label, label), number)
+    return replace(
+        dataset,
+        photos=[replace(p, regions=changed(p.regions), set_aside=changed(p.set_aside)) for p in dataset.photos],
+        class_ids=class_ids,
+        spellings={label: usual for label, usual in dataset.spellings.items() if label not in new},
+        renames=new,
+    )

@@ -1,8 +1,9 @@
-"""Video clips, read with PyAV as a few evenly spaced photos."""
+"""Video clips, read with PyAV as evenly spaced photos, and written again with drawings on them."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,14 @@ import numpy as np
 from PIL import Image
 
 from deixis.core.errors import DeixisError, reason
-from deixis.core.files import file_digest
+from deixis.core.files import atomically, file_digest
 from deixis.core.limits import MAX_CLIP_SECONDS, MAX_FRAMES, MAX_PHOTO_PIXELS
+from deixis.core.progress import progress
 from deixis.core.storage import is_outage
 from deixis.data.photos import CLIP_SUFFIXES, PhotoInfo
 
+WRITTEN_SUFFIXES = (".mp4", ".mov", ".mkv")
+_TICK = Fraction(1, 90_000)
 # Not playlists, through which a file could make FFmpeg open other files or addresses.
 _CONTAINERS = "mov,avi,matroska,mpeg,mpegts,mpegvideo,m4v,ogg,asf,flv"
 _MOST_STRETCH = 4  # No standard has pixels this far from square, so a header that says so is wrong.
@@ -50,6 +54,56 @@ def read_frames(path: Path, count: int) -> list[bytes]:
     if not encoded:
         raise _no_frames(path)
     return encoded
+
+
+def sample_frames(path: Path, fps: float) -> Iterator[tuple[bytes, float, float]]:
+    """The first frame of each 1/`fps` seconds as an upright JPEG, with the times that it stands for."""
+    held, end = None, 0.0
+    with _open_video(path) as stream:
+        for frame, seconds, end in _timed_frames(path, stream):  # noqa: B007  The last `end` is used below.
+            # Times are rounded to the clip's own ticks, so one that is a hair early still counts.
+            if held is None or int((seconds + 1e-3) * fps) > int((held[1] + 1e-3) * fps):
+                if held:
+                    yield *held, seconds
+                held = _encode(_as_shown(frame, stream)), seconds
+    if held is None:
+        raise _no_frames(path)
+    yield *held, end
+
+
+def redraw_clip(path: Path, file: Path, draw: Callable[[Image.Image, float], None]) -> None:
+    """Writes the clip without its sound, once `draw` has had each upright frame and its time."""
+    import av
+
+    with atomically(file) as draft, av.open(str(draft), "w") as written, _open_video(path) as stream:
+        video: Any = written.add_stream("libx264", stream.guessed_rate or 25, {"preset": "veryfast"})
+        video.codec_context.time_base, last = _TICK, -1
+        frames = _timed_frames(path, stream)
+        for frame, seconds, _ in progress("Drawing", frames, total=stream.frames or None, unit="frame"):
+            draw(picture := _as_shown(frame, stream), seconds)
+            if last < 0:  # H.264's usual colours need even sides.
+                video.width, video.height = (side + side % 2 for side in picture.size)
+            drawn = av.VideoFrame.from_image(picture)
+            drawn.time_base, drawn.pts = _TICK, (last := max(round(seconds / _TICK), last + 1))
+            written.mux(video.encode(drawn))
+        written.mux(video.encode(None))
+
+
+def as_time(seconds: float) -> str:
+    """Such as `2:07.5`."""
+    minutes, tenths = divmod(round(10 * seconds), 600)
+    return f"{minutes}:{tenths / 10:04.1f}"
+
+
+def _timed_frames(path: Path, stream: Any) -> Iterator[tuple[Any, float, float]]:
+    """Each frame, with when it starts and ends, in seconds from the first."""
+    stream.thread_type = "AUTO"
+    usual, first, end = 1 / float(stream.guessed_rate or 25), None, 0.0
+    for frame in stream.container.decode(stream):
+        first = (frame.time or 0.0) if first is None else first
+        seconds = end if frame.time is None else round(frame.time - first, 3)
+        _check_length(path, seconds)
+        yield frame, seconds, (end := round(seconds + usual, 3))
 
 
 def _survey(path: Path) -> tuple[int, list[int]]:

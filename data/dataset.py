@@ -118,6 +118,8 @@ class Region:
     native: Native | None = field(default=None, compare=False, repr=False)
     is_crowd: bool = field(default=False, compare=False, repr=False)
     """True only among a photo's `set_aside`."""
+    confidence: float | None = field(default=None, compare=False, repr=False)
+    """Of a box that a model found, and that is to be written out for people to correct."""
 
     @property
     def is_as_read(self) -> bool:
@@ -202,3 +204,5 @@ class Dataset:
     """What each annotation file holds outside its photos' records, such as COCO's licences and categories."""
     spellings: dict[str, str] = field(default_factory=dict)
     """For each class name in the files, the spelling that training merges it into."""
+    renames: dict[str, str] = field(default_factory=dict)
+    """The new name of each class that has been given one, which its `natives` still have by the old."""

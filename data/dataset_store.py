@@ -50,6 +50,8 @@ def photo_from_json(line: str) -> Photo:
 
 def _fields_of(part: Any) -> dict[str, Any]:
     fields = {name: getattr(part, name) for name in part.__slots__ if name not in _NOT_STORED}
+    if isinstance(part, Region):
+        del fields["confidence"]  # Only writers use it, while a detection's is stored.
     return {name: value for name, value in fields.items() if value or name not in _STORED_IF_SET}
 
 

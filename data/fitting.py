@@ -7,6 +7,7 @@ from dataclasses import replace
 from deixis.data.classes import class_notes
 from deixis.data.dataset import Dataset, Id, Native, Photo, Region, Sentence, ids_after
 from deixis.data.formats.base import Capacity
+from deixis.data.formats.shapes import UNWRITTEN
 from deixis.data.masks import polygons_in
 
 PHRASES, MASKS = "phrases", "masks"
@@ -34,7 +35,7 @@ class Fitted:
         self.class_ids = dataset.class_ids if is_round_trip else self._class_ids(dataset)
 
     def _is_own(self, native: Native | None) -> bool:
-        return native is not None and native.format in self._formats
+        return native is not None and native.record is not UNWRITTEN and native.format in self._formats
 
     def _native(self, native: Native | None, owner: str) -> Native | None:
         if native is None or self._is_own(native):

@@ -1,13 +1,36 @@
 """Running a function over many rows in bounded memory, inside a graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import tensorflow as tf
 
+_is_unrolled = ContextVar("is_unrolled", default=False)
+
+
+@contextmanager
+def unrolled() -> Iterator[None]:
+    """What is traced inside takes all its rows at once, and has each of a network's blocks by itself.
+
+    ONNX has no loop whose results differ in size, and its runtimes are fastest with weights that are constants.
+    """
+    token = _is_unrolled.set(True)
+    try:
+        yield
+    finally:
+        _is_unrolled.reset(token)
+
+
+def is_unrolled() -> bool:
+    return _is_unrolled.get()
+
 
 def in_chunks(function: Callable[[slice], Any], rows: Any, at_once: Any, specs: Any) -> Any:
     """Joins what `function` gives for each slice of one or more `rows`. `specs` is its result's structure."""
+    if is_unrolled():
+        return function(slice(None))
     at_once = tf.maximum(at_once, 1)
     count = (rows + at_once - 1) // at_once
 

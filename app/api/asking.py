@@ -8,11 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from deixis.api.defaults import default_model, is_default
-from deixis.api.images import Picture, is_batch, picture_of
-from deixis.api.results import Answers, Item
+from deixis.api.images import Picture, is_batch, is_collection, is_path, picture_of
+from deixis.api.results import Answers, Item, Result
 from deixis.core.errors import DeixisError
 from deixis.core.progress import progress
-from deixis.core.storage import absolute, in_bucket
+from deixis.core.storage import absolute, in_bucket, location
 from deixis.data.boxes import check_boxes
 from deixis.data.dataset import Box
 from deixis.data.masks import Rle
@@ -26,6 +26,7 @@ from deixis.serving.runtime.predictor import (
     task_of,
 )
 from deixis.serving.runtime.queries import PhotoQueries, naming
+from deixis.serving.runtime.recalling import RecallingQueries, Sightings
 from deixis.serving.runtime.versions import find_saved_model
 
 
@@ -60,6 +61,12 @@ def pinned(reference: Reference, task: str) -> str:
     return str(find_saved_model(absolute(reference), task))
 
 
+def folder_of(reference: Reference, task: str) -> Path | None:
+    """The SavedModel's, if the model is a folder of the user's."""
+    is_folder = reference and not (is_remote(reference) or is_default(reference))
+    return find_saved_model(location(str(reference)), task) if is_folder else None
+
+
 def pinned_model(reference: Reference, task: str, signature: str) -> Predictor:
     """`model_for`, for a job of many calls."""
     return model_for(pinned(reference, task), task, signature)
@@ -73,12 +80,24 @@ def _opened(reference: str, _changed: tuple[int, ...], signature: str) -> Predic
 class Subject:
     """A photo, its `boxes` if the user gave any, and the open models to ask about it."""
 
-    def __init__(self, photo: Picture, boxes: list[Box] | None, model: Predictor, segmenter: Predictor | None) -> None:
+    def __init__(
+        self,
+        photo: Picture,
+        boxes: list[Box] | None,
+        model: Predictor,
+        segmenter: Predictor | None,
+        sightings: Sightings | None = None,
+        is_one_of_many: bool = False,
+    ) -> None:
+        """What the networks see is kept in any `sightings`. Among many photos, an answer's rivals aren't described."""
         if boxes is None:
             require_detector(model)
-        content = photo.read()
-        self.photo, self.boxes, self.queries = photo, boxes, PhotoQueries(model, content)
-        self._segmenter = segmenter and PhotoQueries(segmenter, content)
+        read = functools.cache(photo.read)
+        self.photo, self.boxes, self.is_one_of_many = photo, boxes, is_one_of_many
+        self.queries = (
+            RecallingQueries(model, read, photo.digest, sightings) if sightings else PhotoQueries(model, read)
+        )
+        self._segmenter = segmenter and PhotoQueries(segmenter, read)
 
     def masks(self, boxes: Iterable[Box]) -> dict[Box, Rle]:
         """Empty unless masks were asked for. A call costs about the same for one box as for many."""
@@ -88,6 +107,37 @@ class Subject:
     def answered_by(self, answer: Callable[["Subject"], Iterable[Item]]) -> Answers[Item]:
         with naming(self.photo.name):
             return Answers(answer(self), self.photo)
+
+
+class Question(Protocol):
+    """What to find out about a photo. It can be pickled, and its `repr` has all that its answers depend on."""
+
+    @property
+    def result(self) -> type[Result]: ...
+
+    def __call__(self, subject: Subject) -> Sequence[Any]: ...
+
+
+def ask_about(
+    question: Question,
+    images: Any,
+    boxes: Any,
+    model: Reference,
+    masks: bool,
+    mask_model: Reference,
+    fps: float | None,
+    beam_options: Sequence[str],
+) -> Answers[Any]:
+    """`ask`, or a `survey` if any of the `images` is a folder or a clip."""
+    images = list(images) if is_batch(images) else images
+    paths = images if isinstance(images, list) else [images]
+    if not any(map(is_collection, paths)):
+        return ask(question, images, boxes, model, masks, mask_model)
+    if boxes is not None or not all(map(is_path, paths)):
+        raise DeixisError("A folder or a clip can come only with other paths, and without boxes.")
+    from deixis.api.surveying import survey  # Beam is slow to import.
+
+    return survey(question, paths, model, masks, mask_model, fps, beam_options)
 
 
 def ask(

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from deixis.api.asking import Reference, model_for, pinned_model
-from deixis.api.images import ImageLike, Picture, is_batch, is_path, picture_of
+from deixis.api.images import ImageLike, Picture, is_batch, is_path, media_in, picture_of
 from deixis.api.results import Answers, Result
 from deixis.core.errors import DeixisError
 from deixis.core.progress import progress, say
 from deixis.core.storage import location
 from deixis.data.clips import is_clip, read_frames
-from deixis.data.photos import list_media, probe_photo
+from deixis.data.photos import probe_photo
 from deixis.evaluation.reports.panels import Mark, Panel
 from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.queries import PhotoQueries, caption_file, naming, output, result_of
@@ -44,6 +44,7 @@ class _Clip:
     """It is pictured by its middle frame."""
 
     path: str
+    seconds: None = None
 
     def read(self) -> bytes:
         return read_frames(location(self.path), 1)[0]
@@ -67,21 +68,6 @@ def captioner_for(media: Sequence[Path | Picture], model: Reference) -> Predicto
     if len(media) == 1 and not isinstance(media[0], Picture) and not is_clip(media[0]):
         probe_photo(media[0])
     return (model_for if len(media) == 1 else pinned_model)(model, "caption", "caption")
-
-
-def media_in(paths: Sequence[str | Path]) -> list[Path]:
-    """Files and folders to the photos and clips that they name, each once."""
-    if "" in paths:  # As a path it would be the working folder.
-        raise DeixisError("One of the paths is empty. Name a photo, a clip or a folder.")
-    files: list[Path] = []
-    for path in map(location, paths):
-        if not path.exists():
-            raise DeixisError(f"{path} does not exist. Check the path.")
-        found = list_media(path) if path.is_dir() else [path]
-        if not found:
-            raise DeixisError(f"{path} holds no photos or clips. Check the path.")
-        files += found
-    return list(dict.fromkeys(files))
 
 
 def for_each_file(files: Sequence[Path], answer: Callable[[Path], T]) -> dict[Path, T]:

@@ -13,6 +13,7 @@ from deixis.core.errors import DeixisError, suggestion
 from deixis.core.files import file_digest, lock_folder, mirror_of, read_stored, write_stored
 from deixis.core.storage import absolute, copy_file, files_below, in_bucket, location, make_folder, one_or_many, remove
 from deixis.data.assembly import as_given
+from deixis.data.classes import renamed
 from deixis.data.dataset import SPLITS, Dataset, Photo, Split
 from deixis.data.fitting import MASKS, PHRASES, Fitted
 from deixis.data.formats.base import Kind, Output, Writer, counted, in_each_split, split_name
@@ -32,10 +33,19 @@ _RECORD = ".deixis-convert.json"
 """The digest of each file that a conversion wrote, so that a later one replaces only those."""
 
 
-def convert(data: str | Path | Sequence[str | Path], to: str, out: str | Path, *, copy: bool = True) -> list[str]:
+def convert(
+    data: str | Path | Sequence[str | Path],
+    to: str,
+    out: str | Path,
+    *,
+    names: str | Path | None = None,
+    rename: Mapping[str, str] | None = None,
+    copy: bool = True,
+) -> list[str]:
     """Writes the boxes in `data` and copies of their photos into the folder `out`, and returns lines that say so.
 
     Photos stay in the data's own splits. Where it has none and the format needs some, they are those of `train`.
+    `rename` gives classes new names, and so does the file of `names`. Classes with one new name become one.
     `copy` has no effect, since photos are always copied.
     """
     _writer(to, "boxes")
@@ -50,7 +60,26 @@ def convert(data: str | Path | Sequence[str | Path], to: str, out: str | Path, *
     announce(dataset.problems)
     if not dataset.photos:
         raise DeixisError(f"No photo of {paths[0]} can be used. Mend what is listed above.")
+    if names or rename:
+        dataset = renamed(dataset, location(names) if names else None, rename or {})
     return write_as(dataset, to, out, origin=", ".join(source.formats))
+
+
+def check_predictions(to: str, out: Path, sources: Sequence[Path]) -> None:
+    """Refuses what `write_predictions` would, for photos that are in `sources`."""
+    if to.lower() not in (takers := [name for name, each in WRITERS.items() if each.CAPACITY.confidences]):
+        raise DeixisError(f"--to can't be {to!r}. {suggestion(to, takers)}")
+    if around := next((each for each in sources if is_within(absolute(out), absolute(each))), None):
+        raise DeixisError(f"{out} is in {around}, where its copies would pass for more photos. Choose another --out.")
+    _earlier_files(absolute(out))
+
+
+def write_predictions(dataset: Dataset, to: str, out: Path) -> list[str]:
+    """Of a data set whose regions have confidences. They are for people to correct, so no split is drawn."""
+    check_predictions(to, out, [])
+    has_split = WRITERS[to.lower()].CAPACITY.needs_splits
+    photos = [replace(photo, has_split=has_split, is_unlabelled=True) for photo in dataset.photos]
+    return write_as(replace(dataset, photos=photos), to, out, origin="model-labelled predictions")
 
 
 def write_as(
@@ -82,7 +111,16 @@ def write_as(
     with _draft_for(out) as draft:  # Nothing in `out` changes until all is written.
         copies = PhotoCopies(fitted.photos, draft, writer)
         info = {"description": f"Converted from {origin} by deixis"}
-        output = Output(draft, copies.photos, copies.place_of, fitted.class_ids, info, fitted.natives, fitted.left_out)
+        output = Output(
+            draft,
+            copies.photos,
+            copies.place_of,
+            fitted.class_ids,
+            info,
+            fitted.natives,
+            fitted.left_out,
+            renames=dataset.renames,
+        )
         writer.write(output)
         for name, content in extras.items():
             write_stored(draft / name, content)
@@ -97,8 +135,8 @@ def write_as(
         redrawn = counted(copies.redrawn, "photo")
         lines.append(f"Saved anew as an upright JPEG or PNG, being turned by EXIF or of a rare type: {redrawn}.")
     if copies.renamed:
-        renamed = "{}, such as {} to {}".format(counted(len(copies.renamed), "photo"), *copies.renamed[0])
-        lines.append(f"Renamed, since {writer.TITLE} can't hold the name or another photo has it: {renamed}.")
+        some = "{}, such as {} to {}".format(counted(len(copies.renamed), "photo"), *copies.renamed[0])
+        lines.append(f"Renamed, since {writer.TITLE} can't hold the name or another photo has it: {some}.")
     if lost := sum(problem.loses_photo for problem in dataset.problems):
         lines.append(f"Set aside: {counted(lost, 'photo')}.")
     return lines

@@ -9,7 +9,7 @@ import numpy as np
 from more_itertools import flatten
 from numpy.typing import NDArray
 
-from deixis.api.asking import Boxes, Reference, Subject, ask, model_with
+from deixis.api.asking import Boxes, Reference, Subject, ask, ask_about, model_with
 from deixis.api.images import ImageLike, is_batch
 from deixis.api.nouns import TAKES_NO_CLASSES, spoken_names
 from deixis.api.results import Answers, Result
@@ -41,6 +41,9 @@ class Description(Result):
     def _marks(self) -> list[Mark]:
         return [Mark("described", self.box, self.text, self.clarity, self.segmentation)]
 
+    def _remark(self) -> str:
+        return self.text
+
     def _panels(self) -> Iterator[Panel]:
         yield Panel(self._photo, marks=self._marks())
 
@@ -55,6 +58,8 @@ def describe(  # type: ignore[overload-overlap]
     model: Reference = None,
     masks: bool = False,
     mask_model: Reference = None,
+    fps: float | None = None,
+    beam_options: Sequence[str] = (),
 ) -> Answers[Description]: ...
 @overload
 def describe(
@@ -66,6 +71,8 @@ def describe(
     model: Reference = None,
     masks: bool = False,
     mask_model: Reference = None,
+    fps: float | None = None,
+    beam_options: Sequence[str] = (),
 ) -> Answers[Answers[Description]]: ...
 def describe(
     image: Any,
@@ -76,17 +83,20 @@ def describe(
     model: Reference = None,
     masks: bool = False,
     mask_model: Reference = None,
+    fps: float | None = None,
+    beam_options: Sequence[str] = (),
 ) -> Any:
     """Describes each of `boxes` (x, y, width, height in pixels), or else each detected object.
 
     The boxes are each other's rivals. A lone box has the detected objects as its rivals.
     `classes` has each box's class, which is then its noun, or an empty string. `names` is as for `train`.
     A list of photos takes a list with each one's boxes, and one with each one's classes, and gets a list of answers.
+    A folder or a clip gets a `Survey`, with `fps` frames for each second.
     """
     if classes is None:
         if names:
             raise DeixisError("--names says what to call classes. Give the boxes' classes too.")
-        return ask(descriptions_in, image, boxes, model, masks, mask_model)
+        return ask_about(Describing(), image, boxes, model, masks, mask_model, fps, beam_options)
     image = list(image) if is_batch(image) else image
     given = _checked_classes(classes if is_batch(image) else [classes], len(image) if is_batch(image) else 1, boxes)
     labels, speaker = set(flatten(given)), model_with("describe", model)
@@ -96,6 +106,14 @@ def describe(
     nouns = {each.label: each.singular for each in supplied_names(labels, (), spoken_names(names, labels, speaker))}
     in_turn = iter(given)
     return ask(lambda subject: _named_in(subject, next(in_turn), nouns), image, boxes, model, masks, mask_model)
+
+
+@dataclass(frozen=True)
+class Describing:
+    result = Description
+
+    def __call__(self, subject: Subject) -> list[Description]:
+        return descriptions_in(subject)
 
 
 def _checked_classes(classes: Any, photos: int, boxes: Any) -> list[list[str]]:

@@ -4,15 +4,17 @@ import dataclasses
 import html
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from deixis.api.asking import pinned_model, require_detector
+from more_itertools import map_reduce
+
+from deixis.api.asking import folder_of, model_with, pinned_model, require_detector
 from deixis.api.captioning import caption_one
-from deixis.api.defaults import is_default
 from deixis.components.examples import DataSettings, announce, check_losses
 from deixis.core.errors import DeixisError
 from deixis.core.progress import progress
@@ -37,11 +39,13 @@ from deixis.evaluation.metrics.answers import (
     locate_all,
     write_answers,
 )
+from deixis.evaluation.metrics.average_precision import Matched
 from deixis.evaluation.metrics.captions import caption_table, f1_table, score_captions
 from deixis.evaluation.metrics.classes import DETECTION, named_rightly, photos_known, plain_table, with_made_phrases
+from deixis.evaluation.metrics.comparison import Redrawn, comparison_table, differences, redrawn_share
 from deixis.evaluation.metrics.detection import detection_tables, score_detections
 from deixis.evaluation.metrics.grounding import precision_table, score_answers, text_table
-from deixis.evaluation.metrics.sets import SetAnswer, chosen_boxes, score_sets, set_questions, set_table
+from deixis.evaluation.metrics.sets import SetAnswer, chosen_boxes, f1_of, score_sets, set_questions, set_table
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.choice import CONFIDENT
 from deixis.models.detectors.dense.trained_on import TrainedOn
@@ -50,7 +54,6 @@ from deixis.serving.export.held_out import new_to, trained_on
 from deixis.serving.runtime.predictor import Predictor, is_remote
 from deixis.serving.runtime.queries import ExportedReader
 from deixis.serving.runtime.status import Code, ServingError
-from deixis.serving.runtime.versions import find_saved_model
 
 T = TypeVar("T")
 
@@ -62,18 +65,21 @@ class Scope:
     model: str | None
     results: Path | None
     write: Path | None = None
+    splitter: str | None = None
+    """The model whose training says how the data is read and split, if it is not `model`."""
+
+    def _splitting_card(self, task: str) -> dict[str, Any]:
+        return dataclasses.replace(self, model=self.splitter or self.model).card(task)
 
     def folder(self, task: str) -> Path | None:
-        """The SavedModel's, if the model is a folder of the user's."""
-        is_folder = self.model and not (is_remote(self.model) or is_default(self.model))
-        return find_saved_model(location(str(self.model)), task) if is_folder else None
+        return folder_of(self.model, task)
 
     def card(self, task: str) -> dict[str, Any]:
         return read_card(folder) if (folder := self.folder(task)) else {}
 
     def photos(self, read: Callable[[Sequence[Path], Splitting], Dataset], task: str) -> list[Photo]:
         """The chosen split's. Where the data gives none, it is drawn as it was when the model was trained."""
-        settings = DataSettings(**self.card(task).get("recipe", {}).get("data", {}))
+        settings = DataSettings(**self._splitting_card(task).get("recipe", {}).get("data", {}))
         dataset = read(self.data, settings.splitting)
         announce(dataset.problems)
         check_losses(len(dataset.photos), dataset.problems, settings.max_lost_share)
@@ -84,7 +90,7 @@ class Scope:
 
     def read_boxes(self, paths: Sequence[Path], splitting: Splitting) -> Dataset:
         """As the model's training read them: to a trained detector, an unlabelled photo is not one of nothing."""
-        data = read_data(paths, "boxes", lower_case=True, for_detector="classes" in self.card("refexp"))
+        data = read_data(paths, "boxes", lower_case=True, for_detector="classes" in self._splitting_card("refexp"))
         return assemble(data.annotations, splitting)
 
     @contextmanager
@@ -103,6 +109,7 @@ class Evaluation:
 
     figures: dict[str, Any]
     tables: Sequence[Table]
+    _headlines: Mapping[str, Redrawn] = dataclasses.field(default_factory=dict, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """As `--json` prints it."""
@@ -119,7 +126,7 @@ class Evaluation:
 def evaluate(
     data: str | Path | Sequence[str | Path],
     *,
-    model: str | Path | None = None,
+    model: str | Path | Sequence[str | Path] | None = None,
     split: Split | None = None,
     results: str | Path | None = None,
     boxes: str | Path = "true",
@@ -130,7 +137,13 @@ def evaluate(
     words: str | Sequence[str] = (),
     write: str | Path | None = None,
 ) -> Evaluation:
-    """Scores a model, or anyone's file of `results`, on `data`. The arguments are those of `deixis evaluate`."""
+    """Scores a model, or anyone's file of `results`, on `data`. The arguments are those of `deixis evaluate`.
+
+    Several models are set side by side, on the first one's split.
+    """
+    models = list(dict.fromkeys(map(str, one_or_many(model or []))))
+    if len(models) > 1 and (write or results or captions or words):
+        raise DeixisError("Several models are compared on boxes and phrases: drop --results, --write and --captions.")
     if write and results:
         raise DeixisError("--write saves a model's own answers, so it can't go with --results.")
     if k < 1:
@@ -139,15 +152,49 @@ def evaluate(
         raise DeixisError(f"--sentences can't be {sentences!r}. Give human or generated.")
     if not (paths := tuple(map(location, one_or_many(data)))):
         raise DeixisError("There is nothing to score on. Name a folder, an annotation file or a zip.")
-    files = (location(each) if each else None for each in (results, write))
-    scope = Scope(paths, split, str(model) if model else None if results else "default", *files)
+    read, written = (location(each) if each else None for each in (results, write))
+    scope = Scope(paths, split, models[0] if models else None if results else "default", read, written)
     if captions or words:
         return evaluate_captions(scope, [words] if isinstance(words, str) else words)
     if sets or grefcoco.find(paths):
         if results or write or sentences != "human":
             raise DeixisError("Sets are scored on a model's own answers: drop --results, --write and --sentences.")
-        return evaluate_sets(scope, str(boxes))
-    return evaluate_grounding(scope, str(boxes), sentences == "generated", k)
+        scored = partial(evaluate_sets, boxes=str(boxes))
+    else:
+        scored = partial(evaluate_grounding, boxes=str(boxes), generate=sentences == "generated", k=k)
+    if len(models) < 2:
+        return scored(scope)
+    for each in models:  # Before the first is scored, which takes a while.
+        model_with("locate", each)
+    return _compared({each: scored(dataclasses.replace(scope, model=each, splitter=models[0])) for each in models})
+
+
+def _compared(models: Mapping[str, Evaluation]) -> Evaluation:
+    first, *_ = models.values()
+    headlines, split = {name: each._headlines for name, each in models.items()}, first.figures["split"]
+    figures = {
+        "split": split,
+        "models": {name: each.figures for name, each in models.items()},
+        "differences": {name: differences(first._headlines, headlines[name]) for name in list(models)[1:]},
+    }
+    warnings = [
+        f"\nThe scores of {name} flatter: it had learnt from {known:,} of these photos."
+        for name, each in models.items()
+        if (known := each.figures["scores"].get(DETECTION, {}).get("photos", {}).get("before_scoring"))
+    ]
+    table = comparison_table(split, headlines)
+    return Evaluation(figures, [dataclasses.replace(table, note=table.note + "".join(warnings))])
+
+
+def _located(answers: Sequence[Answer], photos: Sequence[Photo]) -> dict[str, Redrawn]:
+    """Precision@1 for each data set, as in `precision_table`."""
+
+    def name(answer: Answer) -> str:
+        return f"{answer.sentence.source}, among {'detected' if answer.among_detected else 'true'} boxes"
+
+    counted = (each for each in answers if each.among_detected or len(each.photo.regions) > 1)
+    groups = map_reduce(counted, name, lambda each: (each.photo.id, each.is_right()))
+    return {f"Precision@1: {key}": redrawn_share(some, [photo.id for photo in photos]) for key, some in groups.items()}
 
 
 def evaluate_grounding(scope: Scope, boxes: str, generate: bool, k: int) -> Evaluation:
@@ -184,7 +231,9 @@ def _evaluate_sentences(scope: Scope, photos: list[Photo], boxes: str, generate:
     split = photos[0].split
     tables = [precision_table(f"Locating on {split}", scores, within) for within in sorted({1, k})]
     tables.append(text_table(f"Generated against given sentences on {split}", scores))
-    scored = Evaluation({"split": split, "scores": scores, **counts}, [*tables, entries_table(counts)])
+    scored = Evaluation(
+        {"split": split, "scores": scores, **counts}, [*tables, entries_table(counts)], _located(answers, photos)
+    )
     return _with_understanding(scored, understood, "They are scored by the best box for the words that were read.")
 
 
@@ -212,8 +261,11 @@ def _score_sets(model: Predictor, photos: list[Photo], boxes: str) -> Evaluation
         understood.update(reader.understood)
         return answers
 
-    scores, split = score_sets(each for _, some in for_each_photo(photos, answer) for each in some), photos[0].split
-    scored = Evaluation({"split": split, "scores": scores}, [set_table(split, scores)])
+    answers = [each for _, some in for_each_photo(photos, answer) for each in some]
+    scores, split = score_sets(answers), photos[0].split
+    exact = ((each.photo, f1_of(each.chosen, each.question.targets) == 1) for each in answers)
+    headlines = {"Pr@(F1=1)": redrawn_share(exact, [photo.id for photo in photos])}
+    scored = Evaluation({"split": split, "scores": scores}, [set_table(split, scores)], headlines)
     return _with_understanding(scored, understood, "They choose no box, which is right for a phrase that means none.")
 
 
@@ -224,7 +276,8 @@ def _with_understanding(scored: Evaluation, understood: Counter[bool], note: str
     asked, refused = understood.total(), understood[False]
     row = [f"{refused:,}", f"{asked:,}", f"{refused / asked:.1%}"]
     table = Table("Phrases that were not understood", ["count", "of", "share"], [row], note)
-    return Evaluation(scored.figures | {"not_understood": {"count": refused, "of": asked}}, [*scored.tables, table])
+    figures = scored.figures | {"not_understood": {"count": refused, "of": asked}}
+    return dataclasses.replace(scored, figures=figures, tables=[*scored.tables, table])
 
 
 def _evaluate_classes(scope: Scope, photos: list[Photo], record: TrainedOn | None) -> Evaluation:
@@ -246,14 +299,19 @@ def _evaluate_classes(scope: Scope, photos: list[Photo], record: TrainedOn | Non
         return dataclasses.replace(photo, detections=reader.detect() if detects else ()), answers, named
 
     asked = [outcome for _, outcome in for_each_photo([with_made_phrases(photo, names) for photo in photos], ask)]
-    scores = score_answers(each for _, answers, _ in asked for each in answers)
-    tables = [precision_table(f"Locating on {split}", scores)]
+    scores = score_answers(answers := [each for _, some, _ in asked for each in some])
+    tables, headlines = [precision_table(f"Locating on {split}", scores)], _located(answers, photos)
     if detects:
         named = [each for _, _, some in asked for each in some]
         scores[DETECTION] = score_detections([photo for photo, _, _ in asked], CONFIDENT, named)
         scores[DETECTION] |= {"photos": photos_known(photos, record)} if record else {}
         tables += detection_tables(split, scores[DETECTION])
-    return Evaluation({"split": split, "scores": scores}, [plain_table(split, scores), *tables])
+        matched = Matched([photo for photo, _, _ in asked])
+        means = dict(zip(("AP50", "AP50:95"), matched.average_precisions().values(), strict=True))
+        headlines = (
+            means | {f"AP50: {name}": matched.average_precisions(name)["ap50"] for name in matched.classes} | headlines
+        )
+    return Evaluation({"split": split, "scores": scores}, [plain_table(split, scores), *tables], headlines)
 
 
 def for_each_photo(photos: Sequence[Photo], ask: Callable[[Photo], T]) -> list[tuple[Photo, T]]:

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +14,9 @@ from PIL import Image
 from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
 from deixis.core.storage import in_bucket, is_file, location
-from deixis.data.photos import PHOTO_SUFFIXES, encode_levels, encode_pixels, probe_content, read_photo
+from deixis.data.clips import is_clip
+from deixis.data.photos import PHOTO_SUFFIXES, encode_levels, encode_pixels, list_media, probe_content, read_photo
+from deixis.data.stills import Still
 
 ImageLike = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
 _CONTENT = bytes | bytearray | memoryview
@@ -31,6 +33,14 @@ class Picture:
     """For messages."""
     width: int
     height: int
+    digest: str
+    seconds: float | None = None
+    """For a frame of a clip: its time."""
+
+    @classmethod
+    def of_still(cls, still: Still) -> "Picture":
+        photo = still.photo
+        return cls(location(photo.path), still.path, still.path, photo.width, photo.height, photo.digest, still.seconds)
 
     def read(self) -> bytes:
         return self.source if isinstance(self.source, bytes) else read_photo(self.source)
@@ -38,6 +48,26 @@ class Picture:
 
 def is_path(image: object) -> bool:
     return isinstance(image, str | os.PathLike) or (hasattr(image, "fs") and in_bucket(image))  # type: ignore[arg-type]
+
+
+def media_in(paths: Sequence[str | Path]) -> list[Path]:
+    """Files and folders to the photos and clips that they name, each once."""
+    if "" in paths:  # As a path it would be the working folder.
+        raise DeixisError("One of the paths is empty. Name a photo, a clip or a folder.")
+    files: list[Path] = []
+    for path in map(location, paths):
+        if not path.exists():
+            raise DeixisError(f"{path} does not exist. Check the path.")
+        found = list_media(path) if path.is_dir() else [path]
+        if not found:
+            raise DeixisError(f"{path} holds no photos or clips. Check the path.")
+        files += found
+    return list(dict.fromkeys(files))
+
+
+def is_collection(image: Any) -> bool:
+    """Whether it names a folder or a clip."""
+    return is_path(image) and image != "" and (is_clip(path := location(image)) or path.is_dir())
 
 
 def is_batch(images: Any) -> bool:
@@ -54,7 +84,7 @@ def picture_of(image: Any, number: int | None = None) -> Picture:
         if (file := location(image)).is_dir():
             raise DeixisError(f"{file} is a folder. Give one photo, or a list of them.")
         info = probe_content(read_photo(file), file)
-        return Picture(file, str(file), str(file), info.width, info.height)
+        return Picture(file, str(file), str(file), info.width, info.height, info.digest)
     path = getattr(image, "filename" if isinstance(image, Image.Image) else "name", "")
     return picture_in(_encoded(image, name), path if isinstance(path, str) else "", name)
 
@@ -62,7 +92,7 @@ def picture_of(image: Any, number: int | None = None) -> Picture:
 def picture_in(content: bytes, path: str, otherwise: str = "The photo") -> Picture:
     """Checks a file's content. `path` is only what to call it."""
     info = probe_content(content, path or otherwise)
-    return Picture(content, path, path or otherwise, info.width, info.height)
+    return Picture(content, path, path or otherwise, info.width, info.height, info.digest)
 
 
 @contextmanager

@@ -1,8 +1,7 @@
 """Finding the object that a phrase means."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from operator import itemgetter
 from typing import Any, Literal, overload
 
@@ -10,7 +9,7 @@ import numpy as np
 from more_itertools import flatten, map_reduce
 from numpy.typing import NDArray
 
-from deixis.api.asking import Boxes, Reference, Subject, ask
+from deixis.api.asking import Boxes, Question, Reference, Subject, ask_about
 from deixis.api.describing import Description, descriptions_of
 from deixis.api.images import ImageLike
 from deixis.api.results import Answers, Result
@@ -72,7 +71,7 @@ class Location(Result):
     rivals: tuple[Description, ...] = ()
     """When ambiguous: the boxes that fit about equally well, best first, each with a phrase of its own.
 
-    Among more than 256 boxes only the best 8 are here, and `boxes` has them all.
+    Among more than 256 boxes only the best 8 are here, and in a `Survey` none. `boxes` has them all.
     """
     boxes: tuple[Box, ...] = ()
     """The boxes that fit, best first: all of "the pawns", the rivals of an ambiguous phrase, or else usually `box`."""
@@ -98,13 +97,19 @@ class Location(Result):
         return [each.decode() for each in self.segmentations]
 
     def _marks(self) -> list[Mark]:
-        is_set = (self.is_plural or len(self.boxes) > 1) and not self.rivals
+        is_set = (self.is_plural or len(self.boxes) > 1) and self.verdict != "ambiguous"
         chances = {each.box: (is_set and each.fits) or each.score for each in reversed(self.candidates)}
         masks = dict(zip(self.boxes, self.segmentations, strict=False))
         return [
             Mark("found" if is_set or box == self.box else "close", box, self.phrase, chances[box], masks.get(box))
             for box in self.boxes
         ]
+
+    def _subject(self) -> str:
+        return self.phrase
+
+    def _remark(self) -> str:
+        return explanation(self)
 
     def _panels(self) -> Iterator[Panel]:
         close = (each for each in self.candidates if self.box and each.within_margin and each.box not in self.boxes)
@@ -121,6 +126,8 @@ def locate(  # type: ignore[overload-overlap]
     model: Reference = None,
     masks: bool = False,
     mask_model: Reference = None,
+    fps: float | None = None,
+    beam_options: Sequence[str] = (),
 ) -> Answers[Location]: ...
 @overload
 def locate(
@@ -131,6 +138,8 @@ def locate(
     model: Reference = None,
     masks: bool = False,
     mask_model: Reference = None,
+    fps: float | None = None,
+    beam_options: Sequence[str] = (),
 ) -> Answers[Answers[Location]]: ...
 def locate(
     image: Any,
@@ -140,19 +149,31 @@ def locate(
     model: Reference = None,
     masks: bool = False,
     mask_model: Reference = None,
+    fps: float | None = None,
+    beam_options: Sequence[str] = (),
 ) -> Any:
     """Finds each phrase's box among `boxes` (x, y, width, height in pixels), or else among detected ones.
 
     Returns a `Location` for each phrase, in order.
     A list of photos takes a list with each one's boxes, and gets a list of answers, each for all the phrases.
+    A folder or a clip gets a `Survey`, with `fps` frames for each second.
     """
-    return ask(locating(phrases), image, boxes, model, masks, mask_model)
+    return ask_about(locating(phrases), image, boxes, model, masks, mask_model, fps, beam_options)
 
 
-def locating(phrases: str | Sequence[str]) -> Callable[[Subject], list[Location]]:
+@dataclass(frozen=True)
+class _Locating:
+    phrases: tuple[str, ...]
+    result = Location
+
+    def __call__(self, subject: Subject) -> list[Location]:
+        return _locations(self.phrases, subject)
+
+
+def locating(phrases: str | Sequence[str]) -> Question:
     phrases = list(phrases) if isinstance(phrases, Iterable) and not isinstance(phrases, str) else [phrases]
     _check_phrases(phrases)
-    return partial(_locations, phrases)
+    return _Locating(tuple(phrases))
 
 
 def _locations(phrases: Sequence[str], subject: Subject) -> list[Location]:
@@ -160,7 +181,7 @@ def _locations(phrases: Sequence[str], subject: Subject) -> list[Location]:
     outputs = queries.find(phrases) if given is None else queries.locate(phrases, given)
     sure, candidates = (detected_boxes(outputs), candidate_boxes(outputs)) if given is None else (given, given)
     orders = [_order(outputs, row, len(candidates)) for row in range(len(phrases))]
-    most = _RIVALS_IN_A_CROWD if len(candidates) > MAX_SPEAKER_BOXES else None
+    most = 0 if subject.is_one_of_many else _RIVALS_IN_A_CROWD if len(candidates) > MAX_SPEAKER_BOXES else None
     rivals = [_rivals(outputs, row, order)[:most] for row, order in enumerate(orders)]
     # A box that was added for a noun goes by that. The detector would give it one of its own classes.
     added = range(int(outputs.get("num_detected", len(candidates))), len(candidates))
@@ -211,10 +232,8 @@ def _location(phrase: str, row: int, outputs: Outputs, boxes: dict[int, Box], ri
         return replace(found, verdict="not_here")
     fitting = tuple(each.box for each in ranked if each is ranked[0] or (each.fits or 0) >= 0.5)
     found = replace(found, box=ranked[0].box, score=ranked[0].score, boxes=fitting)
-    if not rivals:
-        return found
     close = tuple(boxes[i] for i in _rivals(outputs, row, list(boxes)))
-    return replace(found, verdict="ambiguous", rivals=tuple(rivals), boxes=close)
+    return replace(found, verdict="ambiguous", rivals=tuple(rivals), boxes=close) if close else found
 
 
 def _described_rivals(

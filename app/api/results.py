@@ -82,6 +82,14 @@ class Result(Shown):
         """As `--json` prints it."""
         return dict(json.loads(json.dumps(dataclasses.asdict(self))))  # type: ignore[call-overload]
 
+    def _subject(self) -> str:
+        """What a survey counts it under."""
+        return "objects"
+
+    def _remark(self) -> str:
+        """What it says besides its boxes."""
+        return ""
+
     def _about(self, picture: Pictured | None) -> Self:
         object.__setattr__(self, "_picture", picture)
         return self
@@ -113,6 +121,16 @@ class Answers(list[Item], Shown):
         self._picture = picture
         for each in self if picture else ():
             each._about(picture)  # type: ignore[union-attr]
+
+    @property
+    def path(self) -> str:
+        """Its photo's or clip's file. Empty for several photos, and for one that came from no file."""
+        return self._picture.path if self._picture else ""
+
+    @property
+    def seconds(self) -> float | None:
+        """For a frame of a clip: its time."""
+        return self._picture.seconds if self._picture else None
 
     def to_dict(self) -> list[Any]:
         """Each item's, which is what `--json` prints."""

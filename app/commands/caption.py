@@ -26,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     """Prints a path and a caption a line. A bad file fails the command only after the rest are done."""
-    from deixis.api.captioning import caption_one, captioner_for, for_each_file, media_in
+    from deixis.api.captioning import caption_one, captioner_for, for_each_file
+    from deixis.api.images import media_in
     from deixis.data.formats.coco import write_caption_results
 
     files = media_in(arguments.paths)

@@ -2,19 +2,24 @@
 
 It prints a line of box, clarity and phrase, with tabs between. Clarity is the chance that the model, as a listener,
 picks that box among the others. A lone box has the detected objects as its rivals. A box that nothing true singles out
-gets its bare name, and a low clarity.
+gets its bare name, and a low clarity. Folders and clips are as for `locate`.
 """
 
 import argparse
+from typing import TYPE_CHECKING
 
 from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json, wanted_masks
+from deixis.commands.surveying import is_survey, refuse_to_replace, run_survey
 from deixis.core.errors import DeixisError
 from deixis.core.storage import location
+
+if TYPE_CHECKING:
+    from deixis.api.describing import Description
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the photo, its boxes and the model."""
-    parser.add_argument("image", metavar="IMAGE", type=location, help="a photo")
+    parser.add_argument("image", metavar="IMAGE", type=location, help="a photo, a folder or a clip")
     add_box_options(parser)
     add = parser.add_argument
     add("--class", dest="classes", metavar="NAME", action="append", help="the noun for each --box in turn; repeat it")
@@ -24,10 +29,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     """Prints a box in pixels, its clarity and its phrase a line."""
-    from deixis.api.describing import describe
+    from deixis.api.describing import Describing, describe
     from deixis.api.nouns import annotated_boxes
     from deixis.core.progress import say
 
+    if is_survey(arguments, [arguments.image]):
+        if arguments.boxes or arguments.classes or arguments.names:
+            raise DeixisError("--boxes, --class and --names are for one photo. For a data set's boxes, use `label`.")
+        run_survey(arguments, [arguments.image], Describing(), lambda each: [_line(each)])
+        return
+    refuse_to_replace(arguments.plot, [arguments.image])
     boxes, classes = given_boxes(arguments), arguments.classes
     if arguments.boxes:
         if boxes or classes:
@@ -45,6 +56,10 @@ def main(arguments: argparse.Namespace) -> None:
         print_json(descriptions)
     else:
         for description in descriptions:
-            print(f"{box_text(description.box)}\t{description.clarity:.2f}\t{description.text}")
+            print(_line(description))
     if arguments.plot:
         descriptions.plot(arguments.plot)
+
+
+def _line(description: "Description") -> str:
+    return f"{box_text(description.box)}\t{description.clarity:.2f}\t{description.text}"

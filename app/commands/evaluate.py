@@ -10,14 +10,14 @@ METEOR come from pycocoevalcap. Without Java, METEOR is left out with a note.
 import argparse
 import json
 
-from deixis.commands.querying import add_data_options, add_json_option, add_model_option
+from deixis.commands.querying import add_data_options, add_json_option
 from deixis.core.storage import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_data_options(parser)
-    add_model_option(parser)
+    add("--model", metavar="M", nargs="+", action="extend", help="as for other commands; several are set side by side")
     add("--results", metavar="FILE", type=location, help="a Google Refexp toolbox file, or COCO caption results")
     add("--boxes", metavar="KIND", default="true", help="true (default), detected, dataset or a COCO results file")
     add("--sentences", choices=("human", "generated"), default="human", help="whose sentences the model locates")

@@ -7,6 +7,9 @@ not be read or judged, which it names. A plural or "how many" prints its count, 
 every box with its `fits`. The exit code is 0 for every verdict. A plot has the winner solid, and the boxes within the
 margin dashed. A warning says when a phrase is over 64 words or may not be English. The papers' models have no reading,
 always pick a box, and name the words that they never learnt.
+
+For a folder or a clip, each line starts with the file and the time, and totals follow. A file that can't be read is
+named and skipped, and the exit code is then 2.
 """
 
 import argparse
@@ -17,6 +20,7 @@ from typing import TYPE_CHECKING
 
 from deixis.api.wording import explanation, headline, ignored_words
 from deixis.commands.querying import add_box_options, box_text, given_boxes, print_json, wanted_masks
+from deixis.commands.surveying import is_survey, refuse_to_replace, run_survey
 from deixis.core.storage import location
 
 if TYPE_CHECKING:
@@ -25,18 +29,22 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the photo, the phrases, the boxes and the model."""
-    parser.add_argument("image", metavar="IMAGE", type=location, help="a photo")
+    parser.add_argument("image", metavar="IMAGE", help="a photo, a folder or a clip")
     parser.add_argument("phrases", metavar="PHRASE", nargs="+", help="put quotes around each")
     add_box_options(parser)
 
 
 def main(arguments: argparse.Namespace) -> None:
     """Prints each phrase's box in pixels and its score, or why it has none."""
-    from deixis.api.locating import locate
+    from deixis.api.locating import locate, locating
     from deixis.core.progress import say
 
+    if is_survey(arguments, [arguments.image]):
+        run_survey(arguments, [arguments.image], locating(arguments.phrases), _lines)
+        return
+    refuse_to_replace(arguments.plot, [photo := location(arguments.image)])
     locations = locate(
-        arguments.image, arguments.phrases, given_boxes(arguments), model=arguments.model, **wanted_masks(arguments)
+        photo, arguments.phrases, given_boxes(arguments), model=arguments.model, **wanted_masks(arguments)
     )
     if ignored := ignored_words(locations):
         say(ignored)
@@ -60,9 +68,9 @@ def _lines(location: "Location") -> Iterator[str]:
 
 
 def _rows(location: "Location") -> Iterator[list[str]]:
-    if location.box is None or location.rivals or location.is_plural:
+    if location.box is None or location.verdict == "ambiguous" or location.is_plural:
         yield [headline(location), "", location.phrase]
-    if location.rivals:
+    if location.verdict == "ambiguous":
         scores = {candidate.box: candidate.score for candidate in location.candidates}
         for box, text in zip_longest(location.boxes, (each.text for each in location.rivals)):
             yield [f"  {box_text(box)}", f"{scores[box]:.2f}", text or ""]

@@ -48,14 +48,28 @@ def wanted_masks(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_box_options(parser: argparse.ArgumentParser) -> None:
-    """`--box`, `--model`, those for masks, `--json` and `--plot`."""
+    """`--box`, `--model`, those for masks, and `add_output_options`."""
     parser.add_argument(
         "--box", metavar="X,Y,W,H", action="append", help="a box in pixels; repeat it (default: detected boxes)"
     )
     add_model_option(parser)
     add_mask_options(parser)
+    add_output_options(parser)
+
+
+def add_output_options(parser: argparse.ArgumentParser) -> None:
+    """`--json`, `--plot`, and those for folders and clips."""
     add_json_option(parser)
-    parser.add_argument("--plot", metavar="FILE", help="draw the answer into a PNG, JPEG, SVG or PDF file")
+    add = parser.add_argument
+    add(
+        "--plot",
+        metavar="FILE",
+        type=location,
+        help="draw into a PNG, JPEG, SVG or PDF file, or a clip into an MP4 file",
+    )
+    add("--csv", metavar="FILE", type=location, help="write a table with a row for each box, and print only the totals")
+    add("--fps", metavar="N", type=float, help="how many frames to ask about for each second of a clip (default: 2)")
+    parser.epilog = "For a folder or a clip, whatever follows -- goes to Apache Beam, if it starts with an option."
 
 
 def given_boxes(arguments: argparse.Namespace) -> list[Box] | None:

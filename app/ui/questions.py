@@ -6,17 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from deixis.api.asking import model_for
+from deixis.api.asking import Subject, model_for, model_with, pinned
 from deixis.api.captioning import caption
 from deixis.api.describing import Description, describe
 from deixis.api.detecting import Detection, detect
-from deixis.api.locating import locate
+from deixis.api.images import Picture
+from deixis.api.locating import locate, locating
 from deixis.api.wording import NOT_UNDERSTOOD, explanation, headline, ignored_words
 from deixis.core.errors import DeixisError
 from deixis.core.files import digest_of
 from deixis.data.boxes import clip_box, iou
 from deixis.data.dataset import HIT_IOU, LABELLED_SOURCE, Box, Region, Sentence
+from deixis.data.stills import probe_all
 from deixis.evaluation.metrics.checks import Check, audit_verdict
+from deixis.serving.runtime.predictor import Predictor
+from deixis.serving.runtime.recalling import Sightings
 from deixis.ui.form import Form
 from deixis.ui.models import PageModels
 from deixis.ui.review.sheet import LabelledBox, Opinion, Sheet, counts
@@ -28,6 +32,7 @@ class Questions:
 
     def __init__(self, review: Review, models: PageModels) -> None:
         self._review, self._models = review, models
+        self._sighted: tuple[Predictor | None, Sightings | None] = None, None
 
     def propose(self, form: Form) -> dict[str, Any]:
         """Replaces the proposed boxes. Unless `asked` to, each model does so once, and only on a photo with none."""
@@ -47,11 +52,13 @@ class Questions:
         )
 
     def locate(self, form: Form) -> dict[str, Any]:
-        """Without the candidates, which a search would have to send for each of thousands of photos."""
-        entry = self._entry(form)
-        boxes = [each.box for each in entry.sheet.candidates().values()]
+        """As `deixis locate` answers, whatever boxes the photo has, unless the model has no detector of its own.
+
+        It leaves out the candidates, which a `search` would have to send for each of thousands of photos.
+        """
+        entry, question = self._entry(form), locating(form["phrase"])
         with self._models.turn("refexp") as model:
-            (found,) = locate(entry.path, form["phrase"], boxes or None, model=model)
+            (found,) = self._subject(entry, model, bool(form.json("search"))).answered_by(question)
         words = {"headline": headline(found), "explanation": explanation(found), "ignored": ignored_words([found])}
         return vars(found) | words | {"candidates": len(found.candidates)}
 
@@ -85,6 +92,18 @@ class Questions:
             opinion = vars(_opinion(entry, *checked, others, model))
         patch = {"boxes": {box: {"phrases": {key: {"opinion": opinion}}}}}
         return self._review.change(entry.id, lambda now: patch if claim(now) == checked else {})
+
+    def _subject(self, entry: Entry, reference: str | None, is_one_of_many: bool = False) -> Subject:
+        """What the networks see is kept with what `deixis locate` keeps for a folder."""
+        version = pinned(reference, "refexp")
+        model = model_for(version, "refexp", "locate")
+        if self._sighted[0] is not model:
+            self._sighted = model, Sightings.of(model_with("locate", version))
+        boxes = None if "detect" in model.signatures() else [b.box for b in entry.sheet.candidates().values()] or None
+        if isinstance(info := next(probe_all([entry.path])), DeixisError):
+            raise info
+        picture = Picture(entry.path, str(entry.path), str(entry.path), info.width, info.height, info.digest)
+        return Subject(picture, boxes, model, None, self._sighted[1], is_one_of_many)
 
     def _entry(self, form: Form) -> Entry:
         return self._review.entry(form["photo"])

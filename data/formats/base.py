@@ -109,6 +109,8 @@ class Output:
     """The writer counts here what it has no place for, by a plural noun such as `photos without phrases`."""
     notes: list[str] = field(default_factory=list)
     """The writer adds whole sentences here, about anything else that it had to change."""
+    renames: Mapping[str, str] = field(default_factory=dict)
+    """As in `Dataset`."""
 
     @functools.cached_property
     def class_ids(self) -> dict[str, Id]:
@@ -174,6 +176,8 @@ class Capacity:
     masks: Masks = "none"
     """Of other formats' data. A format's own masks always reach its writer."""
     crowds: bool = False
+    confidences: bool = False
+    """Whether it can hold a model's predictions."""
     natives: tuple[str, ...] = ()
     """The other formats whose `Native` records the writer can give back too."""
     needs_splits: bool = False

@@ -41,7 +41,7 @@ from deixis.data.words import subject_span
 
 TITLE = "COCO"
 KIND: Kind = "boxes"
-CAPACITY = Capacity(masks="any", crowds=True, natives=("refer",))
+CAPACITY = Capacity(masks="any", crowds=True, confidences=True, natives=("refer",))
 
 _ID_OF_ZERO = "A class keeps its id of 0, which CVAT takes for no class. Give it another before importing there."
 

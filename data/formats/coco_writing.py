@@ -1,7 +1,7 @@
 """Writing COCO's records. One that was read from COCO is given back whole, with only what a person changed."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -83,6 +83,8 @@ class CocoFile:
                 annotation["keypoints"] = _moved_keypoints(own["keypoints"], region, photo)
         if "area" not in annotation:
             annotation["area"] = round(area_of(region.mask) if region.mask else region.box.width * region.box.height, 4)
+        if region.confidence is not None:
+            annotation["score"] = round(region.confidence, 4)
         # CVAT refuses an annotation that lacks either of these.
         return annotation | {"iscrowd": int(region.is_crowd), "segmentation": json.loads(region.mask or "[]")}
 
@@ -93,7 +95,8 @@ class _Categories:
     def __init__(self, output: Output) -> None:
         self._class_ids = output.class_ids
         self.by_id: dict[str, Record] = {}
-        for category in (each for native in output.natives for each in native.record["categories"]):
+        given = (each for native in output.natives for each in native.record["categories"])
+        for category in _renamed(given, output.renames):
             # The instances file and the keypoints file each have a part of a category's fields.
             if (known := self.by_id.get(str(category["id"]), category))["name"] == category["name"]:
                 self.by_id[str(category["id"])] = category | known
@@ -111,6 +114,15 @@ class _Categories:
                 id = next(ids_after([*self.by_id, *self._class_ids.values()]))
             self._by_name[name], self.by_id[str(id)] = id, {"id": id, "name": name}
         return self._by_name[name]
+
+
+def _renamed(categories: Iterable[Record], renames: Mapping[str, str]) -> Iterator[Record]:
+    """Classes that are merged take the id of the first."""
+    ids: dict[str, Id] = {}
+    for category in categories:
+        name = renames.get(category["name"].strip(), category["name"])
+        if name not in renames.values() or ids.setdefault(name, category["id"]) == category["id"]:
+            yield category | {"name": name}
 
 
 def _own_ids(ids: Sequence[tuple[Id, Id | None]]) -> Iterator[Id]:

@@ -5,6 +5,8 @@
 - A cuboid becomes the box around it. Skeletons are counted and set aside, like points.
 - A video's tracks give a box in each frame that shows the object. Frames are found as `frame_000012`, and those in no
   track are left out. Export a project, or a task of photos, as "CVAT for images".
+- It is written as a project's export, with a confidence as the attribute `score`. Attributes, tags, rotations and
+  tracks that were read are not written again.
 """
 
 from collections import Counter
@@ -20,13 +22,17 @@ from deixis.core.text_files import read_xml
 from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.boxes import Point, bounds, ellipse_corners, rotated_corners
 from deixis.data.dataset import Origin, Problem
-from deixis.data.formats.base import NO_AREA, Candidate, Kind, Search, number_in
+from deixis.data.formats.base import NO_AREA, Candidate, Capacity, Kind, Search, number_in
+from deixis.data.formats.cvat_writing import place, write
 from deixis.data.formats.shapes import Shape, add_objects, painted_corners, present, unwritten
 from deixis.data.masks import Patch
 from deixis.data.splits import split_in_name
 
+__all__ = ["CAPACITY", "KIND", "TITLE", "place", "read", "recognise", "write"]
+
 TITLE = "CVAT"
 KIND: Kind = "boxes"
+CAPACITY = Capacity(masks="one polygon each", confidences=True)
 
 _NO_GROUP = "0"
 
@@ -94,8 +100,8 @@ def _shapes(image: Element, photo: str, annotations: Annotations) -> Iterator[Sh
     """People also group boxes to relate objects, so a box joins a group only as the one box of its outlines."""
     boxes = Counter((each.get("label"), each.get("group_id")) for each in image.iterfind("box"))
     outlined = {(each.get("label"), each.get("group_id")) for each in image if each.tag in ("polygon", "mask")}
-    for place, element in enumerate(image, 1):
-        where, label, group = f"{photo}, shape {place}", element.get("label", ""), element.get("group_id")
+    for number, element in enumerate(image, 1):
+        where, label, group = f"{photo}, shape {number}", element.get("label", ""), element.get("group_id")
         if element.tag == "tag" or element.get("outside") == "1":
             continue
         degrees = number_in(element.get("rotation", 0), f"{where}, rotation")

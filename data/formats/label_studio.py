@@ -7,6 +7,8 @@
   Keypoints, open vectors and shapes of any other kind are counted and set aside.
 - A task may have several photos. A region is on the one whose key in the task's data matches its `to_name`, or that
   its `item_index` gives. Only the JSON export holds those, and a region's choices.
+- It is written as a JSON file of tasks for each split, with `label_config.xml` for the project's interface. Photos are
+  named as Label Studio's local storage serves them, from a document root that is the output's folder.
 """
 
 import json
@@ -25,14 +27,18 @@ from deixis.core.errors import DeixisError
 from deixis.core.storage import is_file
 from deixis.core.text_files import validate
 from deixis.data.annotations import Annotations, RawPhoto
-from deixis.data.formats.base import Candidate, Kind, Search, counted
+from deixis.data.formats.base import Candidate, Capacity, Kind, Search, counted
 from deixis.data.formats.label_studio_shapes import Result, shapes_in
+from deixis.data.formats.label_studio_writing import place, write
 from deixis.data.formats.shapes import add_objects, present, unwritten
 from deixis.data.layout import is_photo
 from deixis.data.tabular import Table, plain_heading
 
+__all__ = ["CAPACITY", "KIND", "TITLE", "photo_finder", "place", "read", "recognise", "write"]
+
 TITLE = "Label Studio"
 KIND: Kind = "boxes"
+CAPACITY = Capacity(masks="one polygon each", confidences=True)
 
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _WORDS_FOR_A_PHOTO = {"image", "images", "img", "photo", "picture", "url"}
@@ -205,13 +211,13 @@ def _by_photo(task: _Task, results: Sequence[Result], targets: set[str], where: 
     for result in results:
         names = photos.get(_key_for(result.to_name, photos), [])
         repeated = re.search(r"\d+$", result.to_name)  # A Repeater numbers its Image tags.
-        place = int(repeated.group()) if repeated and result.item_index is None else result.item_index
+        index = int(repeated.group()) if repeated and result.item_index is None else result.item_index
         if not result.geometry:
             next(iter(by_photo.values())).append(result)
         elif len(names) == 1:
             by_photo[names[0]].append(result)
-        elif place is not None and 0 <= place < len(names):
-            by_photo[names[place]].append(result)
+        elif index is not None and 0 <= index < len(names):
+            by_photo[names[index]].append(result)
         else:
             advice = f"Rename that photo's key in each task's data to {result.to_name!r}."
             raise DeixisError(

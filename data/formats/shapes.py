@@ -15,6 +15,9 @@ from deixis.data.formats.base import Search
 from deixis.data.masks import Patch, Size, mask_of
 from deixis.data.photos import open_photo, probe_content
 
+UNWRITTEN = ...
+"""Stands in for a record that no writer gives back."""
+
 
 class Shape(NamedTuple):
     label: str
@@ -46,9 +49,9 @@ def add_objects(raw: RawPhoto, shapes: Iterable[Shape], size: Size | None, forma
 
 
 def unwritten(format: str, extras: Iterable[str], search: Search) -> Native | None:
-    """For a format that has no writer: only the names of what a record holds, so that their loss can be counted."""
+    """Where no writer gives a record back: only the names of what it holds, so that their loss can be counted."""
     names = tuple(dict.fromkeys(extras))
-    return Native(format, None, names) if names and search.for_writing else None
+    return Native(format, UNWRITTEN, names) if names and search.for_writing else None
 
 
 def present(**things: object) -> tuple[str, ...]:

@@ -40,7 +40,7 @@ __all__ = ["CAPACITY", "KIND", "TITLE", "photo_paired_with", "place", "read", "r
 
 TITLE = "YOLO"
 KIND: Kind = "boxes"
-CAPACITY = Capacity(masks="one polygon each", needs_splits=True, pairs_by_stem=True)
+CAPACITY = Capacity(masks="one polygon each", confidences=True, needs_splits=True, pairs_by_stem=True)
 
 _MOST_SAMPLED = 500
 """Label files. So many, spread over a data set, show how its rows are laid out."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from deixis.core.files import write_text
+from deixis.core.files import write_json, write_text
 from deixis.data.dataset import Photo, Region
 from deixis.data.formats.base import UNSPLIT, Output, in_each_split
 from deixis.data.formats.per_photo import in_file_order
@@ -22,7 +22,11 @@ def place(photo: Photo) -> str:
 
 
 def write(output: Output) -> None:
-    """Writes a label file for each photo, `data.yaml`, and `classes.txt`, which Label Studio and labelImg read."""
+    """Writes a label file for each photo, `data.yaml`, and `classes.txt`, which Label Studio and labelImg read.
+
+    Trainers and labelling tools refuse a row with a confidence, so those go into a file of their own.
+    """
+    confidences = {}
     configs: list[YoloConfig] = [config for native in output.natives for config in native.record]
     names = _names(configs, output)
     numbers = {name: number for number, name in reversed(names.items())}
@@ -39,6 +43,10 @@ def write(output: Output) -> None:
             output.left_out["masks"] += bool(region.mask and not row.polygon)
         label = PurePosixPath("labels", output.name_of(photo).partition("/")[2]).with_suffix(".txt")
         write_text(output.folder / label, "".join(f"{row}\n" for row in rows))
+        if photo.is_unlabelled:
+            confidences[str(label)] = [round(region.confidence or 0, 4) for region in in_file_order(photo)]
+    if confidences:
+        write_json(output.folder / "confidences.json", confidences)
     settings = {"kpt_shape": [len(blank.keypoints), len(blank.keypoints[0])]} if blank.keypoints else {}
     settings |= {key: value for config in reversed(configs) for key, value in config.settings.items()}
     # Without `path`, the folder can be moved. Without `nc`, which Ultralytics doesn't need, CVAT can import it.
@@ -52,6 +60,8 @@ def _names(configs: Sequence[YoloConfig], output: Output) -> dict[int, str]:
     pairs = {(number, name.strip()) for config in configs for number, name in config.names.items()}
     own = dict(pairs) if len(dict(pairs)) == len(pairs) else {}
     listed = [own.get(number, str(number)) for number in range(max(own, default=-1) + 1)]
+    if output.renames:  # A merge leaves a gap, which the later classes close.
+        listed = list(dict.fromkeys(output.renames.get(name, name) for name in listed))
     known = set(listed)
     added = [name for name in dict.fromkeys(map(str.strip, output.class_ids)) if name not in known]
     return dict(enumerate([*listed, *added]))

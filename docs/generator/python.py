@@ -10,10 +10,11 @@ from deixis.api.auditing import Finding
 from deixis.api.labelling import Label
 from deixis.api.locating import Candidate
 from deixis.api.results import Result, Shown
+from deixis.api.survey import Span
 from deixis.api.taught_words import TaughtEntry
 from docs.generator.markdown import anchor, attribute_docstrings, definition, docstring, table
 
-PARTS_OF_RESULTS = (Candidate, Finding, Label, TaughtEntry)
+PARTS_OF_RESULTS = (Candidate, Finding, Label, Span, TaughtEntry)
 HEADER = ["member", "meaning"]
 INTRODUCTION = """\
 Each function is what its [command](commands.md) runs, with the options as arguments. Mistakes raise `DeixisError`.

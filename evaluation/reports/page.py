@@ -4,16 +4,18 @@ import base64
 import io
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import jinja2
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import write_text
 from deixis.data.dataset import Problem
+from deixis.evaluation.metrics.thresholds import THRESHOLDS, Curve
 from deixis.evaluation.reports.thumbnails import thumbnail
 from deixis.evaluation.tables import Table
 
@@ -55,6 +57,7 @@ class Page:
     recipe: str
     refusals: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    class_curves: Mapping[str, Curve] = field(default_factory=dict)
 
 
 def write_report(path: Path, page: Page) -> None:
@@ -63,7 +66,9 @@ def write_report(path: Path, page: Page) -> None:
     problems = defaultdict(list)
     for problem in page.problems:
         problems[problem.kind].append(problem)
-    html = template.render(page=page, problems=problems, named=PROBLEMS_NAMED, plot=_plot, picture=_picture)
+    html = template.render(
+        page=page, problems=problems, named=PROBLEMS_NAMED, plot=_plot, plot_class=_plot_class, picture=_picture
+    )
     write_text(path, html)
 
 
@@ -83,6 +88,25 @@ def _plot(curves: Curves) -> str:
         axes.set(xlabel="epoch", title=name.replace("_", " "))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.spines[["top", "right"]].set_visible(False)
+    return _as_uri(figure)
+
+
+def _plot_class(curve: Curve) -> str:
+    figure = Figure(figsize=(4.6, 2.1), layout="constrained")
+    precision, recall = np.array([point[1:3] for point in curve.points], float).T
+    together, by_threshold = figure.subplots(1, 2, sharey=True)
+    together.plot(recall, precision, ".-", color="#1c2128", markersize=3)
+    together.set(xlabel="recall", ylabel="precision", xlim=(0, 1.03), ylim=(0, 1.03))
+    by_threshold.plot(THRESHOLDS, precision, label="precision")
+    by_threshold.plot(THRESHOLDS, recall, "--", label="recall")
+    by_threshold.set(xlabel="threshold", xlim=(0, 1))
+    by_threshold.legend(frameon=False, fontsize=8)
+    for axes in (together, by_threshold):
+        axes.spines[["top", "right"]].set_visible(False)
+    return _as_uri(figure)
+
+
+def _as_uri(figure: Figure) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=110)
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

@@ -12,6 +12,10 @@ class Pictured(Protocol):
     @property
     def path(self) -> str: ...
 
+    @property
+    def seconds(self) -> float | None:
+        """For a frame of a clip: its time."""
+
     def read(self) -> bytes: ...
 
 

@@ -5,6 +5,7 @@ import math
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -19,6 +20,7 @@ from PIL import Image, ImageFilter
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically
 from deixis.core.progress import say
+from deixis.data.clips import as_time
 from deixis.data.masks import Rle
 from deixis.evaluation.reports.panels import Mark, Panel, Pictured
 from deixis.evaluation.reports.thumbnails import small_photo
@@ -26,11 +28,14 @@ from deixis.evaluation.reports.thumbnails import small_photo
 PANEL_INCHES = 5
 MOST_COLUMNS = 3
 MOST_PHOTOS = 12
+MOST_ON_A_SHEET, SHEET_COLUMNS, SHEET_INCHES = 60, 6, 3
 LONGEST_SIDE = 1_200
 MASK_OPACITY = 0.45
 NOTE_POINTS = 10
 NOTE_COLUMNS = 60
 """So many letters of that size fit under a panel."""
+
+_NAME_COLUMNS = 36
 
 # As in figure 8 of Mao et al.
 _COLOURS = {"found": "#ff2030", "close": "#2f81f7"}
@@ -41,11 +46,34 @@ _BELOW: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset poi
 
 def plot(panels: Sequence[Panel], file: Path | None = None) -> Image.Image:
     """The panels of the first photos as one picture, which is also saved if there is a `file`."""
-    if file and file.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise DeixisError(f"{file} doesn't name a kind of picture. End it in .png, .jpg, .svg or .pdf.")
+    check_picture(file)
     if not panels:
         raise DeixisError("There is no photo to draw.")
-    figure = _figure(_merged(panels))
+    return _rendered(_figure(_merged(panels, MOST_PHOTOS)), file)
+
+
+def contact_sheet(panels: Sequence[Panel], file: Path | None = None) -> Image.Image:
+    """As `plot`, for more photos at a smaller size. Of still more, it shows some from all along."""
+    check_picture(file)
+    if not panels:
+        (figure := Figure(figsize=(PANEL_INCHES, 1))).text(0.5, 0.5, "Nothing was found.", ha="center")
+        return _rendered(figure, file)
+    most = MOST_PHOTOS if any(mark.kind == "described" for mark in panels[0].marks) else MOST_ON_A_SHEET
+    photos = list(dict.fromkeys(panel.photo for panel in panels))
+    shown = {photos[round(place)] for place in np.linspace(0, len(photos) - 1, most)}
+    merged = _merged([replace(panel, note="") for panel in panels if panel.photo in shown], most)
+    figure = _figure(merged, is_sheet=len(merged) > MOST_PHOTOS)
+    if len(shown) < len(photos):
+        figure.text(0, 0, f"These are {len(shown)} of the {len(photos):,} that have a box.", va="top")
+    return _rendered(figure, file)
+
+
+def check_picture(file: Path | None) -> None:
+    if file and file.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise DeixisError(f"{file} doesn't name a kind of picture. End it in .png, .jpg, .svg or .pdf.")
+
+
+def _rendered(figure: Figure, file: Path | None) -> Image.Image:
     if file:
         with atomically(file) as draft:
             figure.savefig(draft, **_SAVING)
@@ -53,28 +81,36 @@ def plot(panels: Sequence[Panel], file: Path | None = None) -> Image.Image:
     return Image.open(content).convert("RGB")
 
 
-def _merged(panels: Sequence[Panel]) -> list[Panel]:
+def _merged(panels: Sequence[Panel], most: int) -> list[Panel]:
     marks: dict[Pictured, dict[tuple[str, str], list[Mark]]] = defaultdict(lambda: defaultdict(list))
     for panel in panels:
         marks[panel.photo][panel.title, panel.note] += panel.marks
-    if len(marks) > MOST_PHOTOS:
-        say(f"The picture shows the first {MOST_PHOTOS} photos.")
-    shown = list(marks)[:MOST_PHOTOS]
+    if len(marks) > most:
+        say(f"The picture shows the first {most} photos.")
+    shown = list(marks)[:most]
     return [Panel(photo, title, own, note) for photo in shown for (title, note), own in marks[photo].items()]
 
 
-def _figure(panels: Sequence[Panel]) -> Figure:
+def _name_of(photo: Pictured) -> str:
+    """Long names differ at their ends."""
+    name = PurePath(photo.path).name
+    name = name if len(name) <= _NAME_COLUMNS else f"{name[: _NAME_COLUMNS // 2]}…{name[1 - _NAME_COLUMNS // 2 :]}"
+    return name if photo.seconds is None else f"{name} {as_time(photo.seconds)}"
+
+
+def _figure(panels: Sequence[Panel], is_sheet: bool = False) -> Figure:
     photos = dict.fromkeys(panel.photo for panel in panels)
-    shown = {photo: small_photo(io.BytesIO(photo.read()), LONGEST_SIDE) for photo in photos}
+    shown = {photo: small_photo(io.BytesIO(photo.read()), LONGEST_SIDE // (3 if is_sheet else 1)) for photo in photos}
     marks = [mark for panel in panels for mark in panel.marks]
     classes = Counter(mark.text for mark in marks if mark.kind == "detected")
     palette = colormaps["tab10" if len(classes) <= 10 else "tab20"]
     class_colours = {name: palette(index % palette.N) for index, name in enumerate(sorted(classes))}
 
     # Phrases are listed to the right of their photo.
-    columns = 1 if any(mark.kind == "described" for mark in marks) else min(len(panels), MOST_COLUMNS)
+    most_columns = SHEET_COLUMNS if is_sheet else MOST_COLUMNS
+    columns = 1 if any(mark.kind == "described" for mark in marks) else min(len(panels), most_columns)
     rows = math.ceil(len(panels) / columns)
-    inches = PANEL_INCHES * (1.5 if len(panels) == 1 and not panels[0].title else 1)
+    inches = (SHEET_INCHES if is_sheet else PANEL_INCHES) * (1.5 if len(panels) == 1 and not panels[0].title else 1)
     tallest = max(height / width for _, (width, height) in shown.values())
     notes = [textwrap.wrap(panel.note, NOTE_COLUMNS) for panel in panels]
     row_inches = inches * min(tallest, 1.5) + 0.6
@@ -83,8 +119,13 @@ def _figure(panels: Sequence[Panel]) -> Figure:
     figure.subplots_adjust(0, 0, 1, 1, wspace=0.03, hspace=0.1 + note_inches / row_inches)
     for place, (panel, note) in enumerate(zip(panels, notes, strict=True), start=1):
         axes = figure.add_subplot(rows, columns, place)
-        title = [PurePath(panel.photo.path).name * (len(photos) > 1), textwrap.fill(panel.title, 45)]
-        axes.set_title("\n".join(filter(None, title)), parse_math=False, fontsize=12 if panel.title else 9)
+        title = [
+            _name_of(panel.photo) * (len(photos) > 1 or panel.photo.seconds is not None),
+            textwrap.fill(panel.title, 45),
+        ]
+        axes.set_title(
+            "\n".join(filter(None, title)), parse_math=False, fontsize=12 if panel.title and not is_sheet else 9
+        )
         if note:
             axes.annotate("\n".join(note), (0.5, 0), (0, -5), parse_math=False, fontsize=NOTE_POINTS, **_BELOW)
         _draw(axes, *shown[panel.photo], panel.marks, class_colours)

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from deixis.models import kernels
 from deixis.models.checkpoint import Checkpoint, Pair, PretrainedLayer, frozen
+from deixis.preprocessing.chunks import is_unrolled
 
 HEAD_SIZE = 64
 EPSILON, CLIP_EPSILON = 1e-6, 1e-5
@@ -81,13 +82,15 @@ class Transformer(PretrainedLayer):
             wide = self._widen(self._normed(rows, block.norm), *block.widen)
             return number + 1, rows + tf.cast(kernels.linear(wide, *block.narrow), tf.float32)
 
-        _, rows = tf.while_loop(
-            lambda number, _: number < (stop or self.depth),
-            step,
-            (tf.constant(start), tf.reshape(tokens, [-1, width])),
-            (tf.TensorShape([]), tf.TensorShape([None, width])),
-            parallel_iterations=1,
-        )
+        rows, stop = tf.reshape(tokens, [-1, width]), stop or self.depth
+        if is_unrolled():
+            for number in range(start, stop):
+                _, rows = step(number, rows)
+        else:
+            shapes = tf.TensorShape([]), tf.TensorShape([None, width])
+            _, rows = tf.while_loop(
+                lambda n, _: n < stop, step, (tf.constant(start), rows), shapes, parallel_iterations=1
+            )
         return tf.ensure_shape(tf.reshape(rows, shape), tokens.shape)
 
     def _normed(self, rows: Any, norm: Pair) -> Any:

@@ -31,30 +31,33 @@ class Memos:
 
         A result takes the slot that the hash of its inputs picks, whatever was there.
         """
+        return self._memoised(function, specs, slots, lambda photo, *others: [self._token_of(photo), *others])
+
+    def of_texts(self, function: Callable[[Any], Any], slots: int = SLOTS) -> Any:
+        """As `of`, for a function of texts [T] alone, which are the same for every photo of a folder."""
+        return self._memoised(function, [tf.TensorSpec([None], tf.string)], slots, lambda texts: [texts])
+
+    def _memoised(
+        self, function: Callable[..., Any], specs: Sequence[Any], slots: int, identity: Callable[..., list[Any]]
+    ) -> Any:
         compute = tf.function(function, specs, autograph=False)
         shapes = compute.get_concrete_function().structured_outputs
         parts = tf.nest.flatten(shapes)
         table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.string, [""] * (1 + len(parts)))
         self.tables.append(table)
 
-        def recall(photo: Any, *others: Any) -> Any:
-            key = tf.io.serialize_tensor(tf.stack(list(map(tf.io.serialize_tensor, [self._token_of(photo), *others]))))
+        def recall(*inputs: Any) -> Any:
+            key = tf.io.serialize_tensor(tf.stack(list(map(tf.io.serialize_tensor, identity(*inputs)))))
             slot = tf.strings.to_hash_bucket_fast([key], slots)
             stored = table.lookup(slot)[0]
 
-            def recalled() -> list[Any]:
-                return [
-                    tf.ensure_shape(tf.io.parse_tensor(stored[1 + index], part.dtype), part.shape)
-                    for index, part in enumerate(parts)
-                ]
-
             def computed() -> list[Any]:
-                results = tf.nest.flatten(compute(photo, *others))
+                results = tf.nest.flatten(compute(*inputs))
                 # One entry, so that no other request can see a key beside another's results.
                 table.insert(slot, [[key, *map(tf.io.serialize_tensor, results)]])
                 return results
 
-            results = tf.cond(stored[0] == key, recalled, computed)
+            results = tf.cond(stored[0] == key, lambda: parsed(stored[1:], parts), computed)
             return tf.nest.pack_sequence_as(shapes, tf.nest.flatten(results))
 
         return tf.function(recall, specs, autograph=False)
@@ -81,6 +84,12 @@ class Memos:
             return tf.cond(is_same, lambda: token, remembered)
 
         return tf.cond(tf.raw_ops.OptionalHasValue(optional=entry), compared, remembered)
+
+
+def parsed(serialised: Any, like: Sequence[Any]) -> list[Any]:
+    """From a string for each of the tensors `like`, to tensors of their types and shapes."""
+    pairs = zip(tf.unstack(serialised, len(like)), like, strict=True)
+    return [tf.ensure_shape(tf.io.parse_tensor(text, part.dtype), part.shape) for text, part in pairs]
 
 
 def _fingerprint(photo: Any) -> Any:

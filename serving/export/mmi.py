@@ -16,6 +16,7 @@ from deixis.models.settings import SearchSettings
 from deixis.preprocessing.cropping import PHOTO, whole_box
 from deixis.serving.export.memo import Memos
 from deixis.serving.export.rows import after, require
+from deixis.serving.export.sight import Sight
 
 
 class MmiAnswerer:
@@ -29,9 +30,9 @@ class MmiAnswerer:
         self.layers: list[Any] = [trained.speaker, backbone.network]
         self.tables = [self._grounder.lexicon.table, *memos.tables]
 
-    def rank(self, photo: Any, candidates: Candidates, texts: Any) -> dict[str, Any]:
+    def rank(self, sight: Sight, candidates: Candidates, texts: Any) -> dict[str, Any]:
         boxes, confidences, _ = candidates
-        log_likelihoods, lengths = self._grounder.log_likelihoods(self._encode(photo, boxes), texts)
+        log_likelihoods, lengths = self._grounder.log_likelihoods(self._encode(sight.pixels, boxes), texts)
         lengths = tf.cast(lengths, tf.float32)[:, None]
         priors = confidences if self._prior == "confidence" else tf.ones_like(confidences)
         scores = tf.where(lengths > 0, posterior(log_likelihoods, priors), 0.0)
@@ -43,19 +44,21 @@ class MmiAnswerer:
             "unknown_words": self._grounder.lexicon.unknown_words(texts),
         }
 
-    def describe(self, photo: Any, candidates: Candidates, targets: Any) -> dict[str, Any]:
+    def describe(self, sight: Sight, candidates: Candidates, targets: Any) -> dict[str, Any]:
         refusal = (
             f"this model describes among at most {MAX_SPEAKER_BOXES} boxes: `deixis train` makes one that takes more"
         )
         (boxes,) = after([require(tf.shape(candidates.boxes)[0] <= MAX_SPEAKER_BOXES, refusal)], candidates.boxes)
-        visual, count = self._encode(photo, boxes), tf.shape(boxes)[0]
+        visual, count = self._encode(sight.pixels, boxes), tf.shape(boxes)[0]
         texts, log_probs = self._grounder.speak(visual[:targets])
         log_likelihoods, _ = self._grounder.log_likelihoods(visual, texts)
         clarity = tf.reduce_sum(tf.eye(tf.size(texts), count) * posterior(log_likelihoods, tf.ones([count])), axis=1)
         return {"texts": texts, "log_probs": log_probs, "clarity": clarity}
 
-    def phrases(self, photo: Any, candidates: Candidates, nouns: Any, targets: Any) -> Phrases:
-        return Describer().phrases(candidates.boxes, whole_box(photo)[0, 2:], knowledge_of_nouns(nouns), targets, False)
+    def phrases(self, sight: Sight, candidates: Candidates, nouns: Any, targets: Any) -> Phrases:
+        return Describer().phrases(
+            candidates.boxes, whole_box(sight.pixels)[0, 2:], knowledge_of_nouns(nouns), targets, False
+        )
 
     def _encode_boxes(self, photo: Any, boxes: Any) -> Any:
         whole = whole_box(photo)

@@ -1,4 +1,4 @@
-"""The signatures `locate`, `describe` and `phrases`, and with a detector also `detect` and `find`."""
+"""The signatures `locate`, `describe` and `phrases`, and with a detector also `detect`, `find` and `search`."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol, runtime_checkable
@@ -6,10 +6,11 @@ from typing import Any, Protocol, runtime_checkable
 import tensorflow as tf
 
 from deixis.core.limits import MAX_BOXES, MAX_NOUN_BYTES, MAX_PHRASE_BYTES, MAX_PHRASES
+from deixis.models.detectors.detector import Detections
 from deixis.models.graph_functions import pad_to
 from deixis.models.refexp.grounding.describer import Phrases
 from deixis.models.refexp.grounding.view import Candidates
-from deixis.preprocessing.cropping import PHOTO, clip_boxes, whole_box
+from deixis.preprocessing.cropping import clip_boxes, whole_box
 from deixis.preprocessing.decoding import decode_photo
 from deixis.serving.export.detector import GraphDetector
 from deixis.serving.export.rows import (
@@ -23,8 +24,10 @@ from deixis.serving.export.rows import (
     signature,
 )
 from deixis.serving.export.saved_model import Graph
+from deixis.serving.export.sight import SIGHT, Sight
 
 BOXES = tf.TensorSpec([None, None, 4])
+_KEPT = tf.TensorSpec([None, 2], tf.string)
 _LEAST_PADDED = 16
 """Entries in each list of `detect` and `find`, so that a photo of nothing gets no empty tensor."""
 
@@ -38,18 +41,18 @@ DETECTIONS = {
 
 
 class Answerer(Protocol):
-    """How a model answers about one photo, uint8 [H, W, 3]."""
+    """How a model answers about one photo."""
 
     layers: list[Any]
     tables: list[Any]
 
-    def rank(self, photo: Any, candidates: Candidates, texts: Any) -> dict[str, Any]:
+    def rank(self, sight: Sight, candidates: Candidates, texts: Any) -> dict[str, Any]:
         """The outputs of `locate`, each [T] or [T, N]: `scores`, `within_margin`, `unknown_words` and any others."""
 
-    def describe(self, photo: Any, candidates: Candidates, targets: Any) -> dict[str, Any]:
+    def describe(self, sight: Sight, candidates: Candidates, targets: Any) -> dict[str, Any]:
         """Those of `describe`, each [targets] or [targets, N]: `texts`, `log_probs`, `clarity` and any others."""
 
-    def phrases(self, photo: Any, candidates: Candidates, nouns: Any, targets: Any) -> Phrases:
+    def phrases(self, sight: Sight, candidates: Candidates, nouns: Any, targets: Any) -> Phrases:
         """`Describer.phrases`, with what the model knows and the user's `nouns` [N], or empty strings."""
 
 
@@ -59,10 +62,10 @@ class Searcher(Protocol):
 
     added_per_phrase: int
 
-    def search(self, photo: Any, candidates: Candidates, texts: Any) -> tuple[dict[str, Any], Any]:
+    def search(self, sight: Sight, candidates: Candidates, texts: Any) -> tuple[dict[str, Any], Any]:
         """As `rank`, over the candidates and then the `boxes` that it adds, with their `labels` and `confidences`."""
 
-    def taught_words(self, photo: Any, boxes: Any) -> Any:
+    def taught_words(self, sight: Sight, boxes: Any) -> Any:
         """string [N]: the one that each box shows, or an empty string."""
 
 
@@ -75,15 +78,15 @@ class RefexpGraph:
         # Traced once each, and shared by the signatures.
         self._decode = tf.function(decode_photo, [tf.TensorSpec([], tf.string)], autograph=False)
         classes = len(detector.classes) if detector else 0
-        specs = [PHOTO, Candidates(tf.TensorSpec([None, 4]), tf.TensorSpec([None]), tf.TensorSpec([None, classes]))]
+        specs = [SIGHT, Candidates(tf.TensorSpec([None, 4]), tf.TensorSpec([None]), tf.TensorSpec([None, classes]))]
         self._rank_boxes = tf.function(answerer.rank, [*specs, tf.TensorSpec([None], tf.string)], autograph=False)
         self._describe_boxes = tf.function(answerer.describe, [*specs, tf.TensorSpec([], tf.int32)], autograph=False)
         self._phrase_boxes = tf.function(
-            lambda photo, boxes, nouns, targets: phrase_outputs(answerer.phrases(photo, boxes, nouns, targets)),
+            lambda sight, boxes, nouns, targets: phrase_outputs(answerer.phrases(sight, boxes, nouns, targets)),
             [*specs, tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)],
             autograph=False,
         )
-        self._detections = tf.function(self._detect_objects, [PHOTO], autograph=False)
+        self._detect_objects = tf.function(self._labelled, [SIGHT], autograph=False)
         parts: list[Any] = [answerer, *filter(None, [detector]), *others]
         self.layers = [layer for part in parts for layer in part.layers]
         self.tables = [table for part in parts for table in part.tables]
@@ -109,12 +112,14 @@ class RefexpGraph:
         if self._detector:
             traced["detect"] = signature(self._detect, image_bytes=IMAGE_BYTES)
             traced["find"] = signature(self._find, image_bytes=IMAGE_BYTES, texts=STRING_ROWS)
+        if self._detector and self._searcher:
+            traced["search"] = signature(self._search, image_bytes=IMAGE_BYTES, texts=STRING_ROWS, kept=_KEPT)
         return traced | {name: each for other in self._others for name, each in other.signatures().items()}
 
     def _locate(self, image_bytes: Any, texts: Any, boxes: Any, num_boxes: Any) -> Any:
         def answer(content: Any, texts: Any, boxes: Any, count: Any) -> dict[str, Any]:
             photo = self._decode(content)
-            return self._rank(photo, self._given(photo, boxes[:count]), texts, tf.shape(boxes)[0])
+            return self._rank(Sight.of(photo), self._given(photo, boxes[:count]), texts, tf.shape(boxes)[0])
 
         checks = _text_checks(texts) + box_checks(boxes, num_boxes)
         return for_each_row(answer, after(checks, image_bytes, texts, boxes, num_boxes), output_specs(self._rank_boxes))
@@ -122,7 +127,7 @@ class RefexpGraph:
     def _describe(self, image_bytes: Any, boxes: Any, num_boxes: Any, num_targets: Any) -> Any:
         def answer(content: Any, boxes: Any, count: Any, targets: Any) -> dict[str, Any]:
             photo = self._decode(content)
-            outputs = self._describe_boxes(photo, self._given(photo, boxes[:count]), targets)
+            outputs = self._describe_boxes(Sight.of(photo), self._given(photo, boxes[:count]), targets)
             return {
                 name: _pad_boxes(pad_to(part, tf.shape(boxes)[0]), tf.shape(boxes)[0]) for name, part in outputs.items()
             }
@@ -136,7 +141,9 @@ class RefexpGraph:
         def answer(content: Any, boxes: Any, count: Any, targets: Any, nouns: Any) -> dict[str, Any]:
             photo = self._decode(content)
             nouns = tf.strings.unicode_transcode(nouns[:count], "UTF-8", "UTF-8", errors="replace")
-            outputs = self._phrase_boxes(photo, self._given(photo, boxes[:count]), tf.strings.strip(nouns), targets)
+            outputs = self._phrase_boxes(
+                Sight.of(photo), self._given(photo, boxes[:count]), tf.strings.strip(nouns), targets
+            )
             return {name: pad_to(part, tf.shape(boxes)[0]) for name, part in outputs.items()}
 
         checks = [
@@ -148,53 +155,77 @@ class RefexpGraph:
         return for_each_row(answer, inputs, output_specs(self._phrase_boxes))
 
     def _detect(self, image_bytes: Any) -> Any:
-        rows = for_each_row(lambda content: self._detections(self._decode(content))[0], [image_bytes], DETECTIONS)
-        return _trimmed(rows)
+        def answer(content: Any) -> dict[str, Any]:
+            return self._listed(self._detect_objects(Sight.of(self._decode(content))))
+
+        return _trimmed(for_each_row(answer, [image_bytes], DETECTIONS))
 
     def _find(self, image_bytes: Any, texts: Any) -> Any:
-        def answer(content: Any, texts: Any) -> dict[str, Any]:
-            photo = self._decode(content)
-            found, candidates = self._detections(photo)
-            if self._searcher:
-                return self._search(self._searcher, photo, found, candidates, texts)
-            return found | self._rank(photo, candidates, texts, tf.shape(found["boxes"])[0])
+        def answer(content: Any, texts: Any) -> Any:
+            sight = Sight.of(self._decode(content))
+            return self._found(sight, self._detect_objects(sight), texts)
 
-        specs = DETECTIONS | output_specs(self._rank_boxes)
-        specs |= {"num_detected": DETECTIONS["num_boxes"]} if self._searcher else {}
-        return _trimmed(for_each_row(answer, after(_text_checks(texts), image_bytes, texts), specs))
+        inputs = after(_text_checks(texts), image_bytes, texts)
+        return _trimmed(for_each_row(answer, inputs, self._found_specs()))
 
-    @staticmethod
-    def _search(searcher: Searcher, photo: Any, found: dict[str, Any], candidates: Candidates, texts: Any) -> Any:
-        outputs, added = searcher.search(photo, candidates, texts)
-        size = tf.shape(found["boxes"])[0] + searcher.added_per_phrase * tf.size(texts)
+    def _search(self, image_bytes: Any, texts: Any, kept: Any) -> Any:
+        def answer(content: Any, texts: Any, kept: Any) -> Any:
+            pixels = tf.cond(content == "", lambda: tf.zeros([0, 0, 3], tf.uint8), lambda: self._decode(content))
+            sight = Sight.of(pixels, kept)
+            outputs = self._found(sight, self._detect_objects(sight), texts)
+            return outputs | {"kept": sight.to_keep()}
+
+        specs = self._found_specs() | {"kept": tf.TensorSpec([2], tf.string)}
+        return _trimmed(for_each_row(answer, after(_text_checks(texts), image_bytes, texts, kept), specs))
+
+    def _found_specs(self) -> dict[str, Any]:
+        searched = {"num_detected": DETECTIONS["num_boxes"]} if self._searcher else {}
+        return DETECTIONS | output_specs(self._rank_boxes) | searched
+
+    def _found(self, sight: Sight, detected: Detections, texts: Any) -> dict[str, Any]:
+        """The outputs of `find` for one photo."""
+        found, candidates = (
+            self._listed(detected),
+            Candidates(detected.boxes, detected.confidences, detected.class_probs),
+        )
+        if not self._searcher:
+            return found | self._rank(sight, candidates, texts, tf.shape(found["boxes"])[0])
+        outputs, added = self._searcher.search(sight, candidates, texts)
+        size = tf.shape(found["boxes"])[0] + self._searcher.added_per_phrase * tf.size(texts)
         listed = {
-            name: pad_to(tf.concat([found[name][: found["num_boxes"]], part], axis=0), size)
+            name: pad_to(tf.concat([getattr(detected, name), part], axis=0), size)
             for name, part in added._asdict().items()
         }
         listed["num_detected"] = found["num_boxes"]
         listed["num_boxes"] = found["num_boxes"] + tf.size(added.labels)
         return found | listed | {name: _pad_boxes(part, size) for name, part in outputs.items()}
 
-    def _detect_objects(self, photo: Any) -> tuple[dict[str, Any], Candidates]:
-        """The outputs of `detect`, and the same boxes without padding."""
+    def _labelled(self, sight: Sight) -> Any:
+        def detected(photo: Any) -> Any:
+            assert self._detector is not None
+            found = self._detector.detect(photo)
+            if not self._searcher:
+                return found
+            words = self._searcher.taught_words(sight, found.boxes)
+            return found._replace(labels=tf.where(words == "", found.labels, words))
+
+        return sight.recall("detections", detected)
+
+    def _listed(self, found: Detections) -> dict[str, Any]:
+        """The outputs of `detect` for one photo."""
         assert self._detector is not None
-        found = self._detector.detect(photo)
-        if self._searcher:
-            words = self._searcher.taught_words(photo, found.boxes)
-            found = found._replace(labels=tf.where(words == "", found.labels, words))
         padded = {
             name: pad_to(getattr(found, name), self._detector.max_boxes) for name in ("boxes", "labels", "confidences")
         }
-        counts = {"num_boxes": tf.shape(found.boxes)[0], "num_confident": found.num_confident}
-        return padded | counts, Candidates(found.boxes, found.confidences, found.class_probs)
+        return padded | {"num_boxes": tf.shape(found.boxes)[0], "num_confident": found.num_confident}
 
     def _given(self, photo: Any, boxes: Any) -> Candidates:
         boxes = usable_boxes(boxes, photo)
         class_probs = self._detector.classify(photo, boxes) if self._detector else boxes[:, :0]
         return Candidates(boxes, tf.ones_like(boxes[:, 0]), class_probs)
 
-    def _rank(self, photo: Any, candidates: Candidates, texts: Any, padded_size: Any) -> dict[str, Any]:
-        outputs = self._rank_boxes(photo, candidates, texts)
+    def _rank(self, sight: Sight, candidates: Candidates, texts: Any, padded_size: Any) -> dict[str, Any]:
+        outputs = self._rank_boxes(sight, candidates, texts)
         return {name: _pad_boxes(part, padded_size) for name, part in outputs.items()}
 
 
@@ -209,7 +240,7 @@ def phrase_outputs(said: Phrases) -> dict[str, Any]:
 
 
 def _trimmed(outputs: dict[str, Any]) -> dict[str, Any]:
-    """A batch's outputs of `detect` or `find`, without the padding that none of its photos needs."""
+    """A batch's outputs of `detect`, `find` or `search`, without the padding that none of its photos needs."""
     size = tf.maximum(tf.reduce_max(outputs["num_boxes"]), _LEAST_PADDED)
     by_box = {name: outputs[name][:, :size] for name in ("boxes", "labels", "confidences")}
     by_text_and_box = {name: part[:, :, :size] for name, part in outputs.items() if len(part.shape) == 3}

@@ -82,6 +82,7 @@ def _sample_inputs() -> dict[str, np.ndarray]:
         "num_targets": np.array([1], np.int32),
         "nouns": np.array([[b"spiral", b""]], object),
         "frames_bytes": np.array([[encoded.getvalue()] * 2], object),
+        "kept": np.array([[b"", b""]], object),
         "num_frames": np.array([2], np.int32),
     }
 

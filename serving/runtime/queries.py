@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,16 +38,22 @@ def output(name: str, **options: Any) -> Any:
 
 def result_of(kind: type[Result], outputs: Outputs, index: int | tuple[int, ...], **others: Any) -> Result:
     """A dataclass whose `output` fields have the outputs' values at `index`, as plain numbers and text."""
-    names = {field.name: field.metadata.get("output") for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    names = _outputs_of(kind)  # type: ignore[arg-type]
     values = {field: outputs[name][index] for field, name in names.items() if name in outputs and field not in others}
     plain = {field: value.decode() if isinstance(value, bytes) else value.tolist() for field, value in values.items()}
     return kind(**plain | others)
 
 
+@functools.cache
+def _outputs_of(kind: type) -> dict[str, str]:
+    return {field.name: field.metadata["output"] for field in dataclasses.fields(kind) if field.metadata}
+
+
 class PhotoQueries:
     """Each method returns the signature's outputs without their batch axis."""
 
-    def __init__(self, model: Predictor, image_bytes: bytes) -> None:
+    def __init__(self, model: Predictor, image_bytes: bytes | Callable[[], bytes]) -> None:
+        """A function is called when the photo is first needed."""
         self._model = model
         self._image_bytes = image_bytes
 
@@ -56,10 +62,10 @@ class PhotoQueries:
         return "detect" in self._model.signatures()
 
     def locate(self, texts: Sequence[str], boxes: Sequence[Box]) -> Outputs:
-        return self._ask("locate", texts=_strings(texts), **_boxes(boxes))
+        return self._ask("locate", texts=strings(texts), **_boxes(boxes))
 
     def find(self, texts: Sequence[str]) -> Outputs:
-        return self._ask("find", texts=_strings(texts))
+        return self._ask("find", texts=strings(texts))
 
     def detect(self) -> Outputs:
         return self._ask("detect")
@@ -71,7 +77,7 @@ class PhotoQueries:
         return self._ask("caption")
 
     def phrases(self, boxes: Sequence[Box], nouns: Sequence[str], targets: int) -> Outputs:
-        return self._ask("phrases", nouns=_strings(nouns), num_targets=np.array(targets, np.int32), **_boxes(boxes))
+        return self._ask("phrases", nouns=strings(nouns), num_targets=np.array(targets, np.int32), **_boxes(boxes))
 
     def segment(self, boxes: Sequence[Box]) -> list[Rle]:
         """Unlike the others, it returns the masks themselves. Without boxes, the model is not asked."""
@@ -79,12 +85,17 @@ class PhotoQueries:
         return [Rle(tuple(each["size"].tolist()), counts.decode()) for each in answers for counts in each["masks"]]
 
     def _ask(self, signature: str, **inputs: np.ndarray) -> Outputs:
-        return _ask_one_row(self._model, signature, image_bytes=np.array(self._decodable, object), **inputs)
+        return ask_one_row(self._model, signature, image_bytes=np.array(self._decodable, object), **inputs)
+
+    @functools.cached_property
+    def _content(self) -> bytes:
+        return self._image_bytes() if callable(self._image_bytes) else self._image_bytes
 
     @functools.cached_property
     def _decodable(self) -> bytes:
+        content = self._content
         try:
-            return for_graph(self._image_bytes)
+            return for_graph(content)
         except DeixisError as error:
             raise invalid(str(error)) from error  # As the graph refuses a photo that it can't decode.
 
@@ -96,10 +107,10 @@ def caption_file(model: Predictor, path: Path) -> Outputs:
             return PhotoQueries(model, path.read_bytes()).caption()
     frames = np.array(read_frames(path, FRAMES_PER_CLIP), object)
     with naming(path):
-        return _ask_one_row(model, "caption_video", frames_bytes=frames, num_frames=np.array(len(frames), np.int32))
+        return ask_one_row(model, "caption_video", frames_bytes=frames, num_frames=np.array(len(frames), np.int32))
 
 
-def _ask_one_row(model: Predictor, signature: str, **inputs: np.ndarray) -> Outputs:
+def ask_one_row(model: Predictor, signature: str, **inputs: np.ndarray) -> Outputs:
     outputs = model.predict(signature, {name: value[None] for name, value in inputs.items()})
     return {name: value[0, ...] for name, value in outputs.items()}
 
@@ -195,7 +206,7 @@ class ExportedReader:
         return [item.box for item in (self._photo.detections if among_detected else self._photo.regions)]
 
 
-def _strings(texts: Sequence[str]) -> np.ndarray:
+def strings(texts: Sequence[str]) -> np.ndarray:
     return np.array([text.encode(errors="replace") for text in texts], object)
 
 

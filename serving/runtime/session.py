@@ -27,6 +27,7 @@ from deixis.serving.runtime.tensors import Signature, as_tensor, read_signatures
 
 DEFAULT_SIGNATURE = "serving_default"
 _NO_OPTIMISATION = -1  # OptimizerOptions.L0
+_CALLERS_THREAD = -1
 
 
 class Session:
@@ -46,7 +47,7 @@ class Session:
         tf = c_api.library()
         self.has_independent_rows = is_ours = (folder / CARD).is_file()
         # A function that is called by name runs on one device, and a GPU has no ops for photos' bytes or text.
-        is_rewritten = quick_start and c_api.device_types() == {"CPU"}
+        self._is_rewritten = is_rewritten = quick_start and c_api.device_types() == {"CPU"}
         self._graph = tf.TF_NewGraph()
         try:
             bundle = Bundle(folder) if is_rewritten and is_ours and maps_weights else None
@@ -123,7 +124,9 @@ class Session:
     def _run(self, feeds: dict[str, np.ndarray], fetches: list[str], timeout: float | None) -> list[np.ndarray]:
         tf = c_api.library()
         milliseconds = 0 if timeout is None else max(1, math.ceil(timeout * 1000))
-        serialised = protos.RunOptions(timeout_in_ms=milliseconds).SerializeToString()
+        # Handing each of a phrase's many small ops to a pool costs a third of its time. Only a pool can time out.
+        pool = _CALLERS_THREAD if self._is_rewritten and timeout is None else 0
+        serialised = protos.RunOptions(timeout_in_ms=milliseconds, inter_op_thread_pool=pool).SerializeToString()
         with ExitStack() as cleanup:
             options = tf.TF_NewBufferFromString(serialised, len(serialised))
             cleanup.callback(tf.TF_DeleteBuffer, options)

@@ -50,7 +50,7 @@ async function run(search) {
   for (let failures = 0; search === state.search && search.isWanted && search.done < search.order.length;) {
     const photo = search.order[search.done];
     try {
-      const answer = await ask("locate", { photo, phrase: search.phrase });
+      const answer = await ask("locate", { photo, phrase: search.phrase, search: true });
       const { rank = 0 } = search.hits.get(photo) ?? {};
       if (answer.boxes.length && search === state.search) {
         search.hits.set(photo, { rank: rank + (answer.match ?? answer.score), answer });

@@ -16,7 +16,7 @@ from deixis.models.detectors.cached import CachedDetector, CachedOpenDetector
 from deixis.models.encoders.cached import CachedEncoder
 from deixis.models.graph_optimiser import unoptimised
 from deixis.models.refexp.grounding.grounder import Grounder
-from deixis.models.refexp.grounding.view import Candidates
+from deixis.models.refexp.grounding.view import Candidates, Pixels
 from deixis.models.refexp.listeners.appearance import box_features
 
 
@@ -33,12 +33,13 @@ class CachedGrounder:
         return CachedReader(self, record)
 
 
-class CachedReader:
+class CachedReader(Pixels):
     """The `View` of one photo, and the questions that scoring asks of it."""
 
     def __init__(self, model: CachedGrounder, record: Record) -> None:
+        super().__init__(read_pixels(record.photo))
         self._model: Any = model
-        self._grounder, self.photo, self.pixels = model.grounder, record.photo, read_pixels(record.photo)
+        self._grounder, self.photo = model.grounder, record.photo
         is_trained = self._grounder.model.is_trained
         self._features = (
             {} if is_trained else dict(zip(_keys(boxes_of(record.photo)), record.box_features, strict=True))

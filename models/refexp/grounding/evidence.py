@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from deixis.models.graph_functions import after_zeros, for_each
-from deixis.models.refexp.grounding.colours import shipped_colour_network
 from deixis.models.refexp.grounding.geometry import Scene
 from deixis.models.refexp.grounding.looks import foils_of, look_log_odds
 from deixis.models.refexp.grounding.model import EncoderHeads, GroundingModel
@@ -71,7 +70,7 @@ def _colours(view: View, scene: Scene, readings: Reading) -> Any:
     said = tf.cast(readings.attributes.colours, tf.float32)
 
     def judged() -> Any:
-        log_odds = tf.reshape(shipped_colour_network().log_odds(view.pixels, scene.boxes), [-1, said.shape[-1]])
+        log_odds = tf.reshape(view.colours(scene.boxes), [-1, said.shape[-1]])
         has, lacks = (tf.tensordot(said, tf.math.log_sigmoid(each), [[3], [1]]) for each in (log_odds, -log_odds))
         counts = tf.reduce_sum(said[:, 0], axis=2, keepdims=True)
         # Each of "black and white" covers only a part of its box, so they count by their geometric mean.

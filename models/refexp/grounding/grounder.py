@@ -5,6 +5,7 @@ phrase -> reading -------------------+
 photo -> boxes -> evidence ----------+
 """
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -31,8 +32,6 @@ from deixis.models.refexp.language.lexicon import ClassLexicon
 from deixis.models.refexp.language.program import SUBJECT
 from deixis.models.refexp.language.reading import OTHER_NOUNS, PhraseReader, Reading
 from deixis.models.refexp.listeners.layout import shipped_layout_listener
-from deixis.preprocessing.blankness import is_grey
-from deixis.preprocessing.cropping import whole_box
 from deixis.preprocessing.tokens import tokenize
 
 _PLAINLY_FALSE = 0.1
@@ -79,19 +78,22 @@ class Grounder:
         self._scene = scene_spec(len(model.classes))
         self._in_context = tf.function(lambda scene: in_context(scene, model.parts), [self._scene], autograph=False)
 
-    def locate(self, view: View, candidates: Candidates, texts: Any, may_add: Any) -> tuple[dict[str, Any], Added]:
+    def locate(
+        self, view: View, candidates: Candidates, texts: Any, may_add: Any, read: Callable[[Any], Reading] | None = None
+    ) -> tuple[dict[str, Any], Added]:
         """The outputs of `locate` for raw `texts` [T], over the candidates and then any boxes that it added.
 
         It `may_add` where the candidates are the detector's. A text without a word gets zeros.
+        `read` stands in for the reader's, as one that remembers does.
         """
         count, has_words = tf.size(candidates.confidences), tokenize(texts).row_lengths() > 0
         worded = tf.boolean_mask(texts, has_words)
 
         def answer() -> tuple[dict[str, Any], Added]:
-            readings = self.reader.read(worded)
+            readings = (read or self.reader.read)(worded)
             weighed = self.weigh(view, candidates, readings, may_add, self.model.trusts_detector)
             scene, evidence, resolution, scores, match, _ = weighed
-            outputs = self._verdicts(readings, evidence, resolution, scores, match, scene, is_grey(view.pixels))
+            outputs = self._verdicts(readings, evidence, resolution, scores, match, scene, view.outline()[1])
             # Boxes that served only as landmarks are no part of the answer.
             is_kept = tf.reduce_any(evidence.is_offered, axis=0)
             by_box = {
@@ -158,7 +160,7 @@ class Grounder:
             presence = tf.minimum(presence / tf.reduce_max(class_probs, axis=1), 1.0)
         count = len(self.model.classes)
         class_probs = tf.ensure_shape(tf.pad(class_probs, [[0, 0], [0, count - class_probs.shape[1]]]), [None, count])
-        whole = whole_box(view.pixels)
+        whole = tf.pad(view.outline()[0], [[2, 0]])[None]
         scene = Scene(boxes, whole[0, 2:], presence, class_probs)
         return self._in_context(scene.joined(whole[: tf.cast(tf.size(presence) == 0, tf.int32)], 0.0))
 

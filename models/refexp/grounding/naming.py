@@ -9,7 +9,6 @@ from deixis.core.limits import MAX_SPEAKER_BOXES
 from deixis.data.class_names import UNNAMED, ClassName
 from deixis.data.words import article_of
 from deixis.models.refexp.grounding.belonging import are_parts, belonging
-from deixis.models.refexp.grounding.colours import shipped_colour_network
 from deixis.models.refexp.grounding.geometry import Scene
 from deixis.models.refexp.grounding.knowledge import BoxNouns, Knowledge, Qualifiers, Spoken, knowledge_of_nouns
 from deixis.models.refexp.grounding.model import EncoderHeads, GroundingModel
@@ -20,7 +19,6 @@ from deixis.models.refexp.language.english import COLOURS, everyday_nouns
 from deixis.models.refexp.language.lexicon import ClassLexicon
 from deixis.models.refexp.language.meanings import Meanings
 from deixis.models.refexp.listeners.settings import ChoiceSettings
-from deixis.preprocessing.blankness import is_grey
 
 LEAST_CLASS, SURE_CLASS, LEAST_NAME = 0.5, 0.82, 0.8
 """The chances from which a box goes by a stock class, keeps it against an everyday name, and goes by that name."""
@@ -104,10 +102,10 @@ class Namer:
         return BoxNouns(texts, tf.where(texts[:, None] == texts, tf.maximum(chances, 0.75), chances))
 
     def _qualifiers(self, view: View, scene: Scene, nouns: Any) -> Qualifiers:
-        colours = tf.transpose(tf.sigmoid(shipped_colour_network().log_odds(view.pixels, scene.boxes)[:, 0]))
+        colours = tf.transpose(tf.sigmoid(view.colours(scene.boxes)[:, 0]))
         # "The white black knight" helps nobody, and nor does a shade in a grey photo.
         is_sure = colours >= tf.maximum(tf.reduce_max(colours, axis=0), SURE_COLOUR)
-        is_sure &= ~tf.strings.regex_full_match(nouns, _HAS_COLOUR) & ~is_grey(view.pixels)
+        is_sure &= ~tf.strings.regex_full_match(nouns, _HAS_COLOUR) & ~view.outline()[1]
         distinct, places = tf.unique(nouns)
         meant = self._person.of(distinct, LEAST_NAME)
         is_person = tf.gather((meant.same | meant.narrower)[:, 0], places)

@@ -2,6 +2,10 @@
 
 from typing import Any, NamedTuple, Protocol
 
+from deixis.models.refexp.grounding.colours import shipped_colour_network
+from deixis.preprocessing.blankness import is_grey
+from deixis.preprocessing.cropping import whole_box
+
 
 class Candidates(NamedTuple):
     """A photo's N boxes, of which there may be none."""
@@ -17,8 +21,11 @@ class Candidates(NamedTuple):
 class View(Protocol):
     """Each method may run a network, so it is called only where a phrase needs it. Boxes are xywh [N, 4] in pixels."""
 
-    pixels: Any
-    """uint8 [H, W, 3]"""
+    def outline(self) -> tuple[Any, Any]:
+        """The photo's width and height [2], and whether it is grey."""
+
+    def colours(self, boxes: Any) -> Any:
+        """`ColourNetwork.log_odds`."""
 
     def detections(self) -> Candidates:
         """The detector's boxes, best first."""
@@ -37,3 +44,16 @@ class View(Protocol):
 
     def embed_nouns(self, nouns: Any) -> Any:
         """`OwlVit.embed`."""
+
+
+class Pixels:
+    """The part of a `View` that takes only the photo, uint8 [H, W, 3]."""
+
+    def __init__(self, pixels: Any) -> None:
+        self.pixels = pixels
+
+    def outline(self) -> tuple[Any, Any]:
+        return whole_box(self.pixels)[0, 2:], is_grey(self.pixels)
+
+    def colours(self, boxes: Any) -> Any:
+        return shipped_colour_network().log_odds(self.pixels, boxes)

@@ -1,0 +1,83 @@
+"""A trained detector as one ONNX file, converted by tf2onnx from the same code that a SavedModel traces."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import tensorflow as tf
+import tf2onnx
+
+from deixis.core.files import atomically
+from deixis.models.detectors.dense.choice import CONFIDENT
+from deixis.models.detectors.dense.labelling import ClassDetector
+from deixis.preprocessing.chunks import unrolled
+from deixis.preprocessing.cropping import PHOTO, whole_box
+
+OPSET = 18
+"""The first that can resize with antialiasing."""
+_CUBIC = {"mode": "cubic", "cubic_coeff_a": -0.5}
+
+
+def write_onnx(detector: ClassDetector, file: Path, licences: dict[str, str]) -> None:
+    """From `pixels`, RGB uint8 [H, W, 3], to xywh `boxes` [N, 4], `class_ids` [N] and `confidences` [N], best first."""
+
+    def detect(pixels: Any) -> dict[str, Any]:
+        found = detector.detect(detector.encode(pixels) | {"photo": pixels}, whole_box(pixels)[0, 2:])
+        class_ids = tf.argmax(found.class_probs, axis=1)
+        return {"boxes": found.boxes, "class_ids": class_ids, "confidences": found.confidences}
+
+    _ = detector.layers  # They are built outside the trace.
+    handlers: Any = {"ScaleAndTranslate": _scale_and_translate, "ResizeArea": _resize_area, "Erfc": _erfc}
+    with unrolled():
+        model, _ = tf2onnx.convert.from_function(
+            tf.function(detect, autograph=False),
+            [tf.TensorSpec.from_spec(PHOTO, "pixels")],
+            opset=OPSET,
+            custom_op_handlers={op: (handler, []) for op, handler in handlers.items()},
+        )
+    facts = {"names": list(detector.classes), "confident": CONFIDENT, "licences": licences}
+    onnx.helper.set_model_props(model, {name: json.dumps(value, ensure_ascii=False) for name, value in facts.items()})
+    # tf2onnx only logs an op that it can't convert, so the file is tried before it takes its name.
+    onnxruntime.InferenceSession(content := model.SerializeToString()).run(
+        None, {"pixels": np.zeros((48, 64, 3), np.uint8)}
+    )
+    with atomically(file) as draft:
+        draft.write_bytes(content)
+
+
+def _erfc(graph: Any, node: Any, *_: Any, **__: Any) -> None:
+    """TensorFlow's GELU has it, and ONNX has only erf."""
+    one = graph.make_const(f"{node.name}/one", np.ones([], np.float32)).output[0]
+    _replace(graph, node, "Sub", [one, graph.make_node("Erf", node.input).output[0]])
+
+
+def _scale_and_translate(graph: Any, node: Any, *_: Any, **__: Any) -> None:
+    """All of the picture fills the output. So a crop has whole pixels here, and the SavedModel's has parts of them."""
+    is_cubic = node.get_attr_value("kernel_type") == b"keyscubic"
+    _resize(graph, node, _CUBIC if is_cubic else {"mode": "linear"})
+
+
+def _resize_area(graph: Any, node: Any, *_: Any, **__: Any) -> None:
+    _resize(graph, node, {"mode": "linear"})
+
+
+def _resize(graph: Any, node: Any, kernel: dict[str, Any]) -> None:
+    """Puts ONNX's Resize in the place of `node`, whose first inputs are pictures [N, H, W, C] and a size."""
+
+    def step(op: str, *inputs: str, **attributes: Any) -> str:
+        return str(graph.make_node(op, list(inputs), attributes).output[0])
+
+    pictures = step("Transpose", step("Cast", node.input[0], to=onnx.TensorProto.FLOAT), perm=[0, 3, 1, 2])
+    size = step("Cast", node.input[1], to=onnx.TensorProto.INT64)
+    sizes = step("Concat", step("Shape", pictures, end=2), size, axis=0)
+    resized = step("Resize", pictures, "", "", sizes, antialias=1, exclude_outside=1, **kernel)
+    _replace(graph, node, "Transpose", [resized], perm=[0, 2, 3, 1])
+
+
+def _replace(graph: Any, node: Any, op: str, inputs: list[str], **attributes: Any) -> None:
+    like = {"name": node.name, "outputs": node.output, "shapes": node.output_shapes, "dtypes": node.output_dtypes}
+    graph.remove_node(node.name)
+    graph.make_node(op, inputs, attributes, **like)
