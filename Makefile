@@ -22,8 +22,9 @@ test: lint browser
 quick: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not large'
 
-# Kubeflow, Dask, Dataflow, JAX, several devices, and training from the page. They take too long for every change.
-test-engines: setup
+# Kubeflow, Dask, Dataflow, JAX, several devices, labelling tools, and training from the page.
+# They take too long for every change.
+test-engines: setup $(VENV)/tools/.dependencies
 	$(BIN)/uv pip install --quiet --python $(VENV) --constraint engines.lock -r setup.cfg $(foreach extra,gcp kfp dask jax,--extra $(extra))
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup tests/engines
 
@@ -74,10 +75,12 @@ $(VENV)/.dependencies: requirements.lock | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV) -r requirements.lock
 	@touch $@
 
-# PyTorch, for the model that `make bench` compares with, is kept apart from TensorFlow.
-$(VENV)/peer/.dependencies: benchmarks/speed/peer.lock | $(BIN)/uv
+# PyTorch, for the model that `make bench` compares with, is kept apart from TensorFlow, as are the labelling tools.
+$(VENV)/peer/.dependencies: benchmarks/speed/peer.lock
+$(VENV)/tools/.dependencies: tests/engines/tools.lock
+$(VENV)/peer/.dependencies $(VENV)/tools/.dependencies: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(PYTHON) $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D) -r $<
+	$(BIN)/uv pip install --quiet --python $(@D) -r $^
 	@touch $@
 
 # So is release 1, with the dependencies that it locked.

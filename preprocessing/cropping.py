@@ -82,7 +82,7 @@ def _squares(photo: tf.Tensor, boxes: tf.Tensor, size: int, fill: Colour | None)
 
 def _square(photo: tf.Tensor, box: tf.Tensor, size: int, fill: Colour | None) -> tf.Tensor:
     """One region, [size, size, 3]. Pairs are (row, column) from here on."""
-    corner, extent = box[1::-1], tf.maximum(box[:1:-1], _THINNEST)
+    corner, extent = tf.gather(box, [1, 0]), tf.maximum(tf.gather(box, [3, 2]), _THINNEST)
     shape = tf.shape(photo)[:2]
     start = tf.minimum(tf.cast(corner, tf.int32), shape - 1)
     stop = tf.clip_by_value(tf.cast(tf.math.ceil(corner + extent), tf.int32), start + 1, shape)

@@ -26,6 +26,7 @@ def export(model: str | Path, to: str, out: str | Path) -> Path:
         )
     if not find_spec("tf2onnx"):
         raise DeixisError("Exporting to ONNX needs a converter. In a clone, run: pip install '.[onnx]'")
+    from deixis.models.kernels import compact_towers
     from deixis.serving.export.onnx_file import write_onnx
 
     trained = local_copy(folder / TRAINED_WEIGHTS)
@@ -34,5 +35,7 @@ def export(model: str | Path, to: str, out: str | Path) -> Path:
     say("Converting the detector, which takes a minute or two.")
     settings, choice = DenseSettings(**card["recipe"]["detector"]), Choice.read(trained)
     inside = (each for each in (settings, choice.stock, choice.closer_look) if each)
-    write_onnx(settings.build(trained), file, {name: terms for each in inside for name, terms in each.licences.items()})
+    with compact_towers():  # As in the SavedModel.
+        detector = settings.build(trained)
+    write_onnx(detector, file, {name: terms for each in inside for name, terms in each.licences.items()})
     return file

@@ -24,7 +24,9 @@ def write(output: Output) -> None:
     _with_texts(root, version="1.1")
     project = _with_texts(SubElement(SubElement(root, "meta"), "project"), name=output.info.get("description", ""))
     labels = SubElement(project, "labels")
-    _with_texts(project, subsets="\n".join(parts))
+    tasks = SubElement(_with_texts(project, subsets="\n".join(parts)), "tasks")
+    for number, (split, part) in enumerate(parts.items(), 1):
+        _with_texts(SubElement(tasks, "task"), id=str(number), name=split, size=str(len(part.photos)), subset=split)
     has_scores = any(each.confidence is not None for photo in output.photos for each in photo.regions)
     for name in output.class_ids:
         attributes = SubElement(_with_texts(SubElement(labels, "label"), name=name, type="any"), "attributes")

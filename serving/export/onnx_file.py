@@ -18,6 +18,7 @@ from deixis.preprocessing.cropping import PHOTO, whole_box
 
 OPSET = 18
 """The first that can resize with antialiasing."""
+_ML = "ai.onnx.ml"
 _CUBIC = {"mode": "cubic", "cubic_coeff_a": -0.5}
 
 
@@ -30,12 +31,18 @@ def write_onnx(detector: ClassDetector, file: Path, licences: dict[str, str]) ->
         return {"boxes": found.boxes, "class_ids": class_ids, "confidences": found.confidences}
 
     _ = detector.layers  # They are built outside the trace.
-    handlers: Any = {"ScaleAndTranslate": _scale_and_translate, "ResizeArea": _resize_area, "Erfc": _erfc}
+    handlers: Any = {
+        "ScaleAndTranslate": _scale_and_translate,
+        "ResizeArea": _resize_area,
+        "Erfc": _erfc,
+        "Equal": _equal,
+    }
     with unrolled():
         model, _ = tf2onnx.convert.from_function(
             tf.function(detect, autograph=False),
             [tf.TensorSpec.from_spec(PHOTO, "pixels")],
             opset=OPSET,
+            extra_opset=[onnx.helper.make_opsetid(_ML, 2)],
             custom_op_handlers={op: (handler, []) for op, handler in handlers.items()},
         )
     facts = {"names": list(detector.classes), "confident": CONFIDENT, "licences": licences}
@@ -52,6 +59,15 @@ def _erfc(graph: Any, node: Any, *_: Any, **__: Any) -> None:
     """TensorFlow's GELU has it, and ONNX has only erf."""
     one = graph.make_const(f"{node.name}/one", np.ones([], np.float32)).output[0]
     _replace(graph, node, "Sub", [one, graph.make_node("Erf", node.input).output[0]])
+
+
+def _equal(graph: Any, node: Any, *_: Any, **__: Any) -> None:
+    """This opset can't compare texts, such as a stock detector's labels and the classes' names, so they get ids."""
+    if graph.get_dtype(node.input[0]) == onnx.TensorProto.STRING:
+        names = sorted(set(node.inputs[1].get_tensor_value()))
+        table = {"keys_strings": names, "values_int64s": list(range(len(names)))}
+        numbers = [graph.make_node("LabelEncoder", [each], table, domain=_ML).output[0] for each in node.input]
+        _replace(graph, node, "Equal", numbers)
 
 
 def _scale_and_translate(graph: Any, node: Any, *_: Any, **__: Any) -> None:

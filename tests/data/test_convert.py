@@ -13,7 +13,7 @@ from pycocotools.coco import COCO
 from deixis.api.converting import convert
 from deixis.core.errors import DeixisError
 from deixis.core.storage import files_below
-from deixis.data.assembly import assemble
+from deixis.data.assembly import as_given, assemble
 from deixis.data.sources import read_data
 from deixis.pipeline.recipe_files import load_recipe
 from deixis.ui.review.exporting import export
@@ -22,7 +22,7 @@ from tests.data.test_formats import coco, kinds, read, splits
 from tests.data.test_writers import opened
 from tests.end_to_end.commands import deixis
 
-FORMATS = ("coco", "yolo", "voc", "table", "refer", "odvg")
+FORMATS = ("coco", "yolo", "voc", "table", "refer", "odvg", "cvat", "label-studio")
 TABLE = """image,x,y,width,height,text,category,split
 north/1.jpg,10,8,40,32,the <red> cell,RBC,train
 north/1.jpg,10,8,40,32,café,RBC,train
@@ -322,3 +322,22 @@ def test_data_that_loses_all_its_boxes_is_refused(tmp_path, make_photo, make_fil
         with pytest.raises(DeixisError, match=f"No box of .* can be used .{cause}"):
             use(tmp_path / "data")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("to", FORMATS)
+@pytest.mark.parametrize("is_own_format", [False, True])
+def test_classes_are_renamed_and_merged(data, tmp_path, make_file, to, is_own_format):
+    if is_own_format:
+        convert(data, to, data := tmp_path / "given")
+    names = make_file("names.yaml", "rbc: [red cell, red blood cell]\nbig & small: thing")
+    options = ["--names", names, "--rename", "no=red cell", "--rename", "big & small=no"]
+    assert deixis("convert", data, "--to", to, "--out", tmp_path / "out", *options)[0] == 0
+    dataset = as_given(read_data([tmp_path / "out"], "boxes").annotations)
+    assert sorted(each.category for photo in dataset.photos for each in photo.regions) == ["no", *["red cell"] * 3]
+    assert set(dataset.class_ids) <= {"no", "red cell"}
+
+
+@pytest.mark.parametrize("rename", ["RCB=cell", "RBC", "RBC= "])
+def test_an_unclear_renaming_is_refused(data, tmp_path, rename):
+    code, _, err = deixis("convert", data, "--to", "coco", "--out", tmp_path / "out", "--rename", rename)
+    assert (code, "--rename" in err, (tmp_path / "out").exists()) == (2, True, False)

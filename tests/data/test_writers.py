@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 import numpy as np
 import pytest
 
-from deixis.api.converting import WRITERS, convert
+from deixis.api.converting import convert
 from deixis.ui.review.exporting import export
 from deixis.ui.review.opening import open_data
 from deixis.ui.review.store import Review
@@ -40,7 +40,7 @@ def opened(folder):
     return Review(open_data(folder), folder, folder.with_name("review"))
 
 
-@pytest.mark.parametrize("to", WRITERS)
+@pytest.mark.parametrize("to", FORMATS)
 def test_convert_changes_nothing(tmp_path, given, to):
     lines = convert(given, to, tmp_path / "out")
     assert sorted(content(given, to)) == sorted(NAMES)
@@ -48,7 +48,7 @@ def test_convert_changes_nothing(tmp_path, given, to):
     assert not [line for line in lines if "left out" in line or "Renamed" in line or "without" in line]
 
 
-@pytest.mark.parametrize("to", WRITERS)
+@pytest.mark.parametrize("to", FORMATS)
 def test_an_export_changes_only_what_the_person_did(tmp_path, given, to):
     expected, review = content(given, to), opened(given)
     entries = {entry.path.name: entry for entry in review.all()}
@@ -95,7 +95,7 @@ def test_a_box_keeps_its_own_mask_when_the_datas_rows_change_places(tmp_path, gi
     assert rounded(content(tmp_path / "out", to)) == rounded(content(given, to))
 
 
-@pytest.mark.parametrize("to", [name for name in WRITERS if name not in ("coco", "refer")])
+@pytest.mark.parametrize("to", [name for name in FORMATS if name not in ("coco", "refer")])
 def test_what_another_format_cannot_hold_is_counted(tmp_path, to):
     FORMATS["coco"][0](tmp_path / "given", photos := random_set(0, SPLITS[0]))
     said = " ".join(convert(tmp_path / "given", to, tmp_path / "out"))

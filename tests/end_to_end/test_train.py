@@ -4,7 +4,10 @@ import csv
 import json
 import random
 import shutil
+import subprocess
+import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -14,6 +17,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 import deixis as api
+from deixis.api import images
 from deixis.api.defaults import shipped_model
 from deixis.components.artifacts import Examples
 from deixis.data.boxes import iou
@@ -26,6 +30,7 @@ from deixis.serving.export.held_out import new_to, trained_on
 from deixis.serving.export.trial import try_model
 from deixis.serving.runtime.predictor import open_model
 from deixis.serving.runtime.queries import PhotoQueries
+from deixis.serving.runtime.status import Code, ServingError
 from tests.end_to_end.broken_exports import verdicts_by_fault
 from tests.end_to_end.commands import box_options, deixis, deixis_json, sets
 from tests.end_to_end.published import files_with_traces
@@ -113,6 +118,80 @@ def test_detect_gives_the_users_classes_and_skips_a_bad_photo(run, tmp_path):
     assert [each["label"] for each in found] == [label for label, _ in SHELF]
     assert iou([each["box"] for each in found], [box for _, box in SHELF]).diagonal().min() > 0.5
     assert Image.open(tmp_path / "a.png").width > WIDTH
+
+
+def test_a_second_phrase_about_a_folder_needs_neither_the_networks_nor_the_photos(run, monkeypatch):
+    folder, reads, read = run.data / "images/test", [], images.read_photo
+    first = api.detect(folder, model=run.model)
+    alone = [api.locate(each.path, ["the leftmost ball", "the blue kites"], model=run.model) for each in first]
+    monkeypatch.setattr(images, "read_photo", lambda path: reads.append(path) or read(path))
+    # Colours need each photo's pixels once.
+    for number, (phrase, photos_read) in enumerate([("the leftmost ball", 0), *[("the blue kites", 6)] * 2]):
+        survey = api.locate(folder, phrase, model=run.model)
+        assert [replace(each[0], rivals=()) for each in survey] == [
+            replace(a[min(number, 1)], rivals=()) for a in alone
+        ]
+        assert len(reads) == photos_read
+
+
+def test_what_one_caller_says_was_seen_reaches_nobody_else(run):
+    shelf, other = run.photo.read_bytes(), (run.data / "images/test/test0.png").read_bytes()
+
+    def search(content, kept=(b"", b"")):
+        inputs = {"image_bytes": [content], "texts": [[b"balls"]], "kept": [list(kept)]}
+        return model.predict("search", {name: np.array(value, object) for name, value in inputs.items()})
+
+    with closing(open_model(run.model, "search")) as model:
+        true, kept = search(shelf)["boxes"], search(other)["kept"][0]
+        assert not np.array_equal(search(shelf, kept)["boxes"], true)
+        np.testing.assert_array_equal(search(shelf)["boxes"], true)
+        for content, wrong in ((b"", (b"", b"")), (shelf, (b"junk", b""))):
+            with pytest.raises(ServingError) as refusal:
+                search(content, wrong)
+            assert refusal.value.code == Code.INVALID_ARGUMENT
+
+
+def test_thresholds_come_from_the_held_out_photos_and_the_report_shows_them(run):
+    code, out, err = deixis("detect", run.photo, "--model", run.model, "--recall", "0.8")
+    assert (code, "Thresholds for a recall of 80%" in err, "| white-block |" in err) == (0, True, True)
+    assert 0 < len(out.splitlines()) <= len(api.detect(run.photo, model=run.model, min_confidence=0))
+    report = (run.model / "report.html").read_text()
+    assert (report.count('alt="Precision and recall"'), ">test0.png<" in report) == (len(OLD), True)
+
+
+def test_models_are_set_side_by_side_on_the_same_photos(run):
+    version = run.model / "serving/refexp/1"
+    compared = api.evaluate(run.data, model=[run.model, version])
+    assert compared.figures["differences"][str(version)]["AP50"] == {"value": 0, "low": 0, "high": 0}
+    assert "| AP50: Kites " in str(compared)
+
+
+WITHOUT_TENSORFLOW = """
+import json, sys
+sys.modules.update(tensorflow=None, keras=None, deixis=None)
+import numpy, onnxruntime
+from PIL import Image
+session = onnxruntime.InferenceSession(sys.argv[1])
+names = json.loads(session.get_modelmeta().custom_metadata_map["names"])
+for path in sys.argv[2:]:
+    boxes, ids, confidences = session.run(None, {"pixels": numpy.asarray(Image.open(path).convert("RGB"))})
+    print(json.dumps([boxes.tolist(), [names[each] for each in ids], confidences.tolist()]))
+"""
+
+
+def test_an_onnx_file_detects_the_same_without_tensorflow(run, tmp_path):
+    assert deixis("export", run.model, "--to", "onnx", "--out", tmp_path / "toys.onnx")[0] == 0
+    Image.open(run.photo).resize((5 * WIDTH, 4 * HEIGHT)).save(large := tmp_path / "large.png")
+    Image.new("RGB", (1, 1)).save(dot := tmp_path / "dot.png")
+    command = [sys.executable, "-c", WITHOUT_TENSORFLOW, tmp_path / "toys.onnx", *(photos := [run.photo, large, dot])]
+    for photo, line in zip(photos, subprocess.check_output(command).splitlines(), strict=True):
+        sure = [each for each in zip(*json.loads(line), strict=True) if each[2] > 0.4]
+        expected = api.detect(photo, model=run.model)
+        assert len(sure) == len(expected) >= 4 * (photo != dot)
+        for box, label, confidence in sure:
+            twin = max(expected, key=lambda each, box=box: iou(each.box, box)[0, 0])
+            assert (iou(twin.box, box)[0, 0] > 0.97, label) == (True, twin.label)
+            assert confidence == pytest.approx(twin.confidence, abs=0.02)
 
 
 @pytest.mark.parametrize("boxes", [None, [box for _, box in SHELF]], ids=["found", "given"])

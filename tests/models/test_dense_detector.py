@@ -3,6 +3,7 @@
 from functools import cache, partial
 
 import numpy as np
+import onnxruntime
 import pytest
 import tensorflow as tf
 from more_itertools import flatten
@@ -26,9 +27,12 @@ from deixis.models.detectors.dense.planning import Photos, plan
 from deixis.models.detectors.dense.settings import DenseSettings
 from deixis.models.detectors.dense.training import Material, train_detector
 from deixis.models.detectors.dense.views import PLAIN, BoxedPhoto
+from deixis.models.detectors.detector import Detections
 from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.encoders.settings import ImageTextSettings
+from deixis.models.kernels import compact_towers
 from deixis.models.weights import read_arrays
+from deixis.serving.export.onnx_file import write_onnx
 from deixis.serving.export.validation import linked_ops
 from tests.models.tiny_dinov2 import tiny_dinov2
 from tests.models.tiny_siglip import WIDTH, tiny_siglip
@@ -179,7 +183,7 @@ def test_it_exports_with_the_ops_that_tf_serving_links(encoder, folder, ask, tmp
     np.testing.assert_allclose(found.boxes, ask(picture, photo.boxes)[0].boxes, atol=1e-3)
 
 
-def test_an_exported_closer_look_gives_what_scoring_does(settings, folder, tmp_path):
+def with_closer_look(settings, folder, tmp_path):
     doubtful = DenseDetector.load(folder)
     doubtful.mixture.assign([0.05, 0.05])
     doubtful.save(tmp_path)
@@ -189,7 +193,11 @@ def test_an_exported_closer_look_gives_what_scoring_does(settings, folder, tmp_p
     probe.save(tmp_path)
     (siglip := tmp_path / "siglip").mkdir()
     Choice(class_names(["red", "green"]), None, ImageTextSettings(weights=str(tiny_siglip(siglip)))).write(tmp_path)
-    detector = settings.build(tmp_path, None, None)
+    return settings.build(tmp_path, None, None)
+
+
+def test_an_exported_closer_look_gives_what_scoring_does(settings, folder, tmp_path):
+    detector = with_closer_look(settings, folder, tmp_path)
 
     def ask(picture, boxes):
         encoded, size = detector.encode(picture) | {"photo": picture}, tf.cast(tf.shape(picture)[1::-1], tf.float32)
@@ -258,3 +266,31 @@ def test_held_out_photos_reach_only_the_published_weights_and_unlabelled_ones_ar
 def test_a_detector_with_other_classes_cannot_be_started_from(settings, encoder, folder, tmp_path):
     with pytest.raises(DeixisError, match="red, green"):
         trained(["green", "red"], [0], settings, encoder, tmp_path, val_photos=0, earlier=folder)
+
+
+class ColourFinder:
+    """In the place of DETR: a stock detector that puts a `red` box on the left half of any photo."""
+
+    layers = ()
+
+    def encode(self, photo):
+        return {}
+
+    def detect(self, encoded, size):
+        boxes = tf.pad(size * [0.5, 1], [[2, 0]])[None]
+        return Detections(boxes, tf.gather(["cat", "red"], [tf.cast(size[0] > 1, tf.int32)]), [0.9], None, 1)
+
+
+def test_onnx_gives_the_same_with_stock_boxes_and_a_closer_look(settings, folder, tmp_path):
+    with compact_towers():
+        detector = with_closer_look(settings, folder, tmp_path)
+    detector.stock = ColourFinder()
+    write_onnx(detector, tmp_path / "detector.onnx", {})
+    session = onnxruntime.InferenceSession(tmp_path / "detector.onnx")
+    small = scene(300, [0])[0]
+    for picture in (small, small.repeat(16, axis=0).repeat(16, axis=1)):
+        boxes, class_ids, confidences = session.run(None, {"pixels": picture})
+        found = detector.detect(detector.encode(picture) | {"photo": picture}, np.float32(picture.shape[1::-1]))
+        np.testing.assert_allclose(boxes, found.boxes, atol=0.1)
+        assert class_ids.tolist() == np.argmax(found.class_probs, axis=1).tolist() != []
+        np.testing.assert_allclose(confidences, found.confidences, atol=0.02)
