@@ -42,7 +42,7 @@ class Transformer(PretrainedLayer):
         """
         super().__init__()
         self.precision = kernels.backbone_precision()
-        self._widen, self._epsilon, self._is_compact = kernels.LINEAR[activation], epsilon, compact
+        self._widen, self._epsilon = kernels.LINEAR[activation], epsilon
         linear = Pair("float16" if compact and self.precision == "float32" else self.precision, self.precision)
         norm = Pair("float32", "float32")
         types = list(chain(*(norm if name.endswith("norm") else linear for name in Block._fields)))
@@ -83,7 +83,7 @@ class Transformer(PretrainedLayer):
             return number + 1, rows + tf.cast(kernels.linear(wide, *block.narrow), tf.float32)
 
         rows, stop = tf.reshape(tokens, [-1, width]), stop or self.depth
-        if is_unrolled() and not self._is_compact:  # Widened constants would be twice the size.
+        if is_unrolled():
             for number in range(start, stop):
                 _, rows = step(number, rows)
         else:

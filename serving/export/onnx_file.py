@@ -43,6 +43,7 @@ def write_onnx(detector: ClassDetector, file: Path, licences: dict[str, str]) ->
             [tf.TensorSpec.from_spec(PHOTO, "pixels")],
             opset=OPSET,
             extra_opset=[onnx.helper.make_opsetid(_ML, 2)],
+            custom_rewriter=[_with_matrices_ranked],
             custom_op_handlers={op: (handler, []) for op, handler in handlers.items()},
         )
     facts = {"names": list(detector.classes), "confident": CONFIDENT, "licences": licences}
@@ -53,6 +54,14 @@ def write_onnx(detector: ClassDetector, file: Path, licences: dict[str, str]) ->
     )
     with atomically(file) as draft:
         draft.write_bytes(content)
+
+
+def _with_matrices_ranked(graph: Any, nodes: list[Any]) -> list[Any]:
+    """In a nested loop tf2onnx forgets shapes, and then silently leaves out the transposing of a product's matrix."""
+    for name in (name for node in nodes if node.type == "MatMul" for name in node.input):
+        if graph.get_shape(name) is None:
+            graph.set_shape(name, [-1, -1])
+    return nodes
 
 
 def _erfc(graph: Any, node: Any, *_: Any, **__: Any) -> None:

@@ -136,8 +136,8 @@ def test_a_clip_is_drawn_on_from_start_to_end(model, clip, tmp_path):
     with av.open(str(tmp_path / "found.mp4")) as drawn:
         frames = [(frame.time, frame.to_ndarray(format="rgb24")) for frame in drawn.decode(video=0)]
     np.testing.assert_allclose([time for time, _ in frames], np.arange(90) / 10, atol=1e-3)
-    # The second slot's right edge is white, unless a box is drawn there.
-    is_boxed = [pixels[50, 99, 0] > int(pixels[50, 99, 2]) + 30 for _, pixels in frames[5::10]]
+    # The second slot's right edge is white or blue, unless a red box is drawn there.
+    is_boxed = [pixels[50, 99, 0] > 80 > pixels[50, 99, 1] for _, pixels in frames[5::10]]
     assert (code, is_boxed) == (0, [second == 6 for second in range(9)])
 
 

@@ -22,8 +22,8 @@ from tests.wheel import build_wheel
 FIRST_PAGES = [ROOT / "README.md", ROOT / "docs/tutorial.md"]
 GUIDES = [page for page, _ in links(INDEX) if page.parent.name == "how-to"]
 """In the index's order, in which a page needs only what earlier ones made."""
-WRITTEN_BY = ("--out", "--plot", "--write", "--coco")
-NOT_AT_HAND = ("gs://", "REGISTRY", "ratings/")
+WRITTEN_BY = ("--out", "--plot", "--write", "--coco", "--csv")
+NOT_AT_HAND = ("gs://", "REGISTRY", "ratings/", "runs/site", "toys-longer")
 
 
 def is_run_here(words):

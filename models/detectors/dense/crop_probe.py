@@ -87,8 +87,12 @@ class CropProbe(keras.Layer):
         return class_probs * (1 - self.known) + shares * tf.reduce_sum(class_probs * self.known, axis=1, keepdims=True)
 
     def _look(self, boxes: Any, class_probs: Any, rows: Any, crops: Crops) -> Any:
-        before = tf.gather(class_probs, rows)
-        return tf.cond(tf.size(rows) > 0, lambda: self.mixed(before, crops(tf.gather(boxes, rows))), lambda: before)
+        def look(before: Any) -> list[Any]:
+            return [tf.reshape(self.mixed(before, crops(tf.gather(boxes, rows))), [-1, self.bias.shape[0]])]
+
+        # A loop of one turn or none. tf2onnx loses all shapes inside a `cond`, and needs nested loops named apart.
+        before, shape = tf.gather(class_probs, rows), tf.TensorShape([None, self.bias.shape[0]])
+        return tf.while_loop(lambda _: tf.size(rows) > 0, look, [before], [shape], maximum_iterations=1, name="look")[0]
 
 
 def in_doubt(class_probs: Any, confidences: Any = None) -> Any:
