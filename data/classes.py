@@ -21,9 +21,14 @@ def merged_spellings(uses: Counter[str], boxes_alone: bool) -> dict[str, str]:
     """
     spellings = defaultdict(list)
     for name in sorted(uses, key=lambda name: (-uses[name], name)):
-        key = re.sub(r"[\s_]+", "" if boxes_alone else " ", unicodedata.normalize("NFKC", name))
-        spellings[key.casefold() if len(key) > 1 else key].append(name)  # As letters or chess pieces, K isn't k.
+        spellings[spelling_key(name, boxes_alone)].append(name)
     return {name: _tidy(names[0]) for names in spellings.values() for name in names}
+
+
+def spelling_key(name: str, boxes_alone: bool = True) -> str:
+    """The same for all spellings of a class."""
+    key = re.sub(r"[\s_]+", "" if boxes_alone else " ", unicodedata.normalize("NFKC", name))
+    return key.casefold() if len(key) > 1 else key  # As letters or chess pieces, K isn't k.
 
 
 def class_notes(spellings: Mapping[str, str]) -> list[str]:

@@ -165,6 +165,17 @@ def move_mask(mask: str, old: Box, new: Box) -> str:
     return as_text(moved | {"counts": _run_lengths(moved["counts"])} if is_listed else moved)
 
 
+def pixels_in(mask: str, box: Box, side: int) -> NDArray[np.bool_]:
+    """The part in `box`, stretched to `side` by `side`."""
+    if mask.startswith("["):
+        polygons = [list(flatten(move_points(each, box, Box(0, 0, side, side)))) for each in polygons_in(mask)]
+        shapes = [each for each in polygons if len(each) > 4] or [[0.0] * 6]
+        return coco_masks.decode(coco_masks.merge(coco_masks.frPyObjects(shapes, side, side))) > 0
+    pixels, shares = _decoded(mask), (np.arange(side) + 0.5) / side
+    rows, columns = (box.y + shares * box.height).astype(int), (box.x + shares * box.width).astype(int)
+    return pixels[np.ix_(rows.clip(0, pixels.shape[0] - 1), columns.clip(0, pixels.shape[1] - 1))]
+
+
 def in_dataset_frame(mask: Rle, orientation: int) -> str:
     """From the photo as a viewer shows it, by undoing an EXIF turn."""
     return turn_mask(as_text(vars(mask)), {6: 8, 8: 6}.get(orientation, orientation), mask.size)

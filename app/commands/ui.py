@@ -35,7 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=location,
         help="where models that learn a word go (default: ./taught-models if it exists, else your account's data)",
     )
-    add("--set", metavar="KEY=VALUE", action="append", default=[], help="change a recipe key of Train")
+    add(
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="change a recipe key of Train; proposals heed detector.* too",
+    )
     add("--port", metavar="N", type=int, default=0, help="the port on 127.0.0.1 (default: any free one)")
     add("--no-browser", action="store_true", help="only print the page's address")
 
@@ -81,10 +87,10 @@ def open_actions(arguments: argparse.Namespace, cleanup: ExitStack) -> "Actions"
     data = arguments.data and data_at(arguments.data)
     opened = open_data(data) if data else Opened()
     announce(opened.dataset.problems)
-    folder = cleanup.enter_context(holding(arguments.keep_in and absolute(arguments.keep_in), data))
-    review = Review(opened, data, folder)
+    home = cleanup.enter_context(holding(arguments.keep_in and absolute(arguments.keep_in), data, opened))
+    review = Review(opened, data, home)
     if not (data or arguments.keep_in):
         cleanup.callback(review.discard_if_only_tried)
-    actions = Actions(review, models, [f"--set={each}" for each in arguments.set])
-    cleanup.callback(actions.training.stop)
+    actions = Actions(review, models, arguments.set)
+    cleanup.callback(actions.close)
     return actions

@@ -10,12 +10,15 @@ from deixis.core.files import digest_of
 from deixis.core.storage import location
 from deixis.data.photos import PHOTO_SUFFIXES
 from deixis.ui.form import Form, renamed
+from deixis.ui.learning import Learning
 from deixis.ui.models import PageModels
-from deixis.ui.pictures import SIDES, check_decodes, picture
+from deixis.ui.pictures import SIDES, check_decodes, mask_pictures, picture
+from deixis.ui.proposing import Proposing
 from deixis.ui.questions import Questions
-from deixis.ui.review.exporting import export, export_place, formats_for
-from deixis.ui.review.sheet import UNFLAGGED
-from deixis.ui.review.store import Entry, Review
+from deixis.ui.review.entry import Entry
+from deixis.ui.review.exporting import export, export_place, formats_for, left_out
+from deixis.ui.review.sheet import UNFLAGGED, counts
+from deixis.ui.review.store import Reclassing, Review
 from deixis.ui.review.training import Training
 from deixis.ui.teaching import Teaching
 from deixis.ui.wording import in_page_words
@@ -26,16 +29,29 @@ _PROBLEMS_SHOWN = 50
 class Actions:
     """Photos are asked for by the review's ids and never by path, so no other file can be."""
 
-    def __init__(self, review: Review, models: PageModels, train_options: Sequence[str] = ()) -> None:
+    def __init__(self, review: Review, models: PageModels, settings: Sequence[str] = ()) -> None:
+        """`settings` are those of `deixis train --set`."""
         self._review, self._models = review, models
-        self.training = Training(review, models, train_options)
+        self._undoings: list[Reclassing] = []
+        # Whoever names a model of their own classes has chosen those.
+        if review.opened.kind == "boxes" and not review.classes.slots:
+            review.classes.include(models.own_classes())
+        self.training = Training(review, models, [f"--set={each}" for each in settings])
+        self.learning = Learning(review, settings, lambda: self.training.is_running)
+
+    def close(self) -> None:
+        self.training.stop()
+        self.learning.close()
 
     def by_name(self) -> dict[str, Callable[[Form], Any]]:
         asking, teaching = Questions(self._review, self._models), Teaching(self._models)
+        proposing = Proposing(self._review, self._models, self.learning)
         actions: list[Callable[[Form], Any]] = [
-            *(self.start, self.news, self.photo, self.picture, self.change, self.add, self.mentions),
-            *(self.export, self.train, self.stop),
-            *(asking.propose, asking.locate, asking.describe, asking.caption, asking.check),
+            *(self.start, self.news, self.photo, self.picture, self.masks, self.change, self.add, self.mentions),
+            *(self.choose_class, self.add_classes, self.rename_class, self.remove_class, self.revert),
+            *(self.left_out, self.export, self.train, self.stop, self.settle),
+            *(proposing.propose, proposing.similar),
+            *(asking.locate, asking.describe, asking.caption, asking.check),
             *(teaching.words, teaching.teach, teaching.forget),
         ]
         return {action.__name__: action for action in actions}
@@ -51,7 +67,8 @@ class Actions:
             "kind": review.opened.kind,
             "folder": str(review.folder),
             "has_splits": review.has_splits,
-            "classes": review.opened.classes,
+            "needs_classes": review.needs_classes,
+            "has_masks": any(region.mask for photo in review.opened.dataset.photos for region in photo.regions),
             "notes": review.notes,
             "problem_counts": Counter(each.kind for each in problems),
             "problems": problems[:_PROBLEMS_SHOWN],
@@ -66,17 +83,16 @@ class Actions:
         training = self.training.state()  # First, so that a finished round comes with its model.
         if "error" in training:
             training["error"] = in_page_words(training["error"])
-        if result := training.get("result"):
-            training["result"] = result | {"warnings": list(map(in_page_words, result["warnings"]))}
         models = {
             "revision": self._models.revision,
             "tasks": self._models.in_use,
             "trained": list(self._models.trained),
         }
         since = form.json("revision")
-        return self._review.rows_since(since if isinstance(since, int) else -1) | {
+        return self._review.news_since(since if isinstance(since, int) else -1) | {
             "models": models,
             "training": training,
+            "learning": self.learning.state(),
         }
 
     def photo(self, form: Form) -> dict[str, Any]:
@@ -87,10 +103,37 @@ class Actions:
             raise DeixisError(f"A picture's size is one of {', '.join(SIDES)}.")
         return picture(self._review.entry(form["photo"]).path, form["size"])
 
+    def masks(self, form: Form) -> dict[str, str]:
+        return mask_pictures(self._review.entry(form["photo"]).photo)
+
     def change(self, form: Form) -> dict[str, Any]:
         if not isinstance(patch := form.json("patch"), dict):
             raise DeixisError("The request's patch is not an object.")
-        return self._review.change(form["photo"], lambda _: patch)
+        return self._review.change(form["photo"], lambda _: patch, is_persons=True)
+
+    def choose_class(self, form: Form) -> str:
+        return self._review.choose_class(form["name"])
+
+    def add_classes(self, form: Form) -> int:
+        """This and the next three return a number, with which `revert` undoes them."""
+        return self._undoable(self._review.add_classes(form["names"].split(",")))
+
+    def rename_class(self, form: Form) -> int:
+        if not (new := " ".join(form["new"].split())):
+            raise DeixisError("A class needs a name.")
+        return self._undoable(self._review.rename_class(form["name"], new))
+
+    def remove_class(self, form: Form) -> int:
+        return self._undoable(self._review.rename_class(form["name"], None))
+
+    def revert(self, form: Form) -> int:
+        if form.json("number") not in range(len(self._undoings)):
+            raise DeixisError("That change is from before deixis was started again, so it can't be undone.")
+        return self._undoable(self._review.reclass(self._undoings[form.json("number")]))
+
+    def _undoable(self, undoing: Reclassing) -> int:
+        self._undoings.append(undoing)
+        return len(self._undoings) - 1
 
     def add(self, form: Form) -> dict[str, Any]:
         added, skipped = [], []
@@ -109,10 +152,15 @@ class Actions:
         words = re.compile(rf"(?<![^\W_]){stem}s?(?![^\W_])", re.IGNORECASE)
 
         def texts(entry: Entry) -> list[str]:
-            sheet = entry.sheet
-            return [entry.name, *(b.category for b in sheet.boxes.values()), *(each.text for each in sheet.phrases())]
+            """What is only proposed, or was rejected, says nothing about the photo."""
+            boxes = list(filter(counts, entry.sheet.boxes.values()))
+            said = [*entry.sheet.captions.values(), *(each for box in boxes for each in box.phrases.values())]
+            return [entry.name, *(box.category for box in boxes), *(each.text for each in said if counts(each))]
 
         return [entry.id for entry in self._review.all() if any(map(words.search, texts(entry)))]
+
+    def left_out(self, form: Form) -> list[str]:
+        return left_out(self._review, bool(form.json("unreviewed")))
 
     def export(self, form: Form) -> list[str]:
         if not form["out"].strip():
@@ -125,3 +173,6 @@ class Actions:
 
     def stop(self, _: Form) -> None:
         self.training.stop()
+
+    def settle(self, form: Form) -> None:
+        self.training.settle(bool(form.json("use")))

@@ -7,12 +7,19 @@ from pathlib import Path
 
 import platformdirs
 
-from deixis.api.asking import model_with
+from deixis.api.asking import Subject, folder_of, model_for, model_with, pinned
 from deixis.api.defaults import is_default
+from deixis.api.images import Picture
 from deixis.core.errors import DeixisError
 from deixis.core.files import digest_of
 from deixis.core.storage import absolute
+from deixis.data.class_names import UNNAMED
+from deixis.data.stills import probe_all
+from deixis.serving.export.card import read_card
+from deixis.serving.runtime.predictor import Predictor
+from deixis.serving.runtime.recalling import Sightings
 from deixis.serving.runtime.versions import list_versions
+from deixis.ui.review.entry import Entry
 
 SIGNATURES = {"refexp": "locate", "caption": "caption"}
 _TAUGHT = "taught-models"
@@ -34,6 +41,7 @@ class PageModels:
             }
         self.trained: dict[str, str] = {}
         self.revision = 0
+        self._sighted: tuple[Predictor | None, Sightings | None] = None, None
         self._turns = {task: threading.Lock() for task in SIGNATURES}
 
     @property
@@ -42,6 +50,23 @@ class PageModels:
 
     def reference(self, task: str) -> str | None:
         return self.in_use.get(task)
+
+    def own_classes(self) -> list[str]:
+        """Those that the locating model was trained to detect, if it is in a folder that says so."""
+        folder = folder_of(self.reference("refexp"), "refexp")
+        return [each for each in read_card(folder).get("classes", ()) if each != UNNAMED] if folder else []
+
+    def subject(self, entry: Entry, reference: str | None, is_one_of_many: bool = False) -> Subject:
+        """In a `turn`. What the networks see is kept with what `deixis locate` keeps for a folder."""
+        version = pinned(reference, "refexp")
+        model = model_for(version, "refexp", "locate")
+        if self._sighted[0] is not model:
+            self._sighted = model, Sightings.of(model_with("locate", version))
+        boxes = None if "detect" in model.signatures() else [b.box for b in entry.sheet.candidates().values()] or None
+        if isinstance(info := next(probe_all([entry.path])), DeixisError):
+            raise info
+        picture = Picture(entry.path, str(entry.path), str(entry.path), info.width, info.height, info.digest)
+        return Subject(picture, boxes, model, None, self._sighted[1], is_one_of_many)
 
     def use_taught(self, folders: Sequence[str]) -> None:
         self.given |= by_task(folders)

@@ -12,6 +12,12 @@ _REWORDED = {
     r"^Phrase 1, (.*), has no word": r"\1 has no word",
     r"^Phrase 1 ": "The phrase ",
     r"Give --model one made": "Teaching needs one made",
+    r"Its score on val, (\S+), is below served version \d+'s, (\S+), by more .*": (
+        r"On the photos that it was checked on, it scores \1, and the last model scores \2."
+    ),
+    r"Its score on val, (\S+), is below gate.min_score, (\S+)\.": (
+        r"On the photos that it was checked on, it scores \1, and you asked for at least \2."
+    ),
     r" `deixis label` writes some\.": " Write some, or choose another format.",
 }
 

@@ -8,6 +8,7 @@ import pytest
 
 from deixis.api.converting import convert
 from deixis.ui.review.exporting import export
+from deixis.ui.review.folder import Home
 from deixis.ui.review.opening import open_data
 from deixis.ui.review.store import Review
 from tests.data.foreign_sets import FORMATS, NAMES, random_set
@@ -37,7 +38,7 @@ def rounded(value):
 
 
 def opened(folder):
-    return Review(open_data(folder), folder, folder.with_name("review"))
+    return Review(open_data(folder), folder, Home(folder.with_name("review")))
 
 
 @pytest.mark.parametrize("to", FORMATS)

@@ -14,6 +14,7 @@ from deixis.core.children import tethered
 
 _STAGE = re.compile(r"\[(\d+)/(\d+)\] (\w+)")
 _BAR = re.compile(r"\s*(.*?): +(?:\d+%\|.*\| *(\d+)/(\d+)|\d+\w+) \[.*\]\s*$")
+_EPOCH = re.compile(r"epoch (\d+)/(\d+)")
 _ESCAPE = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _LINES_KEPT = 200
 
@@ -27,6 +28,8 @@ class Command:
         """Its name, its number and how many there are."""
         self.bar: tuple[str, int, int] | None = None
         """Within the stage: a label, how much is done, and of how much."""
+        self.progress = 0.0
+        """From 0 to 1. It never falls, though a stage may show several bars in turn."""
         self._terminal, its_end = os.openpty()
         termios.tcsetwinsize(its_end, (50, 160))
         self._tether = ExitStack()
@@ -45,6 +48,8 @@ class Command:
                 self.lines.append(line.rstrip())
                 if stage := _STAGE.match(line):
                     self.stage, self.bar = (stage[3], int(stage[1]), int(stage[2])), None
+            if self.stage:
+                self.progress = max(self.progress, (self.stage[1] - 1 + self._within_stage()) / self.stage[2])
         os.close(self._terminal)
         with self._tether:
             return self._process.wait()
@@ -54,6 +59,11 @@ class Command:
         if self._process.returncode is None:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
+
+    def _within_stage(self) -> float:
+        label, done, total = self.bar or ("", 0, 0)
+        epoch, epochs = map(int, found.groups()) if (found := _EPOCH.search(label)) else (1, 1)
+        return (epoch - 1 + done / (total or 1)) / epochs
 
     def _output(self) -> Iterator[str]:
         decoder, rest = codecs.getincrementaldecoder("utf-8")("replace"), ""

@@ -8,8 +8,9 @@ from deixis.data.checks import tidy_phrase
 from deixis.data.dataset import Id, Photo, Region, Sentence, ids_after
 from deixis.data.layout import is_within
 from deixis.data.masks import move_mask
+from deixis.ui.review.entry import Entry
 from deixis.ui.review.sheet import LabelledBox, Phrase, counts, keyed_sentences
-from deixis.ui.review.store import Entry, Review
+from deixis.ui.review.store import Review
 
 
 def edited_photos(review: Review, entries: Sequence[Entry]) -> list[Photo]:

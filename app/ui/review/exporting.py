@@ -5,16 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from more_itertools import partition
+
 from deixis.api.converting import training_splits, write_as
 from deixis.core.errors import DeixisError
 from deixis.core.files import read_stored, write_stored
 from deixis.core.storage import absolute, location
-from deixis.data.dataset import Photo, Split
+from deixis.data.classes import renamed
+from deixis.data.dataset import Dataset, Photo, Split
+from deixis.data.formats.base import counted
 from deixis.data.layout import is_within
 from deixis.data.sources import writers_of
 from deixis.ui.review.edited import edited_photos
+from deixis.ui.review.entry import Entry
 from deixis.ui.review.sheet import Phrase, counts
-from deixis.ui.review.store import Entry, Review
+from deixis.ui.review.store import Review
 
 
 def formats_for(review: Review) -> list[dict[str, Any]]:
@@ -47,26 +52,47 @@ def export(review: Review, to: str, out: Path, with_unreviewed: bool) -> list[st
         return training_splits(others) | splits
 
     paths_read = [*given.paths_read, *(each.path for each in photos)]
-    dataset = replace(given, photos=photos, paths_read=paths_read, notes=[])
+    dataset = replace(_with_classes_of(review, given), photos=photos, paths_read=paths_read, notes=[])
     extras = {"sources.json": _sources(entries)}
-    return write_as(dataset, to, out, origin="a review", kind=review.opened.kind, deal=deal, extras=extras)
+    lines = write_as(dataset, to, out, origin="a review", kind=review.opened.kind, deal=deal, extras=extras)
+    return [*lines, *left_out(review, with_unreviewed)]
+
+
+def _with_classes_of(review: Review, dataset: Dataset) -> Dataset:
+    """A renamed class keeps its number. A removed one stays listed, or the others' numbers would change."""
+    listed = {dataset.spellings.get(name, name): name for name in dataset.class_ids}
+    renames = {listed[old]: new for old, new in review.classes.renames.items() if new and old in listed}
+    return renamed(dataset, None, renames) if renames else dataset
 
 
 def chosen(review: Review, with_unreviewed: bool) -> list[Entry]:
-    entries = [
-        each
-        for each in review.all()
-        if each.sheet.status == "accepted" or (with_unreviewed and each.sheet.status == "open" and each.is_labelled)
-    ]
-    if not entries:
+    wanted = [each for each in review.all() if _is_wanted(each, with_unreviewed)]
+    if not wanted:
         raise DeixisError("No photo is accepted yet. Check a photo's labels, then press Enter to accept it.")
+    if not (entries := [each for each in wanted if not each.is_unclassed]):
+        raise DeixisError("Each of these photos has a box with no class. Give those boxes one, or delete them.")
     return entries
+
+
+def left_out(review: Review, with_unreviewed: bool) -> list[str]:
+    """Sentences about the photos that a person might expect among the `chosen`."""
+    wanted, others = map(list, partition(lambda each: not _is_wanted(each, with_unreviewed), review.all()))
+    numbers = {
+        "edited but not accepted": sum(each.sheet.status == "open" and each.is_edited for each in others),
+        "with a box that has no class": sum(each.is_unclassed for each in wanted),
+    }
+    return [f"Left out: {counted(number, 'photo')} {why}." for why, number in numbers.items() if number]
+
+
+def _is_wanted(entry: Entry, with_unreviewed: bool) -> bool:
+    return entry.sheet.status == "accepted" or (with_unreviewed and entry.sheet.status == "open" and entry.is_labelled)
 
 
 def remember_splits(review: Review, photos: Sequence[Photo]) -> None:
     """A photo that one round trained on must not be among those that the next round scores both models on."""
     splits = remembered_splits(review) | {photo.digest: photo.split for photo in photos}
-    write_stored(review.folder / "splits.json", {"splits": splits})
+    with review.writing():
+        write_stored(review.folder / "splits.json", {"splits": splits})
 
 
 def remembered_splits(review: Review) -> dict[str, Split]:

@@ -36,6 +36,10 @@ class Opened:
     kind: Kind = "boxes"
     is_annotated: bool = False
     """If so, a photo with no box is known to be empty."""
+    sources: Sequence[Path] = ()
+    """The annotations' files or folders, which are the same however the data is named."""
+    audited: Path | None = None
+    """For an audit of one data set: that."""
 
     @property
     def classes(self) -> list[str]:
@@ -79,7 +83,8 @@ def _open_annotations(paths: Sequence[Path]) -> Opened:
     data = read_data(paths, for_writing=True)
     dataset = _usable(as_given(data.annotations), paths[0])
     sheets = [Sheet.of(photo, dataset.spellings) for photo in dataset.photos]
-    return Opened(dataset, sheets, " and ".join(data.formats), data.kind, True)
+    sources = list(dict.fromkeys(each.path for each in data.annotations))
+    return Opened(dataset, sheets, " and ".join(data.formats), data.kind, True, sources)
 
 
 def _open_photos(folder: Path, paths: Sequence[Path]) -> Opened:
@@ -97,7 +102,7 @@ def _open_audited(folder: Path) -> Opened:
     outdated = sum(add_audited(sheet, findings.pop(photo.path, ())) for photo, sheet in pairs)
     if outdated := outdated + sum(map(len, findings.values())):
         opened.dataset.notes.append(f"Rows of {_AUDITED} about labels that the data no longer has: {outdated:,}.")
-    return replace(opened, format=f"{opened.format}, audited")
+    return replace(opened, format=f"{opened.format}, audited", audited=None if paths[1:] else paths[0])
 
 
 def _open_labelled(folder: Path) -> Opened:

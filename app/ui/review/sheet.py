@@ -70,6 +70,11 @@ class LabelledBox:
     region: str | None = None
     """Its id in the data."""
 
+    @property
+    def is_untouched_proposal(self) -> bool:
+        """The page may then replace it. An audit's proposal comes with an opinion."""
+        return self.status == "proposed" and self.opinion is None and not self.phrases
+
 
 @dataclass
 class Sheet:
@@ -149,6 +154,13 @@ def _keyed(letter: str, labels: Sequence[T]) -> dict[str, T]:
     """Keys are all as long, so that they sort in the data's order."""
     digits = max(len(str(len(labels) - 1)), 3)
     return {f"{letter}{number:0{digits}}": each for number, each in enumerate(labels)}
+
+
+def inverse(patch: Any, target: Any) -> Any:
+    """The patch that undoes `patch`, once that is applied to `target`."""
+    if not (isinstance(patch, dict) and isinstance(target, dict)):
+        return target
+    return {key: inverse(value, target.get(key)) for key, value in patch.items()}
 
 
 def _merged(target: Any, patch: Any) -> Any:

@@ -1,92 +1,65 @@
-"""A review's photos, and its folder, which has a file for each photo that a person has changed."""
+"""A review's photos and classes, and its folder, which has a file for each photo that a person has changed."""
 
 import os
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import asdict
 from itertools import count
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from deixis.core.errors import DeixisError, reason
 from deixis.core.files import atomically, digest_of, read_stored, write_stored
-from deixis.core.storage import copy_file, location, remove
-from deixis.data.boxes import iou
-from deixis.data.dataset import HIT_IOU, Photo
+from deixis.core.storage import copy_file, remove
+from deixis.data.dataset import Photo
 from deixis.data.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES, list_files, probe_photo
+from deixis.ui.review.classes import Classes
+from deixis.ui.review.entry import Entry
+from deixis.ui.review.folder import Home
 from deixis.ui.review.opening import Opened
-from deixis.ui.review.sheet import SHEETS, Sheet, counts
+from deixis.ui.review.restoring import restore
+from deixis.ui.review.sheet import LabelledBox, Sheet, counts, inverse
 
 
-@dataclass
-class Entry:
-    id: str
-    name: str
-    """The photo's path from the folder that holds them all."""
-    photo: Photo
-    given: Sheet
-    sheet: Sheet
-    is_annotated: bool
-    revision: int = 0
+class Reclassing(NamedTuple):
+    """A change to the classes across the set."""
 
-    @property
-    def path(self) -> Path:
-        return location(self.photo.path)
-
-    @property
-    def is_edited(self) -> bool:
-        return self.sheet is not self.given and self.sheet.settled() != self.given.settled()
-
-    @property
-    def is_labelled(self) -> bool:
-        """A photo that nobody has labelled is not an empty one, but one whose labels a person deleted is."""
-        labels = (*self.sheet.labels(), *self.given.labels())
-        return any(map(counts, labels)) or (self.is_annotated and not self.given.labels())
-
-    def row(self) -> dict[str, Any]:
-        """What the strip needs, to filter and order by."""
-        boxes, labels = list(filter(counts, self.sheet.boxes.values())), self.sheet.labels()
-        undecided = [each.opinion for each in labels if each.opinion and each.status in ("open", "proposed")]
-        return {
-            "id": self.id,
-            "name": self.name,
-            "revision": self.revision,
-            "split": self.photo.split,
-            "status": self.sheet.status,
-            "edited": self.is_edited,
-            "labelled": self.is_labelled,
-            "boxes": len(boxes),
-            "classes": sorted({each.category for each in boxes}),
-            "verdicts": list(dict.fromkeys(each.verdict for each in sorted(undecided, key=lambda each: -each.urgency))),
-            "doubt": max((each.urgency for each in undecided), default=0),
-        }
-
-    def detail(self) -> dict[str, Any]:
-        size = {"width": self.photo.width, "height": self.photo.height}
-        return {"row": self.row(), **size, "sheet": self.sheet, "given": self.given}
+    classes: Classes
+    boxes: Mapping[str, Mapping[str, Any]]
+    """A patch of each photo's boxes, by its id."""
 
 
 class Review:
     """A changed photo keeps its whole sheet, so that a later change to the data can't spoil what a person settled."""
 
-    def __init__(self, opened: Opened, data: Path | None, folder: Path) -> None:
-        self.opened, self.data, self.folder = opened, data, folder
+    def __init__(self, opened: Opened, data: Path | None, home: Home) -> None:
+        self.opened, self.data, self.folder, self._home = opened, data, home.path, home
         self.entries: dict[str, Entry] = {}
-        self.revision = 0
+        self.revision = self.renewals = 0
         self.notes = opened.notes()
         self.has_splits = any(photo.split != "train" for photo in opened.dataset.photos)
+        # Boxes that came with no class at all, as those for phrases often do, need none.
+        self.needs_classes = {box.category for sheet in opened.sheets for box in sheet.boxes.values()} != {""}
         self._lock = threading.RLock()
-        self._files: dict[str, Path] = {}
         pairs = sorted(zip(opened.dataset.photos, opened.sheets, strict=True), key=lambda pair: pair[0].path)
         top = os.path.commonprefix([photo.path for photo, _ in pairs]).rpartition("/")[0]  # noqa: RUF071  Or URLs.
         for photo, sheet in pairs:
             self._enter(photo.path.removeprefix(f"{top}/"), photo, sheet, opened.is_annotated)
-        if (folder / "added").is_dir():
-            for path in list_files(folder / "added"):
+        if (self.folder / "added").is_dir():
+            for path in list_files(self.folder / "added"):
                 self._enter_added(path)
-        self._restore()
+        self._files, lost = restore(self.all(), sorted(self.folder.glob("photos/[!.]*.json")))
+        if lost:
+            self.notes.append(
+                f"Photos that you worked on and the data no longer has: {len(lost):,}, such as {lost[0]}. "
+                f"Your changes to them stay in {self.folder}."
+            )
+        stored = read_stored(path)["classes"] if (path := self.folder / "classes.json").exists() else {}
+        self.classes, self._saved_classes = Classes(**stored), Classes(**deepcopy(stored))
+        self.classes.include(name for name in opened.classes if name not in self.classes.renames)
+        self.classes.include(self._used_classes())
 
     def entry(self, id: str) -> Entry:
         if id not in self.entries:
@@ -102,25 +75,68 @@ class Review:
         if not any(each.is_edited or each.sheet.status != "open" for each in self.all()):
             remove(self.folder)
 
-    def rows_since(self, revision: int) -> dict[str, Any]:
+    def news_since(self, revision: int) -> dict[str, Any]:
         with self._lock:
             rows = [each.row() for each in self.entries.values() if each.revision > revision]
-            return {"revision": self.revision, "rows": rows}
+            return {"revision": self.revision, "rows": rows, "classes": asdict(self.classes), "renewals": self.renewals}
 
-    def change(self, id: str, patch_for: Callable[[Sheet], Any]) -> dict[str, Any]:
-        """Returns the photo's detail, once the change is on disk."""
+    def change(self, id: str, patch_for: Callable[[Sheet], Any], is_persons: bool = False) -> dict[str, Any]:
+        """Returns the photo's detail, once the change is on disk. A person's shows that they have seen the photo."""
         with self._lock:
             entry = self.entry(id)
-            if (sheet := entry.sheet.patched(patch_for(entry.sheet), entry.photo)) != entry.sheet:
-                self._save(entry, sheet)
-                self.revision += 1
-                entry.sheet, entry.revision = sheet, self.revision
+            sheet = entry.sheet.patched(patch_for(entry.sheet), entry.photo)
+            if sheet != entry.sheet or (is_persons and entry.is_outdated):
+                with self.writing():
+                    for box in filter(counts, sheet.boxes.values()):
+                        box.category = self.classes.adopt(box.category)
+                    self._replace(entry, sheet)
             return entry.detail()
+
+    def choose_class(self, name: str) -> str:
+        """For the boxes that are drawn next. Returns it as it is spelt."""
+        with self.writing():
+            self.classes.drawing = self.classes.adopt(name)
+            return self.classes.drawing
+
+    def add_classes(self, names: list[str]) -> Reclassing:
+        """Returns what undoes it."""
+        with self._lock:
+            classes = deepcopy(self.classes)
+            for name in map(classes.adopt, names):
+                classes.drawing = classes.drawing or name
+            return self.reclass(Reclassing(classes, {}))
+
+    def rename_class(self, old: str, new: str | None) -> Reclassing:
+        """As `Classes.rename`. A class that is removed takes its boxes with it. Returns what undoes it."""
+        with self._lock:
+            if old not in (classes := deepcopy(self.classes)).names:
+                raise DeixisError(f"There is no class “{old}” any more.")
+            new = classes.rename(old, new, self.opened.classes)
+            patches = {
+                id: {key: new and {"category": new} for key, box in each.sheet.boxes.items() if box.category == old}
+                for id, each in self.entries.items()
+            }
+            return self.reclass(Reclassing(classes, {id: patch for id, patch in patches.items() if patch}))
+
+    def reclass(self, change: Reclassing) -> Reclassing:
+        """Returns what undoes it. Boxes that have been deleted meanwhile stay so."""
+        with self.writing():
+            undoing = Reclassing(self.classes, undone := {})
+            self.classes = change.classes
+            try:
+                for id, boxes in change.boxes.items():
+                    entry = self.entries[id]
+                    patch = {key: new for key, new in boxes.items() if key in entry.sheet.boxes or "box" in (new or {})}
+                    undone[id] = inverse(patch, asdict(entry.sheet)["boxes"])
+                    self._replace(entry, entry.sheet.patched({"boxes": patch}, entry.photo))
+            finally:
+                self.classes.include(self._used_classes())
+            return undoing
 
     def add(self, upload: Path, name: str) -> Entry:
         """Keeps a copy of a photo that was dropped on the page, unless the review has that photo already."""
         digest = probe_photo(upload).digest
-        with self._lock:
+        with self.writing():
             if same := next((each for each in self.entries.values() if each.photo.digest == digest), None):
                 return same
             given = Path(Path(name.replace("\\", "/").replace("\0", "")).name[-60:].lstrip(".~$ ") or "photo")
@@ -129,14 +145,39 @@ class Review:
             path = next(free for each in names if not (free := self.folder / "added" / each).exists())
             with atomically(path) as draft:
                 copy_file(upload, draft)
-            entry = self._enter_added(path)
-            self.revision += 1
-            entry.revision = self.revision
+            self._touch(entry := self._enter_added(path))
             return entry
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Around whatever writes into the folder. If that was deleted, what the page shows is first written again."""
+        with self._lock:
+            had_classes = bool(self.classes.names)
+            try:
+                if self._home.renew():
+                    self.renewals, self._saved_classes = self.renewals + 1, Classes()
+                    for entry in self.entries.values():
+                        self._save(entry, entry.sheet)
+                yield
+                if self.classes != self._saved_classes:
+                    _write_safely(self.folder / "classes.json", {"classes": asdict(self.classes)})
+                    self._saved_classes = deepcopy(self.classes)
+            except OSError as error:
+                raise OSError(f"{self.folder} can't be written to ({reason(error)}).") from error
+            finally:
+                if had_classes != bool(self.classes.names):  # It decides which boxes lack a class.
+                    self._touch(*self.entries.values())
+
+    def _lacks_class(self, box: LabelledBox) -> bool:
+        return self.needs_classes and self.classes.is_missing_from(box)
+
+    def _used_classes(self) -> list[str]:
+        return sorted({box.category for each in self.all() for box in each.sheet.boxes.values() if counts(box)})
 
     def _enter(self, name: str, photo: Photo, sheet: Sheet, is_annotated: bool) -> Entry:
         id = next(id for n in count() if (id := digest_of(name, n)[:16]) not in self.entries)
-        self.entries[id] = Entry(id, name.encode(errors="replace").decode(), photo, sheet, sheet, is_annotated)
+        name = name.encode(errors="replace").decode()
+        self.entries[id] = Entry(id, name, photo, sheet, sheet, is_annotated, self._lacks_class)
         return self.entries[id]
 
     def _enter_added(self, path: Path) -> Entry:
@@ -144,19 +185,24 @@ class Review:
         photo = Photo(f"added/{path.name}", str(path), info.digest, info.width, info.height, "train", has_split=False)
         return self._enter(f"added/{path.name}" if self.data else path.name, photo, Sheet(), False)
 
+    def _replace(self, entry: Entry, sheet: Sheet) -> None:
+        self._save(entry, sheet)
+        entry.sheet, entry.is_outdated = sheet, False
+        self._touch(entry)
+
+    def _touch(self, *entries: Entry) -> None:
+        self.revision += 1
+        for entry in entries:
+            entry.revision = self.revision
+
     def _save(self, entry: Entry, sheet: Sheet) -> None:
+        if sheet == entry.given:
+            if path := self._files.pop(entry.id, None):
+                path.unlink(missing_ok=True)
+            return
         path = self._files.get(entry.id) or self._new_file(entry)
         photo = {key: getattr(entry.photo, key) for key in ("digest", "width", "height", "split")}
-        try:
-            if sheet == entry.given:
-                path.unlink(missing_ok=True)
-                return
-            with atomically(path) as draft:
-                write_stored(draft, {"name": entry.name, **photo, "given": asdict(entry.given), "sheet": asdict(sheet)})
-                _flush(draft)
-            _flush(path.parent)
-        except OSError as error:
-            raise OSError(f"{self.folder} can't be written to ({reason(error)}).") from error
+        _write_safely(path, {"name": entry.name, **photo, "given": asdict(entry.given), "sheet": asdict(sheet)})
         self._files[entry.id] = path
 
     def _new_file(self, entry: Entry) -> Path:
@@ -164,61 +210,16 @@ class Review:
         paths = (self.folder / "photos" / f"{entry.id}{f'-{n}' * (n > 0)}.json" for n in count())
         return next(path for path in paths if not path.exists())
 
-    def _restore(self) -> None:
-        """A file goes to the photo with its name and content, else with its content, else with its name and size.
 
-        A photo that two splits' files list is there twice, so the split is tried first.
-        """
-        files = {path: read_stored(path) for path in sorted(self.folder.glob("photos/[!.]*.json"))}
-        outdated = 0
-        for keys in (("name", "digest", "split"), ("name", "digest"), ("digest",), ("name", "width", "height")):
-            free = {_facts(each, keys): each for each in self.entries.values() if each.id not in self._files}
-            for path, stored in list(files.items()):
-                if entry := free.pop(tuple(stored.get(key) for key in keys), None):
-                    try:
-                        sheet, given = (SHEETS.validate_python(stored[key]) for key in ("sheet", "given"))
-                    except (KeyError, ValueError) as error:
-                        raise DeixisError(f"{path} is damaged ({error}). Restore it, or delete it.") from error
-                    is_theirs = sheet.status != "open" or sheet.settled() != given.settled()
-                    if is_theirs or given == entry.given:  # A model's proposals must not hide labels that came later.
-                        entry.sheet = sheet if given == entry.given else _relinked(sheet, given, entry.given)
-                    outdated += is_theirs and _content(given) != _content(entry.given)
-                    self._files[entry.id] = path
-                    del files[path]
-        if outdated:
-            self.notes.append(
-                f"Photos whose labels have changed in the data since you worked on them: {outdated:,}. "
-                "They show your version, and Start over shows the data's."
-            )
-        if files:
-            self.notes.append(
-                f"Photos that you worked on and the data no longer has: {len(files):,}, such as "
-                f"{next(iter(files.values())).get('name')}. Your changes to them stay in {self.folder}."
-            )
-
-
-def _facts(entry: Entry, keys: Sequence[str]) -> tuple[Any, ...]:
-    return tuple(getattr(entry if key == "name" else entry.photo, key) for key in keys)
-
-
-def _content(sheet: Sheet) -> set[Any]:
-    return {*((each.box, each.category) for each in sheet.boxes.values()), *(each.text for each in sheet.phrases())}
-
-
-def _relinked(sheet: Sheet, before: Sheet, now: Sheet) -> Sheet:
-    """Most formats' ids are places in a file. Once that has changed, a box must not take another object's mask."""
-    present = [each for each in now.boxes.values() if each.region]
-    places, links = np.array([each.box for each in present]), {}
-    for each in before.boxes.values():
-        overlaps = iou(each.box, places)[0] if each.region else np.zeros(0)
-        best = [present[index].region for index in np.flatnonzero(overlaps >= overlaps.max(initial=HIT_IOU))]
-        links[each.region] = each.region if each.region in best else next(iter(best), None)
-    boxes = {key: replace(each, region=links.get(each.region, each.region)) for key, each in sheet.boxes.items()}
-    return replace(sheet, boxes=boxes)
+def _write_safely(path: Path, content: dict[str, Any]) -> None:
+    """So that a change outlasts a power cut too."""
+    with atomically(path) as draft:
+        write_stored(draft, content)
+        _flush(draft)
+    _flush(path.parent)
 
 
 def _flush(path: Path) -> None:
-    """So that a change outlasts a power cut too."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

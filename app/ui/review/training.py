@@ -1,22 +1,26 @@
 """A round of training on the reviewed photos: `deixis train`, the scores before and after, and the new model."""
 
+import re
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from deixis.api.asking import model_with, pinned
 from deixis.api.converting import training_splitting
+from deixis.components.artifacts import SavedModel
 from deixis.core.errors import DeixisError, as_users_error
 from deixis.core.files import read_stored, write_stored
 from deixis.core.progress import say
 from deixis.core.storage import location
 from deixis.data.checks import is_usable
-from deixis.data.dataset import SPLITS, Photo, Region, Sentence
+from deixis.data.classes import training_notes
+from deixis.data.dataset import SPLITS, Photo, Region, Sentence, Split
 from deixis.data.formats.base import Output
 from deixis.data.formats.caption_table import write_captions
 from deixis.data.formats.table import write_table
@@ -27,12 +31,41 @@ from deixis.serving.runtime.predictor import is_remote
 from deixis.ui.models import PageModels
 from deixis.ui.review.command import Command
 from deixis.ui.review.edited import edited_photos
-from deixis.ui.review.exporting import chosen, remember_splits, remembered_splits
-from deixis.ui.review.store import Entry, Review
+from deixis.ui.review.entry import Entry
+from deixis.ui.review.exporting import chosen, left_out, remember_splits, remembered_splits
+from deixis.ui.review.store import Review
+from deixis.ui.wording import in_page_words
 
 TRAIN = (sys.executable, "-P", "-m", "deixis.cli", "train")
 MOST_SCORED = 200
 """Photos. Each is put to two models, which would otherwise outlast the training."""
+_TRAINING_SHARE = 0.9
+"""Of the page's one bar. The rest is for scoring the two models."""
+_ABOUT_SCORE = re.compile("Its score on val")
+"""A person may overrule such a refusal. Any other means that the model is broken."""
+
+
+@dataclass(frozen=True)
+class _Record:
+    """What outlasts the server."""
+
+    result: dict[str, Any] | None = None
+    """Of the last round whose model was published."""
+    model: str | None = None
+    """That model's place in the run."""
+    references: Sequence[str] = ()
+    """The models that the page was started with then."""
+    refused: dict[str, Any] | None = None
+    """The result of a later round, until the person has chosen between the two."""
+    minutes: str = ""
+    unreviewed: bool = False
+
+    @classmethod
+    def read(cls, file: Path) -> "_Record":
+        record = cls(**read_stored(file))
+        if record.result and (reasons := record.result.get("refusals")):  # As release 2 stored a refusal.
+            return replace(record, result=None, refused=record.result | {"reasons": reasons, "can_be_used": False})
+        return record
 
 
 class _Stopped(Exception):
@@ -46,35 +79,46 @@ class Training:
         """`options` are for `deixis train`."""
         self._review, self._models, self._options = review, models, list(options)
         self._task = "caption" if review.opened.kind == "captions" else "refexp"
-        self._run, self._record = review.folder / "run", review.folder / "training.json"
+        self._run, self._file = review.folder / "run", review.folder / "training.json"
+        self._data = review.folder / "reviewed.csv"
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._command: Command | None = None
-        self._state: dict[str, Any] = {"state": "idle"}
-        if self._record.exists():
-            stored = read_stored(self._record)
-            self._state = {"state": "done", "result": stored["result"]}
-            # Naming another model than last time is a wish to use that one.
-            if stored["model"] and stored["references"] == models.references and (self._run / stored["model"]).exists():
-                models.use_trained(self._task, str(self._run / stored["model"]))
+        self._record = _Record.read(self._file) if self._file.exists() else _Record()
+        self._state: dict[str, Any] = {"state": "done" if self._record.result or self._record.refused else "idle"}
+        # Naming another model than last time is a wish to use that one.
+        if (
+            (model := self._record.model)
+            and self._record.references == models.references
+            and (self._run / model).exists()
+        ):
+            models.use_trained(self._task, str(self._run / model))
+
+    @property
+    def is_running(self) -> bool:
+        return self._state["state"] == "running"
 
     def state(self) -> dict[str, Any]:
         state, command = dict(self._state), self._command
         if state["state"] == "running":
             state["seconds"] = round(time.monotonic() - state.pop("started"))
         if command and state.get("doing") == "training":
-            state |= {"stage": command.stage, "bar": command.bar}
-        return state | {"lines": list(command.lines) if command else []}
+            state |= {"stage": command.stage, "bar": command.bar, "progress": _TRAINING_SHARE * command.progress}
+        kept = {name: getattr(self._record, name) for name in ("result", "refused", "minutes", "unreviewed")}
+        return state | kept | {"lines": list(command.lines) if command else []}
 
     def start(self, with_unreviewed: bool, minutes: str) -> None:
+        """The same choices are offered next time, since a stopped run resumes only with them."""
         entries = chosen(self._review, with_unreviewed)
-        with self._lock:
-            if self._state["state"] == "running":
-                raise DeixisError("Training is under way already.")
-            self._stopping.clear()
-            self._command, self._state = None, {"state": "running", "doing": "preparing", "started": time.monotonic()}
-        options = [*self._options, *([f"--minutes={minutes}"] if minutes else [])]
-        threading.Thread(target=self._try_round, args=(entries, options), daemon=True).start()
+        self._begin(lambda: self._round(entries, with_unreviewed, minutes))
+
+    def settle(self, uses_refused: bool) -> None:
+        """The person's choice between the old model and one that was refused for its score."""
+        if not uses_refused:
+            self._remember(refused=None)
+            self._state = self._state if self.is_running else {"state": "idle"}
+        elif (refused := self._record.refused) and refused["can_be_used"]:
+            self._begin(lambda: self._publish(refused))
 
     def stop(self) -> None:
         with self._lock:
@@ -82,9 +126,18 @@ class Training:
             if self._command:
                 self._command.stop()
 
-    def _try_round(self, entries: Sequence[Entry], options: Sequence[str]) -> None:
+    def _begin(self, work: Callable[[], None]) -> None:
+        with self._lock:
+            if self.is_running:
+                raise DeixisError("Training is under way already.")
+            self._stopping.clear()
+            self._command, self._state = None, {"state": "running", "doing": "preparing", "started": time.monotonic()}
+        threading.Thread(target=self._try, args=(work,), daemon=True).start()
+
+    def _try(self, work: Callable[[], None]) -> None:
         try:
-            self._state = {"state": "done", "result": self._round(entries, options)}
+            work()
+            self._state = {"state": "done"}
         except _Stopped:
             self._state = {"state": "stopped"}
         except Exception as error:  # The page must hear of a bug too.
@@ -92,51 +145,63 @@ class Training:
                 say(traceback.format_exc())
             self._state = {"state": "failed", "error": message or f"deixis failed ({error!r})."}
 
-    def _round(self, entries: Sequence[Entry], options: Sequence[str]) -> dict[str, Any]:
+    def _round(self, entries: Sequence[Entry], with_unreviewed: bool, minutes: str) -> None:
         photos = _training_photos(self._review, entries)
-        self._refuse_too_few(photos)
+        _refuse_too_few(self._review, photos)
         remember_splits(self._review, photos)
-        data = self._review.folder / "reviewed.csv"
+        self._remember(minutes=minutes, unreviewed=with_unreviewed, refused=None)
+        warnings = [*_thin_classes(photos), *left_out(self._review, with_unreviewed)]
+        self._state |= {"warnings": list(warnings)}
         if self._task == "caption":
-            write_captions(data, Output(data.parent, list(filter(_is_labelled, photos)), lambda photo: photo.path))
+            write_captions(self._data, Output(self._data.parent, list(filter(_is_labelled, photos)), lambda p: p.path))
         else:
-            write_table(data, Output(data.parent, photos, lambda photo: photo.path))
-            # The table has splits, but unless they are the data's own, the person wants every photo learnt.
-            options = options if self._review.has_splits else ["--set=learn_held_out=all", *options]
-        self._train([*TRAIN, str(data), "--out", str(self._run), *self._init_from(), *options])
+            write_table(self._data, Output(self._data.parent, photos, lambda photo: photo.path))
+        metrics = self._train()
+        published, refusals = metrics["release"]["path"], metrics["release"]["refusals"]
+        warnings += map(in_page_words, metrics.get("warnings", []))
 
-        metrics = read_stored(self._run / "metrics.json")
         split = "test" if any(each.split == "test" and _is_labelled(each) for each in photos) else "val"
         held_out = sorted((each for each in photos if each.split == split), key=lambda each: each.digest)[:MOST_SCORED]
+        counts = {name: sum(each.split == name for each in photos) for name in SPLITS}
         result = {
-            "photos": {name: sum(each.split == name for each in photos) for name in SPLITS},
+            "photos": counts,
             "split": split,
             "scored": len(held_out),
-            "refusals": metrics["release"]["refusals"],
-            "warnings": list(metrics.get("warnings", [])),
             "run": str(self._run),
-            "before": {},
-            "after": {},
+            "warnings": warnings,
         }
-        if published := metrics["release"]["path"]:
-            for name, model in (("before", self._models.reference(self._task)), ("after", published)):
-                try:
-                    result[name] = self._score(held_out, model, name)
-                except DeixisError as error:  # The new model is no less good for that.
-                    result["warnings"].append(f"The model {name} training could not be scored: {error}")
-            self._models.use_trained(self._task, published)
-        model = self._models.trained.get(self._task)
-        place = model and str(Path(model).relative_to(self._run))
-        write_stored(self._record, {"result": result, "model": place, "references": self._models.references})
-        return result
+        for name, model in (("before", self._models.reference(self._task)), ("after", published or self._exported())):
+            try:
+                result[name] = self._score(held_out, model, name)
+            except DeixisError as error:  # The new model is no less good for that.
+                result[name] = {}
+                warnings.append(f"The model {name} training could not be scored: {in_page_words(str(error))}")
+        if published:
+            self._use(published, result)
+        else:
+            reasons = [in_page_words(each) for each in refusals]
+            self._remember(refused=result | {"reasons": reasons, "can_be_used": all(map(_ABOUT_SCORE.match, refusals))})
 
-    def _refuse_too_few(self, photos: Sequence[Photo]) -> None:
-        for split in ("train", "val"):
-            if not any(each.split == split and _is_labelled(each) for each in photos):
-                raise DeixisError(
-                    f"Training needs labelled photos to learn from and others to check on, and none is in {split}. "
-                    f"Accept more {f'of the {split} split' if self._review.has_splits else 'photos first'}."
-                )
+    def _publish(self, refused: dict[str, Any]) -> None:
+        """The run is repeated on the same table, and trains nothing anew."""
+        release = self._train("--set=gate.max_drop=null", "--set=gate.min_score=0")["release"]
+        if not release["path"]:
+            raise DeixisError(" ".join(release["refusals"]))
+        self._use(release["path"], refused)
+
+    def _use(self, published: str, result: dict[str, Any]) -> None:
+        self._models.use_trained(self._task, published)
+        model = str(Path(published).relative_to(self._run))
+        self._remember(result=result, refused=None, model=model, references=self._models.references)
+
+    def _remember(self, **changes: Any) -> None:
+        with self._review.writing():
+            self._record = replace(self._record, **changes)
+            write_stored(self._file, asdict(self._record))
+
+    def _exported(self) -> str:
+        """The last run's model, whether or not it was published."""
+        return str(SavedModel(self._run / read_stored(self._run / "run.json")["artifacts"]["exporter"]).model)
 
     def _init_from(self) -> list[str]:
         """A model of the user's own classes keeps them. Later rounds have all the earlier rounds' photos."""
@@ -146,7 +211,12 @@ class Training:
         folder = model_with("locate", reference).reference
         return ["--init-from", folder] if read_card(location(folder)).get("classes") else []
 
-    def _train(self, words: Sequence[str]) -> None:
+    def _train(self, *last_options: str) -> dict[str, Any]:
+        """Returns the run's metrics."""
+        # The table has splits, but unless they are the data's own, the person wants every photo learnt.
+        options = [] if self._task == "caption" or self._review.has_splits else ["--set=learn_held_out=all"]
+        options += [*self._options, *[f"--minutes={self._record.minutes}"] * bool(self._record.minutes), *last_options]
+        words = [*TRAIN, str(self._data), "--out", str(self._run), *self._init_from(), *options]
         with self._lock:
             if self._stopping.is_set():
                 raise _Stopped
@@ -158,6 +228,7 @@ class Training:
         if code:
             _, found, message = "\n".join(["", *command.lines]).rpartition("\ndeixis: ")
             raise DeixisError(message if found else f"Training ended with code {code}. It may have run out of memory.")
+        return read_stored(self._run / "metrics.json")
 
     def _score(self, photos: Sequence[Photo], model: str | None, name: str) -> dict[str, float | None]:
         from deixis.ui.review.scoring import score_boxes, score_captions  # Slow to import, and seldom needed.
@@ -166,14 +237,16 @@ class Training:
             for done, photo in enumerate(photos):
                 if self._stopping.is_set():
                     raise _Stopped
-                self._state |= {"doing": name, "bar": ("photos", done, len(photos))}
+                scored = ((name == "after") + done / len(photos)) / 2
+                progress = _TRAINING_SHARE + (1 - _TRAINING_SHARE) * scored
+                self._state |= {"doing": name, "bar": ("photos", done, len(photos)), "progress": progress}
                 yield photo
 
         if self._task == "caption":
             return score_captions(in_turn(), model)
         if is_remote(model := pinned(model, "refexp")):
             return score_boxes(in_turn(), model)
-        with new_to(location(model), photos) as unaware:
+        with new_to(location(model), photos, self._run) as unaware:
             return score_boxes(in_turn(), str(unaware))
 
 
@@ -196,6 +269,26 @@ def _training_photos(review: Review, entries: Sequence[Entry]) -> list[Photo]:
     photos = list(map(plain, edited_photos(review, entries)))
     splits = PhotoSplits(Item.of_trainable(photos), replace(training_splitting(), keep_leaks=True)).of
     return [replace(photo, split=splits[location(photo.path)], has_split=True) for photo in photos]
+
+
+def _refuse_too_few(review: Review, photos: Sequence[Photo]) -> None:
+    for split, purpose in (("train", "learn from"), ("val", "check on")):
+        if not any(each.split == split and _is_labelled(each) for each in photos):
+            is_given = any(each.photo.has_split and each.photo.split == split for each in review.all())
+            some = f"some photos of the split “{split}”, which the filter above the photos shows"
+            raise DeixisError(
+                f"It is too early to train. That takes labelled photos to learn from and others to check on, and of "
+                f"these {len(photos):,}, none is left to {purpose}. "
+                f"Label and accept {some if is_given and review.has_splits else 'a few more'}."
+            )
+
+
+def _thin_classes(photos: Sequence[Photo]) -> list[str]:
+    counts: dict[str, Counter[Split]] = defaultdict(Counter)
+    for photo in photos:
+        for region in (each for each in photo.regions if each.category):
+            counts[region.category][photo.split] += 1
+    return training_notes(dict(sorted(counts.items())))
 
 
 def _is_labelled(photo: Photo) -> bool:

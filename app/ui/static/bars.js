@@ -44,6 +44,7 @@ function showPhoto() {
   setText($("position"), `${index < 0 ? "–" : number(index + 1)} / ${number(shown.length)}`);
   setText($("photo-status"), sheet.status === "open" ? "" : sheet.status);
   $("photo-status").dataset.tone = sheet.status === "accepted" ? "good" : "bad";
+  $("outdated").hidden = !state.rows.get(photo.id).outdated;
   $("reopen").hidden = sheet.status === "open";
   $("drop-proposals").hidden = !proposals;
   setText($("accept-words"), proposals ? `Accept, with ${number(proposals)} proposed` : "Accept photo");
@@ -66,7 +67,7 @@ export function startBars() {
   document.body.dataset.kind = kind;
   on("rows", showProgress);
   on("unsaved fault typing", showSaving);
-  on("sheet shown wanted caption", showPhoto);
+  on("sheet shown wanted caption rows", showPhoto);
   on("view", () => setText($("zoom"), `${Math.round(100 * state.view.scale)}%`));
   on("asking wanted", showAsking);
   setInterval(showAsking, 1000);

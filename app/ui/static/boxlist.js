@@ -2,13 +2,14 @@
 
 import { colourOf } from "./classes.js";
 import { $, fromTemplate, looksDifferent, number, setText, sync } from "./dom.js";
-import { select } from "./selection.js";
-import { boxesOf, isDoubted, phrasesOf } from "./sheet.js";
+import { select, toggleBox } from "./selection.js";
+import { boxesOf, isDoubted, lacksClass, phrasesOf } from "./sheet.js";
 import { on, set, state } from "./state.js";
 
 function create(key) {
   return Object.assign(fromTemplate("box-row"), {
-    onclick: () => select({ box: key }),
+    onclick: ({ shiftKey, ctrlKey, metaKey }) =>
+      shiftKey || ctrlKey || metaKey ? toggleBox(key) : select({ box: key }),
     onpointerenter: () => set({ hovered: key }),
     onpointerleave: () => set({ hovered: null }),
   });
@@ -18,17 +19,18 @@ function update(row, box, key) {
   const phrases = phrasesOf(state.sheet, key).map(([, each]) => each);
   const doubted = box.status !== "rejected" && [box, ...phrases].find(isDoubted);
   const said = (doubted?.text ? doubted : phrases.find(({ status }) => status !== "rejected"))?.text ?? "";
-  const isSelected = key === state.selection.box;
+  const isSelected = key === state.selection.box || state.selection.others.includes(key);
   const colour = colourOf(box.category);
-  if (!looksDifferent(row, isSelected, colour, box.status, box.category, said, doubted?.opinion?.verdict)) return;
+  const trouble = lacksClass(box) ? "needs a class" : doubted?.opinion?.verdict;
+  if (!looksDifferent(row, isSelected, colour, box.status, box.category, said, trouble)) return;
   const [, name, text, mark] = row.children;
   row.ariaSelected = isSelected;
   row.dataset.status = box.status;
   row.style.setProperty("--colour", colour);
   setText(name, box.category || (said ? "" : "No class"));
   setText(text, said);
-  setText(mark, doubted ? doubted.opinion.verdict : ["proposed", "rejected"].includes(box.status) ? box.status : "");
-  mark.dataset.tone = doubted ? "doubt" : "";
+  setText(mark, trouble ?? (["proposed", "rejected"].includes(box.status) ? box.status : ""));
+  mark.dataset.tone = trouble ? "doubt" : "";
 }
 
 function draw() {

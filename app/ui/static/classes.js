@@ -1,9 +1,14 @@
-// The data's classes, their colours, and the buttons that give one to a box.
+// The review's classes, their colours, and the buttons that give one to a box. The server keeps their order.
 
-import { $, h, setText, sync } from "./dom.js";
+import { $, fill, h, setText, sync } from "./dom.js";
 import { setClass } from "./edits.js";
+import { saveOnLeaving } from "./fields.js";
+import { changeClasses } from "./history.js";
+import { catchUp } from "./news.js";
+import { warn } from "./notices.js";
 import { selectedBox } from "./selection.js";
-import { isReady, on, set, state } from "./state.js";
+import { ask } from "./server.js";
+import { isReady, on, remember, remembered, set, state } from "./state.js";
 
 // All light enough for black text. Yellow is kept for what a search finds, and red for a rival.
 const COLOURS = [
@@ -13,41 +18,51 @@ const COLOURS = [
 const NO_CLASS = "#e6e9ef";
 export const KEYED_CLASSES = 9;
 
-// In the order first met, so that no class changes its colour or its key.
-const met = new Map();
+let choosing = Promise.resolve();
 
-export function colourOf(name) {
-  const hash = () => [...name].reduce((sum, letter) => (31 * sum + letter.codePointAt(0)) % 9973, 0);
-  return name ? COLOURS[(met.get(name) ?? hash()) % COLOURS.length] : NO_CLASS;
+export const colourOf = (name) => (name && COLOURS[state.classes.indexOf(name) % COLOURS.length]) || NO_CLASS;
+
+// Each class with its slot.
+export const classEntries = () => state.classes.map((name, slot) => [name, slot]).filter(([name]) => name);
+
+// The class for the boxes that are drawn next. The server says how it is spelt if it has one like it.
+export function drawWith(name) {
+  if (name === state.drawingClass) return;
+  set({ drawingClass: name });
+  const choose = async () => {
+    const spelt = await ask("choose_class", { name });
+    if (state.drawingClass === name) set({ drawingClass: spelt });
+    await catchUp();
+  };
+  choosing = choosing.then(choose).catch(() => {}); // A box that has the class brings it along when it is saved.
 }
 
-function collect() {
-  const used = new Set();
-  for (const row of state.rows.values()) for (const name of row.classes) used.add(name);
-  const names = new Set([...state.data.classes, ...[...used].sort(), state.drawingClass].filter(Boolean));
-  for (const name of names) if (!met.has(name)) met.set(name, met.size);
-  const classes = [...names].sort((a, b) => met.get(a) - met.get(b));
-  if (JSON.stringify(classes) !== JSON.stringify(state.classes)) set({ classes });
+// The drawing class follows its class through a rename, and otherwise stays as this tab had it.
+export function receiveClasses({ slots, drawing }) {
+  if (JSON.stringify(slots) === JSON.stringify(state.classes)) return;
+  const slot = state.classes.indexOf(state.drawingClass);
+  const isFirstNews = !state.classes.length && !state.drawingClass;
+  if (isFirstNews) {
+    const choices = [remembered("drawingClass"), drawing, ...slots];
+    set({ drawingClass: choices.find((name) => name && slots.includes(name)) ?? "" });
+  } else if (slot >= 0 ? !slots.includes(state.drawingClass) : !state.drawingClass) {
+    set({ drawingClass: slots[slot] ?? drawing });
+  }
+  set({ classes: slots });
 }
+
+export const addClasses = (names) => changeClasses("add_classes", { names }).catch(({ message }) => warn(message));
 
 function create(name) {
-  const button = h(
-    "button.chip",
-    { onclick: () => isReady() && setClass(name) },
-    h("i.swatch"),
-    h("span", {}, name),
-    h("kbd"),
-  );
-  button.style.setProperty("--colour", colourOf(name));
-  return button;
+  return h("button.chip", { onclick: () => isReady() && setClass(name) }, h("i.swatch"), h("span", {}, name), h("kbd"));
 }
 
 function draw() {
-  const current = selectedBox()?.category ?? state.drawingClass;
-  const entries = state.classes.map((name, index) => [name, index]);
-  sync($("class-chips"), entries, create, (button, index, name) => {
+  const [current, entries] = [selectedBox()?.category ?? state.drawingClass, classEntries()];
+  sync($("class-chips"), entries, create, (button, slot, name) => {
     button.ariaPressed = name === current;
-    setText(button.lastChild, index < KEYED_CLASSES ? String(index + 1) : "");
+    button.style.setProperty("--colour", colourOf(name));
+    setText(button.lastChild, slot < KEYED_CLASSES ? String(slot + 1) : "");
   });
   sync(
     $("class-names"),
@@ -55,12 +70,24 @@ function draw() {
     (value) => h("option", { value }),
     () => {},
   );
-  $("classes").hidden = !entries.length;
+  $("new-classes").placeholder = entries.length ? "Add classes" : "Name your classes: fish, crab";
+}
+
+// What the model sees is offered as a class, and is proposed only once the person takes it.
+function drawOffers() {
+  const names = state.classes.some(Boolean) ? [] : state.offered;
+  const offer = (name) => h("button.chip", { title: "Make it a class", onclick: () => addClasses(name) }, `+ ${name}`);
+  fill($("offered"), names.length && [h("span.quiet", {}, "The model sees"), ...names.map(offer)]);
 }
 
 export function startClasses() {
-  on("rows drawingClass", collect);
+  saveOnLeaving($("new-classes"), (names) => {
+    $("new-classes").value = "";
+    if (names) addClasses(names);
+  });
   on("classes drawingClass selection sheet", draw);
+  on("classes offered", drawOffers);
+  on("drawingClass", () => remember("drawingClass", state.drawingClass));
   on("drawingClass selection", () =>
     $("class-chips").querySelector("[aria-pressed=true]")?.scrollIntoView({ block: "nearest" }),
   );

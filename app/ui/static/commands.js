@@ -8,17 +8,18 @@ import * as edits from "./edits.js";
 import { showExport } from "./exporting.js";
 import { go, goOn } from "./filters.js";
 import { redo, undo } from "./history.js";
-import { propose } from "./model.js";
-import { dismiss } from "./notices.js";
+import { dismiss, tell } from "./notices.js";
 import { cancelDrag } from "./pointer.js";
+import { findSimilar, propose } from "./proposals.js";
+import { showClasses } from "./reclassing.js";
 import { endSearch, toggleSearch } from "./search.js";
-import { select, selectedBox, selectedLabel, step } from "./selection.js";
-import { proposalsOf } from "./sheet.js";
+import { select, selectBoxes, selectedBox, selectedLabel, step } from "./selection.js";
+import { boxesOf, lacksClass, proposalsOf } from "./sheet.js";
 import { hasBoxes, hasModel, isReady, set, state } from "./state.js";
 import { showTeaching } from "./teaching.js";
 import { showTraining } from "./training.js";
 import { centre, fit, onPhoto, pan, zoom, zoomTo } from "./view.js";
-import { canWrite, write } from "./writing.js";
+import { canWrite, describeAll, write, writeCaption } from "./writing.js";
 
 const WAYS = [
   [-1, 0],
@@ -38,6 +39,12 @@ const hasPhotos = () => state.rows.size;
 const canGo = (direction) => () => state.shown[state.shown.indexOf(state.wanted) + direction];
 
 function finishPhoto(status) {
+  const [unclassed] = (status === "accepted" && boxesOf(state.sheet).find(([, each]) => lacksClass(each))) || [];
+  if (unclassed) {
+    select({ box: unclassed });
+    tell("This box has no class. Give it one, or delete it.");
+    return editClass();
+  }
   edits.decidePhoto(status);
   goOn();
 }
@@ -104,21 +111,36 @@ export const COMMANDS = {
       repeats: true,
     },
     place: { keys: ["G"], title: "Type its place", when: onBox, run: editPlace },
-    remove: { keys: ["Delete", "Backspace"], shown: ["Delete"], title: "Delete it", when: onLabel, run: edits.remove },
+    all: {
+      keys: ["Ctrl+A"],
+      title: "Select all the boxes",
+      when: onPhotoOfBoxes,
+      run: () => selectBoxes(boxesOf(state.sheet).map(([key]) => key)),
+    },
+    remove: {
+      keys: ["Delete", "Backspace"],
+      shown: ["Delete"],
+      title: "Delete the phrase, or else the box",
+      when: onLabel,
+      run: edits.remove,
+    },
+    removeBoxes: {
+      keys: ["Shift+Delete", "Shift+Backspace"],
+      shown: ["Shift+Delete"],
+      title: "Delete the box with its phrases",
+      when: onBox,
+      run: edits.removeBoxes,
+    },
     class: { keys: ["C"], title: "Type its class", when: onBox, run: editClass },
     numbered: {
       keys: Array.from({ length: KEYED_CLASSES }, (_, i) => String(i + 1)),
       shown: [`1–${KEYED_CLASSES}`],
       title: "Choose a class",
       when: onPhotoOfBoxes,
-      run: (i) => i < state.classes.length && edits.setClass(state.classes[i]),
+      run: (i) => state.classes[i] && edits.setClass(state.classes[i]),
     },
-    propose: {
-      keys: ["P"],
-      title: "Have the model propose boxes",
-      when: () => onPhotoOfBoxes() && hasModel("refexp"),
-      run: propose,
-    },
+    propose: { keys: ["P"], title: "Propose boxes of your classes", when: onPhotoOfBoxes, run: propose },
+    similar: { keys: ["M"], title: "Find more like this box", when: onBox, run: findSimilar },
     dropProposals: {
       keys: ["Shift+P"],
       title: "Delete the proposed boxes",
@@ -135,6 +157,13 @@ export const COMMANDS = {
       when: () => isReady() && canWrite(),
       run: write,
     },
+    describeAll: {
+      keys: ["D"],
+      title: "Describe all the boxes without a phrase",
+      when: () => onPhotoOfBoxes() && hasModel("refexp") && boxesOf(state.sheet).length,
+      run: describeAll,
+    },
+    caption: { keys: ["T"], title: "Caption the photo", when: () => isReady() && hasModel("caption"), run: writeCaption },
     keep: { keys: ["A"], title: "Accept the phrase or box", when: onLabel, run: () => edits.decide("accepted") },
     drop: { keys: ["R"], title: "Reject it", when: onLabel, run: () => edits.decide("rejected") },
     take: {
@@ -171,8 +200,21 @@ export const COMMANDS = {
       when: onPhotoOfBoxes,
       run: () => set({ isBare: !state.isBare }),
     },
+    masks: {
+      keys: ["Shift+H"],
+      title: "Hide or show the masks",
+      when: () => state.data.has_masks,
+      run: () => set({ showsMasks: !state.showsMasks }),
+    },
   },
   "The whole set": {
+    addClasses: { keys: ["Shift+A"], title: "Add classes", when: onPhotoOfBoxes, run: () => $("new-classes").focus() },
+    classes: {
+      keys: ["Shift+C"],
+      title: "Rename, merge or remove classes",
+      when: () => state.classes.some(Boolean),
+      run: showClasses,
+    },
     export: { keys: ["Shift+E"], title: "Export", when: hasPhotos, run: showExport },
     train: { keys: ["Shift+T"], title: "Train", when: hasPhotos, run: showTraining },
     teach: { keys: ["Shift+W"], title: "Teach a word", when: always, run: showTeaching },

@@ -2,6 +2,7 @@
 
 import { counted, fill, h, number, setText } from "./dom.js";
 import { saved } from "./outbox.js";
+import { ask } from "./server.js";
 import { state } from "./state.js";
 
 // The first line is the outcome, and the rest are notes.
@@ -35,23 +36,37 @@ export function onSubmit(form, element, doing, work) {
   };
 }
 
-// Says which photos an export or training would take, beside a checkbox for the unreviewed ones.
-export function showChoice(summary, checkbox) {
-  const rows = [...state.rows.values()];
+export function boxesByClass(rows) {
+  const counts = new Map();
+  for (const [name, count] of rows.flatMap((row) => row.classes)) counts.set(name, (counts.get(name) ?? 0) + count);
+  return counts;
+}
+
+// Says which photos and classes an export or training would take, beside a checkbox for the unreviewed photos.
+export function showChoice(form) {
+  const [rows, checkbox] = [[...state.rows.values()], form.querySelector(".check input")];
   const accepted = rows.filter(({ status }) => status === "accepted");
-  const others = rows.filter(({ status, labelled }) => status === "open" && labelled).length;
-  const boxes = accepted.reduce((sum, row) => sum + row.boxes, 0);
-  setText(
-    summary,
-    `${counted(accepted.length, "accepted photo")}${boxes ? `, with ${counted(boxes, "box", "boxes")}` : ""}.`,
+  const others = rows.filter(({ status, labelled }) => status === "open" && labelled);
+  const taken = [...accepted, ...(checkbox.checked ? others : [])].filter(({ unclassed }) => !unclassed);
+  const boxes = taken.reduce((sum, row) => sum + row.boxes, 0);
+  const photos = counted(taken.length, checkbox.checked ? "photo" : "accepted photo");
+  setText(form.querySelector("strong"), `${photos}${boxes ? `, with ${counted(boxes, "box", "boxes")}` : ""}.`);
+  const classes = [...boxesByClass(taken)].sort(([, a], [, b]) => b - a);
+  fill(
+    form.querySelector(".class-counts"),
+    classes.map(([name, count]) => h("li.chip", {}, h("span", {}, name || "No class"), h("b", {}, number(count)))),
   );
-  setText(checkbox.nextElementSibling, `Add the ${number(others)} labelled but not reviewed`);
-  checkbox.parentElement.hidden = !others;
+  setText(checkbox.nextElementSibling, `Add the ${number(others.length)} labelled but not reviewed`);
+  checkbox.parentElement.hidden = !others.length;
+  checkbox.onchange = () => showChoice(form);
+  const unreviewed = checkbox.checked;
+  const show = (lines) => unreviewed === checkbox.checked && setText(form.querySelector(".left-out"), lines.join(" "));
+  ask("left_out", { unreviewed }).then(show, () => {});
 }
 
 export function startDialogs() {
   for (const dialog of document.querySelectorAll("dialog")) {
     dialog.querySelector(".close").onclick = () => dialog.close();
-    dialog.onclose = () => document.activeElement.blur();
+    dialog.addEventListener("close", () => document.activeElement.blur());
   }
 }

@@ -1,8 +1,10 @@
 // Photos that are dropped, pasted or chosen: for the review, or for a word while one is being taught.
 
 import { $, counted, number, setText } from "./dom.js";
+import { listDropped } from "./filters.js";
 import { tell, warn } from "./notices.js";
 import { open, receiveRows } from "./photo.js";
+import { searchToo } from "./search.js";
 import { ask } from "./server.js";
 import { state } from "./state.js";
 import { addExamples } from "./teaching.js";
@@ -49,6 +51,7 @@ function take(files) {
 
 async function add(files) {
   const skipped = [];
+  const at = state.wanted;
   let first;
   try {
     for (let done = 0; done < files.length; done += BATCH) {
@@ -56,7 +59,11 @@ async function add(files) {
       const answer = await ask("add", {}, files.slice(done, done + BATCH));
       receiveRows(answer.added);
       skipped.push(...answer.skipped);
-      if (!first && ([first] = answer.added).length) open(first.id);
+      const ids = answer.added.map(({ id }) => id);
+      listDropped(ids);
+      searchToo(ids);
+      // Not if the person has gone on with other work during the upload.
+      if (!first && ([first] = ids).length && at === state.wanted && !state.typing && !state.dragged) open(first);
     }
   } catch (refusal) {
     skipped.unshift(`Not all the photos were added. ${refusal.message}`);

@@ -5,7 +5,7 @@ import { placeBox, setClass, setPhrase, suggestion } from "./edits.js";
 import { saveOnLeaving } from "./fields.js";
 import { warn } from "./notices.js";
 import { showFacts } from "./opinions.js";
-import { select, selectedBox, selectedLabel } from "./selection.js";
+import { select, selectedBox, selectedKeys, selectedLabel } from "./selection.js";
 import { phrasesOf, placesOf } from "./sheet.js";
 import { hasBoxes, on, render, state } from "./state.js";
 
@@ -41,10 +41,13 @@ function draw() {
   const hasPhrases = placesOf(state.sheet).some((place) => place.phrase);
   $("editor").parentElement.classList.toggle("with-phrases", hasPhrases);
   $("box-editor").hidden = !box;
-  $("phrases").hidden = !box && hasBoxes();
-  $("guide").hidden = !$("phrases").hidden;
+  const several = selectedKeys().length > 1 && `These ${selectedKeys().length} boxes`;
+  $("phrases").hidden = several || (!box && hasBoxes());
+  $("guide").hidden = Boolean(box) || !hasBoxes();
+  $("box-place").hidden = $("box-facts").hidden = several;
   if (box) {
-    setValue($("box-class"), box.category);
+    const isOfOneClass = selectedKeys().every((each) => state.sheet.boxes[each].category === box.category);
+    setValue($("box-class"), isOfOneClass ? box.category : "");
     numberFields().forEach((field, i) => setValue(field, Math.round(10 * box.box[i]) / 10));
     showFacts($("box-facts"), box);
   }
@@ -56,7 +59,7 @@ function draw() {
   sync($("phrase-list"), entries, createPhrase, updatePhrase);
   setValue($("new-phrase"), "");
   $("decision").hidden = !selectedLabel();
-  setText($("decision-about"), phrase ? (key ? "This phrase" : "This caption") : "This box");
+  setText($("decision-about"), phrase ? (key ? "This phrase" : "This caption") : several || "This box");
   $("suggestion").hidden = !suggestion();
   setText($("suggestion-words"), suggestion()?.words ?? "");
 }

@@ -1,11 +1,13 @@
 // The changes that a person can make to the open photo. Whatever they draw, move, name or write becomes `edited`.
 
+import { drawWith } from "./classes.js";
 import { clipped, moved } from "./geometry.js";
 import { change } from "./history.js";
 import { check } from "./model.js";
 import { tell } from "./notices.js";
+import { send } from "./outbox.js";
 import { difference } from "./patches.js";
-import { keepPlace, select, selectedBox, selectedLabel } from "./selection.js";
+import { keepPlace, select, selectedBox, selectedKeys, selectedLabel } from "./selection.js";
 import {
   EDITED,
   isTrouble,
@@ -17,7 +19,7 @@ import {
   phrasesOf,
   proposalsOf,
 } from "./sheet.js";
-import { set, state } from "./state.js";
+import { state } from "./state.js";
 
 const THEIRS = { source: EDITED, status: "accepted" };
 
@@ -38,20 +40,24 @@ export function placeBox(key, place, run) {
   return true;
 }
 
+const forSelected = (fieldsOf) => ({
+  boxes: Object.fromEntries(selectedKeys().map((key) => [key, fieldsOf(state.sheet.boxes[key])])),
+});
+
 // By about two pixels of the screen.
 export function nudge([across, down], isResizing) {
-  const [key, { box }] = [state.selection.box, selectedBox()];
   const [dx, dy] = [across, down].map((way) => way * Math.max(1, Math.round(2 / state.view.scale)));
-  const place = isResizing ? [box[0], box[1], box[2] + dx, box[3] + dy] : moved(box, dx, dy, state.photo);
-  placeBox(key, place, `${state.photo.id}/${key}`);
+  const run = `${state.photo.id}/${selectedKeys()}`;
+  for (const key of selectedKeys()) {
+    const { box } = state.sheet.boxes[key];
+    placeBox(key, isResizing ? [box[0], box[1], box[2] + dx, box[3] + dy] : moved(box, dx, dy, state.photo), run);
+  }
 }
 
-// For the selected box, and for the next that is drawn.
+// For the selected boxes, and for the next that is drawn.
 export function setClass(category) {
-  set({ drawingClass: category });
-  if (selectedBox() && selectedBox().category !== category) {
-    change({ boxes: { [state.selection.box]: { category, ...THEIRS } } });
-  }
+  drawWith(category);
+  change(forSelected((box) => (box.category === category ? {} : { category, ...THEIRS })));
 }
 
 // A place with no phrase gets a new one, and empty text deletes the phrase.
@@ -66,10 +72,16 @@ export function setPhrase({ box, phrase }, text, fields = { source: EDITED, stat
   if (box) check(place);
 }
 
+// The selected phrase, or else the selected boxes.
 export function remove() {
-  const { box, phrase } = state.selection;
+  if (!state.selection.phrase) return removeBoxes();
   keepPlace();
-  change(patchAt(box ? { box } : { box, phrase }, null));
+  change(patchAt(state.selection, null));
+}
+
+export function removeBoxes() {
+  keepPlace();
+  change(forSelected(() => null));
 }
 
 export function removeProposals() {
@@ -78,7 +90,7 @@ export function removeProposals() {
 
 // Accepts or rejects the selected label, and goes on to the next in doubt.
 export function decide(status) {
-  change(patchAt(state.selection, { status }));
+  change(state.selection.phrase ? patchAt(state.selection, { status }) : forSelected(() => ({ status })));
   select(mostDoubtful(state.sheet) ?? state.selection);
 }
 
@@ -96,9 +108,11 @@ export function suggestion() {
 
 function movePhrase(rival) {
   const [{ text }, from] = [selectedLabel(), state.selection];
-  const to = { box: keyOfBox(state.sheet, rival) ?? newKey(), phrase: newKey() };
+  const box = keyOfBox(state.sheet, rival) ?? newKey();
+  const [twin] = phrasesOf(state.sheet, box).find(([, each]) => each.text.toLowerCase() === text.toLowerCase()) ?? [];
+  const to = { box, phrase: twin ?? newKey() };
   const owner = to.box in state.sheet.boxes ? { status: "accepted" } : { box: rival, category: "", ...THEIRS };
-  const phrases = { [to.phrase]: { text, source: EDITED, status: "open" } };
+  const phrases = { [to.phrase]: twin ? { status: "accepted" } : { text, source: EDITED, status: "open" } };
   change({ boxes: { [from.box]: { phrases: { [from.phrase]: null } }, [to.box]: { ...owner, phrases } } });
   select(to);
   check(to);
@@ -107,7 +121,9 @@ function movePhrase(rival) {
 // Accepting a photo accepts the boxes that are proposed on it.
 export function decidePhoto(status) {
   const proposals = status === "accepted" ? proposalsOf(state.sheet) : [];
-  change({ status, boxes: Object.fromEntries(proposals.map(([key]) => [key, { status }])) });
+  const hasChanged = change({ status, boxes: Object.fromEntries(proposals.map(([key]) => [key, { status }])) });
+  // Deciding as before still tells the server that the person has seen the data's change.
+  if (!hasChanged && state.rows.get(state.photo.id).outdated) send(state.photo.id, {});
 }
 
 export function startOver() {

@@ -5,7 +5,7 @@ import { $, fill, h } from "./dom.js";
 import { ask } from "./server.js";
 import { on, state } from "./state.js";
 
-const count = () => showChoice($("export-photos"), $("export-unreviewed"));
+const count = () => showChoice($("export-form"));
 
 export function showExport() {
   count();

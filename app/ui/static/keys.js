@@ -84,9 +84,10 @@ export function startKeys() {
     button.onclick = ({ detail: clicks }) =>
       command.when() && (command.repeats || clicks < 2 || !button.closest("footer")) && command.run(0);
   }
-  on("rows shown wanted sheet selection history models search isBare", () => {
+  on("rows shown wanted sheet selection history models search isBare showsMasks classes", () => {
     for (const [button, command] of buttons) button.disabled = !command.when();
     $("hide").ariaPressed = state.isBare;
+    Object.assign($("masks"), { ariaPressed: state.showsMasks, hidden: !state.data.has_masks });
   });
   addEventListener("keydown", onKey);
   releaseFocusAfterMouse();

@@ -1,14 +1,10 @@
 // Questions for the models about the open photo.
 
-import { counted } from "./dom.js";
-import { tell, warn } from "./notices.js";
+import { warn } from "./notices.js";
 import { saved } from "./outbox.js";
 import { receive } from "./photo.js";
 import { ask } from "./server.js";
-import { boxesOf, proposalsOf } from "./sheet.js";
-import { hasBoxes, hasModel, isReady, set, state } from "./state.js";
-
-const LOOKING = "Looking for objects";
+import { hasModel, set, state } from "./state.js";
 
 let queue = Promise.resolve();
 const checksWaiting = new Set();
@@ -40,23 +36,5 @@ export function check({ box, phrase }) {
   question("Checking the phrase", "check", { box, phrase }, { isWanted: () => checksWaiting.delete(name) });
 }
 
-export async function propose() {
-  const detail = await question(LOOKING, "propose", { asked: true });
-  const count = detail && proposalsOf(detail.sheet).length;
-  if (detail) tell(count ? `Proposed ${counted(count, "box", "boxes")}.` : "The model sees no object without a box.");
-}
-
-// Also for the next photo, so that its boxes are there when the person is.
-export async function proposeIfBare() {
-  if (!isReady() || state.photo.fault || !hasBoxes() || !hasModel("refexp") || state.sheet.status !== "open") return;
-  if (!boxesOf(state.sheet).every(([, each]) => each.status === "proposed")) return;
-  const { id } = state.photo;
-  if (!(await question(LOOKING, "propose"))) return;
-  const next = state.rows.get(state.shown[state.shown.indexOf(id) + 1]);
-  if (next?.status === "open" && !next.boxes) {
-    question(LOOKING, "propose", {}, { photo: next.id, isWanted: () => id === state.wanted });
-  }
-}
-
 export const caption = () => question("Captioning", "caption");
-export const describe = (box) => question("Describing the box", "describe", { box });
+export const describe = (boxes) => question("Describing", "describe", { boxes });

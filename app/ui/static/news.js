@@ -1,13 +1,20 @@
-// Hearing what has changed on the server: other tabs' work, the models, and training.
+// Hearing what has changed on the server: other tabs' work, the classes, the models, and training.
 
+import { receiveClasses } from "./classes.js";
 import { pause } from "./dom.js";
+import { warn } from "./notices.js";
 import { receiveRows, refresh } from "./photo.js";
 import { ask } from "./server.js";
 import { set, state } from "./state.js";
 
 const EVERY_MS = 1000;
+const RENEWED = [
+  "The review's folder had been deleted, so your labels were saved again. Dropped photos and trained models are gone.",
+  "To start afresh, stop deixis before you delete it.",
+];
 
 let revision = -1;
+let renewals = Infinity;
 let latest = Promise.resolve();
 
 // In turn, so that an old answer never overtakes a new one.
@@ -18,8 +25,11 @@ async function hear() {
     const news = await ask("news", { revision });
     revision = news.revision;
     receiveRows(news.rows);
+    receiveClasses(news.classes);
     refresh();
-    for (const part of ["models", "training"]) {
+    if (news.renewals > renewals) warn(...RENEWED);
+    renewals = news.renewals;
+    for (const part of ["models", "learning", "training"]) {
       if (JSON.stringify(news[part]) !== JSON.stringify(state[part])) set({ [part]: news[part] });
     }
     if (state.fault && !state.unsaved) set({ fault: null });

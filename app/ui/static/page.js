@@ -11,16 +11,18 @@ import { startEditor } from "./editor.js";
 import { startExport } from "./exporting.js";
 import { startFilters } from "./filters.js";
 import { startKeys } from "./keys.js";
-import { proposeIfBare } from "./model.js";
+import { startMasks } from "./masks.js";
 import { catchUp, keepUp } from "./news.js";
 import { startOutbox } from "./outbox.js";
 import { open, receive } from "./photo.js";
 import { startPointer } from "./pointer.js";
+import { startProposals } from "./proposals.js";
+import { startReclassing } from "./reclassing.js";
 import { startSearch } from "./search.js";
 import { endTyping } from "./selection.js";
 import { ask } from "./server.js";
 import { startStage } from "./stage.js";
-import { changed, on, remembered, render, set, state } from "./state.js";
+import { changed, on, remembered, render, state } from "./state.js";
 import { startStrip } from "./strip.js";
 import { startTeaching } from "./teaching.js";
 import { startTraining } from "./training.js";
@@ -50,18 +52,16 @@ async function start() {
   state.data = await ask("start");
   const parts = [
     ...[startBars, startFilters, startStrip, startSearch, startView, startStage, startPointer, startClasses],
-    ...[startBoxList, startEditor, startKeys, startDropping],
-    ...[startDialogs, startAbout, startExport, startTraining, startTeaching],
+    ...[startBoxList, startEditor, startKeys, startDropping, startProposals, startMasks],
+    ...[startDialogs, startAbout, startExport, startTraining, startTeaching, startReclassing],
   ];
   for (const part of parts) part();
   on("shown", openFirst);
-  on("photo models", proposeIfBare);
   on("photo models", captionIfTrying);
   await catchUp();
   startOutbox(receive);
-  changed("rows");
+  changed("rows", "classes");
   render();
-  set({ drawingClass: state.classes[0] ?? "" });
   document.body.classList.remove("starting");
   keepUp();
 }

@@ -1,5 +1,6 @@
 // The open photo: loading it, and keeping its sheet in step with the server's.
 
+import { upcoming } from "./filters.js";
 import { warn } from "./notices.js";
 import { withUnsaved } from "./outbox.js";
 import { picture } from "./pictures.js";
@@ -31,7 +32,7 @@ async function loadWanted() {
       return set({ wanted: state.photo?.id ?? null });
     }
   }
-  const next = state.shown[state.shown.indexOf(state.wanted) + 1];
+  const next = upcoming();
   if (next) picture(next, "screen");
 }
 
@@ -70,7 +71,7 @@ export function receive(detail) {
 
 // Catches up with what another tab did to it.
 export function refresh() {
-  if (onDisk && state.rows.get(onDisk.row.id).revision > onDisk.row.revision) {
-    ask("photo", { photo: onDisk.row.id }).then(receive, () => {});
-  }
+  if (onDisk && state.rows.get(onDisk.row.id).revision > onDisk.row.revision) reload();
 }
+
+export const reload = () => ask("photo", { photo: onDisk.row.id }).then(receive, () => {});

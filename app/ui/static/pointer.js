@@ -4,7 +4,7 @@ import { $ } from "./dom.js";
 import { focusClassIfNone } from "./editor.js";
 import { addBox, placeBox } from "./edits.js";
 import { clamp, clipped, contains, fromCorners, moved, resized } from "./geometry.js";
-import { select, selectedBox } from "./selection.js";
+import { select, selectBoxes, selectedBox, toggleBox } from "./selection.js";
 import { boxesOf } from "./sheet.js";
 import { hasBoxes, isReady, on, set, state } from "./state.js";
 import { onPhoto, onStage, pan, zoom } from "./view.js";
@@ -34,10 +34,11 @@ function sidesAt([px, py], [x, y, width, height]) {
   return side(py, y, height, "ns") + side(px, x, width, "we");
 }
 
-// What a drag from here would do: pan, draw, move, or the sides that it would pull.
+// What a drag from here would do: pan, draw, move, select all in a band, or the sides that it would pull.
 // A box that was just drawn holds only by its corners, since the next object often starts inside it.
-function gripAt(point, { buttons, shiftKey }) {
+function gripAt(point, { buttons, shiftKey, ctrlKey, metaKey }) {
   if (isSpaceHeld || buttons & 6 || !hasBoxes()) return "pan";
+  if (ctrlKey || metaKey) return "band";
   const at = selectedBox() && !state.isBare && onStage(selectedBox().box);
   if (!at || shiftKey || !contains(at, point, REACH)) return "draw";
   const sides = sidesAt(point, at);
@@ -66,7 +67,9 @@ function move(event) {
   const [dx, dy] = [x - origin[0], y - origin[1]];
   drag.last = point;
   if (grip === "pan") return pan(point[0] - last[0], point[1] - last[1]);
-  if (grip === "draw") return set({ dragged: within({ box: fromCorners(...origin, x, y) }), hovered: null });
+  if (["draw", "band"].includes(grip)) {
+    return set({ dragged: within({ box: fromCorners(...origin, x, y), isBand: grip === "band" }), hovered: null });
+  }
   set({
     dragged: within({ key, box: grip === "move" ? moved(box, dx, dy, state.photo) : resized(box, grip, dx, dy) }),
   });
@@ -89,15 +92,23 @@ function release(event) {
   const [ended, { dragged }] = [drag, state];
   cancelDrag();
   if (!ended) return;
-  if (!ended.isUnderWay && ended.grip !== "pan") click(ended.start);
+  if (!ended.isUnderWay && ended.grip !== "pan") click(ended.start, ended.grip === "band" || event.shiftKey);
+  else if (dragged?.isBand) selectBoxes(boxesIn(dragged.box));
   else if (dragged?.key) placeBox(dragged.key, dragged.box);
   else if (dragged && addBox(dragged.box, { isJustDrawn: true })) focusClassIfNone();
   hover(pointOf(event), event);
 }
 
+function boxesIn(band) {
+  const isInside = ([, { box }]) => contains(band, [box[0] + box[2] / 2, box[1] + box[3] / 2]);
+  const inside = boxesOf(state.sheet).filter(isInside);
+  return inside.map(([key]) => key);
+}
+
 // Another click on the same spot goes to the next box under it.
-function click(point) {
+function click(point, isAdding) {
   const [keys, { box, clicked }] = [boxesAt(point), state.selection];
+  if (isAdding) return keys.length && toggleBox(keys[0]);
   const isAgain = clicked && contains([...clicked, 0, 0], point, LEAST_DRAG);
   select({ box: keys[isAgain ? (keys.indexOf(box) + 1) % keys.length : 0] ?? null }, { clicked: point });
 }

@@ -1,10 +1,9 @@
 // Finding what a phrase means: in the open photo, or in every photo in turn.
 
 import { $, fill, h, number, percent, setText } from "./dom.js";
-import { inFilteredOrder } from "./filters.js";
+import { forgetDropped, inFilteredOrder } from "./filters.js";
 import { question } from "./model.js";
 import { warn } from "./notices.js";
-import { open } from "./photo.js";
 import { ask } from "./server.js";
 import { changed, hasModel, isReady, on, set, state } from "./state.js";
 
@@ -37,6 +36,7 @@ async function findEverywhere() {
   } catch (refusal) {
     return warn(refusal.message);
   }
+  forgetDropped();
   set({ search, answer: null });
   changed("hits");
   run(search);
@@ -76,6 +76,17 @@ async function run(search) {
   changed("search");
 }
 
+// Photos that were added since it began are looked at next.
+export function searchToo(ids) {
+  const { search } = state;
+  if (!search || !hasModel("refexp")) return;
+  const hadEnded = search.done === search.order.length;
+  const added = ids.filter((id) => !search.order.includes(id));
+  search.order.splice(search.done + Number(search.isRunning), 0, ...added);
+  if (hadEnded) run(search);
+  changed("search");
+}
+
 function showHit() {
   const { answer } = state.search?.hits.get(state.photo?.id) ?? {};
   if (answer) set({ answer });
@@ -112,13 +123,6 @@ function showProgress() {
   setText($("search-toggle"), isWanted ? "Stop" : "Go on");
 }
 
-// Once in a search, since the person may go on to other work while it runs.
-function openFirstHit() {
-  if (!state.search || state.search.wasOpened || !state.shown.length) return;
-  state.search.wasOpened = true;
-  if (!state.search.hits.has(state.wanted)) open(state.shown[0]);
-}
-
 // The server words the verdict, as it does for the command line. This adds what that prints in columns.
 function details({ verdict, boxes, rivals, score, match, candidates, is_plural: isPlural }) {
   if (verdict === "ambiguous") return rivals.map(({ text }) => `“${text}”`).join(" or ");
@@ -144,7 +148,6 @@ function showAnswer() {
 
 export function startSearch() {
   on("search", showProgress);
-  on("shown", openFirstHit);
   on("answer", showAnswer);
   on("photo", showHit);
   $("find-here").onclick = findHere;

@@ -1,4 +1,4 @@
-// The box and the phrase that the keys act on.
+// The boxes and the phrase that the keys act on.
 
 import { labelAt, mostDoubtful, placesOf } from "./sheet.js";
 import { set, state } from "./state.js";
@@ -17,8 +17,22 @@ export function select({ box, phrase }, traits = {}) {
     const places = placesOf(state.sheet).filter((each) => each.box === box);
     phrase = (mostDoubtful(state.sheet, places) ?? places[0])?.phrase;
   }
-  set({ selection: { box, phrase: phrase ?? null, ...traits } });
+  set({ selection: { box, phrase: phrase ?? null, others: [], ...traits } });
 }
+
+// The last is the one that the editor shows.
+export function selectBoxes(keys) {
+  if (keys.length > 1) select({ box: keys.at(-1), phrase: null }, { others: keys.slice(0, -1) });
+  else select({ box: keys[0] ?? null });
+}
+
+export function toggleBox(key) {
+  const keys = selectedKeys();
+  selectBoxes(keys.includes(key) ? keys.filter((each) => each !== key) : [...keys, key]);
+}
+
+export const selectedKeys = () =>
+  [...state.selection.others, state.selection.box].filter((key) => state.sheet?.boxes[key]);
 
 export const selectedBox = () => state.sheet?.boxes[state.selection.box];
 export const selectedLabel = () => labelAt(state.sheet, state.selection);

@@ -11,6 +11,12 @@ export const boxesOf = (sheet) => inOrder(sheet?.boxes);
 export const phrasesOf = (sheet, box) => inOrder(box ? sheet.boxes[box]?.phrases : sheet.captions);
 export const proposalsOf = (sheet) => boxesOf(sheet).filter(([, each]) => each.status === "proposed");
 
+// As the server judges it. Until there is a class, a phrase is label enough.
+export function lacksClass({ category, status, phrases }) {
+  const isWanted = state.classes.some(Boolean) || !Object.keys(phrases).length;
+  return state.data.needs_classes && isWanted && !category && ["open", "accepted"].includes(status);
+}
+
 // A place is { box, phrase }, either of which may be null.
 export function labelAt(sheet, { box, phrase }) {
   if (!phrase) return sheet?.boxes[box];

@@ -2,11 +2,12 @@
 
 import { colourOf } from "./classes.js";
 import { $, h, looksDifferent, percent, setText, sync } from "./dom.js";
+import { maskOf } from "./masks.js";
 import { picture } from "./pictures.js";
 import { selectedLabel } from "./selection.js";
-import { boxesOf, isDoubted, isTrouble, phrasesOf } from "./sheet.js";
+import { boxesOf, isDoubted, isTrouble, lacksClass, phrasesOf } from "./sheet.js";
 import { isReady, on, state } from "./state.js";
-import { drawTags } from "./tags.js";
+import { drawTags, isSmall } from "./tags.js";
 import { onStage } from "./view.js";
 
 const SCREEN_SIDE = 2048; // Of the server's first picture.
@@ -36,17 +37,20 @@ function place({ style }, [x, y, width, height]) {
   Object.assign(style, { left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px` });
 }
 
-// A shape is a `box`, its `kinds` for the style sheet, a `colour`, and a tag's `text`, which may be `urgent`.
+// A shape is a `box`, its `kinds` for the style sheet, a `colour`, a `mask`, and a tag's `text`, which may be `urgent`.
 function boxShapes() {
   const { sheet, selection, hovered, dragged } = state;
   return boxesOf(sheet).map(([key, each]) => {
     const isSelected = key === selection.box;
     const said = isSelected && selection.phrase ? selectedLabel()?.text : "";
-    const name = each.category || (said ? "" : (phrasesOf(sheet, key)[0]?.[1].text ?? ""));
-    const isInDoubt = isDoubted(each) || Object.values(each.phrases).some(isDoubted);
-    const kinds = ["box", each.status, isSelected && "selected", key === hovered && "hovered", isInDoubt && "doubted"];
+    const unnamed = lacksClass(each) ? "no class" : said ? "" : (phrasesOf(sheet, key)[0]?.[1].text ?? "");
+    const name = each.category || unnamed;
+    const isInDoubt = lacksClass(each) || isDoubted(each) || Object.values(each.phrases).some(isDoubted);
+    const kinds = ["box", each.status, key === hovered && "hovered", isInDoubt && "doubted"];
+    if (isSelected || selection.others.includes(key)) kinds.push("selected");
     const [box, text] = [dragged?.key === key ? dragged.box : each.box, [name, said].filter(Boolean).join(": ")];
-    return [key, { box, kinds, colour: colourOf(each.category), text, urgent: isSelected || key === hovered }];
+    const urgent = isSelected || key === hovered;
+    return [key, { box, kinds, colour: colourOf(each.category), mask: maskOf(each), text, urgent }];
   });
 }
 
@@ -63,7 +67,8 @@ function otherShapes() {
       { box: opinion.rival, kinds: ["rival", !isTrouble(opinion.verdict) && "weak"], text, urgent: true },
     ]);
   }
-  if (dragged && !dragged.key) {
+  if (dragged?.isBand) shapes.push(["band", { box: dragged.box, kinds: ["band"] }]);
+  else if (dragged && !dragged.key) {
     const text = dragged.box.slice(2).map(Math.round).join(" × ");
     shapes.push([
       "drawing",
@@ -73,9 +78,10 @@ function otherShapes() {
   return shapes;
 }
 
-function restyle(element, { at, kinds, colour }) {
-  if (!looksDifferent(element, at, kinds, colour)) return;
-  element.className = kinds;
+function restyle(element, { at, kinds, colour, mask }) {
+  if (!looksDifferent(element, at, kinds, colour, mask)) return;
+  element.className = `${kinds}${isSmall(at) ? " small" : ""}${mask ? " masked" : ""}`;
+  element.style.setProperty("--mask", mask ? `url(${mask})` : "");
   element.style.setProperty("--colour", colour ?? "");
   place(element, at);
 }
@@ -88,7 +94,8 @@ function draw() {
   }
   sync($("shapes"), shapes, () => h("div"), restyle);
   const [, selected] = shapes.find(([key]) => key === state.selection.box) ?? [];
-  $("handles").hidden = !selected;
+  $("handles").hidden = !selected || state.selection.others.length > 0;
+  $("handles").classList.toggle("outside", Boolean(selected) && isSmall(selected.at));
   $("handles").classList.toggle("corners-only", Boolean(state.selection.isJustDrawn));
   if (selected) place($("handles"), selected.at);
   $("stage").classList.toggle("answered", Boolean(state.answer?.boxes.length));
@@ -98,6 +105,6 @@ function draw() {
 export function startStage() {
   on("photo", showPhoto);
   on("view", placePhoto);
-  on("view sheet selection hovered dragged answer isBare classes", draw);
+  on("view sheet selection hovered dragged answer isBare classes masks showsMasks", draw);
   on("photo wanted", () => $("stage").classList.toggle("loading", !isReady()));
 }

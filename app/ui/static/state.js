@@ -7,12 +7,15 @@ export const state = {
   wanted: null, // The id of the photo that is open, or being opened.
   photo: null, // Its id, name, size, picture and `given` sheet, once they have come.
   sheet: null, // Its labels, with the changes that are on their way to the disk.
-  selection: { box: null, phrase: null },
+  selection: { box: null, phrase: null, others: [] }, // `others` are more boxes, when several are selected.
   hovered: null, // A box's key.
   dragged: null, // The key and place of a box in mid-drag. A new one has no key.
   view: { scale: 1, x: 0, y: 0 },
   isBare: false, // The boxes are hidden.
-  classes: [],
+  masks: {}, // The open photo's, by their regions' ids.
+  showsMasks: true,
+  classes: [], // By slot, with null for one that was removed.
+  offered: [], // What the model sees in the open photo, beyond those.
   drawingClass: "",
   history: { done: [], undone: [] },
   unsaved: 0,
@@ -23,6 +26,7 @@ export const state = {
   caption: null, // One that is shown and not kept, and its photo's id.
   search: null,
   models: { tasks: {}, trained: [] },
+  learning: { photos: 0, next: [], error: "" },
   training: { state: "idle" },
 };
 

@@ -33,8 +33,9 @@ function create(id) {
 }
 
 function update(cell, index, id) {
-  const { name, status, edited, boxes, verdicts } = state.rows.get(id);
-  const verdict = status === "open" ? (verdicts.find(isTrouble) ?? "") : "";
+  const { name, status, edited, outdated, unclassed, boxes, verdicts } = state.rows.get(id);
+  const flag = (outdated && "data changed") || (unclassed && status !== "rejected" && "no class");
+  const verdict = flag || (status === "open" && verdicts.find(isTrouble)) || "";
   const top = ROW_HEIGHT * Math.floor(index / COLUMNS);
   cell.style.translate = `${100 * (index % COLUMNS)}% ${top}px`;
   cell.ariaCurrent = id === state.wanted;

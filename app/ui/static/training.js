@@ -29,22 +29,25 @@ let was = null;
 let shownOutcome = null;
 
 export function showTraining() {
+  // A stopped run resumes only with the choices that it began with.
+  $("train-minutes").value = state.training.minutes;
+  $("train-unreviewed").checked = state.training.unreviewed;
+  showChoice($("train-form"));
   draw();
   $("training").showModal();
 }
 
-function showRun({ doing, stage, bar, seconds }) {
+function showRun({ doing, stage, bar, progress, seconds, warnings = [], lines }) {
   const [name, step, steps] = stage ?? [];
   const words = stage
     ? `Step ${step} of ${steps}: ${STAGES[name] ?? name.replaceAll("_", " ")}`
     : (DOING[doing] ?? "Starting");
-  setText($("train-doing"), `${words}${bar ? `, ${number(bar[1])} of ${number(bar[2])}` : ""}`);
+  setText($("train-doing"), words);
+  setText($("train-part"), bar ? `${bar[0]}: ${number(bar[1])} of ${number(bar[2])}` : "");
   setText($("train-clock"), clock(seconds));
-  const within = bar ? bar[1] / (bar[2] || 1) : 0;
-  if (stage || bar) $("train-bar").value = stage ? (step - 1 + within) / steps : within;
-  else $("train-bar").removeAttribute("value");
-  const estimate = state.training.lines.findLast((line) => line.includes("This should take"));
-  setText($("train-estimate"), estimate?.trim() ?? "");
+  $("train-bar").value = progress ?? 0;
+  setText($("train-estimate"), lines.findLast((line) => line.includes("This should take"))?.trim() ?? "");
+  report($("train-warnings"), [], warnings);
 }
 
 function scoresTable({ before, after }) {
@@ -66,7 +69,7 @@ function scoresTable({ before, after }) {
         h(
           "tr",
           {},
-          ["Score", "Before", "After"].map((each) => h("th", {}, each)),
+          ["Score", "Old model", "New model"].map((each) => h("th", {}, each)),
         ),
       ),
       h("tbody", {}, rows),
@@ -74,35 +77,55 @@ function scoresTable({ before, after }) {
   );
 }
 
-function showResult(result) {
-  const { photos, split, scored, refusals, warnings, run } = result;
-  const isInUse = state.models.trained.length;
-  const outcome = refusals.length
-    ? "The new model was refused, so the page goes on with the old one."
-    : `Trained on ${counted(photos.train, "photo")}.${isInUse ? " The page now uses the new model." : ""}`;
+function scoresOf(result) {
+  const { split, scored, warnings } = result;
   const chosenOn = split === "val" ? " Settings were chosen on those, so the scores flatter." : "";
   const basis = `Both models were scored on ${counted(scored, "photo")} kept out of this training.${chosenOn}`;
   const table = scoresTable(result);
-  report($("trained"), [outcome], [...refusals, ...warnings]);
-  $("trained").append(...(table ? [table, h("p", {}, basis, scored < 10 && " So few give only a rough idea.")] : []));
-  $("trained").append(h("p", {}, "The model and its report are in ", h("code", {}, run)));
+  const scores = table ? [table, h("p", {}, basis, scored < 10 && " So few give only a rough idea.")] : [];
+  return [...warnings.map((line) => h("p.caution", {}, line)), ...scores];
+}
+
+function showRefusal(refused) {
+  const settle = (use) => () => ask("settle", { use }).then(catchUp, ({ message }) => warn(message));
+  const advice = refused.can_be_used ? "More photos, or more minutes, usually mend that." : "";
+  report($("refused"), ["The new model did not pass its checks, so the page goes on with the old one."]);
+  $("refused").append(
+    h("p", {}, [...refused.reasons, advice].join(" ")),
+    ...scoresOf(refused),
+    h(
+      "div.line",
+      {},
+      h("button", { onclick: settle(false) }, "Keep the old model"),
+      refused.can_be_used && h("button", { onclick: settle(true) }, "Use the new one anyway"),
+    ),
+  );
+}
+
+function showResult(result, isLatest) {
+  const photos = counted(result.photos.train, "photo");
+  const use = state.models.trained.length ? " The page now uses the new model." : "";
+  report($("last-scores"), [isLatest ? `Trained on ${photos}.${use}` : `The last model was trained on ${photos}.`]);
+  $("last-scores").append(...scoresOf(result), h("p", {}, "It is in ", h("code", {}, result.run)));
 }
 
 function draw() {
   const { training } = state;
+  const { result, refused, error } = training;
   const isRunning = training.state === "running";
-  showChoice($("train-photos"), $("train-unreviewed"));
-  $("train-form").hidden = isRunning;
+  $("train-form").hidden = $("refused").hidden = $("last-scores").hidden = isRunning;
   $("train-run").hidden = !isRunning;
   $("train-details").hidden = !training.lines?.length;
   setText($("train-log"), training.lines?.join("\n") ?? "");
   if (isRunning) showRun(training);
-  const outcome = JSON.stringify([training.state, training.result, training.error]);
+  const outcome = JSON.stringify([training.state, result, refused, error]);
   if (outcome === shownOutcome) return;
   shownOutcome = outcome;
-  if (training.state === "done") showResult(training.result);
-  else if (training.state === "failed") reportFailure($("trained"), training.error);
-  else report($("trained"), [training.state === "stopped" && "Stopped. The page goes on with the model that it had."]);
+  if (error) reportFailure($("trained"), error);
+  else report($("trained"), [training.state === "stopped" && "Stopped. Start again, and it goes on from there."]);
+  if (refused) showRefusal(refused);
+  else fill($("refused"));
+  if (result) showResult(result, training.state === "done" && !refused);
 }
 
 function follow() {
@@ -116,7 +139,7 @@ function follow() {
 
 export function startTraining() {
   on("training", follow);
-  on("rows", () => $("training").open && draw());
+  on("rows", () => $("training").open && showChoice($("train-form")));
   $("train-stop").onclick = () => ask("stop").then(catchUp, (refusal) => warn(refusal.message));
   onSubmit($("train-form"), $("trained"), "Starting", async () => {
     await ask("train", { unreviewed: $("train-unreviewed").checked, minutes: $("train-minutes").value });

@@ -32,6 +32,10 @@ class CachedViews:
     def _encoder(self) -> DenseEncoder:
         return DenseEncoder.pretrained(self._settings, self._grid)
 
+    @property
+    def channels(self) -> int:
+        return self._encoder.channels
+
     def features(self, photo: Photo, *views: View) -> list[np.ndarray]:
         """int8 [rows, columns, channels] for each of `views`. The photo is decoded once at most."""
         decoded, found = cache(partial(read_pixels, photo)), []

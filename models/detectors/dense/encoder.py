@@ -91,6 +91,11 @@ def view_pixels(photo: Any, view: View, grid: int) -> Any:
     return 255 * tf.clip_by_value(coloured / 255, 0, 1) ** view.gamma
 
 
+def last_block(features: Any) -> Any:
+    """That block's part of the features [R, C, channels]."""
+    return features[..., -PIXEL_CHANNELS - (features.shape[-1] - PIXEL_CHANNELS) // len(_DEPTHS) : -PIXEL_CHANNELS]
+
+
 def with_picture(cells: Any, pixels: Any) -> Any:
     """The features, from the backbone's `cells` and the `pixels` that they were made from."""
     picture = tf.round(tf.image.resize(pixels[None], tf.shape(cells)[:2] * PIXELS, antialias=True)) - 128

@@ -12,6 +12,7 @@ from deixis.models.detectors.dense.views import CLOSE_UP, PLAIN, BoxedPhoto, Vie
 from deixis.models.settings import TrainingSettings
 
 _GRIDS = (16, 24, 32, 40, 48, 56, 64, 80, 96)  # Few, so that a changed data set mostly finds its features cached.
+_USUAL_GRID = 40
 _SMALL_OBJECT_CELLS = 1.5
 _USUAL_PHOTOS = 200
 _FEATURE_GFLOPS = 38_000
@@ -118,10 +119,19 @@ def grid_for(photos: Sequence[BoxedPhoto], encoded: int, gflops: float, effort: 
     wanted = _SMALL_OBJECT_CELLS / max(np.quantile(sides, 0.1), 1e-3)
     # Larger objects still get tighter boxes from a finer grid.
     wanted = max(wanted, min(4 / max(np.median(sides), 1e-3), 32), 24) * effort**0.15
-    # Enlarging a photo more than this shows nothing new.
-    wanted = min(wanted, np.median([math.sqrt(math.prod(photo.size)) for photo in photos]) / 6)
+    wanted = min(wanted, _finest_grid([photo.size for photo in photos]))
     enough = next((grid for grid in _GRIDS if grid >= wanted), _GRIDS[-1])
     return max((grid for grid in _GRIDS if grid <= enough and _photo_gflops(grid) <= gflops_a_photo), default=_GRIDS[0])
+
+
+def grid_without_boxes(sizes: Sequence[tuple[int, int]]) -> int:
+    """For photos of these sizes, before anyone has said how large their objects are."""
+    return max((grid for grid in _GRIDS if grid <= min(_finest_grid(sizes), _USUAL_GRID)), default=_GRIDS[0])
+
+
+def _finest_grid(sizes: Sequence[tuple[int, int]]) -> float:
+    """Enlarging a photo more than this shows nothing new."""
+    return float(np.median(np.sqrt(np.prod(sizes, axis=1)))) / 6
 
 
 def _photo_gflops(grid: int) -> float:

@@ -22,15 +22,21 @@ def shipped_weights(whitener: Whitener, head: DenseHead) -> dict[str, keras.Vari
     return {name: weight for name, weight in both.items() if not name.startswith("classes.")}
 
 
+def load_shipped(whitener: Whitener, head: DenseHead) -> bool:
+    """Into a head of one tier. False, with nothing loaded, if the backbone has another width."""
+    if fits := read_arrays(SHIPPED_HEAD, "whitener.kernel")[0].shape == tuple(whitener.kernel.shape):
+        load_weights(shipped_weights(whitener, head), SHIPPED_HEAD)
+    return fits
+
+
 def start_pretrained(whitener: Whitener, head: DenseHead, cells: np.ndarray) -> None:
     """Starts `head` from the shipped one, unless the backbone has another width.
 
     `cells` [N, channels] are the sample that `whitener` was fitted on.
     """
-    if read_arrays(SHIPPED_HEAD, "whitener.kernel")[0].shape != tuple(whitener.kernel.shape):
-        return
     old_whitener, old_head = Whitener(cells.shape[1]), DenseHead(whitener.components, [0])
-    load_weights(shipped_weights(old_whitener, old_head), SHIPPED_HEAD)
+    if not load_shipped(old_whitener, old_head):
+        return
     head.start_from(old_head, [0] * head.tier_count)
     # The shipped stem reads COCO's principal components. Least squares finds the one that gives the same from these.
     old, new = (np.asarray(each.project(cells[:, :-PIXEL_CHANNELS])) * STEM_SCALE for each in (old_whitener, whitener))

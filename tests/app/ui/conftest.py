@@ -1,5 +1,6 @@
 import pytest
 
+from deixis.ui.learning import Learning
 from tests.app.ui.driving import Person
 from tests.browser import chromium_page
 
@@ -21,6 +22,13 @@ def person(page):
 @pytest.fixture
 def model(colour_models):
     return "--model", colour_models / "served"
+
+
+@pytest.fixture
+def without_learning(monkeypatch):
+    """For tests of other things on bare photos, since loading the backbone is slow."""
+    monkeypatch.setattr(Learning, "_work", lambda _: None)
+    monkeypatch.setattr(Learning, "classes", lambda _: set())
 
 
 @pytest.fixture(autouse=True)

@@ -60,6 +60,11 @@ def ask(address, action, **fields):
         return error.code, json.load(error)
 
 
+def change(address, name, patch):
+    (id,) = [row["id"] for row in ask(address, "news")[1]["rows"] if row["name"] == name]
+    return ask(address, "change", photo=id, patch=patch)
+
+
 def sheets(address):
     """What the server has, by the photo's name."""
     rows = ask(address, "news")[1]["rows"]

@@ -1,5 +1,6 @@
 """Correcting boxes in a real browser. These photos have boxes, so no model is asked."""
 
+import io
 import json
 import shutil
 import subprocess
@@ -7,16 +8,19 @@ import sys
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
 from deixis.core.files import file_digest
+from deixis.data.boxes import iou
+from deixis.data.masks import Patch, mask_of
 from deixis.data.sources import read_grounding
 from deixis.data.splits import ALL_TRAIN
 from deixis.data.tabular import write_csv
-from tests.app.colour_world import SLOTS
-from tests.app.ui.driving import Person, served, sheets, write_squares
+from tests.app.colour_world import SIZE, SLOTS, draw
+from tests.app.ui.driving import Person, change, served, sheets, write_squares
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("colour-world")]
 
@@ -189,6 +193,69 @@ def test_two_tabs_changes_combine(person, data):
         expect(person("#box-place input").first).to_have_value("70")
         assert boxes_in(sheets(address)["a.png"]) == [([70, 20, 40, 40], "green")]
         tab.unroute_all(behavior="ignoreErrors")
+
+
+def test_undo_and_redo_keep_the_phrase_that_another_tab_gave(person, data):
+    with served(data) as address:
+        person.visit(address, "a.png")
+        person.press("b")
+        person.waits_until_saved()
+        key = max(sheets(address)["a.png"]["boxes"])
+        change(address, "a.png", {"boxes": {key: {"phrases": {"n": {"text": "the new one"}}}}})
+        person.press("Control+Z")
+        person.sees(".box", *SLOTS[:2])
+        person.press("Control+Y")
+        expect(person(".box-row").last).to_contain_text("the new one")
+        person.waits_until_saved()
+        assert sheets(address)["a.png"]["boxes"][key]["phrases"]["n"]["text"] == "the new one"
+
+
+def test_nothing_hides_a_small_box_and_a_narrow_window_holds_every_button(person, tmp_path):
+    Image.new("RGB", (400, 300)).save(tmp_path / "a.jpg")
+    rows = [["a.jpg", x, y, 19, 19, "head"] for x, y in ((0, 0), (200, 150), (205, 128), (222, 172))]
+    write_csv(tmp_path / "boxes.csv", ["image", "left", "top", "width", "height", "class"], rows)
+
+    def places(selector):
+        return [list(each.bounding_box().values()) for each in person(f"{selector}:visible").all()]
+
+    with served(tmp_path / "boxes.csv") as address, person.page.context.new_page() as tab:
+        tab.set_viewport_size({"width": 900, "height": 700})
+        (person := Person(tab)).visit(address, "a.jpg")
+        proposals = {f"m{i}": {"box": [30 * i, 250, 19, 19], "status": "proposed"} for i in range(12)}
+        change(address, "a.jpg", {"status": "rejected", "boxes": proposals})
+        expect(person("footer .primary")).to_contain_text("with 12 proposed")
+        for _ in rows:
+            person.press("ArrowDown")
+            assert not iou(places("#tags .tag"), places("#shapes .box")).any()
+            assert not iou(places("#handles i"), places("#shapes .selected")).any()
+        for part in ("header", "main", "aside"):
+            ((left, _, width, _),) = places(part)
+            assert all(left <= x and x + its <= left + width for x, _, its, _ in places(f"{part} button"))
+
+
+@pytest.mark.parametrize("form", ["polygon", "runs"])
+def test_a_mask_is_shown_and_moves_with_its_box(person, tmp_path, form):
+    draw(tmp_path / "a.png")
+    mask = mask_of([[(10, 20), (50, 20), (10, 60)], *[Patch(0, 0, np.zeros((1, 1), bool))] * (form == "runs")], SIZE)
+    box = {"id": 1, "image_id": 1, "category_id": 1, "bbox": SLOTS[0], "segmentation": json.loads(mask)}
+    photo = {"id": 1, "file_name": "a.png", "width": SIZE[0], "height": SIZE[1]}
+    content = {"images": [photo], "annotations": [box], "categories": [{"id": 1, "name": "sail"}]}
+    (tmp_path / "instances.json").write_text(json.dumps(content))
+
+    def are_tinted(*points):
+        screen = Image.open(io.BytesIO(person.page.screenshot())).convert("RGB")
+        return [screen.getpixel(tuple(map(round, person.on_screen(*each))))[0] < 200 for each in points]
+
+    with served(tmp_path) as address:
+        person.visit(address, "a.png")
+        person.sees(".masked", SLOTS[0])
+        assert are_tinted((20, 30), (42, 52)) == [True, False]
+        person.press("ArrowDown")
+        person.type("g", "100")
+        person.press("Escape")
+        assert are_tinted((20, 30), (110, 30), (132, 52)) == [False, True, False]
+        person.press("Shift+H")
+        person.sees(".masked")
 
 
 def test_only_the_thumbnails_in_sight_are_made_and_fetched(person, tmp_path):

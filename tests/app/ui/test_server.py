@@ -19,7 +19,7 @@ from deixis.ui.review.findings import read_findings
 from deixis.ui.server import MAX_FILES, MAX_REQUEST_BYTES
 from deixis.ui.wording import in_page_words
 from tests.app.colour_world import SLOTS, draw
-from tests.app.ui.driving import ask, served, sheets, write_squares
+from tests.app.ui.driving import ask, change, served, sheets, write_squares
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("colour-world")]
 
@@ -33,11 +33,6 @@ def data(tmp_path):
 def address(data):
     with served(data) as address:
         yield address
-
-
-def change(address, name, patch):
-    (id,) = [row["id"] for row in ask(address, "news")[1]["rows"] if row["name"] == name]
-    return ask(address, "change", photo=id, patch=patch)
 
 
 def test_only_the_page_itself_can_ask(address):
@@ -113,6 +108,12 @@ def test_a_search_finds_whole_words_of_names_and_classes_at_once(address, phrase
     assert len(ask(address, "mentions", phrase=phrase)[1]) == count
 
 
+def test_proposed_and_rejected_labels_are_no_hits(address):
+    change(address, "b.png", {"boxes": {"b000": {"status": "rejected", "phrases": {"n": {"text": "a green horse"}}}}})
+    change(address, "c.png", {"boxes": {"m": {"box": SLOTS[2], "category": "horse", "status": "proposed"}}})
+    assert ask(address, "mentions", phrase="a horse")[1] == ask(address, "mentions", phrase="green")[1] == []
+
+
 def test_every_format_of_convert_is_offered_and_reads_back(address, tmp_path):
     change(address, "a.png", {"status": "accepted", "boxes": {"b000": {"box": [20, 10, 30, 40], "category": "sun"}}})
     change(address, "c.png", {"status": "accepted", "boxes": {"b001": {"status": "rejected"}}})
@@ -141,16 +142,19 @@ def test_a_review_follows_its_data_and_says_what_no_longer_fits(data, tmp_path):
     (moved / "boxes.csv").write_text("\n".join(line for line in lines if "c.png" not in line))
     with served(moved) as address:
         found, notes = sheets(address), ask(address, "start")[1]["notes"]
+        assert [row["name"] for row in ask(address, "news")[1]["rows"] if row["outdated"]] == ["a.png"]
     assert {name: sheet["status"] for name, sheet in found.items()} == {"a.png": "accepted", "renamed.png": "accepted"}
     assert found["a.png"]["boxes"]["b000"]["category"] == "red"
-    assert ("since you worked on them: 1." in notes[-2], "no longer has: 1, such as c.png" in notes[-1]) == (True, True)
+    assert "no longer has: 1, such as c.png" in notes[-1]
     assert len(list(moved.glob(".deixis-review/photos/*"))) == 3
 
 
+@pytest.mark.usefixtures("without_learning")
 def test_a_models_proposals_do_not_hide_labels_that_came_later(model, tmp_path):
     draw(tmp_path / "data/a.png", "red", "blue")
     with served(tmp_path / "data", *model) as address:
         (row,) = ask(address, "news")[1]["rows"]
+        ask(address, "add_classes", names="kite")
         assert len(ask(address, "propose", photo=row["id"])[1]["sheet"]["boxes"]) == 2
     with served(write_squares(tmp_path / "data", a="red blue")) as address:
         assert [box["category"] for box in sheets(address)["a.png"]["boxes"].values()] == ["red", "blue"]

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from deixis.data.tabular import write_csv
 from deixis.ui.review import training
 from tests.app.colour_world import SLOTS, draw
-from tests.app.ui.driving import ask, rows_of, served
+from tests.app.ui.driving import ask, change, rows_of, served
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("colour-world")]
 
@@ -18,7 +18,8 @@ STAND_IN = """
 import json, pathlib, shutil, sys, time, tqdm
 model, go, _, _, out = map(pathlib.Path, sys.argv[1:6])
 print("[2/4] view_gen", flush=True)
-bar = tqdm.tqdm(desc="  views", total=8, initial=4)
+tqdm.tqdm(desc="  epoch 1/2", total=8, initial=8).close()
+bar = tqdm.tqdm(desc="  epoch 2/2", total=8, initial=4)
 while not go.exists():
     time.sleep(0.05)
 shutil.copytree(model, version := out / "serving/refexp/1")
@@ -30,7 +31,7 @@ release = {"path": str(version), "refusals": []}
 @pytest.fixture
 def data(tmp_path):
     """Seven photos of what the model of squares calls kites. One of the boxes of `test` is on nothing."""
-    rows = [["6.png", *SLOTS[1], "kite", "test"]]
+    rows = [["6.png", *SLOTS[1], "sun", "test"]]
     for number, split in enumerate(["train"] * 4 + ["val", "test", "test"]):
         draw(tmp_path / f"data/{number}.png", ("red", "green", "blue")[number % 3], "white", "white")
         with (tmp_path / f"data/{number}.png").open("ab") as file:
@@ -53,17 +54,36 @@ def test_training_shows_progress_stops_and_goes_on_with_the_new_model(person, da
         expect(person("#trained [role=alert]")).to_contain_text("No photo is accepted yet")
         expect(person("#train-form .check")).to_have_text("Add the 6 labelled but not reviewed")
         person("#train-unreviewed").check()
+        expect(person("#train-form .class-counts li")).to_have_text(["kite6", "sun1"])
+        person("#train-minutes").fill("7")
         person("#train-form [type=submit]").click()
-        expect(person("#train-doing")).to_have_text("Step 2 of 4: Looking at the photos, 4 of 8")
-        assert trainers()
+        expect(person("#train-doing")).to_have_text("Step 2 of 4: Looking at the photos")
+        expect(person("#train-part")).to_have_text("epoch 2/2: 4 of 8")
+        assert person("#train-bar").evaluate("bar => bar.value") == pytest.approx(0.9 * (1 + 0.75) / 4)
+        expect(person("#train-warnings")).to_contain_text("only in val or test, so they can't be learnt: sun")
+        first = trainers()[-1].cmdline()
+        person.page.reload()
+        person.is_at("1.png")
+        person.press("Shift+T")
         person("#train-stop").click()
         expect(person("#trained")).to_contain_text("Stopped.")
         assert not trainers()
 
-        go.touch()
         person("#train-form [type=submit]").click()
-        expect(person("#trained")).to_contain_text("Trained on 3 photos. The page now uses the new model.")
-        expect(person("#trained tr", has_text="get a confident box").locator("td")).to_have_text(["66.7%", "66.7%"])
+        expect(person("#train-part")).to_have_text("epoch 2/2: 4 of 8")
+        assert trainers()[-1].cmdline() == first
+        assert first[-1] == "--minutes=7"
+        go.touch()
+        expect(person("#last-scores")).to_contain_text("Trained on 3 photos. The page now uses the new model.")
+        expect(person("#last-scores tr", has_text="get a confident").locator("td")).to_have_text(["66.7%", "66.7%"])
+
+        person("#train-unreviewed").uncheck()
+        change(address, "1.png", {"status": "accepted"})
+        person("#train-form [type=submit]").click()
+        expect(person("#trained")).to_contain_text(
+            "none is left to check on. Label and accept some photos of the split"
+        )
+        expect(person("#last-scores")).to_contain_text("66.7%")
     assert "0.png" not in {row["image"][-5:] for row in rows_of(data / ".deixis-review/reviewed.csv")}
     with served(data, *model) as address:
         assert ask(address, "news")[1]["models"]["tasks"]["refexp"].endswith(".deixis-review/run/serving/refexp/1")

@@ -19,7 +19,7 @@ from tests.app.ui.driving import rows_of, served, sheets, write_squares
 from tests.end_to_end.commands import deixis
 from tests.models.tiny_siglip import WIDTH, tiny_siglip
 
-pytestmark = [pytest.mark.large, pytest.mark.xdist_group("colour-world")]
+pytestmark = [pytest.mark.large, pytest.mark.xdist_group("colour-world"), pytest.mark.usefixtures("without_learning")]
 
 
 def said_in(out):
@@ -40,6 +40,7 @@ def test_dropped_photos_and_folders_open_and_get_boxes_and_captions(person, mode
         person.is_at("<i>turned.png")
         expect(person(".notice[role=alert]")).to_contain_text(f"{odd.name} is not a JPEG")
         expect(person("#caption")).to_have_text("=a <b>red</b> square")
+        person("#offered button", has_text="kite").click()
         person.sees(".proposed", *SLOTS[:2])
         person.drop(tmp_path / "folder")
         expect(person(".notice[role=status]")).to_contain_text("Passed over 1 other file")
@@ -49,6 +50,7 @@ def test_dropped_photos_and_folders_open_and_get_boxes_and_captions(person, mode
     with served(*model) as address:
         person.visit(address)
         person("#photo-files").set_input_files([tmp_path / "b.png", tmp_path / "c.png"])
+        person("#offered button").click()
         person.sees(".proposed", SLOTS[0])
         person.press("Enter")
         expect(person("#reviewed")).to_have_text("1 of 2 reviewed")
@@ -61,6 +63,7 @@ def test_proposals_count_once_accepted_and_stay_apart_from_a_persons_work(person
         draw(tmp_path / f"photos/{name}.png", *colours)
     with served(tmp_path / "photos", *model) as address:
         person.visit(address, "a.png")
+        person.type("Shift+A", "Kite, tile")
         person.sees(".proposed", *SLOTS)
         expect(person("footer .primary")).to_contain_text("with 3 proposed")
         person.press("ArrowDown", "Delete", "ArrowDown")
@@ -85,7 +88,7 @@ def test_proposals_count_once_accepted_and_stay_apart_from_a_persons_work(person
     ((photo),) = json.loads((out / "sources.json").read_text())["sources"]
     assert [(box["class"], box["source"], [each["source"] for each in box["phrases"]]) for box in photo["boxes"]] == [
         ("tile", "edited", ["model-labelled"]),
-        ("kite", "model-labelled", []),
+        ("Kite", "model-labelled", []),
     ]
 
 
@@ -115,7 +118,7 @@ def test_a_phrase_finds_boxes_in_a_photo_and_photos_in_the_set(person, model, tm
         person("#phrase").fill("blue")
         person("#phrase").press("Shift+Enter")
         expect(person("#search-count")).to_have_text("2 found, 0 of 4 looked at")
-        person.is_at("c.png")
+        person.is_at("a.png")
         person.press("Shift+S")
         while not held:
             person.page.wait_for_timeout(10)
@@ -124,9 +127,51 @@ def test_a_phrase_finds_boxes_in_a_photo_and_photos_in_the_set(person, model, tm
         person("#search-toggle", has_text="Go on").click()
         expect(person("#search-count")).to_have_text("3 found, 4 of 4 looked at")
         person.sees_strip("c", "d", "b")
+        person.is_at("a.png")  # It never leaves a photo by itself.
+        person.press("ArrowRight")
+        person.is_at("c.png")
         person.sees(".found", SLOTS[1])
+
+        person.drop(draw(tmp_path / "new/e.png", "red"), draw(tmp_path / "new/f.png", "green", "blue"))
+        expect(person("#search-count")).to_have_text("4 found, 6 of 6 looked at")
+        person.sees_strip("c", "d", "b", "f", "e")
         person.press("Shift+X")
-        person.sees_strip("a", "b", "c", "d")
+        person.sees_strip(*"abcdef")
+
+
+def test_the_pages_boxes_change_no_answer_and_describing_accepts_nothing(person, model, tmp_path):
+    draw(tmp_path / "photos/a.png", "red", "blue", "green")
+    with served(tmp_path / "photos", *model) as address:
+        person.visit(address, "a.png")
+        person("#offered button").click()
+        person.sees(".proposed", *SLOTS)
+        person.press("ArrowDown", "Delete")
+        person.type("/", "the red one")
+        person.sees(".found", SLOTS[0])
+        person.press("Escape", "ArrowDown", "w")
+        expect(person(".phrase-row textarea")).to_have_value(phrase("blue"))
+        person("[data-command=describeAll]").click()
+        expect(person(".box-row .said")).to_have_text([phrase("blue"), phrase("green")])
+        person.sees(".proposed", *SLOTS[1:])
+        person.page.get_by_role("button", name="Caption").click()
+        expect(person("#caption")).to_contain_text("red")
+
+
+def test_a_phrase_is_deleted_without_its_box_and_moved_without_a_double(person, model, tmp_path):
+    data = write_squares(tmp_path / "data", a="red blue")
+    rows = [["a.png", *SLOTS[0], "a red one"], ["a.png", *SLOTS[0], "the cat"], ["a.png", *SLOTS[1], "the blue one"]]
+    write_csv(data / "boxes.csv", ["image", "x", "y", "width", "height", "text"], rows)
+    with served(data, *model) as address:
+        person.visit(address, "a.png")
+        person.press("ArrowDown", "Delete")
+        person.sees(".box", *SLOTS[:2])
+        person.type("e", "The blue one")
+        expect(person("#suggestion")).to_be_visible()
+        person.press("s")
+        person.sees(".selected", SLOTS[1])
+        person.waits_until_saved()
+        boxes = sheets(address)["a.png"]["boxes"].values()
+        assert [[each["text"] for each in box["phrases"].values()] for box in boxes] == [[], ["the blue one"]]
 
 
 def test_answers_and_searches_show_the_reading_the_count_and_what_was_not_understood(person, colour_models, tmp_path):
@@ -293,9 +338,17 @@ def test_a_word_is_taught_found_again_from_another_folder_and_removed(person, te
         person.press("Enter")
         expect(person("#taught [role=alert]")).to_contain_text("The word '?!' must have 1 to 5 words")
         person("#word").fill("Sea Tile")
+        held = []
+        person.page.route("**/teach", lambda route: held.append(route), times=1)
         person.press("Enter")
+        expect(person("#word")).to_have_value("")
+        person("#word").fill("otter")
+        while not held:
+            person.page.wait_for_timeout(10)
+        held[0].continue_()
         for words in ("Learnt “sea tile” from 2 photos.", "Skipped: notes.jpg is not a JPEG", "unchecked"):
             expect(person("#taught")).to_contain_text(words)
+        expect(person("#word")).to_have_value("otter")
         expect(person("#caption")).to_have_text("=a <b>red</b> square or sea tile")
 
     monkeypatch.chdir(tmp_path / "siglip")
@@ -306,6 +359,11 @@ def test_a_word_is_taught_found_again_from_another_folder_and_removed(person, te
         person.press("Shift+W")
         expect(person("#words li")).to_have_text(["sea tile2 photosRemove"])
         expect(person("#words-folder")).to_contain_text(str(tmp_path / "account/deixis/taught-models"))
+        for label in ("Remove", "Undo"):
+            person("#words button", has_text=label).click()
+        person.press("Escape", "Shift+W")
+        expect(person("#words li")).to_have_text(["sea tile2 photosRemove"])
         person("#words button").click()
+        person.press("Escape")
         expect(person("#words")).to_have_text("None yet.")
         expect(person("#caption")).to_have_text("=a <b>red</b> square")
