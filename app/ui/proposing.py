@@ -46,8 +46,11 @@ class Proposing:
         named = [each for each in classes.names if each not in trained | learnt and (is_asked or not learnt | trained)]
         model = self._models.reference("refexp")
         proposer = digest_of(model, sorted(trained), named, learnt and self._learning.identity())[:12]
-        # What is proposed ahead of the person would be outdated by the photo that they are on.
-        if not is_asked and (not entry.is_bare or sheet.proposer == proposer or (learnt and form.json("ahead"))):
+        # Only a trained model proposes ahead of the person. Anything else is outdated by the photo that they are on.
+        is_early = form.json("ahead") and (learnt or not trained)
+        # The default model is a large download, which someone who sets out to draw their own classes never needs.
+        is_needless = not classes.names and model is None and self._review.data
+        if not is_asked and (not entry.is_bare or sheet.proposer == proposer or is_early or is_needless):
             return entry.detail()
         found = [each for each in self._learning.propose(entry) if each.category in learnt] if learnt else []
         others: list[str] = []
@@ -88,7 +91,8 @@ class Proposing:
             unseen = class_names([name for name in named if all(each.category != name for each in found)][:MAX_PHRASES])
             answers = subject.answered_by(locating([f"all the {each.plural}" for each in unseen])) if unseen else []
         for name, answer in zip(unseen, answers, strict=True):
-            found += [Detection(box, name.label, answer.match or 0) for box in answer.boxes]
+            fitting = (each for each in answer.candidates if each.box in answer.boxes)
+            found += [Detection(each.box, name.label, each.fits or each.score) for each in fitting]
         others = dict.fromkeys(each.label for each, name in seen if not name)
         return sorted(found, key=lambda each: -each.confidence), list(others)
 

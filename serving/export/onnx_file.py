@@ -1,6 +1,7 @@
 """A trained detector as one ONNX file, converted by tf2onnx from the same code that a SavedModel traces."""
 
 import json
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,8 @@ def write_onnx(detector: ClassDetector, file: Path, licences: dict[str, str]) ->
         "Erfc": _erfc,
         "Equal": _equal,
     }
+    # It prints a traceback for each optimisation that it has to pass over, which harms nothing.
+    logging.getLogger("tf2onnx.optimizer").setLevel(logging.ERROR)
     with unrolled():
         model, _ = tf2onnx.convert.from_function(
             tf.function(detect, autograph=False),

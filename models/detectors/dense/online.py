@@ -41,8 +41,8 @@ PROPOSED = 0.25
 """Lower than a trained detector's threshold, since deleting a box is quicker than drawing one."""
 _SHAPE_WEIGHT = 0.2
 """Of a box's size and proportions, beside the unit vector of its features."""
-_ALIKE, _ALIKE_APART_IOU = 0.65, 0.3
-_SIZE_PENALTY, _FIT_PENALTY = 0.5, 0.7
+_ALIKE, _ALIKE_APART_IOU = 0.45, 0.3
+_SIZE_PENALTY, _FIT_PENALTY = 0.3, 0.6
 """Taken from a candidate's cosine, for its sides' log ratio and for being a less likely object than the box shown."""
 
 
