@@ -1,5 +1,6 @@
 """Learning from each photo as it is accepted, and looking ahead for the photos that would teach the most."""
 
+import heapq
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -50,6 +51,7 @@ class Learning:
         self._learnt: dict[str, _Labels] = {}
         self._gists: dict[str, np.ndarray] = {}
         self._unreadable: set[str] = set()
+        self._expected: list[Entry] = []
         self._next: list[str] = []
         self._error, self._steps_owed = "", 0
         self._done: tuple[int, bool] | None = None
@@ -78,6 +80,10 @@ class Learning:
 
     def identity(self) -> str:
         return digest_of(sorted(self._lessons().items()))
+
+    def expect(self, entry: Entry) -> None:
+        """The person is about to open it."""
+        self._expected, self._done = [entry], None
 
     def propose(self, entry: Entry) -> list[Detection]:
         with self._turn() as (views, detector):
@@ -164,9 +170,11 @@ class Learning:
 
     def _look_ahead(self) -> bool:
         """Returns whether there was a photo to look at. Ids are digests, so their order is a random one."""
-        bare = (each for each in self._review.all() if each.is_bare and each.id not in self._unreadable)
+        undecided = [e for e in self._review.all() if e.sheet.status == "open" and e.id not in self._unreadable]
+        bare = (each for each in undecided if each.is_bare)
         pool = sorted(bare, key=lambda each: (each.id not in self._gists, each.id))[:LOOK_AHEAD]
-        unseen = next((each for each in pool if each.id not in self._gists), None)
+        in_hand = heapq.nlargest(1, (each for each in undecided if each.revision), key=lambda each: each.revision)
+        unseen = next((each for each in (*in_hand, *self._expected, *pool) if not self._has_seen(each)), None)
         if ready := [each.id for each in pool if each.id in self._gists]:
             known = [self._gists[id] for id in list(self._learnt)]
             self._next = [ready[i] for i in most_novel([self._gists[id] for id in ready], known, _OFFERED)]
@@ -174,11 +182,18 @@ class Learning:
             self._look_at(unseen)
         return unseen is not None
 
+    def _has_seen(self, entry: Entry) -> bool:
+        return entry.id in self._gists or entry.id in self._unreadable
+
+    def _is_wanted(self) -> bool:
+        has_photo = self._networks or any(each.is_bare and not each.is_labelled for each in self._review.all())
+        return bool(has_photo and self._review.classes.names)
+
     def _work(self) -> None:
         try:
             while not self._is_closed.is_set():
                 now = self._situation()
-                is_wanted = now != self._done and now[1] and any(each.is_bare for each in self._review.all())
+                is_wanted = now != self._done and self._is_wanted()
                 if not (is_wanted and (self._catch_up() or self._practise() or self._look_ahead())):
                     self._done = now
                 # Even a moment's pause lets a waiting request take the lock.

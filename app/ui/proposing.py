@@ -48,6 +48,8 @@ class Proposing:
         proposer = digest_of(model, sorted(trained), named, learnt and self._learning.identity())[:12]
         # Only a trained model proposes ahead of the person. Anything else is outdated by the photo that they are on.
         is_early = form.json("ahead") and (learnt or not trained)
+        if is_early:
+            self._learning.expect(entry)
         # The default model is a large download, which someone who sets out to draw their own classes never needs.
         is_needless = not classes.names and model is None and self._review.data
         if not is_asked and (not entry.is_bare or sheet.proposer == proposer or is_early or is_needless):

@@ -109,7 +109,7 @@ def closed_image(path):
         (lambda _: None, "of type NoneType"),
         (lambda _: b"junk", "The photo is not a JPEG"),
         (lambda path: [path, 7], "Photo 2 is of type int"),
-        (lambda path: path.parent, "is a folder"),
+        (lambda path: [path.parent, b"junk"], "A folder or a clip can come only with other paths"),
         (lambda _: io.StringIO("text"), "opened as text"),
         (closed_image, "closed before"),
         (lambda _: np.zeros((3, 80, 160), np.uint8), r"shape \(3, 80, 160\)"),

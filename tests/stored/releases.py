@@ -123,7 +123,10 @@ def assert_holds(new, old, tolerance=2e-3, where="the answer"):
     """Keys may have been added since, and another processor rounds differently."""
     if isinstance(old, dict):
         assert old.keys() <= new.keys(), where
-        for key in old:
+        if is_estimate := {"value", "low", "high"} <= old.keys():
+            # Both releases gave too narrow an interval for a few photos, and none at all if those were all right.
+            assert new["low"] <= new["value"] <= new["high"] > new["low"], where
+        for key in old.keys() - ({"low", "high"} if is_estimate else set()):
             assert_holds(new[key], old[key], tolerance, f"{where}/{key}")
     elif isinstance(old, list):
         assert len(new) == len(old), where

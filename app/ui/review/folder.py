@@ -86,7 +86,7 @@ def _of_data(data: Path, opened: Opened) -> Path:
     sources = [each for each in opened.sources if not in_bucket(each)]
     above = dict.fromkeys(folder for each in sources[:1] for folder in (each, *each.parents))
     near = (each.parent for folder in above for each in sorted(folder.glob(f"{HIDDEN}*/{_MARK}")))
-    alike = [each for each in near if read_stored(each / _MARK).get("sources") == _seen_from(each, sources)]
+    alike = [each for each in near if _is_of(each, sources)]
     begun = list(filter(_has_work, dict.fromkeys([own, usual, *alike])))
     if begun == [own] and own != usual and not usual.exists():
         with suppress(OSError):  # An audit's own review goes to its data, unless that is on another disk.
@@ -105,6 +105,13 @@ def _beside(data: Path) -> Path:
 
 def _seen_from(folder: Path, sources: Sequence[Path]) -> list[str]:
     return [str(each) if in_bucket(each) else os.path.relpath(each, folder) for each in sources]
+
+
+def _is_of(folder: Path, sources: Sequence[Path]) -> bool:
+    """A review that can't be read, such as another person's, must not keep this data from opening."""
+    with suppress(DeixisError):
+        return read_stored(folder / _MARK).get("sources") == _seen_from(folder, sources)
+    return False
 
 
 def _has_work(folder: Path) -> bool:

@@ -52,7 +52,7 @@ def _take(entry: Entry, sheet: Sheet, given: Sheet) -> None:
 
 def _content(sheet: Sheet) -> set[Any]:
     boxes = ((each.box, each.category) for each in sheet.boxes.values() if counts(each))
-    return {*boxes, *(each.text for each in sheet.phrases())}
+    return {*boxes, *(each.text for each in sheet.phrases() if counts(each))}
 
 
 def _relink(sheet: Sheet, before: Sheet, now: Sheet) -> None:

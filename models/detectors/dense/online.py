@@ -41,9 +41,9 @@ PROPOSED = 0.25
 """Lower than a trained detector's threshold, since deleting a box is quicker than drawing one."""
 _SHAPE_WEIGHT = 0.2
 """Of a box's size and proportions, beside the unit vector of its features."""
-_ALIKE, _ALIKE_APART_IOU = 0.45, 0.3
-_SIZE_PENALTY, _FIT_PENALTY = 0.3, 0.6
-"""Taken from a candidate's cosine, for its sides' log ratio and for being a less likely object than the box shown."""
+_LEAST_LIKENESS, _MOST_BEHIND_BEST, _MOST_SHARED = 0.35, 0.3, 0.5
+_SIZE_PENALTY, _COLOUR_PENALTY, _FIT_PENALTY = 0.3, 0.5, 0.6
+"""A likeness is a cosine, less these for another size, another colour, and being a less likely object."""
 
 
 class Proposals(NamedTuple):
@@ -158,12 +158,16 @@ class OnlineDetector:
         """The boxes [N, 4] of a photo's objects that are like any of those `shown`, with each one's likeness."""
         (boxes, logits), shown = self._candidates(features), (shown * _cells(features)).astype(np.float32)
         own, given = (l2_normalize(self._vectors(features, each) - self.gist(features)) for each in (boxes, shown))
-        unlike = np.abs(np.log(boxes[:, None, 2:] / shown[:, 2:])).mean(2)
-        fits = special.expit(logits[:, :1])
-        doubt = np.maximum((fits * (iou(boxes, shown) >= RIGHT_IOU)).max(0, initial=0) - fits, 0)
-        likeness = (own @ given.T - _SIZE_PENALTY * unlike - _FIT_PENALTY * doubt).max(1)
-        likeness[iou(boxes, shown).max(1) >= _ALIKE_APART_IOU] = -1
-        kept = tf.image.non_max_suppression(to_corners(boxes), likeness, len(boxes), _ALIKE_APART_IOU, _ALIKE).numpy()
+        sizes = _differences(*map(_log_sides, (boxes, shown)))
+        colours = _differences(*(_colours_in(features, each) for each in (boxes, shown)))
+        fits, overlaps = special.expit(logits[:, :1]), iou(boxes, shown)
+        doubt = np.maximum((fits * (overlaps >= RIGHT_IOU)).max(0, initial=0) - fits, 0)
+        likeness = (own @ given.T - _SIZE_PENALTY * sizes - _COLOUR_PENALTY * colours - _FIT_PENALTY * doubt).max(1)
+        least, kept = _LEAST_LIKENESS, list[int]()
+        for index in np.argsort(-likeness):
+            if likeness[index] >= least and _is_apart(boxes[index], np.vstack([shown, boxes[kept]])):
+                kept.append(index)
+                least = max(least, likeness[index] - _MOST_BEHIND_BEST)
         return boxes[kept] / _cells(features), likeness[kept].tolist()
 
     @staticmethod
@@ -214,6 +218,24 @@ class _Ridge:
 
 def _log_sides(boxes: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(boxes[:, 2:], 0.1))
+
+
+def _is_apart(box: np.ndarray, others: np.ndarray) -> bool:
+    """Whether it is no part of any of the `others`, nor any of them a part of it."""
+    extents = np.minimum(box[:2] + box[2:], others[:, :2] + others[:, 2:]) - np.maximum(box[:2], others[:, :2])
+    smaller = np.minimum(box[2:].prod(), others[:, 2:].prod(1))
+    return bool((np.maximum(extents, 0).prod(1) < _MOST_SHARED * smaller).all())
+
+
+def _differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Mean absolute ones [M, N], of rows [M, D] and [N, D]."""
+    return np.abs(first[:, None] - second).mean(2)
+
+
+def _colours_in(features: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Mean RGB [N, 3], in shares of the whole range."""
+    cells = features[..., -PIXEL_CHANNELS:].reshape(*features.shape[:2], -1, 3).mean(2, dtype=np.float32) / 255
+    return np.asarray(pool(cells[None], to_corners(boxes)[None])[0])
 
 
 def _last_block_in(features: Any, boxes: Any) -> Any:

@@ -2,17 +2,20 @@
 
 import json
 import shutil
+import threading
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from deixis.api import teaching
 from deixis.data.sources import read_captions
 from deixis.data.splits import ALL_TRAIN
 from deixis.data.tabular import write_csv
 from deixis.models.few_shot.background import BackgroundSampler, l2_normalize
 from deixis.models.few_shot.known import KnownWords
 from deixis.serving.export.card import TRAINED_WEIGHTS, write_card
+from deixis.ui import questions
 from tests.app.colour_world import PALETTE, SLOTS, draw, phrase
 from tests.app.test_audit_classes import yolo  # noqa: F401
 from tests.app.ui.driving import rows_of, served, sheets, write_squares
@@ -92,7 +95,7 @@ def test_proposals_count_once_accepted_and_stay_apart_from_a_persons_work(person
     ]
 
 
-def test_a_phrase_finds_boxes_in_a_photo_and_photos_in_the_set(person, model, tmp_path):
+def test_a_phrase_finds_boxes_in_a_photo_and_photos_in_the_set(person, model, tmp_path, monkeypatch):
     data = write_squares(tmp_path, a="red green red", b="green", c="red blue", d="blue")
     draw(data / "b.png", "blue")  # Only the model can tell.
     with served(data, *model) as address:
@@ -113,16 +116,14 @@ def test_a_phrase_finds_boxes_in_a_photo_and_photos_in_the_set(person, model, tm
         person.type("/", "all the green ones")
         expect(person("#answer .caution")).to_have_text(warned["warnings"])
 
-        held = []
-        person.page.route("**/locate", lambda route: held.append(route), times=1)
+        go, locating = threading.Event(), questions.locating
+        monkeypatch.setattr(questions, "locating", lambda phrase: go.wait(120) and locating(phrase))
         person("#phrase").fill("blue")
         person("#phrase").press("Shift+Enter")
         expect(person("#search-count")).to_have_text("2 found, 0 of 4 looked at")
         person.is_at("a.png")
         person.press("Shift+S")
-        while not held:
-            person.page.wait_for_timeout(10)
-        held[0].continue_()
+        go.set()
         expect(person("#search-count")).to_have_text("2 found, 1 of 4 looked at")
         person("#search-toggle", has_text="Go on").click()
         expect(person("#search-count")).to_have_text("3 found, 4 of 4 looked at")
@@ -338,14 +339,12 @@ def test_a_word_is_taught_found_again_from_another_folder_and_removed(person, te
         person.press("Enter")
         expect(person("#taught [role=alert]")).to_contain_text("The word '?!' must have 1 to 5 words")
         person("#word").fill("Sea Tile")
-        held = []
-        person.page.route("**/teach", lambda route: held.append(route), times=1)
+        go, teach = threading.Event(), teaching.teach
+        monkeypatch.setattr(teaching, "teach", lambda *given, **named: go.wait(120) and teach(*given, **named))
         person.press("Enter")
         expect(person("#word")).to_have_value("")
         person("#word").fill("otter")
-        while not held:
-            person.page.wait_for_timeout(10)
-        held[0].continue_()
+        go.set()
         for words in ("Learnt “sea tile” from 2 photos.", "Skipped: notes.jpg is not a JPEG", "unchecked"):
             expect(person("#taught")).to_contain_text(words)
         expect(person("#word")).to_have_value("otter")
