@@ -229,13 +229,16 @@ def test_a_new_class_is_learnt_from_photos_without_the_old_ones_which_are_kept(s
 
 
 def test_an_object_is_found_under_another_though_the_earlier_detector_had_one_tier(settings, encoder, folder, tmp_path):
+    # The two boxes have one middle, so only the refiner can tell them apart, which takes it longer to learn.
+    settings = settings.model_copy(update={"steps": 240})
     ask = traced(encoder, trained(["red", "green"], [], settings, encoder, tmp_path, 4, earlier=folder, draw=dressed))
-    are_right = []
+    are_right, names = [], []
     for picture, photo in (dressed(seed, []) for seed in range(200, 210)):
         assert iou(photo.boxes[:1], photo.boxes[2:]).item() > 0.55
         (boxes, class_probs, confidences), named = tf.nest.map_structure(np.asarray, ask(picture, photo.boxes))
         are_right += list(matched(boxes, class_probs.argmax(1), photo.boxes, photo.class_ids)[confidences > 0.5])
-        assert named.class_probs.argmax(1).tolist() == [0, 0, 1]
+        names.append(named.class_probs.argmax(1).tolist())
+    assert names == [[0, 0, 1]] * 10
     assert sum(are_right) >= 28
     assert len(are_right) <= 31
 
@@ -277,7 +280,7 @@ class ColourFinder:
         return {}
 
     def detect(self, encoded, size):
-        boxes = tf.pad(size * [0.5, 1], [[2, 0]])[None]
+        boxes = tf.pad(size * tf.constant([0.5, 1]), [[2, 0]])[None]
         return Detections(boxes, tf.gather(["cat", "red"], [tf.cast(size[0] > 1, tf.int32)]), [0.9], None, 1)
 
 
