@@ -38,7 +38,8 @@ def rounded(value):
 
 
 def opened(folder):
-    return Review(open_data(folder), folder, Home(folder.with_name("review")))
+    (home := Home(folder.with_name("review"))).close()  # A test may open it again.
+    return Review(open_data(folder), folder, home)
 
 
 @pytest.mark.parametrize("to", FORMATS)
