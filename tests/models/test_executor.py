@@ -8,7 +8,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.known_classes import KnownClasses, Pixels
+from benchmarks.known_classes import Detected, KnownClasses
 from deixis.core.limits import MAX_BOXES
 from deixis.data.class_names import class_names
 from deixis.data.class_phrases import class_phrases
@@ -191,7 +191,7 @@ def test_an_export_has_only_linked_ops_and_answers_by_itself(tmp_path):
         count = tf.shape(boxes)[1]
         class_probs = tf.one_hot(tf.zeros([count], tf.int32), len(NAMES))
         given = Candidates(boxes[0], tf.ones([count]), class_probs)
-        view = Pixels(tf.zeros([*SIZE, 3], tf.uint8))
+        view = Detected(tf.zeros([*SIZE, 3], tf.uint8), given)
         said = model.describe(view, given, tf.fill([count], ""), num_targets[0], True)
         return model.locate(view, given, texts[0], False)[0] | {"texts": said.texts[:, 0]}
 
