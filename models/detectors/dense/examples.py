@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PIXELS, BoxedPhoto, View
+from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PIXELS, BoxedPhoto, View, cell_counts
 
 _LEAST_VISIBLE = 0.4
 """With less of it in sight, an object is neither asked for nor called background."""
@@ -31,7 +31,7 @@ class Example:
 
     def in_cells(self, features: np.ndarray) -> np.ndarray:
         """The boxes [N, 4] in cells of this example's `features`."""
-        return self.boxes * np.tile(features.shape[1::-1], 2).astype(np.float32)
+        return self.boxes * cell_counts(features)
 
     def objects(self) -> np.ndarray:
         """The indices of the boxes that are enough in sight."""

@@ -13,7 +13,7 @@ from deixis.models.detectors.dense.detector import USUAL_CONFIDENCE, USUAL_HOLDI
 from deixis.models.detectors.dense.examples import Example, batches, crop, visible
 from deixis.models.detectors.dense.losses import detection_loss
 from deixis.models.detectors.dense.regions import region_vectors, sample_regions
-from deixis.models.detectors.dense.views import PIXEL_CHANNELS
+from deixis.models.detectors.dense.views import PIXEL_CHANNELS, cell_counts
 from deixis.models.settings import TrainingSettings
 from deixis.models.training.loop import History, Task, train
 
@@ -40,7 +40,7 @@ class Fitter:
         """With boxes in shares of the view."""
         features = example.load()
         found: Found = tf.nest.map_structure(np.asarray, self.detector.ranked(*self._propose(features)))
-        return found._replace(boxes=found.boxes / np.tile(features.shape[1::-1], 2).astype(np.float32))
+        return found._replace(boxes=found.boxes / cell_counts(features))
 
     def fit_whitener(self, examples: Sequence[Example]) -> np.ndarray:
         """Returns the cells that it was fitted on. Most are in and around objects, so what it drops is background."""

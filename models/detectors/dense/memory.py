@@ -18,7 +18,7 @@ import safetensors.numpy
 from deixis.core.errors import DeixisError
 from deixis.models.detectors.dense.examples import Example, crop
 from deixis.models.detectors.dense.migration import upgraded_features
-from deixis.models.detectors.dense.views import CLOSE_UP
+from deixis.models.detectors.dense.views import CLOSE_UP, cell_counts
 
 MEMORY_FILE = "memory.safetensors"
 _CELLS = 20_000
@@ -41,7 +41,7 @@ def save_memory(examples: Sequence[Example], folder: Path, random: np.random.Gen
         side = np.clip(math.ceil(1.5 * example.in_cells(example.load())[index, 2:].max()), CLOSE_UP // 2, CLOSE_UP)
         features, boxes = crop(example, int(side), index, random)
         tensors[f"{number}.features"] = np.ascontiguousarray(features)
-        tensors[f"{number}.boxes"] = boxes / np.tile(features.shape[1::-1], 2).astype(np.float32)
+        tensors[f"{number}.boxes"] = boxes / cell_counts(features)
         tensors[f"{number}.class_ids"] = example.class_ids
         cells += math.prod(features.shape[:2])
     (folder / MEMORY_FILE).write_bytes(safetensors.numpy.save(tensors))

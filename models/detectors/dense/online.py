@@ -25,7 +25,7 @@ from deixis.models.detectors.dense.losses import detection_loss
 from deixis.models.detectors.dense.pretraining import load_shipped
 from deixis.models.detectors.dense.regions import sample_regions
 from deixis.models.detectors.dense.settings import DenseSettings
-from deixis.models.detectors.dense.views import PIXEL_CHANNELS
+from deixis.models.detectors.dense.views import PIXEL_CHANNELS, cell_counts
 from deixis.models.few_shot.background import l2_normalize
 from deixis.models.training.precision import mixed_precision
 
@@ -98,7 +98,7 @@ class OnlineDetector:
         if not self._is_whitener_fitted:
             self._detector.whitener.fit(features.reshape(-1, features.shape[2]))
             self._is_whitener_fitted = True
-        cells = _cells(features)
+        cells = cell_counts(features)
         proposed, logits = self._candidates(features)
         regions, objects = sample_regions(boxes * cells, np.arange(len(boxes)), proposed, features.shape, self._random)
         evidence, are_right = np.zeros((0, 4)), np.zeros(0, bool)
@@ -152,11 +152,11 @@ class OnlineDetector:
         ids, evidence = self._named(features, boxes, logits)
         confidences = special.expit(evidence @ self._confidence[:-1] + self._confidence[-1])
         best = np.argsort(-confidences)[: np.sum(confidences >= least)]
-        return Proposals(boxes[best] / _cells(features), [self._classes[i] for i in ids[best]], confidences[best])
+        return Proposals(boxes[best] / cell_counts(features), [self._classes[i] for i in ids[best]], confidences[best])
 
     def similar(self, features: np.ndarray, shown: np.ndarray) -> tuple[np.ndarray, list[float]]:
         """The boxes [N, 4] of a photo's objects that are like any of those `shown`, with each one's likeness."""
-        (boxes, logits), shown = self._candidates(features), (shown * _cells(features)).astype(np.float32)
+        (boxes, logits), shown = self._candidates(features), (shown * cell_counts(features)).astype(np.float32)
         own, given = (l2_normalize(self._vectors(features, each) - self.gist(features)) for each in (boxes, shown))
         sizes = _differences(*map(_log_sides, (boxes, shown)))
         colours = _differences(*(_colours_in(features, each) for each in (boxes, shown)))
@@ -168,7 +168,7 @@ class OnlineDetector:
             if likeness[index] >= least and _is_apart(boxes[index], np.vstack([shown, boxes[kept]])):
                 kept.append(index)
                 least = max(least, likeness[index] - _MOST_BEHIND_BEST)
-        return boxes[kept] / _cells(features), likeness[kept].tolist()
+        return boxes[kept] / cell_counts(features), likeness[kept].tolist()
 
     @staticmethod
     def gist(features: np.ndarray) -> np.ndarray:
@@ -247,7 +247,3 @@ def _traced(function: Any, *specs: Any) -> Any:
     """It returns arrays."""
     concrete = tf.function(function, autograph=False).get_concrete_function(*specs)
     return lambda *given: tf.nest.map_structure(np.asarray, concrete(*tf.nest.map_structure(tf.constant, given)))
-
-
-def _cells(features: np.ndarray) -> np.ndarray:
-    return np.tile(features.shape[1::-1], 2).astype(np.float32)

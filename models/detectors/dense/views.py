@@ -70,6 +70,11 @@ class View:
 PLAIN = View()
 
 
+def cell_counts(features: np.ndarray) -> np.ndarray:
+    """Columns, rows, columns and rows: what takes an xywh box from shares of a view to cells of its `features`."""
+    return np.tile(features.shape[1::-1], 2).astype(np.float32)
+
+
 def close_up(photo: BoxedPhoto, number: int, grid: int, may_turn: bool) -> View:
     """A photo's augmented view number `number`, from 0. The photo must have a box.
 
