@@ -6,6 +6,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from deixis.core.files import write_stored
 from deixis.data.tabular import write_csv
 from deixis.ui.review import training
 from tests.app.colour_world import SLOTS, draw
@@ -87,6 +88,15 @@ def test_training_shows_progress_stops_and_goes_on_with_the_new_model(person, da
     assert "0.png" not in {row["image"][-5:] for row in rows_of(data / ".deixis-review/reviewed.csv")}
     with served(data, *model) as address:
         assert ask(address, "news")[1]["models"]["tasks"]["refexp"].endswith(".deixis-review/run/serving/refexp/1")
+
+
+def test_a_refusal_that_release_2_stored_is_still_shown_as_one(data):
+    result = {"refusals": ["It scores too low."], "warnings": [], "before": {}, "after": {}}
+    write_stored(data / ".deixis-review/training.json", {"result": result, "model": None, "references": []})
+    with served(data) as address:
+        state = ask(address, "news")[1]["training"]
+    assert state["result"] is None
+    assert state["refused"] == result | {"reasons": ["It scores too low."], "can_be_used": False}
 
 
 def test_what_the_real_command_refuses_is_said_on_the_page(person, data):
