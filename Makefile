@@ -6,7 +6,7 @@ PACKAGE_FOLDERS := app pipeline components beam_jobs serving evaluation models d
 DATA ?= ../shared/data/refexp
 BOXED ?= ../shared/data/domains/chess
 TRAINED ?= $(VENV)/trained
-RELEASE_1 := 3a7b623
+LAST_RELEASE := 94b1d54
 LOCK := $(BIN)/uv pip compile setup.cfg --python-version 3.11 --no-header --quiet
 
 .PHONY: setup demo test quick test-engines test-manual bench docs lint lock protos browser clean FORCE
@@ -28,7 +28,7 @@ test-engines: setup $(VENV)/tools/.dependencies
 	$(BIN)/uv pip install --quiet --python $(VENV) --constraint engines.lock -r setup.cfg $(foreach extra,gcp kfp dask jax,--extra $(extra))
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup tests/engines
 
-# The docs' commands, from the wheel in a new environment, with the default models. ONLY=tutorial is the short part.
+# The docs' commands, from the wheel in a new environment, with the default models. ONLY=readme is the short part.
 test-manual: setup
 	$(BIN)/pytest --capture=no tests/manual -k '$(ONLY)'
 
@@ -37,13 +37,12 @@ docs: setup
 	$(BIN)/python -m docs.generator
 
 # Every part runs, and it fails if any missed a target.
-bench: setup browser $(VENV)/peer/.dependencies $(VENV)/release-1/.package
-	$(BIN)/deixis train $(BOXED) --out $(TRAINED)/float32
-	rm -rf $(TRAINED)/bfloat16 && cp -R $(TRAINED)/float32 $(TRAINED)/bfloat16
-	$(BIN)/deixis train $(BOXED) --out $(TRAINED)/bfloat16 --set precision=bfloat16
+bench: setup browser $(VENV)/peer/.dependencies $(VENV)/release-2/.package
+	$(BIN)/deixis train $(BOXED) --out $(TRAINED)/usual
+	$(BIN)/deixis train $(BOXED) --out $(TRAINED)/fast --fast
 	$(BIN)/python -m benchmarks.serving; served=$$?; \
-	$(BIN)/python -m benchmarks.speed --data $(DATA) --boxed $(BOXED) --trained $(TRAINED)/* \
-		--peer-python $(VENV)/peer/bin/python --release-1-python $(VENV)/release-1/bin/python && exit $$served
+	$(BIN)/python -m benchmarks.speed --data $(DATA) --boxed $(BOXED) --trained $(TRAINED)/usual --fast $(TRAINED)/fast \
+		--peer-python $(VENV)/peer/bin/python --release-python $(abspath $(VENV))/release-2/bin/python && exit $$served
 
 lint: setup
 	$(BIN)/ruff check .
@@ -75,7 +74,7 @@ $(VENV)/.dependencies: requirements.lock | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV) -r requirements.lock
 	@touch $@
 
-# PyTorch, for the model that `make bench` compares with, is kept apart from TensorFlow, as are the labelling tools.
+# PyTorch, for the models that `make bench` compares with, is kept apart from TensorFlow, as are the labelling tools.
 $(VENV)/peer/.dependencies: benchmarks/speed/peer.lock
 $(VENV)/tools/.dependencies: tests/engines/tools.lock
 $(VENV)/peer/.dependencies $(VENV)/tools/.dependencies: | $(BIN)/uv
@@ -83,10 +82,10 @@ $(VENV)/peer/.dependencies $(VENV)/tools/.dependencies: | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(@D) -r $^
 	@touch $@
 
-# So is release 1, with the dependencies that it locked.
-$(VENV)/release-1/.package: | $(BIN)/uv
+# So is the last release, with the dependencies that it locked.
+$(VENV)/release-2/.package: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(PYTHON) $(@D)
-	git archive --prefix=source/ $(RELEASE_1) | tar -x -C $(@D)
+	git archive --prefix=source/ $(LAST_RELEASE) | tar -x -C $(@D)
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D) -r $(@D)/source/requirements.lock $(@D)/source
 	@touch $@
 

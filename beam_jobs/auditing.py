@@ -20,6 +20,8 @@ _GFLOPS_A_PHOTO, _FEW_PHOTOS = 140, 200
 
 
 class PlainViews:
+    """The features of whole photos, at a grid that suits their boxes."""
+
     def __init__(self, photos: Sequence[Photo], settings: DenseSettings) -> None:
         boxed = [BoxedPhoto.of(photo, [region.category for region in photo.regions]) for photo in photos]
         grid = settings.grid or grid_for(boxed, len(boxed), _GFLOPS_A_PHOTO * max(len(boxed), _FEW_PHOTOS))

@@ -19,11 +19,11 @@ from deixis.core.files import atomically, file_digest, write_text
 from deixis.core.limits import FRAMES_PER_CLIP
 from deixis.core.prefetch import map_prefetching
 from deixis.core.storage import location
-from deixis.data.cache import PhotoCache
-from deixis.data.clips import read_frames
 from deixis.data.dataset import Box, Photo, Problem
-from deixis.data.pixels import decode, read_pixels
-from deixis.data.records import Record, boxes_of, shares_of, write_records
+from deixis.data.media.clips import read_frames
+from deixis.data.media.pixels import decode, read_pixels
+from deixis.data.stored.cache import PhotoCache
+from deixis.data.stored.records import Record, boxes_of, shares_of, write_records
 from deixis.models.encoders.cached import CachedEncoder
 from deixis.models.encoders.cnn import CROPS_AT_ONCE, Backbone, crop
 from deixis.models.encoders.image_text import PASSES_AT_ONCE, ImageTextEncoder

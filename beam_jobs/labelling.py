@@ -23,9 +23,9 @@ from deixis.core.limits import MAX_PHRASES
 from deixis.core.progress import say
 from deixis.core.storage import location, remove
 from deixis.core.text_files import read_bytes
-from deixis.data.class_names import namesakes
 from deixis.data.dataset import LABELLED_SOURCE, Box, Photo, Problem, Region, Sentence
-from deixis.data.dataset_store import photo_from_json, photo_to_json
+from deixis.data.language.class_names import namesakes
+from deixis.data.stored.examples import photo_from_json, photo_to_json
 from deixis.serving.runtime.predictor import ModelFacts, Predictor, is_remote, open_model
 from deixis.serving.runtime.queries import PhotoQueries, caption_file, detected_boxes, is_understood, other_objects
 from deixis.serving.runtime.status import Code, ServingError
@@ -45,6 +45,8 @@ _IDS_PER_ROUND = 2**40
 
 
 class Answered(NamedTuple):
+    """A photo with what the model said about it."""
+
     photo: Photo
     chances: Sequence[Sequence[float]] = ()
     """A listener's, as `evaluation.metrics.checks.checks_of` takes them."""
@@ -63,6 +65,8 @@ class Answered(NamedTuple):
 
 @dataclass(frozen=True)
 class BulkJob(ShardJob):
+    """Asks an exported model about each photo of a shard."""
+
     model: ModelFacts
 
     @abstractmethod
@@ -225,6 +229,8 @@ class PhraseBoxes(LabelBoxes):
 
 @dataclass(frozen=True)
 class CheckSentences(BulkJob):
+    """Has a listener locate each of a photo's phrases among its true boxes."""
+
     label = "auditing"
 
     def identity(self) -> list[str]:
@@ -240,6 +246,8 @@ class CheckSentences(BulkJob):
 
 @dataclass(frozen=True)
 class CaptionPhotos(BulkJob):
+    """Gives each photo a model's caption."""
+
     label = "captioning"
 
     def load(self) -> Predictor:

@@ -12,8 +12,8 @@ from deixis.beam_jobs.running import Staging
 from deixis.beam_jobs.shards import LazyModel, PretrainedJob, read_shard, set_aside, write_shard
 from deixis.core.files import local_copy
 from deixis.data.dataset import Photo, Problem
-from deixis.data.pixels import UnreadablePhotoError
-from deixis.data.records import Record, write_records
+from deixis.data.media.pixels import UnreadablePhotoError
+from deixis.data.stored.records import Record, write_records
 from deixis.models.detectors.cached import CachedDetector
 from deixis.models.detectors.dense.cached import CachedClassDetector, CachedViews
 from deixis.models.detectors.dense.choice import Choice
@@ -24,6 +24,8 @@ from deixis.models.detectors.settings import DetectorSettings
 
 
 class ProposeBoxes(PretrainedJob[DetectorSettings]):
+    """Adds the stock detector's boxes to each photo."""
+
     label = "detector"
 
     def load(self) -> CachedDetector:

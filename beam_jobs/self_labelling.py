@@ -10,7 +10,7 @@ from deixis.beam_jobs.running import Staging
 from deixis.beam_jobs.shards import LazyModel, ShardJob
 from deixis.core.files import local_copy
 from deixis.data.dataset import Photo, Problem, Region, Sentence
-from deixis.data.records import Record, read_records, write_records
+from deixis.data.stored.records import Record, read_records, write_records
 from deixis.models.refexp.mmi.grounder import MmiGrounder, RecordReader
 from deixis.models.refexp.mmi.storage import TrainedSpeaker
 from deixis.models.settings import SearchSettings
@@ -20,6 +20,8 @@ SOURCE = "model-labelled"
 
 @dataclass(frozen=True)
 class DescribeBoxes(ShardJob):
+    """Has a trained speaker write a phrase for each box that is large enough."""
+
     speaker: Path
     search: SearchSettings
     min_area: float

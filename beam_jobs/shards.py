@@ -30,9 +30,9 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import SHARED_CACHE, file_digest, write_text
 from deixis.core.progress import say
 from deixis.core.storage import in_bucket, is_file, location, states
-from deixis.data.cache import CARRIED
 from deixis.data.dataset import Photo, Problem
-from deixis.data.dataset_store import photo_from_json, photo_to_json
+from deixis.data.stored.cache import CARRIED
+from deixis.data.stored.examples import photo_from_json, photo_to_json
 
 PHOTOS_PER_SHARD = 64
 

@@ -12,7 +12,7 @@ from deixis.beam_jobs.running import Staging, collect, hand_over, pipeline
 from deixis.core.files import write_text
 from deixis.core.progress import progress
 from deixis.core.storage import location
-from deixis.data.corpus import read_lines
+from deixis.data.reading.corpus import read_lines
 from deixis.preprocessing.tokens import tokenize_all
 
 # Small, so that training can mix a corpus well by reading many shards at once.

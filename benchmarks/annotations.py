@@ -17,8 +17,8 @@ from typing import Any
 from PIL import Image
 
 from deixis.core.progress import progress
-from deixis.data.sources import read_boxes, read_captions
-from deixis.data.splits import Splitting
+from deixis.data.reading.sources import read_boxes, read_captions
+from deixis.data.splitting.splits import Splitting
 from deixis.evaluation.tables import Table
 
 PHOTOS, BOXES, CAPTIONS = 83_000, 600_000, 400_000

@@ -21,8 +21,8 @@ from deixis.core.startup import silence_libraries
 from deixis.core.storage import absolute, make_folder
 from deixis.data.boxes import iou
 from deixis.data.dataset import Photo, Sentence
-from deixis.data.sources import read_grounding
-from deixis.data.splits import ALL_TRAIN
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import ALL_TRAIN
 from deixis.evaluation.metrics import checks
 from deixis.evaluation.metrics.checks import FALSE_ALARMS, FINE, NO_RIVAL, Thresholds, audit_verdict, box_verdict
 from deixis.evaluation.metrics.estimates import as_percent, auroc, estimate

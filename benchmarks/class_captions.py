@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import deixis
-from deixis.data.assembly import assemble
-from deixis.data.class_names import ClassName
-from deixis.data.sources import read_data
+from deixis.data.language.class_names import ClassName
+from deixis.data.reading.assembly import assemble
+from deixis.data.reading.sources import read_data
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.choice import Choice
 from deixis.pipeline.recipe_files import load_recipe

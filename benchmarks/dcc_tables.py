@@ -11,8 +11,8 @@ from deixis.components.evaluator import Scorer
 from deixis.components.exporter import Importer
 from deixis.components.stage import Context, Stage
 from deixis.core.startup import silence_libraries
-from deixis.data.corpus import list_corpus_files
-from deixis.data.words import PAPER_WORDS
+from deixis.data.language.words import PAPER_WORDS
+from deixis.data.reading.corpus import list_corpus_files
 from deixis.evaluation.metrics.estimates import as_percent
 from deixis.evaluation.tables import Table
 from deixis.pipeline.graph import RunInputs

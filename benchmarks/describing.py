@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.heads import Heads, add_arguments, photos_of
 from deixis.core.startup import silence_libraries
-from deixis.data.words import PERSON_NOUNS, plain_words
+from deixis.data.language.words import PERSON_NOUNS, plain_words
 from deixis.evaluation.metrics.answers import describe_photo, generated_questions, locate_all
 from deixis.evaluation.metrics.estimates import as_percent, estimate
 from deixis.evaluation.tables import Table

@@ -21,9 +21,9 @@ from benchmarks.scale import copied
 from deixis.api.asking import folder_of, model_for, model_with
 from deixis.api.evaluating import Scope
 from deixis.core.progress import progress
-from deixis.data.dataset import Box, Detection, Photo
-from deixis.data.pixels import read_pixels
-from deixis.data.stills import probe_all
+from deixis.data.dataset import Box, DetectedBox, Photo
+from deixis.data.media.pixels import read_pixels
+from deixis.data.media.stills import probe_all
 from deixis.evaluation.metrics.average_precision import Matched
 from deixis.evaluation.metrics.thresholds import THRESHOLDS, held_out_curves
 from deixis.evaluation.tables import Table
@@ -62,9 +62,9 @@ def onnx_against_saved_model(model: str, photos: list[Photo], scratch: Path) -> 
     session = onnxruntime.InferenceSession(deixis.export(model, "onnx", scratch / "detector.onnx"))
     names, saved = list(read_card(folder_of(model, "refexp"))["classes"]), model_for(model, "refexp", "locate")
 
-    def by_onnx(photo: Photo) -> tuple[Detection, ...]:
+    def by_onnx(photo: Photo) -> tuple[DetectedBox, ...]:
         boxes, ids, confidences = (part.tolist() for part in session.run(None, {"pixels": read_pixels(photo).numpy()}))
-        return tuple(map(Detection, map(Box._make, boxes), map(names.__getitem__, ids), confidences))
+        return tuple(map(DetectedBox, map(Box._make, boxes), map(names.__getitem__, ids), confidences))
 
     rows = []
     for name, detect in (("SavedModel", lambda photo: ExportedReader(saved, photo).detect()), ("ONNX", by_onnx)):

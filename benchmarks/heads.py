@@ -10,8 +10,8 @@ from deixis.api.defaults import is_default, shipped_model
 from deixis.components.artifacts import TrainedModel
 from deixis.core.progress import progress
 from deixis.data.dataset import Photo
-from deixis.data.sources import read_grounding
-from deixis.data.splits import Splitting
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import Splitting
 from deixis.models.refexp.listeners.settings import VIEWS
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.recipe_files import checked_recipe, training_graph

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from deixis.data.class_names import ClassName
-from deixis.models.graph_optimiser import unoptimised
+from deixis.data.language.class_names import ClassName
+from deixis.models.graph_functions import unoptimised
 from deixis.models.refexp.grounding.describer import Phrases
 from deixis.models.refexp.grounding.grounder import Grounder
 from deixis.models.refexp.grounding.model import GroundingModel

@@ -20,19 +20,19 @@ import numpy as np
 import psutil
 from pragmatic_ablations import MEMBERS, precisions, quizzes
 
+from benchmarks.claims import Thing, is_true
 from deixis.api.labelling import MIN_CHANCE, label
 from deixis.core.files import read_stored, write_json
 from deixis.core.progress import say
 from deixis.core.startup import silence_libraries
 from deixis.core.storage import absolute
-from deixis.data.class_names import class_names
 from deixis.data.dataset import Photo
 from deixis.data.formats.gref import read_results
+from deixis.data.formats.tabular import write_csv
 from deixis.data.labelled.labels import rounded
-from deixis.data.sources import read_grounding
-from deixis.data.splits import ALL_TRAIN, Splitting
-from deixis.data.tabular import write_csv
-from deixis.evaluation.metrics.claims import Thing, is_true
+from deixis.data.language.class_names import class_names
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import ALL_TRAIN, Splitting
 from deixis.evaluation.metrics.estimates import as_percent, estimate
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner

@@ -19,13 +19,13 @@ import numpy as np
 
 from deixis.api.converting import training_splitting
 from deixis.core.progress import progress
-from deixis.data.assembly import assemble
-from deixis.data.dataset import Detection, Photo
-from deixis.data.sources import read_data
+from deixis.data.dataset import DetectedBox, Photo
+from deixis.data.reading.assembly import assemble
+from deixis.data.reading.sources import read_data
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.calibration import matched
 from deixis.ui.actions import Actions
-from deixis.ui.form import Form
+from deixis.ui.form import ActionForm
 from deixis.ui.models import PageModels
 from deixis.ui.review.folder import Home
 from deixis.ui.review.opening import open_data
@@ -44,7 +44,7 @@ class Outcome(NamedTuple):
     slowest: float
 
 
-def are_right(proposed: Sequence[Detection], photo: Photo, by_class: bool = True) -> np.ndarray:
+def are_right(proposed: Sequence[DetectedBox], photo: Photo, by_class: bool = True) -> np.ndarray:
     def arrays(some: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         names = [each.category * by_class for each in some]
         return np.reshape([each.box for each in some], (-1, 4)), np.array(names, str)
@@ -52,7 +52,7 @@ def are_right(proposed: Sequence[Detection], photo: Photo, by_class: bool = True
     return matched(*arrays(proposed), *arrays(photo.regions))
 
 
-def corrections(proposed: Sequence[Detection], photo: Photo) -> int:
+def corrections(proposed: Sequence[DetectedBox], photo: Photo) -> int:
     right = int(are_right(proposed, photo).sum())
     placed = max(int(are_right(proposed, photo, by_class=False).sum()), right)
     one_by_one = (placed - right) + (len(proposed) - placed) + (len(photo.regions) - placed)
@@ -72,19 +72,19 @@ def label(photos: Sequence[Photo], held_out: Sequence[Photo], count: int, keys: 
         entry, spent, drawn, waits, early = review.all()[0], 0, 0, [], []
         for number in progress("labelling", range(1, count + 1), unit="photo"):
             photo, started = truth[entry.name], time.monotonic()
-            sheet = by_name["propose"](Form({"photo": entry.id}))["sheet"]
+            sheet = by_name["propose"](ActionForm({"photo": entry.id}))["sheet"]
             waits.append(time.monotonic() - started)
             if number == EARLY + 1:
                 early = [are_right(learning.propose(replace(entry, photo=each)), each) for each in held_out]
-            proposed = [Detection(each.box, each.category) for _, each in sorted(sheet.boxes.items())]
+            proposed = [DetectedBox(each.box, each.category) for _, each in sorted(sheet.boxes.items())]
             spent, drawn = spent + corrections(proposed, photo) + 1, drawn + len(photo.regions) + 1
             boxes = {f"n{i:04}": {"box": each.box, "category": each.category} for i, each in enumerate(photo.regions)}
             patch = {"boxes": dict.fromkeys(sheet.boxes) | boxes}
-            by_name["change"](Form({"photo": entry.id, "patch": json.dumps(patch)}))
+            by_name["change"](ActionForm({"photo": entry.id, "patch": json.dumps(patch)}))
             learning.wait()  # A person would be at work for so long.
             bare = [each.id for each in review.all() if each.is_bare]
             following = next(each for each in (*learning.state()["next"], *bare) if each in bare)
-            by_name["change"](Form({"photo": entry.id, "patch": json.dumps({"status": "accepted"})}))
+            by_name["change"](ActionForm({"photo": entry.id, "patch": json.dumps({"status": "accepted"})}))
             entry = review.entry(following)
     right, objects = sum(map(np.sum, early)), sum(len(each.regions) for each in held_out)
     wrong = sum(map(len, early)) - right

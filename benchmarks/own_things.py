@@ -15,10 +15,10 @@ from pathlib import Path
 
 from benchmarks.scale import copied, watch
 from deixis.components.artifacts import Examples, Records
-from deixis.data.assembly import assemble
 from deixis.data.dataset import MADE_PHRASES, Photo
-from deixis.data.sources import read_data
-from deixis.data.tabular import write_csv
+from deixis.data.formats.tabular import write_csv
+from deixis.data.reading.assembly import assemble
+from deixis.data.reading.sources import read_data
 from deixis.evaluation.metrics.detection import score_detections
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.choice import CONFIDENT
@@ -29,10 +29,9 @@ FEWEST_BOXES = 10
 """In `train`, for a class to count in the mean of average precision."""
 
 
-def train(data: Sequence[Path], run: Path, cache: Path, keys: Iterable[str], only_detector: bool) -> list[str]:
+def train(data: Sequence[Path], run: Path, cache: Path, flags: Iterable[str], only_detector: bool) -> list[str]:
     """A row under `HEADER`. Each stage's cost and each class's figures go to stderr."""
-    arguments = ["train", *data, "--out", run, *(f"--set={key}" for key in keys)]
-    costs = watch(arguments, cache, until="scorer" if only_detector else None)
+    costs = watch(["train", *data, "--out", run, *flags], cache, until="scorer" if only_detector else None)
     for name, cost in costs.items():
         print(f"  {name}: {cost.clock_seconds:.0f} s, {cost.megabytes:,.0f} MB", file=sys.stderr)
     records, counts = Records(newest(run, "box_classifier")), Examples(newest(run, "example_gen")).summary["classes"]
@@ -81,10 +80,11 @@ def main() -> None:
     parser.add_argument(
         "--also", type=Path, nargs="+", default=[], help="more data for each run, with or without boxes"
     )
+    parser.add_argument("--fast", action="store_true", help="as for `deixis train`")
     parser.add_argument("--cache", type=Path, help="one for all the runs, whose times then mean little")
     parser.add_argument("--only-detector", action="store_true", help="stops each run before phrases are scored")
     options = parser.parse_args()
-    rows = []
+    rows, flags = [], [f"--set={key}" for key in options.set] + ["--fast"] * options.fast
     for data in options.data:
         home = options.out.absolute() / data.name
         for count in {"sets": [0], "few": options.photos or [10, 30], "many": options.photos or [1000]}[options.what]:
@@ -94,7 +94,7 @@ def main() -> None:
             if options.what != "few" and not options.cache and cache.exists():
                 sys.exit(f"{cache} is left from an earlier run, so the time would be wrong. Give another --out.")
             paths = [resized(data, count, folder / "data") if count else data, *options.also]
-            figures = train(paths, folder / "run", cache, options.set, options.only_detector)
+            figures = train(paths, folder / "run", cache, flags, options.only_detector)
             rows.append([data.name, str(count or "all"), *figures])
             print(*rows[-1], file=sys.stderr)
     print(Table("On test, in %", ["set", "training photos", *HEADER], rows))

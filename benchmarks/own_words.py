@@ -23,12 +23,12 @@ from deixis.api.asking import model_for
 from deixis.core.progress import progress
 from deixis.core.startup import silence_libraries
 from deixis.data.boxes import iou
-from deixis.data.class_names import class_names
 from deixis.data.dataset import HIT_IOU, Box, Photo
-from deixis.data.falsehoods import Falsehood, falsehoods
-from deixis.data.sources import read_grounding
-from deixis.data.splits import Splitting
-from deixis.data.structures import noun_of
+from deixis.data.language.class_names import class_names
+from deixis.data.phrases.falsehoods import Falsehood, falsehoods
+from deixis.data.phrases.structures import noun_of
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import Splitting
 from deixis.evaluation.tables import Table
 from deixis.serving.runtime.queries import ExportedReader, PhotoQueries
 

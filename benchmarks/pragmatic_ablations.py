@@ -41,7 +41,7 @@ class Thinned(Stage[Records]):
     def run(self, context: Context, output: Records) -> None:
         from itertools import islice
 
-        from deixis.data.records import read_records, write_records
+        from deixis.data.stored.records import read_records, write_records
 
         records = context.get(self.records)
         kept = islice(read_records(records.shards("train")), self.photos)

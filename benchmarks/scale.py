@@ -23,9 +23,9 @@ from typing import NamedTuple
 import psutil
 
 from deixis.data.dataset import Photo
-from deixis.data.sources import read_captions, read_grounding
-from deixis.data.splits import Splitting
-from deixis.data.tabular import Cell, write_csv
+from deixis.data.formats.tabular import Cell, write_csv
+from deixis.data.reading.sources import read_captions, read_grounding
+from deixis.data.splitting.splits import Splitting
 from deixis.evaluation.tables import Table
 from tests.models.tiny_dinov2 import tiny_dinov2
 from tests.models.tiny_siglip import tiny_siglip
@@ -84,13 +84,15 @@ def write_data(recipe: str, sample: Path, every: int, copies: int, folder: Path)
     return ["--data", table, "--text", folder / "text.txt"]
 
 
-def watch(arguments: Sequence[Path | str], cache: Path, until: str | None = None) -> dict[str, Cost]:
+def watch(
+    arguments: Sequence[Path | str], cache: Path, until: str | None = None, python: str = sys.executable
+) -> dict[str, Cost]:
     """The cost of each stage of a `deixis` command, which is ended when it reaches the stage `until`.
 
     A stage's memory is that of the whole process and its children, so it includes what earlier stages left.
     Its time is theirs on the processor, which other programs disturb far less than they do the clock's.
     """
-    command = [sys.executable, "-m", "deixis.cli", *map(str, arguments)]
+    command = [python, "-m", "deixis.cli", *map(str, arguments)]
     options = {"env": os.environ | {"DEIXIS_CACHE": str(cache)}, "stdout": subprocess.DEVNULL, "text": True}
     starts, used = [("start", 0.0, time.monotonic())], 0.0
     peaks: dict[str, float] = {}

@@ -21,12 +21,11 @@ import yaml
 from benchmarks.heads import Heads, add_arguments, photos_of
 from deixis.core.startup import silence_libraries
 from deixis.data.boxes import iou
-from deixis.data.class_names import class_names
-from deixis.data.coco_categories import COCO_CATEGORIES
 from deixis.data.dataset import HIT_IOU, Photo
-from deixis.data.falsehoods import falsehoods, recoloured
-from deixis.data.structures import Structure, is_plain_to_see, structures
-from deixis.data.words import nouns_of, plain_words, plural_of
+from deixis.data.language.class_names import COCO_CATEGORIES, class_names
+from deixis.data.language.words import nouns_of, plain_words, plural_of
+from deixis.data.phrases.falsehoods import falsehoods, recoloured
+from deixis.data.phrases.structures import Structure, is_visible, noun_of, structures
 from deixis.evaluation.metrics.estimates import as_percent, auroc, estimate
 from deixis.evaluation.tables import Table
 from deixis.serving.runtime.queries import is_understood
@@ -116,7 +115,7 @@ def structure(photo: Photo, reader: Any, outcomes: Outcomes) -> None:
             found |= {'clear: "which one?"': is_asked and not is_refused, 'clear: "not here"': is_refused}
         for name, outcome in found.items():
             outcomes[name].append((photo.id, outcome))
-            if is_plain_to_see(each, photo):
+            if all(is_visible(one, photo) for one in photo.regions if noun_of(one) == each.noun):
                 outcomes[name + _PLAIN].append((photo.id, outcome))
 
 

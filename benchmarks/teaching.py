@@ -22,11 +22,11 @@ from deixis.components.caption.constrained import shown_in
 from deixis.core.progress import progress
 from deixis.core.startup import silence_libraries
 from deixis.data.dataset import Id, Photo, Region
-from deixis.data.photos import list_media
-from deixis.data.records import Record
-from deixis.data.sources import read_captions, read_grounding, read_word_folders
-from deixis.data.splits import Splitting
-from deixis.data.words import new_concept
+from deixis.data.language.words import new_concept
+from deixis.data.media.photos import list_media
+from deixis.data.reading.sources import read_captions, read_grounding, read_word_folders
+from deixis.data.splitting.splits import Splitting
+from deixis.data.stored.records import Record
 from deixis.evaluation.metrics.captions import score_captions
 from deixis.evaluation.tables import Table
 from deixis.models.caption.constrained.decoder import Decoder

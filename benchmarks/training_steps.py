@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from deixis.data.words import Concept
+from deixis.data.language.words import Concept
 from deixis.models.caption.constrained.decoder import Decoder
 from deixis.models.caption.dcc.model import Captioner, LanguageModel, LexicalClassifier, concept_loss
 from deixis.models.layers import sentence_log_probs

@@ -10,15 +10,15 @@ from deixis.components.stage import Artifact
 from deixis.core.files import write_text
 from deixis.core.progress import progress, say
 from deixis.data.dataset import Photo, Problem, Split
-from deixis.data.dataset_store import read_photos
-from deixis.data.words import Concept
+from deixis.data.language.words import Concept
+from deixis.data.stored.examples import read_photos
 from deixis.evaluation.tables import Table
 from deixis.models.encoders.settings import FINE_TUNED_WEIGHTS, BackboneSettings
 
 if TYPE_CHECKING:
     from gensim.models import KeyedVectors
 
-    from deixis.data.records import Record
+    from deixis.data.stored.records import Record
 
 
 class _Data(Artifact):
@@ -62,7 +62,7 @@ class Records(_Data):
 
     def read(self, *splits: Split, label: str = "") -> Iterator["Record"]:
         """Streams those splits' records, with a progress bar if it has a `label`."""
-        from deixis.data.records import read_records
+        from deixis.data.stored.records import read_records
 
         records = read_records([shard for split in splits for shard in self.shards(split)])
         total = sum(self.counts[split]["photos"] for split in splits)
@@ -83,6 +83,8 @@ class Scores(Artifact):
 
 
 class SavedModel(Artifact):
+    """An export, in the folder `model`."""
+
     @property
     def model(self) -> Path:
         return self.path / "model"
@@ -128,6 +130,8 @@ class Corpus(Artifact):
 
 
 class WordVectors(Artifact):
+    """Vectors of words, in word2vec's binary format."""
+
     @property
     def file(self) -> Path:
         return self.path / "vectors.bin"
@@ -139,6 +143,8 @@ class WordVectors(Artifact):
 
 
 class Concepts(Artifact):
+    """The nouns that a captioner recognises. Summary: `concepts`."""
+
     @property
     def concepts(self) -> list[Concept]:
         return [Concept.from_json(stored) for stored in self.summary["concepts"]]

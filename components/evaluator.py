@@ -20,6 +20,8 @@ from deixis.serving.runtime.predictor import Predictor, open_model
 
 
 class GateSettings(Settings):
+    """What a model must score to be published."""
+
     min_score: NonNegativeFloat = 0.0
     """The least score on `val` to be published: precision@1 or AP50 from 0 to 1, or CIDEr for captions."""
     max_drop: NonNegativeFloat | None = 0.01

@@ -18,16 +18,18 @@ from deixis.core.limits import MAX_BOXES, MAX_SPEAKER_BOXES
 from deixis.core.progress import say
 from deixis.core.settings import Settings, Share
 from deixis.data.dataset import MADE_UP_SOURCES, SPLITS, Dataset, Photo, Problem, Sentence
-from deixis.data.dataset_store import write_dataset
-from deixis.data.splits import Splitting
+from deixis.data.splitting.splits import Splitting
+from deixis.data.stored.examples import write_dataset
 from deixis.evaluation.tables import classes_table
 
 if TYPE_CHECKING:
-    from deixis.data.assembly import Assembly
     from deixis.data.formats.base import Kind
+    from deixis.data.reading.assembly import Assembly
 
 
 class DataSettings(Settings):
+    """How the data is split, and how much of it may be unusable."""
+
     val_share: Share = 0.1
     """The share of photos for `val`, where the data gives no split."""
     test_share: Share = 0.1
@@ -59,9 +61,9 @@ class ExampleGen(Stage[Examples]):
     """What both `train` and `val` must have."""
 
     def run(self, context: Context, output: Examples) -> None:
-        from deixis.data.assembly import Assembly
-        from deixis.data.sources import read_data
-        from deixis.data.unlabelled import as_photos
+        from deixis.data.reading.assembly import Assembly
+        from deixis.data.reading.sources import read_data
+        from deixis.data.reading.unlabelled import as_photos
 
         kind: Kind = "captions" if self.task == "caption" else "boxes"
         data = read_data(self.paths, kind, lower_case=self.needs != "boxes", for_detector=self.needs == "boxes")
@@ -88,7 +90,7 @@ class FolderGen(Stage[Examples]):
     max_lost_share: float
 
     def run(self, context: Context, output: Examples) -> None:
-        from deixis.data.sources import read_word_folders
+        from deixis.data.reading.sources import read_word_folders
         from deixis.preprocessing.tokens import tokenize_all
 
         dataset = read_word_folders(self.folder)

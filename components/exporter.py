@@ -43,14 +43,14 @@ class Exporter(Stage[SavedModel]):
 
     def run(self, context: Context, output: SavedModel) -> None:
         from deixis.models.kernels import backbones_in
-        from deixis.serving.export.saved_model import export
+        from deixis.serving.export.saved_model import write_saved_model
 
         context.watch(*self.method.own_weights)
         trained = context.get(self.trained)
         with backbones_in(self.recipe.get("precision", "float32")):
             graph = self.method.graph(trained)
             release_memory()  # That of the checkpoints that its networks were read from.
-            export(graph, output.model)
+            write_saved_model(graph, output.model)
         unpublished = shutil.ignore_patterns("artifact.json", *PRIVATE_NAMES)
         shutil.copytree(trained.path, output.model / TRAINED_WEIGHTS, ignore=unpublished)
         for files in (files for files in ALL_PRIVATE if files.are_in(trained.path)):

@@ -13,7 +13,7 @@ from deixis.models.pretrained import PretrainedSettings
 from deixis.serving.runtime.predictor import Predictor
 
 if TYPE_CHECKING:
-    from deixis.data.records import Record
+    from deixis.data.stored.records import Record
     from deixis.evaluation.reports.page import Gallery
     from deixis.serving.export.saved_model import Graph
 

@@ -47,9 +47,9 @@ class InfraValidator(Stage[Verdict]):
     is_quick: bool = False
 
     def run(self, context: Context, output: Verdict) -> None:
-        from deixis.serving.export.validation import validate
+        from deixis.serving.export.validation import servability_faults
 
-        output.write_summary(refusals=validate(context.get(self.model).model, self.is_quick))
+        output.write_summary(refusals=servability_faults(context.get(self.model).model, self.is_quick))
 
 
 class Pusher(Stage[Release]):

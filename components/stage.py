@@ -5,6 +5,7 @@ It imports heavy libraries inside `run`, so that a run with nothing to do never 
 """
 
 import dataclasses
+import json
 import re
 import shutil
 from abc import ABC, abstractmethod
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar, cast, dataclass_transform
 
 from deixis.core.files import read_stored, write_stored
+from deixis.core.places import MANIFEST, resolver
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Artifact:
     @property
     def summary(self) -> dict[str, Any]:
         """The small facts that the stage recorded beside its files."""
-        return read_stored(self.path / "summary.json")
+        return dict(json.loads(resolver(self.path)(json.dumps(read_stored(self.path / "summary.json")))))
 
     def write_summary(self, **facts: Any) -> None:
         write_stored(self.path / "summary.json", facts)
@@ -33,7 +35,7 @@ class Artifact:
     def gather(self, *parts: "Artifact", pattern: str = "*") -> None:
         """Copies in the files of `parts` that match `pattern`, later over earlier, but not their own records."""
         for file in (file for part in parts for file in part.path.glob(pattern)):
-            if file.name not in ("artifact.json", "summary.json"):
+            if file.name not in (MANIFEST, "summary.json"):
                 shutil.copyfile(file, self.path / file.name)
 
 
@@ -42,6 +44,8 @@ A = TypeVar("A", bound=Artifact)
 
 @dataclass
 class Context:
+    """What a runner gives a stage: its inputs, and places to work in."""
+
     inputs: Mapping[str, Artifact]
     """By the name of the stage that made each."""
     key: str
@@ -73,6 +77,8 @@ class _Declared:
 
 
 class Stage(_Declared, ABC, Generic[A]):
+    """One step of a run, which makes an artifact from those of earlier steps."""
+
     produces: ClassVar[type[Artifact]]
     gpus: ClassVar[Literal["none", "one", "all"]] = "none"
     """How many of a machine's it can use."""

@@ -29,9 +29,9 @@ class TrainingStage(Stage[TrainedModel]):
 
     def fit(self, task: "Task", settings: TrainingSettings, context: Context, output: TrainedModel) -> None:
         """Leaves the task's model at its best epoch, and writes the learning curves as the summary."""
-        from deixis.models.training.loop import train
+        from deixis.models.training.loop import train_task
 
-        history, best_epoch = train(task, settings, context.scratch, context.logs)
+        history, best_epoch = train_task(task, settings, context.scratch, context.logs)
         output.write_summary(history=history, best_epoch=best_epoch)
 
 

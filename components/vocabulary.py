@@ -11,6 +11,8 @@ from deixis.core.settings import Settings
 
 
 class VocabularySettings(Settings):
+    """Which words a model knows."""
+
     min_count: PositiveInt = 4
     """Rarer words are unknown to the model. Mao et al. keep words seen more than 3 times."""
 

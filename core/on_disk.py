@@ -53,6 +53,8 @@ class DiskList(Generic[T]):
 
 
 class DiskDict(Generic[T]):
+    """Values by text keys, in a temporary database."""
+
     def __init__(self) -> None:
         self._database = _new_database("CREATE TABLE items (key PRIMARY KEY, value) WITHOUT ROWID")
 

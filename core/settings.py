@@ -9,6 +9,8 @@ from deixis.core.storage import absolute
 
 
 class Settings(BaseModel):
+    """Frozen, typed recipe keys, which refuse any key that they don't have."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 

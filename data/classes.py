@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from deixis.core.errors import DeixisError
-from deixis.data.class_names import labels_meant, read_names
 from deixis.data.dataset import Dataset, Id, Region, Split
+from deixis.data.language.class_names import labels_meant, read_names
 
 _FEW = 2
 

@@ -92,6 +92,8 @@ class Native(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Sentence:
+    """A referring expression or a caption, with where it came from."""
+
     id: Id
     text: str
     source: str
@@ -128,7 +130,7 @@ class Region:
 
 
 @dataclass(frozen=True, slots=True)
-class Detection:
+class DetectedBox:
     """A proposed box."""
 
     box: Box
@@ -148,7 +150,7 @@ class Photo:
     height: int
     split: Split
     regions: tuple[Region, ...] = ()
-    detections: tuple[Detection, ...] = ()
+    detections: tuple[DetectedBox, ...] = ()
     captions: tuple[Sentence, ...] = ()
     word: str = ""
     """For a photo from a folder of examples: the one thing known to be in it."""
@@ -190,6 +192,8 @@ class Problem:
 
 @dataclass
 class Dataset:
+    """Checked photos, and what was noticed or set aside while they were read."""
+
     photos: list[Photo] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     paths_read: list[str] = field(default_factory=list)

@@ -14,8 +14,8 @@ import numpy as np
 import tensorflow as tf
 
 from deixis.data.dataset import Photo, Region
-from deixis.data.sources import read_grounding
-from deixis.data.splits import Splitting
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import Splitting
 from deixis.models.encoders.cached import CachedEncoder
 from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.refexp.grounding.looks import foils_of, look_margins

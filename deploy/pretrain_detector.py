@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from deixis.core.progress import progress
-from deixis.data.sources import read_boxes
+from deixis.data.reading.sources import read_boxes
 from deixis.models.detectors.dense.cached import CachedViews
 from deixis.models.detectors.dense.detector import DenseDetector
 from deixis.models.detectors.dense.examples import Example

@@ -16,7 +16,7 @@ from deixis.components.refexp.phrases import PhraseSettings, with_made_up_phrase
 from deixis.core.files import digest_of, file_digest
 from deixis.core.progress import progress
 from deixis.data.dataset import Photo
-from deixis.data.records import Record
+from deixis.data.stored.records import Record
 from deixis.models.refexp.grounding.settings import FitSettings
 from deixis.serving.export.card import TRAINED_WEIGHTS, read_card, write_card
 

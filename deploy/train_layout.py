@@ -16,7 +16,7 @@ import tensorflow as tf
 from deixis.models.refexp.listeners.layout import SHIPPED_LAYOUT, LayoutNetwork
 from deixis.models.settings import TrainingSettings
 from deixis.models.token_ids import PAD, UNKNOWN, token_ids
-from deixis.models.training.loop import Task, mean_loss, train
+from deixis.models.training.loop import Task, mean_loss, train_task
 from deixis.preprocessing.tokens import tokenize_all
 
 BATCH = 256
@@ -147,7 +147,7 @@ def main() -> None:
         epochs=arguments.epochs, steps_per_epoch=steps, learning_rate=0.004, weight_decay=0.3, clip_norm=2
     )
     with tempfile.TemporaryDirectory() as scratch:
-        train(task, settings, Path(scratch), Path(scratch))
+        train_task(task, settings, Path(scratch), Path(scratch))
     network.write(arguments.out)
 
 

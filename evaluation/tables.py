@@ -7,6 +7,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of text under a title. As a string it is Markdown."""
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]

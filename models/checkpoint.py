@@ -75,6 +75,8 @@ class Checkpoint:
 
 
 class Pair(NamedTuple):
+    """A layer's weight and bias."""
+
     weight: Any
     bias: Any
 
@@ -93,6 +95,8 @@ class PretrainedLayer(keras.Layer):
 
 
 class Linear(PretrainedLayer):
+    """A frozen linear layer, with an activation from `kernels.LINEAR`."""
+
     def __init__(self, weight: np.ndarray, bias: np.ndarray | None = None, activation: str | None = None) -> None:
         """`weight` is [outputs, ...], as PyTorch keeps it."""
         super().__init__()
@@ -106,6 +110,8 @@ class Linear(PretrainedLayer):
 
 
 class LayerNorm(PretrainedLayer):
+    """Frozen layer normalisation over the last axis."""
+
     def __init__(self, scale: np.ndarray, shift: np.ndarray, epsilon: float) -> None:
         super().__init__()
         self.scale, self.shift, self._epsilon = frozen(scale), frozen(shift), epsilon

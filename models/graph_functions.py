@@ -1,6 +1,7 @@
 """Tracing a function once, for tensors of any size, and running it on one row at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import tensorflow as tf
@@ -38,3 +39,31 @@ def pad_to(tensor: Any, size: Any, axis: int = 0) -> Any:
     paddings = [[0, 0] for _ in tensor.shape]
     paddings[axis][1] = size - tf.shape(tensor)[axis]
     return tf.pad(tensor, paddings, constant_values=tf.zeros([], tensor.dtype))
+
+
+@contextmanager
+def unoptimised() -> Iterator[None]:
+    """Turns off TensorFlow's graph optimiser, which takes seconds over thousands of small ops and saves little.
+
+    It holds for the functions that are called or traced inside. `unoptimised()(function)` wraps one.
+    """
+    was_off = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": was_off})
+
+
+def string_table(entries: Mapping[str, Any], default: Any) -> Any:
+    """A lookup table that an export must keep."""
+    entries = entries or {"": default}  # TensorFlow refuses an empty one.
+    keys = sorted(entries)
+    values = tf.constant([entries[key] for key in keys], tf.constant(default).dtype)
+    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(tf.constant(keys, tf.string), values), default)
+
+
+def joined_words(words: Any, is_kept: Any = True) -> Any:
+    """The kept ones of `words` along their last axis, with a space between each two that are not empty."""
+    spaced = tf.strings.reduce_join(tf.where(is_kept, words, ""), axis=-1, separator=" ")
+    return tf.strings.strip(tf.strings.regex_replace(spaced, " +", " "))

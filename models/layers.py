@@ -71,16 +71,9 @@ def lstm_weights(model: Any) -> dict[str, keras.Variable]:
     }
 
 
-def lstm_by_region(layer: keras.layers.RNN, words: Any, regions: Any, training: bool) -> Any:
+def lstm_by_region(layer: keras.layers.RNN, words: Any, regions: Any) -> Any:
     """Runs over each sentence once for each region: from gates [B, L, 4H] and [B or 1, R, 4H] to [B, R, L, H]."""
     units = layer.cell.output_size
-    if training and keras.backend.backend() == "tensorflow":
-        from deixis.models.training.lstm_gradient import run_lstm
-
-        gates = ops.swapaxes(words + layer.cell.bias, 0, 1)[:, :, None] + regions
-        length, sentences, count, _ = ops.shape(gates)
-        hidden = run_lstm(ops.reshape(gates, (length, sentences * count, 4 * units)), layer.cell.recurrent_kernel)
-        return ops.transpose(ops.reshape(hidden, (length, sentences, count, units)), (1, 2, 0, 3))
     gates = words[:, None] + regions[:, :, None]
     sentences, count, length, _ = ops.shape(gates)
     hidden = layer(ops.reshape(gates, (sentences * count, length, 4 * units)))

@@ -11,6 +11,8 @@ from deixis.preprocessing.tokens import tokenize
 
 
 class Lexicon(tf.Module):
+    """A vocabulary as a lookup table, which an export must keep."""
+
     def __init__(self, words: Sequence[str]) -> None:
         super().__init__()
         self._tokens = tf.constant([*SPECIAL_TOKENS, *words])

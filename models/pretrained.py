@@ -31,6 +31,8 @@ REVISIONS = {
 
 @dataclass(frozen=True)
 class PretrainedSource:
+    """A repository on Hugging Face, or a folder with the user's own weights."""
+
     name: str
     """A Hugging Face repository, perhaps with `@revision`, a folder with its files, or its weights file."""
     usual: str

@@ -8,6 +8,8 @@ from deixis.core.settings import Settings, Share
 
 
 class TrainingSettings(Settings):
+    """The schedule and optimiser of one network."""
+
     epochs: PositiveInt = 8
     """Each ends with a checkpoint and a score on `val`. The best is kept."""
     steps_per_epoch: PositiveInt | None = None
@@ -33,6 +35,8 @@ class TrainingSettings(Settings):
 
 
 class SearchSettings(Settings):
+    """The beam search that words a phrase."""
+
     beam_width: PositiveInt = 3
     """Sentences that beam search keeps."""
     max_words: PositiveInt = 20

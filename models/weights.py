@@ -72,6 +72,8 @@ LEAST_SHARE_OF_MEAN_DEVIATION = 0.1
 
 
 class Moments:
+    """The running mean and variance of rows, for standardising them."""
+
     def __init__(self) -> None:
         self._count = 0
         self._sum: Any = 0.0

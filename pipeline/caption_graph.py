@@ -15,7 +15,7 @@ from deixis.components.caption.dcc import (
     Transferrer,
 )
 from deixis.components.caption.method import CaptionMethod
-from deixis.components.caption.text import TextGen, VectorTrainer, VocabularyGen
+from deixis.components.caption.text import CaptionVocabularyGen, TextGen, VectorTrainer
 from deixis.components.evaluator import Scorer
 from deixis.components.examples import ExampleGen, FolderGen
 from deixis.components.features import FeatureGen
@@ -50,7 +50,7 @@ class _SharedStages:
         )
         self.paired = PairWithholder(examples=self.examples, held_out=self._held_out)
 
-    def words(self, evidence: Iterable[Stage[Examples]], broad: bool) -> tuple[ConceptMiner, VocabularyGen]:
+    def words(self, evidence: Iterable[Stage[Examples]], broad: bool) -> tuple[ConceptMiner, CaptionVocabularyGen]:
         settings, earlier = self._recipe.vocabulary, self.earlier
         concepts = ConceptMiner(
             paired=self.paired,
@@ -62,7 +62,7 @@ class _SharedStages:
             min_count=settings.min_count,
             broad=broad,
         )
-        return concepts, VocabularyGen(concepts=concepts, corpus=self.corpus, earlier=earlier, settings=settings)
+        return concepts, CaptionVocabularyGen(concepts=concepts, corpus=self.corpus, earlier=earlier, settings=settings)
 
     def features(self, role: str, examples: Stage[Examples], **options: Any) -> FeatureGen:
         backbone, lost = self._recipe.backbone, self._recipe.data.max_lost_share

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from deixis.core.files import SHARED_CACHE, cache_root
 from deixis.core.storage import children, files_below, in_bucket, remove
-from deixis.data.cache import CarriedFeatures
+from deixis.data.stored.cache import CarriedFeatures
 
 FEATURES = ".features"
 

@@ -8,23 +8,26 @@ from typing import Any, cast
 
 from pydantic_core import to_jsonable_python
 
-from deixis.components.artifacts import Examples, Report, SavedModel, TrainedModel
+from deixis.components.artifacts import Examples, Report, TrainedModel
 from deixis.components.stage import A, Context, Stage
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically, digest_of, lock_folder, read_stored, write_stored, write_text
 from deixis.core.memory import release_memory
+from deixis.core.places import Places
 from deixis.core.progress import say
 from deixis.core.settings import Settings
 from deixis.core.storage import copy_file
 from deixis.pipeline.carrying import carrying, drop_cached
 from deixis.pipeline.code_version import code_version
 from deixis.pipeline.graph import in_order
-from deixis.pipeline.places import Moves, Places, by_name, carried_over, places_in_settings, places_of_photos
-from deixis.pipeline.pruning import prune
+from deixis.pipeline.places import arrivals, by_name, carried_over, places_in_settings, places_of_photos
+from deixis.pipeline.pruning import prune_run
 from deixis.pipeline.store import Stored, artifact_folder, now, open_store
 
 
 class LocalRunner:
+    """Runs stages on the artifact store in one run's folder."""
+
     def __init__(self, folder: Path, beam_options: Sequence[str] = ()) -> None:
         self._folder = folder
         self._store = open_store(folder)
@@ -83,10 +86,9 @@ class LocalRunner:
             return None
         if (places := carried_over(stage.name, found.places, places)) == found.places:
             return found
-        if (arrivals := Moves.between(found.places, places).arrivals) and not stage.outlasts_move(arrivals):
+        if (arrived := arrivals(found.places, places)) and not stage.outlasts_move(arrived):
             return None
-        # An export must stay the same as the version that was published from it.
-        return self._store.relocate(stage.name, found, places, rewrites=stage.produces is not SavedModel)
+        return self._store.relocate(stage.name, found, places)
 
     def _origin(self, stage: Stage[Any], places: Places) -> dict[str, Any]:
         settings = [value for value in stage.parameters.values() if isinstance(value, Settings)]  # A method is code.
@@ -143,7 +145,7 @@ def _why_again(earlier: dict[str, Any] | None, origin: dict[str, Any], places: P
     for part in ("settings", "inputs"):
         if changed := sorted({name for name, value in origin[part].items() if earlier[part].get(name) != value}):
             return f": again, since its {part} have changed ({', '.join(changed)})"
-    if Moves.between(earlier.get("places", {}), places).arrivals:
+    if arrivals(earlier.get("places", {}), places):
         return ": again, since a folder that it uses is in another place"
     return ": again, since a file that it read or wrote has changed"
 
@@ -164,7 +166,7 @@ def run_in_folder(graph: Stage[Report], folder: Path, recipe_yaml: str, beam_opt
         keys = {name: stored.key for name, stored in runner.made.items()}
         write_results(folder, report, keys, recipe_yaml)
         drop_cached(folder, starmap(artifact_folder, keys.items()))
-        prune(folder, keys, runner.made[graph.name].places)
+        prune_run(folder, keys, runner.made[graph.name].places)
     return report
 
 

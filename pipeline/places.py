@@ -1,26 +1,16 @@
-"""The absolute paths that an artifact may hold, each under a label that stays the same when its folder moves.
+"""The folders and files that a run depends on, each under a label that stays the same when it moves."""
 
-Keys and digests have the labels or the bare names. An artifact's files have the paths of today.
-"""
-
-import json
 import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
 from deixis.components.artifacts import Examples
 from deixis.components.stage import Stage
+from deixis.core.places import Places
 from deixis.core.settings import Settings
 from deixis.core.storage import absolute, in_bucket, location
 from deixis.models.pretrained import PretrainedSettings
-
-Places = dict[str, str]
-"""Paths by label."""
-_MAYBE_PATH = re.compile(r"""(?<=["' (])(?=((?:/|gs://|[A-Za-z]:\\)(?:[^"\\]|\\.)*))""")
-"""From where a path may begin to the end of its JSON string."""
-_MAYBE_END = re.compile(r"[/\\',:) ]|$")
 
 
 def places_in_settings(stage: Stage[Any]) -> Places:
@@ -41,9 +31,8 @@ def places_of_photos(stage: Stage[Any], examples: Examples) -> Places:
 
 def carried_over(stage: str, before: Places, now: Places) -> Places:
     """`now`, and the folders of photos that the stage had found, moved along with what its settings name."""
-    moves = Moves.between(named_by(stage, before), now)
     found = {label: path for label, path in before.items() if label.startswith(f"{stage}: photos ")}
-    return now | {label: moves.of_path(path) or path for label, path in found.items()}
+    return now | {label: moved(path, named_by(stage, before), now) or path for label, path in found.items()}
 
 
 def _paths_in(value: Any) -> Iterator[str]:
@@ -68,47 +57,15 @@ def by_name(settings: Any, places: Places) -> Any:
     return PurePath(settings).name if is_place else settings
 
 
-class Moves:
-    """Replaces paths, and those below them. The longest that fits is taken."""
-
-    def __init__(self, targets: Mapping[str, str]) -> None:
-        self._targets = targets
-        self._escaped = {
-            _escape(old, is_ascii): _escape(new, is_ascii) for is_ascii in (False, True) for old, new in targets.items()
-        }
-
-    @classmethod
-    def between(cls, before: Places, now: Places) -> "Moves":
-        """Where one path has two labels, the first holds."""
-        return cls({path: now.get(label, path) for label, path in reversed(before.items())})
-
-    @classmethod
-    def to_labels(cls, places: Places) -> "Moves":
-        return cls.between(places, {label: f"<{label}>" for label in places})
-
-    @property
-    def arrivals(self) -> list[str]:
-        """The new paths of what has moved."""
-        return [new for old, new in self._targets.items() if new != old]
-
-    def of_path(self, path: str) -> str | None:
-        """None if it is in none of the places."""
-        above = path
-        while above not in self._targets:
-            if not (above := above.rpartition("/" if in_bucket(path) else os.sep)[0]):
-                return None
-        return self._targets[above] + path[len(above) :]
-
-    def in_json(self, text: str) -> str:
-        """Messages hold paths too, so they are looked for all through its strings."""
-        pieces, done = [], 0
-        for found in _MAYBE_PATH.finditer(text):
-            starts = (found[1][: end.start()] for end in reversed(list(_MAYBE_END.finditer(found[1]))))
-            if found.start() >= done and (old := next(filter(self._escaped.__contains__, starts), None)):
-                pieces += [text[done : found.start()], self._escaped[old]]
-                done = found.start() + len(old)
-        return "".join([*pieces, text[done:]])
+def arrivals(before: Places, now: Places) -> list[str]:
+    """The new paths of the places that have moved."""
+    return [now[label] for label, path in before.items() if now.get(label, path) != path]
 
 
-def _escape(path: str, is_ascii: bool) -> str:
-    return json.dumps(path, ensure_ascii=is_ascii)[1:-1]
+def moved(path: str, before: Places, now: Places) -> str | None:
+    """Where `path` went with the longest of the places that it was in. None if it was in none."""
+    labels, above = {place: label for label, place in reversed(before.items())}, path
+    while above not in labels:
+        if not (above := above.rpartition("/" if in_bucket(path) else os.sep)[0]):
+            return None
+    return now.get(labels[above], above) + path[len(above) :]

@@ -8,10 +8,10 @@ from typing import Any
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import read_stored, write_stored
+from deixis.core.places import Places
 from deixis.core.progress import say
 from deixis.core.storage import files_below, is_file, remove
 from deixis.pipeline.carrying import FEATURES
-from deixis.pipeline.places import Places
 from deixis.pipeline.store import ATTEMPT, SCRATCH, artifact_folder, now, open_store, read_manifest
 
 RUNS_KEPT = 3
@@ -20,7 +20,7 @@ _HISTORY = "artifacts/history.json"
 _OURS = re.compile(rf"artifacts/(?P<stage>[^/]+)/(?P<key>[0-9a-f]{{16}})(?P<scratch>{re.escape(SCRATCH)})?(?=/|$)")
 
 
-def prune(run: Path, keys: Mapping[str, str], places: Places) -> None:
+def prune_run(run: Path, keys: Mapping[str, str], places: Places) -> None:
     """After a finished run, whose artifacts have `keys`, by stage, and whose settings named `places`."""
     store, used = open_store(run), {stage: artifact_folder(stage, key) for stage, key in keys.items()}
     runs, named = _remember(run, sorted(used.values()), places)

@@ -49,6 +49,8 @@ Words = Annotated[tuple[str, ...], BeforeValidator(_as_words)]
 
 
 class PrecisionKey(Settings):
+    """The key that every recipe with a pretrained transformer shares."""
+
     precision: Precision = "float32"
     """Of the export's pretrained backbones. `bfloat16` is smaller, and faster on processors that have it."""
 
@@ -166,6 +168,8 @@ class ClassRecipe(PrecisionKey):
 
 
 class TextSettings(Settings):
+    """The unpaired text."""
+
     keep_every: PositiveInt = 1
     """Subsamples the unpaired text: 10 keeps every tenth sentence."""
 

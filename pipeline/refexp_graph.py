@@ -21,7 +21,7 @@ from deixis.components.refexp.phrases import PhraseMaker
 from deixis.components.refexp.planner import DetectorPlanner
 from deixis.components.refexp.pragmatic import ListenerTrainer, SpeakerTrainer, WhiteningFitter, WordEmbedder
 from deixis.components.refexp.proposals import ProposalGen
-from deixis.components.refexp.semi_supervised import BoxesOnlyPart, DescribedPart, Describer, Verifier
+from deixis.components.refexp.semi_supervised import BoxesOnlyPart, DescribedPart, SelfLabeller, Verifier
 from deixis.components.stage import Stage
 from deixis.components.vocabulary import VocabularyGen
 from deixis.models.caption.constrained.settings import CAPTIONER_FILES
@@ -62,7 +62,7 @@ def mmi_graph(recipe: RefexpRecipe, inputs: RunInputs) -> Training:
     verified = None
     if semi.is_on:
         boxes = BoxesOnlyPart(examples=everything, boxes=semi.boxes, share=semi.share)
-        generated = Describer(
+        generated = SelfLabeller(
             records=_records(recipe, boxes, role="boxes_only"),
             generator=trainer("generator"),
             search=recipe.search,

@@ -1,8 +1,7 @@
 """The artifact store: a folder for each stage and key, with a record of what made it."""
 
-import hashlib
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,29 +12,28 @@ from filelock import FileLock, Timeout
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically, digest_of, file_digest, mirror_of, read_stored, write_stored
+from deixis.core.places import MANIFEST, Places, relative_to
 from deixis.core.storage import (
     copy_file,
     copy_folder,
     each_state,
     files_below,
     in_bucket,
-    link_or_copy,
     location,
-    make_folder,
     remove,
 )
-from deixis.pipeline.places import Moves, Places, named_by
+from deixis.pipeline.places import arrivals, moved, named_by
 
-MANIFEST = "artifact.json"
 SCRATCH = ".scratch"
 ATTEMPT = "attempt.json"
 """In a scratch folder: the code version that can resume it, and the artifacts that it `needs`."""
-_RECORDS = ".tfrecord"
-_WITH_PATHS = (".json", ".jsonl", _RECORDS)
+_WITH_PATHS = ("summary.json", "dataset.json", "photos.jsonl", "*.tfrecord")
 
 
 @dataclass(frozen=True)
 class Stored:
+    """A finished artifact."""
+
     path: Path
     """A local folder."""
     key: str
@@ -61,6 +59,8 @@ def open_store(run: Path) -> "ArtifactStore":
 
 
 class ArtifactStore:
+    """The artifacts of one run's folder on this machine."""
+
     def __init__(self, run: Path) -> None:
         self._run = self._local = run
 
@@ -83,26 +83,13 @@ class ArtifactStore:
             write_stored(folder / MANIFEST, manifest | {"times": times})
         return Stored(folder, key, manifest["digest"], manifest.get("places", {}))
 
-    def relocate(self, stage: str, found: Stored, places: Places, rewrites: bool) -> Stored:
-        """Brings an artifact that `find` gave to today's `places`: its manifest, and its files if it `rewrites`."""
-        manifest, moves = read_stored(found.path / MANIFEST), Moves.between(found.places, places)
-        manifest |= {"watched": _followed(manifest, stage, places), "places": places}
-        names = [name for name in manifest["files"] if rewrites and moves.arrivals and name.endswith(_WITH_PATHS)]
-        if stale := [
-            name for name in names if _digest_with(found.path / name, moves) != _digest_with(found.path / name)
-        ]:
-            with self._replacing(stage, found.key) as draft:
-                for name in manifest["files"]:
-                    make_folder((draft / name).parent)
-                    if name in stale:
-                        _rewrite(found.path / name, draft / name, moves)
-                    else:
-                        link_or_copy(found.path / name, draft / name)
-                write_stored(draft / MANIFEST, manifest | _contents(draft, _digests(draft)))
-            self._keep(stage, found.key)
-        else:
-            write_stored(found.path / MANIFEST, manifest)
-            self._keep_manifest(stage, found.key)
+    def relocate(self, stage: str, found: Stored, places: Places) -> Stored:
+        """Records today's `places` for an artifact that `find` gave. Its files hold paths relative to them."""
+        manifest = read_stored(found.path / MANIFEST)
+        write_stored(
+            found.path / MANIFEST, manifest | {"watched": _followed(manifest, stage, places), "places": places}
+        )
+        self._keep_manifest(stage, found.key)
         return Stored(found.path, found.key, found.digest, places)
 
     def discard(self, stage: str, key: str) -> bool:
@@ -168,11 +155,11 @@ class ArtifactStore:
     def seal(
         self, draft: Path, stage: str, key: str, origin: dict[str, Any], watched: list[str], places: Places
     ) -> Stored:
-        digests, labels = _digests(draft), Moves.to_labels(places)
-        placeless = {name: _digest_with(draft / name, labels) for name in digests if name.endswith(_WITH_PATHS)}
-        digest = digest_of(digests | placeless)
+        for file in (file for pattern in _WITH_PATHS for file in list(draft.glob(pattern))):
+            _rewrite(file, relative_to(places))
+        digest = _digest(draft)
         facts = {"stage": stage, "key": key, "digest": digest, "places": places, "watched": _states(watched)}
-        write_stored(draft / MANIFEST, origin | facts | _contents(draft, digests))
+        write_stored(draft / MANIFEST, origin | facts | {"files": _sizes(draft), "times": _times(draft)})
         return Stored(self._local / artifact_folder(stage, key), key, digest, places)
 
     @contextmanager
@@ -245,10 +232,10 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
 
 def _followed(manifest: dict[str, Any], stage: str, places: Places) -> dict[str, str] | None:
     """The watched states, by the paths that the stage's settings now lead to. None if some can't be followed."""
-    moves = Moves.between(named_by(stage, manifest["places"]), places)
-    if not moves.arrivals:
+    before = named_by(stage, manifest["places"])
+    if not arrivals(before, places):
         return dict(manifest["watched"])
-    watched = {moves.of_path(path) or "": state for path, state in manifest["watched"].items()}
+    watched = {moved(path, before, places) or "": state for path, state in manifest["watched"].items()}
     return None if "" in watched else watched
 
 
@@ -266,50 +253,30 @@ def _times(folder: Path) -> str:
     return digest_of(_stage_files(folder))
 
 
-def _digests(folder: Path) -> dict[str, str]:
-    return {name: file_digest(folder / name) for name in _sizes(folder)}
-
-
-def _contents(folder: Path, digests: Mapping[str, str]) -> dict[str, Any]:
-    return {"files": _sizes(folder), "times": _times(folder), "checksum": digest_of(digests)}
+def _digest(folder: Path) -> str:
+    return digest_of({name: file_digest(folder / name) for name in _sizes(folder)})
 
 
 def _checksum(manifest: dict[str, Any]) -> str:
-    """Of the files' very bytes. In release 1 the digest was that."""
+    """Of the files' very bytes. Release 2's digest was not that, so its manifests have both."""
     return str(manifest.get("checksum", manifest["digest"]))
 
 
 def _is_whole(folder: Path, manifest: dict[str, Any]) -> bool:
-    return digest_of(_digests(folder)) == _checksum(manifest)
+    return _digest(folder) == _checksum(manifest)
 
 
-def _pieces(file: Path, moves: Moves) -> Iterator[bytes]:
-    """A file's records or lines, with their paths replaced."""
-    if file.suffix == _RECORDS:
-        from deixis.data.records import with_paths
+def _rewrite(file: Path, change: Callable[[str], str]) -> None:
+    """Applies `change` to the JSON in each of its records or lines."""
+    if file.suffix == ".tfrecord":
+        from deixis.data.stored.records import rewrite_photos
 
-        yield from with_paths(file, moves.in_json)
-    else:
-        with file.open("rb") as lines:
-            for line in lines:
-                yield moves.in_json(line.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-
-
-def _digest_with(file: Path, moves: Moves | None = None) -> str:
-    digest = hashlib.sha256()
-    for piece in _pieces(file, moves or Moves({})):
-        digest.update(piece)
-    return digest.hexdigest()
-
-
-def _rewrite(file: Path, target: Path, moves: Moves) -> None:
-    if file.suffix == _RECORDS:
-        from deixis.data.records import write_serialised
-
-        write_serialised(target, _pieces(file, moves))
-    else:
-        with target.open("wb") as lines:
-            lines.writelines(_pieces(file, moves))
+        return rewrite_photos(file, change)
+    with atomically(file) as draft, file.open("rb") as lines, draft.open("wb") as changed:
+        changed.writelines(
+            change(line.decode(errors="surrogateescape")).encode(errors="surrogateescape") for line in lines
+        )
+    return None
 
 
 def _states(paths: Iterable[str]) -> dict[str, str]:

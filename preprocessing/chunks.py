@@ -7,29 +7,22 @@ from typing import Any
 
 import tensorflow as tf
 
-_is_unrolled = ContextVar("is_unrolled", default=False)
+_is_unchunked = ContextVar("is_unchunked", default=False)
 
 
 @contextmanager
-def unrolled() -> Iterator[None]:
-    """What is traced inside takes all its rows at once, and has each of a network's blocks by itself.
-
-    ONNX has no loop whose results differ in size, and its runtimes are fastest with weights that are constants.
-    """
-    token = _is_unrolled.set(True)
+def unchunked() -> Iterator[None]:
+    """What is traced inside takes all its rows at once, since ONNX has no loop whose results differ in size."""
+    token = _is_unchunked.set(True)
     try:
         yield
     finally:
-        _is_unrolled.reset(token)
-
-
-def is_unrolled() -> bool:
-    return _is_unrolled.get()
+        _is_unchunked.reset(token)
 
 
 def in_chunks(function: Callable[[slice], Any], rows: Any, at_once: Any, specs: Any) -> Any:
     """Joins what `function` gives for each slice of one or more `rows`. `specs` is its result's structure."""
-    if is_unrolled():
+    if _is_unchunked.get():
         return function(slice(None))
     at_once = tf.maximum(at_once, 1)
     count = (rows + at_once - 1) // at_once

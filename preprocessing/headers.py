@@ -158,6 +158,8 @@ _DESCRIPTOR_BYTES = 10
 
 
 class FirstFrame(NamedTuple):
+    """An animation's first frame as a file of its own, and where it lies on the canvas."""
+
     data: tf.Tensor
     """A GIF of that frame alone, in which the transparent colour is white; string []."""
     corner: tf.Tensor

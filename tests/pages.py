@@ -16,7 +16,8 @@ def links(page):
 
 
 def commands(page):
-    """The words of each command that the page shows in a block of `sh`, in order."""
-    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.S)
-    lines = (line for block in blocks for line in block.replace("\\\n", " ").splitlines())
+    """The words of each command that the page shows in a block of `sh`, or after a prompt, in order."""
+    blocks = re.findall(r"```(sh|console)\n(.*?)```", page.read_text().replace("\\\n", " "), re.S)
+    shown = ((kind, line) for kind, block in blocks for line in block.splitlines())
+    lines = (line.removeprefix("$ ") for kind, line in shown if kind == "sh" or line.startswith("$ "))
     return [words for line in lines if (words := tuple(shlex.split(line, comments=True)))]

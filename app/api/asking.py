@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from deixis.api.defaults import default_model, is_default
-from deixis.api.images import Picture, is_batch, is_collection, is_path, picture_of
+from deixis.api.images import Picture, as_picture, is_batch, is_collection, is_path
 from deixis.api.results import Answers, Item, Result
 from deixis.core.errors import DeixisError
 from deixis.core.progress import progress
@@ -150,7 +150,7 @@ def ask(
 ) -> Answers[Any]:
     """The `answer` about one photo, or about each of a batch. All are checked before any model is loaded."""
     is_one = not is_batch(images)
-    photos = [picture_of(images)] if is_one else [picture_of(each, number) for number, each in enumerate(images, 1)]
+    photos = [as_picture(images)] if is_one else [as_picture(each, number) for number, each in enumerate(images, 1)]
     given = [boxes] if is_one else _for_each_photo(boxes, len(photos))
     checked = [boxes_in(photo, some) for photo, some in zip(photos, given, strict=True)]
     if not photos:

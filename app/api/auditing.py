@@ -14,9 +14,9 @@ from deixis.beam_jobs.labelling import CheckSentences
 from deixis.core.errors import DeixisError
 from deixis.core.storage import absolute, location, one_or_many
 from deixis.data.dataset import SPLITS, Box, Dataset, Origin, Photo, Split
-from deixis.data.sources import read_grounding
-from deixis.data.splits import ALL_TRAIN
-from deixis.data.tabular import Cell, write_csv
+from deixis.data.formats.tabular import Cell, write_csv
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import ALL_TRAIN
 from deixis.evaluation.metrics.checks import (
     AMBIGUOUS,
     BOX_FALSE_ALARMS,

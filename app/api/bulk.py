@@ -19,7 +19,7 @@ from deixis.core.files import lock_folder, write_stored
 from deixis.core.progress import say
 from deixis.core.storage import absolute, make_folder
 from deixis.data.dataset import Dataset, Problem
-from deixis.data.photos import is_visible
+from deixis.data.media.photos import is_visible
 from deixis.evaluation.reports.checks import verdicts_table
 from deixis.evaluation.reports.page import Gallery, Page, write_report
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from deixis.api.asking import Reference, model_for, pinned_model
-from deixis.api.images import ImageLike, Picture, is_batch, is_path, media_in, picture_of
+from deixis.api.images import ImageLike, Picture, as_picture, is_batch, is_path, media_in
 from deixis.api.results import Answers, Result
 from deixis.core.errors import DeixisError
 from deixis.core.progress import progress, say
 from deixis.core.storage import location
-from deixis.data.clips import is_clip, read_frames
-from deixis.data.photos import probe_photo
+from deixis.data.media.clips import is_clip, read_frames
+from deixis.data.media.photos import probe_photo
 from deixis.evaluation.reports.panels import Mark, Panel
 from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.queries import PhotoQueries, caption_file, naming, output, result_of
@@ -58,7 +58,7 @@ def caption(paths: ImageLike | Iterable[ImageLike], *, model: Reference = None) 
     given: Any = paths
     media: list[Path | Picture] = []
     for number, each in enumerate(given, 1) if is_batch(given) else [(None, given)]:
-        media += media_in([each]) if is_path(each) else [picture_of(each, number)]
+        media += media_in([each]) if is_path(each) else [as_picture(each, number)]
     predictor = captioner_for(media, model)
     return Answers(caption_one(predictor, each) for each in progress("captioning", media, unit="file"))
 
@@ -90,7 +90,7 @@ def caption_one(model: Predictor, media: Path | Picture) -> Caption:
     if not isinstance(media, Picture) and is_clip(media):
         shown, outputs = _Clip(str(media)), caption_file(model, media)
     else:
-        shown = media if isinstance(media, Picture) else picture_of(media)
+        shown = media if isinstance(media, Picture) else as_picture(media)
         queries = PhotoQueries(model, shown.read())
         with naming(shown.name):
             outputs = queries.caption()

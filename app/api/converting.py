@@ -12,17 +12,17 @@ from deixis.components.examples import announce
 from deixis.core.errors import DeixisError, suggestion
 from deixis.core.files import file_digest, lock_folder, mirror_of, read_stored, write_stored
 from deixis.core.storage import absolute, copy_file, files_below, in_bucket, location, make_folder, one_or_many, remove
-from deixis.data.assembly import as_given
 from deixis.data.classes import renamed
 from deixis.data.dataset import SPLITS, Dataset, Photo, Split
-from deixis.data.fitting import MASKS, PHRASES, Fitted
 from deixis.data.formats.base import Kind, Output, Writer, counted, in_each_split, split_name
-from deixis.data.layout import is_within
-from deixis.data.photo_copies import PhotoCopies
-from deixis.data.photo_splits import Item, PhotoSplits
-from deixis.data.photos import is_visible
-from deixis.data.sources import read_data, writers_of
-from deixis.data.splits import Splitting
+from deixis.data.media.photos import is_visible
+from deixis.data.reading.assembly import as_given
+from deixis.data.reading.layout import is_within
+from deixis.data.reading.sources import read_data, writers_of
+from deixis.data.splitting.by_photo import Item, PhotoSplits
+from deixis.data.splitting.splits import Splitting
+from deixis.data.writing.fitting import MASKS, PHRASES, Fitted
+from deixis.data.writing.photo_copies import PhotoCopies
 from deixis.pipeline.recipe_files import load_recipe
 
 WRITERS = writers_of("boxes")

@@ -22,7 +22,7 @@ from deixis.core.files import atomically, cache_root, digest_of, file_digest
 from deixis.core.processor import Precision, multiplies_bfloat16
 from deixis.core.progress import say
 from deixis.core.startup import silence_libraries
-from deixis.data.photos import list_files
+from deixis.data.media.photos import list_files
 from deixis.serving.export.card import EXTRAS, TRAINED_WEIGHTS, read_card
 
 _SHIPPED = Path(__file__).parents[1] / "default_models"
@@ -84,12 +84,12 @@ def _set_up(shipped: Path, model: Path) -> None:
 def export_heads(shipped: Path, model: Path, **changed_keys: object) -> None:
     """Writes the SavedModel `model` from the card and weights in `shipped`, with any recipe keys changed."""
     from deixis.models.kernels import backbones_in
-    from deixis.serving.export.saved_model import export
+    from deixis.serving.export.saved_model import write_saved_model
 
     for remains in (model, *model.parent.glob(".draft-*")):
         shutil.rmtree(remains, ignore_errors=True)
     with atomically(model) as draft, backbones_in(_precision(read_card(shipped)["task"])):
-        export(_graph_of(shipped, model, changed_keys), draft)
+        write_saved_model(_graph_of(shipped, model, changed_keys), draft)
         # Without the package's permissions, which may be read-only.
         shutil.copytree(shipped / EXTRAS, draft / EXTRAS, copy_function=shutil.copyfile, dirs_exist_ok=True)
 

@@ -15,8 +15,8 @@ from deixis.api.nouns import TAKES_NO_CLASSES, spoken_names
 from deixis.api.results import Answers, Result
 from deixis.core.errors import DeixisError
 from deixis.core.progress import say
-from deixis.data.class_names import UNNAMED, namesakes, supplied_names
 from deixis.data.dataset import Box
+from deixis.data.language.class_names import UNNAMED, namesakes, supplied_names
 from deixis.data.masks import Rle
 from deixis.evaluation.reports.panels import Mark, Panel
 from deixis.serving.runtime.queries import PhotoQueries, detected_boxes, other_objects, output, result_of
@@ -110,6 +110,8 @@ def describe(
 
 @dataclass(frozen=True)
 class Describing:
+    """The question that `describe` puts to each photo."""
+
     result = Description
 
     def __call__(self, subject: Subject) -> list[Description]:

@@ -19,15 +19,15 @@ from deixis.components.examples import DataSettings, announce, check_losses
 from deixis.core.errors import DeixisError
 from deixis.core.progress import progress
 from deixis.core.storage import location, one_or_many
-from deixis.data.assembly import assemble
-from deixis.data.class_names import class_names, names_with, with_labels
 from deixis.data.dataset import Dataset, Id, Photo, Problem, Split
 from deixis.data.formats import grefcoco
 from deixis.data.formats.coco import read_caption_results, read_detections, write_caption_results
 from deixis.data.formats.gref import Comprehension, Generation, read_results
-from deixis.data.sources import read_captions, read_data, read_grounding
-from deixis.data.splits import Splitting
-from deixis.data.words import new_concept, words_meant
+from deixis.data.language.class_names import class_names, names_with, with_labels
+from deixis.data.language.words import new_concept, words_meant
+from deixis.data.reading.assembly import assemble
+from deixis.data.reading.sources import read_captions, read_data, read_grounding
+from deixis.data.splitting.splits import Splitting
 from deixis.evaluation.metrics.answers import (
     Answer,
     answers_from,
@@ -60,6 +60,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Scope:
+    """What is scored, and on which data."""
+
     data: Sequence[Path]
     split: Split | None
     model: str | None

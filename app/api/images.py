@@ -14,9 +14,9 @@ from PIL import Image
 from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS
 from deixis.core.storage import in_bucket, is_file, location
-from deixis.data.clips import is_clip
-from deixis.data.photos import PHOTO_SUFFIXES, encode_levels, encode_pixels, list_media, probe_content, read_photo
-from deixis.data.stills import Still
+from deixis.data.media.clips import is_clip
+from deixis.data.media.photos import PHOTO_SUFFIXES, encode_levels, encode_pixels, list_media, probe_content, read_photo
+from deixis.data.media.stills import Still
 
 ImageLike = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
 _CONTENT = bytes | bytearray | memoryview
@@ -77,7 +77,7 @@ def is_batch(images: Any) -> bool:
     return len(images.shape) == 4 if hasattr(images, "shape") else isinstance(images, Iterable)
 
 
-def picture_of(image: Any, number: int | None = None) -> Picture:
+def as_picture(image: Any, number: int | None = None) -> Picture:
     """Checks an `ImageLike`, which is the `number`th of a list if it is in one."""
     name = "The photo" if number is None else f"Photo {number}"
     if is_path(image):
@@ -107,7 +107,7 @@ def as_folders(given: Any, name: str) -> Iterator[list[Any]]:
     with tempfile.TemporaryDirectory(prefix="deixis-") as scratch:
         (own := Path(scratch, name)).mkdir()
         for number, each in photos:
-            (own / f"{number}.jpg").write_bytes(picture_of(each, number).read())  # The bytes decide the format.
+            (own / f"{number}.jpg").write_bytes(as_picture(each, number).read())  # The bytes decide the format.
         yield [*folders, own]
 
 

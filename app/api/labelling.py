@@ -17,15 +17,14 @@ from deixis.beam_jobs.labelling import CaptionPhotos, LabelBoxes, PhraseBoxes
 from deixis.core.errors import DeixisError
 from deixis.core.limits import PHRASES_A_BOX
 from deixis.core.storage import absolute, location
-from deixis.data.class_names import supplied_names
-from deixis.data.coco_categories import COCO_CATEGORIES
 from deixis.data.dataset import LABELLED_SOURCE as SOURCE
 from deixis.data.dataset import Box, Photo
+from deixis.data.formats.tabular import write_csv
 from deixis.data.labelled.folder import LabelledFolder, Sets, Written
-from deixis.data.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES
-from deixis.data.set_phrases import set_phrases
-from deixis.data.sources import read_boxes, read_folder
-from deixis.data.tabular import write_csv
+from deixis.data.language.class_names import COCO_CATEGORIES, supplied_names
+from deixis.data.media.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES
+from deixis.data.phrases.made import set_phrases
+from deixis.data.reading.sources import read_boxes, read_folder
 from deixis.evaluation.metrics.checks import FINE, Check, checks_of, label_verdicts
 from deixis.evaluation.reports.checks import COLUMNS, LEGEND, check_card, check_row
 from deixis.evaluation.reports.page import Card, Gallery
@@ -201,7 +200,7 @@ def _reported(
     sets = [
         Label(photo.path, text, tuple(region.box for region in regions), SOURCE)
         for photo in written.photos
-        for text, regions in written.sets.get(photo.id, ())
+        for text, regions, _ in written.sets.get(photo.id, ())
     ]
     groups = {"Plurals": [each for each in sets if each.boxes], "Absent": [each for each in sets if not each.boxes]}
     summary = (

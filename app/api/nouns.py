@@ -6,8 +6,8 @@ from pathlib import Path
 
 from deixis.core.errors import DeixisError
 from deixis.core.storage import absolute, location
-from deixis.data.class_names import read_names
 from deixis.data.dataset import Box
+from deixis.data.language.class_names import read_names
 from deixis.serving.export.card import read_card
 from deixis.serving.runtime.predictor import ModelFacts, is_remote
 
@@ -25,9 +25,9 @@ def spoken_names(names: str | Path | None, labels: Collection[str], model: Model
 def annotated_boxes(photo: Path, data: Path) -> tuple[list[Box], list[str]]:
     """The boxes and classes that `data`, in any format, has for the photo at that path, or else of that name."""
     # Slow to import, and only this needs them.
-    from deixis.data.assembly import assemble
-    from deixis.data.sources import read_data
-    from deixis.data.splits import ALL_TRAIN
+    from deixis.data.reading.assembly import assemble
+    from deixis.data.reading.sources import read_data
+    from deixis.data.splitting.splits import ALL_TRAIN
 
     photo, files = absolute(photo), read_data([data], "boxes").annotations
     named = [raw for each in files for raw in each.photos if raw.path.stem == photo.stem]

@@ -14,7 +14,7 @@ from deixis.core.startup import silence_libraries
 from deixis.core.storage import absolute, copy_file
 from deixis.pipeline.graph import in_order
 from deixis.pipeline.local_runner import LocalRunner, refuse_another_folder, write_results
-from deixis.pipeline.pruning import prune
+from deixis.pipeline.pruning import prune_run
 from deixis.pipeline.recipe_files import FORMAT_VERSION, Recipe, checked_recipe, graph_of, recipe_as_yaml, upgraded
 from deixis.pipeline.store import artifact_folder
 
@@ -59,7 +59,7 @@ def run_task(
     if isinstance(output, Report):
         keys = {each.name: keys[each.name] for each in stages}
         write_results(folder, output, keys, recipe_as_yaml(recipe))
-        prune(folder, keys, stored.places)
+        prune_run(folder, keys, stored.places)
         copy_file(output.path / "report.html", Path(report.path))
         figures = read_stored(output.path / "metrics.json")
         metrics.log_metric("published", float(figures["release"]["version"] is not None))

@@ -16,7 +16,7 @@ SECONDS_A_DAY = 86_400
 
 
 @dataclass(frozen=True)
-class Item:
+class CacheItem:
     """The least that can be removed by itself."""
 
     part: str
@@ -25,12 +25,12 @@ class Item:
     used_at: float
 
 
-def list_cache(root: Path) -> list[Item]:
+def list_cache(root: Path) -> list[CacheItem]:
     """The longest unused first. Only the cache's own folders count, since users may point it at any folder."""
     return sorted(_items(root), key=lambda item: item.used_at)
 
 
-def prune(items: list[Item], keep_days: float | None, keep_bytes: float | None) -> list[Item]:
+def prune(items: list[CacheItem], keep_days: float | None, keep_bytes: float | None) -> list[CacheItem]:
     """Returns those that stay: the newest within both limits, and any that a process has locked."""
     size, kept = sum(item.size for item in items), []
     for item in items:
@@ -42,14 +42,16 @@ def prune(items: list[Item], keep_days: float | None, keep_bytes: float | None) 
     return kept
 
 
-def _items(root: Path) -> Iterator[Item]:
+def _items(root: Path) -> Iterator[CacheItem]:
     for network in root.glob("v[0-9]*/*-" + "[0-9a-f]" * 16):
         for name, entry in files_below(network).items():
-            yield Item(network.name.rpartition("-")[0], network / name, entry.size, (network / name).stat().st_mtime)
+            yield CacheItem(
+                network.name.rpartition("-")[0], network / name, entry.size, (network / name).stat().st_mtime
+            )
     for part, pattern in (("default models", "models/*-"), ("copies of buckets", f"{COPIES}/")):
         for folder in root.glob(pattern + "[0-9a-f]" * 16):
             used_at = max(path.stat().st_mtime for path in (folder, *folder.iterdir()))
-            yield Item(part, folder, sum(entry.size for entry in files_below(folder).values()), used_at)
+            yield CacheItem(part, folder, sum(entry.size for entry in files_below(folder).values()), used_at)
 
 
 def _remove_if_free(path: Path) -> bool:

@@ -17,6 +17,8 @@ from deixis.evaluation.reports.panels import Mark, Panel, Pictured
 
 
 class Shown:
+    """An answer about a photo that has boxes to show."""
+
     __slots__ = ()
 
     def _panels(self) -> Iterator[Panel]:

@@ -15,11 +15,11 @@ from deixis.api.images import Picture
 from deixis.api.results import Answers, Result
 from deixis.core.errors import DeixisError
 from deixis.core.storage import is_file, location
-from deixis.data.clips import WRITTEN_SUFFIXES, as_time, is_clip
 from deixis.data.dataset import Dataset, Problem, Region
 from deixis.data.formats.base import counted
-from deixis.data.stills import Still
-from deixis.data.tabular import Cell, write_csv
+from deixis.data.formats.tabular import Cell, write_csv
+from deixis.data.media.clips import WRITTEN_SUFFIXES, as_time, is_clip
+from deixis.data.media.stills import Still
 from deixis.evaluation.reports.panels import Mark, Panel
 from deixis.evaluation.tables import Table
 

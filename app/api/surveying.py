@@ -19,9 +19,9 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import SHARED_CACHE, cache_root, digest_of, features_root, lock_folder
 from deixis.core.progress import say
 from deixis.core.storage import location, make_folder, remove
-from deixis.data.cache import PhotoCache
 from deixis.data.dataset import Photo, Problem
-from deixis.data.stills import stills_in
+from deixis.data.media.stills import stills_in
+from deixis.data.stored.cache import PhotoCache
 from deixis.serving.runtime.predictor import ModelFacts, Predictor
 from deixis.serving.runtime.recalling import Sightings
 
@@ -30,6 +30,8 @@ FPS = 2.0
 
 @dataclass(frozen=True)
 class AskPhotos(BulkJob):
+    """Puts `question` to each photo, and gets masks for the answers if there is a `segmenter`."""
+
     question: Question
     segmenter: ModelFacts | None
     label = "asking"

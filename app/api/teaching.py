@@ -18,12 +18,12 @@ from deixis.core.prefetch import map_prefetching
 from deixis.core.progress import progress, say
 from deixis.core.storage import one_or_many
 from deixis.data.dataset import Photo
-from deixis.data.sources import read_word_folders
-from deixis.data.words import singular_name
+from deixis.data.language.words import singular_name
+from deixis.data.reading.sources import read_word_folders
 from deixis.models.encoders.cached import CachedEncoder
 from deixis.models.encoders.image_text import PASSES_AT_ONCE
 from deixis.models.encoders.settings import ImageTextSettings
-from deixis.models.few_shot.fitting import FEWEST_TO_CHECK, Check
+from deixis.models.few_shot.fitting import FEWEST_TO_CHECK, WordCheck
 from deixis.models.few_shot.known import prompt
 from deixis.models.few_shot.support import VIEWS, SupportSet, SupportSets, example_of
 from deixis.models.few_shot.table import LONGEST_NAME
@@ -166,7 +166,7 @@ class _TeachableModel:
         return replace(self._model, examples=self._model.examples.without(unwanted)).publish(self._base)[0]
 
 
-def _warnings(word: str, check: Check) -> tuple[str, ...]:
+def _warnings(word: str, check: WordCheck) -> tuple[str, ...]:
     warnings = []
     if check.lookalike and check.lookalike != word:
         warnings.append(

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from deixis.api.running import RunResult, run, run_inputs
-from deixis.components.artifacts import Examples
+from deixis.components.artifacts import Examples, Scores
 from deixis.components.examples import ExampleGen
 from deixis.core.errors import DeixisError
 from deixis.core.files import read_stored
 from deixis.core.progress import say
 from deixis.core.storage import absolute, one_or_many
-from deixis.data.class_names import read_names
-from deixis.data.sources import read_data
+from deixis.data.language.class_names import read_names
+from deixis.data.reading.sources import read_data
 from deixis.pipeline.graph import RunInputs, in_order
 from deixis.pipeline.local_runner import run_first
 from deixis.pipeline.recipe_files import graph_of, load_recipe
@@ -22,6 +22,14 @@ from deixis.serving.runtime.versions import list_versions
 
 FEWEST_SENTENCES = {"train": 20, "val": 1}
 """With fewer, there is nothing for listeners to learn from, or to choose their epoch on."""
+FAST_KEYS = {
+    "detector.grid": 24,
+    "detector.depth": 0.5,
+    "detector.weak_boxes": 16,
+    "stock_detector": None,
+    "looks": False,
+}
+"""What `--fast` sets. The stock detector and SigLIP each take several times as long as all the rest."""
 CAPTION_GFLOPS, CAPTION_GFLOPS_A_PHOTO, GFLOPS_A_DECODER_STEP = 15_000, 45, 8
 """What captioning's stages take, as so much arithmetic."""
 
@@ -33,6 +41,7 @@ def train(
     init_from: str | Path | None = None,
     names: str | Path | None = None,
     minutes: float | None = None,
+    fast: bool = False,
     settings: Mapping[str, Any] | None = None,
     beam_options: Sequence[str] = (),
 ) -> RunResult:
@@ -50,6 +59,8 @@ def train(
     is_captioned = read_data(paths, for_detector=True).kind == "captions"
     if is_captioned and names:
         raise DeixisError("--names is for the classes of boxes, and this data has captions. Leave it out.")
+    if is_captioned and fast:
+        raise DeixisError("--fast is for a detector, and this data has captions but no boxes. Leave it out.")
 
     # The rest of the recipe depends on what the first stage reads. The run then finds that stage done.
     first = load_recipe("caption" if is_captioned else "refexp-classes", _under("data", settings))
@@ -61,6 +72,7 @@ def train(
         recipe, keys = "caption", _for_captions(examples, minutes, settings)
         init_from = init_from or (None if _under("backbone", settings) else "default")
     else:
+        settings = _speed_keys(inputs, fast) | settings
         wanted: Any = load_recipe("refexp-classes", {"minutes": minutes} | _under("looks", settings))
         recipe, keys = _for_boxes(examples, inputs, names and absolute(names), wanted.looks)
         keys["minutes"] = minutes
@@ -72,9 +84,8 @@ def train(
 
 def example_query(result: RunResult) -> list[str]:
     """The words of a command that tries the model on a photo of `val` or `test`."""
-    examples = read_stored(
-        result.folder / read_stored(result.folder / "run.json")["artifacts"]["scorer"] / "summary.json"
-    )["examples"]
+    scores = Scores(result.folder / read_stored(result.folder / "run.json")["artifacts"]["scorer"])
+    examples = scores.summary["examples"]
     if result.metrics["task"] == "caption":
         return ["caption", (examples["other"] or examples["new"])[0]["photo"]]
     shown = examples["hits"] or examples["misses"]
@@ -99,6 +110,17 @@ def _for_boxes(examples: Examples, inputs: RunInputs, names: Any, looks: bool) -
     if card.get("recipe", {}).get("sentences") and not (looks and encoder_of(card).is_usual):
         say("The new model won't have the earlier one's listeners, for want of its encoder.")
     return "refexp-classes", keys
+
+
+def _speed_keys(inputs: RunInputs, fast: bool) -> dict[str, Any]:
+    """A detector can go on only from the features that it knows, so a fast one stays fast and no other becomes so."""
+    card = read_card(inputs.init_from) if inputs.init_from else {}
+    if "classes" not in card:
+        return FAST_KEYS if fast else {}
+    depth = card["recipe"]["detector"].get("depth", 1)
+    if fast and depth == 1:
+        raise DeixisError("--init-from names a model that was not trained with --fast. Leave one of the two out.")
+    return FAST_KEYS | {"detector.grid": None, "detector.depth": depth} if depth < 1 else {}
 
 
 def _had_looks(inputs: RunInputs) -> bool:

@@ -32,14 +32,14 @@ def _write_page(arguments: argparse.Namespace) -> None:
     import random
 
     from deixis.api.evaluating import Scope, descriptions
-    from deixis.evaluation.reports.rating import Pair, write_rating_page
+    from deixis.evaluation.reports.rating import RatedPair, write_rating_page
 
     if bool(arguments.model) == bool(arguments.results):
         raise DeixisError("The generated sentences come from --model or from --results. Give one of them.")
     photos, texts = descriptions(Scope(arguments.data, arguments.split, arguments.model, arguments.results))
     draw = random.Random(arguments.seed)
     pairs = [
-        Pair(location(photo.path), region.box, draw.choice(region.sentences).text, texts[region.id])
+        RatedPair(location(photo.path), region.box, draw.choice(region.sentences).text, texts[region.id])
         for photo in photos
         for region in photo.regions
         if region.id in texts

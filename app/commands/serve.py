@@ -57,7 +57,7 @@ def main(arguments: argparse.Namespace) -> None:
     """Serves until a signal, with `tensorflow_model_server` if that is usable."""
     from deixis.api.defaults import default_model, is_default
     from deixis.serving.server import launch
-    from deixis.serving.server.repository import WatchedConfig, config_for_folders, read_config
+    from deixis.serving.server.repository import WatchedConfig, config_for_folders, read_server_config
     from deixis.web.routes import plain_routes
 
     if sum(map(bool, (arguments.folders or arguments.masks, arguments.config, arguments.upstream))) != 1:
@@ -73,7 +73,9 @@ def main(arguments: argparse.Namespace) -> None:
         folders += [default_model(task).parent for task in ("refexp", "caption")]
     if arguments.masks:
         folders.append(default_model("segment").parent)
-    config = WatchedConfig(lambda: read_config(arguments.config) if arguments.config else config_for_folders(folders))
+    config = WatchedConfig(
+        lambda: read_server_config(arguments.config) if arguments.config else config_for_folders(folders)
+    )
     if not arguments.builtin and (binary := launch.usable_binary(settings)):
         launch.serve_stock(binary, config, settings)
     else:

@@ -30,7 +30,7 @@ def run_survey(
     from deixis.api.images import media_in
     from deixis.api.survey import check_clip_plot, check_table
     from deixis.api.surveying import survey
-    from deixis.data.clips import as_time, is_clip
+    from deixis.data.media.clips import as_time, is_clip
     from deixis.evaluation.reports.plots import check_picture
 
     # The job may take hours, so whatever would be refused at its end is refused first.

@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--init-from", metavar="M", help="an earlier run or model, whose classes are kept")
     add("--names", metavar="FILE", help="what people call each class, in YAML: `RBC: [red blood cell, red cell]`")
     add("--minutes", metavar="N", type=float, help="about how long to take (default: as the data calls for)")
+    add("--fast", action="store_true", help="a far faster and less accurate model, for cameras and small computers")
     add_set_option(parser)
 
 
@@ -26,6 +27,7 @@ def main(arguments: argparse.Namespace) -> None:
         init_from=arguments.init_from,
         names=arguments.names,
         minutes=arguments.minutes,
+        fast=arguments.fast,
         settings=dict(map(parse_override, arguments.set)),
         beam_options=arguments.beam_options,
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from deixis.core.files import atomically
-from deixis.demo.scenes import HEIGHT, KINDS, WIDTH, Scene, arrange, caption, expressions, paint
+from deixis.demo.scenes import HEIGHT, KINDS, WIDTH, ToyScene, arrange, caption_of, expressions, paint
 
 NEW_WORD = "star"
 CAPTIONS_PER_PHOTO = 4
@@ -33,7 +33,7 @@ def write_yolo_data(folder: Path, counts: dict[str, int], kinds: Sequence[str] =
     return photo
 
 
-def write_refexp_data(folder: Path, counts: dict[str, int]) -> tuple[Path, Scene]:
+def write_refexp_data(folder: Path, counts: dict[str, int]) -> tuple[Path, ToyScene]:
     """The `refer` layout, with `counts` photos in each split. Returns the last photo, to try things on."""
     draw = random.Random(0)
     images: list[dict[str, Any]] = []
@@ -66,7 +66,7 @@ def write_caption_data(folder: Path, counts: dict[str, int], sentences: int, exa
     draw = random.Random(1)
     kinds = (*KINDS, NEW_WORD)
 
-    def scene_of(kind: str) -> Scene:
+    def scene_of(kind: str) -> ToyScene:
         return arrange([kind] * draw.choice([1, 1, 2]), draw)
 
     number = 0
@@ -77,19 +77,19 @@ def write_caption_data(folder: Path, counts: dict[str, int], sentences: int, exa
             scene = scene_of(kinds[(index - count) % len(kinds)])  # The last shows the new word.
             images.append(_save_photo(scene, folder / "captions" / "images", number))
             annotations += [
-                {"id": number * CAPTIONS_PER_PHOTO + k, "image_id": number, "caption": caption(scene, draw)}
+                {"id": number * CAPTIONS_PER_PHOTO + k, "image_id": number, "caption": caption_of(scene, draw)}
                 for k in range(CAPTIONS_PER_PHOTO)
             ]
         content = json.dumps({"images": images, "annotations": annotations})
         _save(folder / "captions" / f"captions_{split}.json", content.encode())
-    text = "".join(caption(scene_of(draw.choice(kinds)), draw) + "\n" for _ in range(sentences))
+    text = "".join(caption_of(scene_of(draw.choice(kinds)), draw) + "\n" for _ in range(sentences))
     _save(folder / "text.txt", text.encode())
     for index in range(examples):
         _save_photo(scene_of(NEW_WORD), folder / "objects" / NEW_WORD, index)
     return folder / "captions" / "images" / images[-1]["file_name"]
 
 
-def _save_photo(scene: Scene, folder: Path, number: int) -> dict[str, Any]:
+def _save_photo(scene: ToyScene, folder: Path, number: int) -> dict[str, Any]:
     encoded, name = io.BytesIO(), f"{number:04}.jpg"
     paint(scene).save(encoded, "JPEG", quality=92)
     _save(folder / name, encoded.getvalue())

@@ -18,19 +18,23 @@ _OVERSAMPLING = 3
 
 @dataclass(frozen=True)
 class Toy:
+    """One drawn object."""
+
     kind: str
     colour: str
     box: Box
 
 
 @dataclass(frozen=True)
-class Scene:
+class ToyScene:
+    """Toys on a ground."""
+
     ground: str
     toys: tuple[Toy, ...]
     """From left to right."""
 
 
-def arrange(kinds: Sequence[str], draw: random.Random) -> Scene:
+def arrange(kinds: Sequence[str], draw: random.Random) -> ToyScene:
     """Each toy gets a column of its own, so none hides another."""
     column = WIDTH / len(kinds)
     toys = []
@@ -38,10 +42,10 @@ def arrange(kinds: Sequence[str], draw: random.Random) -> Scene:
         size = round(draw.uniform(0.55, 0.92) * min(column, 160))
         x, y = index * column + draw.uniform(0, column - size), draw.uniform(8, HEIGHT - size - 8)
         toys.append(Toy(kind, draw.choice(list(COLOURS)), Box(round(x), round(y), size, size)))
-    return Scene(draw.choice(list(GROUNDS)), tuple(toys))
+    return ToyScene(draw.choice(list(GROUNDS)), tuple(toys))
 
 
-def paint(scene: Scene) -> Image.Image:
+def paint(scene: ToyScene) -> Image.Image:
     size = (WIDTH * _OVERSAMPLING, HEIGHT * _OVERSAMPLING)
     picture = Image.new("RGB", size, GROUNDS[scene.ground])
     canvas = ImageDraw.Draw(picture)
@@ -67,7 +71,7 @@ def _outline(kind: str) -> list[tuple[float, float]]:
     return [(0.5 + r * math.sin(angle), 0.5 - r * math.cos(angle)) for r, angle in zip(radii, angles, strict=True)]
 
 
-def expressions(toy: Toy, scene: Scene) -> list[str]:
+def expressions(toy: Toy, scene: ToyScene) -> list[str]:
     """Phrases that fit `toy` and nothing else in the scene."""
     alike = [other for other in scene.toys if other.kind == toy.kind]
     if len(alike) == 1:
@@ -80,7 +84,7 @@ def expressions(toy: Toy, scene: Scene) -> list[str]:
     return [*phrases, f"the {toy.kind} {preposition} the {place}", f"{place} {toy.kind}"]
 
 
-def caption(scene: Scene, draw: random.Random) -> str:
+def caption_of(scene: ToyScene, draw: random.Random) -> str:
     """For a scene of one toy, or of two of a kind."""
     toy, verb = scene.toys[0], draw.choice(["", "lying ", "resting "])
     subject = f"two {toy.kind}s" if len(scene.toys) == 2 else draw.choice([f"a {toy.colour} ", "a "]) + toy.kind

@@ -11,7 +11,9 @@ from deixis.serving.server.http_server import Upload
 
 
 @dataclass(frozen=True)
-class Form:
+class ActionForm:
+    """An action's text fields and uploaded files."""
+
     fields: Mapping[str, str]
     uploads: Sequence[Upload] = ()
     """In a folder of their own, which goes when the action ends."""
@@ -27,6 +29,6 @@ class Form:
             raise DeixisError(f"The request's {name} is not JSON.") from None
 
 
-def renamed(error: Exception, path: Path, name: str) -> str:
+def with_upload_name(error: Exception, path: Path, name: str) -> str:
     """The error's words, with the user's name for a file in place of ours."""
     return str(error).replace(str(path), name or "The photo")

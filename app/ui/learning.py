@@ -11,11 +11,11 @@ import numpy as np
 
 from deixis.core.errors import DeixisError, as_users_error
 from deixis.core.files import digest_of
-from deixis.data.dataset import Box, Detection
+from deixis.data.dataset import Box, DetectedBox
 from deixis.models.detectors.dense.coverage import most_novel
 from deixis.models.detectors.dense.planning import grid_without_boxes
 from deixis.pipeline.recipe_files import load_recipe, parse_override
-from deixis.ui.review.entry import Entry
+from deixis.ui.review.entry import ReviewedPhoto
 from deixis.ui.review.sheet import counts
 from deixis.ui.review.store import Review
 
@@ -49,9 +49,9 @@ class Learning:
         self._settings = dict(parse_override(each) for each in settings if each.startswith("detector."))
         self._networks: tuple[CachedViews, OnlineDetector] | None = None
         self._learnt: dict[str, _Labels] = {}
-        self._gists: dict[str, np.ndarray] = {}
+        self._photo_vectors: dict[str, np.ndarray] = {}
         self._unreadable: set[str] = set()
-        self._expected: list[Entry] = []
+        self._expected: list[ReviewedPhoto] = []
         self._next: list[str] = []
         self._error, self._steps_owed = "", 0
         self._done: tuple[int, bool] | None = None
@@ -81,20 +81,20 @@ class Learning:
     def identity(self) -> str:
         return digest_of(sorted(self._lessons().items()))
 
-    def expect(self, entry: Entry) -> None:
+    def expect(self, entry: ReviewedPhoto) -> None:
         """The person is about to open it."""
         self._expected, self._done = [entry], None
 
-    def propose(self, entry: Entry) -> list[Detection]:
+    def propose(self, entry: ReviewedPhoto) -> list[DetectedBox]:
         with self._turn() as (views, detector):
             self._catch_up()
             boxes, labels, confidences = detector.propose(views.features_of(entry.photo))
-        return list(map(Detection, _in_pixels(boxes, entry), labels, confidences.tolist()))
+        return list(map(DetectedBox, _in_pixels(boxes, entry), labels, confidences.tolist()))
 
-    def similar(self, entry: Entry, shown: Sequence[Box], name: str) -> list[Detection]:
+    def similar(self, entry: ReviewedPhoto, shown: Sequence[Box], name: str) -> list[DetectedBox]:
         with self._turn() as (views, detector):
             boxes, likenesses = detector.similar(views.features_of(entry.photo), _in_shares(shown, entry))
-        return [Detection(box, name, each) for box, each in zip(_in_pixels(boxes, entry), likenesses, strict=True)]
+        return [DetectedBox(box, name, each) for box, each in zip(_in_pixels(boxes, entry), likenesses, strict=True)]
 
     @contextmanager
     def _turn(self) -> Iterator[tuple["CachedViews", "OnlineDetector"]]:
@@ -157,7 +157,7 @@ class Learning:
             self._steps_owed -= steps
         return steps > 0
 
-    def _look_at(self, entry: Entry) -> np.ndarray | None:
+    def _look_at(self, entry: ReviewedPhoto) -> np.ndarray | None:
         """Its features, or None if it can't be read."""
         views, detector = self._loaded()  # The lock is then free again, so that no request waits for these features.
         try:
@@ -165,25 +165,25 @@ class Learning:
         except DeixisError:
             self._unreadable.add(entry.id)
             return None
-        self._gists[entry.id] = detector.gist(features)
+        self._photo_vectors[entry.id] = detector.photo_vector(features)
         return features
 
     def _look_ahead(self) -> bool:
         """Returns whether there was a photo to look at. Ids are digests, so their order is a random one."""
         undecided = [e for e in self._review.all() if e.sheet.status == "open" and e.id not in self._unreadable]
         bare = (each for each in undecided if each.is_bare)
-        pool = sorted(bare, key=lambda each: (each.id not in self._gists, each.id))[:LOOK_AHEAD]
+        pool = sorted(bare, key=lambda each: (each.id not in self._photo_vectors, each.id))[:LOOK_AHEAD]
         in_hand = heapq.nlargest(1, (each for each in undecided if each.revision), key=lambda each: each.revision)
         unseen = next((each for each in (*in_hand, *self._expected, *pool) if not self._has_seen(each)), None)
-        if ready := [each.id for each in pool if each.id in self._gists]:
-            known = [self._gists[id] for id in list(self._learnt)]
-            self._next = [ready[i] for i in most_novel([self._gists[id] for id in ready], known, _OFFERED)]
+        if ready := [each.id for each in pool if each.id in self._photo_vectors]:
+            known = [self._photo_vectors[id] for id in list(self._learnt)]
+            self._next = [ready[i] for i in most_novel([self._photo_vectors[id] for id in ready], known, _OFFERED)]
         if unseen and not self._is_machine_busy():
             self._look_at(unseen)
         return unseen is not None
 
-    def _has_seen(self, entry: Entry) -> bool:
-        return entry.id in self._gists or entry.id in self._unreadable
+    def _has_seen(self, entry: ReviewedPhoto) -> bool:
+        return entry.id in self._photo_vectors or entry.id in self._unreadable
 
     def _is_wanted(self) -> bool:
         has_photo = self._networks or any(each.is_bare and not each.is_labelled for each in self._review.all())
@@ -205,9 +205,9 @@ class Learning:
         return self._review.revision, bool(self._review.classes.names)
 
 
-def _in_shares(boxes: Sequence[Box], entry: Entry) -> np.ndarray:
+def _in_shares(boxes: Sequence[Box], entry: ReviewedPhoto) -> np.ndarray:
     return np.reshape(boxes, (-1, 4)) / np.tile([entry.photo.width, entry.photo.height], 2)
 
 
-def _in_pixels(boxes: np.ndarray, entry: Entry) -> list[Box]:
+def _in_pixels(boxes: np.ndarray, entry: ReviewedPhoto) -> list[Box]:
     return list(map(Box._make, (boxes * np.tile([entry.photo.width, entry.photo.height], 2)).tolist()))

@@ -13,13 +13,13 @@ from deixis.api.images import Picture
 from deixis.core.errors import DeixisError
 from deixis.core.files import digest_of
 from deixis.core.storage import absolute
-from deixis.data.class_names import UNNAMED
-from deixis.data.stills import probe_all
+from deixis.data.language.class_names import UNNAMED
+from deixis.data.media.stills import probe_all
 from deixis.serving.export.card import read_card
 from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.recalling import Sightings
 from deixis.serving.runtime.versions import list_versions
-from deixis.ui.review.entry import Entry
+from deixis.ui.review.entry import ReviewedPhoto
 
 SIGNATURES = {"refexp": "locate", "caption": "caption"}
 _TAUGHT = "taught-models"
@@ -29,6 +29,8 @@ Models = dict[str, str | None]
 
 
 class PageModels:
+    """The models behind the page. Requests take turns with them."""
+
     def __init__(self, references: Sequence[str], teach_to: Path | None = None) -> None:
         """Words that were taught earlier stay known, unless a model is named that they weren't taught to."""
         self.references = [each if "://" in each or is_default(each) else str(absolute(each)) for each in references]
@@ -56,7 +58,7 @@ class PageModels:
         folder = folder_of(self.reference("refexp"), "refexp")
         return [each for each in read_card(folder).get("classes", ()) if each != UNNAMED] if folder else []
 
-    def subject(self, entry: Entry, reference: str | None, is_one_of_many: bool = False) -> Subject:
+    def subject(self, entry: ReviewedPhoto, reference: str | None, is_one_of_many: bool = False) -> Subject:
         """In a `turn`. What the networks see is kept with what `deixis locate` keeps for a folder."""
         version = pinned(reference, "refexp")
         model = model_for(version, "refexp", "locate")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from deixis.data.clips import is_clip, read_frames
 from deixis.data.dataset import Photo
 from deixis.data.masks import pixels_in, turn_mask
-from deixis.data.photos import probe_photo
+from deixis.data.media.clips import is_clip, read_frames
+from deixis.data.media.photos import probe_photo
 from deixis.evaluation.reports.thumbnails import small_photo
 
 SIDES = {"thumbnail": 240, "screen": 2_048, "zoomed": 8_192}

@@ -12,12 +12,12 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import digest_of
 from deixis.core.limits import MAX_PHRASES
 from deixis.data.boxes import clip_box, iou
-from deixis.data.class_names import class_names
-from deixis.data.dataset import HIT_IOU, LABELLED_SOURCE, Detection
-from deixis.ui.form import Form
+from deixis.data.dataset import HIT_IOU, LABELLED_SOURCE, DetectedBox
+from deixis.data.language.class_names import class_names
+from deixis.ui.form import ActionForm
 from deixis.ui.learning import Learning
 from deixis.ui.models import PageModels
-from deixis.ui.review.entry import Entry
+from deixis.ui.review.entry import ReviewedPhoto
 from deixis.ui.review.sheet import LabelledBox, Sheet, counts
 from deixis.ui.review.store import Review
 
@@ -34,7 +34,7 @@ class Proposing:
     def __init__(self, review: Review, models: PageModels, learning: Learning) -> None:
         self._review, self._models, self._learning = review, models, learning
 
-    def propose(self, form: Form) -> dict[str, Any]:
+    def propose(self, form: ActionForm) -> dict[str, Any]:
         """Replaces the proposed boxes. Unless `asked` to, it does so only on a bare photo, and once for what is known.
 
         The answer's `others` are the classes that the model saw and the person has not chosen.
@@ -67,7 +67,7 @@ class Proposing:
 
         return (self._review.change(entry.id, patch) if classes.names else entry.detail()) | {"others": others}
 
-    def similar(self, form: Form) -> dict[str, Any]:
+    def similar(self, form: ActionForm) -> dict[str, Any]:
         """Proposes the photo's objects that are like the form's `box`, and like its other boxes of that class."""
         entry = self._review.entry(form["photo"])
         if not (box := entry.sheet.boxes.get(form["box"])) or not (name := box.category):
@@ -82,24 +82,28 @@ class Proposing:
 
         return self._review.change(entry.id, lambda _: {"boxes": _replacing(entry, found, is_outdated)})
 
-    def _by_model(self, entry: Entry, trained: set[str], named: Sequence[str]) -> tuple[list[Detection], list[str]]:
+    def _by_model(
+        self, entry: ReviewedPhoto, trained: set[str], named: Sequence[str]
+    ) -> tuple[list[DetectedBox], list[str]]:
         """Its boxes of those classes, and the names of any others that it sees."""
         with self._models.turn("refexp") as model:
             if "detect" not in model_for(model, "refexp", "locate").signatures():
                 return [], []
             subject = self._models.subject(entry, model, is_one_of_many=True)
             seen = [(each, self._review.classes.find(each.label)) for each in subject.answered_by(detecting(None))]
-            found = [Detection(d.box, name, d.confidence) for d, name in seen if name and name in (*trained, *named)]
+            found = [DetectedBox(d.box, name, d.confidence) for d, name in seen if name and name in (*trained, *named)]
             unseen = class_names([name for name in named if all(each.category != name for each in found)][:MAX_PHRASES])
             answers = subject.answered_by(locating([f"all the {each.plural}" for each in unseen])) if unseen else []
         for name, answer in zip(unseen, answers, strict=True):
             fitting = (each for each in answer.candidates if each.box in answer.boxes)
-            found += [Detection(each.box, name.label, each.fits or each.score) for each in fitting]
+            found += [DetectedBox(each.box, name.label, each.fits or each.score) for each in fitting]
         others = dict.fromkeys(each.label for each, name in seen if not name)
         return sorted(found, key=lambda each: -each.confidence), list(others)
 
 
-def _replacing(entry: Entry, found: Sequence[Detection], is_outdated: Callable[[LabelledBox], bool]) -> dict[str, Any]:
+def _replacing(
+    entry: ReviewedPhoto, found: Sequence[DetectedBox], is_outdated: Callable[[LabelledBox], bool]
+) -> dict[str, Any]:
     """A patch of the sheet's boxes. An object that has a box already, even a rejected one, gets no other."""
     gone = dict.fromkeys(key for key, b in entry.sheet.boxes.items() if b.is_untouched_proposal and is_outdated(b))
     boxes, batch = [each for key, each in entry.sheet.boxes.items() if key not in gone], secrets.token_hex(3)

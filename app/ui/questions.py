@@ -14,9 +14,9 @@ from deixis.core.errors import DeixisError
 from deixis.data.boxes import iou
 from deixis.data.dataset import HIT_IOU, Box, Region, Sentence
 from deixis.evaluation.metrics.checks import Check, audit_verdict
-from deixis.ui.form import Form
+from deixis.ui.form import ActionForm
 from deixis.ui.models import PageModels
-from deixis.ui.review.entry import Entry
+from deixis.ui.review.entry import ReviewedPhoto
 from deixis.ui.review.sheet import Opinion, Sheet, counts
 from deixis.ui.review.store import Review
 
@@ -27,7 +27,7 @@ class Questions:
     def __init__(self, review: Review, models: PageModels) -> None:
         self._review, self._models = review, models
 
-    def locate(self, form: Form) -> dict[str, Any]:
+    def locate(self, form: ActionForm) -> dict[str, Any]:
         """As `deixis locate` answers, whatever boxes the photo has, unless the model has no detector of its own.
 
         It leaves out the candidates, which a `search` would have to send for each of thousands of photos.
@@ -38,7 +38,7 @@ class Questions:
         words = {"headline": headline(found), "explanation": explanation(found), "ignored": ignored_words([found])}
         return vars(found) | words | {"candidates": len(found.candidates)}
 
-    def describe(self, form: Form) -> dict[str, str]:
+    def describe(self, form: ActionForm) -> dict[str, str]:
         """A phrase for each of the form's `boxes`, by its key."""
         entry, wanted = self._entry(form), form.json("boxes") or []
         if not set(wanted) <= (boxes := entry.sheet.candidates()).keys():
@@ -49,11 +49,11 @@ class Questions:
             described = describe(entry.path, [each.box for each in boxes.values()], classes=classes, model=model)
         return {key: each.text for key, each in zip(boxes, described, strict=True) if key in wanted}
 
-    def caption(self, form: Form) -> str:
+    def caption(self, form: ActionForm) -> str:
         with self._models.turn("caption") as model:
             return caption(self._entry(form).path, model=model)[0].text
 
-    def check(self, form: Form) -> dict[str, Any]:
+    def check(self, form: ActionForm) -> dict[str, Any]:
         """Keeps the model's opinion with a saved phrase, unless that or its box has changed meanwhile."""
         entry, box, key = self._entry(form), form["box"], form["phrase"]
 
@@ -70,15 +70,15 @@ class Questions:
         patch = {"boxes": {box: {"phrases": {key: {"opinion": opinion}}}}}
         return self._review.change(entry.id, lambda now: patch if claim(now) == checked else {})
 
-    def _entry(self, form: Form) -> Entry:
+    def _entry(self, form: ActionForm) -> ReviewedPhoto:
         return self._review.entry(form["photo"])
 
 
-def _detected(entry: Entry, model: str | None) -> list[Detection]:
+def _detected(entry: ReviewedPhoto, model: str | None) -> list[Detection]:
     return detect(entry.path, model=model) if "detect" in model_for(model, "refexp", "locate").signatures() else []
 
 
-def _opinion(entry: Entry, own: Box, text: str, others: list[Box], model: str | None) -> Opinion:
+def _opinion(entry: ReviewedPhoto, own: Box, text: str, others: list[Box], model: str | None) -> Opinion:
     """As `deixis audit` judges. Any phrase picks a lone box, so that gets the detector's objects as rivals."""
     others = others or [each.box for each in _detected(entry, model) if iou(each.box, own)[0, 0] < HIT_IOU]
     (found,) = locate(entry.path, text, [own, *others], model=model)

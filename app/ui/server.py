@@ -19,7 +19,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.progress import say
 from deixis.serving.server.http_server import HttpServer, json_response, read_form
 from deixis.ui.actions import Actions
-from deixis.ui.form import Form
+from deixis.ui.form import ActionForm
 from deixis.ui.wording import in_page_words
 
 HOST = "127.0.0.1"
@@ -58,7 +58,9 @@ def listen(actions: Actions, port: int) -> tuple[HttpServer, str]:
     return server, f"http://{HOST}:{server.port}/#{token}"  # Browsers never send what follows `#`.
 
 
-async def _answer(actions: Mapping[str, Callable[[Form], Any]], token: str, request: web.BaseRequest) -> web.Response:
+async def _answer(
+    actions: Mapping[str, Callable[[ActionForm], Any]], token: str, request: web.BaseRequest
+) -> web.Response:
     """The page's files are no secret. Every action needs the token, which only the printed address holds."""
     # Another site could point a name of its own at loopback, and so count as the page's origin.
     if request.headers.get("Host", HOST).partition(":")[0].lower() not in (HOST, "localhost"):
@@ -84,14 +86,14 @@ async def _answer(actions: Mapping[str, Callable[[Form], Any]], token: str, requ
 
     def act() -> None:
         with removal:
-            response = _act(action, Form(fields, uploads), scratch)
+            response = _act(action, ActionForm(fields, uploads), scratch)
         answer.set_result(response)
 
     threading.Thread(target=act, daemon=True).start()  # Ctrl-C would have to wait for a pool's thread.
     return await asyncio.wrap_future(answer)
 
 
-def _act(action: Callable[[Form], Any], form: Form, scratch: str) -> web.Response:
+def _act(action: Callable[[ActionForm], Any], form: ActionForm, scratch: str) -> web.Response:
     """400 tells the page that asking again won't help, and 503 that it may: the disk was full, say."""
     try:
         answer = action(form)

@@ -11,18 +11,20 @@ from deixis.core.errors import DeixisError
 from deixis.core.storage import location
 from deixis.serving.runtime.predictor import is_remote
 from deixis.serving.runtime.versions import find_saved_model, list_versions
-from deixis.ui.form import Form, renamed
+from deixis.ui.form import ActionForm, with_upload_name
 from deixis.ui.models import SIGNATURES, PageModels
 from deixis.ui.pictures import check_decodes
 from deixis.ui.wording import in_page_words
 
 
 class Teaching:
+    """The page's way to `deixis teach`."""
+
     def __init__(self, models: PageModels) -> None:
         self._models = models
         self._lock = threading.Lock()
 
-    def words(self, _: Form) -> dict[str, Any]:
+    def words(self, _: ActionForm) -> dict[str, Any]:
         """Those of the models in use, and any others in the folder that the page teaches to."""
         words: dict[str, dict[str, Any]] = {}
         for in_use, entries in ((True, self._in_use()), (False, self._kept())):
@@ -30,7 +32,7 @@ class Teaching:
                 words.setdefault(each.word, {"word": each.word, "photos": each.photos, "in_use": in_use})
         return {"words": list(words.values()), "folder": str(self._models.teach_to)}
 
-    def teach(self, form: Form) -> dict[str, Any]:
+    def teach(self, form: ActionForm) -> dict[str, Any]:
         """Teaches those of the page's models that can learn, and goes on with their new versions."""
         # These load TensorFlow's Python package, which little else here needs.
         from deixis.api.teaching import teach
@@ -42,7 +44,7 @@ class Teaching:
                 check_decodes(upload.path)
                 upload.path.rename(upload.path.with_suffix(".jpg"))  # The bytes decide the format, not the name.
             except DeixisError as error:
-                skipped.append(renamed(error, upload.path, upload.filename))
+                skipped.append(with_upload_name(error, upload.path, upload.filename))
         if len(skipped) == len(form.uploads):
             raise DeixisError(" ".join(skipped[:3]) or "Choose some photos of it first.")
         with self._lock:
@@ -58,7 +60,7 @@ class Teaching:
         warnings = dict.fromkeys(in_page_words(warning) for each in taught for warning in each.warnings)
         return {"taught": taught, "skipped": skipped, "warnings": list(warnings)}
 
-    def forget(self, form: Form) -> dict[str, Any]:
+    def forget(self, form: ActionForm) -> dict[str, Any]:
         from deixis.api.teaching import forget
 
         word, out = form["word"], self._models.teach_to

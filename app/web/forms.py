@@ -31,6 +31,8 @@ _Boxes = Annotated[
 
 
 class Form(BaseModel):
+    """The fields that every route shares. A subclass adds its own, and answers them."""
+
     model_config = ConfigDict(frozen=True)
     result: ClassVar[type[Result]]
 

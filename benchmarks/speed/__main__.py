@@ -6,32 +6,37 @@ from pathlib import Path
 
 from deixis.core.progress import say
 from deixis.core.startup import silence_libraries
-from deixis.data.sources import read_grounding
-from deixis.data.splits import Splitting
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import Splitting
 from deixis.evaluation.tables import Table
 
-PARTS = ("features", "speaker", "answers", "page", "commands", "teaching")
+PARTS = ("features", "speaker", "detectors", "answers", "page", "commands", "teaching")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="photos with boxes and phrases; `val` is used")
     parser.add_argument("--peer-python", default=sys.executable, help="one that has the packages of peer.lock")
-    parser.add_argument("--release-1-python", help="one that has release 1 installed, for `commands`")
-    parser.add_argument("--boxed", type=Path, help="photos with boxes and classes, for `answers`")
-    parser.add_argument("--trained", type=Path, nargs="+", default=[], help="runs of `deixis train` on them")
+    parser.add_argument("--release-python", help="one that has release 2 installed, for `commands`")
+    parser.add_argument("--boxed", type=Path, required=True, help="photos with boxes and classes")
+    parser.add_argument("--trained", type=Path, help="a run of `deixis train` on them")
+    parser.add_argument("--fast", type=Path, help="another, with --fast")
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     options = parser.parse_args()
     silence_libraries()
-    from benchmarks.speed import answers, commands, features, page, speaker, teaching
+    from benchmarks.speed import answers, commands, detectors, features, page, speaker, teaching
 
-    photos = [photo for photo in read_grounding([options.data], Splitting()).photos if photo.split == "val"]
+    photos, boxed = (
+        [photo for photo in read_grounding([data], Splitting()).photos if photo.split == "val" and photo.regions]
+        for data in (options.data, options.boxed)
+    )
     parts = (
         features.lines(photos),
         speaker.lines(),
-        answers.lines(photos, options.peer_python, options.trained, options.boxed),
+        detectors.lines(boxed, options.peer_python, options.trained, options.fast),
+        answers.lines(photos, options.peer_python, options.trained, boxed),
         page.lines(photos),
-        commands.lines(photos, options.release_1_python),
+        commands.lines(photos, options.boxed.absolute(), options.release_python),
         teaching.lines(photos),
     )
     lines = []

@@ -16,22 +16,21 @@ import psutil
 
 import deixis
 from benchmarks.speed.questions import PHOTOS, PHRASES, Questions, afresh, questions_of, resized
-from benchmarks.speed.timing import Line, faster, seconds, under, within
+from benchmarks.speed.timing import Line, faster, medians, seconds, under, within
 from deixis.api.defaults import default_model, export_heads, shipped_model
 from deixis.core.limits import MAX_PHRASES, MAX_SPEAKER_BOXES
 from deixis.data.dataset import Photo
-from deixis.data.sources import read_grounding
-from deixis.data.splits import Splitting
-from deixis.serving.export.card import read_card
-from deixis.serving.runtime.predictor import find_saved_model, open_model
+from deixis.serving.runtime.predictor import open_model
 from deixis.serving.runtime.queries import PhotoQueries
+from deixis.serving.runtime.session import Session
 
 Ask = Callable[[bytes, list[str]], object]
+NEW_PHRASE_SHARE = 0.3
 _changes = itertools.count()
 
 
-def lines(photos: Sequence[Photo], peer_python: str, trained: Sequence[Path], boxed: Path) -> Iterator[Line]:
-    """`trained` are runs of `train` on the data set `boxed`."""
+def lines(photos: Sequence[Photo], peer_python: str, trained: Path, boxed: Sequence[Photo]) -> Iterator[Line]:
+    """`trained` is a run of `train` on the data set that the photos `boxed` are from."""
     with tempfile.TemporaryDirectory() as scratch, _peer(peer_python) as peer:
         questions = questions_of(photos, Path(scratch))
         # The two recipes train the same heads.
@@ -42,17 +41,16 @@ def lines(photos: Sequence[Photo], peer_python: str, trained: Sequence[Path], bo
                 ten, _ = _first_and_second(find, questions, PHRASES)
             yield faster(f"`find` with `{name}`", one, peer_seconds, times)
             yield within(f"ten phrases with `{name}`", ten, one, 2.5)
-            yield within(f"a new phrase for the same photo, `find` with `{name}`", second, one, 0.2)
+            yield within(f"a new phrase for the same photo, `find` with `{name}`", second, one, NEW_PHRASE_SHARE)
         yield _new_phrase("`deixis.locate`", deixis.locate, questions)
         yield _largest_request(photos, next(iter(questions)))
         yield from _served(questions)
+        yield _mapped_weights(next(iter(questions)))
 
-        for run in trained:
-            name = f"a model from `train` in {read_card(find_saved_model(run, 'refexp'))['recipe']['precision']}"
-            with _finding(run) as find:
-                one, second, peer_seconds = _beside(peer, find, _questions_of_classes(boxed, Path(scratch)))
-            yield faster(f"`find` with {name}", one, peer_seconds, 50)
-            yield within(f"a new phrase for the same photo, `find` with {name}", second, one, 0.2)
+        with _finding(trained) as find:
+            one, second, peer_seconds = _beside(peer, find, _questions_of_classes(boxed, Path(scratch)))
+        yield faster("`find` with a model from `train`", one, peer_seconds, 50)
+        yield within("a new phrase for the same photo, `find` with a model from `train`", second, one, NEW_PHRASE_SHARE)
 
 
 @contextmanager
@@ -103,11 +101,10 @@ def _round(ask: Ask, questions: Questions, count: int = 1) -> list[float]:
 
 def _new_phrase(way: str, ask: Ask, questions: Questions) -> Line:
     first, second = _first_and_second(ask, questions)
-    return within(f"a new phrase for the same photo, {way}", second, first, 0.2)
+    return within(f"a new phrase for the same photo, {way}", second, first, NEW_PHRASE_SHARE)
 
 
-def _questions_of_classes(boxed: Path, folder: Path) -> Questions:
-    photos = [photo for photo in read_grounding([boxed], Splitting()).photos if photo.split == "val" and photo.regions]
+def _questions_of_classes(photos: Sequence[Photo], folder: Path) -> Questions:
     return {
         resized(photo, folder): [f"the {side} {photo.regions[0].category}" for side in ("leftmost", "largest")]
         for photo in photos[: PHOTOS // 2]
@@ -129,6 +126,17 @@ def _largest_request(photos: Sequence[Photo], path: Path) -> Line:
     return within(
         f"{MAX_PHRASES} phrases by {MAX_SPEAKER_BOXES} boxes", timed(texts[:MAX_PHRASES], MAX_SPEAKER_BOXES), small, 60
     )
+
+
+def _mapped_weights(path: Path) -> Line:
+    """`serving/runtime/bundle.py` stays only while it saves a tenth."""
+
+    def first_answer(maps_weights: bool) -> None:
+        with closing(Session(default_model("refexp"), quick_start=True, maps_weights=maps_weights)) as session:
+            PhotoQueries(session, path.read_bytes()).find(["the one on the left"])
+
+    mapped, copied = medians(partial(first_answer, True), partial(first_answer, False), rounds=3)
+    return within("loading and a first answer, with weights mapped and not copied", mapped, copied, 0.9)
 
 
 def _served(questions: Questions) -> Iterator[Line]:

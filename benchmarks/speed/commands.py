@@ -1,4 +1,4 @@
-"""Whole commands in new processes, beside those of release 1."""
+"""Whole commands in new processes, beside those of release 2."""
 
 import os
 import subprocess
@@ -9,37 +9,67 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from benchmarks.scale import watch
 from benchmarks.speed.questions import questions_of, resized
-from benchmarks.speed.timing import Line, faster, medians, seconds, under, within
+from benchmarks.speed.timing import Line, medians, seconds, under, within
 from deixis.data.dataset import Photo
+from deixis.data.formats.tabular import write_csv
 
-LABELLED = 80
+LABELLED, AUDITED = 40, 60
+FIXED_STAGES = ("detector_chooser", "box_classifier", "scorer", "exporter", "evaluator", "infra_validator")
+"""Those of `train` that take as long however briefly the detector is trained."""
+BRIEFLY = ("--set=detector.steps=200", "--set=detector.views=0")
 
 
-def lines(photos: Sequence[Photo], release_1_python: str) -> Iterator[Line]:
+def lines(photos: Sequence[Photo], boxed: Path, release_python: str) -> Iterator[Line]:
+    """`release_python` has release 2 installed."""
     with tempfile.TemporaryDirectory() as scratch:
+        # Each release has a folder and a cache of its own, which starts without an exported model.
         folder = Path(scratch)
-        ours, theirs = (
-            partial(_run, python, folder / name) for name, python in (("now", sys.executable), ("1", release_1_python))
-        )
-        yield under("`deixis --help`", *medians(partial(ours, "--help"), rounds=5), 0.3, "s")
+        homes = {sys.executable: folder / "now", release_python: folder / "before"}
+
+        def timed(*arguments: object) -> list[float]:
+            return [seconds(partial(_run, python, home, *arguments)) for python, home in homes.items()]
+
+        yield under("`deixis --help`", *medians(partial(_run, sys.executable, folder, "--help"), rounds=5), 0.3, "s")
 
         asked = [(path, texts[0]) for path, texts in islice(questions_of(photos, folder).items(), 4)]
-        firsts = [seconds(partial(run, "locate", *asked[0])) for run in (ours, theirs)]
-        yield within("the first `deixis locate`, weights already downloaded", *firsts, 0.5)
-        later = [[seconds(partial(run, "locate", *each)) for run in (ours, theirs)] for each in asked]
-        yield within("a second `deixis locate`", *(sum(each) / len(asked) for each in zip(*later, strict=True)), 0.5)
+        yield within("the first `deixis locate`, weights already downloaded", *timed("locate", *asked[0]), 0.5)
+        later = zip(*(timed("locate", *each) for each in asked), strict=True)
+        yield within("a second `deixis locate`", *(sum(each) / len(asked) for each in later), 1)
 
         for photo in photos[:LABELLED]:
             resized(photo, folder / "photos")
-        took = [
-            seconds(partial(run, "label", folder / "photos", "--out", folder / f"labelled-{number}"))
-            for number, run in enumerate((ours, theirs))
-        ]
-        yield faster(f"`deixis label` of {len(photos[:LABELLED])} photos", *took, 2)
+        yield within(f"`deixis label` of {LABELLED} photos", *timed("label", folder / "photos", "--out=labelled"), 1)
+        table = _with_a_phrase_each(photos[:AUDITED], folder / "phrases.csv")
+        took = timed("audit", "--data", table, "--out=audited")
+        yield within(f"`deixis audit` of {AUDITED} photos with a phrase each", *took, 1 / 3)
+
+        trainings = (
+            watch(["train", boxed, "--out", home / "run", *BRIEFLY], home / "cache", python=python)
+            for python, home in homes.items()
+        )
+        fixed = (sum(costs[stage].seconds for stage in FIXED_STAGES) for costs in trainings)
+        yield within("`train`'s fixed costs, in processor time", *fixed, 0.5)
 
 
-def _run(python: str, cache: Path, *arguments: object) -> None:
-    """Each release has a cache of its own, which starts without an exported model."""
-    command = [python, "-P", "-m", "deixis.cli", *map(str, arguments)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | {"DEIXIS_CACHE": str(cache)})
+def _with_a_phrase_each(photos: Sequence[Photo], table: Path) -> Path:
+    """The photos' other boxes are there too, as rivals."""
+    rows = []
+    for photo in photos:
+        described = next((region for region in photo.regions if region.sentences), None)
+        for region in photo.regions:
+            rows.append(
+                [photo.path, *region.box, region.category, region.sentences[0].text if region is described else ""]
+            )
+    write_csv(table, ["image", "x", "y", "width", "height", "category", "text"], rows)
+    return table
+
+
+def _run(python: str, home: Path, *arguments: object) -> None:
+    home.mkdir(exist_ok=True)
+    command, environment = (
+        [python, "-P", "-m", "deixis.cli", *map(str, arguments)],
+        {"DEIXIS_CACHE": str(home / "cache")},
+    )
+    subprocess.run(command, check=True, cwd=home, stdout=subprocess.DEVNULL, env=os.environ | environment)

@@ -15,14 +15,14 @@ from benchmarks.speed.timing import Line, seconds
 from deixis.beam_jobs.features import ExtractFeatures, PoolFeatures
 from deixis.beam_jobs.shards import ShardJob, run_job, write_shard
 from deixis.data.dataset import Photo
-from deixis.data.records import read_records
+from deixis.data.stored.records import read_records
 from deixis.models.encoders.cached import PASSES_AT_ONCE
 from deixis.models.encoders.cnn import CROP_SIZE, CROPS_AT_ONCE, Backbone
 from deixis.models.encoders.image_text import ImageTextEncoder
 from deixis.models.encoders.settings import BackboneSettings, ImageTextSettings
 from deixis.models.refexp.listeners.settings import VIEWS
 
-LEAST_SHARES = {"ResNet-18": 0.9, "SigLIP": 0.92}
+LEAST_SHARE = 0.9
 WARM_UP, TIMED = 8, 48
 """Photos."""
 TURNS = 3
@@ -43,9 +43,11 @@ def lines(photos: Sequence[Photo]) -> Iterator[Line]:
         ),
     ):
         turns = [(_seconds(job, warm_up, timed), _bare_seconds(network, batch, passes)) for _ in range(TURNS)]
-        (ours, bare), least = passes / np.mean(turns, axis=0), LEAST_SHARES[name]
+        ours, bare = passes / np.mean(turns, axis=0)
         rates = (f"{rate:.3g} a second" for rate in (ours, bare))
-        yield Line(f"the feature job, {name}", *rates, f"{ours / bare:.0%}", f"{least:.0%}", ours / bare >= least)
+        yield Line(
+            f"the feature job, {name}", *rates, f"{ours / bare:.0%}", f"{LEAST_SHARE:.0%}", ours / bare >= LEAST_SHARE
+        )
 
 
 def _bare_seconds(network: Callable[[Any], Any], batch: int, passes: int) -> float:

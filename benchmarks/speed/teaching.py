@@ -17,7 +17,7 @@ from deixis.api.defaults import default_model
 from deixis.api.teaching import TASKS
 from deixis.core.files import cache_root
 from deixis.data.dataset import Photo
-from deixis.data.pixels import read_pixels
+from deixis.data.media.pixels import read_pixels
 from deixis.models.encoders.cached import PASSES_AT_ONCE
 from deixis.models.encoders.image_text import ImageTextEncoder
 from deixis.models.encoders.settings import ImageTextSettings

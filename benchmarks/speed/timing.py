@@ -36,7 +36,7 @@ def faster(work: str, ours: float, baseline: float, times: float) -> Line:
 def within(work: str, ours: float, baseline: float, share: float) -> Line:
     """From seconds each."""
     ratio = ours / baseline
-    return Line(work, f"{ours:.3g} s", f"{baseline:.3g} s", f"{ratio:.2f} of the time", f"{share:g}", ratio <= share)
+    return Line(work, f"{ours:.3g} s", f"{baseline:.3g} s", f"{ratio:.2f} of the time", f"{share:.2g}", ratio <= share)
 
 
 def under(work: str, measured: float, bound: float, unit: str) -> Line:

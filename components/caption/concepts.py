@@ -14,8 +14,8 @@ from deixis.core.errors import DeixisError, suggestion
 from deixis.core.files import read_stored
 from deixis.core.progress import progress, say
 from deixis.core.settings import Settings
-from deixis.data.coco_categories import COCO_CATEGORIES
-from deixis.data.words import Concept, new_concept, plural_of, singular_name, singular_of, words_meant
+from deixis.data.language.class_names import COCO_CATEGORIES
+from deixis.data.language.words import Concept, new_concept, plural_of, singular_name, singular_of, words_meant
 
 CLUSTERED = "clustered"
 

@@ -12,7 +12,7 @@ from deixis.components.caption.concepts import check_chosen
 from deixis.components.stage import Context, Stage
 from deixis.components.training import TrainingStage, check_sizes
 from deixis.data.dataset import Photo, Split
-from deixis.data.words import Concept, article_of
+from deixis.data.language.words import Concept, article_of
 from deixis.models.caption.constrained.grammar import Grammar, WordUsage
 from deixis.models.caption.constrained.settings import DecoderSettings, TaggerSettings
 from deixis.models.encoders.settings import ImageTextSettings
@@ -20,7 +20,7 @@ from deixis.models.few_shot.background import BackgroundSampler
 from deixis.models.few_shot.known import KnownWords, prompt
 
 if TYPE_CHECKING:
-    from deixis.data.records import Record
+    from deixis.data.stored.records import Record
     from deixis.models.caption.constrained.decoder import Decoder
     from deixis.models.caption.constrained.tagger import Labelled
 
@@ -41,7 +41,7 @@ class TaggerTrainer(Stage[Tags]):
     settings: TaggerSettings
 
     def run(self, context: Context, output: Tags) -> None:
-        from deixis.data.records import read_records
+        from deixis.data.stored.records import read_records
         from deixis.models.caption.constrained.tagger import Tagger, fit_tagger, shift_to_fit
         from deixis.models.encoders.cached import CachedEncoder
 

@@ -70,7 +70,7 @@ class ClassifierTrainer(_BaseClassifierTrainer):
     records: tuple[Stage[Records], ...]
 
     def train(self, context: Context, output: TrainedModel) -> None:
-        from deixis.data.records import read_records
+        from deixis.data.stored.records import read_records
         from deixis.models.caption.dcc.batches import ConceptLabeller, labelled_features
         from deixis.models.weights import Moments
 
@@ -187,7 +187,7 @@ class CaptionTrainer(TrainingStage):
         from deixis.models.caption.dcc.batches import paired_captions
         from deixis.models.layers import sentence_log_probs
         from deixis.models.lexicon import Lexicon
-        from deixis.models.training.loop import History, Task, mean_loss, train
+        from deixis.models.training.loop import History, Task, mean_loss, train_task
 
         captioner, records = self._initial(context), context.get(self.paired)
         lexicon = Lexicon(captioner.words)
@@ -208,7 +208,9 @@ class CaptionTrainer(TrainingStage):
         history: History = []
         for phase, settings in phases.items():
             captioner.language.next_word.trainable = phase == "joint"
-            epochs, best = train(task(settings.batch_size), settings, context.scratch / phase, context.logs / phase)
+            epochs, best = train_task(
+                task(settings.batch_size), settings, context.scratch / phase, context.logs / phase
+            )
             history, best_epoch = history + epochs, len(history) + best
         captioner.write(output.path)
         output.write_summary(history=history, best_epoch=best_epoch)

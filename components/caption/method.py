@@ -10,7 +10,7 @@ from deixis.core.files import digest_of
 from deixis.core.progress import progress
 from deixis.core.storage import location
 from deixis.data.dataset import Id, Photo
-from deixis.data.words import Concept, new_concept
+from deixis.data.language.words import Concept, new_concept
 from deixis.evaluation.metrics.agreement import Comparison, compare_texts
 from deixis.evaluation.metrics.captions import caption_table, f1_table, score_captions
 from deixis.evaluation.tables import Table
@@ -30,6 +30,8 @@ EXAMPLES_SHOWN = 16
 
 
 class CaptionMethod(Method):
+    """What both captioners share. A subclass says how captions are generated."""
+
     signature = "caption"
 
     backbone: BackboneSettings | ImageTextSettings
@@ -115,7 +117,7 @@ class CaptionMethod(Method):
 
 def _shows_nothing(photo: Photo) -> bool:
     """The export gives such a picture no caption, which its features alone can't tell."""
-    from deixis.data.pixels import read_pixels
+    from deixis.data.media.pixels import read_pixels
     from deixis.preprocessing.blankness import is_blank
 
     return not photo.is_clip and bool(is_blank(read_pixels(photo)))
@@ -145,7 +147,7 @@ def _examples(
 
 
 def _card(example: dict[str, Any]) -> "Card":
-    from deixis.data.clips import read_frames
+    from deixis.data.media.clips import read_frames
     from deixis.evaluation.reports.page import Card
 
     labels = {"final": "model", "human": "given"}

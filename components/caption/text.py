@@ -14,7 +14,7 @@ from deixis.components.vocabulary import VocabularySettings
 from deixis.core.errors import DeixisError
 from deixis.core.files import local_copy, read_stored
 from deixis.core.progress import progress, say
-from deixis.data.corpus import list_corpus_files
+from deixis.data.reading.corpus import list_corpus_files
 from deixis.models.caption.dcc.settings import WordVectorSettings
 
 
@@ -54,14 +54,17 @@ class TextGen(Stage[Corpus]):
 
 
 class CaptionVocabularySettings(VocabularySettings):
+    """Which words a captioner knows."""
+
     fill_to: PositiveInt = 10_000
     """Words that only the unpaired text has are added up to this size. Training time grows with it."""
 
 
-class VocabularyGen(Stage[Vocabulary]):
+class CaptionVocabularyGen(Stage[Vocabulary]):
     """Concepts and the corpus, to the captioner's words: the paired captions', the new ones, and the commonest."""
 
     produces = Vocabulary
+    kind = "vocabulary_gen"
     concepts: Stage[Concepts]
     corpus: Stage[Corpus]
     earlier: Stage[TrainedModel] | None

@@ -12,8 +12,8 @@ from deixis.components.refexp.duration import HURRIED_PHOTOS
 from deixis.components.refexp.method import EXAMPLES_SHOWN, GroundingMethod, poor_coverage
 from deixis.core.files import digest_of
 from deixis.core.storage import location
-from deixis.data.class_names import names_with
 from deixis.data.dataset import SPLITS, Split
+from deixis.data.language.class_names import names_with
 from deixis.evaluation.metrics.classes import DETECTION, named_rightly, photos_known, plain_table
 from deixis.evaluation.metrics.detection import detection_tables, score_detections, worst_misses
 from deixis.evaluation.metrics.grounding import precision_table
@@ -26,7 +26,7 @@ from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.queries import ExportedReader
 
 if TYPE_CHECKING:
-    from deixis.data.records import Record
+    from deixis.data.stored.records import Record
     from deixis.evaluation.reports.page import Gallery
     from deixis.serving.export.saved_model import Graph
 
@@ -39,6 +39,8 @@ _LEGEND = "Green: right. Red: a confident box on nothing, or with the wrong clas
 
 
 class ClassMethod(GroundingMethod):
+    """The grounding model with a trained detector, whose own figures are scored too."""
+
     has_steady_detections = False  # Weak boxes change places, or cross a threshold.
 
     detector: DenseSettings

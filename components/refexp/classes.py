@@ -2,7 +2,7 @@
 
 import dataclasses
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -15,8 +15,9 @@ from deixis.components.refexp.planner import Planned, earlier_names
 from deixis.components.stage import Context, Stage
 from deixis.components.training import TrainingStage
 from deixis.core.progress import progress, say
-from deixis.data.class_names import ClassName, class_names, names_with
+from deixis.core.storage import absolute
 from deixis.data.dataset import SPLITS, Photo
+from deixis.data.language.class_names import ClassName, class_names, names_with
 from deixis.evaluation.metrics.classes import with_made_phrases
 from deixis.evaluation.metrics.detection import score_detections
 from deixis.evaluation.tables import Table
@@ -164,6 +165,10 @@ class DetectorChooser(Stage[ChosenDetector]):
     """Files of the default models, which the model keeps beside its own."""
     inherits: bool = False
     """Whether the earlier model's taught words and listeners suit this one."""
+
+    def outlasts_move(self, arrivals: Collection[str]) -> bool:
+        """The choice names any weights of the user's own by their path."""
+        return not any(str(absolute(each.weights)) in arrivals for each in (self.stock, self.closer_look) if each)
 
     def run(self, context: Context, output: ChosenDetector) -> None:
         from deixis.models.detectors.dense.cached import CachedClassDetector

@@ -18,6 +18,8 @@ _MOST_CROPS_A_SCORED_PHOTO = 32
 
 
 class Cost(NamedTuple):
+    """The work that one part of a run takes."""
+
     gflops: float = 0
     """Arithmetic, which more cores or a GPU shorten."""
     serial: float = 0
@@ -33,6 +35,8 @@ _LISTENERS, _LISTENERS_A_PHOTO, _LISTENERS_A_SCORED_PHOTO = Cost(20_000), Cost(7
 
 @dataclass(frozen=True)
 class Workload:
+    """All but the detector's plan that a run's length depends on."""
+
     counts: dict[str, dict[str, int]]
     """Photos and boxes, by split."""
     classes: int

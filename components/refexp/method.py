@@ -22,7 +22,7 @@ from deixis.evaluation.metrics.answers import (
     locate_all,
 )
 from deixis.evaluation.metrics.grounding import coverage, headline_score, precision_table, score_answers, text_table
-from deixis.evaluation.metrics.match import Matched, match_all, match_table, score_matches
+from deixis.evaluation.metrics.match import MatchAnswer, match_all, match_table, score_matches
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.choice import CONFIDENT
 from deixis.models.detectors.settings import DetectorSettings, OpenDetectorSettings
@@ -35,7 +35,7 @@ from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.queries import ExportedReader
 
 if TYPE_CHECKING:
-    from deixis.data.records import Record
+    from deixis.data.stored.records import Record
     from deixis.evaluation.reports.page import Card, Gallery
     from deixis.models.encoders.image_text import ImageTextEncoder
     from deixis.models.refexp.grounding.cached import CachedGrounder
@@ -54,6 +54,8 @@ LEGEND = "Dashed yellow: the object meant. Green or red: the model's choice amon
 
 
 class RefexpMethod(Method):
+    """What all models of referring expressions share. A subclass says how one answers."""
+
     signature = "locate"
     tolerance: ClassVar[float] = 1e-3
     """For a box's score or confidence, between the export and the trained model."""
@@ -80,7 +82,7 @@ class RefexpMethod(Method):
 
     def _score(self, readers: Readers, records: Records) -> dict[str, Any]:
         answers: dict[str, list[Answer]] = {"val": [], "test": []}
-        matches: dict[str, list[Matched]] = {"val": [], "test": []}
+        matches: dict[str, list[MatchAnswer]] = {"val": [], "test": []}
         for split in ("val", "test"):
             for record in self._asked(records, split):
                 reader, photo = readers(record), record.photo
@@ -158,6 +160,8 @@ class RefexpMethod(Method):
 
 
 class MmiMethod(RefexpMethod):
+    """The speaker of Mao et al., which locates by scoring a phrase for each box."""
+
     backbone: BackboneSettings
     search: SearchSettings
     prior: Prior

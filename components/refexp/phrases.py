@@ -16,8 +16,8 @@ from deixis.core.limits import MAX_SPEAKER_BOXES
 from deixis.core.progress import say
 from deixis.core.settings import Settings
 from deixis.data.dataset import ABSENT_SOURCE, SPLITS, TEMPLATE_SOURCE, Photo, Sentence
-from deixis.data.templates import template_phrases
-from deixis.data.words import names_its_kind, nouns_of
+from deixis.data.language.words import names_its_kind, nouns_of
+from deixis.data.phrases.made import template_phrases
 
 DRAWS_PER_PHRASE = 20
 

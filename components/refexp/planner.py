@@ -10,8 +10,8 @@ from deixis.components.refexp.duration import Workload
 from deixis.components.stage import Context, Stage
 from deixis.core.errors import DeixisError
 from deixis.core.progress import say
-from deixis.data.class_names import ClassName, with_labels
 from deixis.data.dataset import Photo
+from deixis.data.language.class_names import ClassName, with_labels
 from deixis.models.detectors.dense.choice import CHOICE_FILE, Choice
 from deixis.models.detectors.dense.memory import MEMORY_FILE
 from deixis.models.detectors.dense.planning import Photos, Plan, plan

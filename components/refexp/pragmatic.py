@@ -7,7 +7,7 @@ from deixis.components.artifacts import Examples, Records, TrainedModel, Vocabul
 from deixis.components.examples import check_splits, sentences_of
 from deixis.components.stage import Artifact, Context, Stage
 from deixis.components.training import TrainingStage, check_sizes
-from deixis.data.words import nouns_of
+from deixis.data.language.words import nouns_of
 from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.few_shot.background import BackgroundSampler
 from deixis.models.few_shot.known import KnownWords
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from deixis.models.training.loop import Task
 
 
-class WordVectors(Artifact):
+class EncodedWords(Artifact):
     """The text tower's vector of every word in `train` and `val`."""
 
     @property
@@ -32,15 +32,15 @@ class FittedWhitening(Artifact):
     """The frozen part of the heads, with the statistics that teaching needs."""
 
 
-class WordEmbedder(Stage[WordVectors]):
+class WordEmbedder(Stage[EncodedWords]):
     """The `train` and `val` sentences, to the text tower's unit vector of each of their V words, [V, D]."""
 
     kind = "word_reader"
-    produces = WordVectors
+    produces = EncodedWords
     examples: Stage[Examples]
     backbone: ImageTextSettings
 
-    def run(self, context: Context, output: WordVectors) -> None:
+    def run(self, context: Context, output: EncodedWords) -> None:
         from deixis.beam_jobs.features import embed_words
         from deixis.preprocessing.tokens import with_words
 
@@ -63,7 +63,7 @@ class WhiteningFitter(Stage[FittedWhitening]):
     produces = FittedWhitening
     records: Stage[Records]
     vocabulary: Stage[Vocabulary]
-    word_vectors: Stage[WordVectors]
+    word_vectors: Stage[EncodedWords]
     earlier: Stage[TrainedModel] | None = None
     """Its heads depend on its whitening, which therefore only gains words."""
 
@@ -114,7 +114,7 @@ class _HeadTrainer(TrainingStage):
 class ListenerTrainer(_HeadTrainer):
     """Records, to an ensemble of listeners, which give p(R|S,I) over a photo's N boxes."""
 
-    word_vectors: Stage[WordVectors]
+    word_vectors: Stage[EncodedWords]
     listener: ListenerSettings
 
     def task(self, context: Context, whitening: "Whitening") -> "Task":
@@ -151,7 +151,7 @@ class SpeakerTrainer(_HeadTrainer):
     def task(self, context: Context, whitening: "Whitening") -> "Task":
         from deixis.models.refexp.listeners.speaker import ContextSpeaker
         from deixis.models.refexp.listeners.storage import load_speaker, load_whitening
-        from deixis.models.refexp.listeners.training import SpeakerBatches, SpeakerValidation
+        from deixis.models.refexp.listeners.training import ContextSpeakerBatches, SpeakerValidation
         from deixis.models.refexp.mmi.speaker import speaker_loss
         from deixis.models.training.loop import Task
         from deixis.models.weights import copy_into_corner, start_unlikely
@@ -167,5 +167,5 @@ class SpeakerTrainer(_HeadTrainer):
         def loss(batch: dict[str, Any], training: bool) -> Any:
             return speaker_loss(speaker(batch, training=training), batch["is_real"], batch["tokens"], self.loss)
 
-        batches = SpeakerBatches(records.shards("train"), whitening, self.training.batch_size, self.loss)
+        batches = ContextSpeakerBatches(records.shards("train"), whitening, self.training.batch_size, self.loss)
         return Task(speaker, loss, batches, SpeakerValidation(speaker, records.shards("val")))

@@ -14,11 +14,13 @@ from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_BOXES
 from deixis.core.settings import Settings, Share, UserPath
 from deixis.data.boxes import iou
-from deixis.data.dataset import HIT_IOU, Detection, Id, Photo, Region
+from deixis.data.dataset import HIT_IOU, DetectedBox, Id, Photo, Region
 from deixis.models.detectors.settings import DetectorSettings
 
 
 class ProposalSettings(Settings):
+    """Where the boxes come from that stand in for a user's."""
+
     source: Literal["detector", "file", "dataset", "none"] = "detector"
     """Of the boxes for scoring and for detected negatives. `dataset` is the data's own, such as G-Ref's."""
     file: UserPath | None = None
@@ -58,7 +60,7 @@ class ProposalGen(Stage[Examples]):
     def _is_wanted(self, photo: Photo) -> bool:
         return self.for_training or photo.split != "train" or len(photo.regions) == 1
 
-    def _propose(self, photos: Iterable[Photo], context: Context) -> dict[Id, tuple[Detection, ...]]:
+    def _propose(self, photos: Iterable[Photo], context: Context) -> dict[Id, tuple[DetectedBox, ...]]:
         if self.settings.source == "dataset":
             given = {photo.id: photo.detections for photo in photos}
             if not any(given.values()):

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class SemiSupervisedSettings(Settings):
+    """Learning from boxes that have no phrases."""
+
     boxes: DataPath | None = None
     """Boxes that nobody described, in any format, to use as the boxes-only part."""
     share: float = Field(default=0.0, ge=0, lt=1)
@@ -77,7 +79,7 @@ class BoxesOnlyPart(Stage[Examples]):
         save_examples(output, photos, problems)
 
     def _from_file(self, path: Path, examples: Examples, context: Context) -> tuple[list[Photo], list[Problem]]:
-        from deixis.data.sources import read_boxes
+        from deixis.data.reading.sources import read_boxes
 
         dataset = read_boxes(path)
         context.watch(*dataset.paths_read)
@@ -98,10 +100,11 @@ def _undescribed(photo: Photo) -> Photo:
     return dataclasses.replace(photo, regions=regions)
 
 
-class Describer(Stage[Records]):
+class SelfLabeller(Stage[Records]):
     """Records without sentences, to the same with the generator's sentence for each large box that has a rival."""
 
     produces = Records
+    kind = "describer"
     records: Stage[Records]
     generator: Stage[TrainedModel]
     search: SearchSettings
@@ -130,7 +133,7 @@ class Verifier(Stage[Records]):
 
 def _rewrite(job: "ShardJob", records: Records, output: Records, context: Context) -> None:
     from deixis.beam_jobs.shards import run_job
-    from deixis.data.records import read_records
+    from deixis.data.stored.records import read_records
 
     targets = {shard: output.path / shard.name for shard in records.shards("train")}
     run_job(job, targets, context.scratch, context.beam_options)

@@ -15,12 +15,12 @@ from more_itertools import map_reduce
 
 from deixis.core.errors import DeixisError
 from deixis.core.text_files import guess_encoding, read_bytes, read_json
-from deixis.data.annotations import Annotations
 from deixis.data.boxes import Point, to_dataset_frame
 from deixis.data.dataset import SPLITS, Id, Native, Photo, Problem, Region, Sentence, Split, ids_after
-from deixis.data.layout import Layout
 from deixis.data.masks import as_text, move_points
-from deixis.data.photo_search import photo_finder
+from deixis.data.reading.annotations import Annotations
+from deixis.data.reading.layout import Layout
+from deixis.data.reading.photo_search import photo_finder
 
 Kind = Literal["boxes", "captions"]
 """What data holds. Boxes may have sentences."""
@@ -54,7 +54,7 @@ class Search(Layout):
 
 
 @dataclass
-class Candidate:
+class CandidateFile:
     """A file that may hold annotations."""
 
     path: Path
@@ -161,7 +161,7 @@ class Format(Protocol):
     TITLE: str
     KIND: Kind
 
-    def recognise(self, file: Candidate) -> bool:
+    def recognise(self, file: CandidateFile) -> bool:
         """Whether the file's content is in this format."""
 
     def read(self, files: Sequence[Path], search: Search) -> Iterable[Annotations]:

@@ -29,15 +29,15 @@ from pydantic import FiniteFloat
 from deixis.core.errors import DeixisError
 from deixis.core.files import write_json
 from deixis.core.text_files import read_json, validate
-from deixis.data.annotations import Annotations
 from deixis.data.boxes import clip_box, dataset_size, refuse_other_conventions, to_viewer_frame
-from deixis.data.coco_categories import COCO_CATEGORIES
-from deixis.data.dataset import LABELLED_SOURCE, Box, Detection, Id, Photo
-from deixis.data.formats.base import Candidate, Capacity, Kind, Output, Search, split_name
+from deixis.data.dataset import LABELLED_SOURCE, Box, DetectedBox, Id, Photo
+from deixis.data.formats.base import CandidateFile, Capacity, Kind, Output, Search, split_name
 from deixis.data.formats.coco_instances import Instances
 from deixis.data.formats.coco_writing import CocoFile, files_by_split
-from deixis.data.set_phrases import SetPhrase
-from deixis.data.words import subject_span
+from deixis.data.language.class_names import COCO_CATEGORIES
+from deixis.data.language.words import subject_span
+from deixis.data.phrases.made import MadePhrase
+from deixis.data.reading.annotations import Annotations
 
 TITLE = "COCO"
 KIND: Kind = "boxes"
@@ -46,14 +46,14 @@ CAPACITY = Capacity(masks="any", crowds=True, confidences=True, natives=("refer"
 _ID_OF_ZERO = "A class keeps its id of 0, which CVAT takes for no class. Give it another before importing there."
 
 
-def recognise(file: Candidate) -> bool:
+def recognise(file: CandidateFile) -> bool:
     """JSON that lists `images` and `annotations`, unless they are captions, or the boxes of a `refer` set."""
     if (first := first_annotation(file)) is None or ("caption" in first and "bbox" not in first):
         return False
     return file.is_named or not any(name.startswith("refs(") for name in file.search.names_in(file.path.parent))
 
 
-def first_annotation(file: Candidate) -> dict[str, Any] | None:
+def first_annotation(file: CandidateFile) -> dict[str, Any] | None:
     """Of a COCO file of any task. It is empty if the file has none, and None for another format."""
     content = file.json()
     if isinstance(content, dict) and all(isinstance(content.get(key), list) for key in ("images", "annotations")):
@@ -91,14 +91,14 @@ def write(output: Output) -> None:
         output.notes.append(_ID_OF_ZERO)
 
 
-def write_mdetr(path: Path, output: Output, sets: Mapping[Id, Sequence[SetPhrase]]) -> None:
+def write_mdetr(path: Path, output: Output, sets: Mapping[Id, Sequence[MadePhrase]]) -> None:
     """Writes MDETR's variant: an image entry for each phrase, with the phrase as its caption and the boxes it means."""
-    phrases = [(photo, SetPhrase(each.text, (region,)), each.source) for photo, region, each in output.phrases()]
+    phrases = [(photo, MadePhrase(each.text, (region,)), each.source) for photo, region, each in output.phrases()]
     phrases += [(photo, each, LABELLED_SOURCE) for photo in output.photos for each in sets.get(photo.id, ())]
     file = CocoFile(output)
     images: list[dict[str, Any]] = []
     boxes: list[dict[str, Any]] = []
-    for number, (photo, (text, regions), source) in enumerate(phrases):
+    for number, (photo, (text, regions, _), source) in enumerate(phrases):
         image = {"id": number, "original_id": photo.id, "caption": text, "dataset_name": source}
         images.append(file.images[photo.id] | image)
         for region in regions:
@@ -123,7 +123,7 @@ class _CaptionResult:
 
 def read_detections(
     path: Path, photos: Iterable[Photo], categories: Mapping[Any, str] = COCO_CATEGORIES
-) -> dict[Id, tuple[Detection, ...]]:
+) -> dict[Id, tuple[DetectedBox, ...]]:
     """Every photo's detections: clipped, in the viewer's frame, the most confident first.
 
     Entries for other photos are passed over, and a category id that has no name stands for itself.
@@ -140,11 +140,11 @@ def read_detections(
     refuse_other_conventions([Box(*each.bbox) for each, _ in matched], sizes, str(path))
 
     names = {"None": "", **{str(key): name for key, name in categories.items()}}
-    found: dict[Id, list[Detection]] = {photo.id: [] for photo in by_id.values()}
+    found: dict[Id, list[DetectedBox]] = {photo.id: [] for photo in by_id.values()}
     for each, photo in sorted(matched, key=lambda pair: -pair[0].score):
         if box := clip_box(to_viewer_frame(each.bbox, photo), photo.width, photo.height):
             category = str(each.category_id)
-            found[photo.id].append(Detection(box, names.get(category, category), each.score))
+            found[photo.id].append(DetectedBox(box, names.get(category, category), each.score))
     return {photo_id: tuple(detections) for photo_id, detections in found.items()}
 
 

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from deixis.core.text_files import validate
-from deixis.data.annotations import Annotations, RawPhoto, RawSentence
 from deixis.data.dataset import Id, Native, Problem, Sentence
-from deixis.data.formats.base import UNSPLIT, Candidate, Capacity, Kind, Output, Search, texts_in
+from deixis.data.formats.base import UNSPLIT, CandidateFile, Capacity, Kind, Output, Search, texts_in
 from deixis.data.formats.coco import first_annotation, place
 from deixis.data.formats.coco_instances import has_content, refuse_repeated_ids
 from deixis.data.formats.coco_writing import CocoFile, file_native, files_by_split, number_distinctly
 from deixis.data.formats.shapes import present
-from deixis.data.splits import split_in_name
+from deixis.data.reading.annotations import Annotations, RawPhoto, RawSentence
+from deixis.data.splitting.splits import split_in_name
 
 __all__ = ["CAPACITY", "KIND", "TITLE", "find", "place", "read", "recognise", "write", "write_captions"]
 
@@ -50,7 +50,7 @@ class _CocoCaptions:
     annotations: list[_Caption]
 
 
-def recognise(file: Candidate) -> bool:
+def recognise(file: CandidateFile) -> bool:
     """A COCO file whose annotations have a `caption`."""
     return "caption" in (first_annotation(file) or {})
 

@@ -15,7 +15,7 @@ from deixis.data.boxes import bounds, iou, rotated_corners
 from deixis.data.dataset import Box
 from deixis.data.formats.base import number_in
 from deixis.data.masks import Size, as_text, box_of, is_sound, move_mask
-from deixis.data.photos import probe_photo
+from deixis.data.media.photos import probe_photo
 
 
 def is_label_studios(content: Mapping[str, Any]) -> bool:

@@ -13,15 +13,15 @@ from typing_extensions import TypedDict  # Pydantic needs this one before Python
 
 from deixis.core.errors import DeixisError
 from deixis.core.text_files import validate
-from deixis.data.annotations import Annotations, RawPhoto, RawRegion
 from deixis.data.boxes import format_box
-from deixis.data.coco_categories import COCO_CATEGORIES
 from deixis.data.dataset import Box, Id, Native, Origin, Problem
 from deixis.data.formats import coco_dialects, label_studio
 from deixis.data.formats.base import Search, counted
 from deixis.data.formats.coco_writing import file_native
 from deixis.data.formats.shapes import present
+from deixis.data.language.class_names import COCO_CATEGORIES
 from deixis.data.masks import Size, box_of
+from deixis.data.reading.annotations import Annotations, RawPhoto, RawRegion
 
 _PLAIN_IMAGE = ("id", "file_name", "width", "height")
 _PLAIN_ANNOTATION = ("id", "image_id", "category_id", "bbox", "area", "iscrowd", "keypoints", "num_keypoints")
@@ -141,7 +141,9 @@ class Instances:
         """Gives `annotations` those that the file lists, with all their boxes. Keys are ids as text."""
         images = {key: self._images[key] for key in map(str, image_ids) if key in self._images}
         names = [image["file_name"] for image in images.values()]
-        finder = partial(label_studio.photo_finder, search=search) if self._is_label_studios else search.photo_finder
+        finder = (
+            partial(label_studio.task_photo_finder, search=search) if self._is_label_studios else search.photo_finder
+        )
         find = finder(names, self.path, annotations)
         raws = {key: self._photo(image, find(image["file_name"]), search) for key, image in images.items()}
         annotations.photos = list(raws.values())

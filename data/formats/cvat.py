@@ -19,14 +19,14 @@ import numpy as np
 from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_PHOTO_PIXELS
 from deixis.core.text_files import read_xml
-from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.boxes import Point, bounds, ellipse_corners, rotated_corners
 from deixis.data.dataset import Origin, Problem
-from deixis.data.formats.base import NO_AREA, Candidate, Capacity, Kind, Search, number_in
+from deixis.data.formats.base import NO_AREA, CandidateFile, Capacity, Kind, Search, number_in
 from deixis.data.formats.cvat_writing import place, write
 from deixis.data.formats.shapes import Shape, add_objects, painted_corners, present, unwritten
 from deixis.data.masks import Patch
-from deixis.data.splits import split_in_name
+from deixis.data.reading.annotations import Annotations, RawPhoto
+from deixis.data.splitting.splits import split_in_name
 
 __all__ = ["CAPACITY", "KIND", "TITLE", "place", "read", "recognise", "write"]
 
@@ -37,7 +37,7 @@ CAPACITY = Capacity(masks="one polygon each", confidences=True)
 _NO_GROUP = "0"
 
 
-def recognise(file: Candidate) -> bool:
+def recognise(file: CandidateFile) -> bool:
     """XML whose root is `annotations`."""
     return file.xml_root == "annotations"
 

@@ -17,12 +17,12 @@ from typing import Any
 from deixis.core.errors import DeixisError
 from deixis.core.files import write_json
 from deixis.core.text_files import read_json, validate
-from deixis.data.annotations import Annotations, RawSentence
-from deixis.data.assembly import GREF
-from deixis.data.dataset import Box, Detection, Id, Origin, Problem, Sentence
-from deixis.data.formats.base import Candidate, Kind, Search
+from deixis.data.dataset import Box, DetectedBox, Id, Origin, Problem, Sentence
+from deixis.data.formats.base import CandidateFile, Kind, Search
 from deixis.data.formats.coco_instances import Instances, find_region, refuse_repeated_ids
-from deixis.data.splits import split_in_name
+from deixis.data.reading.annotations import Annotations, RawSentence
+from deixis.data.reading.assembly import GREF
+from deixis.data.splitting.splits import split_in_name
 
 TITLE = "G-Ref"
 KIND: Kind = "boxes"
@@ -72,7 +72,7 @@ class _Aligned:
     refexps: dict[str, dict[str, Any]]
 
 
-def recognise(file: Candidate) -> bool:
+def recognise(file: CandidateFile) -> bool:
     """JSON with `refexps`."""
     return isinstance(content := file.json(), dict) and "refexps" in content
 
@@ -124,7 +124,7 @@ def _describe(path: Path, release: _Release, instances: Instances, search: Searc
                 else:
                     annotations.problems.append(Problem("missing sentences", f"{path}, refexp {refexp_id}"))
             raws[str(each.image_id)].detections += [
-                Detection(Box(*candidate.bounding_box), candidate.predicted_object_name)
+                DetectedBox(Box(*candidate.bounding_box), candidate.predicted_object_name)
                 for candidate in each.region_candidates
             ]
     annotations.photos = [raw for raw in annotations.photos if raw.all_sentences()]

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from deixis.core.text_files import read_json, validate
-from deixis.data.annotations import Annotations, RawSentence
 from deixis.data.dataset import Id, Sentence
 from deixis.data.formats.base import Search
 from deixis.data.formats.coco_instances import Instances, find_region
-from deixis.data.formats.refer import Said, load_plain_data
-from deixis.data.splits import parse_split
+from deixis.data.formats.refer import ReferSentence, load_plain_data
+from deixis.data.reading.annotations import Annotations, RawSentence
+from deixis.data.splitting.splits import parse_split
 
 SOURCE = "grefcoco"
 _PATTERNS = ("grefs(*).json", "grefs(*).p")
@@ -25,7 +25,7 @@ _NO_TARGET = ("-1", "None")
 class _Ref:
     ann_id: list[Id | None] | Id | None
     image_id: Id
-    sentences: list[Said]
+    sentences: list[ReferSentence]
     split: str = ""
 
 

@@ -26,15 +26,15 @@ from more_itertools import always_iterable, unique_everseen
 from deixis.core.errors import DeixisError
 from deixis.core.storage import is_file
 from deixis.core.text_files import validate
-from deixis.data.annotations import Annotations, RawPhoto
-from deixis.data.formats.base import Candidate, Capacity, Kind, Search, counted
-from deixis.data.formats.label_studio_shapes import Result, shapes_in
+from deixis.data.formats.base import CandidateFile, Capacity, Kind, Search, counted
+from deixis.data.formats.label_studio_shapes import DrawnResult, shapes_in
 from deixis.data.formats.label_studio_writing import place, write
 from deixis.data.formats.shapes import add_objects, present, unwritten
-from deixis.data.layout import is_photo
-from deixis.data.tabular import Table, plain_heading
+from deixis.data.formats.tabular import TableFile, plain_heading
+from deixis.data.reading.annotations import Annotations, RawPhoto
+from deixis.data.reading.layout import is_photo
 
-__all__ = ["CAPACITY", "KIND", "TITLE", "photo_finder", "place", "read", "recognise", "write"]
+__all__ = ["CAPACITY", "KIND", "TITLE", "place", "read", "recognise", "task_photo_finder", "write"]
 
 TITLE = "Label Studio"
 KIND: Kind = "boxes"
@@ -47,7 +47,7 @@ _WORDS_FOR_A_PHOTO = {"image", "images", "img", "photo", "picture", "url"}
 @dataclass
 class _Annotation:
     id: int | str | None = None
-    result: list[Result] | None = None
+    result: list[DrawnResult] | None = None
     was_cancelled: bool | None = False
     skipped: bool | None = False
     ground_truth: bool | None = False
@@ -71,10 +71,10 @@ class _Choice(NamedTuple):
 
     rank: tuple[bool, str, str]
     where: str
-    results: list[Result]
+    results: list[DrawnResult]
 
 
-def recognise(file: Candidate) -> bool:
+def recognise(file: CandidateFile) -> bool:
     """JSON tasks, in a list or alone, or a table of annotations with regions in its cells."""
     if file.suffix in _TABLE_SUFFIXES:
         return all(word in file.head for word in ("annotation_id", "lead_time", "original_width"))
@@ -86,7 +86,9 @@ def read(files: Sequence[Path], search: Search) -> Iterator[Annotations]:
     return (_read_file(path, search) for path in files)
 
 
-def photo_finder(names: Iterable[str], beside: Path, annotations: Annotations, search: Search) -> Callable[[str], Path]:
+def task_photo_finder(
+    names: Iterable[str], beside: Path, annotations: Annotations, search: Search
+) -> Callable[[str], Path]:
     """As `Search.photo_finder`, for names that may have a prefix which the photos lack."""
     locate = search.photo_finder(names, beside, annotations)
 
@@ -102,7 +104,7 @@ def _read_file(path: Path, search: Search) -> Annotations:
     tasks = validate(list(map(_as_task, entries)), list[_Task], path, "a Label Studio export")
     annotations = Annotations(path, suspected=())
     chosen = _choose(tasks, annotations)
-    locate = photo_finder(chosen, path, annotations, search)
+    locate = task_photo_finder(chosen, path, annotations, search)
     for name, (_, where, results) in chosen.items():
         raw = RawPhoto(posixpath.basename(name), locate(name), split=search.split_of_file(path), full_scale=100)
         regions = {each.id for each in results if each.geometry}
@@ -122,7 +124,7 @@ def _entries(content: Any) -> list[dict[str, Any]]:
 
 def _rows(path: Path) -> Iterator[dict[str, Any]]:
     """As JSON-MIN's entries. Cells that hold lists are in JSON."""
-    table = Table(path, [{"annotationid": ()}])
+    table = TableFile(path, [{"annotationid": ()}])
     for where, cells in table.rows({name: (plain_heading(name),) for name in table.header}):
         entry: dict[str, Any] = {name: cells[name] or None for name in table.header}
         for name, cell in cells.items():
@@ -166,7 +168,7 @@ def _min_results(entry: Mapping[str, Any]) -> list[dict[str, Any]]:
         for value in (each for each in values if isinstance(each, dict)):
             if "original_width" in value or ("annotation_id" in entry and "x" in value):
                 size = {key: value[key] for key in ("original_width", "original_height") if key in value}
-                result = Result(value={key: each for key, each in value.items() if key not in size})
+                result = DrawnResult(value={key: each for key, each in value.items() if key not in size})
                 geometry = json.dumps(result.geometry, sort_keys=True)
                 results.append({"id": ids.setdefault(geometry, len(ids) + 1), "value": result.value, **size})
     return results
@@ -200,14 +202,16 @@ def _choose(tasks: Sequence[_Task], annotations: Annotations) -> dict[str, _Choi
     return chosen
 
 
-def _by_photo(task: _Task, results: Sequence[Result], targets: set[str], where: str) -> dict[str, list[Result]]:
+def _by_photo(
+    task: _Task, results: Sequence[DrawnResult], targets: set[str], where: str
+) -> dict[str, list[DrawnResult]]:
     """An annotation's results for each photo, by name. `targets` are the `to_name`s that the file's regions have.
 
     A photo that no target means, such as a thumbnail, was not there to be labelled.
     """
     photos = _photos_in(task, where)
     keys = {key for target in targets if (key := _key_for(target, photos))} or {next(iter(photos))}
-    by_photo: dict[str, list[Result]] = {name: [] for key in photos if key in keys for name in photos[key]}
+    by_photo: dict[str, list[DrawnResult]] = {name: [] for key in photos if key in keys for name in photos[key]}
     for result in results:
         names = photos.get(_key_for(result.to_name, photos), [])
         repeated = re.search(r"\d+$", result.to_name)  # A Repeater numbers its Image tags.

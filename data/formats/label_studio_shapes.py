@@ -12,12 +12,12 @@ from pydantic import Field
 from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_PHOTO_PIXELS
 from deixis.core.text_files import validate
-from deixis.data.annotations import Annotations
 from deixis.data.boxes import Point, ellipse_corners, rotated_corners
 from deixis.data.dataset import Box, Id, Origin, Problem
 from deixis.data.formats.base import NO_AREA
 from deixis.data.formats.shapes import Shape, painted_corners, patch_in_png, present
 from deixis.data.masks import Patch, Size
+from deixis.data.reading.annotations import Annotations
 
 _ANSWERS = ("choices", "taxonomy", "text", "rating", "number", "datetime", "selected", "ranker")
 """What the controls that draw nothing put in a result."""
@@ -26,7 +26,7 @@ _CURVE_STEPS = 32
 
 
 @dataclass
-class Result:
+class DrawnResult:
     """What one control says about one region, or about the whole task."""
 
     id: Id | None = None
@@ -78,9 +78,9 @@ class _Geometry:
     imageDataURL: str | None = None
 
 
-def shapes_in(results: Sequence[Result], task: str, annotations: Annotations) -> Iterator[Shape]:
+def shapes_in(results: Sequence[DrawnResult], task: str, annotations: Annotations) -> Iterator[Shape]:
     """Of one photo. A region has a result for each control that was used on it, all with one id."""
-    regions: dict[Id, list[Result]] = {}
+    regions: dict[Id, list[DrawnResult]] = {}
     for place, result in enumerate(results):
         regions.setdefault(place if result.id is None else f"id {result.id}", []).append(result)
     for members in regions.values():
@@ -102,7 +102,7 @@ def shapes_in(results: Sequence[Result], task: str, annotations: Annotations) ->
             annotations.problems.append(Problem(kind, where, drawn.type or ", ".join(drawn.geometry)))
 
 
-def _labels(results: Sequence[Result]) -> list[str]:
+def _labels(results: Sequence[DrawnResult]) -> list[str]:
     """The region's labels, then its choices, then the last words of its paths in a taxonomy."""
     values = [pair for result in results for pair in result.value.items() if isinstance(pair[1], list)]
     kinds = ("labels", "choices", "taxonomy")
@@ -110,7 +110,7 @@ def _labels(results: Sequence[Result]) -> list[str]:
     return [str(each[-1] if each and isinstance(each, list) else each) for each in found]
 
 
-def _outline(shape: _Geometry, result: Result, where: str) -> tuple[list[Point], list[Point] | Patch | None]:
+def _outline(shape: _Geometry, result: DrawnResult, where: str) -> tuple[list[Point], list[Point] | Patch | None]:
     """The outline, which is empty if the shape has no area, and its part of a mask."""
     if shape.rle or shape.imageDataURL:
         if shape.rle:

@@ -17,14 +17,14 @@ from typing import Any
 from deixis.core.errors import DeixisError
 from deixis.core.storage import absolute, is_file
 from deixis.core.text_files import read_json, validate
-from deixis.data.annotations import Annotations, RawPhoto
-from deixis.data.archives import cached_photo
 from deixis.data.boxes import Point, bounds, ellipse_corners
 from deixis.data.dataset import Id, Origin, Problem
 from deixis.data.formats import per_photo
-from deixis.data.formats.base import NO_AREA, Candidate, Kind, Search
+from deixis.data.formats.base import NO_AREA, CandidateFile, Kind, Search
 from deixis.data.formats.shapes import Shape, add_objects, painted_corners, patch_in_png, present, unwritten
 from deixis.data.masks import Patch
+from deixis.data.reading.annotations import Annotations, RawPhoto
+from deixis.data.reading.archives import cached_photo
 
 TITLE = "LabelMe"
 KIND: Kind = "boxes"
@@ -59,7 +59,7 @@ class _File:
     flags: dict[str, Any] | None = None
 
 
-def recognise(file: Candidate) -> bool:
+def recognise(file: CandidateFile) -> bool:
     """JSON with `shapes`, or with the embedded photo that may come before them."""
     return file.suffix == ".json" and bool(re.search(r'"(shapes|imageData)"\s*:', file.head))
 

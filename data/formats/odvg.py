@@ -22,13 +22,13 @@ from more_itertools import constrained_batches
 from deixis.core.files import write_json, write_text
 from deixis.core.storage import is_file
 from deixis.core.text_files import TextLines, parse_json, read_json, validate
-from deixis.data.annotations import Annotations, RawPhoto, RawSentence
 from deixis.data.boxes import dataset_size, format_box
 from deixis.data.dataset import LABELLED_SOURCE, Id, Native, Origin, Photo, Problem, Region, Sentence, Split
-from deixis.data.formats.base import Candidate, Capacity, Kind, Output, Search
+from deixis.data.formats.base import CandidateFile, Capacity, Kind, Output, Search
 from deixis.data.formats.odvg_lines import EditedLines, Line, box_in, corners_of
 from deixis.data.formats.shapes import present
-from deixis.data.set_phrases import SetPhrase
+from deixis.data.phrases.made import MadePhrase
+from deixis.data.reading.annotations import Annotations, RawPhoto, RawSentence
 
 TITLE = "ODVG"
 KIND: Kind = "boxes"
@@ -39,7 +39,7 @@ MOST_CHARACTERS = 600
 
 _LABEL_MAP = "label_map.json"
 _Corners = tuple[float, float, float, float]
-_Sourced = tuple[SetPhrase, str]
+_Sourced = tuple[MadePhrase, str]
 
 
 @dataclass
@@ -72,7 +72,7 @@ class _Line:
     grounding: _Grounding = field(default_factory=_Grounding)
 
 
-def recognise(file: Candidate) -> bool:
+def recognise(file: CandidateFile) -> bool:
     """JSON Lines with `detection` or `grounding` objects."""
     is_lines = file.suffix in (".jsonl", ".json") and file.head.lstrip().startswith("{")
     return is_lines and '"filename"' in file.head and bool(re.search(r'"(detection|grounding)"\s*:\s*\{', file.head))
@@ -172,7 +172,7 @@ def write(output: Output) -> None:
         write_json(output.folder / _LABEL_MAP, names)
 
 
-def write_grounding(path: Path, output: Output, sets: Mapping[Id, Sequence[SetPhrase]]) -> None:
+def write_grounding(path: Path, output: Output, sets: Mapping[Id, Sequence[MadePhrase]]) -> None:
     """Writes every phrase, with each photo's `sets`. A photo has as many lines as its captions need."""
     captions = ((photo, some) for photo in output.photos for some in _captions(photo, sets.get(photo.id, ())))
     _write_lines(path, output, ((photo, _grounding(photo, some)) for photo, some in captions))
@@ -201,9 +201,9 @@ def _contents(photo: Photo, labels: Mapping[str, int]) -> Iterator[dict[str, Any
     yield from (_grounding(photo, some) for some in _captions(replace(photo, regions=tuple(regions)), ()))
 
 
-def _captions(photo: Photo, sets: Sequence[SetPhrase]) -> Iterator[Sequence[_Sourced]]:
+def _captions(photo: Photo, sets: Sequence[MadePhrase]) -> Iterator[Sequence[_Sourced]]:
     """A box has one phrase in a caption, or a model would learn to find it twice."""
-    said = [[(SetPhrase(each.text, (region,)), each.source) for each in region.sentences] for region in photo.regions]
+    said = [[(MadePhrase(each.text, (region,)), each.source) for each in region.sentences] for region in photo.regions]
     rounds = [[phrase for phrase in some if phrase] for some in zip_longest(*said)]
     for plural in (each for each in sets if each.regions):
         taken = ({region.id for phrase, _ in some for region in phrase.regions} for some in rounds)
@@ -224,7 +224,7 @@ def _grounding(photo: Photo, phrases: Sequence[_Sourced]) -> dict[str, Any]:
     A plural has an entry for each box, since Open-GroundingDINO takes no list of boxes.
     """
     caption, regions = "", []
-    for (text, meant), source in phrases:
+    for (text, meant, _), source in phrases:
         shared = {"phrase": text, "tokens_positive": [[len(caption), len(caption) + len(text)]], "source": source}
         regions += [{"bbox": corners_of(region, photo)} | shared for region in meant]
         caption += f"{text} . "

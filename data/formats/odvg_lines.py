@@ -11,6 +11,8 @@ from deixis.data.dataset import Box, Id, Photo, Region
 
 
 class Line(NamedTuple):
+    """One line of an ODVG file, with the classes of its boxes."""
+
     record: dict[str, Any]
     classes: list[str]
     """As they were read: of its instances, and then of its regions."""

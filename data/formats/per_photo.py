@@ -10,10 +10,10 @@ from more_itertools import map_reduce
 from deixis.core.errors import DeixisError
 from deixis.core.progress import progress
 from deixis.core.text_files import UnsafeFileError, read_text
-from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.dataset import SPLITS, Photo, Problem, Region, Split
 from deixis.data.formats.base import Search, counted
-from deixis.data.layout import common_folder, is_photo, own_names, without_upload_prefix
+from deixis.data.reading.annotations import Annotations, RawPhoto
+from deixis.data.reading.layout import common_folder, is_photo, own_names, without_upload_prefix
 
 UNREADABLE = "unreadable annotation files"
 

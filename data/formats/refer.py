@@ -21,12 +21,12 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import atomically
 from deixis.core.storage import is_file
 from deixis.core.text_files import read_bytes, validate
-from deixis.data.annotations import Annotations, RawSentence
 from deixis.data.dataset import Box, Id, Native, Origin, Photo, Region, Sentence
-from deixis.data.formats.base import Candidate, Capacity, Kind, Output, Search, counted
+from deixis.data.formats.base import CandidateFile, Capacity, Kind, Output, Search, counted
 from deixis.data.formats.coco_instances import Instances, find_region
 from deixis.data.formats.coco_writing import CocoFile, Record, number_distinctly
-from deixis.data.splits import parse_split
+from deixis.data.reading.annotations import Annotations, RawSentence
+from deixis.data.splitting.splits import parse_split
 
 TITLE = "refer"
 KIND: Kind = "boxes"
@@ -41,7 +41,9 @@ _SPLITTERS = ("unc", "umd", "google")
 
 
 @dataclass
-class Said:
+class ReferSentence:
+    """One of a ref's sentences."""
+
     sent_id: Id
     raw: str = ""
     sent: str = ""
@@ -52,11 +54,11 @@ class Said:
 class _Ref:
     ann_id: Id
     image_id: Id
-    sentences: list[Said]
+    sentences: list[ReferSentence]
     split: str = ""
 
 
-def recognise(file: Candidate) -> bool:
+def recognise(file: CandidateFile) -> bool:
     """A pickle that was named, or the one that its folder stands for."""
     return file.suffix in (".p", ".pkl", ".pickle") and (file.is_named or file.path in find(file.path.parent))
 

@@ -8,18 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from deixis.core.errors import DeixisError
-from deixis.data.annotations import RawPhoto
 from deixis.data.boxes import Point, bounds
 from deixis.data.dataset import Native, Origin
 from deixis.data.formats.base import Search
 from deixis.data.masks import Patch, Size, mask_of
-from deixis.data.photos import open_photo, probe_content
+from deixis.data.media.photos import open_photo, probe_content
+from deixis.data.reading.annotations import RawPhoto
 
 UNWRITTEN = ...
 """Stands in for a record that no writer gives back."""
 
 
 class Shape(NamedTuple):
+    """What a person drew in a labelling tool."""
+
     label: str
     outline: Sequence[Point]
     """Points that reach as far as the shape does on every side."""

@@ -19,10 +19,9 @@ from deixis.core.errors import DeixisError
 from deixis.core.on_disk import DiskList
 from deixis.core.progress import progress
 from deixis.core.storage import is_file
-from deixis.data.annotations import Annotations, RawPhoto, RawRegion, RawSentence
 from deixis.data.boxes import format_box, parse_box
 from deixis.data.dataset import Box, Native, Origin, Problem, Sentence, Split
-from deixis.data.formats.base import Candidate, Capacity, Kind, Search, texts_in
+from deixis.data.formats.base import CandidateFile, Capacity, Kind, Search, texts_in
 from deixis.data.formats.table_columns import (
     CLASS,
     IMAGE,
@@ -37,20 +36,21 @@ from deixis.data.formats.table_columns import (
     units,
 )
 from deixis.data.formats.table_writing import place, write, write_table
-from deixis.data.layout import is_photo
-from deixis.data.photos import is_visible
-from deixis.data.splits import parse_split, split_in_name
-from deixis.data.tabular import (
+from deixis.data.formats.tabular import (
     TABLE_SUFFIXES,
     Columns,
     JsonCell,
     MissingColumnsError,
-    Table,
+    TableFile,
     WholeRow,
     as_typed,
     is_number,
 )
-from deixis.data.workbooks import WORKBOOK_SUFFIXES
+from deixis.data.formats.workbooks import WORKBOOK_SUFFIXES
+from deixis.data.media.photos import is_visible
+from deixis.data.reading.annotations import Annotations, RawPhoto, RawRegion, RawSentence
+from deixis.data.reading.layout import is_photo
+from deixis.data.splitting.splits import parse_split, split_in_name
 
 __all__ = ["CAPACITY", "KIND", "TITLE", "place", "read", "recognise", "write", "write_table"]
 
@@ -66,30 +66,30 @@ _FEW_SWAPPED = 3
 """So many are slips in a small table too, unless they are over a quarter of its boxes."""
 
 
-def recognise(file: Candidate) -> bool:
+def recognise(file: CandidateFile) -> bool:
     """A table with a column of photos and columns of boxes."""
     partial = [{"image": IMAGE, **dict(list(layout.columns.items())[:2])} for layout in LAYOUTS]
     return open_table(file, partial) is not None  # Reading it then says which columns it lacks.
 
 
-def has_phrases(file: Candidate) -> bool:
+def has_phrases(file: CandidateFile) -> bool:
     """Whether it is a table of boxes with a column of text."""
     return (table := open_table(file, _layouts())) is not None and bool(table.headings({"text": TEXT}))
 
 
-def open_table(file: Candidate, layouts: Sequence[Columns]) -> Table | None:
+def open_table(file: CandidateFile, layouts: Sequence[Columns]) -> TableFile | None:
     """The file as a table, if it is one with the columns of one of `layouts`."""
     if file.suffix in WORKBOOK_SUFFIXES and not file.is_named and is_file(file.path.with_suffix(".csv")):
         return None  # One was saved from the other.
     if isinstance(file.json(), list) or file.suffix in TABLE_SUFFIXES or (file.is_named and file.suffix == ".txt"):
         with suppress(MissingColumnsError):
-            return Table(file.path, layouts)
+            return TableFile(file.path, layouts)
     return None
 
 
 def read(files: Sequence[Path], search: Search) -> list[Annotations]:
     """Each table's photos. Rows with the same photo and box are one object, and a row with no box is none."""
-    return read_each(files, search, _read_file)
+    return read_tables(files, search, _read_file)
 
 
 def _layouts() -> list[Columns]:
@@ -98,7 +98,7 @@ def _layouts() -> list[Columns]:
 
 def _read_file(path: Path, search: Search) -> Annotations:
     try:
-        table = Table(path, _layouts())
+        table = TableFile(path, _layouts())
     except MissingColumnsError as error:
         if advice := header_advice(path):
             raise MissingColumnsError(advice) from error
@@ -109,7 +109,7 @@ def _read_file(path: Path, search: Search) -> Annotations:
 class _BoxTable:
     """Reads one table of boxes."""
 
-    def __init__(self, table: Table, search: Search) -> None:
+    def __init__(self, table: TableFile, search: Search) -> None:
         self._table, self._path, self._search = table, table.path, search
         self._layout = LAYOUTS[number := _layouts().index(table.layout)]
         self._box_headings = list(table.headings(self._layout.columns).values())
@@ -243,7 +243,7 @@ def find(folder: Path) -> list[Path]:
     ]
 
 
-def read_each(
+def read_tables(
     files: Sequence[Path], search: Search, read_one: Callable[[Path, Search], Annotations]
 ) -> list[Annotations]:
     """Every table of the wanted kind. Others are reported, or refused if there is nothing else."""

@@ -11,8 +11,8 @@ from more_itertools import one
 from deixis.core.errors import DeixisError
 from deixis.data.boxes import Convention, bounds, from_centre
 from deixis.data.dataset import Box
-from deixis.data.layout import is_photo
-from deixis.data.tabular import UNIT_IN_NAME, Columns, as_typed, first_lines, is_number
+from deixis.data.formats.tabular import UNIT_IN_NAME, Columns, as_typed, first_lines, is_number
+from deixis.data.reading.layout import is_photo
 
 IMAGE = (
     *("photo", "clip", "video", "filename", "file", "path", "imagepath", "imagename", "imageid", "videoid"),

@@ -12,8 +12,8 @@ from deixis.data.boxes import dataset_size, to_dataset_frame
 from deixis.data.dataset import Box, Photo, Region, Sentence
 from deixis.data.formats.base import Output
 from deixis.data.formats.table_columns import CLASS, LAYOUTS, PHOTO_SIZE, PLAIN, TableForm, TableRow, class_in
-from deixis.data.splits import parse_split
-from deixis.data.tabular import NumberCell, as_typed, is_number, plain_heading, write_csv
+from deixis.data.formats.tabular import NumberCell, as_typed, is_number, plain_heading, write_csv
+from deixis.data.splitting.splits import parse_split
 
 _Column = str | tuple[str, int]
 """One that deixis reads, by its name here. Or the user's own, by its heading and how often that came before."""

@@ -14,12 +14,12 @@ from typing import Any
 from deixis.core.errors import DeixisError
 from deixis.core.storage import absolute, is_file
 from deixis.core.text_files import TextLines, parse_json, validate
-from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.dataset import Native, Origin, Problem
-from deixis.data.formats.base import Candidate, Kind, Search
+from deixis.data.formats.base import CandidateFile, Kind, Search
 from deixis.data.formats.yolo_config import YoloConfig, add_classes
-from deixis.data.formats.yolo_rows import FORMAT, RowLayout, add_row, cells_in, parse
-from deixis.data.splits import parse_split
+from deixis.data.formats.yolo_rows import FORMAT, RowLayout, add_row, cells_in, parse_row
+from deixis.data.reading.annotations import Annotations, RawPhoto
+from deixis.data.splitting.splits import parse_split
 
 TITLE = "Ultralytics NDJSON"
 KIND: Kind = "boxes"
@@ -43,7 +43,7 @@ class _PhotoLine:
     annotations: dict[str, Any] | None = None
 
 
-def recognise(file: Candidate) -> bool:
+def recognise(file: CandidateFile) -> bool:
     """JSON Lines whose first line has the type `dataset`."""
     is_lines = file.suffix in (".ndjson", ".jsonl")
     return is_lines and bool(re.search(r'"type"\s*:\s*"dataset"', file.head.lstrip().partition("\n")[0]))
@@ -81,7 +81,7 @@ def _read_file(path: Path, search: Search) -> Annotations:
         raw = RawPhoto(in_splits[number], found, split=parse_split(photo.split or "", f"{path}, line {number}")[0])
         raw.name, raw.native = photo.file, Native(FORMAT, None) if search.for_writing else None
         for key, origin, cells in rows[number]:
-            row = parse(cells, pose_layout if key == "pose" else RowLayout())
+            row = parse_row(cells, pose_layout if key == "pose" else RowLayout())
             add_row(raw, row, names.get(row.number, str(row.number)), origin, annotations, search.for_writing)
             used.add(row.number)
         annotations.photos.append(raw)

@@ -16,12 +16,12 @@ from typing import Any
 
 from deixis.core.errors import DeixisError
 from deixis.core.text_files import TextLines, validate
-from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.boxes import Point, ellipse_corners
 from deixis.data.dataset import Origin, Problem
-from deixis.data.formats.base import NO_AREA, Candidate, Kind, Search, counted
+from deixis.data.formats.base import NO_AREA, CandidateFile, Kind, Search, counted
 from deixis.data.formats.shapes import Shape, add_objects, present, unwritten
-from deixis.data.tabular import read_rows
+from deixis.data.formats.tabular import read_rows
+from deixis.data.reading.annotations import Annotations, RawPhoto
 
 TITLE = "VIA"
 KIND: Kind = "boxes"
@@ -76,7 +76,7 @@ class _Entry:
         return list(self.regions.values()) if isinstance(self.regions, dict) else self.regions
 
 
-def recognise(file: Candidate) -> bool:
+def recognise(file: CandidateFile) -> bool:
     """JSON whose entries have a `filename` and `regions`, a project, or a table with one of VIA's headers."""
     if file.suffix == ".csv":
         return "region_shape_attributes" in file.head or _VIA_3_HEADER in file.head

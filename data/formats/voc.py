@@ -21,11 +21,10 @@ from more_itertools import map_reduce
 
 from deixis.core.files import write_text
 from deixis.core.text_files import read_xml
-from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.boxes import bounds, dataset_size
 from deixis.data.dataset import Native, Origin, Photo, Problem, Split
 from deixis.data.formats import per_photo
-from deixis.data.formats.base import Candidate, Capacity, Kind, Output, Search, counted, number_in
+from deixis.data.formats.base import CandidateFile, Capacity, Kind, Output, Search, counted, number_in
 from deixis.data.formats.voc_objects import (
     FORMAT,
     child_of,
@@ -36,8 +35,9 @@ from deixis.data.formats.voc_objects import (
     set_texts,
     text_of,
 )
-from deixis.data.layout import is_photo, is_within
 from deixis.data.masks import mask_of
+from deixis.data.reading.annotations import Annotations, RawPhoto
+from deixis.data.reading.layout import is_photo, is_within
 
 TITLE = "Pascal VOC"
 KIND: Kind = "boxes"
@@ -57,7 +57,7 @@ class _SetFiles(NamedTuple):
     mask_pictures: int
 
 
-def recognise(file: Candidate) -> bool:
+def recognise(file: CandidateFile) -> bool:
     """XML whose root is `annotation`."""
     return file.xml_root == "annotation"
 

@@ -27,14 +27,14 @@ from more_itertools import map_reduce
 
 from deixis.core.errors import DeixisError
 from deixis.core.text_files import read_text
-from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.dataset import Native, Origin, Problem, Split
 from deixis.data.formats import per_photo
-from deixis.data.formats.base import Candidate, Capacity, Kind, Search, counted
+from deixis.data.formats.base import CandidateFile, Capacity, Kind, Search, counted
 from deixis.data.formats.yolo_config import YoloConfig, add_classes, is_about_set, read_config
-from deixis.data.formats.yolo_rows import FORMAT, RowLayout, add_row, cells_in, layout_of, parse
+from deixis.data.formats.yolo_rows import FORMAT, RowLayout, add_row, cells_in, layout_of, parse_row
 from deixis.data.formats.yolo_writing import place, write
-from deixis.data.layout import is_photo, is_within
+from deixis.data.reading.annotations import Annotations, RawPhoto
+from deixis.data.reading.layout import is_photo, is_within
 
 __all__ = ["CAPACITY", "KIND", "TITLE", "photo_paired_with", "place", "read", "recognise", "write"]
 
@@ -46,7 +46,7 @@ _MOST_SAMPLED = 500
 """Label files. So many, spread over a data set, show how its rows are laid out."""
 
 
-def recognise(file: Candidate) -> bool:
+def recognise(file: CandidateFile) -> bool:
     """A label file. The files about a set count only if named, since other formats keep such files too."""
     return _is_label(file) or (file.is_named and is_about_set(file))
 
@@ -58,7 +58,7 @@ def photo_paired_with(label: Path, search: Search) -> Path | None:
 
 def read(files: Sequence[Path], search: Search) -> list[Annotations]:
     """The photos of the label files, or of the whole set that a file such as `data.yaml` is about."""
-    labels = [path for path in files if not search.is_named or _is_label(Candidate(path, search))]
+    labels = [path for path in files if not search.is_named or _is_label(CandidateFile(path, search))]
     is_whole = not search.is_named or not labels
     named, for_writing = files if search.is_named else (), search.for_writing
     config_of = functools.cache(lambda folder: read_config(folder, search, named))
@@ -67,7 +67,7 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
         if (around := _around(config, search)).top != search.top:
             config_of = functools.cache(lambda _: config)
         search = around
-        labels = [path for path in search.files if _is_label(Candidate(path, search))]
+        labels = [path for path in search.files if _is_label(CandidateFile(path, search))]
     if not labels:
         raise DeixisError(
             f"{files[0]} is about a YOLO data set, but no label file is in {search.folder} or below. "
@@ -83,7 +83,7 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
         raw, config = per_photo.photo_of(path, search), config_of(path.parent)
         config_by_photos.setdefault(raw.path.parent, config)
         for origin, cells in _rows(path):
-            row = parse(cells, layouts[tuple(config.paths)])
+            row = parse_row(cells, layouts[tuple(config.paths)])
             add_row(raw, row, config.names.get(row.number, str(row.number)), origin, annotations, for_writing)
             used[tuple(config.paths)].add(row.number)
         return raw
@@ -113,7 +113,7 @@ def read(files: Sequence[Path], search: Search) -> list[Annotations]:
     return [annotations]
 
 
-def _is_label(file: Candidate) -> bool:
+def _is_label(file: CandidateFile) -> bool:
     return file.suffix == ".txt" and any(len(cells_in(line)) > 4 for line in file.head.strip().splitlines()[:10])
 
 

@@ -13,13 +13,13 @@ import yaml
 from deixis.core.errors import DeixisError
 from deixis.core.storage import absolute
 from deixis.core.text_files import read_json, read_text, validate
-from deixis.data.annotations import Annotations
 from deixis.data.dataset import SPLITS, Native, Split
 from deixis.data.formats import per_photo
-from deixis.data.formats.base import Candidate, Search
+from deixis.data.formats.base import CandidateFile, Search
 from deixis.data.formats.yolo_rows import FORMAT
-from deixis.data.layout import is_photo, is_within
-from deixis.data.splits import split_in_name
+from deixis.data.reading.annotations import Annotations
+from deixis.data.reading.layout import is_photo, is_within
+from deixis.data.splitting.splits import split_in_name
 
 _NAMES_FILE = re.compile(r".*\.(names|labels)|_?(classes|class_names|labels|names|predefined_classes)\.txt", re.I)
 _LIST_FILE = re.compile(r"(\w+[-_])?(train|val|valid|validation|test)(\d*|[-_]list)\.txt", re.I)
@@ -55,22 +55,22 @@ class _Category:
     keypoints: list[str] = field(default_factory=list)
 
 
-def is_about_set(file: Candidate) -> bool:
+def is_about_set(file: CandidateFile) -> bool:
     """Whether it is one of these files."""
     return _is_yaml(file) or _is_data(file) or _is_list(file) or bool(_NAMES_FILE.fullmatch(file.path.name))
 
 
-def _is_yaml(file: Candidate) -> bool:
+def _is_yaml(file: CandidateFile) -> bool:
     return file.suffix in (".yaml", ".yml") and bool(
         re.search(r"""(^|[{,])\s*["']?(names|nc)\W?\s*:""", file.head, re.M)
     )
 
 
-def _is_data(file: Candidate) -> bool:
+def _is_data(file: CandidateFile) -> bool:
     return file.suffix == ".data" and bool(re.search(r"^\s*(train|names)\s*=", file.head, re.M))
 
 
-def _is_list(file: Candidate) -> bool:
+def _is_list(file: CandidateFile) -> bool:
     return bool(_LIST_FILE.fullmatch(file.path.name)) and is_photo(Path(file.head.strip().partition("\n")[0].strip()))
 
 
@@ -80,7 +80,9 @@ def read_config(folder: Path, search: Search, named: Sequence[Path]) -> YoloConf
     above = [each for each in (folder, *folder.parents) if is_within(each, search.top)]
     for place in [*above, search.top / "cfg", search.top / "data"]:
         paths = [path for path in search.files_in(place) if not is_photo(path)]
-        files = [Candidate(path, search) for path in sorted(paths, key=lambda p: (p not in named, p.stem != "data"))]
+        files = [
+            CandidateFile(path, search) for path in sorted(paths, key=lambda p: (p not in named, p.stem != "data"))
+        ]
         for add, fits in ((_add_yaml, _is_yaml), (_add_data, _is_data)):
             if file := next(filter(fits, files), None):
                 add(config, file.path)

@@ -14,12 +14,12 @@ import numpy as np
 from more_itertools import chunked, flatten
 
 from deixis.core.errors import DeixisError
-from deixis.data.annotations import Annotations, RawPhoto
 from deixis.data.boxes import Point, bounds, from_centre
 from deixis.data.dataset import Native, Origin, Photo, Problem, Region
 from deixis.data.formats.base import NO_AREA, points_now
 from deixis.data.formats.shapes import present
 from deixis.data.masks import mask_of, polygons_in
+from deixis.data.reading.annotations import Annotations, RawPhoto
 
 FORMAT = "yolo"
 """Of the `Native` records, which the readers of label files and of NDJSON both make."""
@@ -150,7 +150,7 @@ def _crosses_itself(values: Sequence[float]) -> bool:
     return bool((straddles & straddles.T).any())
 
 
-def parse(cells: Sequence[str], layout: RowLayout) -> LabelRow:
+def parse_row(cells: Sequence[str], layout: RowLayout) -> LabelRow:
     """Divides a row's cells into its parts."""
     number, values, size = int(float(cells[0])), cells[1:], layout.keypoint_size
     if not size and len(values) > 9 and "2" in values[6::3] and _has_visibilities(list(map(float, values))):

@@ -15,20 +15,24 @@ from deixis.data.formats.base import Kind, Output
 from deixis.data.labelled.labels import WHOLE, Labels, captions_as_region, merged, region_as_captions
 from deixis.data.labelled.record import path_of
 from deixis.data.labelled.table import TABLE, read_labels, write_labels
-from deixis.data.photos import probe_photo
-from deixis.data.set_phrases import SetPhrase
+from deixis.data.media.photos import probe_photo
+from deixis.data.phrases.made import MadePhrase
 
-Sets = Mapping[Id, Sequence[SetPhrase]]
+Sets = Mapping[Id, Sequence[MadePhrase]]
 """By photo."""
 SetMaker = Callable[[Sequence[Photo]], Sets]
 
 
 class Written(NamedTuple):
+    """What went into a labelled folder, after people's edits."""
+
     photos: Sequence[Photo]
     sets: Sets
 
 
 class LabelledFolder:
+    """The output folder of `deixis label`."""
+
     def __init__(self, folder: Path, photo_folder: Path, made_by: Mapping[str, str]) -> None:
         """Refuses a table with faulty edits, before any model is asked."""
         self._folder, self._photo_folder = folder, photo_folder

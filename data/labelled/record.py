@@ -8,14 +8,14 @@ from pathlib import Path
 from deixis.core.errors import DeixisError
 from deixis.core.files import read_stored, write_stored
 from deixis.core.storage import in_bucket, location
-from deixis.data.annotations import RawPhoto
 from deixis.data.boxes import clip_box, turn_box
 from deixis.data.dataset import LABELLED_SOURCE, Box, Photo, Region
-from deixis.data.dataset_store import photo_from_json, photo_to_json
 from deixis.data.formats import coco_captions, refer
 from deixis.data.formats.base import Kind, Search
 from deixis.data.labelled.labels import Labels, captions_as_region
-from deixis.data.photos import probe_photo
+from deixis.data.media.photos import probe_photo
+from deixis.data.reading.annotations import RawPhoto
+from deixis.data.stored.examples import photo_from_json, photo_to_json
 
 RECORD = ".written.json"
 NEXT_RECORD = ".writing.json"

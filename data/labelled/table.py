@@ -11,7 +11,6 @@ import numpy as np
 
 from deixis.core.errors import DeixisError
 from deixis.core.storage import remove
-from deixis.data.annotations import Annotations, RawPhoto, RawRegion, RawSentence
 from deixis.data.boxes import to_dataset_frame
 from deixis.data.dataset import (
     EDITED_SOURCE,
@@ -26,10 +25,11 @@ from deixis.data.dataset import (
     ids_after,
 )
 from deixis.data.formats.base import Kind, Search
+from deixis.data.formats.tabular import Cell, TableFile, plain_heading, write_csv
 from deixis.data.labelled.labels import WHOLE, Labels, region_as_captions, rounded, same_object
 from deixis.data.labelled.record import NEXT_RECORD, RECORD, kind_of, read_record, record_in, write_record
-from deixis.data.splits import parse_split
-from deixis.data.tabular import Cell, Table, plain_heading, write_csv
+from deixis.data.reading.annotations import Annotations, RawPhoto, RawRegion, RawSentence
+from deixis.data.splitting.splits import parse_split
 
 TABLE = f"{LABELLED_SOURCE}.csv"
 
@@ -117,7 +117,7 @@ def read_annotations(path: Path, search: Search) -> Annotations:
 
 def _read_rows(path: Path, kind: Kind) -> dict[str, list[_Row]]:
     box = _BOX if kind == "boxes" else ()
-    table = Table(path, [dict.fromkeys(("image", *box, "text"), ())])
+    table = TableFile(path, [dict.fromkeys(("image", *box, "text"), ())])
     added = {plain_heading(each): each for each in table.header if plain_heading(each) not in ("", *_COLUMNS[kind])}
     rows = defaultdict(list)
     for where, given in table.rows(dict.fromkeys((*_COLUMNS[kind], *added), ()), box):

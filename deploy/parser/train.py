@@ -20,7 +20,7 @@ from deixis.models.encoders.minilm import MiniLm
 from deixis.models.refexp.language.labels import FLAGS, RELATIONS, ROLES
 from deixis.models.refexp.language.network import SHIPPED, Logits, ParserNetwork
 from deixis.models.settings import TrainingSettings
-from deixis.models.training.loop import Task, train
+from deixis.models.training.loop import Task, train_task
 from deploy.parser.corpus import digest, labelled_phrases
 from deploy.parser.markup import Phrase, Word
 from deploy.parser.variations import Variations
@@ -149,7 +149,7 @@ def main() -> None:
         epochs=4, steps_per_epoch=arguments.steps // 4, learning_rate=0.0008, weight_decay=0.05, clip_norm=5
     )
     with tempfile.TemporaryDirectory() as scratch:
-        train(task, settings, Path(scratch), Path(scratch))
+        train_task(task, settings, Path(scratch), Path(scratch))
     network.write(arguments.out)
     write_stored(arguments.out / "parser.json", known_words(learnt))
 

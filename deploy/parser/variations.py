@@ -10,7 +10,7 @@ from itertools import groupby, takewhile
 
 from textblob.en import lexicon
 
-from deixis.data.words import plural_of
+from deixis.data.language.words import plural_of
 from deixis.models.refexp.language.english import CARDINALS, ORDINALS, ordinal_in_digits
 from deploy.parser.markup import Phrase, Word
 

@@ -7,7 +7,7 @@ import numpy as np
 from more_itertools import interleave_longest, map_reduce, take, unique_everseen
 
 from deixis.data.boxes import iou
-from deixis.data.dataset import HIT_IOU, Box, Detection, Photo
+from deixis.data.dataset import HIT_IOU, Box, DetectedBox, Photo
 
 PHOTOS_CHECKED = 20
 SAME_BOX_IOU = 0.98
@@ -19,6 +19,8 @@ _BEST_BOXES = 3
 
 
 class Comparison(NamedTuple):
+    """Whether the export and the trained model agree on one answer."""
+
     kind: str
     """A plural noun for the answer, such as `descriptions`. Each kind is judged by itself."""
     photo: str
@@ -34,7 +36,7 @@ def varied_photos(photos: Iterable[Photo], most: int = PHOTOS_CHECKED) -> set[st
 
 
 def compare_detections(
-    photo: Photo, exported: Sequence[Detection], confident: float, tolerance: float
+    photo: Photo, exported: Sequence[DetectedBox], confident: float, tolerance: float
 ) -> Iterator[Comparison]:
     """Boxes may change places or cross a threshold, so each need only have its like among all of the other's.
 

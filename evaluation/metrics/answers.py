@@ -25,6 +25,8 @@ class PhotoReader(Protocol):
 
 @dataclass(frozen=True)
 class Answer:
+    """The boxes that a model ranked for one sentence, beside the true one."""
+
     photo: Photo
     region: Region
     sentence: Sentence

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from deixis.data.dataset import Id, Photo
-from deixis.data.words import Concept
+from deixis.data.language.words import Concept
 from deixis.evaluation.metrics.estimates import RESAMPLES, as_percent
 from deixis.evaluation.metrics.text import METRIC_NAMES, score_texts
 from deixis.evaluation.tables import Table

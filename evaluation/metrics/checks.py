@@ -36,6 +36,8 @@ MISSING_FROM = 0.5
 
 @dataclass(frozen=True)
 class Check:
+    """A phrase, its own box's chance, and the likeliest other box."""
+
     photo: Photo
     region: Region
     sentence: Sentence

@@ -7,9 +7,9 @@ from operator import itemgetter
 from typing import Any
 
 from deixis.core.limits import MAX_SPEAKER_BOXES
-from deixis.data.class_names import UNNAMED, ClassName
-from deixis.data.class_phrases import HEADLINE_KINDS, class_phrases
 from deixis.data.dataset import ABSENT_SOURCE, MADE_ORDINALS, MADE_PHRASES, MADE_UP_SOURCES, Photo, Sentence
+from deixis.data.language.class_names import UNNAMED, ClassName
+from deixis.data.phrases.made import HEADLINE_KINDS, class_phrases
 from deixis.evaluation.metrics.answers import PhotoReader
 from deixis.evaluation.tables import Table
 from deixis.models.detectors.dense.trained_on import TrainedOn, marks_of
@@ -24,18 +24,24 @@ def with_made_phrases(photo: Photo, names: Sequence[ClassName]) -> Photo:
     phrases = class_phrases(photo, [name for name in names if name.label != UNNAMED or len(names) == 1])
     made = [
         (
-            target,
+            targets,
             Sentence(
                 f"{photo.id}/{text}", text, *((MADE_PHRASES, kind) if kind in HEADLINE_KINDS else (MADE_ORDINALS,))
             ),
         )
-        for text, kind, target in phrases
+        for text, targets, kind in phrases
     ]
     regions = (
-        replace(region, sentences=(*region.sentences, *(sentence for target, sentence in made if target is region)))
+        replace(
+            region,
+            sentences=(
+                *region.sentences,
+                *(sentence for targets, sentence in made if targets and targets[0] is region),
+            ),
+        )
         for region in photo.regions
     )
-    absent = (replace(sentence, source=ABSENT_SOURCE) for target, sentence in made if target is None)
+    absent = (replace(sentence, source=ABSENT_SOURCE) for targets, sentence in made if not targets)
     return replace(photo, regions=tuple(regions), captions=tuple(absent))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from deixis.core.limits import MAX_BOXES
 from deixis.data.boxes import iou
-from deixis.data.dataset import HIT_IOU, Detection, Photo, Region
+from deixis.data.dataset import HIT_IOU, DetectedBox, Photo, Region
 from deixis.evaluation.metrics.average_precision import Matched
 from deixis.evaluation.metrics.estimates import estimate, interval, with_interval
 from deixis.evaluation.metrics.thresholds import as_share
@@ -17,7 +17,7 @@ MISSED, NOTHING = "(missed)", "(nothing there)"
 MOST_CONFUSED = 20
 """Classes in a confusion matrix."""
 
-Pair = tuple[Region | None, Detection | None]
+Pair = tuple[Region | None, DetectedBox | None]
 
 
 def score_detections(photos: Sequence[Photo], confident: float, named: Sequence[bool] = ()) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def paired(photo: Photo, confident: float) -> list[Pair]:
         (each for each in photo.detections if each.confidence >= confident), key=lambda each: -each.confidence
     )
     overlaps = iou([each.box for each in found], [region.box for region in photo.regions])
-    taken: dict[int, Detection] = {}
+    taken: dict[int, DetectedBox] = {}
     false: list[Pair] = []
     for detection, row in zip(found, overlaps, strict=True):
         row[list(taken)] = 0
@@ -127,5 +127,5 @@ def detection_tables(split: str, figures: dict[str, Any]) -> list[Table]:
     ]
 
 
-def _is_right(true: Region | None, found: Detection | None) -> bool:
+def _is_right(true: Region | None, found: DetectedBox | None) -> bool:
     return bool(true and found and true.category == found.category)

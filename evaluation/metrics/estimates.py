@@ -11,6 +11,8 @@ RESAMPLES = 1_000
 
 
 class Estimate(TypedDict):
+    """A share with its 95% interval, and the number of cases."""
+
     value: float
     low: float
     high: float

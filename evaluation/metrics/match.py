@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deixis.data.dataset import ABSENT_SOURCE, Photo
-from deixis.data.words import names_its_kind
+from deixis.data.language.words import names_its_kind
 from deixis.evaluation.metrics.answers import PhotoReader
 from deixis.evaluation.metrics.estimates import auroc
 from deixis.evaluation.tables import Table
@@ -14,14 +14,16 @@ from deixis.evaluation.tables import Table
 NOT_HERE_BELOW = 0.5
 
 
-class Matched(NamedTuple):
+class MatchAnswer(NamedTuple):
+    """A model's `match` for one phrase, and whether the photo has what the phrase asks for."""
+
     match: float
     is_present: bool
     names_kind: bool
     among_detected: bool
 
 
-def match_all(photo: Photo, reader: PhotoReader, among_detected: bool) -> list[Matched]:
+def match_all(photo: Photo, reader: PhotoReader, among_detected: bool) -> list[MatchAnswer]:
     """Empty unless the reader has a `match`, and the photo has phrases for things that it lacks."""
     absent = [(caption.text, False, True) for caption in photo.captions if caption.source == ABSENT_SOURCE]
     match = getattr(reader, "match", None)
@@ -30,12 +32,12 @@ def match_all(photo: Photo, reader: PhotoReader, among_detected: bool) -> list[M
     given = [(s.text, True, names_its_kind(s.text, each.category)) for each in photo.regions for s in each.sentences]
     chances = match([text for text, _, _ in given + absent], among_detected)
     return [
-        Matched(float(chance), is_present, names_kind, among_detected)
+        MatchAnswer(float(chance), is_present, names_kind, among_detected)
         for chance, (_, is_present, names_kind) in zip(chances, given + absent, strict=False)
     ]
 
 
-def score_matches(matches: Sequence[Matched]) -> dict[str, Any]:
+def score_matches(matches: Sequence[MatchAnswer]) -> dict[str, Any]:
     scores = {}
     for name, among_detected in (("true_boxes", False), ("detected_boxes", True)):
         chosen = [each for each in matches if each.among_detected == among_detected]

@@ -43,7 +43,7 @@ _RULES = [
 _DROPPED = re.compile(r"""[.?!,:;'`"\-\u2013\u2014\u2026\u201c\u201d]""")
 
 
-def tokenize(sentence: str) -> str:
+def ptb_tokenize(sentence: str) -> str:
     """The sentence's tokens, joined by single spaces."""
     text = sentence.translate(_SPELLINGS).replace("&amp;", "&")
     tokens = []

@@ -12,6 +12,8 @@ from deixis.evaluation.tables import Table
 
 
 class SetQuestion(NamedTuple):
+    """A phrase with all the boxes that it means."""
+
     text: str
     source: str
     subset: str
@@ -19,6 +21,8 @@ class SetQuestion(NamedTuple):
 
 
 class SetAnswer(NamedTuple):
+    """The boxes that a model chose for a `SetQuestion`."""
+
     photo: Id
     question: SetQuestion
     chosen: Sequence[Box]

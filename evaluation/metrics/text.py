@@ -14,7 +14,7 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
 from pycocoevalcap.rouge.rouge import Rouge
 
-from deixis.evaluation.metrics.ptb_tokenizer import tokenize
+from deixis.evaluation.metrics.ptb_tokenizer import ptb_tokenize
 
 K = TypeVar("K")
 METRIC_NAMES = {"bleu_1": "BLEU-1", "bleu_4": "BLEU-4", "rouge_l": "ROUGE-L", "cider": "CIDEr", "meteor": "METEOR"}
@@ -23,6 +23,8 @@ METRIC_NAMES = {"bleu_1": "BLEU-1", "bleu_4": "BLEU-4", "rouge_l": "ROUGE-L", "c
 
 @dataclass(frozen=True)
 class TextScores:
+    """Figures by metric, and notes on any that could not be taken."""
+
     values: dict[str, float]
     """`bleu_1` to `bleu_4`, `rouge_l` and `meteor` from 0 to 1, and `cider` from 0 to 10."""
     notes: list[str]
@@ -60,9 +62,9 @@ def _tokenized(
     candidates: Mapping[K, str], references: Mapping[K, Sequence[str]]
 ) -> tuple[dict[K, list[str]], dict[K, list[str]]]:
     """References and candidates as pycocoevalcap takes them, for keys with a reference that has words."""
-    tokenized = {key: list(filter(None, map(tokenize, sentences))) for key, sentences in references.items()}
+    tokenized = {key: list(filter(None, map(ptb_tokenize, sentences))) for key, sentences in references.items()}
     truths = {key: sentences for key, sentences in tokenized.items() if sentences}
-    return truths, {key: [tokenize(candidates.get(key, ""))] for key in truths}
+    return truths, {key: [ptb_tokenize(candidates.get(key, ""))] for key in truths}
 
 
 class MeteorUnavailableError(Exception):

@@ -12,6 +12,8 @@ FEW_BOXES = 10
 
 
 class Point(NamedTuple):
+    """One threshold on a class's curve."""
+
     threshold: float
     precision: float | None
     """None where no box is so confident."""

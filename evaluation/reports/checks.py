@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from deixis.core.storage import location
-from deixis.data.tabular import Cell
+from deixis.data.formats.tabular import Cell
 from deixis.evaluation.metrics.checks import FINE, FITS_NO_BOX, Check
 from deixis.evaluation.reports.page import Card
 from deixis.evaluation.tables import Table

@@ -16,7 +16,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import write_text
 from deixis.data.dataset import Problem
 from deixis.evaluation.metrics.thresholds import THRESHOLDS, Curve
-from deixis.evaluation.reports.thumbnails import thumbnail
+from deixis.evaluation.reports.thumbnails import thumbnail_uri
 from deixis.evaluation.tables import Table
 
 THUMBNAIL_SIDE = 360
@@ -25,6 +25,8 @@ PROBLEMS_NAMED = 20
 
 @dataclass(frozen=True)
 class Card:
+    """A photo with boxes drawn on it, and captioned lines under it."""
+
     photo: Path | bytes
     lines: Sequence[tuple[str, str]]
     """Labels and their texts."""
@@ -34,6 +36,8 @@ class Card:
 
 @dataclass(frozen=True)
 class Gallery:
+    """Cards under a title."""
+
     title: str
     cards: Sequence[Card]
     note: str = ""
@@ -41,6 +45,8 @@ class Gallery:
 
 @dataclass(frozen=True)
 class Curves:
+    """One trainer's figures by epoch."""
+
     title: str
     history: Sequence[Mapping[str, float]]
     best_epoch: int
@@ -48,6 +54,8 @@ class Curves:
 
 @dataclass(frozen=True)
 class Page:
+    """Everything that a report shows."""
+
     title: str
     verdict: str
     tables: Sequence[Table]
@@ -74,7 +82,7 @@ def write_report(path: Path, page: Page) -> None:
 
 def _picture(photo: Path | bytes) -> tuple[str, tuple[int, int]] | None:
     try:
-        return thumbnail(io.BytesIO(photo) if isinstance(photo, bytes) else photo, THUMBNAIL_SIDE)
+        return thumbnail_uri(io.BytesIO(photo) if isinstance(photo, bytes) else photo, THUMBNAIL_SIDE)
     except DeixisError:
         return None  # A photo that has moved since it was scored is no reason to lose the report.
 

@@ -9,6 +9,8 @@ from deixis.data.masks import Rle
 
 
 class Pictured(Protocol):
+    """A photo or a clip's frame that can be read for drawing."""
+
     @property
     def path(self) -> str: ...
 

@@ -20,8 +20,8 @@ from PIL import Image, ImageFilter
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically
 from deixis.core.progress import say
-from deixis.data.clips import as_time
 from deixis.data.masks import Rle
+from deixis.data.media.clips import as_time
 from deixis.evaluation.reports.panels import Mark, Panel, Pictured
 from deixis.evaluation.reports.thumbnails import small_photo
 

@@ -18,13 +18,13 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import digest_of, read_stored, write_stored, write_text
 from deixis.core.progress import say
 from deixis.data.dataset import Box
-from deixis.evaluation.reports.thumbnails import thumbnail
+from deixis.evaluation.reports.thumbnails import thumbnail_uri
 
 _PHOTO_SIDE = 560
 
 
 @dataclass(frozen=True)
-class Pair:
+class RatedPair:
     """Two descriptions of one box."""
 
     photo: Path
@@ -33,7 +33,7 @@ class Pair:
     generated: str
 
 
-def write_rating_page(out: Path, pairs: Sequence[Pair], *, count: int, seed: int) -> Path:
+def write_rating_page(out: Path, pairs: Sequence[RatedPair], *, count: int, seed: int) -> Path:
     """Writes a page of up to `count` random pairs at `out`, and returns the path of its answer key.
 
     Raters get the page alone. As in the paper, it doesn't even say that some sentences are generated.
@@ -66,9 +66,9 @@ def write_rating_page(out: Path, pairs: Sequence[Pair], *, count: int, seed: int
     return key
 
 
-def _item(pair: Pair, generated_side: str) -> dict[str, Any]:
+def _item(pair: RatedPair, generated_side: str) -> dict[str, Any]:
     """All that the page learns about a pair. The box is in percent of the photo."""
-    uri, size = thumbnail(pair.photo, _PHOTO_SIDE)
+    uri, size = thumbnail_uri(pair.photo, _PHOTO_SIDE)
     a, b = (pair.generated, pair.human) if generated_side == "a" else (pair.human, pair.generated)
     box = [round(100 * value / side, 2) for value, side in zip(pair.box, size * 2, strict=True)]
     return {"photo": uri, "aspect": round(size[0] / size[1], 4), "box": box, "a": _plain(a), "b": _plain(b)}
@@ -88,6 +88,8 @@ _Z_95 = statistics.NormalDist().inv_cdf(0.975)
 
 @dataclass(frozen=True)
 class Tally:
+    """The raters' votes, added up."""
+
     share: float
     """Of generated sentences, the share rated better than a person's or equal. Each pair weighs the same."""
     interval: tuple[float, float]

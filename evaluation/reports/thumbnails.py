@@ -7,10 +7,10 @@ from pathlib import Path
 from PIL import ExifTags, Image, ImageOps
 
 from deixis.core.errors import DeixisError
-from deixis.data.photos import on_white, open_photo
+from deixis.data.media.photos import on_white, open_photo
 
 
-def thumbnail(source: Path | io.BytesIO, longest_side: int) -> tuple[str, tuple[int, int]]:
+def thumbnail_uri(source: Path | io.BytesIO, longest_side: int) -> tuple[str, tuple[int, int]]:
     """`small_photo`, as a JPEG data URI."""
     small, size = small_photo(source, longest_side)
     encoded = io.BytesIO()

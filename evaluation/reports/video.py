@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from PIL import Image, ImageDraw, ImageFont
 
-from deixis.data.clips import redraw_clip
+from deixis.data.media.clips import redraw_clip
 from deixis.evaluation.reports.panels import Panel
 
 

@@ -13,6 +13,8 @@ _SPREAD = 0.25
 
 
 class Cells:
+    """One photo's features, a row for each cell."""
+
     def __init__(self, photo: Photo, features: np.ndarray) -> None:
         """`features` are the detector's, [rows, columns, channels]. The deeper half say best what a thing is."""
         learnt = features[..., :-PIXEL_CHANNELS]

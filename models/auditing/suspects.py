@@ -27,6 +27,8 @@ _OVERLAP, _INSIDE = 0.3, 0.7
 
 
 class Suspect(NamedTuple):
+    """A box with how doubtful its class is, or with no `region` an object that seems to lack a box."""
+
     photo: Photo
     region: Region | None
     """None for an object that seems to lack a box."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from deixis.data.class_names import ClassName
-from deixis.data.words import article_of
+from deixis.data.language.class_names import ClassName
+from deixis.data.language.words import article_of
 from deixis.models.caption.constrained.narrator import Narrator
 from deixis.models.caption.generator import CONCEPTS_SHOWN, SHOWS_TAUGHT, CaptionGenerator
 from deixis.models.detectors.detector import Detections

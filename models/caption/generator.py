@@ -8,8 +8,8 @@ from more_itertools import chunked
 
 from deixis.core.progress import progress
 from deixis.data.dataset import Id
-from deixis.data.records import Record
-from deixis.data.words import Concept
+from deixis.data.language.words import Concept
+from deixis.data.stored.records import Record
 
 CONCEPTS_SHOWN = 10
 PHOTOS_AT_ONCE = 64
@@ -18,6 +18,8 @@ SHOWS_TAUGHT = "shows_taught"
 
 
 class CaptionGenerator:
+    """Captions from features. An export must keep its `layers` and `tables`."""
+
     caption: Any
     """A traced function from features [B, D] to the outputs of the `caption` signature."""
     concepts: Sequence[Concept]

@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from deixis.data.cache import PhotoCache, TextCache
 from deixis.data.dataset import Photo
-from deixis.data.pixels import read_pixels
+from deixis.data.media.pixels import read_pixels
+from deixis.data.stored.cache import PhotoCache, TextCache
 from deixis.models.detectors.detector import Detections, Detector
 from deixis.models.detectors.settings import DetectorSettings, OpenDetectorSettings
 from deixis.preprocessing.cropping import PHOTO
 
 
 class CachedDetector:
+    """The stock detector, for a data set's photos."""
+
     def __init__(self, settings: DetectorSettings) -> None:
         self.detector: Detector = settings.build()
         self._cache = PhotoCache.of(settings.name, settings.origin.identity(), *self.detector.identity)
@@ -34,6 +36,8 @@ class CachedDetector:
 
 
 class CachedOpenDetector:
+    """OWL-ViT, for a data set's photos."""
+
     def __init__(self, settings: OpenDetectorSettings) -> None:
         self._detector, weights = settings.build(), settings.origin.identity()
         self._photos = PhotoCache.of(settings.name, weights, settings.side)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from deixis.data.dataset import Box, Detection
+from deixis.data.dataset import Box, DetectedBox
 
 
 class Detections(NamedTuple):
@@ -51,7 +51,7 @@ class Detector(Protocol):
         """The `class_probs` [N, C] of any xywh `boxes` [N, 4] in pixels."""
 
 
-def as_records(found: Detections) -> tuple[Detection, ...]:
+def as_records(found: Detections) -> tuple[DetectedBox, ...]:
     """A detector's tensors, as a data set's photo keeps them."""
     boxes, labels, confidences = (part.numpy().tolist() for part in found[:3])
-    return tuple(map(Detection, map(Box._make, boxes), map(bytes.decode, labels), confidences))
+    return tuple(map(DetectedBox, map(Box._make, boxes), map(bytes.decode, labels), confidences))

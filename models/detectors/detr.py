@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from deixis.data.coco_categories import COCO_CATEGORIES
+from deixis.data.language.class_names import COCO_CATEGORIES
 from deixis.models.checkpoint import Checkpoint, PretrainedLayer
 from deixis.models.detectors.detector import Detections
 from deixis.models.detectors.settings import DetectorSettings
@@ -93,7 +93,7 @@ class Detr(PretrainedLayer):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
         self.backbone = ResNet(checkpoint / "model.backbone.conv_encoder.model")
-        self.transformer = Transformer(checkpoint / "model")
+        self.transformer = DetrTransformer(checkpoint / "model")
         self.class_head = checkpoint.dense("class_labels_classifier")
         self.box_head = [
             checkpoint.dense(f"bbox_predictor.layers.{i}", activation)
@@ -178,7 +178,7 @@ _HEADS = 8
 _DEPTH = 6
 
 
-class Transformer(PretrainedLayer):
+class DetrTransformer(PretrainedLayer):
     """A grid of features [rows,columns,2048] to a state for each object query [100,256]."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:

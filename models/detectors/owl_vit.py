@@ -37,15 +37,15 @@ class OwlVit:
         return Checkpoint.open(self._settings.origin)
 
     @cached_property
-    def _photo(self) -> "PhotoTower":
+    def _photo(self) -> "BoxTower":
         with tf.init_scope():  # The first use may come while a caller is being traced.
-            return PhotoTower(self._checkpoint, self._settings.side // PATCH, self._compact)
+            return BoxTower(self._checkpoint, self._settings.side // PATCH, self._compact)
 
     @cached_property
-    def _text(self) -> "TextTower":
+    def _text(self) -> "NounTower":
         merges = self._settings.origin.fetch(*self._settings.network.other_files).read_text("utf-8")
         with tf.init_scope():
-            return TextTower(self._checkpoint / "owlvit", BytePairs(merges), self._compact)
+            return NounTower(self._checkpoint / "owlvit", BytePairs(merges), self._compact)
 
     @property
     def layers(self) -> list[Any]:
@@ -62,7 +62,9 @@ class OwlVit:
         return {"boxes": clip_boxes(boxes, whole[0, 2], whole[0, 3]), "vectors": tf.cast(vectors, tf.float16)}
 
 
-class PhotoTower(PretrainedLayer):
+class BoxTower(PretrainedLayer):
+    """OWL-ViT's vision transformer, with its heads for boxes and classes."""
+
     def __init__(self, checkpoint: Checkpoint, grid: int, compact: bool) -> None:
         super().__init__()
         vision, self._grid = checkpoint / "owlvit.vision_model", grid
@@ -133,7 +135,9 @@ class BytePairs:
         )[0]
 
 
-class TextTower(PretrainedLayer):
+class NounTower(PretrainedLayer):
+    """CLIP's text transformer, from nouns [K] to what boxes' vectors are multiplied with."""
+
     def __init__(self, checkpoint: Checkpoint, tokenizer: BytePairs, compact: bool) -> None:
         super().__init__()
         self.tokenizer, text = tokenizer, checkpoint / "text_model"

@@ -45,6 +45,8 @@ OPEN_DETECTORS = {
 
 
 class OpenDetectorSettings(PretrainedSettings):
+    """The detector that finds boxes for any noun."""
+
     table = OPEN_DETECTORS
     part = "composition.open_detector"
 

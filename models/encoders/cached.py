@@ -11,17 +11,19 @@ from more_itertools import chunked
 from deixis.core.errors import DeixisError
 from deixis.core.limits import FRAMES_PER_CLIP
 from deixis.core.storage import location
-from deixis.data.cache import PhotoCache, TextCache
-from deixis.data.clips import read_frames
 from deixis.data.dataset import Photo
-from deixis.data.pixels import decode, read_pixels
-from deixis.data.records import shares_of
+from deixis.data.media.clips import read_frames
+from deixis.data.media.pixels import decode, read_pixels
+from deixis.data.stored.cache import PhotoCache, TextCache
+from deixis.data.stored.records import shares_of
 from deixis.models.encoders.image_text import PASSES_AT_ONCE, WHOLE, ImageTextEncoder
 from deixis.models.encoders.settings import ImageTextSettings, Window
 from deixis.preprocessing.cropping import whole_box
 
 
 class CachedEncoder:
+    """`ImageTextEncoder`, for a data set's photos and texts."""
+
     def __init__(self, settings: ImageTextSettings) -> None:
         self.towers = ImageTextEncoder(settings)
         weights = settings.origin.identity()

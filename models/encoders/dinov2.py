@@ -20,12 +20,16 @@ _CUBIC = -0.75  # PyTorch's bicubic kernel. TensorFlow's has -0.5.
 
 
 class Dinov2(PretrainedLayer):
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    """The frozen backbone of the trained detector."""
+
+    def __init__(self, checkpoint: Checkpoint, depth: float = 1) -> None:
+        """Only that share of the blocks is loaded."""
         super().__init__()
+        self._all_blocks = checkpoint.count("encoder.layer")
         self.patch = checkpoint.dense("embeddings.patch_embeddings.projection")
         self.class_token = checkpoint.table("embeddings.cls_token")
         self.positions = checkpoint.table("embeddings.position_embeddings")
-        blocks = (_block(checkpoint / f"encoder.layer.{i}") for i in range(checkpoint.count("encoder.layer")))
+        blocks = (_block(checkpoint / f"encoder.layer.{i}") for i in range(self._blocks_to(depth)))
         self.encoder = Transformer(blocks, "gelu", EPSILON)
         self.width: int = self.positions.shape[-1]
 
@@ -37,10 +41,13 @@ class Dinov2(PretrainedLayer):
         patches = self.patch(ops.reshape(cut, (-1, 3 * PATCH * PATCH))) + self._positions(rows, columns)
         tokens = ops.concatenate([self.class_token[0] + self.positions[0, :1], patches])[None]
         outputs = []
-        for start, stop in pairwise([0, *(max(round(depth * self.encoder.depth), 1) for depth in depths)]):
+        for start, stop in pairwise([0, *map(self._blocks_to, depths)]):
             tokens = self.encoder.call(tokens, start=start, stop=stop)
             outputs.append(ops.reshape(tokens[0, 1:], (rows, columns, self.width)))
         return outputs
+
+    def _blocks_to(self, depth: float) -> int:
+        return max(round(depth * self._all_blocks), 1)
 
     def _positions(self, rows: Any, columns: Any) -> Any:
         side = math.isqrt(self.positions.shape[1] - 1)

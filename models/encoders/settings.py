@@ -10,6 +10,8 @@ FINE_TUNED_WEIGHTS = "backbone.weights.h5"
 
 
 class Architecture(NamedTuple):
+    """What is known of a CNN before it is loaded."""
+
     feature_size: int
     origin: str
     licence: str
@@ -24,6 +26,8 @@ TIMM_VGG16 = Architecture(4096, "timm/vgg16.tv_in1k", "BSD-3-Clause")
 
 
 class BackboneSettings(Settings):
+    """The CNN that sees each photo and crop."""
+
     name: Literal["resnet18", "resnet50", "vgg16"] = "resnet18"
     """A CNN, pretrained on ImageNet."""
     weights: UserPath | None = None

@@ -42,6 +42,8 @@ FITTING_TEXTS = (
 
 
 class TextTower(PretrainedLayer):
+    """SigLIP's text transformer."""
+
     def __init__(self, checkpoint: Checkpoint, tokenizer: bytes, exact: bool, compact: bool) -> None:
         super().__init__()
         self.tokenizer = tensorflow_text.FastSentencepieceTokenizer(tokenizer)
@@ -141,6 +143,8 @@ EDGE_SHARPNESS = 4
 
 
 class PhotoTower(PretrainedLayer):
+    """SigLIP's vision transformer, without the head that pools its patches."""
+
     def __init__(self, checkpoint: Checkpoint, compact: bool) -> None:
         super().__init__()
         checkpoint /= "vision_model"
@@ -191,6 +195,8 @@ class Pooler(PretrainedLayer):
 
 
 class Siglip:
+    """SigLIP's `Towers`, each read from the checkpoint on request."""
+
     size = SIZE
 
     def __init__(self, settings: ImageTextSettings) -> None:

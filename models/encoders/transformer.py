@@ -4,7 +4,9 @@ Its blocks' weights are stacked, and one loop runs them. A graph then holds one 
 quicker to trace, optimise and load.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -13,16 +15,30 @@ import tensorflow as tf
 
 from deixis.models import kernels
 from deixis.models.checkpoint import Checkpoint, Pair, PretrainedLayer, frozen
-from deixis.preprocessing.chunks import is_unrolled
 
 HEAD_SIZE = 64
 EPSILON, CLIP_EPSILON = 1e-6, 1e-5
 
 Attention = Callable[[Any, Any, Any, Any], Any]
 """From a block's number, and its queries, keys and values [N, L, D], to what is attended [N, L, D]."""
+Runner = Callable[["Transformer", Any, range], Any]
+"""From a transformer, tokens [N, L, D] and the numbers of some of its blocks, to the tokens after them."""
+_runner: ContextVar[Runner | None] = ContextVar("runner", default=None)
+
+
+@contextmanager
+def blocks_run_by(runner: Runner) -> Iterator[None]:
+    """For an export to another runtime, which has its own way to run them."""
+    token = _runner.set(runner)
+    try:
+        yield
+    finally:
+        _runner.reset(token)
 
 
 class Block(NamedTuple):
+    """The weights of one block: attention, and then two linear layers."""
+
     attention_norm: Pair
     projection: Pair
     """To queries, keys and values."""
@@ -42,7 +58,7 @@ class Transformer(PretrainedLayer):
         """
         super().__init__()
         self.precision = kernels.backbone_precision()
-        self._widen, self._epsilon = kernels.LINEAR[activation], epsilon
+        self.activation, self.epsilon = activation, epsilon
         linear = Pair("float16" if compact and self.precision == "float32" else self.precision, self.precision)
         norm = Pair("float32", "float32")
         types = list(chain(*(norm if name.endswith("norm") else linear for name in Block._fields)))
@@ -65,9 +81,16 @@ class Transformer(PretrainedLayer):
         activation, epsilon = ("gelu_sigmoid", CLIP_EPSILON) if is_clip else ("gelu_tanh", EPSILON)
         return cls(blocks, activation, epsilon, compact)
 
+    def block(self, number: int) -> Block:
+        """Its weights, in the types that they are kept in."""
+        own = [stack.value[number] for stack in self.stacks]
+        return Block(*map(Pair, own[::2], own[1::2]))
+
     def call(self, tokens: Any, attention: Attention | None = None, start: int = 0, stop: int | None = None) -> Any:
         """Tokens [N, L, D] to the same shape, through the blocks from `start` to `stop`."""
-        shape, width = tf.shape(tokens), tokens.shape[-1]
+        shape, width, stop = tf.shape(tokens), tokens.shape[-1], stop or self.depth
+        if (runner := _runner.get()) and not attention:
+            return runner(self, tokens, range(start, stop))
         stacks = [tf.convert_to_tensor(each.value) for each in self.stacks]
 
         def step(number: Any, rows: Any) -> tuple[Any, Any]:
@@ -79,22 +102,16 @@ class Transformer(PretrainedLayer):
             parts = [tf.reshape(part, [shape[0], shape[1], width]) for part in tf.split(projected, 3, axis=1)]
             attended = attention(number, *parts) if attention else attend(*parts)
             rows += tf.cast(kernels.linear(tf.reshape(attended, [-1, width]), *block.out), tf.float32)
-            wide = self._widen(self._normed(rows, block.norm), *block.widen)
+            wide = kernels.LINEAR[self.activation](self._normed(rows, block.norm), *block.widen)
             return number + 1, rows + tf.cast(kernels.linear(wide, *block.narrow), tf.float32)
 
-        rows, stop = tf.reshape(tokens, [-1, width]), stop or self.depth
-        if is_unrolled():
-            for number in range(start, stop):
-                _, rows = step(number, rows)
-        else:
-            shapes = tf.TensorShape([]), tf.TensorShape([None, width])
-            _, rows = tf.while_loop(
-                lambda n, _: n < stop, step, (tf.constant(start), rows), shapes, parallel_iterations=1
-            )
+        first = tf.constant(start), tf.reshape(tokens, [-1, width])
+        shapes = tf.TensorShape([]), tf.TensorShape([None, width])
+        _, rows = tf.while_loop(lambda number, _: number < stop, step, first, shapes, parallel_iterations=1)
         return tf.ensure_shape(tf.reshape(rows, shape), tokens.shape)
 
     def _normed(self, rows: Any, norm: Pair) -> Any:
-        return tf.cast(kernels.layer_norm(rows, *norm, self._epsilon), self.precision)
+        return tf.cast(kernels.layer_norm(rows, *norm, self.epsilon), self.precision)
 
 
 def joined(pairs: Sequence[Pair]) -> Pair:

@@ -41,6 +41,8 @@ NAME_CONTRAST = 0.7
 
 
 class LinearProbe:
+    """Tells one word's photos from the background, starting from the vector of its name."""
+
     def __init__(self, background: GaussianMixture) -> None:
         self._background = l2_normalize(background.sample(BACKGROUND_SAMPLES, seed=0))
         self.mean = self._background.mean(axis=0)
@@ -112,7 +114,9 @@ CONFUSED = 0.25
 
 
 @dataclass(frozen=True)
-class Check:
+class WordCheck:
+    """How well a taught word is recognised in its own photos, and what it is most like."""
+
     precision: float | None
     recall: float | None
     """Both None with too few photos to hold any back."""
@@ -129,6 +133,8 @@ def _prepared(background: GaussianMixture) -> tuple[LinearProbe, np.ndarray]:
 
 
 class FewShotLearner:
+    """Makes a word's classifier, and checks it."""
+
     def __init__(self, examples: SupportSets, background: GaussianMixture, known: KnownWords) -> None:
         self._supports, self._background, self._known = examples.supports, background, known
         self._probe, self._held_out_background = _prepared(background)
@@ -151,13 +157,13 @@ class FewShotLearner:
             return self._known.kind_like(text)
         return self._known.kind_in(shown[:, 0].mean(axis=0) - self._probe.mean)
 
-    def check(self, word: str) -> Check:
+    def check(self, word: str) -> WordCheck:
         """By cross-validation, so every photo is held back once."""
         text, (shown, others) = self._supports[word].text, self._sides(word)
         lookalike = self._known_lookalike(text, self._photos[shown])
         nearest = self._nearest_kinds(word, self._photos[shown])
         if shown.sum() < FEWEST_TO_CHECK:
-            return Check(None, None, lookalike, tuple(nearest))
+            return WordCheck(None, None, lookalike, tuple(nearest))
         folds = np.where(shown, np.cumsum(shown), np.cumsum(others)) % FOLDS
         passes, ordinary, kind_rates = np.zeros(len(folds), bool), 0.0, np.zeros(len(nearest))
         for fold in range(FOLDS):
@@ -175,7 +181,7 @@ class FewShotLearner:
         found = PREVALENCE * recall
         false_alarms = PREVALENCE * max(kind_rate, false_rate) + (1 - 2 * PREVALENCE) * false_rate
         precision = float(found / (found + false_alarms)) if found else 0.0
-        return Check(precision, recall, self._taught_lookalike(passes & others) or lookalike, tuple(nearest))
+        return WordCheck(precision, recall, self._taught_lookalike(passes & others) or lookalike, tuple(nearest))
 
     def _fit(self, word: str, shown: np.ndarray, others: np.ndarray) -> np.ndarray:
         """The weights [D + 1], from examples of the word [N, 2, D] and of other things [M, 2, D]."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from deixis.core.files import read_stored, write_stored
-from deixis.data.words import article_of
+from deixis.data.language.words import article_of
 from deixis.models.few_shot.background import l2_normalize
 from deixis.models.weights import read_arrays, write_arrays
 
@@ -19,6 +19,8 @@ def prompt(noun: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class KnownWords:
+    """Those nouns with their text vectors and kinds."""
+
     words: list[str]
     vectors: np.ndarray
     """[V, D]: the text tower's vector of each word, alone or in any one phrasing."""

@@ -47,6 +47,8 @@ class Classifier:
 
 @dataclass(frozen=True, eq=False)
 class SupportSets:
+    """Each taught word's support set and classifier, and their photos' vectors."""
+
     supports: Mapping[str, SupportSet] = field(default_factory=dict)
     """By word."""
     photos: Mapping[str, np.ndarray] = field(default_factory=dict)

@@ -22,6 +22,8 @@ TEXT_FIELDS = ("word", "plural", "article", "like")
 
 @dataclass(frozen=True, eq=False)
 class TaughtWord:
+    """A word's grammar, and its classifier's weights."""
+
     word: str
     """Tokenised, and perhaps several words: `sea otter`."""
     plural: str

@@ -17,6 +17,8 @@ def sam_source(weights: str = WEIGHTS) -> PretrainedSource:
 
 
 class Sam:
+    """The encoder, which sees a photo once, and the decoder, which runs for each box."""
+
     def __init__(self, weights: str = WEIGHTS) -> None:
         checkpoint = Checkpoint.open(sam_source(weights))
         self.encoder, self.decoder = SamEncoder(checkpoint / "vision_encoder"), SamDecoder(checkpoint)

@@ -15,6 +15,8 @@ _MASKS = (1, 2, 3)
 
 
 class SamDecoder(PretrainedLayer):
+    """From a photo's embeddings and a box to the logits of its mask."""
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
         self.frequencies = checkpoint.table("shared_image_embedding.positional_embedding")

@@ -17,6 +17,8 @@ _DEVIATION = (58.395, 57.12, 57.375)
 
 
 class SamEncoder(PretrainedLayer):
+    """From a photo to its embeddings."""
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
         self.patch = checkpoint.dense("patch_embed.projection")

@@ -33,6 +33,8 @@ History = list[dict[str, float]]
 
 @dataclass(frozen=True)
 class Task:
+    """A model with its loss, its batches for a seed, and its figures on `val`."""
+
     model: keras.Layer
     loss: Loss
     batches: Callable[[int], tf.data.Dataset]
@@ -45,7 +47,7 @@ class Task:
     """Then mixed precision is faster on a CPU that has bfloat16 too."""
 
 
-def train(task: Task, settings: TrainingSettings, checkpoints: Path, logs: Path) -> tuple[History, int]:
+def train_task(task: Task, settings: TrainingSettings, checkpoints: Path, logs: Path) -> tuple[History, int]:
     """Leaves the model at its best epoch, and returns each epoch's figures and that epoch's number."""
     # Counted, because batches of like length leave several part-filled ones at the end of a pass.
     steps = settings.steps_per_epoch or int(task.batches(0).reduce(0, lambda count, _: count + 1))

@@ -14,6 +14,8 @@ _USUAL_SERIAL_SECONDS = 0.0124
 
 
 class Speed(NamedTuple):
+    """This machine's rate of arithmetic, and how slowly it does work that has one thread."""
+
     gflops: float
     """`gflops_a_second`."""
     slowness: float

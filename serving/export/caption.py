@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from deixis.core.limits import MAX_FRAMES
-from deixis.data.class_names import ClassName
+from deixis.data.language.class_names import ClassName
 from deixis.models.caption.classes import ClassCaptioner
 from deixis.models.caption.constrained.settings import WINDOWS
 from deixis.models.caption.generator import SHOWS_TAUGHT, CaptionGenerator
@@ -32,6 +32,8 @@ from deixis.serving.export.rows import (
 
 
 class CaptionGraph(ABC):
+    """What both captioners' exports share. A subclass says how a photo becomes features."""
+
     def __init__(self, generator: CaptionGenerator, backbone_layers: list[Any]) -> None:
         self._generator = generator
         self._generate = tf.function(self._caption_frames, [tf.TensorSpec([None], tf.string)], autograph=False)
@@ -79,6 +81,8 @@ class CaptionGraph(ABC):
 
 
 class CnnCaptionGraph(CaptionGraph):
+    """The export of the paper's captioner, which sees through a CNN."""
+
     def __init__(self, generator: CaptionGenerator, backbone: Backbone) -> None:
         super().__init__(generator, [backbone.network])
         self._backbone = backbone

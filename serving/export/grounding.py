@@ -87,6 +87,8 @@ class _GraphView:
 
 
 class GroundingAnswerer:
+    """The `Answerer` and `Searcher` of every model but the paper's."""
+
     def __init__(self, grounder: Grounder, networks: Networks) -> None:
         self._grounder, self._view = grounder, partial(_GraphView, networks)
         self.added_per_phrase = grounder.added_per_phrase

@@ -20,6 +20,8 @@ from deixis.serving.export.sight import Sight
 
 
 class MmiAnswerer:
+    """The `Answerer` of the paper's model."""
+
     def __init__(self, trained: TrainedSpeaker, backbone: Backbone, search: SearchSettings, prior: Prior) -> None:
         self._grounder = MmiGrounder(trained.speaker, trained.words, search)
         self._loss = trained.loss

@@ -14,8 +14,10 @@ import tf2onnx
 from deixis.core.files import atomically
 from deixis.models.detectors.dense.choice import CONFIDENT
 from deixis.models.detectors.dense.labelling import ClassDetector
-from deixis.preprocessing.chunks import unrolled
+from deixis.models.encoders.transformer import blocks_run_by
+from deixis.preprocessing.chunks import unchunked
 from deixis.preprocessing.cropping import PHOTO, whole_box
+from deixis.serving.export.onnx_blocks import MARKER, OnnxBlocks
 
 OPSET = 18
 """The first that can resize with antialiasing."""
@@ -32,15 +34,17 @@ def write_onnx(detector: ClassDetector, file: Path, licences: dict[str, str]) ->
         return {"boxes": found.boxes, "class_ids": class_ids, "confidences": found.confidences}
 
     _ = detector.layers  # They are built outside the trace.
+    # Eight bits would cost SigLIP, which takes the closer look, too much of its accuracy.
+    blocks = OnnxBlocks(in_eight_bits=[detector.encoder.backbone.encoder])
     handlers: Any = {
+        MARKER: blocks.write,
         "ScaleAndTranslate": _scale_and_translate,
         "ResizeArea": _resize_area,
-        "Erfc": _erfc,
         "Equal": _equal,
     }
     # It prints a traceback for each optimisation that it has to pass over, which harms nothing.
     logging.getLogger("tf2onnx.optimizer").setLevel(logging.ERROR)
-    with unrolled():
+    with unchunked(), blocks_run_by(blocks.mark):
         model, _ = tf2onnx.convert.from_function(
             tf.function(detect, autograph=False),
             [tf.TensorSpec.from_spec(PHOTO, "pixels")],
@@ -65,12 +69,6 @@ def _with_matrices_ranked(graph: Any, nodes: list[Any]) -> list[Any]:
         if graph.get_shape(name) is None:
             graph.set_shape(name, [-1, -1])
     return nodes
-
-
-def _erfc(graph: Any, node: Any, *_: Any, **__: Any) -> None:
-    """TensorFlow's GELU has it, and ONNX has only erf."""
-    one = graph.make_const(f"{node.name}/one", np.ones([], np.float32)).output[0]
-    _replace(graph, node, "Sub", [one, graph.make_node("Erf", node.input).output[0]])
 
 
 def _equal(graph: Any, node: Any, *_: Any, **__: Any) -> None:

@@ -23,6 +23,8 @@ PRIVATE = "private"
 
 @dataclass(frozen=True)
 class PrivateFiles:
+    """One kind of such files, which are found by the weights that they belong to."""
+
     kind: str
     names: tuple[str, ...]
     weights: str

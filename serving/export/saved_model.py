@@ -11,7 +11,7 @@ from more_itertools import unique_everseen
 from PIL import Image
 
 from deixis.models.checkpoint import PretrainedLayer
-from deixis.models.graph_optimiser import unoptimised
+from deixis.models.graph_functions import unoptimised
 from deixis.serving.runtime import protos
 from deixis.serving.runtime.bundle import ALIGNMENT
 from deixis.serving.runtime.session import DEFAULT_SIGNATURE
@@ -19,6 +19,8 @@ from deixis.serving.runtime.warmup import write_warmup
 
 
 class Graph(Protocol):
+    """What can be exported: traced signatures, and the layers and tables that they use."""
+
     layers: list[Any]
     tables: list[Any]
 
@@ -45,7 +47,7 @@ class ShardByNetwork(tf.train.experimental.ShardingCallback):
         return [shards[number] for number in sorted(shards)]
 
 
-def export(graph: Graph, folder: Path) -> None:
+def write_saved_model(graph: Graph, folder: Path) -> None:
     """Traces the graph's signatures and writes them, with its weights and tables, into `folder`."""
     # Saving bare variables, not layers, keeps Keras's object graph out of the model and its load time.
     root = tf.Module()

@@ -20,6 +20,8 @@ _MOST_DIGITS = 7
 
 
 class SegmentGraph:
+    """The export of Segment Anything."""
+
     def __init__(self, sam: Sam) -> None:
         self._sam = sam
         self.layers = [sam.encoder, sam.decoder]

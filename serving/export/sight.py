@@ -18,6 +18,8 @@ _HEAVY_BYTES = 2**16
 
 
 class Sight(NamedTuple):
+    """A request's photo, and its table of what has been seen."""
+
     pixels: Any
     """uint8 [H, W, 3], which is empty if the photo was not sent. Use `photo`."""
     seen: Any

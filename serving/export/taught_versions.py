@@ -13,7 +13,7 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import digest_of, file_digest, local_copy
 from deixis.core.progress import progress, say
 from deixis.core.storage import is_file
-from deixis.data.words import article_of, plural_of
+from deixis.data.language.words import article_of, plural_of
 from deixis.evaluation.tables import Table
 from deixis.models.few_shot.background import BACKGROUND_FILE, GaussianMixture, l2_normalize
 from deixis.models.few_shot.fitting import FewShotLearner

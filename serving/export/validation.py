@@ -25,7 +25,7 @@ _WHY_NOT_LINKED = {
 }
 
 
-def validate(model: Path, is_quick: bool = False) -> list[str]:
+def servability_faults(model: Path, is_quick: bool = False) -> list[str]:
     """The reasons to refuse a model, each a sentence. There are none if it can be served.
 
     A quick trial is in this process, and without TensorFlow's graph optimiser, which takes minutes.

@@ -1,7 +1,7 @@
 """A SavedModel's weights, mapped into memory where they lie.
 
-TensorFlow's loader copies them, which is most of its time. Mapped ones cost nothing until they are used, and
-processes share them. Their file must then not be changed in place.
+TensorFlow's loader copies them all, which takes about a quarter of a whole `deixis locate` (`make bench` times it).
+Mapped ones cost nothing until they are used, and processes share them. Their file must then not be changed in place.
 """
 
 import mmap
@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import google_crc32c
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from deixis.serving.runtime import protos
-from deixis.serving.runtime.checksums import masked_crc32c
 from deixis.serving.runtime.status import Code, ServingError
 
 ALIGNMENT = 64
@@ -21,7 +21,9 @@ ALIGNMENT = 64
 _FOOTER_BYTES = 48
 
 
-class Stored(NamedTuple):
+class StoredTensor(NamedTuple):
+    """One tensor of a checkpoint."""
+
     dtype: int
     shape: list[int]
     content: np.ndarray
@@ -43,7 +45,7 @@ class Bundle:
         self._files = [index.with_suffix(f".data-{shard:05}-of-{shards:05}") for shard in range(shards)]
         self._file_of = {key: self._files[entry.shard_id] for key, entry in described.items()}
         contents = list(map(_mapped, self._files))
-        self.tensors: Mapping[str, Stored] = {
+        self.tensors: Mapping[str, StoredTensor] = {
             key: self._stored(entry, contents[entry.shard_id]) for key, entry in described.items()
         }
 
@@ -52,11 +54,11 @@ class Bundle:
             if masked_crc32c(self.tensors[key].content) != self.tensors[key].checksum:
                 raise damaged(self._file_of[key], "a tensor fails its checksum")
 
-    def _stored(self, entry: Any, content: np.ndarray) -> Stored:
+    def _stored(self, entry: Any, content: np.ndarray) -> StoredTensor:
         if entry.offset + entry.size > len(content):
             raise damaged(self._files[entry.shard_id], "it ends before its last tensor")
         shape = [each.size for each in entry.shape.dim]
-        return Stored(entry.dtype, shape, content[entry.offset : entry.offset + entry.size], entry.crc32c)
+        return StoredTensor(entry.dtype, shape, content[entry.offset : entry.offset + entry.size], entry.crc32c)
 
 
 def damaged(file: Path | str, why: object) -> ServingError:
@@ -103,3 +105,9 @@ def _varints(content: bytes, at: int, count: int) -> tuple[list[int], int]:
                 break
         numbers.append(number)
     return numbers, at
+
+
+def masked_crc32c(data: bytes | np.ndarray) -> int:
+    """The checksum in TensorFlow's records and checkpoints."""
+    crc = google_crc32c.value(data)
+    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF

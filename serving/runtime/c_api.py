@@ -13,19 +13,21 @@ from typing import Any
 import numpy as np
 
 from deixis.core.startup import configure_libraries, muted_stderr
-from deixis.serving.runtime.status import Code, ServingError, plain_words
+from deixis.serving.runtime.status import Code, ServingError, plain_message
 from deixis.serving.runtime.tensors import STRING, numpy_type, type_number
 
 _STRING_BYTES = 24  # sizeof(TF_TString)
 
 
-class Output(ctypes.Structure):
+class GraphOutput(ctypes.Structure):
     """TF_Output: one of an operation's tensors."""
 
     _fields_ = (("operation", c_void_p), ("index", c_int))
 
 
 class Buffer(ctypes.Structure):
+    """TF_Buffer: bytes that TensorFlow owns."""
+
     _fields_ = (("data", c_void_p), ("length", c_size_t), ("deallocator", c_void_p))
 
     def read(self) -> bytes:
@@ -114,7 +116,7 @@ def checked(tf: ctypes.CDLL) -> Iterator[int]:
     try:
         yield status
         if code := tf.TF_GetCode(status):
-            raise ServingError(Code(code), plain_words(tf.TF_Message(status).decode(errors="replace")))
+            raise ServingError(Code(code), plain_message(tf.TF_Message(status).decode(errors="replace")))
     finally:
         tf.TF_DeleteStatus(status)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from deixis.core.errors import DeixisError
 from deixis.serving.runtime import protos
-from deixis.serving.runtime.status import Code, ServingError, plain_words
+from deixis.serving.runtime.status import Code, ServingError, plain_message
 from deixis.serving.runtime.tensors import Signature, read_signatures, read_tensors, write_tensors
 
 _URL = re.compile(
@@ -35,12 +35,16 @@ _CHANNEL_OPTIONS = (
 
 @dataclass(frozen=True)
 class Prediction:
+    """A request's outputs, and the version that gave them."""
+
     version: int
     outputs: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class ServedVersion:
+    """One version on a server, with the address that keeps asking that very one."""
+
     url: str
     """`grpc[s]://HOST:PORT/NAME@VERSION`, with the version's number."""
     digest: str | None
@@ -157,7 +161,7 @@ class Client:
                 # At random, so that clients turned away together do not come back together.
                 pause = _FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(0.5, 1)
                 if code != Code.UNAVAILABLE or attempt >= self._retries or time.monotonic() + pause > deadline:
-                    raise ServingError(code, self._explain(code, plain_words(error.details() or ""))) from None
+                    raise ServingError(code, self._explain(code, plain_message(error.details() or ""))) from None
             time.sleep(pause)
             attempt += 1
 

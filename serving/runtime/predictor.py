@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from deixis.core.errors import DeixisError
 from deixis.core.files import digest_of, file_digest, local_copy
 from deixis.core.storage import absolute, in_bucket, location
-from deixis.data.photos import list_files
+from deixis.data.media.photos import list_files
 from deixis.serving.runtime import protos
 from deixis.serving.runtime.session import Session
 from deixis.serving.runtime.status import Code, ServingError
@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 
 class Predictor(Protocol):
+    """A loaded model or a connection to a served one."""
+
     def predict(self, signature: str, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Every output of `signature`. Strings are object arrays of bytes. Refusals raise `ServingError`."""
 
@@ -112,6 +114,8 @@ def _url(reference: str | Path) -> str:
 
 @dataclass(frozen=True)
 class ModelFacts:
+    """What can be known of a model without loading it."""
+
     reference: str
     """For `open_model`. It names the version that was current, so it stays the same model."""
     identity: str

@@ -16,10 +16,10 @@ from deixis.core.errors import DeixisError
 from deixis.core.limits import FRAMES_PER_CLIP, MAX_PHRASES
 from deixis.core.storage import location
 from deixis.data.boxes import iou
-from deixis.data.clips import is_clip, read_frames
-from deixis.data.dataset import HIT_IOU, Box, Detection, Photo
+from deixis.data.dataset import HIT_IOU, Box, DetectedBox, Photo
 from deixis.data.masks import Rle
-from deixis.data.photos import for_graph
+from deixis.data.media.clips import is_clip, read_frames
+from deixis.data.media.photos import for_graph
 from deixis.serving.runtime.predictor import Predictor
 from deixis.serving.runtime.status import ServingError, invalid
 
@@ -144,13 +144,13 @@ def candidate_boxes(outputs: Outputs) -> list[Box]:
     return [Box(*box) for box in outputs["boxes"][: outputs["num_boxes"]].tolist()]
 
 
-def detections_in(outputs: Outputs) -> tuple[Detection, ...]:
+def detections_in(outputs: Outputs) -> tuple[DetectedBox, ...]:
     """Every box among those outputs, with its label and confidence."""
     labels = map(bytes.decode, outputs["labels"])
-    return tuple(map(Detection, candidate_boxes(outputs), labels, outputs["confidences"].tolist()))
+    return tuple(map(DetectedBox, candidate_boxes(outputs), labels, outputs["confidences"].tolist()))
 
 
-def other_objects(outputs: Outputs, box: Box) -> tuple[Detection, ...]:
+def other_objects(outputs: Outputs, box: Box) -> tuple[DetectedBox, ...]:
     """The confident ones among those outputs, without the object that `box` is around."""
     sure = detections_in(outputs)[: outputs.get("num_confident")]
     return tuple(each for each in sure if iou(each.box, box)[0, 0] < HIT_IOU)
@@ -169,7 +169,7 @@ class ExportedReader:
         self.understood: Counter[bool] = Counter()
         """How many of the phrases asked so far were understood, and how many not. Empty if the model can't tell."""
 
-    def detect(self) -> tuple[Detection, ...]:
+    def detect(self) -> tuple[DetectedBox, ...]:
         return detections_in(self._queries.detect())
 
     def describe(self, regions: Sequence[int]) -> list[str]:

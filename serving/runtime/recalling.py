@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deixis.core.files import digest_of
-from deixis.data.cache import PhotoCache
+from deixis.data.stored.cache import PhotoCache
 from deixis.serving.runtime.predictor import ModelFacts, Predictor
 from deixis.serving.runtime.queries import Outputs, PhotoQueries, ask_one_row, strings
 from deixis.serving.runtime.status import Code, ServingError

@@ -20,7 +20,7 @@ from deixis.core.errors import suggestion
 from deixis.core.processor import usable_cores
 from deixis.serving.export.card import CARD
 from deixis.serving.runtime import c_api, protos
-from deixis.serving.runtime.bundle import Bundle, Stored, damaged
+from deixis.serving.runtime.bundle import Bundle, StoredTensor, damaged
 from deixis.serving.runtime.quick_start import ASSIGN, VALUE, write_quick_copy
 from deixis.serving.runtime.status import Code, ServingError, invalid
 from deixis.serving.runtime.tensors import Signature, as_tensor, read_signatures, read_tensors, type_name
@@ -136,7 +136,7 @@ class Session:
                 cleanup.callback(tf.TF_DeleteTensor, tensor)
             return [c_api.read_tensor(tensor) for tensor in fetched]
 
-    def _assign(self, weights: list[Stored]) -> None:
+    def _assign(self, weights: list[StoredTensor]) -> None:
         with ExitStack() as cleanup:
             fed = {
                 VALUE.format(number): c_api.tensor_over(each.content, each.dtype, each.shape, cleanup)
@@ -159,7 +159,7 @@ class Session:
 
     def _tensors(self, names: list[str]) -> Any:
         """The graph's tensors called `operation:index`, as a C array."""
-        tensors = (c_api.Output * len(names))()
+        tensors = (c_api.GraphOutput * len(names))()
         for tensor, name in zip(tensors, names, strict=True):
             operation, _, index = name.partition(":")
             tensor.operation = c_api.library().TF_GraphOperationByName(self._graph, operation.encode())

@@ -7,6 +7,8 @@ from deixis.core.errors import DeixisError
 
 
 class Code(enum.IntEnum):
+    """A status code, numbered as in gRPC."""
+
     OK = 0
     CANCELLED = 1
     UNKNOWN = 2
@@ -43,7 +45,7 @@ def invalid(message: str) -> ServingError:
     return ServingError(Code.INVALID_ARGUMENT, message)
 
 
-def plain_words(message: str) -> str:
+def plain_message(message: str) -> str:
     """One line from a TensorFlow error: its first cause, without node names or an assertion's condition."""
     if first_cause := re.search(r"root error\(s\) found\.\s+\(0\) [A-Z_]+: (.*)", message, re.DOTALL):
         message = first_cause[1]

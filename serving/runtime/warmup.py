@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from deixis.core.errors import DeixisError
 from deixis.core.files import atomically
 from deixis.serving.runtime import protos
-from deixis.serving.runtime.checksums import masked_crc32c
+from deixis.serving.runtime.bundle import masked_crc32c
 from deixis.serving.runtime.session import DEFAULT_SIGNATURE
 from deixis.serving.runtime.tensors import read_tensors, write_tensors
 

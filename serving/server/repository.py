@@ -65,7 +65,7 @@ def config_for_folders(folders: Sequence[Path]) -> Any:
     return config
 
 
-def read_config(path: Path) -> Any:
+def read_server_config(path: Path) -> Any:
     """The ModelServerConfig in a text file, checked as TF Serving would check it."""
     try:
         config = text_format.Parse(path.read_text(encoding="utf-8-sig"), protos.ModelServerConfig())

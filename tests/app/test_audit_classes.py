@@ -6,7 +6,7 @@ import pytest
 from deixis.api.auditing import audit
 from deixis.core.errors import DeixisError
 from deixis.data.boxes import iou
-from deixis.data.pixels import read_pixels
+from deixis.data.media.pixels import read_pixels
 from deixis.models.auditing.probe import CrossValidatedProbe
 from deixis.models.detectors.dense.cached import CachedViews
 from deixis.models.detectors.dense.views import PIXEL_CHANNELS

@@ -7,7 +7,7 @@ from filelock import FileLock
 
 from deixis.core.files import write_text
 from deixis.core.storage import files_below
-from deixis.data.cache import PhotoCache
+from deixis.data.stored.cache import PhotoCache
 from tests.end_to_end.commands import deixis
 
 MEGABYTE = {"features": np.zeros(250_000, np.float32)}

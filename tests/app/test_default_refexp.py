@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from benchmarks.heads import Heads
 from deixis.data.boxes import iou
-from deixis.data.sources import read_grounding
-from deixis.data.splits import Splitting
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import Splitting
 from deixis.models.detectors.detector import as_records
-from deixis.models.graph_optimiser import unoptimised
+from deixis.models.graph_functions import unoptimised
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("default refexp")]
 

@@ -9,8 +9,8 @@ from deixis.data.dataset import Box, Photo, Region, Sentence
 from deixis.data.formats.gref import read_results
 from deixis.data.labelled import table
 from deixis.data.labelled.labels import Labels, merged
-from deixis.data.sources import read_captions, read_grounding
-from deixis.data.splits import ALL_TRAIN
+from deixis.data.reading.sources import read_captions, read_grounding
+from deixis.data.splitting.splits import ALL_TRAIN
 from tests.app.colour_world import draw, phrase
 from tests.app.test_labelling import rows_of, succeed
 from tests.end_to_end.commands import deixis

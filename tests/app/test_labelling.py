@@ -10,9 +10,9 @@ from deixis.api.auditing import audit
 from deixis.beam_jobs import labelling
 from deixis.core.storage import copy_file, copy_folder
 from deixis.data.formats.gref import read_results
-from deixis.data.sources import read_captions, read_grounding
-from deixis.data.splits import ALL_TRAIN
-from deixis.data.words import subject_span
+from deixis.data.language.words import subject_span
+from deixis.data.reading.sources import read_captions, read_grounding
+from deixis.data.splitting.splits import ALL_TRAIN
 from tests.app.colour_world import SIZE, SLOTS, draw, phrase
 from tests.end_to_end.commands import box_options, deixis
 from tests.serving.harness import serve

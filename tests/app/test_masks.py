@@ -11,7 +11,7 @@ from pycocotools import mask as coco_masks
 import deixis
 from deixis.api.asking import model_for
 from deixis.models.segmenters.sam import Sam
-from deixis.serving.export.validation import validate
+from deixis.serving.export.validation import servability_faults
 from deixis.serving.runtime.session import Session
 from deixis.serving.runtime.status import ServingError
 from tests.app.colour_world import SIZE, SLOTS, draw
@@ -122,4 +122,4 @@ def test_the_signature_pads_its_rows_and_refuses_a_box_outside(segmenter, photo)
 
 @pytest.mark.large
 def test_the_model_passes_the_servability_gate(segmenter):
-    assert validate(segmenter / "1") == []
+    assert servability_faults(segmenter / "1") == []

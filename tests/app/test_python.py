@@ -14,7 +14,7 @@ from PIL import Image
 
 import deixis
 from deixis import Box, DeixisError
-from deixis.api.images import as_folders, picture_of
+from deixis.api.images import as_folders, as_picture
 from tests.app.colour_world import SIZE, SLOTS, draw, phrase
 from tests.end_to_end.commands import deixis as command_line
 from tests.end_to_end.commands import deixis_json
@@ -60,7 +60,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_a_photo_has_its_pixels_and_gets_its_answers(model, photo, form):
     image = FORMS[form](photo)
-    seen = Image.open(io.BytesIO(picture_of(image).read())).convert("RGB")
+    seen = Image.open(io.BytesIO(as_picture(image).read())).convert("RGB")
     np.testing.assert_array_equal(seen, Image.open(photo))
     assert deixis.locate(image, "red", model=model)[0].box == Box(*SLOTS[0])
     assert [each.text for each in deixis.describe(image, model=model)] == list(map(phrase, ["red", "blue", "blue"]))
@@ -95,7 +95,7 @@ def test_in_a_crowd_every_close_box_is_listed_but_few_are_described(model, photo
 
 def test_a_deep_grey_image_is_not_clipped_to_white():
     levels = np.arange(4096, dtype=np.uint16).reshape(64, 64)
-    np.testing.assert_array_equal(Image.open(io.BytesIO(picture_of(Image.fromarray(levels)).read())), levels >> 4)
+    np.testing.assert_array_equal(Image.open(io.BytesIO(as_picture(Image.fromarray(levels)).read())), levels >> 4)
 
 
 def closed_image(path):

@@ -5,12 +5,12 @@ from pycocotools.coco import COCO
 
 import deixis as api
 from deixis.api.labelling import label
-from deixis.data.class_names import class_names
 from deixis.data.dataset import Box, Photo, Region, Sentence
 from deixis.data.formats import odvg
 from deixis.data.formats.base import Output
-from deixis.data.set_phrases import set_phrases
-from deixis.data.tabular import write_csv
+from deixis.data.formats.tabular import write_csv
+from deixis.data.language.class_names import class_names
+from deixis.data.phrases.made import set_phrases
 from tests.app.colour_world import SLOTS, draw, save_models
 from tests.app.test_label_edits import said_in, save
 from tests.app.test_labelling import rows_of, succeed
@@ -88,7 +88,7 @@ def test_sets_claim_only_what_is_clear():
     def said(*things):
         regions = tuple(Region(x, Box(x, 45, 10, 10), each) for each, x in things)
         found = set_phrases(Photo(1, "", "", 100, 100, "train", regions), names, plurals=True, absent=True)
-        return {text: [region.id for region in meant] for text, meant in found}
+        return {text: [region.id for region in meant] for text, meant, _ in found}
 
     assert said(("pawn", 0), ("pawn", 20), ("pawn", 80), ("bishop", 9)) == {
         "all the pawns": [0, 20, 80],

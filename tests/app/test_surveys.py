@@ -16,7 +16,7 @@ import deixis
 from deixis import cli
 from deixis.api.survey import Span, steady_runs
 from deixis.beam_jobs import labelling
-from deixis.data import clips, stills
+from deixis.data.media import clips, stills
 from deixis.serving.runtime.queries import PhotoQueries
 from tests.app.colour_world import SIZE, SLOTS, draw, phrase
 from tests.end_to_end.commands import deixis as command_line

@@ -5,7 +5,7 @@ import tensorflow as tf
 from PIL import Image
 
 from deixis.api.teaching import embed_support_sets
-from deixis.data.sources import read_word_folders
+from deixis.data.reading.sources import read_word_folders
 from deixis.models.encoders.settings import ImageTextSettings
 from deixis.models.encoders.siglip import Siglip
 from deixis.models.few_shot.background import GaussianMixture

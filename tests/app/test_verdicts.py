@@ -4,7 +4,7 @@ import pytest
 
 import deixis
 from deixis import Box, Location
-from deixis.data.tabular import write_csv
+from deixis.data.formats.tabular import write_csv
 from tests.app.colour_world import SLOTS, draw
 from tests.app.test_python import CLOSE, FOUND, has_colour
 from tests.app.ui.driving import rows_of

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from deixis.core.errors import DeixisError
-from deixis.data.cache import PhotoCache, TextCache
+from deixis.data.stored.cache import PhotoCache, TextCache
 
 
 @pytest.fixture(autouse=True)

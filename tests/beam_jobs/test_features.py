@@ -15,7 +15,7 @@ from deixis.beam_jobs.text import count_words
 from deixis.core.errors import DeixisError
 from deixis.core.files import cache_root, file_digest
 from deixis.data.dataset import Box, Photo, Region
-from deixis.data.records import read_records
+from deixis.data.stored.records import read_records
 from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.encoders.settings import BackboneSettings
 

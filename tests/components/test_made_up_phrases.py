@@ -8,7 +8,7 @@ from deixis.components.examples import ExampleGen, save_examples
 from deixis.components.refexp.phrases import PhraseMaker, PhraseSettings
 from deixis.components.stage import Context
 from deixis.data.dataset import TEMPLATE_SOURCE, Box, Photo, Region, Sentence
-from deixis.data.templates import template_phrases
+from deixis.data.phrases.made import template_phrases
 
 sides = st.integers(5, 50)
 boxes = st.builds(Box, st.integers(0, 50), st.integers(0, 50), sides, sides)

@@ -8,10 +8,10 @@ import pytest
 from PIL import Image
 
 from deixis.core.errors import DeixisError
-from deixis.data import clips
-from deixis.data.corpus import list_corpus_files, read_lines
-from deixis.data.sources import read_captions, read_word_folders
-from deixis.data.splits import Splitting
+from deixis.data.media import clips
+from deixis.data.reading.corpus import list_corpus_files, read_lines
+from deixis.data.reading.sources import read_captions, read_word_folders
+from deixis.data.splitting.splits import Splitting
 
 
 def make_clip(path, count, rotation=0, keyframe_every=250, pixel_shape=1):

@@ -4,9 +4,9 @@ import json
 import pytest
 
 from deixis.core.errors import DeixisError
-from deixis.data.class_names import ClassName, class_names, read_names
-from deixis.data.class_phrases import HEADLINE_KINDS, class_phrases
 from deixis.data.dataset import Box, Photo, Region
+from deixis.data.language.class_names import ClassName, class_names, read_names
+from deixis.data.phrases.made import HEADLINE_KINDS, class_phrases
 
 LABELS = ("RBC", "WBC", "Platelets", "no", "007")
 
@@ -80,14 +80,14 @@ def test_phrases_go_by_centre_and_area_with_no_margin():
         ("fish", 0, 0, 40, 5), ("fish", 12, 20, 15, 15), ("fish", 16, 50, 9, 9), ("white-rook", 0, 0, 5, 5)
     )
     phrases = class_phrases(photo, class_names(["fish", "white-rook", "rook", "shark"]))
-    assert {phrase.text: phrase.target.id for phrase in phrases if phrase.kind in HEADLINE_KINDS} == {
+    assert {phrase.text: phrase.regions[0].id for phrase in phrases if phrase.kind in HEADLINE_KINDS} == {
         "the leftmost fish": 1,
         "the rightmost fish": 2,
         "the largest fish": 1,
         "the white rook": 3,
     }
     (ordinal,) = (phrase for phrase in phrases if phrase.kind == "ordinal")
-    assert ordinal.target.id == (0 if ordinal.text.endswith(("left", "right")) else 1)
+    assert ordinal.regions[0].id == (0 if ordinal.text.endswith(("left", "right")) else 1)
     assert [phrase for phrase in phrases if phrase.kind == "absent"] == [("the shark", "absent", None)]
 
 

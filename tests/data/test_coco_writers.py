@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 
 from deixis.api.converting import convert, write_as
-from deixis.data.assembly import as_given
 from deixis.data.dataset import Box, Region, Sentence
 from deixis.data.formats.base import Output
 from deixis.data.formats.coco_captions import write_captions
-from deixis.data.sources import read_data
+from deixis.data.reading.assembly import as_given
+from deixis.data.reading.sources import read_data
 from tests.data.test_formats import BOX, read
 from tests.data.test_labelling_tools import RUNS
 

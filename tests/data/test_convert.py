@@ -13,10 +13,10 @@ from pycocotools.coco import COCO
 from deixis.api.converting import convert
 from deixis.core.errors import DeixisError
 from deixis.core.storage import files_below
-from deixis.data.assembly import as_given, assemble
-from deixis.data.sources import read_data
+from deixis.data.reading.assembly import as_given, assemble
+from deixis.data.reading.sources import read_data
 from deixis.pipeline.recipe_files import load_recipe
-from deixis.ui.review.exporting import export
+from deixis.ui.review.exporting import export_review
 from deixis.ui.review.opening import open_data
 from tests.data.test_formats import coco, kinds, read, splits
 from tests.data.test_writers import opened
@@ -184,7 +184,7 @@ def test_every_box_of_a_crowded_photo_is_converted_edited_and_exported(tmp_path,
     (entry,) = review.all()
     assert sorted(each.box for each in entry.sheet.boxes.values()) == sorted(boxes)
     review.change(entry.id, lambda _: {"boxes": {"n": {"box": [1, 1, 3, 3], "category": "rare"}}})
-    export(review, "coco", tmp_path / "out", with_unreviewed=True)
+    export_review(review, "coco", tmp_path / "out", with_unreviewed=True)
     before, after = (json.loads(next(tmp_path.glob(f"{name}/*/*.json")).read_text()) for name in ("coco", "out"))
     assert after["annotations"][:-1] == before["annotations"]
     assert after["annotations"][-1]["bbox"] == [1, 1, 3, 3]
@@ -205,7 +205,7 @@ def test_a_split_is_invented_only_where_needed_and_is_then_that_of_train(tmp_pat
     review = opened(path.parent)
     for entry in (accepted := review.all()[:12]):
         review.change(entry.id, lambda _: {"status": "accepted"})
-    export(review, "yolo", tmp_path / "part", with_unreviewed=False)
+    export_review(review, "yolo", tmp_path / "part", with_unreviewed=False)
     assert splits(read(tmp_path / "part")) == {entry.name: trained[entry.name] for entry in accepted}
 
 
@@ -239,7 +239,7 @@ def test_captions_are_exported_in_their_own_splits(tmp_path, make_photo, make_fi
     rows = [f"{make_photo(f'data/{name}').name},a cat,{split},Ann" for name, split in given.items()]
     review = opened(make_file("data/said.csv", "\n".join(["image,caption,split,author", *rows])).parent)
     for to in ("coco-captions", "caption-table"):
-        export(review, to, tmp_path / to, with_unreviewed=True)
+        export_review(review, to, tmp_path / to, with_unreviewed=True)
         assert splits(read(tmp_path / to)) == given
     assert (tmp_path / "caption-table/captions.csv").read_text().count(",Ann") == 3
 
@@ -251,10 +251,10 @@ def test_coco_captions_are_exported_with_all_their_photos_under_their_own_names(
     content = {"info": {}, "licenses": [], "images": images, "annotations": captions}
     photos = [make_photo(f"data/images/{name}") for name in names]
     review = opened(make_file("data/captions_val.json", content).parent)
-    export(review, "coco-captions", tmp_path / "out", with_unreviewed=True)
+    export_review(review, "coco-captions", tmp_path / "out", with_unreviewed=True)
     assert json.loads((tmp_path / "out/captions_val.json").read_text()) == content
     assert [(tmp_path / "out/images/val" / name).read_bytes() for name in names] == [p.read_bytes() for p in photos]
-    said = " ".join(export(review, "caption-table", tmp_path / "table", with_unreviewed=True))
+    said = " ".join(export_review(review, "caption-table", tmp_path / "table", with_unreviewed=True))
     assert "without the metadata of 1 caption" in said
 
 
@@ -262,7 +262,7 @@ def test_a_photo_whose_captions_were_all_deleted_keeps_its_row(tmp_path, make_ph
     make_photo("data/shots/a.jpg")
     review = opened(make_file("data/said.csv", "image,caption,camera\nshots/a.jpg,a cat,north").parent)
     review.change(review.all()[0].id, lambda sheet: {"captions": dict.fromkeys(sheet.captions)})
-    export(review, "caption-table", tmp_path / "out", with_unreviewed=True)
+    export_review(review, "caption-table", tmp_path / "out", with_unreviewed=True)
     assert (tmp_path / "out/captions.csv").read_text("utf-8-sig").split() == [
         "image,caption,camera",
         "shots/a.jpg,,north",

@@ -8,7 +8,7 @@ import tensorflow as tf
 from PIL import Image, ImageOps
 
 from deixis.core.errors import DeixisError
-from deixis.data.photos import for_graph, plain_photo, probe_photo
+from deixis.data.media.photos import for_graph, plain_photo, probe_photo
 from deixis.evaluation.reports.thumbnails import small_photo
 from deixis.preprocessing.decoding import decode_photo
 from deixis.serving.runtime.queries import naming

@@ -1,7 +1,7 @@
 import pytest
 
 from deixis.core.text_files import read_text
-from deixis.data.corpus import read_lines
+from deixis.data.reading.corpus import read_lines
 
 
 def table(phrases, english_rows):

@@ -1,8 +1,8 @@
 import random
 
 from deixis.data.dataset import Box, Photo, Region
-from deixis.data.falsehoods import Falsehood, falsehoods
-from deixis.data.structures import plainly, structures
+from deixis.data.phrases.falsehoods import Falsehood, falsehoods
+from deixis.data.phrases.structures import plainly, structures
 
 CUPS = (Region(1, Box(10, 40, 15, 15), "cup"), Region(2, Box(35, 40, 15, 15), "cup"))
 PHOTO = Photo(1, "", "", 100, 100, "val", (*CUPS, Region(3, Box(75, 40, 20, 15), "jug")))

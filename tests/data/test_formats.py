@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from deixis.core.errors import DeixisError
-from deixis.data.assembly import assemble
 from deixis.data.dataset import SPLITS
-from deixis.data.sources import read_data
-from deixis.data.splits import ALL_TRAIN
+from deixis.data.reading.assembly import assemble
+from deixis.data.reading.sources import read_data
+from deixis.data.splitting.splits import ALL_TRAIN
 
 BOX = (10, 8, 40, 32)
 ROW = "0.3 0.3 0.4 0.4"

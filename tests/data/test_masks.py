@@ -13,7 +13,7 @@ from pycocotools.coco import COCO
 from deixis.api.converting import convert
 from deixis.data.dataset import Box
 from deixis.data.masks import Rle, area_of, as_text, in_dataset_frame, move_mask, turn_mask
-from deixis.ui.review.exporting import export
+from deixis.ui.review.exporting import export_review
 from tests.data.test_formats import read
 from tests.data.test_writers import opened
 
@@ -154,7 +154,7 @@ def test_a_mask_on_a_turned_photo_follows_its_box_on_the_page(make_photo, make_f
     (entry,) = review.all()
     x, y, width, height = entry.sheet.boxes["b000"].box
     review.change(entry.id, lambda _: {"boxes": {"b000": {"box": [x + 2, y, width, height]}}})
-    export(review, "coco", tmp_path / "out", with_unreviewed=True)
+    export_review(review, "coco", tmp_path / "out", with_unreviewed=True)
     (box,) = json.loads(next(tmp_path.glob("out/annotations/*.json")).read_text())["annotations"]
     assert box["bbox"] == [10, 6, 40, 32]  # The viewer's right is the stored photo's top.
     assert box["segmentation"] == compressed(np.roll(ELL, -2, axis=0))

@@ -7,11 +7,11 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from deixis.api.images import picture_of
-from deixis.data.cache import PhotoCache
-from deixis.data.photos import PHOTO_SUFFIXES, for_graph, open_photo, plain_photo
-from deixis.data.pixels import decode, read_pixels
-from deixis.data.sources import read_folder
+from deixis.api.images import as_picture
+from deixis.data.media.photos import PHOTO_SUFFIXES, for_graph, open_photo, plain_photo
+from deixis.data.media.pixels import decode, read_pixels
+from deixis.data.reading.sources import read_folder
+from deixis.data.stored.cache import PhotoCache
 from deixis.models.encoders.cached import CachedEncoder
 from deixis.models.encoders.settings import ImageTextSettings
 from tests.data.test_decoding import deep_png, deep_tiff
@@ -46,7 +46,7 @@ def test_the_object_is_plain_to_see_and_the_same_everywhere(low, high, channels,
     png, tiff = deep_png(levels), deep_tiff(levels)
     assert_plain_to_see(pixels := decode(png).numpy())
     converted = plain_photo(make_file("photo.tiff", tiff))[1]
-    for other in (decode(tiff), shown(png), shown(tiff), decode(picture_of(levels).read()), shown(converted)):
+    for other in (decode(tiff), shown(png), shown(tiff), decode(as_picture(levels).read()), shown(converted)):
         np.testing.assert_array_equal(other, pixels)
 
 
@@ -83,7 +83,7 @@ def test_other_photos_are_only_shifted(levels, shift):
 
 def test_an_export_is_given_all_sixteen_bits_so_that_its_own_rule_applies():
     levels = scene(7_400, 7_800)
-    sent = for_graph(deep_tiff(levels)), picture_of(levels).read(), picture_of(Image.fromarray(levels[..., 0])).read()
+    sent = for_graph(deep_tiff(levels)), as_picture(levels).read(), as_picture(Image.fromarray(levels[..., 0])).read()
     for content in sent:
         np.testing.assert_array_equal(tf.io.decode_png(content, dtype=tf.uint16), levels)
         np.testing.assert_array_equal(Image.open(io.BytesIO(content)), levels[..., 0])

@@ -1,9 +1,9 @@
 import pytest
 
 from deixis.api.converting import convert
-from deixis.data.dataset_store import photo_to_json
-from deixis.data.sources import read_grounding
-from deixis.data.splits import ALL_TRAIN
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import ALL_TRAIN
+from deixis.data.stored.examples import photo_to_json
 
 
 @pytest.mark.parametrize(

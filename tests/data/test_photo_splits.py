@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
-from deixis.data.assembly import assemble
-from deixis.data.photo_splits import LOOKALIKES
-from deixis.data.sources import read_data
-from deixis.data.splits import Splitting
+from deixis.data.reading.assembly import assemble
+from deixis.data.reading.sources import read_data
+from deixis.data.splitting.by_photo import LOOKALIKES
+from deixis.data.splitting.splits import Splitting
 from tests.data.test_formats import kinds, said, splits
 
 

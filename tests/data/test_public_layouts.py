@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from deixis.core.errors import DeixisError
-from deixis.data.dataset import Detection
-from deixis.data.sources import read_boxes, read_grounding
-from deixis.data.splits import Splitting
+from deixis.data.dataset import DetectedBox
+from deixis.data.reading.sources import read_boxes, read_grounding
+from deixis.data.splitting.splits import Splitting
 
 IMAGE = {"id": 7, "file_name": "COCO_7.jpg", "width": 100, "height": 80}
 BOXES = [
@@ -72,7 +72,7 @@ def test_a_pickle_is_never_run(root, make_file):
 
 def test_both_gref_layouts_read_alike(root, make_file):
     (photo,) = read_grounding([root / "gref"], Splitting()).photos
-    assert (photo.split, photo.detections) == ("val", (Detection((90, 0, 10, 30), "dog"),))
+    assert (photo.split, photo.detections) == ("val", (DetectedBox((90, 0, 10, 30), "dog"),))
     assert [(each.id, each.source) for each in photo.regions[0].sentences] == [(0, "gref")]
 
     image = {"image_id": 7, "file_name": "COCO_7.jpg", "region_candidates": CANDIDATES}

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from deixis.core.errors import DeixisError
-from deixis.data.photos import open_photo, probe_photo
-from deixis.data.sources import read_captions, read_grounding
-from deixis.data.splits import Splitting
+from deixis.data.media.photos import open_photo, probe_photo
+from deixis.data.reading.sources import read_captions, read_grounding
+from deixis.data.splitting.splits import Splitting
 from tests.data.test_formats import boxes, read
 
 
@@ -45,7 +45,7 @@ def test_apples_png(faults):
 
 
 def test_a_faulty_profile_does_not_hide_the_pixels(faults):
-    from deixis.data.pixels import decode
+    from deixis.data.media.pixels import decode
 
     with open_photo(content := (faults / "profile-checksum.png").read_bytes()) as image:
         np.testing.assert_array_equal(decode(content), image.convert("RGB"))

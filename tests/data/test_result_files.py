@@ -6,13 +6,7 @@ from pycocotools.coco import COCO
 
 from deixis.core.errors import DeixisError
 from deixis.core.files import read_stored
-from deixis.data.dataset import Box, Dataset, Detection, Photo, Problem, Region, Sentence
-from deixis.data.dataset_store import (
-    photo_from_json,
-    photo_to_json,
-    read_photos,
-    write_dataset,
-)
+from deixis.data.dataset import Box, Dataset, DetectedBox, Photo, Problem, Region, Sentence
 from deixis.data.formats.coco import read_caption_results, read_detections, write_caption_results
 from deixis.data.formats.gref import (
     Comprehension,
@@ -20,6 +14,12 @@ from deixis.data.formats.gref import (
     read_results,
     write_comprehension,
     write_generation,
+)
+from deixis.data.stored.examples import (
+    photo_from_json,
+    photo_to_json,
+    read_photos,
+    write_dataset,
 )
 
 SENTENCE = Sentence("7", "le café\u2028<b>", "mine", "testA")
@@ -42,7 +42,7 @@ PHOTOS = [
         9,
         "val",
         (),
-        (Detection(Box(1, 2, 3, 4), "", 0.5),),
+        (DetectedBox(Box(1, 2, 3, 4), "", 0.5),),
         (SENTENCE,),
         "fox",
         True,
@@ -76,7 +76,7 @@ def test_detections_are_turned_clipped_and_ranked(make_file):
         {"image_id": 2, "category_id": 18, "bbox": [10, 5, 20, 30], "score": 0.3},
     ]
     assert read_detections(make_file("found.json", results), PHOTOS) == {
-        1: (Detection(Box(70, 90, 10, 10), "999", 0.9), Detection(Box(45, 10, 30, 20), "dog", 0.3)),
+        1: (DetectedBox(Box(70, 90, 10, 10), "999", 0.9), DetectedBox(Box(45, 10, 30, 20), "dog", 0.3)),
         "1b": (),
     }
     with pytest.raises(DeixisError, match="none of the data set's photos"):

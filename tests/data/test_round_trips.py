@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deixis.data.corpus import read_lines
 from deixis.data.dataset import Box
 from deixis.data.formats.coco import read_caption_results, write_caption_results
 from deixis.data.formats.gref import Comprehension, Generation, read_results, write_comprehension, write_generation
-from deixis.data.tabular import read_rows, write_csv
+from deixis.data.formats.tabular import read_rows, write_csv
+from deixis.data.reading.corpus import read_lines
 
 ids = st.integers() | st.text()
 numbers = st.integers(0, 999_999).map(lambda hundredths: hundredths / 100)

@@ -7,8 +7,8 @@ import pytest
 
 from deixis.core.errors import DeixisError
 from deixis.core.storage import copy_folder, states
-from deixis.data import archives
-from deixis.data.sources import read_boxes, read_data
+from deixis.data.reading import archives
+from deixis.data.reading.sources import read_boxes, read_data
 from tests.data.test_formats import BOX, ROW, boxes, coco, read, said, splits, voc, voc_object
 from tests.end_to_end.commands import deixis
 

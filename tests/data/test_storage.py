@@ -7,9 +7,9 @@ import pytest
 from deixis import DeixisError
 from deixis.core.files import atomically, local_copy, read_stored, write_text
 from deixis.core.storage import absolute, copy_folder, files_below, is_file, location, one_or_many, remove, states
-from deixis.data.corpus import list_corpus_files, read_lines
-from deixis.data.sources import read_captions, read_grounding, read_word_folders
-from deixis.data.splits import Splitting
+from deixis.data.reading.corpus import list_corpus_files, read_lines
+from deixis.data.reading.sources import read_captions, read_grounding, read_word_folders
+from deixis.data.splitting.splits import Splitting
 from deixis.demo.datasets import write_caption_data, write_refexp_data
 from deixis.pipeline.recipe_files import load_recipe
 from tests.bucket import Bucket

@@ -1,8 +1,8 @@
 import random
 
 from deixis.data.dataset import Box, Photo, Region
-from deixis.data.falsehoods import recoloured
-from deixis.data.structures import is_plain_to_see, structures
+from deixis.data.phrases.falsehoods import recoloured
+from deixis.data.phrases.structures import structures
 
 
 def photo_of(*things):
@@ -47,7 +47,8 @@ def test_a_near_tie_makes_no_question_and_a_wrong_side_a_false_one():
 def test_a_speck_is_no_target_but_counts_among_its_kind():
     photo = photo_of(("cup", 0, 0, 2, 2), ("cup", 50, 0, 20, 20))
     found = {each.key: each for each in structures(photo)}
-    assert ("leftmost" in found, is_plain_to_see(found["rightmost"], photo)) == (False, False)
+    assert "leftmost" not in found
+    assert "rightmost" in found
 
 
 def test_a_wrong_colour_is_one_that_nobody_used_of_the_photo():

@@ -7,11 +7,11 @@ import pytest
 
 from deixis.api.converting import convert
 from deixis.core.errors import DeixisError
-from deixis.data.assembly import as_given
 from deixis.data.dataset import Sentence
 from deixis.data.formats.base import Output
 from deixis.data.formats.caption_table import write_captions
-from deixis.data.sources import read_data
+from deixis.data.reading.assembly import as_given
+from deixis.data.reading.sources import read_data
 from tests.data.test_formats import BOX, boxes, kinds, read, splits
 from tests.data.test_yolo_exports import NEW, edited, moved
 

@@ -3,7 +3,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deixis.data.words import names_its_kind, nouns_of
+from deixis.data.language.words import names_its_kind, nouns_of
 from deixis.preprocessing.tokens import tokenize, tokenize_all, with_words
 
 pytestmark = pytest.mark.xdist_group("decoding")

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from deixis.data.assembly import assemble
-from deixis.data.discovery import NoAnnotationsError
-from deixis.data.sources import read_data
-from deixis.data.splits import ALL_TRAIN, Splitting
-from deixis.data.unlabelled import as_photos
+from deixis.data.reading.assembly import assemble
+from deixis.data.reading.discovery import NoAnnotationsError
+from deixis.data.reading.sources import read_data
+from deixis.data.reading.unlabelled import as_photos
+from deixis.data.splitting.splits import ALL_TRAIN, Splitting
 
 VOC = "<annotation><filename>{}.png</filename>{}</annotation>"
 VOC_NUT = "<object><name>nut</name><bndbox><xmin>2</xmin><ymin>2</ymin><xmax>9</xmax><ymax>9</ymax></bndbox></object>"

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from deixis.core.errors import DeixisError
-from deixis.data.sources import read_grounding
-from deixis.data.splits import Splitting
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import Splitting
 
 HEADER = "image,x,y,width,height,text"
 ROWS = [["é [1].JPG", 10.5, 5, 20, 30, "the café, left"], ["é [1].JPG", 50, 5, 20, 30, ""]]

@@ -2,7 +2,7 @@ import openpyxl
 import pytest
 
 from deixis.core.errors import DeixisError
-from deixis.data.sources import read_boxes
+from deixis.data.reading.sources import read_boxes
 
 HEADER = ["Image", "X", "Y", "Width", "Height", "Class"]
 ROWS = [["a.jpg", 10, 20.125, 30, 40, "jar"], ["a.jpg", 1.234, "5", 6, 7, 3]]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from deixis.api.converting import convert
-from deixis.ui.review.exporting import export
+from deixis.ui.review.exporting import export_review
 from deixis.ui.review.folder import Home
 from deixis.ui.review.opening import open_data
 from deixis.ui.review.store import Review
@@ -79,7 +79,7 @@ def test_an_export_changes_only_what_the_person_did(tmp_path, given, to):
     drawn = {"box": [180, 10, 12, 20], "category": "big dog", "source": "edited"}
     review.change(entries[NAMES[4]].id, lambda _: {"boxes": {"n1": drawn}})
 
-    export(opened(given), to, tmp_path / "out", with_unreviewed=True)  # From what the review stored.
+    export_review(opened(given), to, tmp_path / "out", with_unreviewed=True)  # From what the review stored.
     found = rounded(content(tmp_path / "out", to))
     new = found[NAMES[4]]["objects"].pop()
     assert (new["box"], new["class"]) == (drawn["box"], "big dog")
@@ -93,7 +93,7 @@ def test_a_box_keeps_its_own_mask_when_the_datas_rows_change_places(tmp_path, gi
         review.change(entry.id, lambda _: {"status": "accepted"})
     for path in (given / "labels").rglob("*.txt"):
         path.write_text("\n".join(reversed(path.read_text().splitlines())))
-    export(opened(given), to, tmp_path / "out", with_unreviewed=False)
+    export_review(opened(given), to, tmp_path / "out", with_unreviewed=False)
     assert rounded(content(tmp_path / "out", to)) == rounded(content(given, to))
 
 

@@ -9,11 +9,11 @@ import yaml
 
 from deixis.api.converting import convert, write_as
 from deixis.core.errors import DeixisError
-from deixis.data.assembly import as_given
 from deixis.data.dataset import Box, Region
-from deixis.data.formats.yolo_rows import layout_of, parse
+from deixis.data.formats.yolo_rows import layout_of, parse_row
 from deixis.data.masks import move_mask
-from deixis.data.sources import read_data
+from deixis.data.reading.assembly import as_given
+from deixis.data.reading.sources import read_data
 from tests.data.test_formats import BOX, ROW, boxes, coco, kinds, read, said, splits
 
 TRIANGLE = "0.1 0.1 0.5 0.2 0.3 0.5"
@@ -61,7 +61,7 @@ def test_every_kind_of_row_is_told_from_the_others(kind, has_confidence, track):
         cells = [[f"{number:g}" for number in (0, *row, *tail)] for row, tail in zip(rows, tails, strict=True)]
         layout = layout_of([(("a.txt", "line 1"), each) for each in cells], None, is_declared=False)
         for truth, each in zip(truths, cells, strict=True):
-            row = parse(each, layout)
+            row = parse_row(each, layout)
             points = np.array(row.polygon, float).reshape(-1, 2)
             found = row.box or [*(points.min(0) + points.max(0)) / 2, *np.ptp(points, axis=0)]
             assert np.array(found, float) == pytest.approx(truth, abs=1e-5)

@@ -11,7 +11,7 @@ from deixis.components.artifacts import SavedModel, Verdict
 from deixis.models.detectors.dense.detector import DenseDetector
 from deixis.models.detectors.dense.labelling import ClassDetector
 from deixis.preprocessing.decoding import decode_photo
-from deixis.serving.export.saved_model import export
+from deixis.serving.export.saved_model import write_saved_model
 
 FAULTS = ("swapped classes", "shifted boxes", "BGR", "scaled pixels", "other weights", "no boxes")
 
@@ -65,7 +65,7 @@ def verdicts_by_fault(gate, artifact_of, folder):
     """The summary of the Evaluator `gate` for each of `FAULTS`, and for None. `artifact_of` gives its inputs'."""
     trained, broken = artifact_of(gate.trained), SavedModel(folder / "export")
     with exporting_faults(switch := folder / "fault"):
-        export(gate.method.graph(trained), broken.model)
+        write_saved_model(gate.method.graph(trained), broken.model)
     context = SimpleNamespace(run=None, get=lambda stage: broken if stage is gate.model else artifact_of(stage))
     verdicts = {}
     # The trained model takes seconds to trace, so every round shares one.

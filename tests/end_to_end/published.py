@@ -4,7 +4,7 @@ import numpy as np
 import safetensors.numpy
 
 from deixis.core.files import cache_root, file_digest
-from deixis.data.records import read_records
+from deixis.data.stored.records import read_records
 
 LENGTH = 16
 """Bytes of a vector or a file that are looked for."""

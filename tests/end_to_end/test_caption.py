@@ -14,8 +14,8 @@ from pycocotools.coco import COCO
 
 import deixis as api
 from deixis.api.asking import model_for
-from deixis.data.sources import read_captions
-from deixis.data.splits import Splitting
+from deixis.data.reading.sources import read_captions
+from deixis.data.splitting.splits import Splitting
 from deixis.demo.datasets import write_caption_data
 from deixis.models.caption.dcc.model import Captioner
 from deixis.models.encoders.cnn import Backbone

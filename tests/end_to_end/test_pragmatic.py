@@ -15,13 +15,13 @@ from PIL import Image
 
 import deixis as api
 from deixis.components.artifacts import TrainedModel
-from deixis.data.sources import read_grounding
-from deixis.data.splits import Splitting
-from deixis.data.tabular import write_csv
+from deixis.data.formats.tabular import write_csv
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import Splitting
 from deixis.demo.datasets import write_refexp_data
 from deixis.models.detectors.detector import Detections
 from deixis.models.detectors.settings import OpenDetectorSettings
-from deixis.models.graph_optimiser import unoptimised
+from deixis.models.graph_functions import unoptimised
 from deixis.models.refexp.grounding.model import EncoderHeads
 from deixis.pipeline.graph import RunInputs
 from deixis.pipeline.local_runner import LocalRunner

@@ -15,9 +15,9 @@ from PIL import Image
 import deixis as api
 from deixis.api.asking import model_for
 from deixis.api.training import example_query
-from deixis.data.records import read_records
-from deixis.data.sources import read_grounding
-from deixis.data.splits import Splitting
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import Splitting
+from deixis.data.stored.records import read_records
 from deixis.demo.datasets import write_refexp_data
 from deixis.models.refexp.mmi.grounder import MmiGrounder, RecordReader
 from deixis.models.refexp.mmi.storage import TrainedSpeaker

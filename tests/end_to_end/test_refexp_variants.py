@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import deixis
-from deixis.data.records import read_records
+from deixis.data.stored.records import read_records
 from deixis.demo.datasets import write_refexp_data
 from deixis.models.encoders.cnn import IMAGENET_MEAN, Backbone, crop
 from deixis.models.encoders.settings import BackboneSettings

@@ -22,7 +22,7 @@ from deixis.api.defaults import shipped_model
 from deixis.components.artifacts import Examples
 from deixis.data.boxes import iou
 from deixis.demo.datasets import write_caption_data
-from deixis.demo.scenes import HEIGHT, WIDTH, Scene, Toy, arrange, paint
+from deixis.demo.scenes import HEIGHT, WIDTH, Toy, ToyScene, arrange, paint
 from deixis.pipeline.graph import in_order
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.serving.export.card import read_card
@@ -47,7 +47,7 @@ SHELF = [("RB", (20, 60, 44, 44)), ("Kites", (85, 120, 60, 60)), ("RB", (160, 40
 
 def draw(path, labelled):
     path.parent.mkdir(parents=True, exist_ok=True)
-    paint(Scene("grass", tuple(Toy(*TOYS[label], api.Box(*box)) for label, box in labelled))).save(path)
+    paint(ToyScene("grass", tuple(Toy(*TOYS[label], api.Box(*box)) for label, box in labelled))).save(path)
     return path
 
 

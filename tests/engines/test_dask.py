@@ -12,7 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from deixis.core.storage import copy_folder, files_below
-from deixis.data.records import read_records
+from deixis.data.stored.records import read_records
 from tests.end_to_end.commands import deixis
 from tests.engines.conftest import FAMILIES
 from tests.pages import ROOT

@@ -12,7 +12,7 @@ from PIL import Image
 
 from deixis.api.converting import write_as, write_predictions
 from deixis.data.dataset import Box, Dataset, Region
-from deixis.data.stills import stills_in
+from deixis.data.media.stills import stills_in
 
 TOOLS = os.environ.get("TOOLS_PYTHON", Path(sys.prefix, "tools/bin/python"))
 BOXES = {"café 1.jpg": [["hard hat", 10, 20, 30, 40, 0.75], ["<b>", 50, 5, 45, 10, 0.5]], "empty.png": []}

@@ -16,7 +16,7 @@ tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfigur
 def trained(name):
     from benchmarks.training_steps import SIZES, Steps
     from deixis.models.settings import TrainingSettings
-    from deixis.models.training.loop import Task, train
+    from deixis.models.training.loop import Task, train_task
 
     with devices.on_all_devices(), tempfile.TemporaryDirectory() as folder:
         model, loss, batch = Steps(SIZES["tiny"]).build(name)
@@ -29,7 +29,7 @@ def trained(name):
         # The training loss is no measure here: Keras averages it by rows, those that fill a device's part included.
         whole = tf.nest.map_structure(tf.constant, batch)
         task = Task(model, loss, lambda _: batches, lambda: {"val_loss": float(np.mean(loss(whole, False)))})
-        history, _ = train(task, settings, Path(folder), Path(folder))
+        history, _ = train_task(task, settings, Path(folder), Path(folder))
         change = np.concatenate([weight.ravel() for weight in model.get_weights()]) - before
         copies = len(tf.distribute.get_strategy().experimental_local_results(model.trainable_weights[0].value))
     return {"copies": copies, "losses": [each["val_loss"] for each in history], "change": change.tolist()}

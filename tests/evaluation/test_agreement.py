@@ -1,6 +1,6 @@
 import numpy as np
 
-from deixis.data.dataset import Box, Detection, Photo, Region
+from deixis.data.dataset import Box, DetectedBox, Photo, Region
 from deixis.evaluation.metrics.agreement import (
     PHOTOS_CHECKED,
     Comparison,
@@ -33,9 +33,9 @@ def test_a_check_that_compares_nothing_does_not_pass():
 
 
 def test_a_model_that_is_sure_of_nothing_is_checked_on_its_best_boxes():
-    photo = photo_of("a", detections=(Detection(BOXES[0], "nut", 0.1),))
+    photo = photo_of("a", detections=(DetectedBox(BOXES[0], "nut", 0.1),))
     for exported, agrees in {BOXES[0]: True, BOXES[1]: False}.items():
-        compared = compare_detections(photo, [Detection(exported, "nut", 0.11)], 0.4, 0.03)
+        compared = compare_detections(photo, [DetectedBox(exported, "nut", 0.11)], 0.4, 0.03)
         assert [each.agrees for each in compared] == [agrees] * 2
 
 
@@ -60,14 +60,14 @@ def test_a_tipped_tie_passes_but_a_rare_kind_is_not_drowned_out():
 
 
 def test_a_rare_class_may_have_its_boxes_tipped_but_not_its_name_changed():
-    nuts = tuple(Detection(Box(0, 20 * row, 10, 10), "nut", 0.9) for row in range(1, 20))
-    photos = [photo_of(name, detections=(Detection(BOXES[1], "bolt", 0.5), *nuts)) for name in "ab"]
+    nuts = tuple(DetectedBox(Box(0, 20 * row, 10, 10), "nut", 0.9) for row in range(1, 20))
+    photos = [photo_of(name, detections=(DetectedBox(BOXES[1], "bolt", 0.5), *nuts)) for name in "ab"]
 
     def refusals(bolt):
         return disagreements([each for p in photos for each in compare_detections(p, [bolt, *nuts], 0.4, 0.01)], 0.1)
 
-    assert refusals(Detection(Box(21, 0, 10, 10), "bolt", 0.45)) == []
-    assert "2 of 2 objects called 'bolt'" in refusals(Detection(BOXES[1], "nut", 0.5))[0]
+    assert refusals(DetectedBox(Box(21, 0, 10, 10), "bolt", 0.45)) == []
+    assert "2 of 2 objects called 'bolt'" in refusals(DetectedBox(BOXES[1], "nut", 0.5))[0]
 
 
 def test_the_photos_checked_have_the_rare_classes_too():

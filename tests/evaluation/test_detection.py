@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from deixis.data.class_names import class_names
-from deixis.data.dataset import Box, Detection, Photo, Region
+from deixis.data.dataset import Box, DetectedBox, Photo, Region
+from deixis.data.language.class_names import class_names
 from deixis.evaluation.metrics.classes import named_rightly
 from deixis.evaluation.metrics.detection import detection_tables, score_detections, worst_misses
 
@@ -16,7 +16,7 @@ def at(column):
 
 def photo(classes, *detections):
     regions = tuple(Region(column, at(column), name) for column, name in enumerate(classes))
-    found = tuple(Detection(at(column), name, confidence) for column, name, confidence in detections)
+    found = tuple(DetectedBox(at(column), name, confidence) for column, name, confidence in detections)
     return Photo(1, "a.jpg", "", 400, 10, "test", regions, found)
 
 
@@ -44,7 +44,7 @@ def test_the_figures_are_those_worked_out_by_hand():
 
 
 def test_a_loose_box_counts_only_at_the_low_thresholds():
-    loose = Photo(1, "a.jpg", "", 400, 10, "test", (Region(1, at(0), "cup"),), (Detection(Box(0, 0, 16, 10), "cup"),))
+    loose = Photo(1, "a.jpg", "", 400, 10, "test", (Region(1, at(0), "cup"),), (DetectedBox(Box(0, 0, 16, 10), "cup"),))
     figures = score_detections([loose], confident=0.5)
     assert (figures["ap50"], figures["ap"]) == pytest.approx((1, 0.3))  # Its IoU is 0.625.
 

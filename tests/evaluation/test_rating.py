@@ -11,8 +11,8 @@ from scipy.stats import binomtest
 
 from deixis.core.errors import DeixisError
 from deixis.data.dataset import Box
-from deixis.evaluation.reports.rating import Pair, tally, write_rating_page
-from deixis.evaluation.reports.thumbnails import thumbnail
+from deixis.evaluation.reports.rating import RatedPair, tally, write_rating_page
+from deixis.evaluation.reports.thumbnails import thumbnail_uri
 from tests.browser import chromium_page
 
 BOX = Box(500, 100, 300, 200)
@@ -27,7 +27,7 @@ def pairs(tmp_path):
     exif[ExifTags.Base.Orientation] = 6
     path = tmp_path / "holiday [1].jpg"
     photo.transpose(Image.Transpose.ROTATE_90).save(path, exif=exif)
-    return [Pair(path, BOX, f"The Café’s <b>sign</b>, no. {i}.", f"red thing {i}") for i in range(10)]
+    return [RatedPair(path, BOX, f"The Café’s <b>sign</b>, no. {i}.", f"red thing {i}") for i in range(10)]
 
 
 def sentences(page):
@@ -170,6 +170,6 @@ def test_wrong_files_are_refused(pairs, tmp_path):
 )
 def test_thumbnails_are_small_and_rgb(tmp_path, mode, colour, form, level):
     Image.new(mode, (200, 100), colour).save(tmp_path / "photo.jpg", form)
-    small = Image.open(io.BytesIO(base64.b64decode(thumbnail(tmp_path / "photo.jpg", 50)[0].split(",")[1])))
+    small = Image.open(io.BytesIO(base64.b64decode(thumbnail_uri(tmp_path / "photo.jpg", 50)[0].split(",")[1])))
     assert (small.mode, small.size) == ("RGB", (50, 25))
     np.testing.assert_allclose(np.asarray(small), level, atol=2)

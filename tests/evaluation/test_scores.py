@@ -5,7 +5,7 @@ from scipy.stats import mannwhitneyu
 from deixis.core.errors import DeixisError
 from deixis.data.dataset import Box, Photo, Region, Sentence
 from deixis.data.formats.gref import read_results
-from deixis.data.words import new_concept
+from deixis.data.language.words import new_concept
 from deixis.evaluation.metrics.answers import Answer, answers_from, human_questions, locate_all, write_answers
 from deixis.evaluation.metrics.captions import score_captions
 from deixis.evaluation.metrics.estimates import auroc, calibration_error, estimate

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import pytest
 
-from deixis.evaluation.metrics.ptb_tokenizer import tokenize
+from deixis.evaluation.metrics.ptb_tokenizer import ptb_tokenize
 from deixis.evaluation.metrics.text import score_texts
 
 pytestmark = pytest.mark.xdist_group("meteor")
@@ -43,8 +43,8 @@ def example(shared_data):
 
 def test_tokens_match_cocos_on_its_example(example):
     candidates, references, tokenized, _ = example
-    assert {key: [tokenize(text)] for key, text in candidates.items()} == tokenized["results"]
-    assert {key: list(map(tokenize, texts)) for key, texts in references.items()} == tokenized["references"]
+    assert {key: [ptb_tokenize(text)] for key, text in candidates.items()} == tokenized["results"]
+    assert {key: list(map(ptb_tokenize, texts)) for key, texts in references.items()} == tokenized["references"]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_tokens_match_cocos_on_its_example(example):
     ],
 )
 def test_tokens_match_stanfords_on_awkward_text(sentence, from_java):
-    assert tokenize(sentence) == from_java
+    assert ptb_tokenize(sentence) == from_java
 
 
 def test_published_scores_are_reproduced_silently(example, capfd):

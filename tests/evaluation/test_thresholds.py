@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from deixis.data.dataset import Box, Detection, Photo, Region
+from deixis.data.dataset import Box, DetectedBox, Photo, Region
 from deixis.evaluation.metrics.average_precision import Matched
 from deixis.evaluation.metrics.comparison import comparison_table, differences, redrawn_share
 from deixis.evaluation.metrics.detection import score_detections
@@ -12,7 +12,7 @@ BOXES = [Box(100 * place, 0, 50, 50) for place in range(8)]
 REGIONS = tuple(Region(place, box, "fish") for place, box in enumerate(BOXES[:5]))
 # Right, right, a second box on the first fish, right, on nothing, right. The fifth fish is never found.
 FOUND = [(0, 0.91), (1, 0.81), (0, 0.71), (2, 0.51), (7, 0.31), (3, 0.11)]
-PHOTO = Photo(0, "", "", 900, 50, "val", REGIONS, tuple(Detection(BOXES[at], "fish", chance) for at, chance in FOUND))
+PHOTO = Photo(0, "", "", 900, 50, "val", REGIONS, tuple(DetectedBox(BOXES[at], "fish", chance) for at, chance in FOUND))
 SCORES = score_detections([PHOTO], 0.4)
 CURVE = held_out_curves({"scores": {"val": {"detection": SCORES}, "test": {"detection": SCORES}}})["fish"]
 

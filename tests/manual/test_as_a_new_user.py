@@ -11,19 +11,18 @@ from urllib.request import urlopen
 
 import pytest
 
-from deixis.data.sources import read_grounding
-from deixis.data.splits import Splitting
-from deixis.data.tabular import write_csv
+from deixis.data.formats.tabular import write_csv
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import Splitting
 from deixis.demo.datasets import write_caption_data, write_refexp_data, write_yolo_data
 from tests.data.test_caption_data import make_clip
 from tests.pages import INDEX, ROOT, commands, links
 from tests.wheel import build_wheel
 
-FIRST_PAGES = [ROOT / "README.md", ROOT / "docs/tutorial.md"]
 GUIDES = [page for page, _ in links(INDEX) if page.parent.name == "how-to"]
 """In the index's order, in which a page needs only what earlier ones made."""
 WRITTEN_BY = ("--out", "--plot", "--write", "--coco", "--csv")
-NOT_AT_HAND = ("gs://", "REGISTRY", "ratings/", "runs/site", "toys-longer")
+NOT_AT_HAND = ("gs://", "REGISTRY", "ratings/", "runs/site")
 
 
 def is_run_here(words):
@@ -39,8 +38,8 @@ def programs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
     uv = Path(sys.executable).with_name("uv")
     subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder / "venv"], check=True)
-    install = [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", folder / "venv", build_wheel(folder)]
-    subprocess.run(install, check=True)
+    install = [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", folder / "venv"]
+    subprocess.run([*install, f"{build_wheel(folder)}[onnx,kfp]"], check=True)
     return folder / "venv/bin"
 
 
@@ -88,9 +87,8 @@ def follow(page, programs, home):
             assert all((home / words[words.index(flag) + 1]).exists() for flag in WRITTEN_BY if flag in words)
 
 
-def test_the_readme_and_the_tutorial(programs, home):
-    for page in FIRST_PAGES:
-        follow(page, programs, home)
+def test_the_readme(programs, home):
+    follow(ROOT / "README.md", programs, home)
 
 
 def test_the_guides(programs, home):

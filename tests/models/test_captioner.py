@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 from scipy.special import expit
 
-from deixis.data.words import Concept, new_concept
+from deixis.data.language.words import Concept, new_concept
 from deixis.models.caption.dcc.batches import ConceptLabeller
 from deixis.models.caption.dcc.generator import DccGenerator
 from deixis.models.caption.dcc.model import Captioner, concept_loss

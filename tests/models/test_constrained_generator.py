@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from deixis.api.defaults import shipped_model
-from deixis.data.words import Concept, new_concept
+from deixis.data.language.words import Concept, new_concept
 from deixis.models.caption.constrained.decoder import Decoder
 from deixis.models.caption.constrained.generator import ConstrainedGenerator
 from deixis.models.caption.constrained.grammar import Grammar, WordUsage

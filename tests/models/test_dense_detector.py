@@ -12,8 +12,8 @@ from PIL import Image
 from deixis.core.errors import DeixisError
 from deixis.core.files import file_digest
 from deixis.data.boxes import iou
-from deixis.data.class_names import class_names
 from deixis.data.dataset import Box, Photo, Region
+from deixis.data.language.class_names import class_names
 from deixis.models.detectors.dense.cached import CachedClassDetector
 from deixis.models.detectors.dense.calibration import matched
 from deixis.models.detectors.dense.choice import HELD_OUT_FILE, WEIGHTS_FILE, Choice

@@ -13,9 +13,9 @@ from scipy import special
 from deixis.core.errors import DeixisError
 from deixis.core.files import digest_of, file_digest
 from deixis.data.boxes import iou
-from deixis.data.cache import PhotoCache
 from deixis.data.dataset import Photo
-from deixis.data.pixels import read_pixels
+from deixis.data.media.pixels import read_pixels
+from deixis.data.stored.cache import PhotoCache
 from deixis.models.detectors.dense.cached import CachedViews
 from deixis.models.detectors.dense.calibration import fit_chance, matched
 from deixis.models.detectors.dense.convolutions import OrthogonalConv2D

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from deixis.data.boxes import iou
-from deixis.data.sources import read_boxes
+from deixis.data.reading.sources import read_boxes
 from deixis.models.detectors.dense.cached import CachedViews
 from deixis.models.detectors.dense.detector import DenseDetector
 from deixis.models.detectors.dense.examples import Example
@@ -29,7 +29,7 @@ def test_on_a_data_sets_own_components_every_tier_gives_what_the_shipped_head_do
     features = features.round().astype(np.int8)
     load_weights(shipped_weights(theirs := Whitener(CHANNELS), shipped := DenseHead(384, [0])), SHIPPED_HEAD)
     (own := Whitener(CHANNELS)).fit(cells := features.reshape(-1, CHANNELS))
-    start_pretrained(own, head := DenseHead(384, [0, 1, 0]), cells)
+    start_pretrained(own, head := DenseHead(384, [0, 1, 0]), cells, depth=1)
     expected = shipped(theirs(features)[None]).logits.numpy()[0, 0]
     for logits in head(own(features)[None]).logits.numpy()[0]:
         assert np.abs(logits - expected).mean() < 0.15 * expected.std()
@@ -42,7 +42,7 @@ def test_before_any_training_it_boxes_most_chess_pieces(shared_data):
     examples = [Example.of(BoxedPhoto.of(each, classes), PLAIN, partial(views.features_of, each)) for each in photos]
     detector = DenseDetector(["piece"], [0], CHANNELS, DenseSettings(grid=32))
     start_pretrained(
-        detector.whitener, detector.head, Fitter(detector, np.random.default_rng(0)).fit_whitener(examples)
+        detector.whitener, detector.head, Fitter(detector, np.random.default_rng(0)).fit_whitener(examples), 1
     )
     overlaps = [iou(each.in_cells(each.load()), detector.propose(each.load())[0].numpy()).max(1) for each in examples]
     assert (np.concatenate(overlaps) > 0.5).mean() > 0.6

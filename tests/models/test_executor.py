@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from benchmarks.known_classes import Detected, KnownClasses
 from deixis.core.limits import MAX_BOXES
-from deixis.data.class_names import class_names
-from deixis.data.class_phrases import class_phrases
 from deixis.data.dataset import Box, Photo, Region
+from deixis.data.language.class_names import class_names
+from deixis.data.phrases.made import class_phrases
 from deixis.models.refexp.grounding.view import Candidates
 from deixis.models.refexp.language.labels import RELATIONS, ROLES
-from deixis.serving.export.saved_model import export
+from deixis.serving.export.saved_model import write_saved_model
 from deixis.serving.export.validation import graph_faults
 
 SIZE = (1000, 1000)
@@ -181,7 +181,7 @@ def test_phrases_made_from_true_boxes_are_all_answered_among_those(seed, count):
     found = [
         best if match > 0.5 else None for best, match in zip(answer["scores"].argmax(1), answer["match"], strict=True)
     ]
-    assert found == [phrase.target and phrase.target.id for phrase in phrases]
+    assert found == [phrase.regions[0].id if phrase.regions else None for phrase in phrases]
 
 
 def test_an_export_has_only_linked_ops_and_answers_by_itself(tmp_path):
@@ -198,7 +198,7 @@ def test_an_export_has_only_linked_ops_and_answers_by_itself(tmp_path):
     signature = tf.function(answer, autograph=False)
     specs = [([None, None], tf.string, "texts"), ([None, None, 4], tf.float32, "boxes"), ([1], tf.int32, "num_targets")]
     traced = {"answer": signature.get_concrete_function(*(tf.TensorSpec(*spec) for spec in specs))}
-    export(SimpleNamespace(layers=model.layers, tables=model.tables, signatures=traced.copy), tmp_path)
+    write_saved_model(SimpleNamespace(layers=model.layers, tables=model.tables, signatures=traced.copy), tmp_path)
     assert graph_faults(tmp_path) == []
 
     loaded = tf.saved_model.load(str(tmp_path))

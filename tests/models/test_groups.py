@@ -5,7 +5,7 @@ import functools
 import pytest
 
 from benchmarks.known_classes import KnownClasses
-from deixis.data.class_names import class_names
+from deixis.data.language.class_names import class_names
 
 TABLE = """
     g . . . . . . . y . . .

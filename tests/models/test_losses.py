@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from deixis.data.dataset import Box, Photo, Region, Sentence
-from deixis.data.records import Record, write_records
+from deixis.data.stored.records import Record, write_records
 from deixis.models.lexicon import Lexicon
 from deixis.models.refexp.mmi.settings import LossSettings
 from deixis.models.refexp.mmi.speaker import speaker_loss

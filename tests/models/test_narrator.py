@@ -9,7 +9,7 @@ import tensorflow as tf
 from scipy.special import logit
 
 from deixis.api.defaults import shipped_model
-from deixis.data.class_names import class_names
+from deixis.data.language.class_names import class_names
 from deixis.models.caption.classes import ClassCaptioner
 from deixis.models.caption.constrained.settings import CAPTIONER_FILES
 from deixis.models.caption.constrained.tagger import Tagger

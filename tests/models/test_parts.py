@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from benchmarks.known_classes import KnownClasses
-from deixis.data.class_names import class_names
 from deixis.data.dataset import Box, Photo, Region
+from deixis.data.language.class_names import class_names
 from deixis.models.refexp.grounding.parts import learn_parts, read_parts, write_parts
 
 LABELS = ("person", "helmet", "head", "safety_clothes", "forklift")

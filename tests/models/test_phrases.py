@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.known_classes import KnownClasses
-from deixis.data.class_names import class_names
+from deixis.data.language.class_names import class_names
 
 SIZE = (1000, 600)
 # Each object's class, centre and size.

@@ -8,7 +8,7 @@ import deixis
 from deixis.beam_jobs.features import ExtractFeatures
 from deixis.core.errors import DeixisError
 from deixis.core.files import write_text
-from deixis.data.cache import PhotoCache
+from deixis.data.stored.cache import PhotoCache
 from deixis.models.detectors.dense.settings import DenseSettings
 from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.encoders.cnn import Backbone

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deixis.data.class_names import class_names
-from deixis.data.coco_categories import COCO_CATEGORIES
+from deixis.data.language.class_names import COCO_CATEGORIES, class_names
 from deixis.models.few_shot.table import TaughtTable
 from deixis.models.few_shot.words import TaughtWord
-from deixis.models.graph_optimiser import unoptimised
+from deixis.models.graph_functions import unoptimised
 from deixis.models.refexp.language.english import COLOURS
 from deixis.models.refexp.language.labels import RELATIONS
 from deixis.models.refexp.language.lexicon import ClassLexicon

@@ -4,8 +4,8 @@ import pytest
 import tensorflow as tf
 from scipy.special import log_softmax, softmax
 
-from deixis.data.dataset import Box, Detection, Photo
-from deixis.data.records import Record
+from deixis.data.dataset import Box, DetectedBox, Photo
+from deixis.data.stored.records import Record
 from deixis.models.lexicon import Lexicon
 from deixis.models.refexp.mmi import grounder as grounder_module
 from deixis.models.refexp.mmi.grounder import MmiGrounder, RecordReader, posterior
@@ -116,7 +116,7 @@ def test_a_stored_speaker_comes_back_and_grows_without_forgetting(speaker, batch
 
 
 def test_the_prior_over_detected_boxes_can_be_their_confidence(speaker):
-    twins = (Detection(Box(0, 0, 5, 5), confidence=0.3), Detection(Box(0, 0, 5, 5), confidence=0.9))
+    twins = (DetectedBox(Box(0, 0, 5, 5), confidence=0.3), DetectedBox(Box(0, 0, 5, 5), confidence=0.9))
     record = Record(Photo(1, "", "", 10, 10, "val", detections=twins), np.ones(7, "f"), np.ones((2, 7), "f"))
     grounder = MmiGrounder(speaker, WORDS, SearchSettings())
     for prior, expected in (("uniform", [0.5, 0.5]), ("confidence", [0.25, 0.75])):

@@ -8,7 +8,7 @@ from deixis.models.caption.dcc.batches import unpaired_sentences
 from deixis.models.layers import dense
 from deixis.models.lexicon import Lexicon, batch_sentences
 from deixis.models.settings import TrainingSettings
-from deixis.models.training.loop import Task, train
+from deixis.models.training.loop import Task, train_task
 from deixis.models.training.objective import make_optimizer
 from deixis.pipeline.recipe_files import load_recipe
 
@@ -33,7 +33,7 @@ def task_with(scores):
 
 def test_keeps_the_best_epoch_and_logs_each(tmp_path):
     task, seen = task_with([0.1, 0.9, 0.5])
-    history, best_epoch = train(task, SETTINGS, tmp_path, tmp_path / "logs")
+    history, best_epoch = train_task(task, SETTINGS, tmp_path, tmp_path / "logs")
     assert best_epoch == 2
     assert history[-1]["train_loss"] < history[0]["train_loss"]
     np.testing.assert_array_equal(task.model.get_weights()[0], seen[1])
@@ -43,11 +43,11 @@ def test_keeps_the_best_epoch_and_logs_each(tmp_path):
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
     whole, _ = task_with([0.1, 0.2, 0.3])
-    train(whole, SETTINGS, tmp_path / "whole", tmp_path)
+    train_task(whole, SETTINGS, tmp_path / "whole", tmp_path)
     with pytest.raises(IndexError):
-        train(task_with([0.1])[0], SETTINGS, tmp_path / "broken", tmp_path)
+        train_task(task_with([0.1])[0], SETTINGS, tmp_path / "broken", tmp_path)
     resumed, seen = task_with([0.2, 0.3])
-    train(resumed, SETTINGS, tmp_path / "broken", tmp_path)
+    train_task(resumed, SETTINGS, tmp_path / "broken", tmp_path)
     assert len(seen) == 2
     np.testing.assert_array_equal(resumed.model.get_weights()[0], whole.model.get_weights()[0])
 
@@ -55,7 +55,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
 def test_a_diverging_run_stops_with_advice(tmp_path):
     wild = TrainingSettings(optimizer="sgd", learning_rate=1e30, batch_size=4)
     with pytest.raises(DeixisError, match="Lower the learning rate"):
-        train(task_with([0.0] * 8)[0], wild, tmp_path, tmp_path)
+        train_task(task_with([0.0] * 8)[0], wild, tmp_path, tmp_path)
 
 
 def test_the_papers_rate_halves_every_50000_steps():
@@ -75,7 +75,7 @@ def test_an_epoch_reaches_every_sentence_however_many_lengths_there_are(tmp_path
         return model(tf.ones([1, 1]))
 
     task = Task(model, loss, lambda seed: batch_sentences(examples, 64, seed), lambda: {"val_loss": 0})
-    train(task, TrainingSettings(epochs=1), tmp_path, tmp_path)
+    train_task(task, TrainingSettings(epochs=1), tmp_path, tmp_path)
     assert sorted(lengths) == list(range(2, 24))
 
 

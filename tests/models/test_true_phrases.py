@@ -6,8 +6,8 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.claims import Thing, is_true
 from deixis.data.dataset import Box
-from deixis.evaluation.metrics.claims import Thing, is_true
 from deixis.models.refexp.grounding.describer import Describer
 from deixis.models.refexp.grounding.knowledge import BoxNouns, Qualifiers, Spoken, knowledge_of_nouns
 from tests.models.test_executor import NAMES, SIZE, random_boxes, rank, seeds

@@ -8,7 +8,7 @@ import pytest
 from deixis.components.artifacts import Report
 from deixis.components.stage import Stage
 from deixis.core.storage import files_below
-from deixis.data.cache import PhotoCache
+from deixis.data.stored.cache import PhotoCache
 from deixis.models.detectors.dense import cached
 from deixis.models.detectors.dense.encoder import view_pixels
 from deixis.pipeline import local_runner

@@ -10,13 +10,13 @@ from deixis.components.artifacts import Scores
 from deixis.components.examples import DataSettings, ExampleGen, FolderGen
 from deixis.components.features import FeatureGen
 from deixis.components.stage import Stage
+from deixis.core.files import file_digest, write_stored
+from deixis.core.places import MANIFEST, relative_to, resolver
 from deixis.core.storage import copy_folder, location
-from deixis.data.records import stream_records
 from deixis.demo.datasets import write_refexp_data
 from deixis.models.encoders.settings import ImageTextSettings
 from deixis.pipeline import local_runner
 from deixis.pipeline.local_runner import LocalRunner
-from deixis.pipeline.places import Moves
 from tests.models.tiny_siglip import tiny_siglip
 
 
@@ -62,12 +62,16 @@ def finished(tmp_path_factory):
 def assert_leads_to_photos(run, data, weights):
     runner, last = LocalRunner(run), graph(data, weights)
     shown, records = runner.run(last).summary["examples"], runner.artifact(last.records)
-    streamed = stream_records(records.shards("val"), records.summary["feature_size"], seed=0)
     listed = [photo.path for photo in runner.artifact(last.records.examples).photos("val")]
-    assert shown == listed == [each["photo/path"].numpy().decode() for each in streamed] != []
+    assert shown == listed == [record.photo.path for record in records.read("val")] != []
     assert all(path.startswith(f"{data}/") and location(path).is_file() for path in shown)
     assert [problem.where.startswith(f"{data}/") for problem in records.problems] == [True]
     return runner
+
+
+def stage_files(project):
+    files = (file for file in project.glob("run/artifacts/*/*/*") if file.is_file() and file.name != MANIFEST)
+    return {file.relative_to(project): file_digest(file) for file in files}
 
 
 @pytest.mark.parametrize("name", ["moved", 'mes "données", (2)'])
@@ -77,6 +81,7 @@ def test_a_project_that_moved_is_up_to_date_and_leads_to_its_photos(finished, tm
         project = project.rename(place)
         assert_leads_to_photos(project / "run", project / "data", project / "siglip")
     assert ran == []
+    assert stage_files(project) == stage_files(finished) != {}
 
 
 @pytest.mark.parametrize(("name", "copy"), [("renamed", shutil.copy2), ("data", shutil.copyfile)])
@@ -119,12 +124,14 @@ def test_other_data_of_the_same_name_is_not_taken_for_a_move(finished, tmp_path)
     assert words("a/beaver") == ["beaver"]
 
 
-def test_only_whole_names_are_replaced_and_the_longest_place_holds():
-    moves = Moves({"/a/é": "/b", "/a/é/kept": "/a/é/kept"})
+def test_only_whole_names_are_replaced_and_the_longest_place_holds(tmp_path):
+    relative = relative_to({"gen: photos 0": "/a/é", "gen: photos 1": "/a/é/kept"})
+    write_stored(tmp_path / MANIFEST, {"places": {"gen: photos 0": "/b", "gen: photos 1": "/a/é/kept"}})
     texts = {
         "/a/é/1.jpg, box 2": "/b/1.jpg, box 2",
         "both /a/é/1.jpg and '/a/é'": "both /b/1.jpg and '/b'",
         **{same: same for same in ("/a/été/1.jpg", "/x/a/é/1.jpg", "/a/é/kept/1.jpg", "left / right")},
     }
     for is_ascii in (True, False):
-        assert json.loads(moves.in_json(json.dumps(list(texts), ensure_ascii=is_ascii))) == list(texts.values())
+        stored = relative(json.dumps(list(texts), ensure_ascii=is_ascii))
+        assert json.loads(resolver(tmp_path)(stored)) == list(texts.values())

@@ -10,7 +10,7 @@ import tensorflow as tf
 from deixis.models.checkpoint import PretrainedLayer, frozen
 from deixis.serving.export.card import write_card
 from deixis.serving.export.rows import COUNTS, signature
-from deixis.serving.export.saved_model import export
+from deixis.serving.export.saved_model import write_saved_model
 from deixis.serving.runtime.bundle import ALIGNMENT, Bundle
 from deixis.serving.runtime.session import Session
 from deixis.serving.runtime.status import ServingError
@@ -44,7 +44,7 @@ class Sums:
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    export(Sums(filled(PretrainedLayer()), filled(keras.Layer())), folder := tmp_path_factory.mktemp("sums"))
+    write_saved_model(Sums(filled(PretrainedLayer()), filled(keras.Layer())), folder := tmp_path_factory.mktemp("sums"))
     write_card(folder, {}, "")
     return folder
 
@@ -69,7 +69,7 @@ def test_an_exports_large_weights_are_aligned(model):
 
 def test_a_networks_file_is_the_same_whatever_is_exported_with_it(model, tmp_path):
     network = filled(PretrainedLayer())
-    export(Sums(filled(keras.Layer(), 3), filled(PretrainedLayer(), 5), network, network), tmp_path)
+    write_saved_model(Sums(filled(keras.Layer(), 3), filled(PretrainedLayer(), 5), network, network), tmp_path)
     own, other, same = (file.read_bytes() for file in sorted(tmp_path.glob("variables/*.data-*")))
     assert same == (model / NETWORK).read_bytes()
     assert len({own, other, same}) == 3
@@ -80,7 +80,7 @@ def test_tensorflows_python_loader_reads_every_file(model):
 
 
 def test_weights_in_one_file_are_mapped_too(tmp_path):
-    export(Sums(filled(keras.Layer())), tmp_path)
+    write_saved_model(Sums(filled(keras.Layer())), tmp_path)
     write_card(tmp_path, {}, "")
     assert [file.name for file in tmp_path.glob("variables/*.data-*")] == ["variables.data-00000-of-00001"]
     with closing(Session(tmp_path, quick_start=True)) as session:

@@ -10,10 +10,10 @@ from PIL import Image
 
 from deixis.api.images import picture_in
 from deixis.core.errors import DeixisError
-from deixis.data.class_names import class_names
+from deixis.data.language.class_names import class_names
 from deixis.models.detectors.detector import Detections
 from deixis.serving.export.caption import ClassCaptionGraph
-from deixis.serving.export.saved_model import export
+from deixis.serving.export.saved_model import write_saved_model
 from deixis.serving.runtime.predictor import inspect_model, open_model, require_signature
 from deixis.web.forms import CaptionForm
 from tests.serving.harness import serve
@@ -51,7 +51,7 @@ def photo_of(scene, is_blank=False):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    export(ClassCaptionGraph(class_names(list(SIDES)), detect, folder, None), folder / "refexp/1")
+    write_saved_model(ClassCaptionGraph(class_names(list(SIDES)), detect, folder, None), folder / "refexp/1")
     return folder
 
 

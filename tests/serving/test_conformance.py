@@ -26,7 +26,7 @@ from tests.serving.harness import assert_agreement, eventually, serve
 from tests.serving.tiny_models import locate_inputs, photo_bytes, save_function
 
 pytestmark = [pytest.mark.large, pytest.mark.xdist_group("serving")]
-DOCS = Path(__file__).parents[2] / "docs/how-to/call-a-server.md"
+DOCS = Path(__file__).parents[2] / "docs/reference/serving.md"
 
 
 def available(server, name):

@@ -12,7 +12,7 @@ import yaml
 from deixis.cli import parse
 from deixis.core.errors import DeixisError
 from deixis.serving.server.launch import BINARY, usable_binary
-from deixis.serving.server.repository import WatchedConfig, read_config
+from deixis.serving.server.repository import WatchedConfig, read_server_config
 from deixis.serving.server.settings import METRICS_PATH, ServerSettings
 from tests.serving.harness import eventually, serve
 
@@ -54,15 +54,15 @@ def test_mistakes(tmp_path, monkeypatch, arguments, words):
 
 def test_tf_servings_bad_config_is_refused(shared_data):
     with pytest.raises(DeixisError, match=r"bad_model_config\.txt is not a readable"):
-        read_config(shared_data / "serving" / "bad_model_config.txt")
+        read_server_config(shared_data / "serving" / "bad_model_config.txt")
 
 
 def test_a_config_spoilt_while_serving_is_reported_once_and_ignored(tmp_path, capsys):
     path = tmp_path / "models.config"
     path.write_text((DEPLOY / "models.config").read_text())
-    config = WatchedConfig(lambda: read_config(path))
+    config = WatchedConfig(lambda: read_server_config(path))
     path.write_text(path.read_text().replace('"/models/', '"models/'))
-    assert config() == config() == read_config(DEPLOY / "models.config")
+    assert config() == config() == read_server_config(DEPLOY / "models.config")
     assert capsys.readouterr().err.count("must be absolute") == 1
 
 
@@ -97,7 +97,7 @@ def test_the_stock_binary_gets_the_models_and_is_stopped(fake_binary, tmp_path):
         assert METRICS_PATH in Path(flags["--monitoring_config_file"]).read_text()
 
         def served():
-            models = read_config(Path(flags["--model_config_file"])).model_config_list.config
+            models = read_server_config(Path(flags["--model_config_file"])).model_config_list.config
             return [Path(model.base_path).relative_to(tmp_path).as_posix() for model in models]
 
         assert served() == ["models/refexp"]

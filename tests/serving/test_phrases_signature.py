@@ -6,12 +6,12 @@ import pytest
 import tensorflow as tf
 
 from benchmarks.known_classes import KnownClasses
-from deixis.data.class_names import class_names
+from deixis.data.language.class_names import class_names
 from deixis.models.detectors.detector import Detections
 from deixis.serving.export.detector import GraphDetector
 from deixis.serving.export.grounding import GroundingAnswerer, Networks
 from deixis.serving.export.refexp import RefexpGraph
-from deixis.serving.export.saved_model import export
+from deixis.serving.export.saved_model import write_saved_model
 from deixis.serving.export.validation import graph_faults
 from deixis.serving.runtime.session import Session
 from deixis.serving.runtime.status import ServingError
@@ -33,7 +33,7 @@ def ask(tmp_path_factory):
     graph = RefexpGraph(GroundingAnswerer(grounder, Networks(detector, None, None)), detector)
     graph._detect = graph._find = lambda image_bytes, *_: {"nothing": image_bytes}
     traced = {"phrases": graph.signatures()["phrases"]}
-    export(SimpleNamespace(layers=graph.layers, tables=graph.tables, signatures=traced.copy), folder / "1")
+    write_saved_model(SimpleNamespace(layers=graph.layers, tables=graph.tables, signatures=traced.copy), folder / "1")
     assert graph_faults(folder / "1") == []
     photo = draw(folder / "photo.png", "red", "red", "red").read_bytes()
 

@@ -11,7 +11,7 @@ from deixis.core.errors import DeixisError
 from deixis.serving.runtime import protos
 from deixis.serving.runtime.c_api import op_libraries
 from deixis.serving.runtime.predictor import open_model
-from deixis.serving.runtime.status import Code, ServingError, plain_words
+from deixis.serving.runtime.status import Code, ServingError, plain_message
 from deixis.serving.runtime.tensors import read_tensors, write_tensors
 from deixis.serving.runtime.warmup import WARMUP_FILE, read_warmup, write_warmup
 from tests.serving.tiny_models import locate_inputs
@@ -57,7 +57,7 @@ def test_plain_words_keeps_the_first_cause_and_an_assertions_values():
         "2 root error(s) found.\n  (0) INVALID_ARGUMENT: {{function_node __f_1}} assertion failed: "
         "[Too many boxes:] [300]\n\t [[{{node Assert}}]]\n  (1) CANCELLED: Cancelled"
     )
-    assert plain_words(message) == "Too many boxes: 300"
+    assert plain_message(message) == "Too many boxes: 300"
 
 
 def test_mistakes_in_opening_are_one_line(stand_in, tmp_path):

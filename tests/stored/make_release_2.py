@@ -14,7 +14,7 @@ from unittest import mock
 
 from deixis import Client
 from deixis.core.files import digest_of
-from deixis.data.tabular import write_csv
+from deixis.data.formats.tabular import write_csv
 from tests.app.ui.driving import ask, served, sheets
 from tests.end_to_end.commands import deixis_json
 from tests.end_to_end.test_train import OLD, draw, scenes, write_yolo

@@ -7,7 +7,7 @@ import pytest
 
 from deixis import DeixisError
 from deixis.core.files import read_stored, write_stored
-from deixis.data.records import read_records, stream_records
+from deixis.data.stored.records import read_records, stream_records
 from deixis.models.caption.dcc.generator import DccGenerator
 from deixis.models.caption.dcc.model import Captioner
 from deixis.models.caption.dcc.settings import CaptionSearchSettings

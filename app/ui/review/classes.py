@@ -9,6 +9,8 @@ from deixis.ui.review.sheet import LabelledBox, counts
 
 @dataclass
 class Classes:
+    """The classes in their slots, and what a person has renamed or removed."""
+
     slots: list[str | None] = field(default_factory=list)
     """A class that is removed leaves its slot empty, so that the later ones keep theirs."""
     renames: dict[str, str | None] = field(default_factory=dict)

@@ -4,22 +4,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from deixis.data.boxes import to_dataset_frame
-from deixis.data.checks import tidy_phrase
 from deixis.data.dataset import Id, Photo, Region, Sentence, ids_after
-from deixis.data.layout import is_within
 from deixis.data.masks import move_mask
-from deixis.ui.review.entry import Entry
+from deixis.data.reading.checks import tidy_phrase
+from deixis.data.reading.layout import is_within
+from deixis.ui.review.entry import ReviewedPhoto
 from deixis.ui.review.sheet import LabelledBox, Phrase, counts, keyed_sentences
 from deixis.ui.review.store import Review
 
 
-def edited_photos(review: Review, entries: Sequence[Entry]) -> list[Photo]:
+def edited_photos(review: Review, entries: Sequence[ReviewedPhoto]) -> list[Photo]:
     """With what counts of each sheet. Ids stay the data's, and new ones follow on from them."""
     known, spellings = [each.photo for each in review.all()], review.opened.dataset.spellings
     photo_ids = ids_after([each.id for each in known])
     region_ids = ids_after([region.id for each in known for region in (*each.regions, *each.set_aside)])
 
-    def edited(entry: Entry) -> Photo:
+    def edited(entry: ReviewedPhoto) -> Photo:
         id = next(photo_ids) if is_within(entry.path, review.folder) else entry.photo.id
         regions = tuple(_regions(entry, region_ids, spellings))
         captions = _sentences(entry.sheet.captions, entry.photo.captions, id)
@@ -28,7 +28,7 @@ def edited_photos(review: Review, entries: Sequence[Entry]) -> list[Photo]:
     return list(map(edited, entries))
 
 
-def _regions(entry: Entry, free_ids: Iterator[int], spellings: Mapping[str, str]) -> Iterator[Region]:
+def _regions(entry: ReviewedPhoto, free_ids: Iterator[int], spellings: Mapping[str, str]) -> Iterator[Region]:
     given = {str(each.id): each for each in entry.photo.regions}
     for _, label in sorted(entry.sheet.boxes.items()):
         if counts(label):

@@ -12,7 +12,9 @@ from deixis.ui.review.sheet import LabelledBox, Sheet, counts
 
 
 @dataclass
-class Entry:
+class ReviewedPhoto:
+    """A photo with its sheet as it was given and as it is now."""
+
     id: str
     name: str
     """The photo's path from the folder that holds them all."""

@@ -14,10 +14,10 @@ from deixis.core.storage import absolute, location
 from deixis.data.classes import renamed
 from deixis.data.dataset import Dataset, Photo, Split
 from deixis.data.formats.base import counted
-from deixis.data.layout import is_within
-from deixis.data.sources import writers_of
+from deixis.data.reading.layout import is_within
+from deixis.data.reading.sources import writers_of
 from deixis.ui.review.edited import edited_photos
-from deixis.ui.review.entry import Entry
+from deixis.ui.review.entry import ReviewedPhoto
 from deixis.ui.review.sheet import Phrase, counts
 from deixis.ui.review.store import Review
 
@@ -35,7 +35,7 @@ def export_place(review: Review) -> Path:
     return (data.parent if is_within(Path.cwd(), data) else Path.cwd()) / f"{data.stem}-reviewed"
 
 
-def export(review: Review, to: str, out: Path, with_unreviewed: bool) -> list[str]:
+def export_review(review: Review, to: str, out: Path, with_unreviewed: bool) -> list[str]:
     """Returns lines that say what was written."""
     out = absolute(out)
     if review.data and is_within(out, review.data):
@@ -65,7 +65,7 @@ def _with_classes_of(review: Review, dataset: Dataset) -> Dataset:
     return renamed(dataset, None, renames) if renames else dataset
 
 
-def chosen(review: Review, with_unreviewed: bool) -> list[Entry]:
+def chosen(review: Review, with_unreviewed: bool) -> list[ReviewedPhoto]:
     wanted = [each for each in review.all() if _is_wanted(each, with_unreviewed)]
     if not wanted:
         raise DeixisError("No photo is accepted yet. Check a photo's labels, then press Enter to accept it.")
@@ -84,7 +84,7 @@ def left_out(review: Review, with_unreviewed: bool) -> list[str]:
     return [f"Left out: {counted(number, 'photo')} {why}." for why, number in numbers.items() if number]
 
 
-def _is_wanted(entry: Entry, with_unreviewed: bool) -> bool:
+def _is_wanted(entry: ReviewedPhoto, with_unreviewed: bool) -> bool:
     return entry.sheet.status == "accepted" or (with_unreviewed and entry.sheet.status == "open" and entry.is_labelled)
 
 
@@ -100,13 +100,13 @@ def remembered_splits(review: Review) -> dict[str, Split]:
     return read_stored(path)["splits"] if (path := review.folder / "splits.json").exists() else {}
 
 
-def _sources(entries: Sequence[Entry]) -> dict[str, Any]:
+def _sources(entries: Sequence[ReviewedPhoto]) -> dict[str, Any]:
     """Who made each label, which most formats have no place for."""
 
     def said(phrases: Mapping[str, Phrase]) -> list[dict[str, str]]:
         return [{"text": p.text, "source": p.source, "status": p.status} for p in phrases.values() if counts(p)]
 
-    def photo(entry: Entry) -> dict[str, Any]:
+    def photo(entry: ReviewedPhoto) -> dict[str, Any]:
         boxes = [
             {"box": b.box, "class": b.category, "source": b.source or "data", "phrases": said(b.phrases)}
             for _, b in sorted(entry.sheet.boxes.items())

@@ -11,7 +11,7 @@ import numpy as np
 from deixis.api.wording import NOT_UNDERSTOOD, not_understood
 from deixis.core.errors import DeixisError
 from deixis.data.dataset import LABELLED_SOURCE, Box
-from deixis.data.tabular import read_rows
+from deixis.data.formats.tabular import read_rows
 from deixis.evaluation.metrics.checks import MISSING_BOX
 from deixis.ui.review.sheet import UNFLAGGED, LabelledBox, Opinion, Phrase, Sheet
 
@@ -24,7 +24,7 @@ _SAME_WITHIN = 0.01
 
 
 @dataclass(frozen=True)
-class Finding:
+class Judgement:
     """What a model made of a phrase, or with no `text`, of a box."""
 
     box: Box
@@ -35,7 +35,7 @@ class Finding:
     where: str
 
 
-def read_findings(path: Path) -> dict[str, list[Finding]]:
+def read_findings(path: Path) -> dict[str, list[Judgement]]:
     """By the photo's name in the table."""
     findings = defaultdict(list)
     required, optional = ("image", *_BOX, "verdict"), (*_RIVAL, *_CHANCES, *_TEXTS)
@@ -57,12 +57,12 @@ def read_findings(path: Path) -> dict[str, list[Finding]]:
         where = ", ".join(filter(None, (Path(cells["file"]).name, place)))
         if box is None:
             raise DeixisError(f"{row} lacks a number of its box. Fill it in, or delete the row.")
-        finding = Finding(box, cells["text"], cells["category"], cells["annotationid"], opinion, where)
+        finding = Judgement(box, cells["text"], cells["category"], cells["annotationid"], opinion, where)
         findings[cells["image"]].append(finding)
     return findings
 
 
-def add_audited(sheet: Sheet, findings: Iterable[Finding]) -> int:
+def add_audited(sheet: Sheet, findings: Iterable[Judgement]) -> int:
     """A missing box is proposed. Returns how many are about something that the sheet no longer has."""
     lost = 0
     for number, each in enumerate(findings):
@@ -81,7 +81,7 @@ def add_audited(sheet: Sheet, findings: Iterable[Finding]) -> int:
     return lost
 
 
-def add_failed(sheet: Sheet, findings: Iterable[Finding], box_source: str) -> None:
+def add_failed(sheet: Sheet, findings: Iterable[Judgement], box_source: str) -> None:
     """Phrases that failed their check are proposed. The table of kept ones lacks a photo whose phrases all did."""
     for number, each in enumerate(findings):
         if (box := _box_at(sheet, each.box)) is None:

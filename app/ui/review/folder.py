@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 from deixis.core.errors import DeixisError, reason
 from deixis.core.files import read_stored, write_stored
 from deixis.core.storage import in_bucket
-from deixis.data.layout import is_within
-from deixis.data.photos import is_visible, list_files
+from deixis.data.media.photos import is_visible, list_files
+from deixis.data.reading.layout import is_within
 from deixis.ui.review.opening import Opened
 
 HIDDEN = ".deixis-review"

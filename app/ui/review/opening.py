@@ -8,18 +8,18 @@ from pathlib import Path
 from deixis.core.errors import DeixisError
 from deixis.core.files import read_stored
 from deixis.core.storage import absolute, location
-from deixis.data.annotations import Annotations, RawPhoto
-from deixis.data.assembly import as_given
 from deixis.data.classes import class_notes, training_notes
 from deixis.data.dataset import EDITED_SOURCE, LABELLED_SOURCE, Dataset, Id, Region, Split, ids_after
-from deixis.data.discovery import NoAnnotationsError
 from deixis.data.formats.base import Kind
+from deixis.data.formats.tabular import MissingColumnsError
 from deixis.data.labelled.record import path_of
 from deixis.data.labelled.table import TABLE, kind_of_table, read_labels
-from deixis.data.layout import is_photo
-from deixis.data.photos import PHOTO_SUFFIXES, list_files
-from deixis.data.sources import read_data
-from deixis.data.tabular import MissingColumnsError
+from deixis.data.media.photos import PHOTO_SUFFIXES, list_files
+from deixis.data.reading.annotations import Annotations, RawPhoto
+from deixis.data.reading.assembly import as_given
+from deixis.data.reading.discovery import NoAnnotationsError
+from deixis.data.reading.layout import is_photo
+from deixis.data.reading.sources import read_data
 from deixis.evaluation.metrics.checks import FINE
 from deixis.ui.review.findings import add_audited, add_failed, is_among, read_findings
 from deixis.ui.review.sheet import Opinion, Sheet
@@ -29,6 +29,8 @@ _AUDITED, _FAILED, _METRICS = "audit.csv", "review.csv", "metrics.json"
 
 @dataclass
 class Opened:
+    """A data set with a sheet for each photo, and how it was found."""
+
     dataset: Dataset = field(default_factory=Dataset)
     sheets: list[Sheet] = field(default_factory=list)
     """One for each of the data set's photos."""

@@ -11,14 +11,14 @@ from deixis.core.errors import DeixisError
 from deixis.core.files import read_stored
 from deixis.data.boxes import iou
 from deixis.data.dataset import HIT_IOU
-from deixis.ui.review.entry import Entry
+from deixis.ui.review.entry import ReviewedPhoto
 from deixis.ui.review.sheet import SHEETS, LabelledBox, Phrase, Sheet, counts
 
 _LIKENESSES = (("name", "digest", "split"), ("name", "digest"), ("digest",), ("name", "width", "height"))
 """In the order tried. A photo that two splits' files list is there twice, so the split comes first."""
 
 
-def restore(entries: Sequence[Entry], paths: Iterable[Path]) -> tuple[dict[str, Path], list[str]]:
+def restore(entries: Sequence[ReviewedPhoto], paths: Iterable[Path]) -> tuple[dict[str, Path], list[str]]:
     """Returns each entry's file by its id, and the names of the photos whose files found no entry."""
     files, owned = {path: read_stored(path) for path in paths}, dict[str, Path]()
     for keys in _LIKENESSES:
@@ -34,11 +34,11 @@ def restore(entries: Sequence[Entry], paths: Iterable[Path]) -> tuple[dict[str, 
     return owned, [str(stored.get("name")) for stored in files.values()]
 
 
-def _facts(entry: Entry, keys: Sequence[str]) -> tuple[Any, ...]:
+def _facts(entry: ReviewedPhoto, keys: Sequence[str]) -> tuple[Any, ...]:
     return tuple(getattr(entry if key == "name" else entry.photo, key) for key in keys)
 
 
-def _take(entry: Entry, sheet: Sheet, given: Sheet) -> None:
+def _take(entry: ReviewedPhoto, sheet: Sheet, given: Sheet) -> None:
     """`given` is what the data had when `sheet` was saved."""
     if given == entry.given:
         entry.sheet = sheet

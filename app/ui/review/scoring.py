@@ -7,8 +7,8 @@ from deixis.api.asking import pinned
 from deixis.api.captioning import caption
 from deixis.api.detecting import detect
 from deixis.api.locating import locate
-from deixis.data.class_names import with_labels
-from deixis.data.dataset import LABELLED_SOURCE, Detection, Photo
+from deixis.data.dataset import LABELLED_SOURCE, DetectedBox, Photo
+from deixis.data.language.class_names import with_labels
 from deixis.evaluation.metrics.detection import score_detections
 from deixis.evaluation.metrics.text import score_texts
 from deixis.models.detectors.dense.choice import CONFIDENT
@@ -29,7 +29,7 @@ def score_boxes(photos: Iterable[Photo], model: str | None) -> Scores:
     model, answered, hits = pinned(model, "refexp"), [], []
     for photo in photos:
         found = tuple(
-            Detection(d.box, d.label, d.confidence) for d in detect(photo.path, model=model, min_confidence=0)
+            DetectedBox(d.box, d.label, d.confidence) for d in detect(photo.path, model=model, min_confidence=0)
         )
         answered.append(replace(with_labels(photo, sorted({each.category for each in found})), detections=found))
         boxes = [region.box for region in photo.regions]
@@ -44,7 +44,7 @@ def score_boxes(photos: Iterable[Photo], model: str | None) -> Scores:
     return scores | ({"People's phrases located among the boxes": sum(hits) / len(hits)} if hits else {})
 
 
-def score_captions(photos: Iterable[Photo], model: str | None) -> Scores:
+def score_sheet_captions(photos: Iterable[Photo], model: str | None) -> Scores:
     model = pinned(model, "caption")
     said = [(photo, caption(photo.path, model=model)[0].text) for photo in photos if photo.captions]
     references = {photo.id: [each.text for each in photo.captions] for photo, _ in said}

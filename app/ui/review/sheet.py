@@ -13,8 +13,8 @@ from deixis.api.wording import NOT_UNDERSTOOD
 from deixis.core.errors import DeixisError
 from deixis.core.limits import MAX_PHRASE_BYTES
 from deixis.data.boxes import clip_box, format_box
-from deixis.data.checks import is_usable, tidy_phrase
 from deixis.data.dataset import Box, Photo, Region, Sentence
+from deixis.data.reading.checks import is_usable, tidy_phrase
 from deixis.evaluation.metrics.checks import FINE, NO_RIVAL, UNCHECKED
 
 T = TypeVar("T")
@@ -48,6 +48,8 @@ class Opinion:
 
 @dataclass
 class Phrase:
+    """A phrase or a caption, with who wrote it and whether a person has accepted it."""
+
     text: str
     source: str = ""
     """`edited` once a person has written or changed it. Accepting a model's work leaves it model-labelled."""
@@ -59,6 +61,8 @@ class Phrase:
 
 @dataclass
 class LabelledBox:
+    """A box with its class and phrases, who drew it, and whether a person has accepted it."""
+
     box: Box
     category: str = ""
     source: str = ""
@@ -78,6 +82,8 @@ class LabelledBox:
 
 @dataclass
 class Sheet:
+    """All of one photo's labels, each under a key that edits refer to."""
+
     status: Literal["open", "accepted", "rejected"] = "open"
     boxes: dict[str, LabelledBox] = field(default_factory=dict)
     captions: dict[str, Phrase] = field(default_factory=dict)

@@ -14,9 +14,9 @@ from deixis.core.errors import DeixisError, reason
 from deixis.core.files import atomically, digest_of, read_stored, write_stored
 from deixis.core.storage import copy_file, remove
 from deixis.data.dataset import Photo
-from deixis.data.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES, list_files, probe_photo
+from deixis.data.media.photos import CLIP_SUFFIXES, PHOTO_SUFFIXES, list_files, probe_photo
 from deixis.ui.review.classes import Classes
-from deixis.ui.review.entry import Entry
+from deixis.ui.review.entry import ReviewedPhoto
 from deixis.ui.review.folder import Home
 from deixis.ui.review.opening import Opened
 from deixis.ui.review.restoring import restore
@@ -36,7 +36,7 @@ class Review:
 
     def __init__(self, opened: Opened, data: Path | None, home: Home) -> None:
         self.opened, self.data, self.folder, self._home = opened, data, home.path, home
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, ReviewedPhoto] = {}
         self.revision = self.renewals = 0
         self.notes = opened.notes()
         self.has_splits = any(photo.split != "train" for photo in opened.dataset.photos)
@@ -61,12 +61,12 @@ class Review:
         self.classes.include(name for name in opened.classes if name not in self.classes.renames)
         self.classes.include(self._used_classes())
 
-    def entry(self, id: str) -> Entry:
+    def entry(self, id: str) -> ReviewedPhoto:
         if id not in self.entries:
             raise DeixisError("That photo is not in the opened data. Load the page again.")
         return self.entries[id]
 
-    def all(self) -> list[Entry]:
+    def all(self) -> list[ReviewedPhoto]:
         with self._lock:
             return list(self.entries.values())
 
@@ -133,7 +133,7 @@ class Review:
                 self.classes.include(self._used_classes())
             return undoing
 
-    def add(self, upload: Path, name: str) -> Entry:
+    def add(self, upload: Path, name: str) -> ReviewedPhoto:
         """Keeps a copy of a photo that was dropped on the page, unless the review has that photo already."""
         digest = probe_photo(upload).digest
         with self.writing():
@@ -174,28 +174,28 @@ class Review:
     def _used_classes(self) -> list[str]:
         return sorted({box.category for each in self.all() for box in each.sheet.boxes.values() if counts(box)})
 
-    def _enter(self, name: str, photo: Photo, sheet: Sheet, is_annotated: bool) -> Entry:
+    def _enter(self, name: str, photo: Photo, sheet: Sheet, is_annotated: bool) -> ReviewedPhoto:
         id = next(id for n in count() if (id := digest_of(name, n)[:16]) not in self.entries)
         name = name.encode(errors="replace").decode()
-        self.entries[id] = Entry(id, name, photo, sheet, sheet, is_annotated, self._lacks_class)
+        self.entries[id] = ReviewedPhoto(id, name, photo, sheet, sheet, is_annotated, self._lacks_class)
         return self.entries[id]
 
-    def _enter_added(self, path: Path) -> Entry:
+    def _enter_added(self, path: Path) -> ReviewedPhoto:
         info = probe_photo(path)
         photo = Photo(f"added/{path.name}", str(path), info.digest, info.width, info.height, "train", has_split=False)
         return self._enter(f"added/{path.name}" if self.data else path.name, photo, Sheet(), False)
 
-    def _replace(self, entry: Entry, sheet: Sheet) -> None:
+    def _replace(self, entry: ReviewedPhoto, sheet: Sheet) -> None:
         self._save(entry, sheet)
         entry.sheet, entry.is_outdated = sheet, False
         self._touch(entry)
 
-    def _touch(self, *entries: Entry) -> None:
+    def _touch(self, *entries: ReviewedPhoto) -> None:
         self.revision += 1
         for entry in entries:
             entry.revision = self.revision
 
-    def _save(self, entry: Entry, sheet: Sheet) -> None:
+    def _save(self, entry: ReviewedPhoto, sheet: Sheet) -> None:
         if sheet == entry.given:
             if path := self._files.pop(entry.id, None):
                 path.unlink(missing_ok=True)
@@ -205,7 +205,7 @@ class Review:
         _write_safely(path, {"name": entry.name, **photo, "given": asdict(entry.given), "sheet": asdict(sheet)})
         self._files[entry.id] = path
 
-    def _new_file(self, entry: Entry) -> Path:
+    def _new_file(self, entry: ReviewedPhoto) -> Path:
         """Its name may be that of an earlier photo, whose file must stay."""
         paths = (self.folder / "photos" / f"{entry.id}{f'-{n}' * (n > 0)}.json" for n in count())
         return next(path for path in paths if not path.exists())

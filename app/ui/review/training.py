@@ -18,20 +18,20 @@ from deixis.core.errors import DeixisError, as_users_error
 from deixis.core.files import read_stored, write_stored
 from deixis.core.progress import say
 from deixis.core.storage import location
-from deixis.data.checks import is_usable
 from deixis.data.classes import training_notes
 from deixis.data.dataset import SPLITS, Photo, Region, Sentence, Split
 from deixis.data.formats.base import Output
 from deixis.data.formats.caption_table import write_captions
 from deixis.data.formats.table import write_table
-from deixis.data.photo_splits import Item, PhotoSplits
+from deixis.data.reading.checks import is_usable
+from deixis.data.splitting.by_photo import Item, PhotoSplits
 from deixis.serving.export.card import read_card
 from deixis.serving.export.held_out import new_to
 from deixis.serving.runtime.predictor import is_remote
 from deixis.ui.models import PageModels
 from deixis.ui.review.command import Command
 from deixis.ui.review.edited import edited_photos
-from deixis.ui.review.entry import Entry
+from deixis.ui.review.entry import ReviewedPhoto
 from deixis.ui.review.exporting import chosen, left_out, remember_splits, remembered_splits
 from deixis.ui.review.store import Review
 from deixis.ui.wording import in_page_words
@@ -72,7 +72,7 @@ class _Stopped(Exception):
     """The user stopped the round."""
 
 
-class Training:
+class PageTraining:
     """Every round uses one run's folder, so features are reused and the gate refuses a model that is worse."""
 
     def __init__(self, review: Review, models: PageModels, options: Sequence[str] = ()) -> None:
@@ -145,7 +145,7 @@ class Training:
                 say(traceback.format_exc())
             self._state = {"state": "failed", "error": message or f"deixis failed ({error!r})."}
 
-    def _round(self, entries: Sequence[Entry], with_unreviewed: bool, minutes: str) -> None:
+    def _round(self, entries: Sequence[ReviewedPhoto], with_unreviewed: bool, minutes: str) -> None:
         photos = _training_photos(self._review, entries)
         _refuse_too_few(self._review, photos)
         remember_splits(self._review, photos)
@@ -231,7 +231,7 @@ class Training:
         return read_stored(self._run / "metrics.json")
 
     def _score(self, photos: Sequence[Photo], model: str | None, name: str) -> dict[str, float | None]:
-        from deixis.ui.review.scoring import score_boxes, score_captions  # Slow to import, and seldom needed.
+        from deixis.ui.review.scoring import score_boxes, score_sheet_captions  # Slow to import, and seldom needed.
 
         def in_turn() -> Iterator[Photo]:
             for done, photo in enumerate(photos):
@@ -243,14 +243,14 @@ class Training:
                 yield photo
 
         if self._task == "caption":
-            return score_captions(in_turn(), model)
+            return score_sheet_captions(in_turn(), model)
         if is_remote(model := pinned(model, "refexp")):
             return score_boxes(in_turn(), model)
         with new_to(location(model), photos, self._run) as unaware:
             return score_boxes(in_turn(), str(unaware))
 
 
-def _training_photos(review: Review, entries: Sequence[Entry]) -> list[Photo]:
+def _training_photos(review: Review, entries: Sequence[ReviewedPhoto]) -> list[Photo]:
     """With only what the sheets show. Splits are earlier rounds', or the data's, or dealt as `deixis train` deals."""
     earlier, spellings = remembered_splits(review), review.opened.dataset.spellings
 

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from deixis.core.files import read_stored, write_stored
-from deixis.data.words import Concept
+from deixis.data.language.words import Concept
 from deixis.models.layers import dense, embedding, lstm, lstm_weights, previous_tokens
 from deixis.models.token_ids import SPECIAL_TOKENS, token_ids
 from deixis.models.training.precision import product

@@ -178,6 +178,8 @@ class SlotFiller:
 
 
 class ConstrainedGenerator(CaptionGenerator):
+    """Captions by constrained beam search, so that a recognised new word is said."""
+
     def __init__(self, folder: Path, search: ConstrainedSearchSettings) -> None:
         tagger, decoder, grammar = Tagger.read(folder), Decoder.read(folder), Grammar.read(folder)
         self._tagger, self._search = tagger, search

@@ -7,13 +7,15 @@ from itertools import pairwise
 from pathlib import Path
 
 from deixis.core.files import read_stored, write_stored
-from deixis.data.words import Concept
+from deixis.data.language.words import Concept
 
 ARTICLES = ("a", "an")
 
 
 @dataclass(frozen=True)
 class Grammar:
+    """Which words take "an", and which known word each new one behaves like."""
+
     after_an: list[str]
     """The words and new concepts that take "an"."""
     binding: list[str]

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from deixis.data.class_names import ClassName
-from deixis.data.words import nouns_of
+from deixis.data.language.class_names import ClassName
+from deixis.data.language.words import nouns_of
 from deixis.models.caption.constrained.decoder import Decoder
 from deixis.models.caption.constrained.generator import SlotFiller, Slots
 from deixis.models.caption.constrained.grammar import Grammar

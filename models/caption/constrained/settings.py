@@ -20,11 +20,15 @@ CAPTIONER_FILES = ("captioner.json", "decoder.safetensors", "grammar.json", "tag
 
 
 class TaggerSettings(Settings):
+    """The classifier that says which concepts a photo shows."""
+
     ridge: PositiveFloat = 2.0
     """The penalty on what is learnt from labelled photos. Larger leaves more to the encoder's own similarity."""
 
 
 class DecoderSettings(Settings):
+    """The network that writes captions, and its training."""
+
     width: PositiveInt = 256
     """Of the word embeddings, and of the LSTM."""
     dropout: DropoutRate = 0.1
@@ -40,6 +44,8 @@ class DecoderSettings(Settings):
 
 
 class ConstrainedSearchSettings(SearchSettings):
+    """The beam search, and when it must say a new word."""
+
     min_chance: Share = 0.45
     """A new word must be said if the tagger gives it more than this chance, and otherwise may not be.
 

@@ -90,6 +90,8 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Fit:
+    """The tagger's fitted weights, and its predictions for each training photo when that is left out."""
+
     kernel: np.ndarray
     window_weight: np.ndarray
     bias: np.ndarray

@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from deixis.core.storage import is_outage, location
 from deixis.data.dataset import Photo
-from deixis.data.photos import for_graph
-from deixis.data.records import stream_records
-from deixis.data.words import Concept
+from deixis.data.language.words import Concept
+from deixis.data.media.photos import for_graph
+from deixis.data.stored.records import stream_records
 from deixis.models.encoders.cnn import crop
 from deixis.models.lexicon import Lexicon, batch_sentences
 from deixis.preprocessing.cropping import whole_box

@@ -15,6 +15,8 @@ from deixis.models.token_ids import token_ids
 
 
 class DccGenerator(CaptionGenerator):
+    """Captions by the Deep Compositional Captioner of Hendricks et al."""
+
     def __init__(self, captioner: Captioner, search: CaptionSearchSettings) -> None:
         self.lexicon = Lexicon(captioner.words)
         self._captioner = captioner

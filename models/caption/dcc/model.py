@@ -9,13 +9,15 @@ import numpy as np
 from keras import ops
 
 from deixis.core.files import read_stored, write_stored
-from deixis.data.words import Concept
+from deixis.data.language.words import Concept
 from deixis.models.layers import dense, embedding, lstm, lstm_weights, previous_tokens
 from deixis.models.token_ids import SPECIAL_TOKENS
 from deixis.models.weights import load_weights, save_weights
 
 
 class LexicalClassifier(keras.Model):
+    """Says which concepts a photo shows, from a CNN's features (section 3.1)."""
+
     def __init__(self, feature_size: int, concepts: int, dropout: float = 0.0) -> None:
         super().__init__(name="lexical_classifier")
         self.feature_mean = self.add_weight(shape=(feature_size,), initializer="zeros", trainable=False)

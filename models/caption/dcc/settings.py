@@ -24,6 +24,8 @@ class WordVectorSettings(Settings):
 
 
 class ClassifierSettings(Settings):
+    """The lexical classifier and its training."""
+
     new_words_from: Literal["both", "in_domain", "folders"] = "both"
     """In-domain photos are those whose captions were held out; folders are those of `--objects`."""
     fine_tune: bool = False
@@ -34,6 +36,8 @@ class ClassifierSettings(Settings):
 
 
 class LanguageModelSettings(Settings):
+    """The language model, which learns from unpaired text."""
+
     width: PositiveInt = 256
     """Of the word embeddings, and of the LSTM."""
     dropout: DropoutRate = 0.0
@@ -44,6 +48,8 @@ class LanguageModelSettings(Settings):
 
 
 class CaptionerSettings(Settings):
+    """The multimodal unit, which joins those two."""
+
     own_word_weight: float = 0.0
     """What each known concept's weight on its own word starts at."""
     dropout: DropoutRate = 0.0
@@ -57,6 +63,8 @@ class CaptionerSettings(Settings):
 
 
 class TransferSettings(Settings):
+    """How new words get weights from known ones."""
+
     method: Literal["direct", "delta"] = "direct"
     """How a source's weights are lent to a new word."""
     own_word_weight: float | None = None
@@ -69,10 +77,14 @@ class TransferSettings(Settings):
 
 
 class CaptionSearchSettings(SearchSettings):
+    """The beam search."""
+
     new_words_once: bool = False
     """A caption may name each new concept only once."""
 
 
 class ConceptSettings(Settings):
+    """Which words the lexical classifier learns."""
+
     count: PositiveInt = 471
     """How many nouns, verbs and adjectives to mine from the captions."""

@@ -12,6 +12,8 @@ from deixis.models.token_ids import token_ids
 
 @dataclass(frozen=True)
 class MultimodalUnit:
+    """The weights that turn a photo's concepts and the language model's state into the next word."""
+
     image: np.ndarray
     """W_I [C, V]: a row for each concept, a column for each word."""
     language: np.ndarray

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from deixis.core.files import digest_of
-from deixis.data.cache import PhotoCache
 from deixis.data.dataset import Photo
-from deixis.data.pixels import read_pixels
+from deixis.data.media.pixels import read_pixels
+from deixis.data.stored.cache import PhotoCache
 from deixis.models.detectors.cached import CachedDetector
 from deixis.models.detectors.dense.choice import HELD_OUT_FILE, WEIGHTS_FILE, Choice
 from deixis.models.detectors.dense.crop_probe import Crops
@@ -24,9 +24,12 @@ from deixis.models.encoders.cached import CachedEncoder
 
 
 class CachedViews:
+    """`DenseEncoder`, for views of a data set's photos."""
+
     def __init__(self, settings: DenseSettings, grid: int) -> None:
         self._settings, self._grid = settings, grid
-        self._cache = PhotoCache.of(settings.name, settings.origin.identity())
+        cut_short = () if settings.depth == 1 else (settings.depth,)
+        self._cache = PhotoCache.of(settings.name, settings.origin.identity(), *cut_short)
 
     @cached_property
     def _encoder(self) -> DenseEncoder:

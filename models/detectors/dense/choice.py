@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from deixis.core.files import read_stored, write_stored
-from deixis.data.class_names import ClassName
+from deixis.data.language.class_names import ClassName
 from deixis.models.detectors.settings import DetectorSettings
 from deixis.models.encoders.settings import ImageTextSettings
 
@@ -20,6 +20,8 @@ CONFIDENT = 0.4
 
 @dataclass(frozen=True)
 class Choice:
+    """What a trained detector is published with. It is stored beside the weights."""
+
     names: tuple[ClassName, ...]
     """In the order of the detector's classes."""
     stock: DetectorSettings | None = None

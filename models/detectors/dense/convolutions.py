@@ -16,6 +16,8 @@ _ITERATIONS = 4
 
 
 class OrthogonalConv2D(keras.layers.Conv2D):
+    """A convolution whose kernel's gradient is orthogonalised in training."""
+
     def call(self, inputs: Any, training: bool = False) -> Any:
         kernel = ops.convert_to_tensor(self.kernel)
         outputs = self.convolution_op(inputs, _with_orthogonal_gradient(kernel) if training else kernel)

@@ -34,6 +34,8 @@ Crops = Callable[[Any], Any]
 
 
 class CropProbe(keras.Layer):
+    """Revises the classes and confidences of the boxes that the detector is unsure of."""
+
     def __init__(self, width: int, classes: int) -> None:
         super().__init__(trainable=False)
         self.kernel = self.add_weight((width, classes), "zeros")

@@ -36,6 +36,8 @@ _LEAST_DEVIATIONS = 1.645
 
 
 class Trial(NamedTuple):
+    """A probe if it named `val`'s boxes better, and the reason in words."""
+
     probe: CropProbe | None
     """None where it is not worth its time."""
     reason: str
@@ -53,6 +55,8 @@ class _Box(NamedTuple):
 
 
 class ProbeTrainer:
+    """Fits a probe for these classes, going on from an earlier model's crops if it has any."""
+
     def __init__(self, settings: ImageTextSettings, classes: Sequence[str], seed: int, earlier: Path | None) -> None:
         """`earlier` is the folder of a model whose classes are the first of `classes`. Its crops are learnt again."""
         self._encoder, self._random = CachedEncoder(settings), np.random.default_rng(seed)

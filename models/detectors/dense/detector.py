@@ -25,8 +25,6 @@ DESCRIPTION_FILE = "detector.json"
 LEAST_CONFIDENCE = 0.005
 _LEAST_SCORE, _PROMISING_SCORE = 0.03, 0.1
 """A point under the first is no candidate. Every one that reaches the second is, however crowded the photo."""
-_SPARE_CANDIDATES, _SPARE_LARGE_CANDIDATES = 128, 32
-"""Weak ones are seldom right, so a photo gets only so many, and one more for each that is promising."""
 _BOXES_AT_ONCE = 256
 """Each takes up to 400 kB while it is looked at."""
 _CANDIDATE_IOU = 0.7
@@ -37,11 +35,11 @@ _MOST_GROWTH = 1.5
 _IMPOSSIBLE = -100.0
 """A log probability."""
 
-# Where calibration starts, and stays if there is no `val`. They weigh the parts of `Evidence`; a bias comes last.
-USUAL_MIXTURE = (0.5, 0.6)
-USUAL_CONFIDENCE = (0.6, 0.15, 1.2, 1.2, -2.0)
+# Where calibration starts, and stays if there is no `val`. They weigh the parts of `StageScores`; a bias comes last.
+DEFAULT_CLASS_WEIGHTS = (0.5, 0.6)
+DEFAULT_CONFIDENCE_WEIGHTS = (0.6, 0.15, 1.2, 1.2, -2.0)
 """The third is for the score of the point that proposed the box, and the fourth for its class's log probability."""
-USUAL_HOLDING = (1.0, 0.3, -0.8)
+DEFAULT_OBJECTNESS_WEIGHTS = (1.0, 0.3, -0.8)
 
 
 class Found(NamedTuple):
@@ -55,7 +53,7 @@ class Found(NamedTuple):
     """float32 [M]: the chance that the box fits an object at IoU 0.5, and that its likeliest class is right."""
 
 
-class Named(NamedTuple):
+class Classified(NamedTuple):
     """What N given boxes hold."""
 
     class_probs: Any
@@ -64,7 +62,7 @@ class Named(NamedTuple):
     """float32 [N]: that the box fits an object of any of the classes."""
 
 
-class Evidence(NamedTuple):
+class StageScores(NamedTuple):
     """What the two stages make of N boxes, before calibration."""
 
     log_probs: Any
@@ -101,7 +99,7 @@ class DenseDetector(keras.Layer):
         self.regions = RegionClassifier(channels, len(classes))
         self.mixture, self.confidence, self.holding = (
             self.add_weight((len(usual),), keras.initializers.Constant(usual), trainable=False)
-            for usual in (USUAL_MIXTURE, USUAL_CONFIDENCE, USUAL_HOLDING)
+            for usual in (DEFAULT_CLASS_WEIGHTS, DEFAULT_CONFIDENCE_WEIGHTS, DEFAULT_OBJECTNESS_WEIGHTS)
         )
         self.built = True
 
@@ -133,7 +131,7 @@ class DenseDetector(keras.Layer):
         found = self.ranked(*self.propose(features))
         return found._replace(boxes=found.boxes * _cell(features, size))
 
-    def ranked(self, boxes: Any, evidence: Evidence) -> Found:
+    def ranked(self, boxes: Any, evidence: StageScores) -> Found:
         """What `propose` gave, with calibrated chances."""
         log_probs = self.class_log_probs(evidence)
         confidences = _chance(self.confidence, tf.concat([evidence.logits, tf.reduce_max(log_probs, 1)[:, None]], 1))
@@ -141,18 +139,19 @@ class DenseDetector(keras.Layer):
         confidences, kept = tf.math.top_k(confidences, count)
         return Found(tf.gather(boxes, kept), tf.exp(tf.gather(log_probs, kept)), confidences)
 
-    def classify(self, features: Any, size: Any, boxes: Any) -> Named:
+    def classify(self, features: Any, size: Any, boxes: Any) -> Classified:
         """What xywh `boxes` [N, 4] hold, in pixels of a photo of `size` (height, width). N may be 0."""
         evidence = self.examine(features, tf.cast(boxes, tf.float32) / _cell(features, size))
-        return Named(tf.exp(self.class_log_probs(evidence)), _chance(self.holding, evidence.logits))
+        return Classified(tf.exp(self.class_log_probs(evidence)), _chance(self.holding, evidence.logits))
 
-    def propose(self, features: Any) -> tuple[Any, Evidence]:
+    def propose(self, features: Any) -> tuple[Any, StageScores]:
         """The head's xywh boxes [M, 4] in cells, one to an object, in the order of its own scores."""
         whitened, shape = self.whitener(features), tf.shape(features)
         halved = _halved(whitened)
         maps = self.head(whitened[None])
-        near = self._candidates(maps, _SPARE_CANDIDATES)
-        far = self._candidates(self.head(halved[None]), _SPARE_LARGE_CANDIDATES, _LARGE / 2 / _MOST_GROWTH)
+        # Weak boxes are seldom right, so a photo gets only so many, and one more for each that is promising.
+        near = self._candidates(maps, spare := self.settings.weak_boxes)
+        far = self._candidates(self.head(halved[None]), spare // 4, _LARGE / 2 / _MOST_GROWTH)
         far = far._replace(corners=far.corners * _cell(halved, shape[:2]))
         corners, tiers, logits, fits = (tf.concat(parts, axis=0) for parts in zip(near, far, strict=True))
         corners = _clipped(corners, shape)
@@ -167,17 +166,19 @@ class DenseDetector(keras.Layer):
         boxes = to_boxes(corners)
         by_head, logits, fits = (tf.gather(each, kept) for each in (by_head, logits, fits))
         by_region, holds = self._by_region(features, boxes)
-        return boxes, Evidence(tf.stack([by_head, by_region], axis=2), tf.stack([fits, holds, logits], axis=1))
+        return boxes, StageScores(tf.stack([by_head, by_region], axis=2), tf.stack([fits, holds, logits], axis=1))
 
-    def examine(self, features: Any, boxes: Any) -> Evidence:
+    def examine(self, features: Any, boxes: Any) -> StageScores:
         """For any xywh `boxes` [N, 4] in cells."""
         maps, corners = self.head(self.whitener(features)[None]), to_corners(boxes)
         fits = self._refined(maps, corners)[1]
         by_head = self._by_head(maps, corners, tf.nn.log_softmax(fits))
         by_region, holds = self._by_region(features, boxes)
-        return Evidence(tf.stack([by_head, by_region], axis=2), tf.stack([tf.reduce_max(fits, axis=1), holds], axis=1))
+        return StageScores(
+            tf.stack([by_head, by_region], axis=2), tf.stack([tf.reduce_max(fits, axis=1), holds], axis=1)
+        )
 
-    def class_log_probs(self, evidence: Evidence) -> Any:
+    def class_log_probs(self, evidence: StageScores) -> Any:
         """[N, classes], from both stages."""
         return tf.nn.log_softmax(tf.reduce_sum(evidence.log_probs * self.mixture, axis=2))
 

@@ -19,20 +19,20 @@ _LUMA = (0.299, 0.587, 0.114)
 class DenseEncoder(PretrainedLayer):
     """Features are int8 [rows, columns, channels], and their cells divide the photo or the view evenly."""
 
-    def __init__(self, checkpoint: Checkpoint, grid: int) -> None:
+    def __init__(self, checkpoint: Checkpoint, grid: int, depth: float = 1) -> None:
         super().__init__()
-        self.grid = grid
-        self.backbone = Dinov2(checkpoint)
-        self.channels = len(_DEPTHS) * self.backbone.width + PIXEL_CHANNELS
+        self.grid, self._depths = grid, [each for each in _DEPTHS if each <= depth]
+        self.backbone = Dinov2(checkpoint, depth)
+        self.channels = len(self._depths) * self.backbone.width + PIXEL_CHANNELS
         self.traced_cells = tf.function(self.cells, [tf.TensorSpec([None, None, 3])])
 
     @classmethod
     def pretrained(cls, settings: DenseSettings, grid: int) -> "DenseEncoder":
-        return cls(Checkpoint.open(settings.origin), grid)
+        return cls(Checkpoint.open(settings.origin), grid, settings.depth)
 
     def call(self, pixels: Any) -> Any:
         """`cells` for one tile."""
-        read = tf.stack(self.backbone.call(pixels, _DEPTHS), axis=2)
+        read = tf.stack(self.backbone.call(pixels, self._depths), axis=2)
         mean, variance = tf.nn.moments(read, [3], keepdims=True)
         steps = tf.round((read - mean) * (_STEPS_A_DEVIATION * tf.math.rsqrt(variance + 1e-6)))
         shape = tf.shape(read)
@@ -92,7 +92,7 @@ def view_pixels(photo: Any, view: View, grid: int) -> Any:
 
 
 def last_block(features: Any) -> Any:
-    """That block's part of the features [R, C, channels]."""
+    """That block's part of the features [R, C, channels], from a backbone of full depth."""
     return features[..., -PIXEL_CHANNELS - (features.shape[-1] - PIXEL_CHANNELS) // len(_DEPTHS) : -PIXEL_CHANNELS]
 
 

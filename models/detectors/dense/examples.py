@@ -18,6 +18,8 @@ _OCTAVES = 1.0
 
 @dataclass(frozen=True)
 class Example:
+    """One view of a photo with its boxes."""
+
     load: Callable[[], np.ndarray]
     """Gives the features, int8 [rows, columns, channels]. They are not kept, so it is called a few times."""
     boxes: np.ndarray
@@ -47,7 +49,9 @@ def visible(boxes: np.ndarray, class_ids: np.ndarray, shape: Sequence[int]) -> t
     return np.concatenate([starts, stops - starts], 1, dtype=np.float32), np.where(is_seen, class_ids, -1)
 
 
-def crop(example: Example, side: int, focus: int | None, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def crop_cells(
+    example: Example, side: int, focus: int | None, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """At most `side` by `side` cells around box number `focus`, or anywhere, and all the boxes in its cells."""
     features = example.load()
     boxes = example.in_cells(features)
@@ -64,12 +68,12 @@ def crop(example: Example, side: int, focus: int | None, random: np.random.Gener
 def augmented_crop(
     example: Example, side: int, focus: int | None, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `crop`, but rescaled and maybe mirrored.
+    """As `crop_cells`, but rescaled and maybe mirrored.
 
     The features only resemble those of a photo so changed, but they are free, and the pixels among them are exact.
     """
     zoom = 2 ** random.uniform(-_OCTAVES, _OCTAVES)
-    features, boxes = crop(example, round(side / zoom), focus, random)
+    features, boxes = crop_cells(example, round(side / zoom), focus, random)
     rows, columns = np.clip(np.round(np.multiply(features.shape[:2], zoom)), 1, side).astype(int)
     boxes = boxes * np.array([columns / features.shape[1], rows / features.shape[0]] * 2, np.float32)
     lines = features[..., -PIXEL_CHANNELS:].reshape(*features.shape[:2], PIXELS, -1).swapaxes(1, 2)
@@ -98,7 +102,9 @@ def batches(examples: Sequence[Example], side: int, size: int, seed: int) -> Ite
                 example, focus = objects[np.searchsorted(chances, random.uniform(0, chances[-1]))]
             else:
                 example, focus = examples[int(random.integers(len(examples)))], None
-            features, boxes = (augmented_crop if random.random() < _AUGMENTED else crop)(example, side, focus, random)
+            features, boxes = (augmented_crop if random.random() < _AUGMENTED else crop_cells)(
+                example, side, focus, random
+            )
             boxes, ids = visible(boxes, example.class_ids, features.shape)
             is_there = boxes[:, 2:].prod(1) > 0
             crops.append((features, boxes[is_there], ids[is_there]))

@@ -9,13 +9,19 @@ import numpy as np
 import tensorflow as tf
 
 from deixis.models.detectors.dense.calibration import fit_chance, fit_mixture, matched
-from deixis.models.detectors.dense.detector import USUAL_CONFIDENCE, USUAL_HOLDING, USUAL_MIXTURE, DenseDetector, Found
-from deixis.models.detectors.dense.examples import Example, batches, crop, visible
+from deixis.models.detectors.dense.detector import (
+    DEFAULT_CLASS_WEIGHTS,
+    DEFAULT_CONFIDENCE_WEIGHTS,
+    DEFAULT_OBJECTNESS_WEIGHTS,
+    DenseDetector,
+    Found,
+)
+from deixis.models.detectors.dense.examples import Example, batches, crop_cells, visible
 from deixis.models.detectors.dense.losses import detection_loss
 from deixis.models.detectors.dense.regions import region_vectors, sample_regions
 from deixis.models.detectors.dense.views import PIXEL_CHANNELS, cell_counts
 from deixis.models.settings import TrainingSettings
-from deixis.models.training.loop import History, Task, train
+from deixis.models.training.loop import History, Task, train_task
 
 _POOL_BYTES = 900 * 2**20
 """Of whitened features, which is about 700 photos at a grid of 40. Of more, each epoch has a new sample."""
@@ -47,7 +53,7 @@ class Fitter:
         random, cells = self._random, []
         for example in _spread(examples, _WHITENED_VIEWS):
             loaded = _holding(example, example.load())
-            parts = [crop(loaded, 6, index, random)[0] for index in random.permutation(example.objects())[:4]]
+            parts = [crop_cells(loaded, 6, index, random)[0] for index in random.permutation(example.objects())[:4]]
             cells += [random.choice(part.reshape(-1, self.detector.channels), 20) for part in [*parts, loaded.load()]]
         self.detector.whitener.fit(sample := np.concatenate(cells))
         return sample
@@ -91,7 +97,7 @@ class Fitter:
             return {"val_r_precision": float(found / max(objects, 1))} if val else {}
 
         task = Task(head, partial(detection_loss, head), dataset, validate, keeps_last=True, is_convolutional=True)
-        return train(task, settings, checkpoints, logs)[0]
+        return train_task(task, settings, checkpoints, logs)[0]
 
     def fit_regions(self, examples: Sequence[Example]) -> None:
         # The views of the rarest classes are the last to be left out.
@@ -126,15 +132,17 @@ class Fitter:
             targets.append(ids)
         log_probs, logits = map(np.concatenate, zip(*examined, strict=True))
         ids = np.concatenate(targets)
-        detector.mixture.assign(fit_mixture(log_probs[ids >= 0], ids[ids >= 0], USUAL_MIXTURE))
-        detector.holding.assign(fit_chance(logits, ids >= 0, USUAL_HOLDING))
+        detector.mixture.assign(fit_mixture(log_probs[ids >= 0], ids[ids >= 0], DEFAULT_CLASS_WEIGHTS))
+        detector.holding.assign(fit_chance(logits, ids >= 0, DEFAULT_OBJECTNESS_WEIGHTS))
 
         inputs, are_right = [], []
         for boxes, evidence, true_boxes, true_ids in proposed:
             log_probs = detector.class_log_probs(evidence).numpy()
             inputs.append(np.column_stack([evidence.logits, log_probs.max(1)]))
             are_right.append(matched(boxes, log_probs.argmax(1), true_boxes, true_ids))
-        detector.confidence.assign(fit_chance(np.concatenate(inputs), np.concatenate(are_right), USUAL_CONFIDENCE))
+        detector.confidence.assign(
+            fit_chance(np.concatenate(inputs), np.concatenate(are_right), DEFAULT_CONFIDENCE_WEIGHTS)
+        )
 
     def _regions(self, example: Example, features: np.ndarray, proposals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         boxes, ids = visible(example.in_cells(features), example.class_ids, features.shape)

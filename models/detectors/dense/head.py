@@ -38,6 +38,8 @@ class Maps(NamedTuple):
 
 
 class DenseHead(keras.Layer):
+    """From whitened features to a box and a score at every point, and class probabilities in every cell."""
+
     def __init__(self, components: int, tiers: Sequence[int], bins: Bins = USUAL_BINS) -> None:
         """`tiers` has each class's, from `tiers_of`."""
         super().__init__()

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from deixis.core.limits import MAX_BOXES
-from deixis.data.class_names import ClassName
+from deixis.data.language.class_names import ClassName
 from deixis.models.detectors.dense.choice import CONFIDENT, LEAST_CONFIDENCE, WEIGHTS_FILE, Choice
 from deixis.models.detectors.dense.crop_probe import CropProbe, Crops
 from deixis.models.detectors.dense.detector import DenseDetector, Found
@@ -25,6 +25,8 @@ _LEAST_LISTED, _LISTED_AN_OBJECT = 100, 3
 
 
 class ClassDetector:
+    """The backbone, the trained head and whatever else its `Choice` names, from pixels to detections."""
+
     def __init__(
         self,
         settings: DenseSettings,
@@ -49,20 +51,20 @@ class ClassDetector:
         self.identity: tuple[Any, ...] = (self.grid,)
 
     @cached_property
-    def _encoder(self) -> DenseEncoder:
+    def encoder(self) -> DenseEncoder:
         with tf.init_scope():
             return DenseEncoder.pretrained(self._settings, self.grid)
 
     @property
     def layers(self) -> list[Any]:
-        layers = [self._encoder, self.dense, *(self.stock.layers if self.stock else [])]
+        layers = [self.encoder, self.dense, *(self.stock.layers if self.stock else [])]
         if self._own_towers:
             _ = self._own_towers.encode, self._own_towers.pool  # Crops need no text tower.
             layers += self._own_towers.layers
         return [*layers, self.probe] if self.probe else layers
 
     def encode(self, photo: Any) -> dict[str, Any]:
-        return {"features": self._encoder.encode(photo), **(self.stock.encode(photo) if self.stock else {})}
+        return {"features": self.encoder.encode(photo), **(self.stock.encode(photo) if self.stock else {})}
 
     def detect(self, encoded: dict[str, Any], size: Any) -> Detections:
         """A confidence is the chance that the box fits an object and that its label is right."""

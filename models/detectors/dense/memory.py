@@ -16,7 +16,7 @@ import safetensors
 import safetensors.numpy
 
 from deixis.core.errors import DeixisError
-from deixis.models.detectors.dense.examples import Example, crop
+from deixis.models.detectors.dense.examples import Example, crop_cells
 from deixis.models.detectors.dense.migration import upgraded_features
 from deixis.models.detectors.dense.views import CLOSE_UP, cell_counts
 
@@ -39,7 +39,7 @@ def save_memory(examples: Sequence[Example], folder: Path, random: np.random.Gen
         if cells >= _CELLS and number >= len(by_class):
             break
         side = np.clip(math.ceil(1.5 * example.in_cells(example.load())[index, 2:].max()), CLOSE_UP // 2, CLOSE_UP)
-        features, boxes = crop(example, int(side), index, random)
+        features, boxes = crop_cells(example, int(side), index, random)
         tensors[f"{number}.features"] = np.ascontiguousarray(features)
         tensors[f"{number}.boxes"] = boxes / cell_counts(features)
         tensors[f"{number}.class_ids"] = example.class_ids

@@ -157,7 +157,9 @@ class OnlineDetector:
     def similar(self, features: np.ndarray, shown: np.ndarray) -> tuple[np.ndarray, list[float]]:
         """The boxes [N, 4] of a photo's objects that are like any of those `shown`, with each one's likeness."""
         (boxes, logits), shown = self._candidates(features), (shown * cell_counts(features)).astype(np.float32)
-        own, given = (l2_normalize(self._vectors(features, each) - self.gist(features)) for each in (boxes, shown))
+        own, given = (
+            l2_normalize(self._vectors(features, each) - self.photo_vector(features)) for each in (boxes, shown)
+        )
         sizes = _differences(*map(_log_sides, (boxes, shown)))
         colours = _differences(*(_colours_in(features, each) for each in (boxes, shown)))
         fits, overlaps = special.expit(logits[:, :1]), iou(boxes, shown)
@@ -171,7 +173,7 @@ class OnlineDetector:
         return boxes[kept] / cell_counts(features), likeness[kept].tolist()
 
     @staticmethod
-    def gist(features: np.ndarray) -> np.ndarray:
+    def photo_vector(features: np.ndarray) -> np.ndarray:
         """One vector for a whole photo."""
         return last_block(features).mean((0, 1), dtype=np.float32)
 

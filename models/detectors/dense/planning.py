@@ -39,6 +39,8 @@ class Photos:
 
 @dataclass(frozen=True)
 class Plan:
+    """The scale, views and rounds of one detector's training."""
+
     grid: int
     photos: Sequence[BoxedPhoto]
     """Those of `train`, and then those that are `held_out`."""
@@ -108,7 +110,7 @@ def plan(given: Photos, settings: DenseSettings, effort: float = 1.0) -> Plan:
         training=round_of(1, rate=1),
         self_training=round_of(0.5, rate=1) if unlabelled else None,
         last_round=round_of(0.3, rate=0.5) if given.held_out else None,
-        feature_gflops=(everything + unlabelled) * _photo_gflops(grid) + close_up_gflops,
+        feature_gflops=settings.depth * ((everything + unlabelled) * _photo_gflops(grid) + close_up_gflops),
     )
 
 

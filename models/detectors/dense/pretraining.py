@@ -29,18 +29,21 @@ def load_shipped(whitener: Whitener, head: DenseHead) -> bool:
     return fits
 
 
-def start_pretrained(whitener: Whitener, head: DenseHead, cells: np.ndarray) -> None:
+def start_pretrained(whitener: Whitener, head: DenseHead, cells: np.ndarray, depth: float) -> None:
     """Starts `head` from the shipped one, unless the backbone has another width.
 
-    `cells` [N, channels] are the sample that `whitener` was fitted on.
+    `cells` [N, channels] are the sample that `whitener` was fitted on, from that `depth` of the backbone.
     """
-    old_whitener, old_head = Whitener(cells.shape[1]), DenseHead(whitener.components, [0])
+    own = cells[:, :-PIXEL_CHANNELS]
+    whole = np.pad(own, [(0, 0), (0, round(own.shape[1] / depth) - own.shape[1])])
+    old_whitener, old_head = Whitener(whole.shape[1] + PIXEL_CHANNELS), DenseHead(whitener.components, [0])
     if not load_shipped(old_whitener, old_head):
         return
     head.start_from(old_head, [0] * head.tier_count)
     # The shipped stem reads COCO's principal components. Least squares finds the one that gives the same from these.
-    old, new = (np.asarray(each.project(cells[:, :-PIXEL_CHANNELS])) * STEM_SCALE for each in (old_whitener, whitener))
+    old, new = (np.asarray(each) * STEM_SCALE for each in (old_whitener.project(whole), whitener.project(own)))
     wanted = old @ old_head.stem.kernel.numpy()[0, 0]
     ridge = 1e-3 * len(new) * np.eye(whitener.components)
     head.stem.kernel.assign(np.linalg.solve(new.T @ new + ridge, new.T @ wanted)[None, None])
-    head.stem.bias.assign_add(wanted.mean(0))
+    if depth == 1:  # Otherwise the mean is mostly that of the zeros that stand in for the later blocks.
+        head.stem.bias.assign_add(wanted.mean(0))

@@ -36,6 +36,8 @@ USUAL_BINS = Bins(4, 3)
 
 
 class Refiner(keras.Layer):
+    """Moves each box's edges onto its object, and says how well the box fits."""
+
     PARTS_BY_TIER = ("moves", "peaks")
 
     def __init__(self, detail_width: int, tiers: int, bins: Bins) -> None:

@@ -23,6 +23,8 @@ _BACKGROUND_IOU = 0.3
 
 
 class RegionClassifier(keras.Layer):
+    """A softmax over the classes and the background."""
+
     def __init__(self, channels: int, classes: int) -> None:
         super().__init__(trainable=False)
         self.kernel = self.add_weight((len(_SPREADS) * (channels - PIXEL_CHANNELS), classes + 1), "zeros")

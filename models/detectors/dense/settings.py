@@ -24,6 +24,10 @@ class DenseSettings(PretrainedSettings):
 
     grid: int | None = Field(default=None, ge=4, le=128)
     """A photo is scaled to about `grid` × `grid` cells of 14 pixels, keeping its shape. Time grows with the area."""
+    depth: float = Field(default=1, gt=0, le=1, multiple_of=0.25)
+    """The share of the backbone's blocks that run."""
+    weak_boxes: PositiveInt = 128
+    """How many unpromising boxes of a photo are refined, beside the promising ones. They add a little recall."""
     views: NonNegativeFloat | None = None
     """Augmented views of a training photo, on average. Photos of rare classes get more."""
     steps: PositiveInt | None = None

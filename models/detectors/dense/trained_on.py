@@ -18,6 +18,8 @@ def marks_of(digests: Iterable[str]) -> frozenset[str]:
 
 @dataclass(frozen=True)
 class TrainedOn:
+    """Marks of the photos that it learnt from, before and after it was scored."""
+
     before_scoring: frozenset[str] = frozenset()
     """`marks_of` the photos that it knew when it was scored, an earlier model's among them."""
     after_scoring: frozenset[str] = frozenset()

@@ -67,7 +67,8 @@ def train_detector(
     else:
         channels = material.train[0].load().shape[-1]
         fitter = Fitter(DenseDetector(classes, tiers_of(plan.photos, len(classes)), channels, settings), random)
-        start_pretrained(fitter.detector.whitener, fitter.detector.head, fitter.fit_whitener(material.train))
+        cells = fitter.fit_whitener(material.train)
+        start_pretrained(fitter.detector.whitener, fitter.detector.head, cells, settings.depth)
 
     def learn(name: str, boxed: Sequence[Example], guessed: Sequence[Example], training: TrainingSettings) -> History:
         val = () if training is plan.last_round else material.val

@@ -21,6 +21,8 @@ _UNTURNED_VIEWS = 4
 
 
 class BoxedPhoto(NamedTuple):
+    """A photo's size and boxes, as arrays."""
+
     size: tuple[int, int]
     """Height and width in pixels."""
     boxes: np.ndarray

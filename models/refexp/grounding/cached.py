@@ -10,11 +10,11 @@ import tensorflow as tf
 
 from deixis.core.errors import DeixisError
 from deixis.data.dataset import Box
-from deixis.data.pixels import read_pixels
-from deixis.data.records import Record, boxes_of
+from deixis.data.media.pixels import read_pixels
+from deixis.data.stored.records import Record, boxes_of
 from deixis.models.detectors.cached import CachedDetector, CachedOpenDetector
 from deixis.models.encoders.cached import CachedEncoder
-from deixis.models.graph_optimiser import unoptimised
+from deixis.models.graph_functions import unoptimised
 from deixis.models.refexp.grounding.grounder import Grounder
 from deixis.models.refexp.grounding.view import Candidates, Pixels
 from deixis.models.refexp.listeners.appearance import box_features

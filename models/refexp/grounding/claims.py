@@ -50,6 +50,8 @@ class Claims(NamedTuple):
 
 
 class Target(NamedTuple):
+    """The box to describe, among those of its noun."""
+
     scene: Scene
     index: Any
     noun: Any

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from deixis.core.limits import PHRASES_A_BOX
-from deixis.data.class_names import UNNAMED
+from deixis.data.language.class_names import UNNAMED
 from deixis.models.detectors.dense.choice import CONFIDENT
 from deixis.models.graph_functions import after_zeros, pad_to
 from deixis.models.refexp.grounding.claims import (

@@ -9,7 +9,7 @@ from deixis.models.refexp.grounding.geometry import Scene
 from deixis.models.refexp.grounding.looks import foils_of, look_log_odds
 from deixis.models.refexp.grounding.model import EncoderHeads, GroundingModel
 from deixis.models.refexp.grounding.nouns import NEVER, SEEN, NounFinder, logit
-from deixis.models.refexp.grounding.view import View
+from deixis.models.refexp.grounding.view import Perception
 from deixis.models.refexp.language.program import NOUN_PHRASES, SUBJECT
 from deixis.models.refexp.language.reading import NOUNS, WEARER, Reading
 from deixis.models.refexp.listeners.appearance import appearance_spec
@@ -35,7 +35,7 @@ class Evidence(NamedTuple):
     presence: Any
     """As in `Heard`."""
     similarities: Any
-    """[T, M, 3]: of a box with the phrase's gist, and of its crop with the gist and with the listeners' focus."""
+    """[T, M, 3]: of a box with the subject's clause, and of its crop with that clause and with the listeners' focus."""
 
 
 EVIDENCE = Evidence(
@@ -45,7 +45,7 @@ EVIDENCE = Evidence(
 )
 
 
-def plain_evidence(view: View, scene: Scene, readings: Reading, is_offered: Any) -> Evidence:
+def plain_evidence(view: Perception, scene: Scene, readings: Reading, is_offered: Any) -> Evidence:
     """From the detector's classes and the boxes' colours alone. `is_offered` is [M]."""
     nouns, shape = readings.nouns, tf.stack([tf.size(readings.text), tf.size(is_offered)])
     masses = tf.tensordot(tf.cast(nouns.classes, tf.float32), scene.class_probs, [[2], [1]])
@@ -66,7 +66,7 @@ def plain_evidence(view: View, scene: Scene, readings: Reading, is_offered: Any)
     )
 
 
-def _colours(view: View, scene: Scene, readings: Reading) -> Any:
+def _colours(view: Perception, scene: Scene, readings: Reading) -> Any:
     said = tf.cast(readings.attributes.colours, tf.float32)
 
     def judged() -> Any:
@@ -89,7 +89,7 @@ class Queries(NamedTuple):
     foils: Any
     """[T * phrases, F, D]: what each noun phrase's looks are told from."""
     subject: Any
-    """[T, 2, D]: the gist, and the listeners' focus."""
+    """[T, 2, D]: the subject's clause, and the listeners' focus."""
 
 
 class EvidenceExtractor:
@@ -103,7 +103,7 @@ class EvidenceExtractor:
             self._hear = for_each(self._heard, rows, [appearance_spec(heads.whitening)])
 
     def first_look(
-        self, view: View, scene: Scene, readings: Reading, is_offered: Any, is_fused: Any, may_add: Any
+        self, view: Perception, scene: Scene, readings: Reading, is_offered: Any, is_fused: Any, may_add: Any
     ) -> tuple[Scene, Evidence, Queries]:
         """From one pass over the photo. Unless it `may_add`, the open detector's boxes are only landmarks."""
         nouns, attributes, whitening = readings.nouns, readings.attributes, self._heads.whitening
@@ -111,12 +111,12 @@ class EvidenceExtractor:
         is_estimated = (nouns.texts != "") & (nouns.is_open | is_fused[:, None])
         words = readings.words[:, : tf.reduce_max(tf.math.count_nonzero(readings.words != "", axis=1))]
         bare = tf.reshape(attributes.bare, [-1])
-        noun_vectors, looks, foils, gists, word_vectors = self._embedded(
+        noun_vectors, looks, foils, clauses, word_vectors = self._embedded(
             view,
             tf.where(is_estimated, nouns.texts, ""),
             attributes.looks,
             tf.where(bare[:, None] == "", "", foils_of(bare)),
-            tf.where(is_fused, readings.gist, ""),
+            tf.where(is_fused, readings.clause, ""),
             tf.where(is_fused[:, None], words, ""),
         )
 
@@ -143,10 +143,10 @@ class EvidenceExtractor:
         is_offered = evidence.is_offered | (
             may_add & is_added & tf.reduce_any(is_subject[..., None] & (log_odds > NEVER), axis=1)
         )
-        heard = Heard(evidence.heard, evidence.presence, tf.zeros_like(gists))
+        heard = Heard(evidence.heard, evidence.presence, tf.zeros_like(clauses))
         if self._heads.listeners:
             heard = self._hear(is_fused, readings.words, readings.in_clause, word_vectors, is_offered, found.appearance)
-        queries = Queries(looks, foils, tf.stack([whitening.centre_texts(gists), heard.focus], axis=1))
+        queries = Queries(looks, foils, tf.stack([whitening.centre_texts(clauses), heard.focus], axis=1))
         similarities = tf.matmul(queries.subject[:, 0], found.appearance["views"][:, 0], transpose_b=True)
         evidence = evidence._replace(
             is_fused=is_fused,
@@ -161,7 +161,7 @@ class EvidenceExtractor:
         return found.scene, evidence, queries
 
     def closer_look(
-        self, view: View, scene: Scene, readings: Reading, evidence: Evidence, queries: Queries, running: Any
+        self, view: Perception, scene: Scene, readings: Reading, evidence: Evidence, queries: Queries, running: Any
     ) -> Evidence:
         """With SigLIP's look at each box alone, for those whose weight in `running` [T, M] is above 0."""
         wanted = tf.where(tf.reduce_any(running > 0, axis=0))
@@ -176,7 +176,7 @@ class EvidenceExtractor:
             similarities=tf.concat([evidence.similarities[..., :1], centred], axis=2),
         )
 
-    def _embedded(self, view: View, *groups: Any) -> list[Any]:
+    def _embedded(self, view: Perception, *groups: Any) -> list[Any]:
         """The text vectors [..., D] of each of `groups`. An empty text gets any vector.
 
         The text tower is most of a phrase's cost, so it runs once, and only for what the vocabulary lacks.

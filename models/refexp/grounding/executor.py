@@ -28,7 +28,9 @@ SLIP = 0.02
 """How likely a speaker is to be wrong about one landmark. The rest of the phrase then still ranks the boxes."""
 
 
-class Answer(NamedTuple):
+class Denotation(NamedTuple):
+    """What a program comes to: each box's chance of being meant and of fitting, and that anything fits."""
+
     scores: Any
     """[N], summing to 1: which one box the phrase most likely means, even if it is true of none."""
     fits: Any
@@ -59,7 +61,7 @@ class _Selection(NamedTuple):
     """[N]: the boxes that were put in order."""
 
 
-def execute(program: Program, scene: Scene, chances: Any, parts: Sequence[Part] = ()) -> Answer:
+def execute(program: Program, scene: Scene, chances: Any, parts: Sequence[Part] = ()) -> Denotation:
     """For one box or more. `chances` [phrases, N] are that a box is real, and is what each noun phrase names."""
     members = tf.where(chances < FAINT, 0.0, chances)
     ones = tf.ones_like(members)
@@ -84,7 +86,7 @@ def execute(program: Program, scene: Scene, chances: Any, parts: Sequence[Part] 
     weights = chosen.weights + 1e-7 * chances[SUBJECT] + 1e-12
     credible = _any(tf.where(members[SUBJECT] < CREDIBLE, 0.0, members[SUBJECT]))
     match = tf.minimum(chosen.enough, tf.maximum(tf.reduce_max(chances[SUBJECT]), credible))
-    return Answer(weights / tf.reduce_sum(weights), chosen.fits, match)
+    return Denotation(weights / tf.reduce_sum(weights), chosen.fits, match)
 
 
 def _choose(program: Program, at: Any, scene: Scene, members: Any, links: _Links) -> _Selection:

@@ -12,14 +12,14 @@ import numpy as np
 import tensorflow as tf
 
 from deixis.data.boxes import iou
-from deixis.data.class_names import UNNAMED
 from deixis.data.dataset import ABSENT_SOURCE, HIT_IOU, MADE_UP_SOURCES, Box, Photo
-from deixis.data.falsehoods import falsehoods, recoloured
-from deixis.data.records import Record
-from deixis.data.structures import Structure, noun_of, plainly, structures
-from deixis.data.words import plain_words
+from deixis.data.language.class_names import UNNAMED
+from deixis.data.language.words import plain_words
+from deixis.data.phrases.falsehoods import falsehoods, recoloured
+from deixis.data.phrases.structures import Structure, noun_of, plainly, structures
+from deixis.data.stored.records import Record
 from deixis.models.encoders.cached import CachedEncoder
-from deixis.models.graph_optimiser import unoptimised
+from deixis.models.graph_functions import unoptimised
 from deixis.models.refexp.grounding.cached import CachedGrounder, CachedReader
 from deixis.models.refexp.grounding.fusion import fused_scores, match_terms
 from deixis.models.refexp.grounding.grounder import Weighed

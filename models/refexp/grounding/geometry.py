@@ -11,6 +11,8 @@ _FAR = 1e6
 
 
 class Scene(NamedTuple):
+    """A photo's boxes, each with its chance of being real and of each class."""
+
     boxes: Any
     """[N, 4]: x, y, width and height."""
     size: Any

@@ -26,7 +26,7 @@ from deixis.models.refexp.grounding.resolving import Resolution, resolve
 from deixis.models.refexp.grounding.settings import GroundingSettings
 from deixis.models.refexp.grounding.unboxed import with_parts, with_unboxed
 from deixis.models.refexp.grounding.verdicts import verdict
-from deixis.models.refexp.grounding.view import Candidates, View
+from deixis.models.refexp.grounding.view import Candidates, Perception
 from deixis.models.refexp.language.labels import RELATIONS
 from deixis.models.refexp.language.lexicon import ClassLexicon
 from deixis.models.refexp.language.program import SUBJECT
@@ -79,7 +79,12 @@ class Grounder:
         self._in_context = tf.function(lambda scene: in_context(scene, model.parts), [self._scene], autograph=False)
 
     def locate(
-        self, view: View, candidates: Candidates, texts: Any, may_add: Any, read: Callable[[Any], Reading] | None = None
+        self,
+        view: Perception,
+        candidates: Candidates,
+        texts: Any,
+        may_add: Any,
+        read: Callable[[Any], Reading] | None = None,
     ) -> tuple[dict[str, Any], Added]:
         """The outputs of `locate` for raw `texts` [T], over the candidates and then any boxes that it added.
 
@@ -111,7 +116,7 @@ class Grounder:
         return {name: tf.gather(after_zeros(part), rows) for name, part in outputs.items()}, added
 
     def weigh(
-        self, view: View, candidates: Candidates, readings: Reading, may_add: Any, trusts_detector: bool
+        self, view: Perception, candidates: Candidates, readings: Reading, may_add: Any, trusts_detector: bool
     ) -> Weighed:
         """Gathers evidence and scores the boxes. A network runs only if some phrase has a word that needs it."""
         scene = self.scene(view, with_parts(view, candidates, self.model.parts, may_add))
@@ -138,7 +143,7 @@ class Grounder:
 
         return tf.cond(tf.reduce_any(needs_encoder | is_fused), by_looking, plainly)
 
-    def describe(self, view: View, candidates: Candidates, nouns: Any, targets: Any, just_one: Any) -> Phrases:
+    def describe(self, view: Perception, candidates: Candidates, nouns: Any, targets: Any, just_one: Any) -> Phrases:
         """`Describer.phrases` for the first `targets` boxes. `nouns` [N] are the user's, or empty strings.
 
         Objects that the detector sees and the candidates lack are rivals too, so that a phrase is true of the photo.
@@ -153,7 +158,7 @@ class Grounder:
         said = self._describer.phrases(scene.boxes, scene.size, known, targets, just_one)
         return said._replace(scores=said.scores[..., :count])
 
-    def scene(self, view: View, candidates: Candidates) -> Scene:
+    def scene(self, view: Perception, candidates: Candidates) -> Scene:
         """Every step needs a box, so where there is none the whole photo stands in, as a thing that isn't there."""
         boxes, presence, class_probs = candidates
         if self.model.is_trained:  # Its confidence includes the chance that the likeliest class is right.

@@ -4,13 +4,15 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from deixis.data.class_names import UNNAMED
+from deixis.data.language.class_names import UNNAMED
 
 MAYBE = 0.4
 """The chance that "bishop" also means a "black bishop", or the model's "man" the user's "person"."""
 
 
 class BoxNouns(NamedTuple):
+    """The nouns that each box may be called, and their chances."""
+
     texts: Any
     """string [N]: a word or a few for each box."""
     chances: Any
@@ -41,6 +43,8 @@ class Spoken(NamedTuple):
 
 
 class Knowledge(NamedTuple):
+    """All that the describer may say of the boxes."""
+
     nouns: BoxNouns
     qualifiers: Qualifiers
     spoken: Spoken

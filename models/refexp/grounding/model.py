@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from deixis.data.class_names import UNNAMED, ClassName, class_names, names_with
+from deixis.data.language.class_names import UNNAMED, ClassName, class_names, names_with
 from deixis.models.detectors.dense.choice import CHOICE_FILE, Choice
 from deixis.models.few_shot.table import TaughtTable
 from deixis.models.few_shot.words import read_taught
@@ -44,6 +44,8 @@ class EncoderHeads:
 
 @dataclass(frozen=True)
 class GroundingModel:
+    """A model's classes, their parts, and its heads on the image-text encoder, if it has one."""
+
     classes: Sequence[ClassName]
     """The detector's, in its order. After a stock detector's come any that only the probe knows."""
     detector_classes: int

@@ -6,15 +6,15 @@ import numpy as np
 import tensorflow as tf
 
 from deixis.core.limits import MAX_SPEAKER_BOXES
-from deixis.data.class_names import UNNAMED, ClassName
-from deixis.data.words import article_of
+from deixis.data.language.class_names import UNNAMED, ClassName
+from deixis.data.language.words import article_of
 from deixis.models.refexp.grounding.belonging import are_parts, belonging
 from deixis.models.refexp.grounding.geometry import Scene
 from deixis.models.refexp.grounding.knowledge import BoxNouns, Knowledge, Qualifiers, Spoken, knowledge_of_nouns
 from deixis.models.refexp.grounding.model import EncoderHeads, GroundingModel
 from deixis.models.refexp.grounding.nouns import SEEN, NounFinder
 from deixis.models.refexp.grounding.resolving import presupposed
-from deixis.models.refexp.grounding.view import View
+from deixis.models.refexp.grounding.view import Perception
 from deixis.models.refexp.language.english import COLOURS, everyday_nouns
 from deixis.models.refexp.language.lexicon import ClassLexicon
 from deixis.models.refexp.language.meanings import Meanings
@@ -33,13 +33,15 @@ _HAS_COLOUR = rf".*\b({'|'.join(COLOURS)}|gray|dark|light)\b.*"
 
 
 class Namer:
+    """Gathers the `Knowledge` of a photo's boxes."""
+
     def __init__(
         self, model: GroundingModel, lexicon: ClassLexicon, finder: NounFinder | None, choice: ChoiceSettings
     ) -> None:
         self._model, self._covers, self._finder, self._choice = model, lexicon.covers, finder, choice
         self._nouns, self._person = [name.singular for name in model.classes], Meanings(["person"])
 
-    def knowledge(self, view: View, scene: Scene, supplied: Any, unboxed: Any, targets: Any) -> Knowledge:
+    def knowledge(self, view: Perception, scene: Scene, supplied: Any, unboxed: Any, targets: Any) -> Knowledge:
         """`supplied` [N] are the user's nouns, or empty strings. The first `targets` boxes are to be described."""
         model, heads, finder = self._model, self._model.heads, self._finder
         is_class = tf.cast(supplied[:, None] == self._nouns, tf.float32)
@@ -65,7 +67,7 @@ class Namer:
         qualifiers = self._qualifiers(view, scene, known.nouns.texts)
         return known._replace(qualifiers=qualifiers, unboxed=unboxed, is_part=are_parts(scene.class_probs, model.parts))
 
-    def taught_words(self, view: View, boxes: Any) -> tuple[Any, Any]:
+    def taught_words(self, view: Perception, boxes: Any) -> tuple[Any, Any]:
         """The taught word that each box shows, or an empty string, and the chance [N, N] that the others show it."""
         nothing = tf.fill(tf.shape(boxes)[:1], ""), tf.zeros([tf.shape(boxes)[0]] * 2)
         if not (heads := self._model.heads):
@@ -79,11 +81,11 @@ class Namer:
 
         return tf.cond((tf.size(words) > 1) & (tf.size(boxes) > 0), classify, lambda: nothing)
 
-    def _with_taught(self, view: View, scene: Scene, own: BoxNouns) -> BoxNouns:
+    def _with_taught(self, view: Perception, scene: Scene, own: BoxNouns) -> BoxNouns:
         words, chances = self.taught_words(view, scene.boxes)
         return BoxNouns(tf.where(words == "", own.texts, words), tf.where((words == "")[:, None], own.chances, chances))
 
-    def _by_looks(self, view: View, scene: Scene, heads: EncoderHeads, finder: NounFinder) -> BoxNouns:
+    def _by_looks(self, view: Perception, scene: Scene, heads: EncoderHeads, finder: NounFinder) -> BoxNouns:
         """Without a trained detector: a class that the evidence bears out, else an everyday name, else "object"."""
         names, count = tf.constant([*heads.weights.names]), len(self._model.classes)
         vectors, classes = np.float32(heads.weights.name_vectors), tf.eye(len(heads.weights.names), count)
@@ -101,7 +103,7 @@ class Namer:
         # Two boxes that go by one noun are each other's rivals, however the chances fall.
         return BoxNouns(texts, tf.where(texts[:, None] == texts, tf.maximum(chances, 0.75), chances))
 
-    def _qualifiers(self, view: View, scene: Scene, nouns: Any) -> Qualifiers:
+    def _qualifiers(self, view: Perception, scene: Scene, nouns: Any) -> Qualifiers:
         colours = tf.transpose(tf.sigmoid(view.colours(scene.boxes)[:, 0]))
         # "The white black knight" helps nobody, and nor does a shade in a grey photo.
         is_sure = colours >= tf.maximum(tf.reduce_max(colours, axis=0), SURE_COLOUR)

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from deixis.data.words import plain_words
+from deixis.data.language.words import plain_words
 from deixis.models.graph_functions import after_zeros
 from deixis.models.refexp.grounding.geometry import Scene, scene_spec
 from deixis.models.refexp.grounding.model import EncoderHeads, GroundingModel
-from deixis.models.refexp.grounding.view import View
+from deixis.models.refexp.grounding.view import Perception
 from deixis.models.refexp.listeners.appearance import appearance_of, appearance_spec
 from deixis.models.refexp.listeners.whitening import Whitening
 from deixis.preprocessing.cropping import overlaps
@@ -61,7 +61,9 @@ class NounFinder:
         specs = [scene_spec(len(labels)), appearance_spec(self._whitening), rows, rows, tf.TensorSpec([None, None, 2])]
         self._terms = tf.function(self._kind_terms, specs, autograph=False)
 
-    def find(self, view: View, scene: Scene, nouns: Any, classes: Any, vectors: Any, is_sought: Any) -> NounEvidence:
+    def find(
+        self, view: Perception, scene: Scene, nouns: Any, classes: Any, vectors: Any, is_sought: Any
+    ) -> NounEvidence:
         """For `nouns` [K] with their `classes` [K, C] and text `vectors`.
 
         The open detector seeks those that `is_sought` [K] marks, if that is given.
@@ -90,7 +92,7 @@ class NounFinder:
             is_for=tf.concat([tf.ones([count, given], tf.bool), is_for], axis=1),
         )
 
-    def appearance(self, view: View, scene: Scene) -> dict[str, Any]:
+    def appearance(self, view: Perception, scene: Scene) -> dict[str, Any]:
         return self._appearance(view.features(scene.boxes), scene.boxes, scene.size)
 
     def log_odds(self, found: NounEvidence) -> Any:

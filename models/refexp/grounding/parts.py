@@ -20,6 +20,8 @@ LEAST_SPREAD = (0.15, 0.04, 0.1, 0.25)
 
 @dataclass(frozen=True)
 class Part:
+    """A class that belongs to another, as a helmet does to a person."""
+
     owner: int
     part: int
     """Both are numbers of classes."""

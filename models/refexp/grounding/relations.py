@@ -17,6 +17,8 @@ _COMPARED = [*range(len(DIRECTIONS)), *map(KEYS.index, ("big", "small", "tall", 
 
 
 class Related(NamedTuple):
+    """For each pair of boxes: whether a relation holds, and how well they suit it."""
+
     holds: Any
     """The chance that the relation is true."""
     suits: Any

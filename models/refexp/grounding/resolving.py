@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from deixis.models.refexp.grounding.evidence import Evidence
-from deixis.models.refexp.grounding.executor import Answer, execute
+from deixis.models.refexp.grounding.executor import Denotation, execute
 from deixis.models.refexp.grounding.geometry import Scene
 from deixis.models.refexp.grounding.nouns import NEVER
 from deixis.models.refexp.grounding.parts import Part
@@ -31,7 +31,7 @@ SAME_OBJECT, SURE_BOX = 0.8, 0.95
 class Resolution(NamedTuple):
     """Of one phrase among M boxes, or with a first axis more, of several."""
 
-    answer: Answer
+    answer: Denotation
     """The executor's."""
     seen: Any
     """[phrases]: the log-odds that each one's likeliest box is what its noun names."""
@@ -103,15 +103,15 @@ def _without_blur(reading: Reading, kinds: Any) -> Any:
     return kinds * (1 - tf.where(((tf.range(NOUN_PHRASES) == SUBJECT) & ~has_noun)[:, None], 0.9 * is_landmark, 0.0))
 
 
-def _executed(reading: Reading, scene: Scene, chances: Any, parts: Sequence[Part], is_fused: Any) -> Answer:
+def _executed(reading: Reading, scene: Scene, chances: Any, parts: Sequence[Part], is_fused: Any) -> Denotation:
     """`scores` weigh every doubt about what the boxes are. A fused phrase is true or false of the likeliest scene,
     though: its many slight doubts would otherwise add up to a box that fits, and one doubtful member spoils a set.
     """
     sharp = tf.where(is_fused, chances**SHARPENING / (chances**SHARPENING + (1 - chances) ** SHARPENING), chances)
     ways = tf.stack([sharp, chances])[: tf.where(is_fused & ~reading.program.is_plural, 2, 1)]
-    specs = Answer(tf.TensorSpec([None]), tf.TensorSpec([None]), tf.TensorSpec([]))
+    specs = Denotation(tf.TensorSpec([None]), tf.TensorSpec([None]), tf.TensorSpec([]))
     answers = tf.map_fn(lambda some: execute(reading.program, scene, some, parts), ways, fn_output_signature=specs)
-    return Answer(answers.scores[-1], answers.fits[0], answers.match[0])
+    return Denotation(answers.scores[-1], answers.fits[0], answers.match[0])
 
 
 def _once_each(scene: Scene, is_added: Any, chances: Any) -> Any:

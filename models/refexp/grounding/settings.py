@@ -8,6 +8,8 @@ from deixis.models.refexp.listeners.settings import ChoiceSettings
 
 
 class CropSettings(Settings):
+    """When a box gets a pass of its own through the encoder."""
+
     max_boxes: int = Field(default=3, ge=2)
     """The most boxes that are cropped to choose between. Looks are judged on the crops of up to 16."""
     min_score: Share = 0.05
@@ -15,6 +17,8 @@ class CropSettings(Settings):
 
 
 class FusionSettings(Settings):
+    """How the listeners and the program are weighed together."""
+
     absent_share: float = Field(default=0.2, gt=0, lt=1)
     """`match` is calibrated for this share of phrases naming something that isn't there."""
     margin: PositiveFloat = 0.7
@@ -22,6 +26,8 @@ class FusionSettings(Settings):
 
 
 class CompositionSettings(Settings):
+    """Reading a phrase as a program over nouns and relations."""
+
     open_detector: OpenDetectorSettings | None = OpenDetectorSettings()
     """Looks for the nouns that the detector has no box for.
 

@@ -8,14 +8,14 @@ import tensorflow as tf
 from deixis.data.dataset import HIT_IOU
 from deixis.models.refexp.grounding.belonging import are_parts
 from deixis.models.refexp.grounding.parts import Part
-from deixis.models.refexp.grounding.view import Candidates, View
+from deixis.models.refexp.grounding.view import Candidates, Perception
 from deixis.preprocessing.cropping import overlaps, shared_extents
 
 LEAST_CONFIDENCE = 0.15
 """A detector that learnt from such data was taught that some of its objects are background, so it doubts them."""
 
 
-def with_unboxed(view: View, given: Candidates, parts: Sequence[Part], only_parts: bool = False) -> Candidates:
+def with_unboxed(view: Perception, given: Candidates, parts: Sequence[Part], only_parts: bool = False) -> Candidates:
     """The given boxes, and then the detections that are of other objects."""
     found = view.detections()
     is_part = are_parts(found.class_probs, parts)
@@ -29,7 +29,7 @@ def with_unboxed(view: View, given: Candidates, parts: Sequence[Part], only_part
     return Candidates(*(tf.concat([a, tf.boolean_mask(b, is_new)], axis=0) for a, b in zip(given, found, strict=True)))
 
 
-def with_parts(view: View, given: Candidates, parts: Sequence[Part], are_detected: Any) -> Candidates:
+def with_parts(view: Perception, given: Candidates, parts: Sequence[Part], are_detected: Any) -> Candidates:
     """Given only people's boxes, "without a helmet" would be true of all. So then the detector's parts join them."""
     if not parts:
         return given

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from deixis.data.dataset import HIT_IOU
+from deixis.models.graph_functions import joined_words
 from deixis.models.refexp.grounding.evidence import Evidence
 from deixis.models.refexp.grounding.geometry import Scene
 from deixis.models.refexp.grounding.looks import SMALLEST_SIDE
@@ -14,7 +15,6 @@ from deixis.models.refexp.grounding.resolving import Resolution
 from deixis.models.refexp.language.english import COLOURS
 from deixis.models.refexp.language.program import NONE, NOUN_PHRASES, SUBJECT
 from deixis.models.refexp.language.reading import Reading
-from deixis.models.refexp.language.tables import joined
 from deixis.preprocessing.cropping import overlaps
 
 TIE = 0.2
@@ -40,7 +40,7 @@ def verdict(
 ) -> dict[str, Any]:
     """The outputs of `locate`, from the `scores` [M] and `match` of the fusion, or else of the program."""
     program, is_fused, fits = reading.program, evidence.is_fused, resolution.answer.fits
-    unknown_words = joined(tf.stack([reading.unknown_words, *_unseen(reading, resolution, scene, is_grey)]))
+    unknown_words = joined_words(tf.stack([reading.unknown_words, *_unseen(reading, resolution, scene, is_grey)]))
     is_answered = (unknown_words == "") & tf.reduce_any(evidence.is_offered)
     match = tf.where(is_fused, _supported(match, reading, resolution), match)
     match, scores = tf.where(is_answered, match, 0.0), tf.where(evidence.is_offered, scores, 0.0)

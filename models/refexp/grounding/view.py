@@ -18,7 +18,7 @@ class Candidates(NamedTuple):
     """[N, C], over the detector's `classes`."""
 
 
-class View(Protocol):
+class Perception(Protocol):
     """Each method may run a network, so it is called only where a phrase needs it. Boxes are xywh [N, 4] in pixels."""
 
     def outline(self) -> tuple[Any, Any]:
@@ -47,7 +47,7 @@ class View(Protocol):
 
 
 class Pixels:
-    """The part of a `View` that takes only the photo, uint8 [H, W, 3]."""
+    """The part of a `Perception` that takes only the photo, uint8 [H, W, 3]."""
 
     def __init__(self, pixels: Any) -> None:
         self.pixels = pixels

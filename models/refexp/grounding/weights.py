@@ -80,6 +80,8 @@ def gated(terms: dict[str, float], stored: np.ndarray | None = None) -> list[flo
 
 @dataclass(frozen=True, eq=False)
 class Weights:
+    """What turns evidence into chances: of a box's kind, of its being meant, and of a match."""
+
     probed: Sequence[str]
     """The classes that the probe knows."""
     class_probe: np.ndarray

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from deixis.data.class_names import UNNAMED
-from deixis.data.words import plural_of
+from deixis.data.language.class_names import UNNAMED
+from deixis.data.language.words import plural_of
+from deixis.models.graph_functions import joined_words
 from deixis.models.refexp.language.english import COLOURS, everyday_nouns
 from deixis.models.refexp.language.program import NONE, NOUN_PHRASES, SUBJECT, Program, Tagged
-from deixis.models.refexp.language.tables import joined
 
 _PARTS = (
     "(t|sweat)?shirts?|tee|jackets?|coats?|dress|sweater|hoodie|suits?|vests?|uniforms?|jerseys?|top|blouse|apron|robe"
@@ -61,8 +61,8 @@ def attributes_of(tagged: Tagged, words: Any, colours: Any, is_look: Any, is_wor
     return Attributes(
         colours=tf.matmul(tf.cast(by_sign, tf.float32), said) > 0,
         is_either=merged.has(tagged.are("or")),
-        looks=tf.where(has_looks, tf.strings.strip(joined(words, is_kept) + " " + stand_in), ""),
-        bare=tf.where(tf.reduce_any(has_looks, axis=0), joined(words, is_noun) + stand_in, ""),
+        looks=tf.where(has_looks, tf.strings.strip(joined_words(words, is_kept) + " " + stand_in), ""),
+        bare=tf.where(tf.reduce_any(has_looks, axis=0), joined_words(words, is_noun) + stand_in, ""),
     )
 
 

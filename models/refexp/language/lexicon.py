@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from deixis.data.class_names import UNNAMED, ClassName
-from deixis.models.graph_functions import after_zeros
+from deixis.data.language.class_names import UNNAMED, ClassName
+from deixis.models.graph_functions import after_zeros, joined_words, string_table
 from deixis.models.refexp.language.english import ANY_CLASS
 from deixis.models.refexp.language.meanings import Meanings
 from deixis.models.refexp.language.parser import Parse
@@ -23,7 +23,6 @@ from deixis.models.refexp.language.program import (
     stems_of,
     without_possessives,
 )
-from deixis.models.refexp.language.tables import joined, string_table
 from deixis.models.refexp.language.wording import Said
 from deixis.preprocessing.tokens import ngrams, tokenize_all
 
@@ -154,7 +153,7 @@ class ClassLexicon:
     def _classes_of_words(self, words: Any, terms: Any, runs: Any, is_noun: Any, is_look: Any) -> tuple[Any, Any]:
         """bool [L, C], by each word's spelling or else by its meaning, and bool [L]: which mean less than that."""
         is_unspelt, count = terms == 0, tf.shape(runs)[0]
-        texts = tf.concat([joined(words, runs), tf.boolean_mask(words, is_look & is_unspelt)], axis=0)
+        texts = tf.concat([joined_words(words, runs), tf.boolean_mask(words, is_look & is_unspelt)], axis=0)
         is_run = tf.range(tf.size(texts)) < count
 
         def by_meaning() -> tuple[Any, Any]:
@@ -196,7 +195,7 @@ class ClassLexicon:
         forms = []
         for form, anything in (("singular", "thing"), ("plural", "things")):
             texts = [getattr(name, form) + " or" for name in self.names]
-            listed = tf.strings.regex_replace(joined(texts, classes != is_inverse[:, None]), " or$", "")
+            listed = tf.strings.regex_replace(joined_words(texts, classes != is_inverse[:, None]), " or$", "")
             forms.append(tf.where(is_any, anything, tf.where(is_inverse, f"{anything} other than " + listed, listed)))
         return Said(*forms)
 

@@ -69,6 +69,8 @@ class LowRank(keras.Layer):
 
 
 class ParserNetwork(keras.Model):
+    """Gives each word its role, the word that it attaches to, and its relation."""
+
     def __init__(self) -> None:
         super().__init__(name="parser")
         self.projection = keras.layers.Dense(STATE)

@@ -10,11 +10,11 @@ import tensorflow as tf
 from deixis.core.files import read_stored
 from deixis.core.limits import MAX_WORDS
 from deixis.models.encoders.minilm import shared_minilm
+from deixis.models.graph_functions import joined_words, string_table
 from deixis.models.refexp.language.english import NUMBERS
 from deixis.models.refexp.language.labels import FLAGS, RELATIONS, ROLES
 from deixis.models.refexp.language.network import SHIPPED, Logits, ParserNetwork
 from deixis.models.refexp.language.program import NONE, NOUN_PHRASES, Program, Tagged, program_of, stems_of
-from deixis.models.refexp.language.tables import joined, string_table
 from deixis.models.refexp.language.typos import corrections_of
 from deixis.preprocessing.tokens import words_and_marks
 
@@ -34,6 +34,8 @@ class Words(NamedTuple):
 
 
 class Parse(NamedTuple):
+    """Phrases as tagged words and as programs, with what was left unread."""
+
     words: Any
     """string [L]"""
     tagged: Tagged
@@ -61,7 +63,7 @@ class Parser:
         texts, marks = words_and_marks(text)
         mended = self._corrections.lookup(texts)
         texts = tf.where(mended == "", texts, mended)
-        return Words(texts[:MAX_WORDS], marks[:MAX_WORDS], joined(texts[MAX_WORDS:]))
+        return Words(texts[:MAX_WORDS], marks[:MAX_WORDS], joined_words(texts[MAX_WORDS:]))
 
     def parse(self, words: Words, name_ends: Any = NONE) -> Parse:
         """Of one word or more. A word that helps to spell one of the model's classes, such as `nine` or `left hand`,
@@ -137,7 +139,7 @@ def _attached(logits: Logits, roles: Any, values: Any) -> tuple[Tagged, Any, Any
 def _with_plain_names(words: Any, name_ends: Any) -> Any:
     """The network never met names such as `men's café` or `player 2`, so it is shown a plain noun instead."""
     is_beside = (name_ends[:, None] == name_ends) & (name_ends != NONE)
-    names = joined(words, is_beside)
+    names = joined_words(words, is_beside)
     is_plain = tf.strings.regex_full_match(names, r"[a-z ]*('s)?|\d+")
     is_last = tf.range(tf.size(words)) == name_ends
     endings = tf.where(is_last, tf.strings.regex_replace(words, "^.*?('s|s)?$", r"\1"), "")

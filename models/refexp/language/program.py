@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from deixis.models.graph_functions import joined_words
 from deixis.models.refexp.language import labels
 from deixis.models.refexp.language.labels import RELATIONS, ROLES
-from deixis.models.refexp.language.tables import joined
 
 NONE = -1
 NOUN_PHRASES = 6
@@ -150,7 +150,7 @@ def names_of(tagged: Tagged, words: Any) -> Names:
     passed = tf.cumsum(tf.cast(tagged.by_phrase(tagged.are("or")), tf.int32), axis=1)
     options = tf.reduce_sum(tf.where(tagged.by_phrase(True), passed, 0), axis=0)
     phrases, is_negated = (tf.boolean_mask(each, is_first) for each in (tagged.phrases, tagged.is_negated))
-    return Names(runs, joined(without_possessives(words), runs), phrases, is_negated, options)
+    return Names(runs, joined_words(without_possessives(words), runs), phrases, is_negated, options)
 
 
 def inheriting(tagged: Tagged, program: Program) -> Any:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from deixis.core.limits import MAX_WORDS
-from deixis.data.words import plural_of
+from deixis.data.language.words import plural_of
 from deixis.models.few_shot.table import TaughtTable
-from deixis.models.graph_functions import for_each, pad_to
+from deixis.models.graph_functions import for_each, joined_words, pad_to, string_table
 from deixis.models.refexp.language.attributes import (
     Attributes,
     are_of_kind,
@@ -33,7 +33,6 @@ from deixis.models.refexp.language.program import (
     stems_of,
     without_possessives,
 )
-from deixis.models.refexp.language.tables import joined, string_table
 from deixis.models.refexp.language.visibility import shipped_visibility
 from deixis.models.refexp.language.wording import Said, worded
 
@@ -41,7 +40,7 @@ OTHER_NOUNS = 4
 """Besides each noun phrase's first: those after "or" and "not", and a garment's wearer, which is the last."""
 NOUNS = NOUN_PHRASES + OTHER_NOUNS
 WEARER = NOUNS - 1
-LONGEST_GIST = 6
+LONGEST_CLAUSE = 6
 """Words. SigLIP takes a longer text for a list of things, and is slower over it."""
 _ANYONE = "s?he|him|her|his|who|(some|any|every)(one|body)"
 
@@ -81,7 +80,7 @@ class Reading(NamedTuple):
     """string [MAX_WORDS], padded with empty ones. They, and the next four, are for the listeners and the fusion."""
     in_clause: Any
     """bool [MAX_WORDS]: the words that speak of the subject's own looks."""
-    gist: Any
+    clause: Any
     """What to compare with a box: a short phrase whole, and of others that clause."""
     is_wordy: Any
     """It says more of the subject than its class and colour."""
@@ -138,8 +137,8 @@ class PhraseReader:
         is_lost = tagged.has(is_affirmed & is_unjudged) & ~tagged.has(is_affirmed & ~is_unjudged) & ~program.are("row")
 
         in_clause = subjects_clause(tagged, program)
-        in_clause |= ~tf.reduce_any(in_clause) & (tf.range(tf.size(words)) < LONGEST_GIST)
-        is_short = (tf.size(words) <= LONGEST_GIST) & ~tf.reduce_any(tagged.are("not"))
+        in_clause |= ~tf.reduce_any(in_clause) & (tf.range(tf.size(words)) < LONGEST_CLAUSE)
+        is_short = (tf.size(words) <= LONGEST_CLAUSE) & ~tf.reduce_any(tagged.are("not"))
         is_short &= tf.reduce_all((program.relations == NONE) | own_parts(program))
         attributes = attributes_of(tagged, words, colours, is_look, is_worn)
         says_more = tagged.has(named.is_narrower)[SUBJECT] | tf.reduce_any(tagged.are("foreign", "unread"))
@@ -148,12 +147,12 @@ class PhraseReader:
             nouns=nouns,
             attributes=attributes,
             text=worded(program.without(is_lost & ~is_worn), self._said(named, names, words, ~is_unjudged)),
-            unknown_words=joined(tf.stack([joined(said.texts, is_unknown), said.rest])),
-            colour_words=joined(words, colours != NONE),
-            look_words=joined(words, is_look),
+            unknown_words=joined_words(tf.stack([joined_words(said.texts, is_unknown), said.rest])),
+            colour_words=joined_words(words, colours != NONE),
+            look_words=joined_words(words, is_look),
             words=_padded(said.texts),
             in_clause=_padded(in_clause),
-            gist=joined(said.texts, in_clause | is_short),
+            clause=joined_words(said.texts, in_clause | is_short),
             is_wordy=(attributes.looks[0, SUBJECT] != "") | says_more | is_metonym,
             confidence=parse.confidence,
             is_cut=said.rest != "",
@@ -172,7 +171,7 @@ class PhraseReader:
         words, slots = without_possessives(parse.words), tf.range(NOUNS)
         is_open = tf.reduce_any(names.runs & named.is_unmatched, axis=1)
         runs, owners, is_excluded, is_left_over = _in_slots(names, is_open, is_worn)
-        texts, is_open = self._singular(joined(words, runs)), tf.reduce_any(runs & named.is_unmatched, axis=1)
+        texts, is_open = self._singular(joined_words(words, runs)), tf.reduce_any(runs & named.is_unmatched, axis=1)
         classes = tf.gather(named.classes, owners) != is_excluded[:, None]
         classes &= ((slots < NOUN_PHRASES) | (texts != ""))[:, None]
         if self._taught:
@@ -218,12 +217,13 @@ class PhraseReader:
         is_after = is_before & _follow_in(tagged, words)
         is_named = is_noun & tf.reduce_any(names.runs & _are_first(names)[:, None], axis=0)
         before, nouns, after, denied = (
-            joined(words, tagged.by_phrase(each)) for each in (is_before & ~is_after, is_named, is_after, is_denied)
+            joined_words(words, tagged.by_phrase(each))
+            for each in (is_before & ~is_after, is_named, is_after, is_denied)
         )
         after, denied = tf.where(after == "", "", "in " + after), tf.where(denied == "", "", "(not " + denied + ")")
         own = tf.strings.regex_replace(self._singular(nouns), f"^({_ANYONE})$", "person"), nouns
         forms = (tf.where(has_options, "", tf.where(by_own, *each)) for each in zip(own, named.said, strict=True))
-        return Said(*(joined(tf.stack([before, form, after, denied], axis=1)) for form in forms))
+        return Said(*(joined_words(tf.stack([before, form, after, denied], axis=1)) for form in forms))
 
     def _singular(self, texts: Any) -> Any:
         singulars = self._singulars.lookup(texts)

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from deixis.models.graph_functions import joined_words
 from deixis.models.refexp.language.english import ORDINALS
 from deixis.models.refexp.language.labels import RELATIONS
 from deixis.models.refexp.language.program import KEYS, NONE, NOUN_PHRASES, PLACES, SIZES, SUBJECT, Program
-from deixis.models.refexp.language.tables import joined
 
 _WHERE = {"left": "on the left", "right": "on the right", "top": "at the top", "bottom": "at the bottom"}
 _WHERE |= {"front": "at the front", "back": "at the back", "edge": "at the edge", "corner": "in a corner"}
@@ -53,7 +53,9 @@ def worded(program: Program, said: Said) -> Any:
 
     def nest(texts: Any, _: Any) -> Any:
         """Each pass words one more level of the tree."""
-        return joined(tf.stack([own, joined(links + tf.where(is_nested, "(" + texts + ")", texts), landmarks)], 1))
+        return joined_words(
+            tf.stack([own, joined_words(links + tf.where(is_nested, "(" + texts + ")", texts), landmarks)], 1)
+        )
 
     text = tf.foldl(nest, places[1:], own)[SUBJECT]
     text = tf.strings.regex_replace(text, r"does not have (\(?)a ", r"has \1no ")
@@ -77,7 +79,7 @@ def _noun_phrases(program: Program, said: Said) -> Any:
     after = tf.where((before == "") & (keys != NONE) & (keys < len(PLACES)), after, "")
     # A negated order is said last: "each pawn but the leftmost".
     is_left_out = program.are_orders_negated & (keys < KEYS.index("closest"))
-    left_out = "but the " + joined(tf.stack([ordinal, before, tf.fill([NOUN_PHRASES], "one"), after], 1))
+    left_out = "but the " + joined_words(tf.stack([ordinal, before, tf.fill([NOUN_PHRASES], "one"), after], 1))
     ordinal, before = (tf.where(is_left_out, "", each) for each in (ordinal, before))
     after = tf.where(is_left_out, left_out, after)
 
@@ -87,7 +89,7 @@ def _noun_phrases(program: Program, said: Said) -> Any:
         *(f"if {size}" for size in SIZES),
         "by itself",
     ]
-    filters = joined(tf.where(signs < 0, "not ", "") + names, signs != 0)
+    filters = joined_words(tf.where(signs < 0, "not ", "") + names, signs != 0)
     group = tf.where(program.groups > 0, "of a group of " + tf.strings.as_string(program.groups), "")
     is_definite = is_subject | is_row | (keys != NONE)
     article = tf.where(is_subject & program.is_plural & ~is_counted, "each", tf.where(is_definite, "the", "a"))
@@ -98,7 +100,7 @@ def _noun_phrases(program: Program, said: Said) -> Any:
         is_row, tf.where(is_column & (keys != NONE), "column", "row"), tf.where(is_several, said.plural, said.singular)
     )
     article = tf.where(is_several & ~is_counted, "", article)
-    return joined(tf.stack([article, ordinal, before, noun, after, group, filters], axis=1))
+    return joined_words(tf.stack([article, ordinal, before, noun, after, group, filters], axis=1))
 
 
 def _links(program: Program) -> Any:

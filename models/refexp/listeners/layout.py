@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from deixis.core.files import read_stored, write_stored
-from deixis.models.refexp.language.tables import string_table
+from deixis.models.graph_functions import string_table
 from deixis.models.token_ids import PAD, SPECIAL_TOKENS, UNKNOWN, token_ids
 from deixis.models.weights import load_weights, save_weights
 

@@ -21,6 +21,8 @@ COLOUR_SIZE = (1 + len(VIEWS)) * (HUES * SHADES + GREYS)
 
 
 class ListenerSettings(Settings):
+    """The listeners, which pick a box for a phrase."""
+
     members: int = Field(default=5, ge=2)
     """Listeners trained side by side."""
     width: PositiveInt = 64
@@ -42,6 +44,8 @@ class ListenerSettings(Settings):
 
 
 class ContextSpeakerSettings(Settings):
+    """The speaker, which words a box among the photo's others."""
+
     width: PositiveInt = 128
     """Of the LSTM."""
     dropout: DropoutRate = 0.3

@@ -89,7 +89,7 @@ class ContextSpeaker(keras.Model):
         """What `encode` gave [B or 1, R, ...] and tokens [B, L] to log p(S|R,I) [B, R], summed over the tokens."""
         box_gates, similarities = self._parts(visual)
         words = self.word_gates(self.word_dropout(self.embedding(previous_tokens(tokens)), training=training))
-        hidden = lstm_by_region(self.lstm, words, box_gates, training)
+        hidden = lstm_by_region(self.lstm, words, box_gates)
         logits = self._logits(self.output_dropout(hidden, training=training), similarities)
         return sentence_log_probs(ops.broadcast_to(tokens[:, None], ops.shape(logits)[:3]), logits)
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 from deixis.core.limits import MAX_WORDS
 from deixis.data.boxes import iou
 from deixis.data.dataset import HIT_IOU, TEMPLATE_SOURCE
-from deixis.data.records import read_records, stream_records
+from deixis.data.stored.records import read_records, stream_records
 from deixis.models.few_shot.known import KnownWords
 from deixis.models.lexicon import SHUFFLED_SENTENCES, Lexicon, batch_sentences
 from deixis.models.refexp.listeners.appearance import appearance_of, appearance_spec
@@ -111,7 +111,9 @@ class ListenerBatches(_Batches):
         }
 
 
-class SpeakerBatches(_Batches):
+class ContextSpeakerBatches(_Batches):
+    """Sentences with their own box and its rivals, for the speaker that goes with the listeners."""
+
     def __init__(self, shards: Sequence[Path], whitening: Whitening, batch_size: int, loss: LossSettings) -> None:
         super().__init__(shards, whitening, batch_size)
         self._loss = loss
@@ -172,6 +174,8 @@ class _Validation:
 
 
 class ListenerValidation(_Validation):
+    """A listener's figures on `val`."""
+
     def __init__(
         self, listener: Listener, whitening: Whitening, shards: Sequence[Path], every_word: KnownWords
     ) -> None:
@@ -194,6 +198,8 @@ class ListenerValidation(_Validation):
 
 
 class SpeakerValidation(_Validation):
+    """A speaker's figures on `val`."""
+
     def __init__(self, speaker: ContextSpeaker, shards: Sequence[Path]) -> None:
         super().__init__(speaker.whitening, shards)
         specs = [appearance_spec(speaker.whitening), TOKENS]

@@ -19,6 +19,8 @@ VIEW_COUNT = 1 + len(VIEWS)
 
 
 class Whitening(keras.Layer):
+    """The principal components of boxes' and words' vectors, fitted once on `train`."""
+
     def __init__(self, words: Sequence[str], vectors: Any, kinds: Sequence[str]) -> None:
         """The known words, their text vectors [V, D], and those of them that name a kind of object."""
         super().__init__(trainable=False)

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from deixis.data.dataset import Box
-from deixis.data.records import Record, boxes_of
+from deixis.data.stored.records import Record, boxes_of
 from deixis.models.beam_search import IMPOSSIBLE, beam_search
 from deixis.models.lexicon import Lexicon
 from deixis.models.refexp.mmi.settings import Prior
@@ -130,6 +130,8 @@ def record_readers(trained: Path, search: SearchSettings, prior: Prior) -> Calla
 
 
 class RecordReader:
+    """A trained speaker's answers about one record."""
+
     def __init__(self, grounder: MmiGrounder, record: Record, prior: Prior = "uniform") -> None:
         self._grounder = grounder
         self._photo = photo = record.photo

@@ -11,6 +11,8 @@ Prior = Literal["uniform", "confidence"]
 
 
 class SpeakerSettings(Settings):
+    """The speaker of Mao et al."""
+
     embedding_size: PositiveInt = 256
     """Of the words."""
     hidden_size: PositiveInt = 256

@@ -75,7 +75,7 @@ class Speaker(keras.Model):
     def logits(self, visual: Any, tokens: Any, training: bool = False) -> Any:
         """Each token's logits given those before it, [B, R, L, V]."""
         words = self.word_gates(self.word_dropout(self.embedding(previous_tokens(tokens)), training=training))
-        hidden = lstm_by_region(self.lstm, words, visual, training)
+        hidden = lstm_by_region(self.lstm, words, visual)
         return self.next_word(self.output_dropout(hidden, training=training))
 
     def step(self, visual: Any, token: Any, state: list[Any]) -> tuple[Any, list[Any]]:

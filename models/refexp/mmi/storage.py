@@ -13,6 +13,8 @@ from deixis.models.weights import copy_into_corner, load_weights, save_weights, 
 
 @dataclass(frozen=True)
 class TrainedSpeaker:
+    """A speaker with its words, and the loss and backbone that it was trained with."""
+
     speaker: Speaker
     words: Sequence[str]
     loss: LossSettings

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from deixis.data.boxes import iou
 from deixis.data.dataset import HIT_IOU
-from deixis.data.records import read_records, stream_records
+from deixis.data.stored.records import read_records, stream_records
 from deixis.models.lexicon import Lexicon, batch_sentences
 from deixis.models.refexp.mmi.grounder import MmiGrounder
 from deixis.models.refexp.mmi.settings import LossSettings, SpeakerSettings
@@ -43,6 +43,8 @@ MIRRORED_WORDS = [("left", "right"), ("leftmost", "rightmost"), ("lefthand", "ri
 
 
 class SpeakerBatches:
+    """Sentences with their own region and its negatives."""
+
     def __init__(
         self, shards: Sequence[Path], feature_size: int, words: Sequence[str], loss: LossSettings, batch_size: int
     ) -> None:
@@ -119,6 +121,8 @@ class Mirror:
 
 
 class Validation:
+    """The speaker's figures on `val`."""
+
     def __init__(self, speaker: Speaker, words: Sequence[str], shards: Sequence[Path]) -> None:
         self._grounder = MmiGrounder(speaker, words, SearchSettings())
         self._shards = shards

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 from deixis import cli
 from deixis.commands.ui import open_actions
-from deixis.data.tabular import write_csv
+from deixis.data.formats.tabular import write_csv
 from deixis.ui.server import listen
 from tests.app.colour_world import SIZE, SLOTS, draw
 

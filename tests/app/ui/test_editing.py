@@ -15,10 +15,10 @@ from playwright.sync_api import expect
 
 from deixis.core.files import file_digest
 from deixis.data.boxes import iou
+from deixis.data.formats.tabular import write_csv
 from deixis.data.masks import Patch, mask_of
-from deixis.data.sources import read_grounding
-from deixis.data.splits import ALL_TRAIN
-from deixis.data.tabular import write_csv
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import ALL_TRAIN
 from tests.app.colour_world import SIZE, SLOTS, draw
 from tests.app.ui.driving import Person, change, served, sheets, write_squares
 

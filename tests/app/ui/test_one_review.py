@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from deixis.core.errors import DeixisError
-from deixis.data.tabular import write_csv
+from deixis.data.formats.tabular import write_csv
 from tests.app.colour_world import SLOTS
 from tests.app.ui.driving import ask, change, served, sheets, write_squares
 from tests.end_to_end.commands import deixis

@@ -11,8 +11,8 @@ import pytest
 
 from deixis.api.converting import WRITERS
 from deixis.core.errors import DeixisError
-from deixis.data.sources import read_grounding
-from deixis.data.splits import ALL_TRAIN
+from deixis.data.reading.sources import read_grounding
+from deixis.data.splitting.splits import ALL_TRAIN
 from deixis.ui import server
 from deixis.ui.models import PageModels
 from deixis.ui.review.findings import read_findings
@@ -192,7 +192,7 @@ def test_words_that_release_1_taught_in_the_working_folder_stay_known(colour_mod
 
 def test_no_warning_of_teaching_names_a_flag():
     from deixis.api.teaching import _warnings
-    from deixis.models.few_shot.fitting import Check
+    from deixis.models.few_shot.fitting import WordCheck
 
-    warnings = _warnings("otter", Check(precision=None, recall=None, lookalike="beaver"))
+    warnings = _warnings("otter", WordCheck(precision=None, recall=None, lookalike="beaver"))
     assert ["--" in each for each in (*warnings, *map(in_page_words, warnings))] == [True, False, False, False]

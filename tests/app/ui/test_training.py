@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from deixis.core.files import write_stored
-from deixis.data.tabular import write_csv
+from deixis.data.formats.tabular import write_csv
 from deixis.ui.review import training
 from tests.app.colour_world import SLOTS, draw
 from tests.app.ui.driving import ask, change, rows_of, served

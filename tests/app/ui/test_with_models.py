@@ -9,9 +9,9 @@ import pytest
 from playwright.sync_api import expect
 
 from deixis.api import teaching
-from deixis.data.sources import read_captions
-from deixis.data.splits import ALL_TRAIN
-from deixis.data.tabular import write_csv
+from deixis.data.formats.tabular import write_csv
+from deixis.data.reading.sources import read_captions
+from deixis.data.splitting.splits import ALL_TRAIN
 from deixis.models.few_shot.background import BackgroundSampler, l2_normalize
 from deixis.models.few_shot.known import KnownWords
 from deixis.serving.export.card import TRAINED_WEIGHTS, write_card

@@ -1,0 +1,1 @@
+"""English words, and what people call a data set's classes."""

@@ -1,0 +1,1 @@
+"""Photos and clips as files, and their pixels."""

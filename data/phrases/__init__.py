@@ -1,0 +1,1 @@
+"""Phrases that follow from a photo's true boxes."""

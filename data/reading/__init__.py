@@ -1,0 +1,1 @@
+"""From the paths that a user names to a checked data set. The formats themselves are in `formats`."""

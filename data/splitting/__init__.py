@@ -1,0 +1,1 @@
+"""Dividing photos among `train`, `val` and `test` without leaks."""

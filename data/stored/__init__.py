@@ -1,0 +1,1 @@
+"""Our own formats: data sets between stages, TFRecords of features, and the feature cache."""

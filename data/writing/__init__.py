@@ -1,0 +1,1 @@
+"""What writing a data set needs, whatever the format."""
