@@ -1,25 +1,21 @@
 """The page of commands, from the argument parser."""
 
 import argparse
-import inspect
 from collections import Counter
 from collections.abc import Iterator
 
 from deixis.cli import build_parser
-from docs.generator.markdown import anchor, table
+from docs.generator.markdown import anchor, definitions
 
 Row = tuple[str, str]
-HEADER = ["argument", "meaning"]
 SHARED = "Shared options"
 INTRODUCTION = """\
-Results go to stdout and progress to stderr. A mistake in the input gets a short message and exit code 2; set
-`DEIXIS_DEBUG=1` to see tracebacks and the libraries' own logs, and `DEIXIS_PRECISION` to `float32` or `bfloat16` to
-[choose the default models'](../how-to/speed-and-disk.md#bfloat16). Boxes are x, y, width and height in pixels.
-Paths may be [in a bucket](../how-to/clusters.md#buckets).
+`deixis COMMAND --help` says what each prints. Results go to stdout and progress to stderr. A mistake in the input gets
+a short message and exit code 2, and `DEIXIS_DEBUG=1` adds the traceback.
 
 A model `M` is a run's folder, a folder of models, a SavedModel, `grpc[s]://HOST:PORT[/NAME[@VERSION]]` or `default`.
-VERSION is a number or a label. Without NAME, captioning asks `caption` and the rest ask `refexp`. Without `--model`, a
-command uses the [default model](../how-to/ask.md#the-default-models)."""
+Without `--model`, a command uses the [default model](../how-to/ask.md#without-training). Where a command works on many
+photos, whatever follows `--` goes to Apache Beam."""
 
 
 def blocks() -> Iterator[str]:
@@ -30,17 +26,16 @@ def blocks() -> Iterator[str]:
     yield ", ".join(f"[`{name}`]({anchor(name)})" for name in commands) + "."
     yield INTRODUCTION
     yield f"## {SHARED}"
-    yield table(HEADER, shared)
+    yield definitions(shared)
     for name, (parser, summary) in commands.items():
         yield f"## `{name}`"
         needed = (_written(each) for each in _arguments(parser) if each.required or not each.option_strings)
         yield f"`{' '.join([parser.prog, *needed])}`"
-        yield inspect.cleandoc(parser.description or summary)
+        yield summary
         if own := [row for row in rows[name] if row not in shared]:
-            yield table(HEADER, own)
+            yield definitions(own)
         if others := [row[0] for row in rows[name] if row in shared]:
             yield f"[Shared]({anchor(SHARED)}): {', '.join(others)}."
-        yield parser.epilog or ""
 
 
 def _shared(rows: list[Row]) -> list[Row]:

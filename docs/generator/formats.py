@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from deixis.data.dataset import Photo
-from deixis.data.discovery import FORMATS
 from deixis.data.formats import caption_table, grefcoco, table
 from deixis.data.formats.base import Writer
-from deixis.data.sources import writers_of
+from deixis.data.reading.discovery import FORMATS
+from deixis.data.reading.sources import writers_of
 from docs.generator import markdown
 
 INTRODUCTION = """\
-These are read as their tools write them, and the content decides the format. [Data](data.md) says what to name, and
-what happens next. [Tables of your own](tables.md) have their own page.
+These are read as their tools write them, and the content decides the format. [Your data](data.md) says what to name,
+and what happens next, and describes [tables of your own](data.md#tables).
 
 Polygons, circles, masks and rotated boxes become the upright box around them. Points and lines are counted and set
 aside. Unless a format says otherwise, splits come from the file's name, or from folders called `train`, `val`, `valid`

@@ -14,8 +14,7 @@ INTRODUCTION = """\
 `GET /v1/openapi.json` describes them in OpenAPI 3.1.
 
 The server never opens a URL or a path, and takes no clips here. `masks` needs a server that was started with `--masks`.
-The routes share the other ones' [queue, deadline and errors](server.md). A request is one place in the queue, however
-many signatures it calls, and counts once in the metrics, as `REST` under its `model`."""
+The routes share the other ones' [errors](serving.md#the-built-in-server)."""
 
 
 def blocks() -> Iterator[str]:

@@ -13,6 +13,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(one_line(cell).replace("|", r"\|") for cell in line) + " |" for line in lines)
 
 
+def definitions(rows: Iterable[Sequence[str]]) -> str:
+    """A list of terms, each with its meaning if it has one."""
+    return "\n".join(f"- {term}: {one_line(meaning)}".removesuffix(": ") for term, meaning in rows)
+
+
 def one_line(text: str) -> str:
     return " ".join(text.split())
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from docs.generator import commands, formats, http, limits, python, recipes, stages
+from docs.generator import commands, formats, http, python, recipes, sizes
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 
@@ -13,6 +13,6 @@ def pages() -> dict[str, str]:
         f"{name}.md": f"<!-- Written by `make docs`, from docs/generator/{name}.py and the code. -->\n\n"
         + "\n\n".join(filter(None, module.blocks()))
         + "\n"
-        for module in (commands, formats, http, limits, python, recipes, stages)
+        for module in (commands, formats, http, python, recipes, sizes)
         for name in [module.__name__.rpartition(".")[2]]
     }

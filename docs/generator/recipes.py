@@ -13,14 +13,13 @@ from pydantic.fields import FieldInfo
 from deixis.core.settings import Settings
 from deixis.models.settings import TrainingSettings
 from deixis.pipeline.recipe_files import SCHEMAS, built_in_recipes, load_recipe
-from docs.generator.markdown import anchor, attribute_docstrings, docstring, table
+from docs.generator.markdown import anchor, attribute_docstrings, definitions, docstring
 
-HEADER = ["key", "default", "meaning"]
 TRAINING = "Training keys"
 INTRODUCTION = """\
 A recipe holds every setting of [a run](../how-to/run-a-recipe.md). Its `task` and `method` decide which other keys it
-has; one with a `base` inherits both. Defaults apply where its file is silent. The `-paper` recipes need a GPU in
-practice, and the rest two cores."""
+has; one with a `base` inherits both. Defaults are in brackets, and apply where its file is silent. The `-paper`
+recipes need a GPU in practice, and the rest two cores."""
 
 
 class Listed(NamedTuple):
@@ -35,22 +34,22 @@ def blocks() -> Iterator[str]:
     schemas = {f"{task}: {name}": schema for task, methods in SCHEMAS.items() for name, schema in methods.items()}
     yield "# Recipes"
     yield INTRODUCTION
-    yield table(["recipe", "task and method", "what it is"], starmap(_recipe_row, built_in_recipes().items()))
+    yield definitions(starmap(_recipe_row, built_in_recipes().items()))
     shown: dict[type[BaseModel], Listed] = {TrainingSettings: Listed(TRAINING, "", "")}
     for heading, schema in schemas.items():
         elsewhere: dict[str, list[str]] = defaultdict(list)
         yield f"## {heading}"
         yield docstring(schema)
-        yield table(HEADER, _rows(schema, "", heading, shown, elsewhere))
+        yield definitions(_rows(schema, "", heading, shown, elsewhere))
         yield "\n".join(f"- As in [{there}]({anchor(there)}): {', '.join(keys)}." for there, keys in elsewhere.items())
     yield f"## {TRAINING}"
-    yield table(HEADER, _rows(TrainingSettings, "", TRAINING, shown, {}))
+    yield definitions(_rows(TrainingSettings, "", TRAINING, shown, {}))
 
 
 def _recipe_row(name: str, file: Path) -> list[str]:
     recipe, summary = load_recipe(name), file.read_text().splitlines()[0].removeprefix("# ")
     heading = f"{recipe.task}: {recipe.method}"
-    return [f"[`{name}`](../../pipeline/recipes/{name}.yaml)", f"[{heading}]({anchor(heading)})", summary]
+    return [f"[`{name}`](../../pipeline/recipes/{name}.yaml)", f"{summary} [Its keys]({anchor(heading)})."]
 
 
 def _rows(
@@ -69,10 +68,10 @@ def _rows(
         options = get_args(field.annotation) or (field.annotation,)
         group = next((each for each in options if isinstance(each, type) and issubclass(each, Settings)), None)
         if group:
-            meaning, default = meaning or docstring(group), "`null`" if field.default is None else ""
+            default = " (`null`)" * (field.default is None)
             there, first, said = shown.get(group, ("", "", ""))
             if meaning and meaning != said:
-                yield [f"`{key}`", default, meaning]
+                yield [f"`{key}`{default}", meaning]
             if there:
                 elsewhere[there].append(f"`{key}`" + f" (as `{first}`)" * (first not in ("", name)))
             else:
@@ -81,8 +80,8 @@ def _rows(
         elif key not in ("task", "method"):
             if not meaning:
                 raise ValueError(f"{schema.__name__}.{name} has no docstring. Write one.")
-            default = getattr(schema(), name) if prefix else field.default
-            yield [f"`{key}`", _value(default), f"{meaning} {_allowed(field)}"]
+            default = _value(getattr(schema(), name) if prefix else field.default)
+            yield [f"`{key}`" + f" ({default})" * bool(default), f"{meaning} {_allowed(field)}"]
 
 
 def _value(default: Any) -> str:

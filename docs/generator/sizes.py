@@ -9,8 +9,8 @@ from docs.generator.markdown import attribute_docstrings, docstring, table
 def blocks() -> Iterator[str]:
     meanings = attribute_docstrings(limits)
     names = [name for name in vars(limits) if name.startswith(("MAX_", "PHRASES_", "FRAMES_"))]
-    yield "# Limits"
-    yield f"{docstring(limits)} [Results](../results.md#scale) has the memory that it takes."
+    yield "# The largest inputs"
+    yield docstring(limits)
     yield table(
         ["what", "at most"], ([meanings[name].removesuffix("."), _amount(getattr(limits, name))] for name in names)
     )
