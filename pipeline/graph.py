@@ -72,7 +72,8 @@ def release_graph(training: Training, recipe: Recipe, destination: Path) -> Stag
     model = Exporter(**shared, trained=scores.trained, recipe=recipe.model_dump(mode="json", exclude={"gate"}))
     served = Resolver(model=model, destination=destination)
     blessing = Evaluator(**shared, trained=scores.trained, model=model, served=served, gate=recipe.gate)
-    servable = InfraValidator(model=model, is_quick=isinstance(recipe, ClassRecipe) and recipe.is_hurried)
+    # Optimising the graph of a user's classes would outlast a short training, so the tests do that instead.
+    servable = InfraValidator(model=model, is_quick=isinstance(recipe, ClassRecipe))
     return Reporter(
         **shared,
         trainers=training.trainers,

@@ -80,7 +80,7 @@ def _png(data: tf.Tensor) -> _Decoded:
 
 
 def _from_sensor(levels: tf.Tensor) -> tf.Tensor:
-    """uint16 [H, W, 3 or 4] to uint8, by the rule of `data.bit_depth.eight_bit`.
+    """uint16 [H, W, 3 or 4] to uint8, by the rule of `data.media.bit_depth.eight_bit`.
 
     12-bit data must not come out black, nor a thermal photo an even grey.
     """

@@ -24,7 +24,7 @@ FEWEST_SENTENCES = {"train": 20, "val": 1}
 """With fewer, there is nothing for listeners to learn from, or to choose their epoch on."""
 FAST_KEYS = {
     "detector.grid": 24,
-    "detector.depth": 0.5,
+    "detector.depth": 0.75,
     "detector.weak_boxes": 16,
     "stock_detector": None,
     "looks": False,

@@ -31,6 +31,8 @@ _LESSONS_AT_ONCE = 5
 """Of a backlog, so that a person who returns to a large review soon gets proposals."""
 _STEPS_AT_ONCE, _STEPS_LATER, _STEPS_A_TURN = 12, 24, 4
 """For each photo. The person waits for the first, and the others are taken while they work."""
+_WHOLE_BACKBONE = {"detector.depth": 1}
+"""Proposals are named from its last block, whatever depth Train is to use."""
 _OFFERED = 4
 _IDLE_SECONDS = 0.2
 
@@ -111,7 +113,7 @@ class Learning:
         from deixis.models.detectors.dense.cached import CachedViews
         from deixis.models.detectors.dense.online import OnlineDetector
 
-        recipe: Any = load_recipe("refexp-classes", self._settings)
+        recipe: Any = load_recipe("refexp-classes", self._settings | _WHOLE_BACKBONE)
         sizes = [(each.photo.height, each.photo.width) for each in self._review.all()]
         views = CachedViews(recipe.detector, recipe.detector.grid or grid_without_boxes(sizes))
         return views, OnlineDetector(views.channels, recipe.detector)

@@ -27,7 +27,6 @@ class Cost(NamedTuple):
 
 
 _START_TO_PUBLISHED, _LOOKS = Cost(1_000, 90), Cost(2_000, 60)
-_GRAPH_OPTIMISER = Cost(0, 150)
 _ROUND, _STEP, _CELL_OF_A_STEP = Cost(4_000, 35), Cost(0, 0.025), Cost(0.0043)
 _SCORED_PHOTO, _ASKED_PHOTO, _STOCK_PHOTO, _CROP = Cost(15, 0.1), Cost(0, 0.8), Cost(100), Cost(35)
 _LISTENERS, _LISTENERS_A_PHOTO, _LISTENERS_A_SCORED_PHOTO = Cost(20_000), Cost(70), Cost(100)
@@ -53,7 +52,6 @@ class Workload:
         return self._seconds(
             (1, _START_TO_PUBLISHED),
             (self.with_looks, _LOOKS),
-            (not self.is_hurried, _GRAPH_OPTIMISER),
             (1, Cost(plan.feature_gflops)),
             (len(plan.rounds), _ROUND),
             (plan.steps, _STEP),

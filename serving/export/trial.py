@@ -42,4 +42,4 @@ def try_model(model: Path, quick_start: bool = False) -> list[str]:
 
 
 if __name__ == "__main__":
-    print(json.dumps(try_model(Path(sys.argv[1]))))
+    print(json.dumps(try_model(Path(sys.argv[1]), quick_start="quick" in sys.argv[2:])))

@@ -14,7 +14,6 @@ from google.protobuf.message import DecodeError
 
 from deixis.core.children import tethered
 from deixis.core.errors import DeixisError
-from deixis.serving.export.trial import try_model
 from deixis.serving.runtime import protos
 
 _TRIAL_SECONDS = 1_800
@@ -28,9 +27,9 @@ _WHY_NOT_LINKED = {
 def servability_faults(model: Path, is_quick: bool = False) -> list[str]:
     """The reasons to refuse a model, each a sentence. There are none if it can be served.
 
-    A quick trial is in this process, and without TensorFlow's graph optimiser, which takes minutes.
+    A quick trial is without TensorFlow's graph optimiser, which takes minutes. The built-in server skips that too.
     """
-    return graph_faults(model) or (try_model(model, quick_start=True) if is_quick else _trial_faults(model))
+    return graph_faults(model) or _trial_faults(model, is_quick)
 
 
 def linked_ops() -> frozenset[str]:
@@ -69,9 +68,9 @@ def _signature_faults(signatures: Any) -> Iterator[str]:
                 yield f"{key!r} of the signature {name!r} is ragged or sparse, and so can't be served."
 
 
-def _trial_faults(model: Path) -> list[str]:
+def _trial_faults(model: Path, is_quick: bool) -> list[str]:
     """A new process has none of the exporter's Python state, and its crash is only a reason."""
-    command = [sys.executable, "-P", "-m", "deixis.serving.export.trial", str(model)]
+    command = [sys.executable, "-P", "-m", "deixis.serving.export.trial", str(model), *["quick"] * is_quick]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "-1"}
     try:
         with tethered(command) as child:

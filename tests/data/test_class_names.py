@@ -88,7 +88,7 @@ def test_phrases_go_by_centre_and_area_with_no_margin():
     }
     (ordinal,) = (phrase for phrase in phrases if phrase.kind == "ordinal")
     assert ordinal.regions[0].id == (0 if ordinal.text.endswith(("left", "right")) else 1)
-    assert [phrase for phrase in phrases if phrase.kind == "absent"] == [("the shark", "absent", None)]
+    assert [phrase for phrase in phrases if phrase.kind == "absent"] == [("the shark", (), "absent")]
 
 
 def test_an_exact_tie_makes_no_phrase():

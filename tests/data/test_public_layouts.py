@@ -134,7 +134,7 @@ def test_the_real_sample_has_its_published_counts(shared_data):
 
 
 def test_reading_needs_no_tensorflow():
-    modules = ("sources", "corpus", "dataset_store")
+    modules = ("reading.sources", "reading.corpus", "stored.examples")
     imports = "; ".join(f"import deixis.data.{module}" for module in modules)
     subprocess.run([sys.executable, "-c", f"{imports}; import sys; sys.exit('tensorflow' in sys.modules)"], check=True)
 

@@ -242,6 +242,10 @@ def test_evaluate_gives_the_runs_figures_from_the_export(run):
         assert scores["detection"][figure] == pytest.approx(stored["detection"][figure], abs=0.02)
 
 
+def test_the_export_loads_with_the_graph_optimiser_as_in_tf_serving(run):
+    assert try_model(run.model / "serving/refexp/1") == []
+
+
 def test_a_second_run_redoes_nothing(run):
     _, err = train(*run.arguments, **run.settings)
     redone = [line.split()[1].rstrip(":") for line in err.splitlines() if "again, since" in line]
@@ -364,6 +368,21 @@ def test_a_zip_of_ten_photos_of_one_class_with_no_splits_is_enough(run, tmp_path
     balls = [each for each in SHELF if each[0] == "RB"]
     [found] = api.locate(draw(tmp_path / "balls.png", balls), "the largest ball", model=result.model)
     assert iou(found.box, [box for _, box in balls]).argmax() == 1
+
+
+def test_a_fast_model_finds_things_and_stays_fast_when_it_is_trained_further(run, tmp_path, monkeypatch):
+    settings = {key: run.settings[key] for key in ("detector.weights", "detector.views", "detector.steps")}
+    result = api.train(run.data, out=tmp_path / "run", fast=True, minutes=1, settings=settings)
+    recipe = read_card(result.model)["recipe"]
+    assert (recipe["looks"], recipe["stock_detector"], recipe["detector"]["depth"]) == (False, None, 0.75)
+    found = [each.box for each in api.detect(run.photo, model=result.model)]
+    assert iou([box for _, box in SHELF], found).max(axis=1).min() > 0.6
+
+    monkeypatch.setattr("deixis.api.training.run", lambda recipe, **given: given["settings"])
+    keys = api.train(run.data, out=tmp_path / "further", init_from=result.model)
+    assert (keys["looks"], keys["detector.depth"]) == (False, 0.75)
+    with pytest.raises(api.DeixisError, match="not trained with --fast"):
+        api.train(run.data, out=tmp_path / "faster", init_from=run.model, fast=True)
 
 
 def test_captions_train_the_default_captioner_further(tmp_path):

@@ -50,7 +50,7 @@ def own_root(tmp_path):
 @pytest.fixture
 def _without_the_trial(monkeypatch):
     """Loading a new export as TF Serving would takes a minute, and other tests do it for each of these recipes."""
-    monkeypatch.setattr("deixis.serving.export.validation._trial_faults", lambda model: [])
+    monkeypatch.setattr("deixis.serving.export.validation._trial_faults", lambda model, is_quick: [])
 
 
 def assert_same_signatures(model, kind):

@@ -34,7 +34,7 @@ class CachedGrounder:
 
 
 class CachedReader(Pixels):
-    """The `View` of one photo, and the questions that scoring asks of it."""
+    """The `Perception` of one photo, and the questions that scoring asks of it."""
 
     def __init__(self, model: CachedGrounder, record: Record) -> None:
         super().__init__(read_pixels(record.photo))
