@@ -14,6 +14,7 @@ from deixis.components.refexp.classes import (
     DetectorTrainer,
     ViewGen,
 )
+from deixis.components.refexp.duration import ASKED_IN_A_HURRY, ASKED_PHOTOS
 from deixis.components.refexp.fusion import CompositionFitter, DetectorFusion, HeadGatherer
 from deixis.components.refexp.method import GroundingMethod, MmiMethod
 from deixis.components.refexp.mmi import Trainer
@@ -114,7 +115,7 @@ def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
         backbone=seeing.backbone if seeing else None,
         detector=recipe.detector,
         has_sentences=bool(keys),
-        is_hurried=recipe.is_hurried,
+        asked_photos=ASKED_IN_A_HURRY if recipe.is_hurried else ASKED_PHOTOS,
         **_grounding_keys(seeing or HeadKeys(), seeing.composition if seeing else None, recipe.margin),
     )
     given = ExampleGen(task=recipe.task, paths=inputs.data, settings=recipe.data, needs="boxes")
@@ -125,7 +126,7 @@ def class_graph(recipe: ClassRecipe, inputs: RunInputs) -> Training:
         minutes=recipe.minutes,
         learns_held_out=recipe.learn_held_out,
         with_listeners=bool(keys),
-        is_hurried=recipe.is_hurried,
+        asked_photos=ASKED_IN_A_HURRY if recipe.is_hurried else ASKED_PHOTOS,
         with_looks=recipe.looks,
         with_stock=bool(recipe.stock_detector),
     )

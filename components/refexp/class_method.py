@@ -1,16 +1,16 @@
 """Scoring, exporting, checking and reporting a model of the user's classes."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from deixis.components.artifacts import Records, TrainedModel
 from deixis.components.method import records_to_check
-from deixis.components.refexp.duration import HURRIED_PHOTOS
+from deixis.components.refexp.duration import ASKED_PHOTOS
 from deixis.components.refexp.method import EXAMPLES_SHOWN, GroundingMethod, poor_coverage
 from deixis.core.files import digest_of
+from deixis.core.progress import progress
 from deixis.core.storage import location
 from deixis.data.dataset import SPLITS, Split
 from deixis.data.language.class_names import names_with
@@ -35,6 +35,8 @@ _REMEDY = (
     "The report shows which classes fail."
 )
 _FEW_TO_CALIBRATE, _MOST_NAMED = 5, 10
+_MOST_CHECKED = 10
+"""Photos that are put to the export. Each has many boxes to compare, and takes the detector seconds."""
 _LEGEND = "Green: right. Red: a confident box on nothing, or with the wrong class. Dashed yellow: the object missed."
 
 
@@ -48,8 +50,8 @@ class ClassMethod(GroundingMethod):
     check_detector: bool = True
     has_sentences: bool
     """Then those are what the gate scores, and not the detector."""
-    is_hurried: bool = False
-    """Then made phrases are scored, and the export is checked, on a few photos. The detector is scored on all."""
+    asked_photos: int = ASKED_PHOTOS
+    """The most of a split on which descriptions and made phrases are scored. The detector is scored on all."""
 
     def card(self, trained: TrainedModel) -> dict[str, Any]:
         card, choice = super().card(trained), Choice.read(trained.path)
@@ -75,8 +77,9 @@ class ClassMethod(GroundingMethod):
         for split in (split for split in SPLITS if split != "train" and records.counts[split]["boxes"]):
             photos = [record.photo for record in records.read(split)]
             names = names_with(Choice.read(trained.path).names, (r.category for p in photos for r in p.regions))
-            named = [each for r in self._asked(records, split) for each in named_rightly(r.photo, readers(r), names)]
-            known = {"photos": photos_known(photos, TrainedOn.read(trained.path))}
+            by_photo = [named_rightly(record.photo, readers(record), names) for record in self._asked(records, split)]
+            named = list(chain.from_iterable(by_photo))
+            known = {"photos": photos_known(photos, TrainedOn.read(trained.path)), "photos_asked": len(by_photo)}
             summary["scores"].setdefault(split, {})[DETECTION] = score_detections(photos, CONFIDENT, named) | known
             summary["examples"]["detections"] = worst_misses(photos, CONFIDENT, EXAMPLES_SHOWN)
         on_val = summary["scores"]["val"][DETECTION]
@@ -90,12 +93,15 @@ class ClassMethod(GroundingMethod):
         return summary
 
     def _asked(self, records: Records, split: Split) -> Iterable["Record"]:
-        if self.has_sentences or not self.is_hurried:
+        count = records.counts[split]["photos"]
+        if self.has_sentences or count <= self.asked_photos:
             return super()._asked(records, split)
-        return islice(records.read(split), 0, None, math.ceil(records.counts[split]["photos"] / HURRIED_PHOTOS) or 1)
+        evenly_spaced = {turn * count // self.asked_photos for turn in range(self.asked_photos)}
+        asked = [record for place, record in enumerate(records.read(split)) if place in evenly_spaced]
+        return progress(split, asked, unit="photo")
 
     def _checked(self, records: Records) -> list["Record"]:
-        return records_to_check(records, HURRIED_PHOTOS) if self.is_hurried else super()._checked(records)
+        return records_to_check(records, min(self.asked_photos, _MOST_CHECKED))
 
     def score_on_val(self, records: Records, served: Predictor) -> float | None:
         if self.has_sentences:

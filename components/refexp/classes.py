@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from deixis.components.artifacts import Appendix, Examples, Records, TrainedModel
 from deixis.components.examples import announce, check_losses, save_examples
-from deixis.components.refexp.duration import MOST_COMPARED
+from deixis.components.refexp.duration import FIRST_COMPARED, MOST_COMPARED
 from deixis.components.refexp.planner import Planned, earlier_names
 from deixis.components.stage import Context, Stage
 from deixis.components.training import TrainingStage
@@ -39,6 +39,8 @@ PHOTOS_PER_SHARD = 8
 """Fewer than usual, since each takes a second or more."""
 LEAST_AP50_GAIN = 0.01
 """What a closer look must add. It can name true boxes better and still do nothing for the detector's looser ones."""
+_SAFE_AP50_LEAD = 0.15
+"""So large a lead on the first photos is seldom lost on the rest."""
 
 
 class ChosenDetector(TrainedModel, Appendix):
@@ -183,6 +185,8 @@ class DetectorChooser(Stage[ChosenDetector]):
         has_time = context.get(self.planned).summary["has_trials"]
         choices = {"trained": Choice(names)} | ({"stock": Choice(names, self.stock)} if self.stock and has_time else {})
         detectors = {name: CachedClassDetector(self.settings, output.path, each) for name, each in choices.items()}
+        if "stock" in detectors and _is_far_behind(detectors["stock"], detectors["trained"], photos[:FIRST_COMPARED]):
+            del detectors["stock"]
         found = {name: _detections(detector, photos, name) for name, detector in detectors.items()}
         ap50 = {name: _ap50(photos, each) for name, each in found.items()}
         chosen = max(ap50, key=ap50.__getitem__)
@@ -268,6 +272,11 @@ class BoxClassifier(Stage[Records]):
 
 def _detections(detector: "CachedClassDetector", photos: list[Photo], name: str) -> list["Detections"]:
     return [detector.detect(photo) for photo in progress(f"{name} detector", photos, unit="photo")]
+
+
+def _is_far_behind(stock: "CachedClassDetector", trained: "CachedClassDetector", photos: list[Photo]) -> bool:
+    lead = _ap50(photos, _detections(trained, photos, "trained")) - _ap50(photos, _detections(stock, photos, "stock"))
+    return lead > _SAFE_AP50_LEAD
 
 
 def _ap50(photos: list[Photo], found: list["Detections"]) -> float:

@@ -11,8 +11,10 @@ if TYPE_CHECKING:
 
 MOST_COMPARED = 40
 """Photos of `val` that both detectors are tried on."""
-HURRIED_PHOTOS = 5
-"""How many photos are asked about in a hurry, to score phrases on a split or to check the export."""
+FIRST_COMPARED = 10
+"""The stock detector gets the others only if it is near the trained one on these."""
+ASKED_PHOTOS, ASKED_IN_A_HURRY = 20, 5
+"""Of a split, for scoring descriptions and made phrases, each of which takes far longer than scoring a box."""
 _MOST_CROPS_A_SCORED_PHOTO = 32
 """Half for its true boxes, and half for its detections."""
 
@@ -42,7 +44,7 @@ class Workload:
     with_listeners: bool
     with_looks: bool
     with_stock: bool
-    is_hurried: bool
+    asked_photos: int
     speed: "Speed"
 
     def seconds(self, plan: Plan, has_trials: bool) -> float:
@@ -57,8 +59,8 @@ class Workload:
             (plan.steps, _STEP),
             (cells, _CELL_OF_A_STEP),
             (scored, _SCORED_PHOTO),
-            (min(scored, 2 * HURRIED_PHOTOS) if self.is_hurried and not self.with_listeners else scored, _ASKED_PHOTO),
-            (has_trials * self.with_stock * min(self.counts["val"]["photos"], MOST_COMPARED), _STOCK_PHOTO),
+            (scored if self.with_listeners else min(scored, 2 * self.asked_photos), _ASKED_PHOTO),
+            (has_trials * self.with_stock * min(self.counts["val"]["photos"], FIRST_COMPARED), _STOCK_PHOTO),
             (has_trials * self._may_look_closer * TRIAL_CROPS, _CROP),
             (self.with_listeners, _LISTENERS),
             (self.with_listeners * (self.counts["train"]["photos"] + scored), _LISTENERS_A_PHOTO),

@@ -55,7 +55,7 @@ class DetectorPlanner(Stage[Planned]):
     settings: DenseSettings
     minutes: float | None
     learns_held_out: LearnsHeldOut
-    is_hurried: bool
+    asked_photos: int
     with_listeners: bool
     with_looks: bool
     with_stock: bool
@@ -80,7 +80,7 @@ class DetectorPlanner(Stage[Planned]):
             self.with_listeners,
             self.with_looks,
             self.with_stock,
-            self.is_hurried,
+            self.asked_photos,
             Speed.measure(),
         )
 

@@ -81,7 +81,10 @@ def plain_table(split: str, scores: dict[str, Any]) -> Table:
                 lines[f"{phrases}, located {place}"] = itemgetter("value", "low", "high")(figures["precision_at_1"])
     rows = [[line, f"{share:.0%}", f"{100 * low:.0f}–{high:.0%}"] for line, (share, low, high) in lines.items()]
     note = "Made phrases name a class's lone object, or its leftmost, rightmost or largest. No person wrote them."
-    return Table(f"Scores on {split}", ["", split, "95% interval"], rows, note + _how_taken(found.get("photos", {})))
+    photos = found.get("photos", {})
+    if found.get("photos_asked", math.inf) < photos.get("scored", 0):
+        note += f"\nPhrases and descriptions were scored on {found['photos_asked']} of the {photos['scored']:,} photos."
+    return Table(f"Scores on {split}", ["", split, "95% interval"], rows, note + _how_taken(photos))
 
 
 def photos_known(photos: Sequence[Photo], trained_on: TrainedOn) -> dict[str, int]:

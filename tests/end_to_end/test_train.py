@@ -260,7 +260,7 @@ def test_the_gate_refuses_broken_exports(run, tmp_path):
     (runner := LocalRunner(run.model)).run(gate)
     verdicts = verdicts_by_fault(gate, runner.artifact, tmp_path)
     sound = verdicts.pop(None)
-    assert (sound["refusals"], sound["photos_checked"]) == ([], 12)
+    assert (sound["refusals"], sound["photos_checked"]) == ([], 10)
     for fault, verdict in verdicts.items():
         assert "answers unlike the trained model" in "".join(verdict["refusals"]), fault
     assert "Given the bytes of 12 photos" in (run.model / "report.html").read_text()
@@ -375,6 +375,7 @@ def test_a_fast_model_finds_things_and_stays_fast_when_it_is_trained_further(run
     result = api.train(run.data, out=tmp_path / "run", fast=True, minutes=1, settings=settings)
     recipe = read_card(result.model)["recipe"]
     assert (recipe["looks"], recipe["stock_detector"], recipe["detector"]["depth"]) == (False, None, 0.75)
+    assert "were scored on 5 of the 6 photos" in str(result.summary)
     found = [each.box for each in api.detect(run.photo, model=result.model)]
     assert iou([box for _, box in SHELF], found).max(axis=1).min() > 0.6
 
