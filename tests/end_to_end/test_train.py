@@ -263,7 +263,7 @@ def test_the_gate_refuses_broken_exports(run, tmp_path):
     assert (sound["refusals"], sound["photos_checked"]) == ([], 10)
     for fault, verdict in verdicts.items():
         assert "answers unlike the trained model" in "".join(verdict["refusals"]), fault
-    assert "Given the bytes of 12 photos" in (run.model / "report.html").read_text()
+    assert "Given the bytes of 10 photos" in (run.model / "report.html").read_text()
 
 
 def test_the_crops_of_training_photos_are_in_the_run_and_not_in_the_published_model(run):
