@@ -39,8 +39,8 @@ PHOTOS_PER_SHARD = 8
 """Fewer than usual, since each takes a second or more."""
 LEAST_AP50_GAIN = 0.01
 """What a closer look must add. It can name true boxes better and still do nothing for the detector's looser ones."""
-_SAFE_AP50_LEAD = 0.15
-"""So large a lead on the first photos is seldom lost on the rest."""
+_DECIDING_AP50_LEAD = 0.15
+"""If the trained detector leads by more on the first photos, the stock one is not tried on the rest."""
 
 
 class ChosenDetector(TrainedModel, Appendix):
@@ -276,7 +276,7 @@ def _detections(detector: "CachedClassDetector", photos: list[Photo], name: str)
 
 def _is_far_behind(stock: "CachedClassDetector", trained: "CachedClassDetector", photos: list[Photo]) -> bool:
     lead = _ap50(photos, _detections(trained, photos, "trained")) - _ap50(photos, _detections(stock, photos, "stock"))
-    return lead > _SAFE_AP50_LEAD
+    return lead > _DECIDING_AP50_LEAD
 
 
 def _ap50(photos: list[Photo], found: list["Detections"]) -> float:
