@@ -4,6 +4,7 @@ It learns from a file of COCO's boxes. No photo of a set that the detector is sc
 """
 
 import argparse
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,21 +12,39 @@ import keras
 import numpy as np
 
 from deixis.core.progress import progress
+from deixis.data.dataset import Photo
 from deixis.data.reading.sources import read_boxes
 from deixis.models.detectors.dense.cached import CachedViews
 from deixis.models.detectors.dense.detector import DenseDetector
 from deixis.models.detectors.dense.examples import Example
 from deixis.models.detectors.dense.fitting import Fitter
-from deixis.models.detectors.dense.pretraining import SHIPPED_HEAD, shipped_weights
-from deixis.models.detectors.dense.settings import DenseSettings
-from deixis.models.detectors.dense.views import PLAIN, BoxedPhoto
+from deixis.models.detectors.dense.pretraining import SHIPPED_HEAD, WHITENER_FOR_BASE, shipped_weights
+from deixis.models.detectors.dense.settings import DINOV2, DINOV2_BASE, DenseSettings
+from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PLAIN, BoxedPhoto
+from deixis.models.detectors.dense.whitening import Whitener
 from deixis.models.settings import TrainingSettings
-from deixis.models.weights import save_weights
+from deixis.models.weights import save_weights, write_arrays
 
 GRID, CROP = 21, 16
 """The grid suits photos whose short side is about 224 pixels."""
+PHOTOS_FOR_BASE = 150
 WATCHED = 16
 """Photos that are held out for the learning curve."""
+
+
+def save_whitener_for_base(whitener: Whitener, photos: Sequence[Photo], out: Path) -> None:
+    """By ridge regression, from DINOv2-base's features of a cell to what `whitener` makes of DINOv2-small's."""
+
+    def cells(backbone: str) -> np.ndarray:
+        views, some = CachedViews(DenseSettings(weights=backbone), GRID), photos[:PHOTOS_FOR_BASE]
+        maps = (views.features_of(photo)[..., :-PIXEL_CHANNELS] for photo in progress(backbone, some, unit="photo"))
+        return np.concatenate([each.reshape(-1, each.shape[-1]) for each in maps], dtype=np.float32)
+
+    wanted, given = np.asarray(whitener.project(cells(DINOV2))), cells(DINOV2_BASE)
+    given -= (mean := given.mean(0))
+    ridge = 0.01 * given.var() * len(given) * np.eye(given.shape[1])
+    kernel = np.linalg.solve(given.T @ given + ridge, given.T @ wanted)
+    write_arrays(out, {"whitener.kernel": kernel, "whitener.bias": wanted.mean(0) - mean @ kernel})
 
 
 def main() -> None:
@@ -55,7 +74,8 @@ def main() -> None:
         weight_decay=0.05,
     )
     fitter.fit_head(examples[WATCHED:], examples[:WATCHED], CROP, training, options.work, options.work / "logs")
-    save_weights(shipped_weights(detector.whitener, detector.head), options.out, "float16")
+    save_weights(detector.whitener.named_weights() | shipped_weights(detector.head), options.out, "float16")
+    save_whitener_for_base(detector.whitener, photos, options.out.with_name(WHITENER_FOR_BASE.name))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from deixis.models.download_faults import hub_fault
 WEIGHTS_FILE = "model.safetensors"
 REVISIONS = {
     "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+    "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "facebook/sam-vit-base": "70c1a07f894ebb5b307fd9eaaee97b9dfc16068f",
     "google/owlvit-base-patch32": "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
@@ -89,6 +90,8 @@ class Network(NamedTuple):
     licence: str
     other_files: tuple[str, ...] = ()
     """What it needs beside the weights, such as a tokenizer."""
+    larger: tuple[str, ...] = ()
+    """Repositories of its larger sizes, under the same licence."""
 
 
 class PretrainedSettings(Settings):
@@ -130,7 +133,8 @@ class PretrainedSettings(Settings):
     @property
     def licences(self) -> dict[str, str]:
         """By weights, for a model card."""
-        return {self.weights: self.network.licence if self.weights == self.network.weights else "see its source"}
+        is_built_in = self.weights in (self.network.weights, *self.network.larger)
+        return {self.weights: self.network.licence if is_built_in else "see its source"}
 
     def build(self, *arguments: Any) -> Any:
         """The row's class, given these settings and `arguments`."""

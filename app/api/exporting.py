@@ -33,7 +33,7 @@ def export(model: str | Path, to: str, out: str | Path) -> Path:
     if taught := read_taught(trained):
         say(f"The file won't know the taught words: {', '.join(each.word for each in taught)}.")
     say("Converting the detector, which takes a minute or two.")
-    settings, choice = DenseSettings(**card["recipe"]["detector"]), Choice.read(trained)
+    settings, choice = DenseSettings(**card["recipe"]["detector"]).as_trained(trained), Choice.read(trained)
     inside = (each for each in (settings, choice.stock, choice.closer_look) if each)
     with compact_towers():  # As in the SavedModel.
         detector = settings.build(trained)

@@ -23,6 +23,7 @@ from deixis.serving.runtime.versions import list_versions
 FEWEST_SENTENCES = {"train": 20, "val": 1}
 """With fewer, there is nothing for listeners to learn from, or to choose their epoch on."""
 FAST_KEYS = {
+    "detector.may_grow": False,
     "detector.grid": 24,
     "detector.depth": 0.75,
     "detector.weak_boxes": 16,

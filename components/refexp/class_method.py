@@ -55,6 +55,8 @@ class ClassMethod(GroundingMethod):
 
     def card(self, trained: TrainedModel) -> dict[str, Any]:
         card, choice = super().card(trained), Choice.read(trained.path)
+        del card["licences"][self.detector.weights]
+        card["licences"] |= self.detector.as_trained(trained.path).licences
         card["licences"] |= choice.stock.licences if choice.stock else {}
         return card | {"classes": {name.label: list(name.singulars) for name in choice.names}}
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -32,9 +32,9 @@ from deixis.models.refexp.grounding.weights import ENCODER_HEAD_FILES
 from deixis.models.refexp.listeners.settings import LISTENER_FILES
 
 if TYPE_CHECKING:
-    from deixis.models.detectors.dense.cached import CachedClassDetector
     from deixis.models.detectors.detector import Detections
 
+Detect = Callable[[Photo], "Detections"]
 PHOTOS_PER_SHARD = 8
 """Fewer than usual, since each takes a second or more."""
 LEAST_AP50_GAIN = 0.01
@@ -84,7 +84,8 @@ class ViewGen(Stage[Examples]):
             chain(planned.photos(), planned.unlabelled()), context.scratch, "photos", PHOTOS_PER_SHARD
         )
         targets = {shard: shard.with_suffix(".encoded") for shard in shards}
-        corrupt = run_job(EncodeViews(self.settings, grid, views), targets, context.scratch, context.beam_options)
+        job = EncodeViews(planned.settled(self.settings), grid, views)
+        corrupt = run_job(job, targets, context.scratch, context.beam_options)
         announce(corrupt)
         # No label is lost with an unlabelled photo.
         spare = {photo.path for photo in planned.unlabelled()}
@@ -110,8 +111,9 @@ class DetectorTrainer(TrainingStage):
 
         context.watch(self.settings.own_weights)
         planned, encoded = context.get(self.planned), context.get(self.encoded)
-        classes, work = planned.summary["classes"], planned.plan(self.settings)
-        views, cache = planned.views(work), CachedViews(self.settings, work.grid)
+        classes, settings = planned.summary["classes"], planned.settled(self.settings)
+        work = planned.plan(settings)
+        views, cache = planned.views(work), CachedViews(settings, work.grid)
 
         def examples(photos: Iterable[Photo], only_plain: bool = False) -> list[Example]:
             return [
@@ -129,7 +131,7 @@ class DetectorTrainer(TrainingStage):
         )
         earlier, known = self._start(context, encoded)
         places = {"folder": output.path, "checkpoints": context.scratch, "logs": context.logs}
-        _, history = train_detector(classes, material, work, self.settings, earlier=earlier, **places)
+        _, history = train_detector(classes, material, work, settings, earlier=earlier, **places)
         known |= marks_of(photo.digest for photo in encoded.photos("train"))
         TrainedOn(known, marks_of(photo.digest for photo in held_out)).write(output.path)
         output.write_summary(history=history, best_epoch=len(history))
@@ -185,9 +187,7 @@ class DetectorChooser(Stage[ChosenDetector]):
         has_time = context.get(self.planned).summary["has_trials"]
         choices = {"trained": Choice(names)} | ({"stock": Choice(names, self.stock)} if self.stock and has_time else {})
         detectors = {name: CachedClassDetector(self.settings, output.path, each) for name, each in choices.items()}
-        if "stock" in detectors and _is_far_behind(detectors["stock"], detectors["trained"], photos[:FIRST_COMPARED]):
-            del detectors["stock"]
-        found = {name: _detections(detector, photos, name) for name, detector in detectors.items()}
+        found = compared({name: detector.detect for name, detector in detectors.items()}, photos)
         ap50 = {name: _ap50(photos, each) for name, each in found.items()}
         chosen = max(ap50, key=ap50.__getitem__)
         say(f"  AP50 on val: {', '.join(f'{100 * ap:.1f} with the {name} detector' for name, ap in ap50.items())}")
@@ -205,7 +205,7 @@ class DetectorChooser(Stage[ChosenDetector]):
                 probe.save(output.path)
                 closer, name = dataclasses.replace(choice, closer_look=self.closer_look), f"{chosen}, with crops"
                 detector = CachedClassDetector(self.settings, output.path, closer)
-                ap50[name] = _ap50(photos, _detections(detector, photos, "closer"))
+                ap50[name] = _ap50(photos, _detections(detector.detect, photos, "closer"))
                 reason += f"; crops take AP50 from {100 * ap50[chosen]:.1f} to {100 * ap50[name]:.1f}"
                 if is_inherited or ap50[name] >= ap50[chosen] + LEAST_AP50_GAIN:
                     trainer.remember(output.path)
@@ -270,13 +270,19 @@ class BoxClassifier(Stage[Records]):
         output.write_summary(**examples.summary, feature_size=len(known))
 
 
-def _detections(detector: "CachedClassDetector", photos: list[Photo], name: str) -> list["Detections"]:
-    return [detector.detect(photo) for photo in progress(f"{name} detector", photos, unit="photo")]
+def compared(detectors: dict[str, Detect], photos: list[Photo]) -> dict[str, list["Detections"]]:
+    """What the `trained` detector finds in `photos`, and the `stock` one too unless it soon falls far behind."""
+    found = {"trained": _detections(detectors["trained"], photos, "trained")}
+    if stock := detectors.get("stock"):
+        first = photos[:FIRST_COMPARED]
+        tried = _detections(stock, first, "stock")
+        if _ap50(first, found["trained"][:FIRST_COMPARED]) - _ap50(first, tried) <= _DECIDING_AP50_LEAD:
+            found["stock"] = tried + _detections(stock, photos[FIRST_COMPARED:], "stock")
+    return found
 
 
-def _is_far_behind(stock: "CachedClassDetector", trained: "CachedClassDetector", photos: list[Photo]) -> bool:
-    lead = _ap50(photos, _detections(trained, photos, "trained")) - _ap50(photos, _detections(stock, photos, "stock"))
-    return lead > _DECIDING_AP50_LEAD
+def _detections(detect: Detect, photos: list[Photo], name: str) -> list["Detections"]:
+    return [detect(photo) for photo in progress(f"{name} detector", photos, unit="photo")]
 
 
 def _ap50(photos: list[Photo], found: list["Detections"]) -> float:

@@ -1,6 +1,8 @@
 """The stage that decides how a detector of the user's classes is trained, and says how long that will take."""
 
 import bisect
+from collections.abc import Callable
+from functools import partial
 from itertools import chain, islice
 from typing import Literal
 
@@ -15,7 +17,7 @@ from deixis.data.language.class_names import ClassName, with_labels
 from deixis.models.detectors.dense.choice import CHOICE_FILE, Choice
 from deixis.models.detectors.dense.memory import MEMORY_FILE
 from deixis.models.detectors.dense.planning import Photos, Plan, plan
-from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.detectors.dense.settings import DINOV2_BASE, DenseSettings
 from deixis.models.detectors.dense.views import BoxedPhoto, View
 
 LearnsHeldOut = Literal["drawn", "all", "none"]
@@ -26,17 +28,21 @@ MINUTES_ON_A_GPU = 15
 class Planned(Examples):
     """Photos whose every box has a class, and the unlabelled ones that can be afforded.
 
-    Summary: also the detector's `classes` in order, `grid`, `effort`, `learns_held_out`, and whether it `has_trials`
-    of the stock detector and of a closer look.
+    Summary: also the detector's `classes` in order, `backbone`, `grid`, `effort`, `learns_held_out`, and whether it
+    `has_trials` of the stock detector and of a closer look.
     """
 
     def is_learnt_late(self, photo: Photo) -> bool:
         return _is_learnt_late(photo, self.summary["learns_held_out"])
 
+    def settled(self, settings: DenseSettings) -> DenseSettings:
+        """The recipe's settings, with what they left to the planner."""
+        return settings.grown_to(self.summary.get("backbone")).model_copy(update={"grid": self.summary["grid"]})
+
     def plan(self, settings: DenseSettings) -> Plan:
         summary = self.summary
         given = _photos(self, summary["classes"], summary["learns_held_out"])
-        return plan(given, settings.model_copy(update={"grid": summary["grid"]}), summary["effort"])
+        return plan(given, self.settled(settings), summary["effort"])
 
     def views(self, work: Plan) -> dict[str, tuple[View, ...]]:
         """Of each photo that is learnt from, by its path."""
@@ -84,30 +90,29 @@ class DetectorPlanner(Stage[Planned]):
             Speed.measure(),
         )
 
-        def seconds(effort: float, has_trials: bool) -> float:
+        def seconds(settings: DenseSettings, effort: float, has_trials: bool) -> float:
             return workload.seconds(plan(given, settings, effort), has_trials)
 
-        def affordable(minutes: float, has_trials: bool) -> float:
-            # Saving a further tenth of what can't be shortened isn't worth the accuracy that it costs.
-            allowed = max(60 * minutes, 1.1 * seconds(EFFORTS[0], has_trials))
-            return EFFORTS[bisect.bisect(EFFORTS, allowed, key=lambda effort: seconds(effort, has_trials)) - 1]
-
         effort, has_trials = 1.0, True
-        if self.minutes:
-            has_trials = seconds(0.25, has_trials=True) <= 60 * self.minutes
-            effort = affordable(self.minutes, has_trials)
-        elif training_devices():
-            effort = max(affordable(MINUTES_ON_A_GPU, has_trials), effort)
+        if minutes := self.minutes or (MINUTES_ON_A_GPU if training_devices() else None):
+            has_trials = not self.minutes or seconds(settings, 0.25, has_trials=True) <= 60 * minutes
+            larger = settings.grown_to(DINOV2_BASE)
+            if settings.may_grow and not old and seconds(larger, 1, has_trials) <= 60 * minutes:
+                settings = larger
+            effort = _affordable(minutes, partial(seconds, settings, has_trials=has_trials))
+            effort = effort if self.minutes else max(effort, 1)
         work = plan(given, settings, effort)
         save(work.unlabelled)
         facts = {"grid": work.grid, "effort": effort, "learns_held_out": self.learns_held_out, "has_trials": has_trials}
-        output.write_summary(**output.summary, classes=classes, **facts)
+        output.write_summary(**output.summary, classes=classes, backbone=settings.weights, **facts)
 
         size = f"{len(classes)} classes; photos as about {work.grid}×{work.grid} cells"
         say(f"  {size}; {sum(map(len, work.views)):,} views; {work.steps:,} steps")
+        if settings.weights != self.settings.weights:
+            say(f"  Its backbone is {settings.weights}, which sees more and answers more slowly.")
         if work.unlabelled < given.unlabelled:
             say(f"  It uses {work.unlabelled:,} of the unlabelled photos, and with more --minutes it would use more.")
-        total = seconds(effort, has_trials)
+        total = seconds(settings, effort, has_trials)
         say(f"  This should take {about(total)} on this machine, or less if features are cached.")
         if has_trials and (extra := workload.closer_look_seconds):
             say(f"  If crops turn out to name the classes better, they add {about(extra)}.")
@@ -123,13 +128,20 @@ class DetectorPlanner(Stage[Planned]):
         return old + sorted(boxed - {*old})
 
     def _settings(self, context: Context, continues: bool) -> DenseSettings:
-        """What an earlier detector knows, it knows at its own scale."""
-        if not (self.earlier and continues) or self.settings.grid:
+        """What an earlier detector knows, it knows through its own backbone and at its own scale."""
+        if not (self.earlier and continues):
             return self.settings
         from deixis.models.detectors.dense.detector import DenseDetector
 
-        grid = DenseDetector.load(context.get(self.earlier).path).settings.grid
-        return self.settings.model_copy(update={"grid": grid})
+        old = DenseDetector.load(context.get(self.earlier).path).settings
+        return self.settings.grown_to(old.weights).model_copy(update={"grid": self.settings.grid or old.grid})
+
+
+def _affordable(minutes: float, seconds: Callable[[float], float]) -> float:
+    """The greatest effort that fits, from the `seconds` that each takes."""
+    # Saving a further tenth of what can't be shortened isn't worth the accuracy that it costs.
+    allowed = max(60 * minutes, 1.1 * seconds(EFFORTS[0]))
+    return EFFORTS[bisect.bisect(EFFORTS, allowed, key=seconds) - 1]
 
 
 def earlier_names(context: Context, earlier: Stage[TrainedModel] | None) -> tuple[ClassName, ...]:

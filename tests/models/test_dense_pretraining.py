@@ -12,11 +12,10 @@ from deixis.models.detectors.dense.detector import DenseDetector
 from deixis.models.detectors.dense.examples import Example
 from deixis.models.detectors.dense.fitting import Fitter
 from deixis.models.detectors.dense.head import DenseHead
-from deixis.models.detectors.dense.pretraining import SHIPPED_HEAD, shipped_weights, start_pretrained
-from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.detectors.dense.pretraining import load_shipped, start_pretrained
+from deixis.models.detectors.dense.settings import DINOV2, DINOV2_BASE, DenseSettings
 from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PLAIN, BoxedPhoto
 from deixis.models.detectors.dense.whitening import Whitener
-from deixis.models.weights import load_weights
 
 CHANNELS = 4 * 384 + PIXEL_CHANNELS
 
@@ -27,7 +26,7 @@ def test_on_a_data_sets_own_components_every_tier_gives_what_the_shipped_head_do
         0, 3, CHANNELS
     )
     features = features.round().astype(np.int8)
-    load_weights(shipped_weights(theirs := Whitener(CHANNELS), shipped := DenseHead(384, [0])), SHIPPED_HEAD)
+    load_shipped(theirs := Whitener(CHANNELS), shipped := DenseHead(384, [0]))
     (own := Whitener(CHANNELS)).fit(cells := features.reshape(-1, CHANNELS))
     start_pretrained(own, head := DenseHead(384, [0, 1, 0]), cells, depth=1)
     expected = shipped(theirs(features)[None]).logits.numpy()[0, 0]
@@ -36,11 +35,13 @@ def test_on_a_data_sets_own_components_every_tier_gives_what_the_shipped_head_do
 
 
 @pytest.mark.large
-def test_before_any_training_it_boxes_most_chess_pieces(shared_data):
+@pytest.mark.parametrize("backbone", [DINOV2, DINOV2_BASE])
+def test_before_any_training_it_boxes_most_chess_pieces(shared_data, backbone):
     photos = [each for each in read_boxes(shared_data / "domains/chess/train").photos if len(each.regions) > 8][:3]
-    classes, views = sorted({r.category for each in photos for r in each.regions}), CachedViews(DenseSettings(), 32)
+    settings = DenseSettings(weights=backbone, grid=32)
+    classes, views = sorted({r.category for each in photos for r in each.regions}), CachedViews(settings, 32)
     examples = [Example.of(BoxedPhoto.of(each, classes), PLAIN, partial(views.features_of, each)) for each in photos]
-    detector = DenseDetector(["piece"], [0], CHANNELS, DenseSettings(grid=32))
+    detector = DenseDetector(["piece"], [0], views.channels, settings)
     start_pretrained(
         detector.whitener, detector.head, Fitter(detector, np.random.default_rng(0)).fit_whitener(examples), 1
     )

@@ -14,14 +14,13 @@ from deixis.models.detectors.dense.head import DenseHead, Maps
 from deixis.models.detectors.dense.migration import load_old_weights, upgraded_description
 from deixis.models.detectors.dense.refiner import USUAL_BINS, Bins
 from deixis.models.detectors.dense.regions import RegionClassifier, region_vectors
-from deixis.models.detectors.dense.settings import DenseSettings
+from deixis.models.detectors.dense.settings import DESCRIPTION_FILE, DenseSettings
 from deixis.models.detectors.dense.suppression import one_for_each_object, set_apart
 from deixis.models.detectors.dense.views import PIXEL_CHANNELS, PIXELS
 from deixis.models.detectors.dense.whitening import Whitener
 from deixis.models.weights import load_weights, save_weights
 from deixis.preprocessing.chunks import in_chunks
 
-DESCRIPTION_FILE = "detector.json"
 LEAST_CONFIDENCE = 0.005
 _LEAST_SCORE, _PROMISING_SCORE = 0.03, 0.1
 """A point under the first is no candidate. Every one that reaches the second is, however crowded the photo."""

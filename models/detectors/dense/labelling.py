@@ -40,7 +40,7 @@ class ClassDetector:
         `encoder` is one to share for a closer look. Whoever gives it tracks its layers.
         """
         choice = choice or Choice.read(folder)
-        self._settings, self._names = settings, choice.names
+        self._settings, self._names = settings.as_trained(folder), choice.names
         self.dense = DenseDetector.load(folder, weights)
         self.stock: Detector | None = choice.stock.build() if choice.stock else None
         self.probe = CropProbe.load(folder) if choice.closer_look else None

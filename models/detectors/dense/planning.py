@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deixis.core.errors import DeixisError
-from deixis.models.detectors.dense.settings import OVERLAP, DenseSettings, longest_tile
+from deixis.models.detectors.dense.settings import DINOV2_BASE, OVERLAP, DenseSettings, longest_tile
 from deixis.models.detectors.dense.views import CLOSE_UP, PLAIN, BoxedPhoto, View, close_up
 from deixis.models.settings import TrainingSettings
 
@@ -20,6 +20,8 @@ _FEATURE_GFLOPS = 38_000
 _CLOSE_UP_GFLOPS = 12_000
 """The most of that for augmented views. More of them gain less than a finer grid does."""
 _UNLABELLED_GFLOPS = 20_000
+_COST_OF_BASE = 3.3
+"""Of DINOv2-base against DINOv2-small, in whose operations all else here is counted."""
 _MOST_VIEWS = 16
 _STEPS = 2800
 _CELLS_A_STEP = 1600
@@ -54,7 +56,7 @@ class Plan:
     self_training: TrainingSettings | None
     last_round: TrainingSettings | None
     feature_gflops: float
-    """For every view of every photo, with nothing cached and a backbone of DINOv2-small's size."""
+    """For every view of every photo, with nothing cached."""
 
     @property
     def rounds(self) -> list[TrainingSettings]:
@@ -88,7 +90,9 @@ def plan(given: Photos, settings: DenseSettings, effort: float = 1.0) -> Plan:
     longest = np.concatenate([photo.boxes[:, 2:].max(1) / math.sqrt(math.prod(photo.size)) for photo in photos])
     crop = min(int(np.clip(4 * math.ceil(1.4 * grid * np.quantile(longest, 0.95) / 4), 12, 20)), grid)
     boxes = sum(len(photo.boxes) for photo in photos)
-    steps = settings.steps or round(_STEPS * effort * np.clip(math.sqrt(boxes / 800), 0.4, 3))
+    # Past the usual effort, further steps mostly teach the head its training photos by heart.
+    practice = min(effort, math.sqrt(effort))
+    steps = settings.steps or round(_STEPS * practice * np.clip(math.sqrt(boxes / 800), 0.4, 3))
 
     def round_of(share: float, rate: float) -> TrainingSettings:
         epochs = max(round(share * max(min(_EPOCHS, steps), steps // 1000)), 1)
@@ -101,6 +105,7 @@ def plan(given: Photos, settings: DenseSettings, effort: float = 1.0) -> Plan:
             seed=settings.seed,
         )
 
+    cost = settings.depth * (_COST_OF_BASE if settings.weights == DINOV2_BASE else 1)
     return Plan(
         grid=grid,
         photos=photos,
@@ -110,7 +115,7 @@ def plan(given: Photos, settings: DenseSettings, effort: float = 1.0) -> Plan:
         training=round_of(1, rate=1),
         self_training=round_of(0.5, rate=1) if unlabelled else None,
         last_round=round_of(0.3, rate=0.5) if given.held_out else None,
-        feature_gflops=settings.depth * ((everything + unlabelled) * _photo_gflops(grid) + close_up_gflops),
+        feature_gflops=cost * ((everything + unlabelled) * _photo_gflops(grid) + close_up_gflops),
     )
 
 

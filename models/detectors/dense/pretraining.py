@@ -14,19 +14,23 @@ from deixis.models.detectors.dense.whitening import STEM_SCALE, Whitener
 from deixis.models.weights import load_weights, read_arrays
 
 SHIPPED_HEAD = Path(__file__).with_name("trained") / "head.safetensors"
+WHITENER_FOR_BASE = SHIPPED_HEAD.with_name("whitener_for_base.safetensors")
+"""From DINOv2-base's features, it gives nearly what the head's own whitener does from DINOv2-small's."""
 
 
-def shipped_weights(whitener: Whitener, head: DenseHead) -> dict[str, keras.Variable]:
+def shipped_weights(head: DenseHead) -> dict[str, keras.Variable]:
     """Those that are the same whatever the classes."""
-    both = whitener.named_weights() | head.named_weights()
-    return {name: weight for name, weight in both.items() if not name.startswith("classes.")}
+    return {name: weight for name, weight in head.named_weights().items() if not name.startswith("classes.")}
 
 
 def load_shipped(whitener: Whitener, head: DenseHead) -> bool:
-    """Into a head of one tier. False, with nothing loaded, if the backbone has another width."""
-    if fits := read_arrays(SHIPPED_HEAD, "whitener.kernel")[0].shape == tuple(whitener.kernel.shape):
-        load_weights(shipped_weights(whitener, head), SHIPPED_HEAD)
-    return fits
+    """Into a head of one tier. False, with nothing loaded, if the backbone has the width of neither DINOv2."""
+    for file in (SHIPPED_HEAD, WHITENER_FOR_BASE):
+        if read_arrays(file, "whitener.kernel")[0].shape == tuple(whitener.kernel.shape):
+            load_weights(whitener.named_weights(), file)
+            load_weights(shipped_weights(head), SHIPPED_HEAD)
+            return True
+    return False
 
 
 def start_pretrained(whitener: Whitener, head: DenseHead, cells: np.ndarray, depth: float) -> None:
