@@ -93,12 +93,17 @@ class Session:
         arrays = read_tensors(definition.defaults) | {name: as_tensor(value) for name, value in inputs.items()}
         _check_inputs(signature, types, arrays)
         outputs = sorted(definition.outputs)
+        feeds = {definition.inputs[name].name: array for name, array in arrays.items()}
+        fetches = [definition.outputs[name].name for name in outputs]
         with self._in_use():
-            results = self._run(
-                {definition.inputs[name].name: array for name, array in arrays.items()},
-                [definition.outputs[name].name for name in outputs],
-                timeout,
-            )
+            try:
+                results = self._run(feeds, fetches, timeout)
+            except ServingError as error:
+                if error.code != Code.CANCELLED or not self._is_rewritten:
+                    raise
+                # A function that fails cancels those beside it, and one of them may report first. Without a timeout
+                # they run one after another, which gives the cause.
+                results = self._run(feeds, fetches, None)
         return dict(zip(outputs, results, strict=True))
 
     def close(self) -> None:

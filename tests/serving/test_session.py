@@ -38,6 +38,12 @@ def test_answers_match_the_python_loader(stand_in, quick_start):
         np.testing.assert_allclose(array, expected[name], rtol=1e-6)
 
 
+def test_a_refusal_always_gives_its_cause_though_it_cancels_other_work(model):
+    for _ in range(500):
+        with pytest.raises(ServingError, match="Unknown image file format"):
+            model.predict("locate", locate_inputs(b"no photo"), timeout=30)
+
+
 @pytest.mark.parametrize("texts", [[], [b"", b"ends in zero\0", b"\xff" * 5_000]])
 def test_strings_pass_through_unchanged(model, texts):
     outputs = model.predict("echo", {"texts": np.array(texts, object)})
