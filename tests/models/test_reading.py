@@ -59,6 +59,20 @@ def test_orders_counts_and_negation(read, text, key, ranks, is_negated, is_plura
     assert (program.are_orders_negated[0], program.is_plural) == (is_negated, is_plural)
 
 
+@pytest.mark.parametrize(
+    ("denying", "plain"),
+    [
+        ("Are there no cups?", "are there any cups?"),
+        ("aren\u2019t there any cups?", "are there any cups?"),
+        ("is there not a red cup on the left", "is there a red cup on the left"),
+        ("are there no people without a tie?", "are there any people without a tie?"),
+    ],
+)
+def test_to_ask_whether_there_are_none_is_to_ask_about_those_things(read, denying, plain):
+    assert (read(denying).text, read(denying).unknown_words) == (read(plain).text, b"")
+    assert read("the plate where there is no cup").text == b"the plate that has no cup"
+
+
 def test_each_colour_goes_with_its_own_noun(read):
     def colours(text):
         return [

@@ -12,7 +12,7 @@ from deixis.models.refexp.grounding.model import EncoderHeads, GroundingModel
 from deixis.models.refexp.grounding.view import Perception
 from deixis.models.refexp.listeners.appearance import appearance_of, appearance_spec
 from deixis.models.refexp.listeners.whitening import Whitening
-from deixis.preprocessing.cropping import overlaps
+from deixis.preprocessing.cropping import overlaps, shared_extents
 
 SEEN = 0.5
 """The open detector looks for a noun unless the detector is this sure of a box."""
@@ -22,6 +22,8 @@ MOST_AREA = 0.9
 """As a share of the photo. It gives the whole photo as a box for any noun that suits the setting."""
 DUPLICATE_IOU, SAME_IOU = 0.4, 0.6
 """Two of its boxes show one object from the first overlap, and one of them repeats a given box from the second."""
+HELD = 0.8
+"""The share of an object that lies in a box which holds it."""
 PROBE_POWER, MISSED = 0.8, 0.02
 """The probe's weight beside the detector's, and the chance that the detector leaves to a class that it didn't see."""
 SHARPNESS = 2.0
@@ -48,6 +50,7 @@ class NounFinder:
 
     def __init__(self, model: GroundingModel, heads: EncoderHeads, per_noun: int) -> None:
         self._weights, self._whitening, self._per_noun = heads.weights, heads.whitening, per_noun
+        self._has_own_classes = model.is_trained
         self._is_detected = np.arange(len(model.classes)) < model.detector_classes
         labels = [" ".join(plain_words(name.label)) for name in model.classes]
         self._probed = np.float32(np.array(heads.weights.probed, str)[:, None] == np.array(labels))
@@ -108,6 +111,8 @@ class NounFinder:
     def _proposed(self, scene: Scene, boxes: Any, vectors: Any, queries: Any, is_sought: Any) -> tuple[Any, Any, Any]:
         """The added boxes [E, 4], which noun each is for [K, E], and the open detector's terms [K, N + E, 2]."""
         logits = tf.matmul(queries, vectors, transpose_b=True)
+        if self._has_own_classes:
+            logits = tf.where(are_groups(boxes, logits, scene), NEVER, logits)
         best = tf.reduce_max(logits, axis=1, keepdims=True)
         corners = tf.concat([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], axis=1)
         is_sound = tf.reduce_min(boxes[:, 2:], axis=1) >= 1
@@ -123,10 +128,7 @@ class NounFinder:
         is_for &= ~tf.reduce_any((overlaps(boxes, scene.boxes) >= SAME_IOU) & (scene.presence > 0), axis=1)
         new = tf.where(tf.reduce_any(is_for, axis=0))[:, 0]
         added = tf.gather(boxes, new)
-        # A box has the log-odds of the proposals that lie on it, less as they lie farther off.
-        fits = overlaps(tf.concat([scene.boxes, added], axis=0), boxes)
-        penalties = tf.where(fits > 0, 10 * tf.nn.relu(0.7 - fits), 7.0)
-        own = tf.map_fn(lambda row: tf.reduce_max(row - penalties, axis=1), logits)
+        own = _carried_over(boxes, logits, tf.concat([scene.boxes, added], axis=0))
         terms = tf.stack([tf.maximum(own, -10.0) + 4, tf.maximum(own - best, -6.0)], axis=-1)
         rows = tf.cumsum(tf.cast(is_sought, tf.int32)) * tf.cast(is_sought, tf.int32)
         return added, tf.gather(after_zeros(tf.gather(is_for, new, axis=1)), rows), tf.gather(after_zeros(terms), rows)
@@ -166,6 +168,24 @@ class NounFinder:
         # In a product, a box that the detector missed is left to the probe.
         both = tf.nn.softmax(PROBE_POWER * tf.math.log(probed + 1e-4) + tf.math.log(detected + MISSED))
         return [detected, probed, both]
+
+
+def are_groups(proposals: Any, logits: Any, scene: Scene) -> Any:
+    """bool [K, P]: the `proposals` that hold several of the scene's objects, which a noun suits about as well.
+
+    The open detector boxes a heap of toys as one toy. A board is no group, since no piece on it passes for a board.
+    """
+    shared = tf.reduce_prod(shared_extents(proposals, scene.boxes), axis=2)
+    holds = (shared > HELD * scene.sides**2) & (overlaps(proposals, scene.boxes) < DUPLICATE_IOU)
+    suits = _carried_over(proposals, logits, scene.boxes)[:, None] >= logits[..., None] - WITHIN_BEST
+    return tf.math.count_nonzero(holds & (scene.presence >= SEEN) & suits, axis=2) > 1
+
+
+def _carried_over(proposals: Any, logits: Any, boxes: Any) -> Any:
+    """[K, N]: a box has the log-odds of the proposals that lie on it, less as they lie farther off."""
+    fits = overlaps(boxes, proposals)
+    penalties = tf.where(fits > 0, 10 * tf.nn.relu(0.7 - fits), 7.0)
+    return tf.map_fn(lambda row: tf.reduce_max(row - penalties, axis=1), logits)
 
 
 def probe_features(whitening: Whitening, appearance: dict[str, Any]) -> Any:

@@ -60,7 +60,7 @@ class Parser:
 
     def words(self, text: Any) -> Words:
         """Of a text []."""
-        texts, marks = words_and_marks(text)
+        texts, marks = words_and_marks(_affirmed(text))
         mended = self._corrections.lookup(texts)
         texts = tf.where(mended == "", texts, mended)
         return Words(texts[:MAX_WORDS], marks[:MAX_WORDS], joined_words(texts[MAX_WORDS:]))
@@ -102,6 +102,12 @@ def _trained(folder: Path) -> tuple[ParserNetwork, dict[str, list[str]]]:
     """One network for the process, so that an export holds its weights once."""
     with tf.init_scope():
         return ParserNetwork.read(folder), read_stored(folder / "parser.json")
+
+
+def _affirmed(text: Any) -> Any:
+    """A question such as "are there no stars?" is about the stars, and not about things that lack one."""
+    text = tf.strings.regex_replace(text, r"(?i)^(\W*(?:is|are))(?:n\W?t( there )|( there )not )", r"\1\2\3")
+    return tf.strings.regex_replace(text, r"(?i)^(\W*(?:is|are) there )no ", r"\1any ")
 
 
 def _attached(logits: Logits, roles: Any, values: Any) -> tuple[Tagged, Any, Any]:
