@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from deixis.api.converting import convert
     from deixis.api.describing import Description, describe
     from deixis.api.detecting import Detection, detect
-    from deixis.api.evaluating import Evaluation, evaluate
+    from deixis.api.evaluating import evaluate
     from deixis.api.exporting import export
     from deixis.api.labelling import Labelling, label
     from deixis.api.locating import Location, locate
     from deixis.api.results import Answers
     from deixis.api.running import RunResult, run
+    from deixis.api.scoring import Evaluation
     from deixis.api.survey import Survey
     from deixis.api.taught_words import taught_words
     from deixis.api.teaching import Taught, forget, teach
@@ -69,7 +70,7 @@ _HOMES = {
     "Client": "serving.runtime.client",
     "Description": "api.describing",
     "Detection": "api.detecting",
-    "Evaluation": "api.evaluating",
+    "Evaluation": "api.scoring",
     "Labelling": "api.labelling",
     "Location": "api.locating",
     "RunResult": "api.running",

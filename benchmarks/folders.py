@@ -19,7 +19,7 @@ import onnxruntime
 import deixis
 from benchmarks.scale import copied
 from deixis.api.asking import folder_of, model_for, model_with
-from deixis.api.evaluating import Scope
+from deixis.api.scoring import Scope
 from deixis.core.progress import progress
 from deixis.data.dataset import Box, DetectedBox, Photo
 from deixis.data.media.pixels import read_pixels

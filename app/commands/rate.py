@@ -31,7 +31,8 @@ def main(arguments: argparse.Namespace) -> None:
 def _write_page(arguments: argparse.Namespace) -> None:
     import random
 
-    from deixis.api.evaluating import Scope, descriptions
+    from deixis.api.evaluating_boxes import descriptions
+    from deixis.api.scoring import Scope
     from deixis.evaluation.reports.rating import RatedPair, write_rating_page
 
     if bool(arguments.model) == bool(arguments.results):

@@ -23,6 +23,8 @@ from deixis.models.detectors.dense.views import BoxedPhoto, View
 LearnsHeldOut = Literal["drawn", "all", "none"]
 EFFORTS = tuple(round(2 ** (step / 4), 3) for step in range(-20, 17))
 MINUTES_ON_A_GPU = 15
+MINUTES_TO_GROW = 45
+"""Whoever gives less is setting a limit, and would not thank us for a model that answers more slowly."""
 
 
 class Planned(Examples):
@@ -96,8 +98,8 @@ class DetectorPlanner(Stage[Planned]):
         effort, has_trials = 1.0, True
         if minutes := self.minutes or (MINUTES_ON_A_GPU if training_devices() else None):
             has_trials = not self.minutes or seconds(settings, 0.25, has_trials=True) <= 60 * minutes
-            larger = settings.grown_to(DINOV2_BASE)
-            if settings.may_grow and not old and seconds(larger, 1, has_trials) <= 60 * minutes:
+            may_grow = settings.may_grow and not old and (not self.minutes or minutes >= MINUTES_TO_GROW)
+            if may_grow and seconds(larger := settings.grown_to(DINOV2_BASE), 1, has_trials) <= 60 * minutes:
                 settings = larger
             effort = _affordable(minutes, partial(seconds, settings, has_trials=has_trials))
             effort = effort if self.minutes else max(effort, 1)

@@ -62,7 +62,7 @@ def test_the_scores_are_those_worked_out_by_hand(tmp_path, monkeypatch, suffix):
         fits = np.array([[ASKED[text.decode()][2] for text in inputs["texts"][0]]])
         return {"fits": fits, "scores": fits}
 
-    monkeypatch.setattr("deixis.api.evaluating.pinned_model", lambda *_: SimpleNamespace(predict=predict))
+    monkeypatch.setattr("deixis.api.evaluating_boxes.pinned_model", lambda *_: SimpleNamespace(predict=predict))
     evaluation = api.evaluate(tmp_path)
     scores = evaluation.to_dict()["scores"]
     assert {name: figure["value"] for name, figure in scores["grefcoco"].items()} == pytest.approx(

@@ -65,12 +65,21 @@ def test_orders_counts_and_negation(read, text, key, ranks, is_negated, is_plura
         ("Are there no cups?", "are there any cups?"),
         ("aren\u2019t there any cups?", "are there any cups?"),
         ("is there not a red cup on the left", "is there a red cup on the left"),
+        ("isn't the cup red?", "is the cup red?"),
+        ("don't you see a cup", "do you see a cup"),
+        ("Is nobody wearing a tie?", "is anyone wearing a tie?"),
         ("are there no people without a tie?", "are there any people without a tie?"),
     ],
 )
 def test_to_ask_whether_there_are_none_is_to_ask_about_those_things(read, denying, plain):
     assert (read(denying).text, read(denying).unknown_words) == (read(plain).text, b"")
-    assert read("the plate where there is no cup").text == b"the plate that has no cup"
+
+
+@pytest.mark.parametrize(
+    "text", ["the plate where there is no cup", "doesn't have a tie", "is there anyone with no tie?"]
+)
+def test_a_negation_that_describes_the_thing_stays(read, text):
+    assert read(text).program.are_links_negated.any()
 
 
 def test_each_colour_goes_with_its_own_noun(read):

@@ -21,6 +21,13 @@ from deixis.preprocessing.tokens import words_and_marks
 SURELY_IDLE = 0.97
 """A word that training never showed idle, and that repeats no other, is passed over only at this chance."""
 _NEGATIONS = r"not|no|non|without|never|none|neither|\w+n't"
+_DENYING_QUESTIONS = (
+    (r"n\W?t( there\b| you\b| (?:the|this|that|these|those|any\w*) .*\?)", r"\2"),
+    (" there not ", " there "),
+    ("( there)? no(?:body| one) ", r"\2 anyone "),
+    ("( there)? no ", r"\2 any "),
+)
+"""What may follow the verb that opens a question. In "isn't wearing a hat", which is no question, the negation stays."""
 
 
 class Words(NamedTuple):
@@ -106,8 +113,9 @@ def _trained(folder: Path) -> tuple[ParserNetwork, dict[str, list[str]]]:
 
 def _affirmed(text: Any) -> Any:
     """A question such as "are there no stars?" is about the stars, and not about things that lack one."""
-    text = tf.strings.regex_replace(text, r"(?i)^(\W*(?:is|are))(?:n\W?t( there )|( there )not )", r"\1\2\3")
-    return tf.strings.regex_replace(text, r"(?i)^(\W*(?:is|are) there )no ", r"\1any ")
+    for denial, affirmation in _DENYING_QUESTIONS:
+        text = tf.strings.regex_replace(text, rf"(?i)^(\W*(?:is|are|do|does)){denial}", rf"\1{affirmation}")
+    return text
 
 
 def _attached(logits: Logits, roles: Any, values: Any) -> tuple[Tagged, Any, Any]:
