@@ -76,7 +76,7 @@ def test_to_ask_whether_there_are_none_is_to_ask_about_those_things(read, denyin
 
 
 @pytest.mark.parametrize(
-    "text", ["the plate where there is no cup", "doesn't have a tie", "is there anyone with no tie?"]
+    "text", ["a plate where there is no cup", "doesn't have a tie", "is there anyone with no tie?"]
 )
 def test_a_negation_that_describes_the_thing_stays(read, text):
     assert read(text).program.are_links_negated.any()

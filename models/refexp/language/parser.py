@@ -27,7 +27,7 @@ _DENYING_QUESTIONS = (
     ("( there)? no(?:body| one) ", r"\2 anyone "),
     ("( there)? no ", r"\2 any "),
 )
-"""What may follow the verb that opens a question. In "isn't wearing a hat", which is no question, the negation stays."""
+"""What may follow the verb that opens a question. "Isn't wearing a hat" is no question, and stays as it is."""
 
 
 class Words(NamedTuple):
