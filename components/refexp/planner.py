@@ -112,6 +112,8 @@ class DetectorPlanner(Stage[Planned]):
         say(f"  {size}; {sum(map(len, work.views)):,} views; {work.steps:,} steps")
         if settings.weights != self.settings.weights:
             say(f"  Its backbone is {settings.weights}, which sees more and answers more slowly.")
+        if self.settings.grid and (finer := _own_grid(given, settings)) > 1.5 * work.grid:
+            say(f"  Small objects will be missed at that scale. For these, deixis would choose detector.grid={finer}.")
         if work.unlabelled < given.unlabelled:
             say(f"  It uses {work.unlabelled:,} of the unlabelled photos, and with more --minutes it would use more.")
         total = seconds(settings, effort, has_trials)
@@ -137,6 +139,10 @@ class DetectorPlanner(Stage[Planned]):
 
         old = DenseDetector.load(context.get(self.earlier).path).settings
         return self.settings.grown_to(old.weights).model_copy(update={"grid": self.settings.grid or old.grid})
+
+
+def _own_grid(given: Photos, settings: DenseSettings) -> int:
+    return plan(given, settings.model_copy(update={"grid": None})).grid
 
 
 def _affordable(minutes: float, seconds: Callable[[float], float]) -> float:

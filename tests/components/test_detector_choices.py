@@ -18,6 +18,12 @@ BOX = Box(10, 10, 20, 20)
 PHOTOS = [Photo(number, "", str(number), 99, 99, "val", (Region(number, BOX, "cup"),)) for number in range(25)]
 
 
+def planned_for(keys, folder):
+    data, recipe = write_yolo(folder / "toys", OLD, train=6, val=2, test=2), load_recipe("refexp-classes", keys)
+    (trainer,) = training_graph(recipe, RunInputs((data,), folder)).trainers
+    return LocalRunner(folder / "run").run(trainer.planned).settled(recipe.detector)
+
+
 @pytest.mark.parametrize(
     ("keys", "gflops", "backbone"),
     [
@@ -31,10 +37,13 @@ PHOTOS = [Photo(number, "", str(number), 99, 99, "val", (Region(number, BOX, "cu
 )
 def test_the_backbone_grows_only_with_time_to_spare(keys, gflops, backbone, tmp_path, monkeypatch):
     monkeypatch.setattr(Speed, "measure", lambda: Speed(gflops, 1))
-    data, recipe = write_yolo(tmp_path / "toys", OLD, train=6, val=2, test=2), load_recipe("refexp-classes", keys)
-    (trainer,) = training_graph(recipe, RunInputs((data,), tmp_path)).trainers
-    planned = LocalRunner(tmp_path / "run").run(trainer.planned)
-    assert planned.settled(recipe.detector).weights == backbone
+    assert planned_for(keys, tmp_path).weights == backbone
+
+
+@pytest.mark.parametrize(("grid", "is_told"), [(8, True), (24, False)])
+def test_a_grid_that_is_too_coarse_for_the_objects_is_pointed_out(grid, is_told, tmp_path, capsys):
+    planned_for({"detector.grid": grid}, tmp_path)
+    assert ("Small objects will be missed" in capsys.readouterr().err) == is_told
 
 
 def test_a_grown_backbone_has_its_licence():
