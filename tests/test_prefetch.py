@@ -12,13 +12,13 @@ def test_it_gives_what_map_gives(items):
     assert list(map_prefetching(str, items)) == list(map(str, items))
 
 
-def test_the_next_item_is_worked_on_before_it_is_asked_for_and_no_more():
+def test_the_next_two_items_are_worked_on_before_they_are_asked_for_and_no_more():
     begun = [threading.Event() for _ in range(4)]
     results = map_prefetching(threading.Event.set, begun)
     next(results)
-    assert begun[1].wait(timeout=60)
+    assert begun[2].wait(timeout=60)
     results.close()
-    assert [each.is_set() for each in begun] == [True, True, False, False]
+    assert [each.is_set() for each in begun] == [True, True, True, False]
 
 
 def test_an_error_comes_in_its_place_and_leaves_no_thread():

@@ -22,11 +22,19 @@ from deixis.core.limits import MAX_PHRASES, MAX_SPEAKER_BOXES
 from deixis.data.dataset import Photo
 from deixis.serving.runtime.predictor import open_model
 from deixis.serving.runtime.queries import PhotoQueries
-from deixis.serving.runtime.session import Session
 
 Ask = Callable[[bytes, list[str]], object]
 NEW_PHRASE_SHARE = 0.3
 _changes = itertools.count()
+_FIRST_ANSWER = """
+import sys
+from pathlib import Path
+from deixis.serving.runtime.queries import PhotoQueries
+from deixis.serving.runtime.session import Session
+model, photo, maps_weights = sys.argv[1:]
+session = Session(Path(model), quick_start=True, maps_weights=bool(maps_weights))
+PhotoQueries(session, Path(photo).read_bytes()).find(["the one on the left"])
+"""
 
 
 def lines(photos: Sequence[Photo], peer_python: str, trained: Path, boxed: Sequence[Photo]) -> Iterator[Line]:
@@ -129,14 +137,14 @@ def _largest_request(photos: Sequence[Photo], path: Path) -> Line:
 
 
 def _mapped_weights(path: Path) -> Line:
-    """`serving/runtime/bundle.py` stays only while it saves a tenth."""
+    """`serving/runtime/bundle.py` stays only while it saves a tenth. That shows only in a new process."""
 
     def first_answer(maps_weights: bool) -> None:
-        with closing(Session(default_model("refexp"), quick_start=True, maps_weights=maps_weights)) as session:
-            PhotoQueries(session, path.read_bytes()).find(["the one on the left"])
+        arguments = [default_model("refexp"), path, "mapped" * maps_weights]
+        subprocess.run([sys.executable, "-P", "-c", _FIRST_ANSWER, *arguments], check=True)
 
     mapped, copied = medians(partial(first_answer, True), partial(first_answer, False), rounds=3)
-    return within("loading and a first answer, with weights mapped and not copied", mapped, copied, 0.9)
+    return within("a new process's first answer, with weights mapped and not copied", mapped, copied, 0.9)
 
 
 def _served(questions: Questions) -> Iterator[Line]:

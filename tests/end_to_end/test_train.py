@@ -23,6 +23,7 @@ from deixis.components.artifacts import Examples
 from deixis.data.boxes import iou
 from deixis.demo.datasets import write_caption_data
 from deixis.demo.scenes import HEIGHT, WIDTH, Toy, ToyScene, arrange, paint
+from deixis.models.detectors.dense.settings import DINOV2, DINOV2_BASE
 from deixis.pipeline.graph import in_order
 from deixis.pipeline.local_runner import LocalRunner
 from deixis.serving.export.card import read_card
@@ -384,6 +385,22 @@ def test_a_fast_model_finds_things_and_stays_fast_when_it_is_trained_further(run
     assert (keys["looks"], keys["detector.depth"]) == (False, 0.75)
     with pytest.raises(api.DeixisError, match="not trained with --fast"):
         api.train(run.data, out=tmp_path / "faster", init_from=run.model, fast=True)
+
+
+def test_with_an_hour_the_larger_backbone_is_trained_exported_and_kept(run, tmp_path):
+    settings = {key: value for key, value in run.settings.items() if key != "detector.weights"}
+    settings |= {"detector.grid": 10, "detector.views": 0, "detector.steps": 100, "stock_detector": None}
+    result = api.train(run.data, out=tmp_path / "run", minutes=60, settings=settings)
+    licences = read_card(result.model)["licences"]
+    assert (licences[DINOV2_BASE], DINOV2 in licences) == ("Apache-2.0", False)
+    found = [each.box for each in api.detect(run.photo, model=result.model)]
+    assert iou([box for _, box in SHELF], found).max(axis=1).min() > 0.6
+
+    stopped = mock.patch("deixis.api.running.run_in_folder", side_effect=KeyboardInterrupt)
+    with stopped as started, pytest.raises(KeyboardInterrupt):
+        api.train(run.data, out=tmp_path / "further", init_from=tmp_path / "run", settings=settings)
+    (planner,) = (stage for stage in in_order(started.call_args.args[0]) if stage.name == "detector_planner")
+    assert LocalRunner(tmp_path / "further").run(planner).summary["backbone"] == DINOV2_BASE
 
 
 def test_captions_train_the_default_captioner_further(tmp_path):

@@ -84,6 +84,7 @@ def test_the_work_follows_the_effort_and_grows_no_faster_than_the_photos():
     for effort in (0.15, 0.5, 3):
         assert 0.5 * effort < planned(100, effort).feature_gflops / planned(100).feature_gflops < 1.1 * effort
     assert [planned(100, effort).steps / planned(100).steps for effort in (0.5, 4)] == pytest.approx([0.5, 2], rel=0.01)
+    assert planned(400, 4).steps / planned(400).steps == pytest.approx(4, rel=0.01)
     assert planned(100, 0.15).grid < planned(100).grid < planned(100, 3).grid
 
 

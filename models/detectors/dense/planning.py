@@ -90,8 +90,8 @@ def plan(given: Photos, settings: DenseSettings, effort: float = 1.0) -> Plan:
     longest = np.concatenate([photo.boxes[:, 2:].max(1) / math.sqrt(math.prod(photo.size)) for photo in photos])
     crop = min(int(np.clip(4 * math.ceil(1.4 * grid * np.quantile(longest, 0.95) / 4), 12, 20)), grid)
     boxes = sum(len(photo.boxes) for photo in photos)
-    # Past the usual effort, further steps mostly teach the head its training photos by heart.
-    practice = min(effort, math.sqrt(effort))
+    # Past the usual effort, further steps mostly teach the head a small set's photos by heart.
+    practice = effort if len(photos) > _USUAL_PHOTOS else min(effort, math.sqrt(effort))
     steps = settings.steps or round(_STEPS * practice * np.clip(math.sqrt(boxes / 800), 0.4, 3))
 
     def round_of(share: float, rate: float) -> TrainingSettings:
