@@ -39,7 +39,7 @@ class Planned(Examples):
 
     def settled(self, settings: DenseSettings) -> DenseSettings:
         """The recipe's settings, with what they left to the planner."""
-        return settings.grown_to(self.summary.get("backbone")).model_copy(update={"grid": self.summary["grid"]})
+        return settings.grown_to(self.summary["backbone"]).model_copy(update={"grid": self.summary["grid"]})
 
     def plan(self, settings: DenseSettings) -> Plan:
         summary = self.summary

@@ -48,7 +48,7 @@ class DenseSettings(PretrainedSettings):
     seed: NonNegativeInt = 0
     """The seed of training."""
 
-    def grown_to(self, weights: str | None) -> "DenseSettings":
+    def grown_to(self, weights: str) -> "DenseSettings":
         """With the larger backbone, if those `weights` are its own and the recipe left the choice open."""
         has_grown = self.weights == DINOV2 and weights == DINOV2_BASE
         return self.model_copy(update={"weights": weights}) if has_grown else self

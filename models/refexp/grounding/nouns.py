@@ -177,8 +177,13 @@ def are_groups(proposals: Any, logits: Any, scene: Scene) -> Any:
     """
     shared = tf.reduce_prod(shared_extents(proposals, scene.boxes), axis=2)
     holds = (shared > HELD * scene.sides**2) & (overlaps(proposals, scene.boxes) < DUPLICATE_IOU)
-    suits = _carried_over(proposals, logits, scene.boxes)[:, None] >= logits[..., None] - WITHIN_BEST
-    return tf.math.count_nonzero(holds & (scene.presence >= SEEN) & suits, axis=2) > 1
+    holds &= scene.presence >= SEEN
+
+    def for_noun(rows: tuple[Any, Any]) -> Any:
+        of_proposals, of_objects = rows
+        return tf.math.count_nonzero(holds & (of_objects >= of_proposals[:, None] - WITHIN_BEST), axis=1) > 1
+
+    return tf.map_fn(for_noun, (logits, _carried_over(proposals, logits, scene.boxes)), fn_output_signature=tf.bool)
 
 
 def _carried_over(proposals: Any, logits: Any, boxes: Any) -> Any:
