@@ -37,8 +37,13 @@ def windows_in(boxes: tf.Tensor, windows: Sequence[Sequence[float]]) -> tf.Tenso
 
 def overlaps(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     """The intersection over union [M, N] of xywh boxes [M, 4] and [N, 4]."""
-    shared = tf.reduce_prod(shared_extents(first, second), axis=-1)
+    shared = shared_areas(first, second)
     return shared / (first[:, 2:3] * first[:, 3:] + second[:, 2] * second[:, 3] - shared)
+
+
+def shared_areas(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """[N, M]: the area that each of the xywh boxes `first` [N, 4] has in common with each of `second` [M, 4]."""
+    return tf.reduce_prod(shared_extents(first, second), axis=-1)
 
 
 def shared_extents(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:

@@ -65,7 +65,7 @@ class CachedClassDetector:
         weights = HELD_OUT_FILE if (folder / HELD_OUT_FILE).exists() else WEIGHTS_FILE
         detector = ClassDetector(settings, folder, choice, self._encoder.towers if self._encoder else None, weights)
         self._finish, self._probe = detector.finish, detector.probe
-        self._views = CachedViews(settings.as_trained(folder), detector.grid)
+        self._views = CachedViews(detector.settings, detector.grid)
         self._stock = CachedDetector(choice.stock) if choice.stock else None
         # Relaxed, since photos of other shapes have other numbers of cells.
         self._find = tf.function(detector.find, reduce_retracing=True, autograph=False)

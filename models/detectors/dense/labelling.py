@@ -40,8 +40,8 @@ class ClassDetector:
         `encoder` is one to share for a closer look. Whoever gives it tracks its layers.
         """
         choice = choice or Choice.read(folder)
-        self._settings, self._names = settings.as_trained(folder), choice.names
         self.dense = DenseDetector.load(folder, weights)
+        self.settings, self._names = settings.grown_to(self.dense.settings.weights), choice.names
         self.stock: Detector | None = choice.stock.build() if choice.stock else None
         self.probe = CropProbe.load(folder) if choice.closer_look else None
         self._own_towers = ImageTextEncoder(choice.closer_look) if choice.closer_look and not encoder else None
@@ -53,7 +53,7 @@ class ClassDetector:
     @cached_property
     def encoder(self) -> DenseEncoder:
         with tf.init_scope():
-            return DenseEncoder.pretrained(self._settings, self.grid)
+            return DenseEncoder.pretrained(self.settings, self.grid)
 
     @property
     def layers(self) -> list[Any]:
@@ -89,8 +89,8 @@ class ClassDetector:
         """The rest of `detect`: the closer look, if it takes one, and then the best boxes in order."""
         boxes, class_probs, confidences = self.probe.revise(found, crops) if self.probe else found
         confident = _count_confident(confidences)
-        if self._settings.max_boxes:
-            confident = tf.minimum(confident, self._settings.max_boxes)
+        if self.settings.max_boxes:
+            confident = tf.minimum(confident, self.settings.max_boxes)
         most = tf.minimum(tf.maximum(_LISTED_AN_OBJECT * confident, _LEAST_LISTED), self.max_boxes)
         count = tf.math.count_nonzero(confidences >= LEAST_CONFIDENCE, dtype=tf.int32)
         confidences, kept = tf.math.top_k(confidences, tf.minimum(count, most))

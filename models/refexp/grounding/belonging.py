@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from deixis.models.refexp.grounding.geometry import Scene, relative_gaps
 from deixis.models.refexp.grounding.parts import Part
-from deixis.preprocessing.cropping import shared_extents
+from deixis.preprocessing.cropping import shared_areas
 
 WORN_WITHIN = 5.0
 """A part that lies this many of its usual deviations from its place is as likely carried as worn."""
@@ -28,7 +28,7 @@ def belonging(scene: Scene, known: Sequence[Part], owners: Any, parts: Any) -> B
     """`owners` and `parts` [N] are the chances that a box is of the one kind and of the other."""
     others, inside = (
         1 - tf.eye(tf.size(owners)),
-        tf.reduce_prod(shared_extents(scene.boxes, scene.boxes), axis=2) / scene.sides**2,
+        shared_areas(scene.boxes, scene.boxes) / scene.sides**2,
     )
     # With nothing learnt, a thing goes with what it touches, and most with what holds it and has it in its middle.
     touches = tf.maximum(tf.sigmoid(2 - 25 * relative_gaps(scene)), tf.sigmoid(20 * inside - 1)) * others

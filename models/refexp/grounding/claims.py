@@ -9,7 +9,7 @@ from deixis.models.refexp.grounding.geometry import Scene, distances
 from deixis.models.refexp.language.english import ORDINALS
 from deixis.models.refexp.language.labels import RELATIONS
 from deixis.models.refexp.language.program import DIAGONALS, KEYS, NONE
-from deixis.preprocessing.cropping import shared_extents
+from deixis.preprocessing.cropping import shared_areas
 
 KINDS = ("name", "appearance", "place", "size", "relation")
 NAME, APPEARANCE, PLACE, SIZE, RELATION = range(len(KINDS))
@@ -169,7 +169,7 @@ def _relations(target: Target, nouns: Any, is_landmark: Any) -> list[Claims]:
     offsets = scene.centres[at] - marks.centres
     reaches = tf.abs(offsets) / ((scene.boxes[at, 2:] + marks.boxes[:, 2:]) / 2)  # 1 where they just touch.
     smaller = tf.minimum(marks.sides, scene.sides[at])
-    shared = tf.reduce_prod(shared_extents(scene.boxes[at][None], marks.boxes)[0], axis=1)
+    shared = shared_areas(scene.boxes[at][None], marks.boxes)[0]
     is_beside = (own_gap[:, 0] < smaller / 2) & (shared < MOST_SHARED * smaller**2)
     leads = _leads(target)[0]
     is_that_way = tf.gather(tf.transpose((reaches > 0.9) & (tf.abs(offsets) > tf.abs(offsets[:, ::-1]))), [0, 0, 1, 1])

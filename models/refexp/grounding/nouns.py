@@ -12,7 +12,7 @@ from deixis.models.refexp.grounding.model import EncoderHeads, GroundingModel
 from deixis.models.refexp.grounding.view import Perception
 from deixis.models.refexp.listeners.appearance import appearance_of, appearance_spec
 from deixis.models.refexp.listeners.whitening import Whitening
-from deixis.preprocessing.cropping import overlaps, shared_extents
+from deixis.preprocessing.cropping import overlaps, shared_areas
 
 SEEN = 0.5
 """The open detector looks for a noun unless the detector is this sure of a box."""
@@ -175,7 +175,7 @@ def are_groups(proposals: Any, logits: Any, scene: Scene) -> Any:
 
     The open detector boxes a heap of toys as one toy. A board is no group, since no piece on it passes for a board.
     """
-    shared = tf.reduce_prod(shared_extents(proposals, scene.boxes), axis=2)
+    shared = shared_areas(proposals, scene.boxes)
     holds = (shared > HELD * scene.sides**2) & (overlaps(proposals, scene.boxes) < DUPLICATE_IOU)
     holds &= scene.presence >= SEEN
 

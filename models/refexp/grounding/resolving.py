@@ -13,7 +13,7 @@ from deixis.models.refexp.grounding.parts import Part
 from deixis.models.refexp.language.program import NOUN_PHRASES, SUBJECT
 from deixis.models.refexp.language.reading import Reading
 from deixis.models.refexp.listeners.inference import WORST
-from deixis.preprocessing.cropping import shared_extents
+from deixis.preprocessing.cropping import shared_areas
 
 PRESUPPOSED = 2.0
 """With listeners, a phrase is taken to name something: its likeliest box gets at least these log-odds. Whether it
@@ -116,7 +116,7 @@ def _executed(reading: Reading, scene: Scene, chances: Any, parts: Sequence[Part
 
 def _once_each(scene: Scene, is_added: Any, chances: Any) -> Any:
     """Less the found boxes that repeat a likelier one's object: the same box again, a part of it, or it and others."""
-    shared, areas = tf.reduce_prod(shared_extents(scene.boxes, scene.boxes), axis=2), scene.sides**2
+    shared, areas = shared_areas(scene.boxes, scene.boxes), scene.sides**2
     # A box that the detector is sure of may well hold another object of its kind, as a parent does a child.
     is_doubtful = ((scene.presence < SURE_BOX) | is_added)[:, None]
     is_repeat = shared > SAME_OBJECT * tf.where(

@@ -9,7 +9,7 @@ from deixis.data.dataset import HIT_IOU
 from deixis.models.refexp.grounding.belonging import are_parts
 from deixis.models.refexp.grounding.parts import Part
 from deixis.models.refexp.grounding.view import Candidates, Perception
-from deixis.preprocessing.cropping import overlaps, shared_extents
+from deixis.preprocessing.cropping import overlaps, shared_areas
 
 LEAST_CONFIDENCE = 0.15
 """A detector that learnt from such data was taught that some of its objects are background, so it doubts them."""
@@ -20,7 +20,7 @@ def with_unboxed(view: Perception, given: Candidates, parts: Sequence[Part], onl
     found = view.detections()
     is_part = are_parts(found.class_probs, parts)
     smaller = tf.minimum(tf.reduce_prod(found.boxes[:, None, 2:], axis=2), tf.reduce_prod(given.boxes[:, 2:], axis=1))
-    inside = tf.math.divide_no_nan(tf.reduce_prod(shared_extents(found.boxes, given.boxes), axis=2), smaller)
+    inside = tf.math.divide_no_nan(shared_areas(found.boxes, given.boxes), smaller)
     is_alike = tf.argmax(found.class_probs, axis=1)[:, None] == tf.argmax(given.class_probs, axis=1)
     is_same = (overlaps(found.boxes, given.boxes) >= HIT_IOU) | (is_alike & (inside >= HIT_IOU))
     # Clothes may fill most of their wearer's box.
